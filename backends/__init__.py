@@ -1,0 +1,1 @@
+"""What runs a plan. Internal: nothing here is public API."""

@@ -1,0 +1,53 @@
+"""What every backend offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.node import Node
+from clarray.ops.primitives import Routine
+from clarray.ops.tiling import Box
+from clarray.ops.trace import Structure
+
+
+class Storage(ABC):
+    """A computed value."""
+
+    __slots__ = ()
+    backend: "Backend"
+    shape: Shape
+    dtype: DType
+
+
+class Backend(ABC):
+    """Runs graphs. Callers hold the runtime's lock."""
+
+    name: str
+
+    @abstractmethod
+    def store(self, array: HostArray, dtype: DType, borrow: bool = False) -> Storage:
+        """Copy `array` in as `dtype`. With `borrow`, the array never changes and is read when needed."""
+
+    @abstractmethod
+    def fetch(self, storage: Storage, box: Box) -> HostArray:
+        """A new host array with this part of a value."""
+
+    @abstractmethod
+    def compute(self, nodes: list[Node], structure: Structure) -> None:
+        """Resolve a traced graph's outputs. Empties `nodes`, so that spent values can be freed."""
+
+    @abstractmethod
+    def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
+        """Run a routine on computed nodes, or views of them."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all work that has been started."""
+
+    @abstractmethod
+    def bytes_in_use(self) -> int:
+        """Device memory that values and scratch take now."""
+
+    @abstractmethod
+    def pending_bytes_limit(self) -> int:
+        """How much memory a graph may keep alive before it runs by itself."""

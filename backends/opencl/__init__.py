@@ -1,0 +1,1 @@
+"""The OpenCL backend, and the only code that imports pyopencl."""

@@ -1,0 +1,99 @@
+"""The OpenCL backend as the runtime sees it."""
+
+import atexit
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+import pyopencl as cl
+
+from clarray.backends import fallback, interpreter, options, profiling, selection
+from clarray.backends.base import Backend, Storage
+from clarray.backends.errors import DeviceError
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.executor import Run
+from clarray.backends.opencl.operand import Operand
+from clarray.backends.opencl.retry import with_retries
+from clarray.backends.opencl.routines.registry import implementation_of
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.backends.opencl.traits import Traits
+from clarray.ops import dtypes, indexmap, planner, tiling
+from clarray.ops.dtypes import DType, HostArray
+from clarray.ops.node import Node
+from clarray.ops.primitives import Routine, View
+from clarray.ops.tiling import Box
+from clarray.ops.trace import Structure
+
+
+class OpenCLBackend(Backend):
+    def __init__(self, handle: cl.Device, traits: Traits) -> None:
+        self.name = traits.name
+        self.device = Device(handle, traits, self)
+        atexit.register(self._finish_at_exit)
+
+    def _finish_at_exit(self) -> None:
+        """A CPU device's kernels must end before the memory that they work on is freed."""
+        with suppress(DeviceError):
+            selection.check_process()
+            self.synchronize()
+
+    def store(self, array: HostArray, dtype: DType, borrow: bool = False) -> Storage:
+        return with_retries(self.device, "copying to the device", self._store, array, dtype, borrow)
+
+    def _store(self, array: HostArray, dtype: DType, borrow: bool) -> Storage:
+        self.device.memory.follow_options()
+        return TiledStorage.from_host(self.device, array, dtype, borrow)
+
+    def fetch(self, storage: Storage, box: Box) -> HostArray:
+        assert isinstance(storage, TiledStorage)
+        return with_retries(self.device, "copying to the host", storage.fetch, box)
+
+    def _take_in(self, node: Node) -> None:
+        """Bring over a value that was computed while another device was chosen."""
+        if (storage := node.value).backend is not self:
+            node.value = self.store(storage.backend.fetch(storage, tiling.whole(node.shape)), node.dtype)
+
+    def _announce_no_double(self) -> None:
+        fallback.announce("float64 work", f"is not possible on {self.name} (float32 is)")
+
+    def compute(self, nodes: list[Node], structure: Structure) -> None:
+        schedule = planner.schedule(structure, options.current().rewrites)
+        if schedule.needs_double and not self.device.traits.has_double:
+            self._announce_no_double()
+            interpreter.compute_on_host(self, nodes, structure)
+            return
+        with_retries(self.device, "making room", self.device.memory.follow_options)
+        for value in schedule.inputs:
+            self._take_in(nodes[value.slot])
+        profiling.count("flops", schedule.flops)
+        run = Run(self.device, schedule, nodes)
+        nodes.clear()
+        try:
+            run.finish()
+        finally:
+            run.abandon()
+        self.device.queue.flush()
+
+    def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
+        if not self.device.traits.has_double and any(dtypes.is_double(node.dtype) for node in inputs):
+            self._announce_no_double()
+            return interpreter.call_on_host(self, routine, inputs)
+        with_retries(self.device, "making room", self.device.memory.follow_options)
+        operands = []
+        for node in inputs:
+            source = node.inputs[0] if node.inputs else node
+            self._take_in(source)
+            index_map = node.op.index_map if isinstance(node.op, View) else indexmap.identity(node.shape)
+            operands.append(Operand(source.value, index_map, node.shape))
+        run = partial(implementation_of(routine), self.device, routine, *operands)
+        return tuple(with_retries(self.device, f"{routine.name} of shape {inputs[0].shape}", run))
+
+    def synchronize(self) -> None:
+        with_retries(self.device, "waiting for kernels", self.device.queue.finish)
+
+    def bytes_in_use(self) -> int:
+        self.device.memory.collect()
+        return self.device.memory.pool.in_use
+
+    def pending_bytes_limit(self) -> int:
+        return self.device.memory.limits.device // 16

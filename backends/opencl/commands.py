@@ -1,0 +1,47 @@
+"""The queue on which kernels run, in order."""
+
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+
+import pyopencl as cl
+
+from clarray.backends import profiling
+from clarray.backends.opencl.memory.pool import Block
+from clarray.backends.opencl.programs import Program
+
+_MILESTONE = 256  # launches
+_MILESTONES_AHEAD = 16
+
+
+def _seconds(event: cl.Event) -> float:
+    event.wait()
+    return float(event.profile.end - event.profile.start) * 1e-9
+
+
+class Commands:
+    def __init__(self, context: cl.Context) -> None:
+        self.queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._launches = 0
+        self._milestones: deque[cl.Event] = deque()
+
+    def launch(self, program: Program, label: str, groups: int, blocks: Sequence[Block], *structs: bytes) -> None:
+        """Run `groups` work-groups of a kernel that takes these buffers, then these structs by value."""
+        self._launches += 1
+        if len(self._milestones) > _MILESTONES_AHEAD:
+            self._milestones.popleft().wait()  # or the driver's queue would grow without bound
+        kernel, size = program
+        index = 0
+        for block in blocks:
+            kernel.set_arg(index, block.buffer)
+            index += 1
+        for struct in structs:
+            kernel._set_arg_buf(index, struct)  # `set_arg` spends 20 µs on finding out that these are bytes
+            index += 1
+        event = cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * size,), (size,))
+        for block in blocks:
+            block.last_use = event
+        if self._launches % _MILESTONE == 0:
+            self._milestones.append(event)
+        if profiling.active():
+            profiling.note_launch(label, partial(_seconds, event))

@@ -1,0 +1,37 @@
+"""An open device: its compiler, its queue and its memory."""
+
+from math import prod
+
+import pyopencl as cl
+
+from clarray.backends.base import Backend
+from clarray.backends.opencl.commands import Commands
+from clarray.backends.opencl.memory.residency import Residency
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.programs import Compiler
+from clarray.backends.opencl.traits import Traits
+from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.indexmap import c_strides
+
+
+class Device:
+    def __init__(self, handle: cl.Device, traits: Traits, backend: Backend) -> None:
+        self.backend = backend
+        self.handle = handle
+        self.traits = traits
+        self.context = cl.Context([handle])
+        self.build = Compiler(self.context, traits).build
+        commands = Commands(self.context)
+        self.queue = commands.queue
+        self.launch = commands.launch
+        self.memory = Residency(self.queue, traits)
+
+    def empty(self, shape: Shape, dtype: DType) -> Strided:
+        """Scratch. It counts against the budget, and stays on the device while it is referred to."""
+        return Strided(self.memory.allocate(prod(shape) * dtype.itemsize), dtype, 0, shape, c_strides(shape))
+
+    def upload(self, array: HostArray, dtype: DType) -> Strided:
+        """Scratch with the values of a host array."""
+        block = self.memory.allocate(array.size * dtype.itemsize, for_upload=True)
+        self.memory.transfers.upload(block, array, dtype)
+        return Strided(block, dtype, 0, array.shape, c_strides(array.shape))

@@ -1,0 +1,112 @@
+"""Running a schedule, step by step."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from math import prod
+from typing import Any
+
+from clarray.backends import interrupts
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
+from clarray.backends.opencl.operand import Counting, Operand, fits_whole
+from clarray.backends.opencl.retry import with_retries
+from clarray.backends.opencl.routines import blocked, whole
+from clarray.backends.opencl.routines.matmul import product_blocks
+from clarray.backends.opencl.routines.registry import implementation_of
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops import formula
+from clarray.ops.node import NEVER, Node
+from clarray.ops.plan import Schedule, Stage
+from clarray.ops.steps import Access, Alias, Call, Kernel, Step
+
+_UNGUARDED = nullcontext()
+
+
+class Run:
+    """Each value goes to its node as soon as it exists, so a run that stops leaves a graph that can go on."""
+
+    def __init__(self, device: Device, schedule: Schedule, nodes: list[Node]) -> None:
+        self._device = device
+        self._schedule = schedule
+        self._slots: list[Any] = [None] * schedule.slots
+        for value in schedule.inputs:
+            self._slots[value.slot] = nodes[value.slot].value
+        self._scalars = {index: nodes[index].value for index in schedule.scalars}
+        self._waiting = {index: nodes[index] for index in schedule.resolved}
+        for index in schedule.left_lazy:
+            nodes[index].recomputed = True
+
+    def finish(self) -> None:
+        self._resolve(self._schedule.known, shared=True)
+        self._note_next_uses(self._schedule.first_uses)
+        for stage in self._schedule.stages:
+            with_retries(self._device, stage.step.label, self._run, stage)
+
+    def abandon(self) -> None:
+        self._slots.clear()
+        self._waiting.clear()
+
+    def _resolve(self, pairs: Sequence[tuple[int, int]], shared: bool = False) -> None:
+        """Two nodes never get one storage object: only by their tiles can sharing be seen."""
+        previous = None
+        for index, slot in pairs:
+            storage = self._slots[slot]
+            self._waiting.pop(index).resolve(storage.sharing_tiles() if shared or slot == previous else storage)
+            previous = slot
+
+    def _note_next_uses(self, uses: Sequence[tuple[int, int | None]]) -> None:
+        for slot, stage in uses:
+            if (storage := self._slots[slot]) is not None:
+                for tile in storage.tiles.values():
+                    tile.next_use = NEVER if stage is None else stage
+
+    def _run(self, stage: Stage) -> None:
+        step, slots = stage.step, self._slots
+        self._note_next_uses(stage.next_uses)
+        donors = None
+        if type(step) is Kernel and self._fits(step):
+            donors = whole.overwritten(step, slots)
+        # Between an overwrite and the handing over of its result, the old value is gone and the new one unknown.
+        with interrupts.deferred() if donors and donors.count(None) < len(donors) else _UNGUARDED:
+            if donors is not None and type(step) is Kernel:
+                values = whole.run_whole(self._device, step, slots, [self._scalars[k] for k in step.scalars], donors)
+            else:
+                values = self._run_in_parts(step)
+            for output, value in zip(step.outputs, values, strict=True):
+                slots[output.slot] = value
+            self._resolve(stage.resolves)
+        self._note_next_uses(stage.next_uses[len(step.reads) :])
+        for slot, next_use in stage.next_uses:
+            if next_use is None:
+                slots[slot] = None
+
+    def _fits(self, kernel: Kernel) -> bool:
+        results = [(output.shape, output.dtype) for output in kernel.outputs]
+        inputs = [self._slots[slot] for slot in kernel.reads]
+        return prod(kernel.shape) <= MOST_ELEMENTS and fits_whole(self._device, inputs, results)
+
+    def _operand(self, access: Access) -> Operand:
+        assert access.slot is not None
+        return Operand(self._slots[access.slot], access.index_map, access.shape)
+
+    def _run_in_parts(self, step: Step) -> list[TiledStorage]:
+        device = self._device
+        if isinstance(step, Call):
+            return list(implementation_of(step.routine)(device, step.routine, *map(self._operand, step.inputs)))
+        if isinstance(step, Alias):
+            source, shape = self._slots[step.reads[0]], step.outputs[0].shape
+            return [source.sharing_tiles(shape) if source.is_whole else blocked.reshape_blocks(device, source, shape)]
+        sources = [Counting(load.index_map) if load.slot is None else self._operand(load) for load in step.loads]
+        body, scalars = step.formula, [self._scalars[k] for k in step.scalars]
+        if step.reduction:
+            shape = step.outputs[0].shape
+            return [blocked.reduce_blocks(device, step.shape, body, step.reduction, shape, sources, scalars, step.label)]
+        if step.product:
+            a, b = map(self._operand, step.product)
+            values = product_blocks(device, a, b, body, sources, scalars, step.label)
+            if step.write is None:
+                return values
+            body, sources, scalars = formula.leaf("load", values[0].dtype), [Operand.of(values[0])], []
+        if step.write:
+            return [blocked.write_blocks(device, self._operand(step.write.target), body, sources, scalars, step.label)]
+        return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)

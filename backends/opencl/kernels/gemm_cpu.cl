@@ -1,0 +1,98 @@
+// Products on a CPU. Each work-item is a worker that takes blocks of the result in turn, packs the
+// factors into its own scratch so that they stream from the caches, and keeps MR x NR sums in registers.
+//
+// S is the scalar and V a vector of W of them. A complex product runs as a real one: A's rows are
+// read as they lie, and each element of B becomes the 2 x 2 matrix that multiplies by it.
+#pragma OPENCL FP_CONTRACT ON
+#define NR (NV * W)
+#define PARTS (IS_COMPLEX ? 2 : 1)
+
+typedef struct { int block_rows, block_columns, panel_rows, depth, blocks, workers, per_worker; } Sizes;
+
+// MR rows at a time, interleaved. `depth` counts scalars.
+INLINE void pack_a(global const S *a, const Factor f, const int rows, const int depth, global S *packed) {
+  for (int top = 0; top < rows; top += MR, packed += MR * depth) {
+    global const S *row[MR];
+    UNROLL for (int r = 0; r < MR; r++) row[r] = a + (long)LESSER(top + r, rows - 1) * f.outer * PARTS;
+    for (int k = 0; k < depth / PARTS; k++)
+      UNROLL for (int part = 0; part < PARTS; part++)
+        UNROLL for (int r = 0; r < MR; r++) packed[(k * PARTS + part) * MR + r] = row[r][(long)k * f.inner * PARTS + part];
+  }
+}
+
+// NR scalar columns at a time. A few rows are finished before the next, so that reads stay near each other.
+INLINE void pack_b(global const S *b, const Factor f, const int columns, const int depth, global S *packed) {
+  const int steps = depth / PARTS, together = f.outer == 1 ? 8 : steps;
+  for (int first = 0; first < steps; first += together)
+    for (int left = 0; left < columns; left += NR / PARTS) {
+      global S *panel = packed + left * PARTS * depth;
+      const int last = LESSER(first + together, steps);
+      if (!IS_COMPLEX && f.outer == 1 && left + NR <= columns) {
+        for (int k = first; k < last; k++)
+          UNROLL for (int v = 0; v < NV; v++) ((global V *)panel)[k * NV + v] = LOAD(v, b + (long)k * f.inner + left);
+        continue;
+      }
+      for (int j = 0; j < NR / PARTS; j++) {
+        global const S *column = b + (long)LESSER(left + j, columns - 1) * f.outer * PARTS;
+        for (int k = first; k < last; k++) {
+          global const S *z = column + (long)k * f.inner * PARTS;
+          global S *to = panel + k * PARTS * NR + j * PARTS;
+          to[0] = z[0];
+#if IS_COMPLEX
+          to[1] = z[1], to[NR] = -z[1], to[NR + 1] = z[0];
+#endif
+        }
+      }
+    }
+}
+
+INLINE void multiply_panels(global const S *a, global const V *b, const int depth, global V *sums, const int stride, const int adds) {
+  V c[MR][NV];
+  UNROLL for (int r = 0; r < MR; r++) UNROLL for (int v = 0; v < NV; v++) c[r][v] = 0;
+  _Pragma("unroll 4") for (int k = 0; k < depth; k++, a += MR, b += NV)
+    UNROLL for (int r = 0; r < MR; r++) UNROLL for (int v = 0; v < NV; v++) c[r][v] = MULTIPLY_ADD((V)a[r], b[v], c[r][v]);
+  if (adds) {
+    UNROLL for (int r = 0; r < MR; r++) UNROLL for (int v = 0; v < NV; v++) c[r][v] = ADD(c[r][v], sums[r * stride + v]);
+  }
+  UNROLL for (int r = 0; r < MR; r++) UNROLL for (int v = 0; v < NV; v++) sums[r * stride + v] = c[r][v];
+}
+
+KERNEL void gemm(global const S *a_base, global const S *b_base, global S *scratch, PARAMETERS, const Product p, const Sizes s) {
+  const int worker = get_global_id(0);
+  const int stride = s.block_columns * PARTS + NR;  // off the powers of two, which collide in the caches
+  global S *packed_b = scratch + (long)worker * s.per_worker;
+  global S *all_sums = packed_b + s.block_columns * PARTS * s.depth * PARTS;
+  global S *packed_a = all_sums + (p.k_span > s.depth ? s.block_rows : s.panel_rows) * stride;
+  const int down = (g.shape[ROW] + s.block_rows - 1) / s.block_rows;
+  const int across = (g.shape[COLUMN] + s.block_columns - 1) / s.block_columns;
+
+  for (int block = worker; block < s.blocks; block += s.workers) {
+    int at[RANK];
+    unravel(g, block / (down * across), 0, ROW, NO_AXIS, at);
+    const int top = block / across % down * s.block_rows, rows = LESSER(s.block_rows, g.shape[ROW] - top);
+    const int left = block % across * s.block_columns, columns = LESSER(s.block_columns, g.shape[COLUMN] - left);
+    global const S *a = a_base + (long)(factor_start(p.a, at) + top * p.a.outer) * PARTS;
+    global const S *b = b_base + (long)(factor_start(p.b, at) + left * p.b.outer) * PARTS;
+    const int extent = summed_extent(p, at);
+
+    for (int k = 0; k < extent; k += s.depth) {
+      const int depth = LESSER(s.depth, extent - k) * PARTS;
+      pack_b(b + (long)k * p.b.inner * PARTS, p.b, columns, depth, packed_b);
+      for (int first = 0; first < rows; first += s.panel_rows) {
+        const int height = LESSER(s.panel_rows, rows - first);
+        global S *sums = all_sums + (extent > s.depth ? first * stride : 0);
+        pack_a(a + ((long)first * p.a.outer + (long)k * p.a.inner) * PARTS, p.a, height, depth, packed_a);
+        for (int j = 0; j < columns * PARTS; j += NR)
+          for (int i = 0; i < height; i += MR)
+            multiply_panels(packed_a + i * depth, (global const V *)(packed_b + j * depth), depth,
+                            (global V *)(sums + i * stride + j), stride / W, k > 0);
+        if (k + s.depth < extent) continue;
+        for (int i = 0; i < height; i++)
+          for (int j = 0; j < columns; j += RUN) {
+            at[ROW] = top + first + i, at[COLUMN] = left + j;
+            run(ARGUMENTS, at, LESSER(RUN, columns - j), (global const T *)(sums + i * stride) + j);
+          }
+      }
+    }
+  }
+}

@@ -1,0 +1,60 @@
+// Products on any GPU, in OpenCL C 1.2. A work-group of SIDE x SIDE work-items computes one tile, and each
+// work-item ROWS x COLUMNS sums of it, in quads so that local memory is read in vectors. The next
+// slices of the factors are fetched into registers while the current ones are multiplied.
+#pragma OPENCL FP_CONTRACT ON
+#define TILE_ROWS (SIDE * ROWS)
+#define TILE_COLUMNS (SIDE * COLUMNS)
+#define QUAD_INDEX(thread, e) ((e) / 4 * (4 * SIDE) + (thread) * 4 + (e) % 4)
+
+// Element e of a work-item's share of a slice. Neighbouring work-items read neighbours in memory.
+#define SHARE(TILE) (TILE * DEPTH / GROUP_SIZE)
+#define OUTER(TILE, ALONG_K, e) (ALONG_K ? (id + (e) * GROUP_SIZE) / DEPTH : (id + (e) * GROUP_SIZE) % TILE)
+#define INNER(TILE, ALONG_K, e) (ALONG_K ? (id + (e) * GROUP_SIZE) % DEPTH : (id + (e) * GROUP_SIZE) / TILE)
+#define FETCH(next, base, factor, count, TILE, ALONG_K, k)                                             \
+  UNROLL for (int e = 0; e < SHARE(TILE); e++) {                                                       \
+    const int outer = OUTER(TILE, ALONG_K, e), inner = (k) + INNER(TILE, ALONG_K, e);                  \
+    next[e] = outer < (count) && inner < extent ? base[outer * factor.outer + inner * factor.inner] : (S)(0); \
+  }
+#define STAGE(slice, next, TILE, ALONG_K) \
+  UNROLL for (int e = 0; e < SHARE(TILE); e++) slice[INNER(TILE, ALONG_K, e)][OUTER(TILE, ALONG_K, e)] = next[e];
+
+KERNEL void gemm(global const S *a_base, global const S *b_base, PARAMETERS, const Product p) {
+  local S a_slice[DEPTH][TILE_ROWS + 4] ALIGNED(16), b_slice[DEPTH][TILE_COLUMNS + 4] ALIGNED(16);
+  const uint id = get_local_id(0);
+  const int y = id / SIDE, x = id % SIDE;
+  int at[RANK];
+  const int2 corner = find_tile(g, TILE_ROWS, TILE_COLUMNS, at);
+  const int rows = g.shape[ROW] - corner.x, columns = g.shape[COLUMN] - corner.y, extent = summed_extent(p, at);
+  global const S *a = a_base + (factor_start(p.a, at) + corner.x * p.a.outer);
+  global const S *b = b_base + (factor_start(p.b, at) + corner.y * p.b.outer);
+
+  S sums[ROWS][COLUMNS], next_a[SHARE(TILE_ROWS)], next_b[SHARE(TILE_COLUMNS)];
+  UNROLL for (int i = 0; i < ROWS; i++) UNROLL for (int j = 0; j < COLUMNS; j++) sums[i][j] = (S)(0);
+  FETCH(next_a, a, p.a, rows, TILE_ROWS, A_ALONG_K, 0)
+  FETCH(next_b, b, p.b, columns, TILE_COLUMNS, B_ALONG_K, 0)
+  for (int first = 0; first < extent; first += DEPTH) {
+    LOCAL_BARRIER;
+    STAGE(a_slice, next_a, TILE_ROWS, A_ALONG_K)
+    STAGE(b_slice, next_b, TILE_COLUMNS, B_ALONG_K)
+    LOCAL_BARRIER;
+    FETCH(next_a, a, p.a, rows, TILE_ROWS, A_ALONG_K, first + DEPTH)
+    FETCH(next_b, b, p.b, columns, TILE_COLUMNS, B_ALONG_K, first + DEPTH)
+    DEPTH_LOOP for (int k = 0; k < DEPTH; k++) {
+      S left[ROWS], right[COLUMNS];
+      UNROLL for (int i = 0; i < ROWS; i++) left[i] = a_slice[k][QUAD_INDEX(y, i)];
+      UNROLL for (int j = 0; j < COLUMNS; j++) right[j] = b_slice[k][QUAD_INDEX(x, j)];
+      UNROLL for (int i = 0; i < ROWS; i++) UNROLL for (int j = 0; j < COLUMNS; j++)
+        sums[i][j] = MULTIPLY_ADD(left[i], right[j], sums[i][j]);
+    }
+  }
+
+  // The formula may be long, so it is not unrolled over the rows; the sums shift up through row 0 instead.
+  ROLLED for (int i = 0; i < ROWS; i++) {
+    at[ROW] = corner.x + QUAD_INDEX(y, i);
+    UNROLL for (int j = 0; j < COLUMNS; j++) {
+      at[COLUMN] = corner.y + QUAD_INDEX(x, j);
+      if (at[ROW] < g.shape[ROW] && at[COLUMN] < g.shape[COLUMN]) store(ARGUMENTS, at, compute(ARGUMENTS, at, (T)sums[0][j]));
+      UNROLL for (int below = 1; below < ROWS; below++) sums[below - 1][j] = sums[below][j];
+    }
+  }
+}

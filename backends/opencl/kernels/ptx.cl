@@ -1,0 +1,31 @@
+// The NVIDIA instructions that gemm_nvidia.cl needs. A `local` pointer's value is its shared address.
+
+// Copy `bytes` in the background, of which the first `valid` are read and the rest are zero.
+#define COPY_ASYNC(to, from, bytes, valid) do {                                                              \
+    if (bytes == 16)                                                                                         \
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"                                           \
+                   :: "r"((uint)(ulong)(to)), "l"(from), "r"(valid) : "memory");                             \
+    else                                                                                                     \
+      asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;"                                           \
+                   :: "r"((uint)(ulong)(to)), "l"(from), "r"(valid), "n"(sizeof(S)) : "memory");             \
+  } while (0)
+#define END_COPY_GROUP asm volatile("cp.async.commit_group;" ::: "memory")
+#define AWAIT_COPIES(groups_left) asm volatile("cp.async.wait_group %0;" :: "n"(groups_left) : "memory")
+
+// A warp adds a (16 x STEP) times b (STEP x 8) to c. Lane 4g + t holds the elements
+// a[e] = (g + e % 2 * 8, t + e / 2 * 4), b[e] = (t + e * 4, g) and c[e] = (g + e / 2 * 8, 2t + e % 2).
+#if IS_SPLIT
+#define MMA(c, a, b)                                                                                         \
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};" \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                       \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+#elif STEP == 8
+#define MMA(c, a, b)                                                                                         \
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};"  \
+      : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3])                                                       \
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]))
+#else
+#define MMA(c, a, b)                                                                                         \
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3},{%4,%5},{%6},{%0,%1,%2,%3};"           \
+      : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3]) : "d"(a[0]), "d"(a[1]), "d"(b[0]))
+#endif

@@ -1,0 +1,33 @@
+// Floating-point operations that OpenCL lacks, or defines otherwise than NumPy.
+
+INLINE T sign_T(const T x) { return x != x ? x : (x > 0) - (x < 0); }
+
+INLINE T remainder_T(const T a, const T b) {
+  const T rest = fmod(a, b);
+  if (rest == 0) return copysign((T)0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// The whole number q for which q * b + remainder(a, b) is a.
+INLINE T floor_divide_T(const T a, const T b) {
+  if (b == 0) return a / b;
+  const T rest = fmod(a, b);
+  const T quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+  if (quotient == 0) return copysign((T)0, a / b);
+  const T below = floor(quotient);
+  return below + (quotient - below > C(0.5));
+}
+
+INLINE T logaddexp_T(const T a, const T b) {
+  if (a == b) return a + C(0.69314718055994530942);
+  return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+INLINE T logaddexp2_T(const T a, const T b) {
+  if (a == b) return a + 1;
+  return (a > b ? a : b) + log1p(exp2(-fabs(a - b))) * C(1.44269504088896340736);
+}
+
+INLINE T radians_T(const T x) { return x * C(0.01745329251994329577); }
+
+INLINE T degrees_T(const T x) { return x * C(57.29577951308232087680); }

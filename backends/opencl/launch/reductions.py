@@ -1,0 +1,150 @@
+"""Reduction kernels. The order of additions depends only on shapes and the device, so results repeat."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+from clarray.backends.opencl import kernels
+from clarray.backends.opencl.codegen import types
+from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Strides, lane_strides
+from clarray.backends.opencl.codegen.source import RUN, formula_source
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import spaces
+from clarray.backends.opencl.launch.maps import Prepared
+from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers, round_up
+from clarray.backends.opencl.memory.strided import Load, Strided
+from clarray.backends.opencl.programs import Program
+from clarray.backends.opencl.traits import Traits
+from clarray.ops import formula
+from clarray.ops.dtypes import Shape
+from clarray.ops.elementwise import Map
+from clarray.ops.formula import Formula
+from clarray.ops.indexmap import c_strides
+
+_ELEMENTS_PER_CPU_ITEM = 1 << 15
+
+
+def run_reduction(
+    device: Device,
+    body: Formula,
+    combine: Map,
+    shape: Shape,
+    loads: Sequence[Load],
+    result: Strided,
+    scalars: Sequence[Any] = (),
+    label: str = "reduce",
+) -> None:
+    """Fold a formula over `shape` into `result`, which has extent 1 along the axes to fold."""
+    strides = (*[load.strides for load in loads], result.strides)
+    most_splits = max(1, device.memory.limits.scratch // (result.size * result.dtype.itemsize))
+    prepared, splits = _prepare(device, body, combine, shape, result.shape, strides, most_splits)
+    if splits == 1:
+        prepared.launch(device, label, (*loads, result), scalars)
+        return
+    parts = device.empty((splits, *result.shape), result.dtype)
+    prepared.launch(device, label, (*loads, parts), scalars)
+    copy = formula.leaf("load", result.dtype)
+    run_reduction(device, copy, combine, parts.shape, [parts], result.at(None), label="reduce partial results")
+
+
+@lru_cache(maxsize=4096)
+def _prepare(
+    device: Device,
+    body: Formula,
+    combine: Map,
+    shape: Shape,
+    result_shape: Shape,
+    strides: tuple[Strides, ...],
+    most_splits: int,
+) -> tuple[Prepared, int]:
+    """The launch, and into how many partial results it splits each. Those lie densely, one set after another."""
+    divide = _divide_for_cpu if device.traits.is_cpu else _divide_for_gpu
+    for result_strides in (strides[-1], c_strides(result_shape)):
+        result_strides = tuple(s * (n > 1) for n, s in zip(result_shape, result_strides, strict=True))
+        every = spaces.axes_of(shape, (*strides[:-1], result_strides))
+        kept = spaces.collapsed([a for a, n in zip(every, result_shape, strict=True) if n > 1], len(strides))
+        folded = [axis for axis, n in zip(every, result_shape, strict=True) if n == 1]
+        leader = _largest_operand(every)
+        folded = spaces.collapsed(sorted(folded, key=lambda axis: -abs(axis[1][leader])), len(strides))
+        lane = _lane(kept, folded, leader, device.traits)
+        groups, splits, sizes = divide(device.traits, kept, folded, lane, most_splits)
+        if splits == 1:
+            break
+    extents, steps = spaces.unzip(kept + folded)
+    signature = Signature(body, len(extents), lane, lane_strides(steps, lane))
+    program, arguments = _build(device, signature, combine, len(kept))
+    packed = integers(*sizes, prod(result_shape))
+    return Prepared(program, arguments, groups * splits, arguments.pack_geometry(extents, steps), (packed,)), splits
+
+
+def _largest_operand(axes: list[Axis]) -> int:
+    """The load that covers the most memory, whose order matters most."""
+    loads = range(max(len(axes[0][1]) - 1, 1))
+    return max(loads, key=lambda k: prod(extent for extent, strides in axes if strides[k]))
+
+
+def _lane(kept: list[Axis], folded: list[Axis], leader: int, traits: Traits) -> int:
+    axes = kept + folded
+    last_kept, last_folded = len(kept) - 1, len(axes) - 1
+    distances = [abs(axes[axis][1][leader]) or float("inf") for axis in (last_kept, last_folded)]
+    lane = last_kept if distances[0] < distances[1] else last_folded
+    if traits.is_cpu and axes[lane][0] < spaces.SHORT_RUN:
+        lane = max(range(len(axes)), key=lambda axis: (axes[axis][0], axis == lane))
+    return lane
+
+
+def _size(axes: list[Axis]) -> int:
+    return prod(extent for extent, _ in axes)
+
+
+def _divide_for_cpu(
+    traits: Traits, kept: list[Axis], folded: list[Axis], lane: int, most_splits: int
+) -> tuple[int, int, tuple[int, ...]]:
+    """Work-items for one split, the number of splits, and the kernel's sizes."""
+    run_length = min((kept + folded)[lane][0], RUN)
+    if lane < len(kept):
+        runs = spaces.runs(kept, lane)
+        tasks, steps, longest = runs[0] * runs[1], _size(folded), 1 << 14
+    else:
+        runs = spaces.runs(folded, lane - len(kept))
+        tasks, steps, longest = _size(kept), runs[0] * runs[1], 1 << 8
+    busy = min(ceil_div(4 * traits.compute_units, tasks), steps * run_length // _ELEMENTS_PER_CPU_ITEM)
+    span = ceil_div(steps, min(max(busy, ceil_div(steps, longest)), most_splits))
+    per_item = ceil_div(_ELEMENTS_PER_CPU_ITEM, span * run_length)
+    items = ceil_div(tasks, per_item)
+    return items, ceil_div(steps, span), (*runs, tasks, steps, per_item, items, span)
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()
+
+
+def _divide_for_gpu(
+    traits: Traits, kept: list[Axis], folded: list[Axis], lane: int, most_splits: int
+) -> tuple[int, int, tuple[int, ...]]:
+    """Work-groups for one split, the number of splits, and the kernel's sizes."""
+    results, terms, size = _size(kept), _size(folded), traits.group_size
+    enough_groups = 16 * traits.compute_units
+    if lane >= len(kept):
+        width = size // min(size, _power_of_two(ceil_div(terms, 16)))
+    else:
+        width = size if terms <= 32 or results >= size * enough_groups else min(size, 64)
+    width = min(width, _power_of_two(results))
+    folders, groups = size // width, ceil_div(results, width)
+    busy = min(enough_groups // groups, terms // (16 * folders)) if terms > 64 * folders else 1
+    splits = min(max(busy, ceil_div(terms, folders << 14)), most_splits)
+    span = round_up(ceil_div(terms, splits), 4 * folders)
+    sizes = (results, terms, width.bit_length() - 1, folders.bit_length() - 1, groups, span)
+    return groups, ceil_div(terms, span), sizes
+
+
+@lru_cache(maxsize=2048)
+def _build(device: Device, signature: Signature, combine: Map, kept: int) -> tuple[Program, Arguments]:
+    arguments = Arguments(signature)
+    source = formula_source(arguments, device.traits, combine) + types.defines(KEPT=kept)
+    if device.traits.is_cpu:
+        source += kernels.text("runs") + kernels.text("reduce_cpu")
+    else:
+        source += types.defines(EACH=spaces.elements_per_item(signature.formula)) + kernels.text("reduce_gpu")
+    return device.build("reduce", source, device.traits.group_size), arguments

@@ -1,0 +1,62 @@
+"""Arranging an index space so that a kernel sees few axes and walks memory in order."""
+
+import struct
+from collections.abc import Sequence
+from math import prod
+
+from clarray.backends.opencl.codegen.arguments import Strides
+from clarray.backends.opencl.codegen.source import RUN
+from clarray.ops.dtypes import Shape
+from clarray.ops.elementwise import Map
+from clarray.ops.formula import Formula
+
+# An axis: its extent, and its stride in each operand.
+Axis = tuple[int, tuple[int, ...]]
+
+SHORT_RUN = 12
+
+
+def integers(*values: int) -> bytes:
+    """A struct of ints."""
+    return struct.pack(f"{len(values)}i", *values)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return ceil_div(a, b) * b
+
+
+def axes_of(shape: Shape, strides: Sequence[Strides]) -> list[Axis]:
+    return list(zip(shape, zip(*strides, strict=True), strict=True))
+
+
+def unzip(axes: Sequence[Axis]) -> tuple[Shape, list[Strides]]:
+    return tuple(extent for extent, _ in axes), list(zip(*(strides for _, strides in axes), strict=True))
+
+
+def collapsed(axes: Sequence[Axis], operands: int, unit_stride: int = 0) -> list[Axis]:
+    """Drop axes of one element, and join neighbours that every operand walks as one. One axis remains."""
+    result: list[Axis] = []
+    for extent, strides in axes:
+        if extent == 1:
+            continue
+        if result and result[-1][1] == tuple(stride * extent for stride in strides):
+            extent *= result.pop()[0]
+        result.append((extent, strides))
+    return result or [(1, (unit_stride,) * operands)]
+
+
+def runs(axes: Sequence[Axis], lane: int) -> tuple[int, int, int]:
+    """The `Runs` of a CPU kernel."""
+    extent, strides = axes[lane]
+    rows = prod(each for each, _ in axes) // extent
+    return rows, ceil_div(extent, RUN), any(abs(stride) > 1 for stride in strides)
+
+
+def elements_per_item(formula: Formula) -> int:
+    """A short formula waits for memory, so a GPU's work-item should have several loads under way."""
+    cost = sum(term.op.cost if isinstance(term.op, Map) else 1 for term in formula.terms)
+    return 4 if cost <= 64 else 2 if cost <= 160 else 1

@@ -1,0 +1,1 @@
+"""Where values live: device buffers, host memory and the spill file."""

@@ -1,0 +1,120 @@
+"""Device buffers: counted, and kept for reuse because drivers allocate slowly."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from clarray.ops.dtypes import HostArray
+
+_ALIGNMENT = 128
+_COMMIT_FROM = 1 << 20
+
+
+class Allocation(NamedTuple):
+    buffer: cl.Buffer
+    size: int
+    memory: HostArray | None  # the bytes behind the buffer, where the device is the host
+
+
+class Block:
+    """The lease of a buffer. It ends when the last reference to it does."""
+
+    __slots__ = ("_returns", "allocation", "buffer", "last_use")
+
+    def __init__(self, allocation: Allocation, last_use: cl.Event | None, returns: "deque[Idle]") -> None:
+        self.allocation = allocation
+        self.buffer = allocation.buffer
+        self.last_use = last_use
+        self._returns: deque[Idle] | None = returns
+
+    def __del__(self) -> None:
+        # This can run in any thread at any time, so it only leaves a note.
+        returns = getattr(self, "_returns", None)
+        if returns is not None:
+            returns.append((self.allocation, self.last_use))
+
+    def wait(self) -> None:
+        """Until no command uses the buffer."""
+        if self.last_use is not None:
+            self.last_use.wait()
+
+
+Idle = tuple[Allocation, cl.Event | None]
+
+
+def aligned_bytes(size: int) -> HostArray:
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + size]
+
+
+def size_class(size: int, largest: int) -> int:
+    """Round up by at most a sixteenth, so that similar requests share buffers."""
+    step = max(1 << max(size.bit_length() - 5, 0), 16)
+    return max(size, min(-(-max(size, 1) // step) * step, largest))
+
+
+class Pool:
+    """Knows every buffer that exists, and nothing of budgets."""
+
+    def __init__(self, queue: cl.CommandQueue, wraps_host_memory: bool) -> None:
+        self.wraps_host_memory = wraps_host_memory
+        self.in_use = 0
+        self.idle_bytes = 0
+        self._queue = queue
+        self._idle: dict[int, deque[Idle]] = {}  # by size; the size that came back longest ago is first
+        self._returns: deque[Idle] = deque()
+
+    def __del__(self) -> None:
+        self._queue.finish()  # kernels may still write to memory that goes with the pool
+
+    def collect(self) -> None:
+        """Take back the buffers whose leases have ended."""
+        while self._returns:
+            idle = self._returns.popleft()
+            size = idle[0].size
+            self._idle[size] = same_size = self._idle.pop(size, None) or deque()
+            same_size.append(idle)
+            self.in_use -= size
+            self.idle_bytes += size
+
+    def reuse(self, size: int, oldest: bool = False) -> Block | None:
+        """An idle buffer of this size: the newest is warm in the cache, the oldest is not busy."""
+        same_size = self._idle.get(size)
+        if same_size is None:
+            return None
+        allocation, last_use = same_size.popleft() if oldest else same_size.pop()
+        if not same_size:
+            del self._idle[size]
+        self.idle_bytes -= size
+        self.in_use += size
+        return Block(allocation, last_use, self._returns)
+
+    def create(self, size: int, memory: HostArray | None = None) -> Block:
+        """A new buffer. A CPU device uses `memory` as it is."""
+        flags, context = cl.mem_flags, self._queue.context
+        if self.wraps_host_memory:
+            memory = aligned_bytes(size) if memory is None else memory
+            buffer = cl.Buffer(context, flags.READ_WRITE | flags.USE_HOST_PTR, size, hostbuf=memory)
+        else:
+            buffer = cl.Buffer(context, flags.READ_WRITE, size)
+            if size >= _COMMIT_FROM:  # drivers allocate on first use, and a refusal is easier to handle here
+                undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
+                cl.enqueue_migrate_mem_objects(self._queue, [buffer], flags=undefined)
+        self.in_use += size
+        return Block(Allocation(buffer, size, memory), None, self._returns)
+
+    def destroy(self, block: Block) -> None:
+        """Let a buffer go with its block. Waits, since a driver frees it only once its commands end."""
+        block.wait()
+        block._returns = None
+        self.in_use -= block.allocation.size
+
+    def trim(self, idle_bytes: int) -> None:
+        """Destroy idle buffers until at most this much is left."""
+        while self._idle and self.idle_bytes > idle_bytes:
+            block = self.reuse(next(iter(self._idle)), oldest=True)
+            assert block is not None
+            self.destroy(block)

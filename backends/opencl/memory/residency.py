@@ -1,0 +1,217 @@
+"""Keeping the device within its budget, by moving tiles out and in."""
+
+import dataclasses
+import itertools
+import sys
+import weakref
+from collections import deque
+
+import pyopencl as cl
+
+from clarray.backends import options, profiling
+from clarray.backends.backlog import AGE_LIMIT
+from clarray.backends.opencl.memory.host_tier import HostTier
+from clarray.backends.opencl.memory.limits import Limits, limits_for
+from clarray.backends.opencl.memory.pool import Block, Pool, aligned_bytes, size_class
+from clarray.backends.opencl.memory.tile import Tile
+from clarray.backends.opencl.memory.transfers import LARGE_BYTES, Transfers
+from clarray.backends.opencl.traits import Traits
+from clarray.ops.dtypes import BOOL, DType, HostArray, Shape
+from clarray.ops.node import CLOCK
+from clarray.ops.sizes import format_bytes
+
+_CANDIDATES = 64  # how many of the least recently used tiles compete for eviction
+_IDLE_FLOOR = 256 << 20
+
+
+def _block_references(tile: Tile) -> int:
+    return sys.getrefcount(tile.block)
+
+
+def _references_of_an_unused_block() -> int:
+    tile = Tile(0, BOOL, deque())
+    tile.block = Block.__new__(Block)
+    return _block_references(tile)
+
+
+_UNUSED = _references_of_an_unused_block()
+
+
+def _is_pinned(tile: Tile) -> bool:
+    """Whether some step holds a view of the tile's buffer."""
+    return _block_references(tile) > _UNUSED
+
+
+class Residency:
+    """The budget is our own, because drivers refuse late or never. It covers idle buffers too."""
+
+    def __init__(self, queue: cl.CommandQueue, traits: Traits) -> None:
+        self.pool = Pool(queue, wraps_host_memory=traits.is_cpu)
+        self.host = HostTier()
+        self.transfers = Transfers(queue)
+        self._traits = traits
+        self._options = options.current()
+        self._configured = self.limits = limits_for(traits, self._options)
+        self.host.limit = self.limits.host
+        self._resident: dict[int, weakref.ref[Tile]] = {}  # least recently used first
+        self._deaths: deque[int] = deque()
+        self._high_water = 0
+        self.is_refused = False  # by the driver, and not yet answered by `shrink`
+
+    def follow_options(self) -> None:
+        """Take up limits that have changed since the last operation."""
+        current = options.current()
+        if current is not self._options:
+            if (configured := limits_for(self._traits, current)) != self._configured:
+                self._enforce(configured)
+                self._configured = configured
+            self._options = current
+
+    def shrink(self) -> None:
+        """The driver refused memory within the budget, so another program must hold some."""
+        self.is_refused = False
+        self.collect()
+        budget = self.limits.device
+        budget = max(min(self.pool.in_use, budget) * 7 // 8, budget // 2)
+        self._enforce(dataclasses.replace(self.limits, device=budget, buffer=min(self.limits.buffer, budget)))
+
+    def _enforce(self, limits: Limits) -> None:
+        self.limits, self.host.limit = limits, limits.host
+        self.collect()
+        self.host.make_room(0)
+        while self.pool.in_use > limits.device and self._evict_one():
+            pass
+        self.pool.trim(0)
+
+    def collect(self) -> None:
+        while self._deaths:
+            key = self._deaths.popleft()
+            self._resident.pop(key, None)
+            self.host.forget(key)
+        self.pool.collect()
+
+    def allocate(self, size: int, for_upload: bool = False, memory: HostArray | None = None) -> Block:
+        """A buffer of at least `size` bytes, for which other tiles leave if they must."""
+        pool, limits = self.pool, self.limits
+        if size > limits.buffer:
+            raise MemoryError(
+                f"one step needs a buffer of {format_bytes(size)}, but the limit is "
+                f"{format_bytes(limits.buffer)}: raise max_buffer or memory_limit"
+            )
+        size = size_class(size, limits.buffer) if memory is None else memory.size
+        self.collect()
+        while pool.in_use + size > limits.device:
+            if not self._evict_one():
+                raise MemoryError(
+                    f"one step needs at least {format_bytes(pool.in_use + size)} of device memory, but the "
+                    f"budget is {format_bytes(limits.device)}: raise memory_limit"
+                )
+        block = pool.reuse(size, oldest=for_upload) if memory is None else None
+        if block is None:
+            self._high_water = max(self._high_water, pool.in_use + size)
+            pool.trim(min(limits.device - pool.in_use - size, max(self._high_water, _IDLE_FLOOR)))
+            block = pool.create(size, memory)
+        if profiling.active():
+            profiling.note_memory(pool.in_use, size)
+        return block
+
+    def has_room(self, size: int) -> bool:
+        self.collect()
+        return self.pool.in_use + size <= self.limits.working_set
+
+    def new_tile(self, nbytes: int, dtype: DType) -> Tile:
+        return Tile(nbytes, dtype, self._deaths)
+
+    def place(self, tile: Tile, block: Block) -> None:
+        self._resident[tile.key] = weakref.ref(tile)
+        tile.block = block
+
+    def fill(self, tile: Tile, array: HostArray) -> None:
+        """Copy values in: to the device while it has room, and else to the host."""
+        CLOCK.now += min(tile.nbytes * AGE_LIMIT * 16 // self.limits.device, 2 * AGE_LIMIT)
+        if self.has_room(tile.nbytes):
+            block = self.allocate(tile.nbytes, for_upload=True)
+            self.transfers.upload(block, array, tile.dtype)
+            self.place(tile, block)
+        else:
+            raw = aligned_bytes(tile.nbytes)
+            self.transfers.copy_on_host(raw, array, tile.dtype)
+            self.host.keep(tile, raw)
+
+    def for_reading(self, tile: Tile, shape: Shape) -> Block:
+        """The tile's buffer, loaded if need be."""
+        if (block := tile.block) is not None:
+            self._resident[tile.key] = self._resident.pop(tile.key)
+            return block
+        if self.pool.wraps_host_memory and tile.host is not None and tile.host.size <= self.limits.buffer:
+            return self._adopt_host_copy(tile, tile.host)
+        block = self.allocate(tile.nbytes, for_upload=tile.is_backed)
+        if tile.is_backed:
+            self.transfers.upload(block, tile.off_device(shape), tile.dtype)
+        self.place(tile, block)
+        return block
+
+    def _adopt_host_copy(self, tile: Tile, raw: HostArray) -> Block:
+        """A CPU device computes on host memory, so the one copy only changes its tier."""
+        block = self.allocate(raw.size, memory=raw)
+        profiling.count("bytes_to_device", tile.nbytes)
+        self.place(tile, block)
+        self.host.drop(tile)
+        tile.is_dirty = False
+        return block
+
+    def for_writing(self, tile: Tile, shape: Shape) -> Block:
+        """The tile's buffer, which from now on is its only copy."""
+        block = self.for_reading(tile, shape)
+        tile.saving = None
+        if tile.host is not None:
+            self.host.drop(tile)
+        tile.extent = tile.borrowed = None
+        tile.is_dirty = True
+        return block
+
+    def write_behind(self, tile: Tile) -> None:
+        """Start saving a finished tile that will have to leave, so that nothing waits for it then."""
+        worthwhile = tile.nbytes >= LARGE_BYTES and not self.pool.wraps_host_memory
+        if worthwhile and tile.block is not None and not tile.is_backed and tile.saving is None:
+            raw = aligned_bytes(tile.nbytes)
+            tile.saving = (self.transfers.start_download(tile.block, raw), raw)
+
+    def _finish_saving(self, tile: Tile) -> None:
+        if tile.saving is not None:
+            future, raw = tile.saving
+            failure = future.exception()
+            tile.saving = None
+            if failure is not None:
+                raise failure
+            self.host.keep(tile, raw)
+
+    def _evict_one(self) -> bool:
+        """Evict the tile that the plan needs last. Among equals, the one that was used longest ago."""
+        tiles = (reference() for reference in self._resident.values())
+        usable = (tile for tile in tiles if tile and tile.block and not _is_pinned(tile))
+        candidates = list(itertools.islice(usable, _CANDIDATES))
+        before = self.pool.in_use
+        if candidates:
+            # Kernels may still be running on the newest tiles, and reusing those would wait for them.
+            self._evict(max(candidates[: len(candidates) * 3 // 4 + 1], key=lambda tile: tile.next_use))
+        self.collect()
+        return bool(candidates) or self.pool.in_use < before
+
+    def _evict(self, tile: Tile) -> None:
+        """Drop the device's copy, after writing it back if it is the only one."""
+        self._finish_saving(tile)
+        block = tile.block
+        assert block is not None
+        if (memory := block.allocation.memory) is not None and not tile.is_backed:
+            self.transfers.settle(block)
+            self.host.keep(tile, memory)
+            profiling.count("bytes_to_host", tile.nbytes if tile.is_dirty else 0)
+        elif not tile.is_backed:
+            raw = aligned_bytes(tile.nbytes)
+            self.transfers.download(block, raw)
+            self.host.keep(tile, raw)
+        tile.block = None
+        if memory is not None and tile.host is memory:
+            self.pool.destroy(block)  # the memory is the tile's now, and must not be reused
+        del self._resident[tile.key]

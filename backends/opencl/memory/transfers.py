@@ -1,0 +1,99 @@
+"""Copies between host arrays and device buffers, each by the fastest way for its size."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pyopencl as cl
+
+from clarray.backends import profiling
+from clarray.backends.opencl.memory.pool import Allocation, Block
+from clarray.backends.opencl.memory.staging import Lane, chunks_of, shaped
+from clarray.ops.dtypes import DType, HostArray
+
+LARGE_BYTES = 1 << 20
+_SMALL_UPLOADS_IN_FLIGHT = 32
+
+
+class Transfers:
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self._queue = queue
+        self._up = Lane(queue.context, "upload")
+        self._down = Lane(queue.context, "download")
+        self._background = ThreadPoolExecutor(1, "clarray-write-behind")
+        self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
+
+    def upload(self, block: Block, array: HostArray, dtype: DType) -> None:
+        """Write `array` as `dtype` in C order. The array is free to change when this returns."""
+        size = array.size * dtype.itemsize
+        profiling.count("bytes_to_device", size)
+        if size < LARGE_BYTES:
+            copy = np.array(array, dtype, order="C")
+            block.last_use = cl.enqueue_copy(self._queue, block.buffer, copy, is_blocking=False)
+            self._in_flight.append(block.last_use)
+            if len(self._in_flight) > _SMALL_UPLOADS_IN_FLIGHT:
+                self._in_flight.popleft().wait()
+            return
+        self._queue.flush()  # so that kernels run during the copy
+        block.wait()
+        if block.allocation.memory is None:
+            self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+            return
+        with _mapped(self._up.queue, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
+            self.copy_on_host(raw, array, dtype)
+
+    def copy_on_host(self, raw: HostArray, array: HostArray, dtype: DType) -> None:
+        """Write `array` into the bytes `raw` as `dtype` in C order."""
+
+        def copy(offset: int, chunk: HostArray) -> None:
+            np.copyto(shaped(raw, chunk, dtype, offset), chunk, casting="unsafe")
+
+        if raw.size < LARGE_BYTES:
+            copy(0, array)
+        else:
+            self._up.each(copy, chunks_of(array, dtype))
+
+    def download(self, block: Block, out: HostArray, offset: int = 0) -> None:
+        """Fill `out` from the elements that lie in C order from byte `offset` on."""
+        profiling.count("bytes_to_host", out.nbytes)
+        if out.nbytes >= LARGE_BYTES:
+            self._queue.flush()
+            self._download_large(block.allocation, block.last_use, out, offset)
+        elif out.flags.c_contiguous:
+            cl.enqueue_copy(self._queue, out, block.buffer, src_offset=offset)
+        else:
+            dense = np.empty(out.shape, out.dtype)
+            cl.enqueue_copy(self._queue, dense, block.buffer, src_offset=offset)
+            out[...] = dense
+
+    def start_download(self, block: Block, out: HostArray) -> Future[None]:
+        """Download while the caller goes on. If the block is written meanwhile, `out` is garbage."""
+        profiling.count("bytes_to_host", out.nbytes)
+        self._queue.flush()
+        return self._background.submit(self._download_large, block.allocation, block.last_use, out, 0)
+
+    def _download_large(self, source: Allocation, written: cl.Event | None, out: HostArray, offset: int) -> None:
+        if written is not None:
+            written.wait()
+        chunks = chunks_of(out, out.dtype, offset)
+        if source.memory is None:
+            self._down.download(source.buffer, chunks, out.dtype)
+            return
+        with _mapped(self._down.queue, source, cl.map_flags.READ) as raw:
+            self._down.each(lambda at, chunk: np.copyto(chunk, shaped(raw, chunk, out.dtype, at)), chunks)
+
+    def settle(self, block: Block) -> None:
+        """Make the host memory behind a CPU device's buffer current."""
+        with _mapped(self._queue, block.allocation, cl.map_flags.READ):
+            pass
+
+
+@contextmanager
+def _mapped(queue: cl.CommandQueue, allocation: Allocation, access: int) -> Iterator[HostArray]:
+    raw, _ = cl.enqueue_map_buffer(queue, allocation.buffer, access, 0, (allocation.size,), np.uint8)
+    try:
+        yield raw
+    finally:
+        raw.base.release(queue).wait()

@@ -1,0 +1,82 @@
+"""A stored value as an operation sees it: through an index map."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import NamedTuple
+
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.memory.strided import Load, Positions, Strided
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops import indexmap, tiling
+from clarray.ops.dtypes import DType, Shape
+from clarray.ops.indexmap import IndexMap
+from clarray.ops.tiling import Box
+
+
+class Operand(NamedTuple):
+    storage: TiledStorage
+    index_map: IndexMap
+    shape: Shape
+
+    @classmethod
+    def of(cls, storage: TiledStorage) -> "Operand":
+        return cls(storage, indexmap.identity(storage.shape), storage.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.storage.dtype
+
+    @property
+    def nbytes(self) -> int:
+        """The size of a dense copy."""
+        return prod(self.shape) * self.dtype.itemsize
+
+    def read(self, box: Box | None = None) -> Strided:
+        """This part, or everything, on the device. Do not write to it."""
+        box = tiling.whole(self.shape) if box is None else box
+        source = self.index_map.footprint(box)
+        return self.storage.read(source).through(self.index_map.between(box, source), tiling.extents(box))
+
+    def footprint(self, block: Shape) -> int:
+        """How many stored elements reading a block of this shape brings to the device."""
+        return tiling.volume(self.index_map.footprint(tiling.whole(block)))
+
+    @property
+    def reads_boxes(self) -> bool:
+        """Whether each box of the operand is a box of the storage, as for a transpose or a plain slice."""
+        moves = [step for step in self.index_map.steps if any(step)]
+        axes = {tuple(map(abs, step)) for step in moves}
+        return len(axes) == len(moves) and all(sum(axis) == 1 for axis in axes)
+
+    @property
+    def tile_shape(self) -> Shape:
+        """The extents of a tile along the operand's own axes."""
+        return tuple(
+            min([extent, *(size for size, move in zip(self.storage.tile_shape, step, strict=True) if move)])
+            for extent, step in zip(self.shape, self.index_map.steps, strict=True)
+        )
+
+
+class Counting(NamedTuple):
+    """The counting numbers, through an index map."""
+
+    index_map: IndexMap
+
+    def read(self, box: Box) -> Load:
+        offset, strides = self.index_map.between(box, (range(0),)).strided((1,))
+        return Positions(offset, tiling.extents(box), strides)
+
+
+def fits_whole(device: Device, inputs: Iterable[TiledStorage], results: Iterable[tuple[Shape, DType]]) -> bool:
+    """Whether an operation can have all its inputs and results on the device at once, each in one piece."""
+    limits, total = device.memory.limits, 0
+    for storage in inputs:
+        size = storage.nbytes
+        if size > limits.whole or not storage.is_whole:
+            return False
+        total += size
+    for shape, dtype in results:
+        if not limits.is_whole(prod(shape), dtype):
+            return False
+        total += prod(shape) * dtype.itemsize
+    return total <= limits.working_set

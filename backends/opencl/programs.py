@@ -1,0 +1,66 @@
+"""From source to a kernel that can be launched."""
+
+import warnings
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+import pyopencl as cl
+
+from clarray.backends import profiling
+from clarray.backends.errors import DeviceError
+from clarray.backends.opencl import binaries, faults
+from clarray.backends.opencl.traits import Traits
+
+
+class Program(NamedTuple):
+    kernel: cl.Kernel
+    group_size: int
+
+
+class Compiler:
+    """Builds each program once: it looks in memory, then on disk, then asks the driver."""
+
+    def __init__(self, context: cl.Context, traits: Traits) -> None:
+        self._context = context
+        self._traits = traits
+        self._flags = ["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.rounds_division else []
+        self.build = lru_cache(maxsize=2048)(self._build)
+
+    def _build(self, name: str, source: str, group_size: int) -> Program:
+        """The kernel `name` of `source`, in which GROUP_SIZE is defined as given."""
+        source = f"#define GROUP_SIZE {group_size}\n{source}"
+        traits = self._traits
+        key = binaries.key_of(traits.name, traits.platform, traits.driver, *self._flags, source)
+        if binary := binaries.load(key):
+            with suppress(cl.Error):
+                program = cl.Program(self._context, self._context.devices, [binary])
+                return Program(_kernel(self._linked(program), name), group_size)
+        profiling.count("compiles")
+        try:
+            program = self._linked(cl.Program(self._context, source))
+        except cl.Error as error:
+            if faults.is_out_of_memory(error):
+                raise
+            path = binaries.save_failed_source(key, source)
+            saved = f"Its source is saved as {path}." if path else "Its source could not be saved."
+            raise DeviceError(f"{traits.name} could not compile the kernel {name}. {saved}\n{error}") from None
+        with suppress(cl.Error):
+            binaries.save(key, bytes(program.binaries[0]))
+        return Program(_kernel(program, name), group_size)
+
+    def _linked(self, program: cl.Program) -> cl.Program:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # compilers chat, and pyopencl passes that on
+            return program.build([*self._flags, "-w"], cache_dir=False)
+
+
+def _kernel(program: cl.Program, name: str) -> cl.Kernel:
+    try:
+        return cl.Kernel(program, name)
+    except cl.Error:
+        raise
+    except Exception:
+        # pyopencl keeps argument-setting code, which we never call, in a database that may be unusable.
+        cl._PYOPENCL_NO_CACHE = True
+        return cl.Kernel(program, name)

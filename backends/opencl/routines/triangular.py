@@ -1,0 +1,101 @@
+"""Triangular solves of any size: a band of the right-hand sides stays while the triangle passes by."""
+
+from collections.abc import Callable
+from math import prod
+
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.gemm import subtract_product
+from clarray.backends.opencl.launch.maps import copy, dense_copy
+from clarray.backends.opencl.launch.stacks import as_stack
+from clarray.backends.opencl.launch.triangular import solve_triangular
+from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.operand import Operand, fits_whole
+from clarray.backends.opencl.routines import blocked
+from clarray.backends.opencl.routines.registry import implements
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops import tiling
+from clarray.ops.dtypes import DType, Shape
+from clarray.ops.lu import TriangularSolve
+from clarray.ops.sizes import format_bytes
+from clarray.ops.tiling import Box, spans
+
+
+def band_shape(device: Device, shape: Shape, dtype: DType, row_length: int = 0) -> Shape:
+    """Blocks of a stack that hold whole columns: many small matrices, or a band of a large one.
+
+    Beside each matrix of a block there must be room for one with `row_length` columns.
+    """
+    limits = device.memory.limits
+    *stack, rows, columns = shape
+    if (count := limits.tile_elements(dtype) // (rows * max(columns, row_length, 1))) > 0:
+        return (*tiling.slab_shape(tuple(stack), count), rows, columns)
+    width = min(min(limits.buffer, limits.device // 2) // dtype.itemsize, MOST_ELEMENTS) // rows
+    if width == 0:
+        raise MemoryError(
+            f"one column of {format_bytes(rows * dtype.itemsize)} must fit in a buffer and in half the budget: "
+            "raise max_buffer or memory_limit"
+        )
+    return (*(1 for _ in stack), rows, columns if width >= columns else 1 << (width.bit_length() - 1))
+
+
+def band_storage(device: Device, shape: Shape, dtype: DType, band: Shape) -> TiledStorage:
+    """Storage in which no tile straddles two bands."""
+    limit = device.memory.limits.tile_elements(dtype)
+    tile = tiling.tile_shape(band, limit)
+    return TiledStorage(device, shape, dtype, tile if band[-1] < shape[-1] else tiling.grown(tile, shape, limit))
+
+
+def load_band(device: Device, source: Operand, box: Box) -> Strided:
+    """A dense copy of this part, which may be much larger than a tile."""
+    band = device.empty(tiling.extents(box), source.dtype)
+    block = blocked.choose_block(device, band.shape, [source], [(band.shape, band.dtype)])
+    for local in tiling.blocks(band.shape, tuple(map(min, block, source.tile_shape))):
+        copy(device, band.part(local), source.read(tiling.inside(box, local)))
+    return band
+
+
+def sweep(device: Device, t: Operand, stack: Box, x: Strided, columns: range, lower: bool, unit: bool) -> None:
+    """Substitute with these columns of the triangle, and update all rows of x that come after them."""
+    limit = device.memory.limits.tile_elements(t.dtype) // prod(tiling.extents(stack))
+    n, width = x.shape[-2:]
+    edge = n if n * n <= limit else min(t.tile_shape[-1], 1 << limit.bit_length() // 2)
+    height = max(edge, min(t.tile_shape[-2], limit // edge))
+    for own in spans(columns, edge)[:: 1 if lower else -1]:
+        solved = x.submatrix(own.start, own.stop, 0, width)
+        solve_triangular(device, as_stack(device, t.read((*stack, own, own))), solved, lower, unit)
+        for rows in spans(range(n), height):
+            (rest,) = tiling.overlap((rows,), (range(own.stop, n) if lower else range(own.start),))
+            if rest:
+                factor = as_stack(device, t.read((*stack, rest, own)))
+                subtract_product(device, x.submatrix(rest.start, rest.stop, 0, width), factor, solved)
+
+
+def solve_in_bands(device: Device, b: Operand, solve: Callable[[Box, Strided], None], label: str) -> TiledStorage:
+    """Copy each band of b, let `solve(stack, band)` overwrite it, and gather the results."""
+    b = blocked.boxed(device, b)
+    shape = band_shape(device, b.shape, b.dtype, row_length=b.shape[-2])
+    output = band_storage(device, b.shape, b.dtype, shape)
+    for box in blocked.each_block(b.shape, shape, label):
+        band = load_band(device, b, box)
+        solve(box[:-2], as_stack(device, band))
+        output.write(box, band)
+        del band
+    return output
+
+
+@implements(TriangularSolve)
+def run_triangular_solve(device: Device, routine: TriangularSolve, t: Operand, b: Operand) -> list[TiledStorage]:
+    lower, unit = routine.lower, routine.unit
+    if fits_whole(device, {t.storage, b.storage}, [(b.shape, b.dtype), *stack_copy(t)]):
+        x = dense_copy(device, b.read())
+        solve_triangular(device, as_stack(device, t.read()), as_stack(device, x), lower, unit)
+        return [TiledStorage.adopt(device, x)]
+    t = blocked.boxed(device, t)
+    columns = range(t.shape[-1])
+    return [solve_in_bands(device, b, lambda stack, x: sweep(device, t, stack, x, columns, lower, unit), routine.name)]
+
+
+def stack_copy(operand: Operand) -> list[tuple[Shape, DType]]:
+    """What `as_stack` may have to copy."""
+    return [(operand.shape, operand.dtype)] if len(operand.shape) > 3 else []

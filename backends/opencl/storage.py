@@ -1,0 +1,201 @@
+"""A value as a grid of tiles. One that fits is a grid of one."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+
+import numpy as np
+
+from clarray.backends.base import Backend, Storage
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.maps import copy, dense_copy
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.memory.tile import Tile
+from clarray.ops import tiling
+from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.indexmap import c_strides
+from clarray.ops.tiling import Box, extents, volume
+
+Cell = tuple[int, ...]
+
+
+class TiledStorage(Storage):
+    """Tiles appear as they are first written. Values may share tiles, and copy one before writing to it."""
+
+    __slots__ = ("_shared", "device", "dtype", "shape", "tile_shape", "tiles")
+
+    def __init__(self, device: Device, shape: Shape, dtype: DType, tile_shape: Shape | None = None) -> None:
+        if tile_shape is None:
+            limits = device.memory.limits
+            is_whole = limits.is_whole(prod(shape), dtype)
+            tile_shape = shape if is_whole else tiling.tile_shape(shape, limits.tile_elements(dtype))
+        self.device = device
+        self.shape = shape
+        self.dtype = dtype
+        self.tile_shape = tile_shape
+        self.tiles: dict[Cell, Tile] = {}
+        self._shared: set[Cell] | None = None
+
+    @property
+    def backend(self) -> Backend:  # type: ignore[override]
+        return self.device.backend
+
+    @classmethod
+    def from_host(
+        cls, device: Device, array: HostArray, dtype: DType, borrow: bool = False, tile_shape: Shape | None = None
+    ) -> "TiledStorage":
+        storage = cls(device, array.shape, dtype, tile_shape)
+        for cell, box in storage.cells() if array.size else ():
+            tile = storage.tiles[cell] = device.memory.new_tile(volume(box) * dtype.itemsize, dtype)
+            part = array[(*tiling.slices(box), ...)]
+            if borrow:
+                tile.borrowed = part
+            else:
+                device.memory.fill(tile, part)
+        return storage
+
+    @classmethod
+    def adopt(cls, device: Device, array: Strided) -> "TiledStorage":
+        """A value whose one tile is this dense scratch."""
+        storage = cls(device, array.shape, array.dtype, array.shape)
+        tile = storage.tiles[(0,) * len(array.shape)] = device.memory.new_tile(storage.nbytes, array.dtype)
+        device.memory.place(tile, array.block)
+        return storage
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_whole(self) -> bool:
+        return self.tile_shape == self.shape
+
+    @property
+    def only_tile(self) -> Tile:
+        (tile,) = self.tiles.values()
+        return tile
+
+    def cells(self, box: Box | None = None) -> Iterator[tuple[Cell, Box]]:
+        """The places in the grid that `box` touches, each with its own box."""
+        per_axis = [
+            [(k, range(k * size, min((k + 1) * size, extent))) for k in range(span.start // size, (span.stop - 1) // size + 1)]
+            for span, size, extent in zip(box or tiling.whole(self.shape), self.tile_shape, self.shape, strict=True)
+        ]
+        for pairs in itertools.product(*per_axis):
+            yield tuple(k for k, _ in pairs), tuple(span for _, span in pairs)
+
+    def sharing_tiles(self, shape: Shape | None = None) -> "TiledStorage":
+        """An equal value that costs nothing. If there is one tile, it may have another shape."""
+        if shape is not None and shape != self.shape:
+            twin = TiledStorage(self.device, shape, self.dtype, shape)
+            twin.tiles[(0,) * len(shape)] = self.only_tile
+        else:
+            twin = TiledStorage(self.device, self.shape, self.dtype, self.tile_shape)
+            twin.tiles.update(self.tiles)
+        twin._shared = set(twin.tiles)
+        return twin
+
+    def split_large_tiles(self) -> None:
+        """Work in blocks holds several tiles at once, so it cannot have any as large as a whole value."""
+        limits = self.device.memory.limits
+        if prod(self.tile_shape) * self.dtype.itemsize <= max(limits.tile, self.dtype.itemsize):
+            return
+        finer = tiling.tile_shape(self.tile_shape, limits.tile_elements(self.dtype))
+        if self.is_whole and (borrowed := self.only_tile.borrowed) is not None:
+            split = TiledStorage.from_host(self.device, borrowed.reshape(self.shape), self.dtype, True, finer)
+        else:
+            split = TiledStorage(self.device, self.shape, self.dtype, finer)
+            for cell, box in split.cells():
+                tile = split.tiles[cell] = self.device.memory.new_tile(volume(box) * self.dtype.itemsize, self.dtype)
+                self.device.memory.fill(tile, self.fetch(box))
+        self.tiles, self.tile_shape, self._shared = split.tiles, finer, None
+
+    def _view(self, cell: Cell, box: Box) -> Strided:
+        shape = extents(box)
+        return Strided(self.device.memory.for_reading(self.tiles[cell], shape), self.dtype, 0, shape, c_strides(shape))
+
+    def _piece(self, cell: Cell, tile_box: Box, box: Box) -> Strided:
+        """Part of one tile. Loading all of it for the sake of a small part would waste the bus."""
+        tile = self.tiles[cell]
+        if tile.block is None and 2 * volume(box) < volume(tile_box):
+            part = tile.off_device(extents(tile_box))[(*tiling.slices(box, tile_box), ...)]
+            return self.device.upload(part, self.dtype)
+        return self._view(cell, tile_box).part(box, tile_box)
+
+    def read(self, box: Box) -> Strided:
+        """This part on the device: a view if one tile holds it, or else a copy. Do not write to it."""
+        (cell, tile_box), *others = self.cells(box)
+        if not others:
+            return self._piece(cell, tile_box, box)
+        joined = self.device.empty(extents(box), self.dtype)
+        self.read_into(joined, box)
+        return joined
+
+    def read_into(self, target: Strided, box: Box) -> None:
+        for cell, tile_box in self.cells(box):
+            if cell in self.tiles:
+                common = tiling.overlap(box, tile_box)
+                copy(self.device, target.part(common, box), self._piece(cell, tile_box, common))
+
+    def _writable(self, cell: Cell, box: Box) -> Strided:
+        memory, shape = self.device.memory, extents(box)
+        if cell not in self.tiles:
+            self.tiles[cell] = memory.new_tile(volume(box) * self.dtype.itemsize, self.dtype)
+        elif self._shared and cell in self._shared:
+            own = memory.new_tile(self.tiles[cell].nbytes, self.dtype)
+            memory.place(own, dense_copy(self.device, self._view(cell, box)).block)
+            self.tiles[cell] = own
+            self._shared.remove(cell)
+        return Strided(memory.for_writing(self.tiles[cell], shape), self.dtype, 0, shape, c_strides(shape))
+
+    def write(self, box: Box, source: Strided) -> None:
+        for cell, tile_box in self.cells(box):
+            common = tiling.overlap(box, tile_box)
+            copy(self.device, self._writable(cell, tile_box).part(common, tile_box), source.part(common, box))
+
+    def open(self, box: Box) -> Strided:
+        """This part, which lies within one tile, to be written. Only for a value that is still being made."""
+        ((cell, tile_box),) = self.cells(box)
+        return self._writable(cell, tile_box).part(box, tile_box)
+
+    @contextmanager
+    def editing(self, box: Box) -> Iterator[Strided]:
+        """Like `open`, for any box."""
+        if len(list(self.cells(box))) == 1:
+            yield self.open(box)
+            return
+        joined = self.device.empty(extents(box), self.dtype)
+        self.read_into(joined, box)
+        yield joined
+        self.write(box, joined)
+
+    def write_behind(self, box: Box) -> None:
+        """Say that the tiles which end inside `box` are finished, and will not all fit the device."""
+        for cell, tile_box in self.cells(box):
+            if all(own.stop <= done.stop for own, done in zip(tile_box, box, strict=True)):
+                self.device.memory.write_behind(self.tiles[cell])
+
+    def fetch(self, box: Box) -> HostArray:
+        """A new host array with this part."""
+        result = np.empty(extents(box), self.dtype)
+        if self.is_whole and result.size and (block := self.only_tile.block) and result.shape == self.shape:
+            self.device.memory.transfers.download(block, result)
+            return result
+        for cell, tile_box in self.cells(box) if result.size else ():
+            common = tiling.overlap(box, tile_box)
+            target, tile = result[(*tiling.slices(common, box), ...)], self.tiles[cell]
+            if tile.is_backed:
+                target[...] = tile.off_device(extents(tile_box))[(*tiling.slices(common, tile_box), ...)]
+            else:
+                self._download(self._view(cell, tile_box).part(common, tile_box), target)
+        return result
+
+    def _download(self, part: Strided, target: HostArray) -> None:
+        limit = self.device.memory.limits.tile_elements(self.dtype)
+        pieces = tiling.slab_shape(part.shape, part.size if part.layout.is_contiguous else limit)
+        for box in tiling.blocks(part.shape, pieces):
+            piece = part.part(box)
+            piece = piece if piece.layout.is_contiguous else dense_copy(self.device, piece)
+            out = target[(*tiling.slices(box), ...)]
+            self.device.memory.transfers.download(piece.block, out, piece.offset * self.dtype.itemsize)

@@ -1,0 +1,66 @@
+"""What a device can do, read once."""
+
+from dataclasses import dataclass
+
+import pyopencl as cl
+
+
+@dataclass(frozen=True)
+class Traits:
+    name: str
+    kind: str  # "gpu", "cpu" or "accelerator"
+    vendor: str
+    platform: str
+    driver: str
+    memory: int
+    max_buffer: int
+    local_memory: int
+    max_group: int
+    compute_units: int
+    vector_bytes: int
+    has_double: bool
+    rounds_division: bool  # float32 division and square root can be made correctly rounded
+    shares_host_memory: bool
+    compute_capability: tuple[int, int] | None  # NVIDIA's
+
+    @property
+    def is_cpu(self) -> bool:
+        """Whether kernels should loop over vectors rather than spread over work-items."""
+        return self.kind == "cpu"
+
+    @property
+    def group_size(self) -> int:
+        """The usual work-group: a power of two."""
+        return 1 if self.is_cpu else min(256, 1 << (self.max_group.bit_length() - 1))
+
+
+def read_traits(device: cl.Device) -> Traits:
+    kinds = (("gpu", cl.device_type.GPU), ("cpu", cl.device_type.CPU))
+    extensions = device.extensions.split()
+    capability = None
+    if "cl_nv_device_attribute_query" in extensions:
+        capability = (device.compute_capability_major_nv, device.compute_capability_minor_nv)
+    return Traits(
+        name=device.name.strip(),
+        kind=next((kind for kind, flag in kinds if device.type & flag), "accelerator"),
+        vendor=device.vendor.strip(),
+        platform=device.platform.name.strip(),
+        driver=f"{device.driver_version} ({' '.join(device.platform.version.split())})",
+        memory=min(device.global_mem_size, 2**device.address_bits),
+        max_buffer=device.max_mem_alloc_size,
+        local_memory=device.local_mem_size,
+        max_group=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        compute_units=device.max_compute_units,
+        vector_bytes=4 * max(4, min(16, device.native_vector_width_float)),
+        has_double="cl_khr_fp64" in extensions,
+        rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        shares_host_memory=bool(device.type & cl.device_type.CPU or _is_unified(device)),
+        compute_capability=capability,
+    )
+
+
+def _is_unified(device: cl.Device) -> bool:
+    try:
+        return bool(device.host_unified_memory)
+    except cl.Error:  # OpenCL 2 deprecates the query
+        return False

@@ -1,0 +1,177 @@
+"""Options: their defaults, the environment, and what `config` changes."""
+
+import dataclasses
+import difflib
+import operator
+import os
+import threading
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clarray.ops.sizes import parse_bytes
+
+
+@dataclass(frozen=True)
+class Options:
+    """None leaves the choice to clarray."""
+
+    device: str | int | None = None
+    memory_limit: int | None = None
+    max_buffer: int | None = None
+    host_memory_limit: int | None = None
+    spill_dir: Path | None = None
+    cache_dir: Path | None = None
+    fallback: str = "warn"
+    rewrites: bool = True
+    progress: bool | None = None
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, str):
+        return parse_bytes(value)
+    if isinstance(value, bool):
+        raise TypeError("expected a number of bytes or text such as '512MiB'")
+    size = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    if size < 0:
+        raise ValueError("a size cannot be negative")
+    return size
+
+
+def _positive_size(value: Any) -> int:
+    if (size := _size(value)) == 0:
+        raise ValueError("the size must be above zero")
+    return size
+
+
+def _device(value: Any) -> str | int:
+    if not isinstance(value, str):
+        return operator.index(value)
+    return int(value) if value.strip().isdecimal() else value.strip().lower()
+
+
+def _folder(value: Any) -> Path:
+    return Path(value).expanduser().absolute()
+
+
+def _fallback(value: Any) -> str:
+    if (mode := str(value).strip().lower()) not in ("warn", "raise", "allow"):
+        raise ValueError("expected 'warn', 'raise' or 'allow'")
+    return mode
+
+
+def _switch(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("expected true or false")
+    return word in ("1", "true", "yes", "on")
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "device": _device,
+    "memory_limit": _positive_size,
+    "max_buffer": _positive_size,
+    "host_memory_limit": _size,
+    "spill_dir": _folder,
+    "cache_dir": _folder,
+    "fallback": _fallback,
+    "rewrites": _switch,
+    "progress": _switch,
+}
+
+
+def parse(name: str, value: Any, origin: str = "") -> Any:
+    """The checked form of an option's value. None gives the default."""
+    if name not in _READERS:
+        close = difflib.get_close_matches(name, _READERS, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"the options are {', '.join(_READERS)}"
+        raise TypeError(f"unknown option {name!r}: {hint}")
+    if value is None:
+        return getattr(Options, name)
+    try:
+        return _READERS[name](value)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{origin or name}={value!r}: {error}") from None
+
+
+def _from_environment() -> Options:
+    variables = {name: f"CLARRAY_{name.upper()}" for name in _READERS}
+    given = {name: text for name, variable in variables.items() if (text := os.environ.get(variable, "").strip())}
+    return Options(**{name: parse(name, text, variables[name]) for name, text in given.items()})
+
+
+class _ProcessOptions:
+    """The environment under layers of changes. A layer can be taken out again, whatever came after it."""
+
+    _MOST_LAYERS = 64
+
+    def __init__(self) -> None:
+        self.merged: Options | None = None
+        self._base: Options | None = None
+        self._layers: list[Mapping[str, Any]] = []
+        self._lock = threading.Lock()
+
+    def update(self, add: Mapping[str, Any] | None = None, remove: Mapping[str, Any] | None = None) -> Options:
+        with self._lock:
+            merged = self._base = self._base or _from_environment()
+            self._layers = [layer for layer in (*self._layers, add) if layer is not None and layer is not remove]
+            for layer in self._layers:
+                merged = dataclasses.replace(merged, **layer)
+            if len(self._layers) > self._MOST_LAYERS:
+                self._base = dataclasses.replace(self._base, **self._layers.pop(0))
+            self.merged = merged
+            return merged
+
+
+@dataclass
+class _Block:
+    """The changes of the `with` blocks that a thread is inside."""
+
+    changes: dict[str, Any]
+    base: Options | None = None
+    merged: Options = dataclasses.field(default_factory=Options)
+
+
+_process = _ProcessOptions()
+_block: ContextVar[_Block | None] = ContextVar("clarray_options", default=None)
+
+
+def current() -> Options:
+    """The options in force. The same object is returned until one of them changes."""
+    options = _process.merged or _process.update()
+    block = _block.get()
+    if block is None:
+        return options
+    if block.base is not options:
+        block.merged, block.base = dataclasses.replace(options, **block.changes), options
+    return block.merged
+
+
+class Change:
+    """Options set for the whole process, unless a `with` block narrows them to itself."""
+
+    def __init__(self, changes: dict[str, Any]) -> None:
+        self._changes = changes
+        self._outer = _block.get()
+        shadowed = self._outer.changes.keys() & changes.keys() if self._outer else set()
+        self._layer = {name: value for name, value in changes.items() if name not in shadowed}
+        _process.update(add=self._layer)
+        if self._outer and shadowed:
+            _block.set(_Block(self._outer.changes | {name: changes[name] for name in shadowed}))
+        self._after_call = _block.get()
+
+    def __enter__(self) -> Options:
+        _process.update(remove=self._layer)
+        if _block.get() is not self._after_call:
+            self._outer = _block.get()
+        _block.set(_Block((self._outer.changes if self._outer else {}) | self._changes))
+        return current()
+
+    def __exit__(self, *exception: object) -> None:
+        _block.set(self._outer)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(current()).items())
+        return f"config({settings})"

@@ -1,0 +1,83 @@
+"""Counting what the device does inside a `profile` block."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Literal, Self
+
+from clarray.ops.sizes import format_bytes
+
+Counter = Literal["compiles", "flops", "bytes_to_device", "bytes_to_host", "bytes_to_disk", "fallbacks"]
+
+_MOST_UNTIMED = 4096
+
+
+class Profile:
+    """What the calling thread had the device do inside a `with clarray.profile()` block.
+
+    Work counts when it runs, not when it is recorded: evaluate or read results inside the block.
+    """
+
+    def __init__(self) -> None:
+        self.launches = 0
+        self.compiles = 0
+        self.flops = 0
+        self.bytes_to_device = 0
+        self.bytes_to_host = 0
+        self.bytes_to_disk = 0
+        self.peak_device_bytes = 0
+        self.largest_buffer = 0
+        self.fallbacks = 0
+        self._seconds: dict[str, float] = {}
+        self._untimed: list[tuple[str, Callable[[], float]]] = []
+
+    def __enter__(self) -> Self:
+        _active.set((*_active.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _active.set(tuple(profile for profile in _active.get() if profile is not self))
+
+    @property
+    def kernel_seconds(self) -> dict[str, float]:
+        """Device time by kernel, longest first. Reading it waits for those kernels."""
+        self._read_clocks(len(self._untimed))
+        return dict(sorted(self._seconds.items(), key=lambda item: -item[1]))
+
+    def _read_clocks(self, count: int) -> None:
+        for label, duration in self._untimed[:count]:
+            self._seconds[label] = self._seconds.get(label, 0.0) + duration()
+        del self._untimed[:count]
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Profile: {self.launches} launches, {self.compiles} compiles, {self.flops:.3g} flops, "
+            f"{self.fallbacks} fallbacks",
+            f"  moved {format_bytes(self.bytes_to_device)} to the device, {format_bytes(self.bytes_to_host)} "
+            f"to the host, {format_bytes(self.bytes_to_disk)} to disk",
+            f"  peak {format_bytes(self.peak_device_bytes)}, largest buffer {format_bytes(self.largest_buffer)}",
+        ]
+        lines += [f"  {seconds * 1e3:10.3f} ms  {label[:80]}" for label, seconds in self.kernel_seconds.items()]
+        return "\n".join(lines)
+
+
+_active: ContextVar[tuple[Profile, ...]] = ContextVar("clarray_profiles", default=())
+active = _active.get
+
+
+def count(counter: Counter, amount: int = 1) -> None:
+    for profile in active():
+        setattr(profile, counter, getattr(profile, counter) + amount)
+
+
+def note_memory(in_use: int, new_buffer: int = 0) -> None:
+    for profile in active():
+        profile.peak_device_bytes = max(profile.peak_device_bytes, in_use)
+        profile.largest_buffer = max(profile.largest_buffer, new_buffer)
+
+
+def note_launch(label: str, duration: Callable[[], float]) -> None:
+    for profile in active():
+        profile.launches += 1
+        profile._untimed.append((label, duration))
+        if len(profile._untimed) > _MOST_UNTIMED:
+            profile._read_clocks(_MOST_UNTIMED // 2)

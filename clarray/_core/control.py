@@ -1,0 +1,92 @@
+"""Deciding when and where arrays are computed, and seeing what that takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clarray._core.handle import Handle
+from clarray.backends import options, profiling, runtime, selection
+from clarray.ops.dtypes import HostArray
+from clarray.ops.node import Node
+from clarray.ops.plan import Plan
+
+__all__ = ["asnumpy", "config", "devices", "evaluate", "explain", "profile", "synchronize"]
+
+
+def _values(arrays: tuple[Any, ...]) -> list[Node]:
+    """The nodes behind arrays. A view is as computed as its base, and host data needs nothing."""
+    nodes = []
+    for array in arrays:
+        if isinstance(array, Handle):
+            nodes.append(array._root._value)
+        elif isinstance(array, list | tuple):
+            nodes += _values(tuple(array))
+        elif not isinstance(array, np.ndarray | np.generic | int | float | complex):
+            raise TypeError(f"expected clarray arrays, not {type(array).__name__}")
+    return nodes
+
+
+def asnumpy(x: Any) -> HostArray:
+    """Compute `x` and return its values as a new NumPy array."""
+    return runtime.fetch(x._read()) if isinstance(x, Handle) else np.asarray(x)
+
+
+def evaluate(*arrays: Any) -> None:
+    """Plan these arrays together and start computing them. The results stay on the device."""
+    runtime.evaluate(_values(arrays))
+
+
+def synchronize() -> None:
+    """Wait until the device has finished all work that was started."""
+    runtime.synchronize()
+
+
+def explain(*arrays: Any) -> Plan:
+    """The plan that `evaluate` would run. Nothing is computed."""
+    return runtime.explain(_values(arrays))
+
+
+class _Profile(profiling.Profile):
+    def __enter__(self) -> "_Profile":
+        self.peak_device_bytes = runtime.bytes_in_use()
+        return super().__enter__()
+
+
+def profile() -> profiling.Profile:
+    """Count launches, compiles, flops, bytes and kernel time inside a `with` block."""
+    return _Profile()
+
+
+def config(**changes: Any) -> options.Change:
+    """Set options for the process or, as a `with` block, for that block alone.
+
+    The options are `device`, `memory_limit`, `max_buffer`, `host_memory_limit`, `spill_dir`, `cache_dir`,
+    `fallback`, `rewrites` and `progress`. None restores one's default.
+    """
+    parsed = {name: options.parse(name, value) for name, value in changes.items()}
+    if parsed.get("device") is not None:
+        selection.backend_for(parsed["device"])
+    return options.Change(parsed)
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A usable device. `config(device=index)` chooses it."""
+
+    index: int
+    name: str
+    kind: str
+    vendor: str
+    driver: str
+    memory: int
+    max_buffer: int
+    has_float64: bool
+
+
+def devices() -> list[DeviceInfo]:
+    """The OpenCL devices that pass the self-test, best first."""
+    return [
+        DeviceInfo(index, t.name, t.kind, t.vendor, t.driver, t.memory, t.max_buffer, t.has_double)
+        for index, t in enumerate(selection.usable_traits())
+    ]

@@ -1,0 +1,95 @@
+"""Mutable handles over immutable values: the state of an array, and how it is read and written."""
+
+from math import prod
+from typing import Self
+
+from clarray.backends.backlog import AGE_LIMIT, relieve
+from clarray.ops import graph
+from clarray.ops.dtypes import DType, Shape
+from clarray.ops.layout import Layout, dense
+from clarray.ops.node import CLOCK, Node
+
+
+class Handle:
+    """An owner points to a node. A view points to an owner, and has a layout over the owner's value.
+
+    A write points the owner to a new node, so views see it and expressions recorded earlier do not.
+    """
+
+    __slots__ = ("__weakref__", "_layout", "_owner", "_value", "_writeable")
+
+    _value: Node  # owners only
+
+    def __init__(self, node: Node) -> None:
+        self._value = node
+        self._owner: Handle | None = None
+        self._layout: Layout | None = None
+        self._writeable = True
+        if CLOCK.now - node.born > AGE_LIMIT:
+            relieve(node)
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.shape if self._layout is None else self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.dtype if self._owner is None else self._owner._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def _root(self) -> "Handle":
+        return self if self._owner is None else self._owner
+
+    @property
+    def _is_scalar(self) -> bool:
+        """Whether NumPy would have an immutable scalar here. A true 0-d array has a layout."""
+        return self._layout is None and not self._value.shape
+
+    def _as_true_array(self) -> Self:
+        if self._is_scalar:
+            self._layout = dense(())
+        return self
+
+    def _where(self) -> Layout:
+        return dense(self._value.shape) if self._layout is None else self._layout
+
+    def _view(self, layout: Layout, writeable: bool = True) -> Self:
+        view = object.__new__(type(self))
+        view._owner, view._layout, view._writeable = self._root, layout, writeable and self._writeable
+        return view
+
+    def _read(self) -> Node:
+        """The value as it is now."""
+        if self._owner is None or self._layout is None:
+            return self._value
+        return graph.read(self._owner._value, self._layout)
+
+    def _write(self, node: Node) -> None:
+        """Take a new value, which is cast and broadcast to fit."""
+        if not self._writeable:
+            raise ValueError("assignment destination is read-only")
+        shape, root = self.shape, self._root
+        node = graph.cast(node, root._value.dtype)
+        if node.shape != shape:
+            node = _fitted(node, shape)
+        root._value = node = node if root is self else graph.write(root._value, self._where(), node)
+        if CLOCK.now - node.born > AGE_LIMIT:
+            relieve(node)
+
+
+def _fitted(node: Node, shape: Shape) -> Node:
+    extra = max(len(node.shape) - len(shape), 0)
+    trimmed = node.shape[extra:]
+    fits = all(given in (1, wanted) for given, wanted in zip(trimmed[::-1], shape[::-1], strict=False))
+    if not fits or prod(node.shape[:extra]) != 1:
+        given, wanted = (str(each).replace(" ", "") for each in (node.shape, shape))
+        raise ValueError(f"could not broadcast input array from shape {given} into shape {wanted}")
+    return graph.broadcast(graph.reshape(node, trimmed), shape)

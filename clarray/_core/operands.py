@@ -1,0 +1,70 @@
+"""From what users pass to nodes."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from clarray._core.handle import Handle
+from clarray.backends import runtime
+from clarray.ops import dtypes, graph
+from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.node import Node
+
+ArrayLike: TypeAlias = Any
+Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+# Python's numbers take the other operand's precision. NumPy's scalars are other types, and do not.
+WEAK = (int, float, complex)
+
+
+def is_read_only_file(array: object) -> bool:
+    return isinstance(array, np.memmap) and array.mode == "r"
+
+
+def is_fortran_only(array: HostArray) -> bool:
+    return array.flags.f_contiguous and not array.flags.c_contiguous
+
+
+def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
+    """The present value of anything that NumPy takes for an array. Host data is copied now."""
+    if isinstance(value, Handle):
+        node = value._read()
+        return node if dtype is None else graph.cast(node, dtype)
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError("clarray has no masked arrays: pass `.filled(value)` or `.compressed()`")
+    borrow = is_read_only_file(value)
+    array = np.asarray(value) if isinstance(value, np.ndarray) else np.asarray(value, dtype)
+    if array.dtype.kind not in "biufc" or (array.dtype.kind == "c" and dtype is not None):
+        array = array if dtype is None else array.astype(dtype, copy=False)
+    dtype = dtypes.checked(array.dtype if dtype is None else dtype)
+    if array.ndim == 0:
+        return graph.scalar(array.astype(dtype)[()], dtype)
+    if is_fortran_only(array):
+        return graph.transpose(runtime.store(array.T, dtype, borrow), tuple(reversed(range(array.ndim))))
+    return runtime.store(array, dtype, borrow)
+
+
+def promoted(*values: ArrayLike) -> list[Node]:
+    """Nodes of one type, by NumPy's promotion."""
+    operands = [value if type(value) in WEAK else node_of(value) for value in values]
+    dtype = np.result_type(*(each.dtype if isinstance(each, Node) else each for each in operands))
+    return [graph.cast(each, dtype) if isinstance(each, Node) else graph.scalar(each, dtype) for each in operands]
+
+
+def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(ndim))
+    return tuple(normalize_axis_tuple(axis, ndim))  # type: ignore[arg-type]
+
+
+def shape_of(shape: ShapeLike) -> Shape:
+    try:
+        return (operator.index(shape),)  # type: ignore[arg-type]
+    except TypeError:
+        if not np.iterable(shape):
+            raise
+    return tuple(map(operator.index, shape))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""NumPy's functions, by family. Each module's `__all__` joins the `clarray` namespace."""

@@ -1,0 +1,201 @@
+"""Making arrays. Constants and ranges take no memory until something needs them stored."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, ShapeLike, is_fortran_only, is_read_only_file, node_of, shape_of
+from clarray.ops import dtypes, elementwise, graph
+from clarray.ops.dtypes import FLOAT64, INT64, DType
+from clarray.ops.node import Node
+
+__all__ = [
+    "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "empty",
+    "empty_like", "eye", "full", "full_like", "identity", "linspace", "ones", "ones_like", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def _is_fortran(a: ArrayLike) -> bool:
+    if isinstance(a, Array):
+        layout = a._where()
+        return not layout.is_contiguous and layout.transposed(tuple(reversed(range(a.ndim)))).is_contiguous
+    return isinstance(a, np.ndarray) and is_fortran_only(a)
+
+
+def wants_fortran(order: str | None, like: ArrayLike = None) -> bool:
+    if (order := (order or "K").upper()) not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    return order == "F" or (order != "C" and _is_fortran(like))
+
+
+def _new(node: Node, fortran: bool = False) -> Array:
+    if not fortran or len(node.shape) < 2:
+        return Array(node)._as_true_array()
+    return Array(graph.transpose(node, tuple(reversed(range(len(node.shape)))))).T
+
+
+def _dtype(dtype: DTypeLike | None) -> DType | None:
+    return None if dtype is None else dtypes.checked(dtype)
+
+
+def array(
+    object: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = True, order: str | None = "K", ndmin: int = 0
+) -> Array:
+    """A new array with these values."""
+    wanted, fortran = _dtype(dtype), wants_fortran(order, object)
+    if isinstance(object, Array) and not copy:
+        in_order = {"C": object, "F": object.T}.get((order or "K").upper())
+        is_right = in_order is None or in_order._where().is_contiguous
+        if is_right and (wanted is None or wanted == object.dtype) and not object._is_scalar:
+            return object if object.ndim >= ndmin else object[(None,) * (ndmin - object.ndim)]
+    if copy is False and not (isinstance(object, Array) and object._is_scalar):
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    node = node_of(object, wanted)
+    result = _new(graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)
+    result._writeable = bool(copy) or not is_read_only_file(object) or object.dtype != result.dtype
+    return result
+
+
+def asarray(a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, *, copy: bool | None = None) -> Array:
+    """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
+    if type(a) is Array and dtype is None and order is None and not copy and not a._is_scalar:
+        return a
+    return array(a, dtype, copy=copy, order=order)
+
+
+asanyarray = asarray
+
+
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def copy(a: ArrayLike, order: str = "K") -> Array:
+    """An independent array. It shares memory with `a` until one of them is written."""
+    return array(a, order=order)
+
+
+def astype(x: ArrayLike, dtype: DTypeLike, /, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
+    x, dtype = asarray(x), dtypes.checked(dtype)
+    if not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")
+    return array(x, dtype, copy=copy or None, order=order)
+
+
+def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
+    shape, value = shape_of(shape), node_of(fill_value, _dtype(dtype))
+    graph.check_size(shape, value.dtype)
+    if graph.broadcast_shapes(value.shape, shape) != shape:
+        raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
+    return _new(graph.broadcast(value, shape), wants_fortran(order))
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
+    return full(shape, 0, dtypes.checked(dtype), order)
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
+    return full(shape, 1, dtypes.checked(dtype), order)
+
+
+def empty(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
+    return zeros(shape, dtype, order)
+
+
+def full_like(
+    a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+) -> Array:
+    a = a if isinstance(a, Array) else np.asarray(a)
+    order = "F" if wants_fortran(order, a) else "C"
+    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
+
+
+def zeros_like(a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None) -> Array:
+    return full_like(a, 0, dtype, order, shape=shape)
+
+
+def ones_like(a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None) -> Array:
+    return full_like(a, 1, dtype, order, shape=shape)
+
+
+def empty_like(a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None) -> Array:
+    return zeros_like(a, dtype, order, shape=shape)
+
+
+def _number(value: Any) -> Any:
+    return np.asarray(value)[()] if isinstance(value, Array | np.ndarray) else value
+
+
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: DTypeLike | None = None) -> Array:
+    if start is None and stop is None:
+        raise TypeError("arange() requires stop to be specified.")
+    bounds = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
+    start, stop, step = (1 if each is None else _number(each) for each in bounds)
+    kind = dtypes.checked(np.result_type(INT64, *map(np.asarray, (start, stop, step))) if dtype is None else dtype)
+    if step == 0:
+        raise ZeroDivisionError("the step of arange cannot be zero")
+    if all(isinstance(each, int | np.integer) for each in (start, stop, step)):
+        start, stop, step = int(start), int(stop), int(step)
+        count = max(-((start - stop) // step), 0)
+    elif math.isfinite(length := (stop - start) / step):
+        count = max(math.ceil(length), 0)
+    else:
+        raise ValueError("arange: cannot compute length")
+    graph.check_size((count,), kind)
+    if kind.kind == "b":
+        return array(np.arange(start, stop, step, kind))
+    # As NumPy does: the step is the difference of the first two values in the result's type.
+    first, second = (np.array(start + step * min(index, max(count - 1, 0)), kind) for index in (0, 1))
+    work = dtypes.FLOAT32 if kind == dtypes.FLOAT16 else kind
+    values = graph.cast(graph.iota(count), work)
+    if (first, second) != (0, 1):
+        values = graph.call("multiply", values, graph.scalar(np.subtract(second, first, dtype=work), work))
+        values = graph.call("add", values, graph.scalar(first, work))
+    return Array(graph.cast(values, kind))
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Any:
+    if (num := operator.index(num)) < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    ends = [each if isinstance(each, Array) or np.isscalar(each) else np.asarray(each) for each in (start, stop)]
+    work = np.result_type(*(getattr(each, "dtype", each) for each in ends), 1.0)
+    first, last = (asarray(each, work) for each in ends)
+    intervals, delta = num - bool(endpoint), last - first
+    index = arange(num).reshape(num, *(1,) * delta.ndim)
+    step = delta / intervals if intervals > 0 else asarray(np.nan)
+    values = index.astype(work) * (step if intervals > 0 else delta) + first
+    if endpoint and num > 1:
+        values = Array(graph.apply(elementwise.where(work), (index == intervals)._read(), last._read(), values._read()))
+    if dtype is not None:
+        values = (Array(graph.call("floor", values._read())) if np.dtype(dtype).kind in "iu" else values).astype(dtype)
+    order = list(range(1, values.ndim))
+    order.insert(np.lib.array_utils.normalize_axis_index(axis, values.ndim), 0)
+    values = values.transpose(order) if axis else values
+    return (values, step) if retstep else values
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = FLOAT64, order: str = "C") -> Array:
+    shape, dtype = shape_of((N, N if M is None else M)), dtypes.checked(dtype)
+    graph.check_size(shape, dtype)
+    diagonal = graph.call("add", graph.positions(shape, 0), graph.scalar(operator.index(k), INT64))
+    return _new(graph.cast(graph.call("equal", diagonal, graph.positions(shape, 1)), dtype), wants_fortran(order))
+
+
+def identity(n: int, dtype: DTypeLike | None = None) -> Array:
+    return eye(n, dtype=dtype)

@@ -1,0 +1,72 @@
+"""Elementwise functions that are not ufuncs."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of, promoted
+from clarray._core.results import deliver
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import asarray
+from clarray.ops import elementwise, graph
+
+__all__ = ["around", "clip", "divmod", "imag", "real", "round", "where"]
+
+
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
+    chosen, other = promoted(x, y)
+    return Array(graph.apply(elementwise.where(chosen.dtype), node_of(condition), chosen, other))._as_true_array()
+
+
+def clip(
+    a: ArrayLike, a_min: ArrayLike = None, a_max: ArrayLike = None, out: Any = None, *, min: ArrayLike = None, max: ArrayLike = None
+) -> Array:
+    result = Array(node_of(a))
+    low, high = a_min if min is None else min, a_max if max is None else max
+    if result.dtype.kind in "iu":  # a Python integer beyond the type's range bounds nothing
+        limits = np.iinfo(result.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    result = result if low is None else ufuncs.maximum(result, low)
+    result = result if high is None else ufuncs.minimum(result, high)
+    return deliver(result._read(), out, "clip")
+
+
+def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
+    return ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
+
+
+def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
+    a, decimals = Array(node_of(a)), operator.index(decimals)
+    scale = 10.0 ** abs(decimals)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        result = a
+    elif a.dtype.kind == "c" and decimals:
+        parts = (round(part, decimals)._read() for part in (a.real, a.imag))
+        result = Array(graph.apply(elementwise.from_components(a.dtype), *parts))
+    elif decimals == 0:
+        result = ufuncs.rint(a)
+    else:
+        result = (ufuncs.rint(a * scale) / scale if decimals > 0 else ufuncs.rint(a / scale) * scale).astype(a.dtype)
+    return deliver(result._read(), out, "round")
+
+
+around = round
+
+
+def _component(name: str, a: Array) -> Array:
+    node = graph.apply(elementwise.component(name, a.dtype), a._read()) if a.dtype.kind == "c" else None
+    result = Array(node or graph.full(a.shape, 0, a.dtype))
+    result._writeable = False  # a write would be lost, since this is no view
+    return result
+
+
+def real(val: ArrayLike) -> Array:
+    a = asarray(val)
+    return _component("real", a) if a.dtype.kind == "c" else a
+
+
+def imag(val: ArrayLike) -> Array:
+    return _component("imag", asarray(val))

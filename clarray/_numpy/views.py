@@ -1,0 +1,175 @@
+"""Functions that show an array's elements in another arrangement. Writes go through them."""
+
+import operator
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, Axes, ShapeLike, axes_of, shape_of
+from clarray._numpy.creation import array, asarray, wants_fortran
+from clarray.ops import graph
+from clarray.ops.dtypes import Shape
+from clarray.ops.layout import Layout
+
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_to", "diagonal", "expand_dims", "flip",
+    "fliplr", "flipud", "matrix_transpose", "moveaxis", "ndim", "permute_dims", "ravel", "reshape", "shape", "size",
+    "squeeze", "swapaxes", "transpose",
+]  # fmt: skip
+
+
+def shape(a: ArrayLike) -> Shape:
+    return a.shape if isinstance(a, Array) else np.shape(a)
+
+
+def ndim(a: ArrayLike) -> int:
+    return len(shape(a))
+
+
+def size(a: ArrayLike, axis: Axes = None) -> int:
+    extents = shape(a)
+    return prod(extents[each] for each in axes_of(axis, len(extents)))
+
+
+def _completed(wanted: Shape, count: int) -> Shape:
+    unknown = [axis for axis, extent in enumerate(wanted) if extent < 0]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    known = prod(extent for extent in wanted if extent >= 0)
+    result = tuple(count // known if extent < 0 and known else extent for extent in wanted)
+    if prod(result) != count or min(result, default=0) < 0:
+        raise ValueError(f"cannot reshape array of size {count} into shape {wanted}")
+    return result
+
+
+def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
+    """A view where strides allow one, as in NumPy, and else a copy."""
+    a = asarray(a)
+    wanted = _completed(shape_of(shape), a.size)
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if wants_fortran(order or "C", a):
+        return reshape(a.T, wanted[::-1], copy=copy).T
+    if not copy and (layout := a._where().reshaped(wanted)) is not None:
+        return a._view(layout)
+    if copy is False:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
+    return Array(graph.reshape(a._read(), wanted))._as_true_array()
+
+
+def ravel(a: ArrayLike, order: str = "C") -> Array:
+    a = asarray(a)
+    if order == "K":
+        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(a.strides[axis])))
+    elif wants_fortran(order or "C", a):
+        a = a.T
+    return reshape(a, -1, copy=None if a._where().is_contiguous else True)
+
+
+def transpose(a: ArrayLike, axes: Axes = None) -> Array:
+    a = asarray(a)
+    order = tuple(reversed(range(a.ndim))) if axes is None else axes_of(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError("axes don't match array")
+    return a._view(a._where().transposed(order))
+
+
+permute_dims = transpose
+
+
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
+    a = asarray(a)
+    order = list(range(a.ndim))
+    first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return transpose(a, order)
+
+
+def matrix_transpose(x: ArrayLike, /) -> Array:
+    if (x := asarray(x)).ndim < 2:
+        raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
+    return swapaxes(x, -1, -2)
+
+
+def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
+    a = asarray(a)
+    moved, places = axes_of(source, a.ndim), axes_of(destination, a.ndim)
+    if len(moved) != len(places):
+        raise ValueError("`source` and `destination` arguments must have the same number of elements")
+    at_place = dict(zip(places, moved, strict=True))
+    others = (axis for axis in range(a.ndim) if axis not in moved)
+    return transpose(a, [at_place[place] if place in at_place else next(others) for place in range(a.ndim)])
+
+
+def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Array:
+    a = asarray(a)
+    rank = a.ndim + (len(axis) if isinstance(axis, Sequence) else 1)
+    new = axes_of(axis, rank)
+    return a[(*(None if each in new else slice(None) for each in range(rank)), ...)]
+
+
+def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
+    a = asarray(a)
+    dropped = [each for each in axes_of(axis, a.ndim) if axis is not None or a.shape[each] == 1]
+    if any(a.shape[each] != 1 for each in dropped):
+        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    return a[(*(0 if each in dropped else slice(None) for each in range(a.ndim)), ...)]
+
+
+def flip(m: ArrayLike, axis: Axes = None) -> Array:
+    m = asarray(m)
+    flipped = axes_of(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if each in flipped else 1) for each in range(m.ndim))]
+
+
+def flipud(m: ArrayLike) -> Array:
+    return flip(m, 0)
+
+
+def fliplr(m: ArrayLike) -> Array:
+    return flip(m, 1)
+
+
+def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Array:
+    a, wanted = asarray(array), shape_of(shape)
+    graph.check_size(wanted, a.dtype)
+    if graph.broadcast_shapes(a.shape, wanted) != wanted:
+        raise ValueError(f"cannot broadcast an array of shape {a.shape} to shape {wanted}")
+    return a._view(a._where().broadcast(wanted), writeable=False)
+
+
+def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
+    arrays = [asarray(each) for each in args]
+    common = graph.broadcast_shapes(*(each.shape for each in arrays))
+    return tuple(each if each.shape == common else broadcast_to(each, common) for each in arrays)
+
+
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A read-only view, as in NumPy."""
+    if (a := asarray(a)).ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    offset = operator.index(offset)
+    corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    start, extents, strides = corner._where()
+    layout = Layout(start, (*extents[:-2], min(extents[-2:])), (*strides[:-2], sum(strides[-2:])))
+    return a._view(layout, writeable=False)
+
+
+def _one_or_all(arrays: list[Array]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def atleast_1d(*arys: ArrayLike) -> Any:
+    return _one_or_all([array(each, copy=None, ndmin=1) for each in arys])
+
+
+def atleast_2d(*arys: ArrayLike) -> Any:
+    return _one_or_all([array(each, copy=None, ndmin=2) for each in arys])
+
+
+def atleast_3d(*arys: ArrayLike) -> Any:
+    return _one_or_all([each[..., None] if each.ndim == 2 else each for each in map(atleast_2d, arys)])

@@ -1,0 +1,57 @@
+"""The element types that clarray stores."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+HostArray: TypeAlias = NDArray[Any]
+
+BOOL = np.dtype(np.bool_)
+INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
+FLOAT16 = np.dtype(np.float16)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+COMPLEX64 = np.dtype(np.complex64)
+COMPLEX128 = np.dtype(np.complex128)
+
+SUPPORTED = tuple(
+    np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
+)
+_CANONICAL = {form: dtype for dtype in SUPPORTED for form in (dtype, dtype.newbyteorder())}
+_FAMILIES = {
+    "U": "strings",
+    "S": "strings",
+    "T": "strings",
+    "O": "Python objects",
+    "M": "dates",
+    "m": "time spans",
+    "V": "structured records",
+    "f": "long doubles",
+    "c": "long doubles",
+}
+
+
+def checked(dtype: DTypeLike | None) -> DType:
+    """Return the native form of `dtype`, or explain why no device can hold it."""
+    given = np.dtype(dtype)
+    try:
+        return _CANONICAL[given]
+    except KeyError:
+        family = _FAMILIES.get(given.kind, "this type")
+        raise TypeError(
+            f"clarray cannot hold {family} (dtype {given}): "
+            "use bool, an integer, float16/32/64 or complex64/128"
+        ) from None
+
+
+def real_part(dtype: DType) -> DType:
+    """The type of one component of a complex type; any other type itself."""
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def is_double(dtype: DType) -> bool:
+    return dtype in (FLOAT64, COMPLEX128)

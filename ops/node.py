@@ -1,0 +1,97 @@
+"""The graph: immutable values that are either computed or described by an operation on others."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import Any, ClassVar
+
+from clarray.ops.dtypes import DType, Shape
+
+NEVER = 1 << 62
+
+
+class Op:
+    """What a node does. Instances are hashable and hold every parameter but the node's inputs."""
+
+    __slots__ = ()
+    name: ClassVar[str]
+
+    def flops(self, node: "Node") -> int:
+        """The nominal operation count of products and factorisations; zero for the rest."""
+        return 0
+
+
+class _Data(Op):
+    """A computed value: `node.value` is a backend's storage."""
+
+    name = "data"
+
+
+class _Scalar(Op):
+    """One number, `node.value`, that reaches kernels as an argument."""
+
+    name = "scalar"
+
+
+DATA = _Data()
+SCALAR = _Scalar()
+
+
+class Clock:
+    """Counts recorded operations and new storage, so that a graph that has long been pending shows."""
+
+    __slots__ = ("now",)
+
+    def __init__(self) -> None:
+        self.now = 0
+
+
+CLOCK = Clock()
+
+
+class Node:
+    """A value. Its meaning never changes, though `resolve` swaps its description for its result."""
+
+    __slots__ = ("born", "dtype", "inputs", "op", "recomputed", "shape", "value")
+
+    def __init__(self, op: Op, inputs: "tuple[Node, ...]", shape: Shape, dtype: DType, value: Any = None) -> None:
+        self.op = op
+        # Never share this tuple between nodes: `trace` takes each edge for one reference.
+        self.inputs = inputs
+        self.shape = shape
+        self.dtype = dtype
+        self.value = value
+        self.recomputed = False  # whether a plan has computed this value in passing without storing it
+        born = NEVER  # the time of the oldest pending operation behind this one
+        if inputs:
+            CLOCK.now = born = CLOCK.now + 1
+            for source in inputs:
+                if source.born < born:
+                    born = source.born
+        self.born = born
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def resolve(self, storage: Any) -> None:
+        """Take the computed result and let go of the graph behind it."""
+        self.value, self.op, self.inputs, self.born = storage, DATA, (), NEVER
+
+
+def topological(outputs: Iterable[Node]) -> list[Node]:
+    """Every node behind `outputs`, inputs first. No recursion, since graphs can be deep."""
+    done: dict[Node, None] = {}
+    stack = list(outputs)[::-1]
+    while stack:
+        node = stack[-1]
+        for source in node.inputs:
+            if source not in done:
+                stack.append(source)
+                break
+        else:
+            done[stack.pop()] = None
+    return list(done)

@@ -1,0 +1,72 @@
+"""Helpers for comparing clarray with NumPy."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import clarray as ca
+
+ROOT = Path(__file__).parent.parent
+INEXACT = ["float32", "float64", "complex64", "complex128"]
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+DTYPES = ["bool", *INTEGERS, "float16", *INEXACT]
+
+
+def sample(shape, dtype="float64", seed=0):
+    """Random values: normal ones, or integers from the type's whole range."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.5
+    if dtype.kind in "iu":
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    values = rng.standard_normal(shape)
+    return np.asarray(values + 1j * rng.standard_normal(shape) if dtype.kind == "c" else values, dtype)
+
+
+def assert_same(got, expected, ulps=0, scale=0, note=""):
+    """Shape and type are NumPy's. Values are within `ulps` of their own size, or of `scale`."""
+    if isinstance(expected, tuple | list):
+        ca.evaluate(*got)
+        for index, (one, other) in enumerate(zip(got, expected, strict=True)):
+            assert_same(one, other, ulps, scale, f"{note} result {index}")
+        return
+    assert isinstance(got, ca.Array), f"{note}: {type(got)}"
+    got, expected = ca.asnumpy(got), np.asarray(expected)
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype), note
+    if ulps and expected.dtype.kind in "fc":
+        tolerance = ulps * float(np.finfo(expected.dtype).eps)
+        np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance * scale, err_msg=note)
+    else:
+        np.testing.assert_array_equal(got, expected, err_msg=note)
+
+
+def check(body, *inputs, ulps=0, scale=0):
+    """Run `body(xp, *arrays)` on NumPy and on clarray, each with its own copy of the inputs, and compare."""
+    with np.errstate(all="ignore"):
+        expected = body(np, *(np.array(each) for each in inputs))
+    assert_same(body(ca, *(ca.asarray(each) for each in inputs)), expected, ulps, scale)
+
+
+def scaled_residual(a, x, b):
+    """‖Ax - b‖ / (‖A‖ ‖x‖ n ε), with the residual in double precision."""
+    wide = np.result_type(a, np.float64)
+    residual = np.linalg.norm(a.astype(wide) @ x.astype(wide) - b)
+    return residual / (np.linalg.norm(a) * np.linalg.norm(x) * a.shape[-1] * np.finfo(x.dtype).eps)
+
+
+def run_python(code, timeout=300, **environment):
+    """Run code in a new process that imports this checkout, and return the finished process."""
+    path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    environment = {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in environment.items()}}
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout, check=False)
+
+
+def output_of(code, **options):
+    process = run_python(code, **options)
+    assert process.returncode == 0, process.stderr
+    return process.stdout.strip()
