@@ -1,7 +1,7 @@
 """What every backend offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.node import Node
@@ -23,6 +23,8 @@ class Backend(ABC):
     """Runs graphs. Callers hold the runtime's lock."""
 
     name: str
+    has_double = True
+    is_large_gpu = False  # one that only large problems keep busy
 
     @abstractmethod
     def store(self, array: HostArray, dtype: DType, borrow: bool = False) -> Storage:

@@ -1,7 +1,7 @@
 """Graphs run node by node in NumPy: the meaning of each primitive, and the way out with no device."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class HostStorage(Storage):
 
 def through(array: HostArray, index_map: IndexMap, shape: Shape) -> HostArray:
     """A NumPy view of `array` by an index map."""
-    corner = array[(*(slice(start, None) for start in index_map.start), ...)]
+    corner = array[tiling.slices(tuple(map(range, index_map.start, array.shape)))]
     return as_strided(corner, shape, index_map.strided(array.strides)[1])
 
 
@@ -110,7 +110,7 @@ class Interpreter(Backend):
         return HostStorage(self, array if borrow else np.array(array, dtype, order="C"), dtype)
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:
-        return np.array(_on_host(storage)[(*tiling.slices(box), ...)], storage.dtype, order="C")
+        return np.array(_on_host(storage)[tiling.slices(box)], storage.dtype, order="C")
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         compute_on_host(self, nodes, structure)

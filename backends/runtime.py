@@ -13,7 +13,6 @@ from clarray.ops.dtypes import DType, HostArray
 from clarray.ops.node import DATA, SCALAR, Node
 from clarray.ops.plan import Plan
 from clarray.ops.primitives import Reshape, Routine, View
-from clarray.ops.tiling import Box
 from clarray.ops.trace import trace
 
 _lock = threading.RLock()

@@ -1,16 +1,36 @@
 """NumPy-style arrays whose expressions run as a few fused OpenCL kernels."""
 
+from clarray import blas as blas
 from clarray import dropin as dropin
+from clarray import fft as fft
 from clarray import linalg as linalg
+from clarray import random as random
+from clarray import special as special
 from clarray._core.array import Array as Array
 from clarray._core.control import *
 from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+from clarray._numpy.array_api import *
+from clarray._numpy.calculus import *
 from clarray._numpy.constants import *
+from clarray._numpy.contractions import *
 from clarray._numpy.creation import *
 from clarray._numpy.elementwise import *
 from clarray._numpy.files import *
+from clarray._numpy.histograms import *
+from clarray._numpy.joining import *
+from clarray._numpy.logic import *
+from clarray._numpy.matrices import *
+from clarray._numpy.nan_reductions import *
+from clarray._numpy.polynomials import *
 from clarray._numpy.products import *
+from clarray._numpy.quantiles import *
+from clarray._numpy.rearranging import *
 from clarray._numpy.reductions import *
+from clarray._numpy.scans import *
+from clarray._numpy.selecting import *
+from clarray._numpy.sets import *
+from clarray._numpy.sorting import *
+from clarray._numpy.statistics import *
 from clarray._numpy.ufuncs import *
 from clarray._numpy.views import *
 from clarray._version import __version__ as __version__

@@ -43,8 +43,7 @@ def checked(dtype: DTypeLike | None) -> DType:
     except KeyError:
         family = _FAMILIES.get(given.kind, "this type")
         raise TypeError(
-            f"clarray cannot hold {family} (dtype {given}): "
-            "use bool, an integer, float16/32/64 or complex64/128"
+            f"clarray cannot hold {family} (dtype {given}): use bool, an integer, float16/32/64 or complex64/128"
         ) from None
 
 

@@ -99,7 +99,21 @@ _row("square", iu="({U}){0} * ({U}){0}", f="{0} * {0}", c="multiply_{t}({0}, {0}
 _row("reciprocal", DIVISION, iuc=_helper("reciprocal"), f="1 / {0}")
 _row("sqrt", DIVISION, f="sqrt({0})", c=_helper("sqrt"))
 _row("cbrt", TRANSCENDENTAL, f="cbrt({0})")
-for _name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+for _name in (
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+):
     _row(_name, TRANSCENDENTAL, f=f"{_name}({{0}})", c=_helper(_name))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _row(f"arc{_name}", TRANSCENDENTAL, f=f"a{_name}({{0}})", c=_helper(f"arc{_name}"))
@@ -122,7 +136,10 @@ for _name, _skips_nan, _order in (("maximum", "fmax", ">"), ("minimum", "fmin", 
     _pick = f"{{0}} {_order} {{1}} ? {{0}} : {{1}}"
     _row(_name, biu=_pick, f=f"({{0}} != {{0}}) | ({{0}} {_order} {{1}}) ? {{0}} : {{1}}", c=_helper(_name, 2))
     _row(
-        _skips_nan, biu=_pick, f=f"({{1}} != {{1}}) | ({{0}} {_order} {{1}}) ? {{0}} : {{1}}", c=_helper(_skips_nan, 2)
+        _skips_nan,
+        biu=_pick,
+        f=f"({{1}} != {{1}}) | ({{0}} {_order} {{1}}) ? {{0}} : {{1}}",
+        c=_helper(_skips_nan, 2),
     )
 
 for _name, _operator, _complex in (

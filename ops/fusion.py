@@ -55,7 +55,10 @@ def input_uses(node: Node, index_map: IndexMap) -> list[Use]:
     if isinstance(node.op, View):
         return [(node.inputs[0], index_map.then(node.op.index_map))]
     return [
-        (source, index_map if source.shape == node.shape else index_map.then(broadcasting(source.shape, node.shape)))
+        (
+            source,
+            index_map if source.shape == node.shape else index_map.then(broadcasting(source.shape, node.shape)),
+        )
         for source in node.inputs
     ]
 
@@ -204,7 +207,9 @@ def _merged(groups: list[Group], required: set[Node], position: dict[Node, int])
         target = group
         for other in dict.fromkeys(makers[::-1] + siblings):
             # A path through a third step would become a cycle.
-            if _can_merge(other, group, sole_reader) and not any(m is not other and nx.has_path(steps, other, m) for m in makers):
+            if _can_merge(other, group, sole_reader) and not any(
+                m is not other and nx.has_path(steps, other, m) for m in makers
+            ):
                 steps.remove_node(group)
                 steps.add_edges_from((m, other) for m in makers if m is not other)
                 _absorb(other, group)

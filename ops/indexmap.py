@@ -27,9 +27,7 @@ class IndexMap(NamedTuple):
     def then(self, inner: "IndexMap") -> "IndexMap":
         """Follow this map, then `inner` from there."""
         zero = (0,) * len(inner.start)
-        return IndexMap(
-            inner._moved(self.start, inner.start), tuple(inner._moved(step, zero) for step in self.steps)
-        )
+        return IndexMap(inner._moved(self.start, inner.start), tuple(inner._moved(step, zero) for step in self.steps))
 
     def strided(self, source_strides: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
         """The offset and strides that walk a source laid out with `source_strides`."""

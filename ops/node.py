@@ -67,7 +67,7 @@ class Node:
             for source in inputs:
                 if source.born < born:
                     born = source.born
-        self.born = born
+        self.born: int = born
 
     @property
     def size(self) -> int:

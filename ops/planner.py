@@ -48,7 +48,13 @@ def schedule(structure: Structure, rewrite: bool) -> Schedule:
     for stage, group in reversed(list(enumerate(groups))):
         step = step_of(stage, group)
         touched = (*step.reads, *(output.slot for output in step.outputs))
-        stages.append(Stage(step, tuple(sorted(resolves[stage], key=itemgetter(1))), tuple((slot, upcoming.get(slot)) for slot in touched)))
+        stages.append(
+            Stage(
+                step,
+                tuple(sorted(resolves[stage], key=itemgetter(1))),
+                tuple((slot, upcoming.get(slot)) for slot in touched),
+            )
+        )
         upcoming.update(dict.fromkeys(step.reads, stage))
     inputs = tuple(Output(slots[node], node.shape, node.dtype) for node in order if node.op is DATA)
     return Schedule(

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from math import prod
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from clarray.ops.dtypes import Shape
 
@@ -26,10 +26,10 @@ def overlap(a: Box, b: Box) -> Box:
     return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
 
 
-def slices(box: Box, within: Box | None = None) -> tuple[slice, ...]:
+def slices(box: Box, within: Box | None = None) -> Any:
     """`box` as an index into an array that holds `within` (by default, everything)."""
     corner = (0,) * len(box) if within is None else tuple(span.start for span in within)
-    return tuple(slice(span.start - at, span.stop - at) for span, at in zip(box, corner, strict=True))
+    return (*(slice(span.start - at, span.stop - at) for span, at in zip(box, corner, strict=True)), ...)
 
 
 def inside(box: Box, local: Box) -> Box:
@@ -102,7 +102,7 @@ def block_shape(shape: Shape, excess: Callable[[Shape], float]) -> Shape:
         axes.sort(key=lambda axis: (axis >= len(block) - 2, -block[axis]))
         trials = [(*block[:axis], _halved(block[axis]), *block[axis + 1 :]) for axis in axes]
         helpful = (t for t in trials if current / excess(t) >= (prod(block) / prod(t)) ** 0.25)
-        block = next(helpful, None) or min(trials, key=excess)
+        block = next(helpful, ()) or min(trials, key=excess)
     return block
 
 

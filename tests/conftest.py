@@ -27,7 +27,10 @@ def pytest_addoption(parser):
 
 @functools.cache
 def _described(backend, **changes):
-    return OpenCLBackend(backend.device.handle, dataclasses.replace(backend.device.traits, **changes))
+    described = OpenCLBackend(backend.device.handle, dataclasses.replace(backend.device.traits, **changes))
+    if backend.device.traits.is_cpu and not described.device.traits.is_cpu:
+        described.device.compiler.flags.append("-cl-opt-disable")  # optimising barriers takes PoCL ten times as long
+    return described
 
 
 @pytest.fixture(scope="session")

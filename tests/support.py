@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import clarray as ca
 
@@ -14,6 +15,11 @@ ROOT = Path(__file__).parent.parent
 INEXACT = ["float32", "float64", "complex64", "complex128"]
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES = ["bool", *INTEGERS, "float16", *INEXACT]
+
+
+def quick(values, *chosen):
+    """Parameters of which only `chosen` run in the quick suite. Each new kernel costs it half a second."""
+    return [value if value in chosen else pytest.param(value, marks=pytest.mark.thorough) for value in values]
 
 
 def sample(shape, dtype="float64", seed=0):
@@ -61,7 +67,11 @@ def scaled_residual(a, x, b):
 def run_python(code, timeout=300, **environment):
     """Run code in a new process that imports this checkout, and return the finished process."""
     path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
-    environment = {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in environment.items()}}
+    environment = {
+        **os.environ,
+        "PYTHONPATH": path,
+        **{name: str(value) for name, value in environment.items()},
+    }
     command = [sys.executable, "-c", textwrap.dedent(code)]
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout, check=False)
 

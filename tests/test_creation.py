@@ -22,8 +22,19 @@ def test_large_transfers(families):
 
 
 def test_constants():
-    check(lambda xp: [xp.zeros((50, 60)), xp.ones(3, "i1"), xp.full((2, 3), [1, 2, 3]), xp.full((), 2j), xp.empty(0)])
-    check(lambda xp, x: [xp.zeros_like(x), xp.full_like(x, 2.5), xp.ones_like(x, "f4", shape=4)], sample(5, "i2"))
+    check(
+        lambda xp: [
+            xp.zeros((50, 60)),
+            xp.ones(3, "i1"),
+            xp.full((2, 3), [1, 2, 3]),
+            xp.full((), 2j),
+            xp.empty(0),
+        ]
+    )
+    check(
+        lambda xp, x: [xp.zeros_like(x), xp.full_like(x, 2.5), xp.ones_like(x, "f4", shape=4)],
+        sample(5, "i2"),
+    )
     check(lambda xp: [xp.eye(50, 60, 3), xp.identity(3, bool), xp.eye(0)])
 
 

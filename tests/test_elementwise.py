@@ -2,7 +2,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import DTYPES, INTEGERS, assert_same, check, sample
+from support import DTYPES, INTEGERS, assert_same, check, quick, sample
 
 import clarray as ca
 from clarray.ops.elementwise import CHEAP, UFUNCS
@@ -46,7 +46,7 @@ def compare(names, x, y, ulps=0, scale=0):
         assert_same(got, expected, ulps, scale, name)
 
 
-@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, "float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", quick(["bool", *INTEGERS, "float16", "float32", "float64"], "int32", "float32"))
 def test_exact_ufuncs_give_numpys_values(dtype):
     x, y = edge_pairs(dtype)
     names = set(EXACT) - {"deg2rad", "radians", "rad2deg", "degrees"}
@@ -55,32 +55,41 @@ def test_exact_ufuncs_give_numpys_values(dtype):
     compare(sorted(names), x, y)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", quick(["float32", "float64"], "float64"))
 def test_rounded_ufuncs_are_close(dtype):
     compare([*ROUNDED, "radians", "degrees"], *edge_pairs(dtype), ulps=16, scale=0.1)
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("dtype", quick(["complex64", "complex128"]))
 def test_complex_ufuncs_are_close(dtype):
     compare(sorted(set(UFUNCS) - {"ldexp"}), sample(1200, dtype), sample(1200, dtype, 1), ulps=32, scale=1)
 
 
+@pytest.mark.thorough
 def test_complex_branch_cuts_follow_the_sign_of_zero():
     z = np.array([complex(x, y) for x in (-2, -0.5, 0.5, 2) for y in (0.0, -0.0)])
     z = np.concatenate([z, np.array([complex(each.imag, each.real) for each in z])])
     compare(["sqrt", "log", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"], z, z, ulps=8, scale=1)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize("dtype", quick(DTYPES, "float64"))
 def test_casts_to_every_type(dtype):
     values = sample(1200, dtype) if np.dtype(dtype).kind in "biu" else abs(sample(1200, dtype) * 20).astype(dtype)
-    with np.errstate(all="ignore"), np.testing.suppress_warnings() as warnings:
-        warnings.filter(np.exceptions.ComplexWarning)
-        check(lambda xp, x: [x.astype(target) for target in DTYPES], values)
+    check(lambda xp, x: [x.astype(target) for target in DTYPES], values)
 
 
 def test_promotion_is_numpys():
-    others = [True, 3, 2.5, 1j, np.float32(2), np.int64(2), np.array(2.0), *(np.ones(2, each) for each in DTYPES)]
+    others = [
+        True,
+        3,
+        2.5,
+        1j,
+        np.float32(2),
+        np.int64(2),
+        np.array(2.0),
+        *(np.ones(2, each) for each in DTYPES),
+    ]
     for dtype in DTYPES:
         x = np.ones(2, dtype)
         for other in others:
@@ -91,13 +100,17 @@ def test_promotion_is_numpys():
 
 def test_python_integers_out_of_range():
     x = np.array([0, 200], np.uint8)
-    check(lambda xp, x: [x > 300, x == -1, x >= -5, 2**70 > x, x / 300], x)
+    check(lambda xp, x: [x > 300, x == -1, x >= -5, x < 2**70, x / 300], x)
     with pytest.raises(OverflowError):
         ca.asarray(x) + 300
 
 
 def test_signed_and_unsigned_compare_exactly():
-    check(lambda xp, a, b: [a < b, b <= a, a == b], np.array([-1, 2**62 + 1, 5]), np.array([2**64 - 1, 2**62, 5], "u8"))
+    check(
+        lambda xp, a, b: [a < b, b <= a, a == b],
+        np.array([-1, 2**62 + 1, 5]),
+        np.array([2**64 - 1, 2**62, 5], "u8"),
+    )
 
 
 def test_powers():
@@ -160,7 +173,11 @@ def test_out_where_and_dtype():
 
 
 def test_round_and_complex_parts():
-    check(lambda xp, x, z: [x.round(), x.round(2), (x * 99).round(-1), z.real, z.imag], sample(50), sample(50, "c8"))
+    check(
+        lambda xp, x, z: [x.round(), x.round(2), (x * 99).round(-1), z.real, z.imag],
+        sample(50),
+        sample(50, "c8"),
+    )
 
 
 def test_mismatched_shapes_fail_at_the_line():

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DTYPES, INEXACT, assert_same, check, sample
+from support import DTYPES, INEXACT, assert_same, check, quick, sample
 
 import clarray as ca
 
@@ -23,21 +23,31 @@ def in_every_order(a, b):
         assert_product(ca.asarray(a.copy(order_a)) @ ca.asarray(b.copy(order_b)), a, b)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", quick(DTYPES, "float64", "complex64"))
 def test_every_type_and_transpose(families, budgets, dtype):
     a, b = sample((37, 70), dtype), sample((70, 67), dtype, 1)
-    in_every_order(*((a & sample(a.shape, bool, 2) & sample(a.shape, bool, 3), b & (b.cumsum(0) < 4)) if dtype == "bool" else (a, b)))
+    in_every_order(
+        *(
+            (a & sample(a.shape, bool, 2) & sample(a.shape, bool, 3), b & (b.cumsum(0) < 4))
+            if dtype == "bool"
+            else (a, b)
+        )
+    )
 
 
-@pytest.mark.parametrize("dtype", [*INEXACT, "int32"])
+@pytest.mark.parametrize("dtype", quick([*INEXACT, "int32"], "float32"))
 def test_sizes_around_every_tile_edge(families, dtype):
     edges = [edge + step for edge in (4, 6, 8, 12, 16, 32, 64, 96, 128, 192, 256) for step in (-1, 0, 1)]
     rng = np.random.default_rng(1)
-    for m, k, n in [*zip(edges, rng.permutation(edges), rng.permutation(edges), strict=True), (1057, 9, 30), (30, 9, 1057)]:
+    for m, k, n in [
+        *zip(edges, rng.permutation(edges), rng.permutation(edges), strict=True),
+        (1057, 9, 30),
+        (30, 9, 1057),
+    ]:
         in_every_order(sample((m, k), dtype), sample((k, n), dtype, 1))
 
 
-@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
 def test_products_that_fill_the_device(device, dtype):
     n = 1100 if device.traits.is_cpu or device.traits.shares_host_memory else 2304
     for m, k in ((n, 520), (n + 1, 515)):
@@ -76,11 +86,19 @@ def test_vectors_stacks_and_aspects(families, budgets, left, right):
 
 def test_strides_and_offsets(families, budgets):
     x = sample((90, 101))
-    views = [lambda x: x[1:41, 3:43], lambda x: x[80:0:-2, ::-1][:, :40], lambda x: x.reshape(-1)[5:1605].reshape(40, 40)]
+    views = [
+        lambda x: x[1:41, 3:43],
+        lambda x: x[80:0:-2, ::-1][:, :40],
+        lambda x: x.reshape(-1)[5:1605].reshape(40, 40),
+    ]
     device = ca.asarray(x)
     for left, right in itertools.product(views, repeat=2):
         assert_product(left(device) @ right(device), left(x), right(x))
-    assert_product(ca.broadcast_to(device[0, :40], (9, 40)) @ ca.ones((40, 8)), np.tile(x[0, :40], (9, 1)), np.ones((40, 8)))
+    assert_product(
+        ca.broadcast_to(device[0, :40], (9, 40)) @ ca.ones((40, 8)),
+        np.tile(x[0, :40], (9, 1)),
+        np.ones((40, 8)),
+    )
 
 
 def test_epilogues_and_writes(families, budgets):
@@ -95,7 +113,11 @@ def test_epilogues_and_writes(families, budgets):
 
 
 def test_dot():
-    check(lambda xp, a, b: [xp.dot(a, b), a.dot(b[0]), xp.dot(2, a), xp.dot(a[0, 0], b)], sample((2, 3, 4), "i8"), sample((5, 4, 6), "i8"))
+    check(
+        lambda xp, a, b: [xp.dot(a, b), a.dot(b[0]), xp.dot(2, a), xp.dot(a[0, 0], b)],
+        sample((2, 3, 4), "i8"),
+        sample((5, 4, 6), "i8"),
+    )
     check(lambda xp, a, b: a @ b, sample((9, 9), "i1"), np.eye(9, dtype="f4"))
 
 

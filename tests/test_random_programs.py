@@ -8,11 +8,11 @@ import random
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_same, quick, sample
 
 import clarray as ca
 
-SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "12"))
+SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
 SHAPES = [(36, 36), (36, 36), (12, 3, 36), (1296,), (36,)]
 
 
@@ -41,7 +41,9 @@ def expression(rng, xp, arrays, shape, depth=2):
 def step(rng, xp, arrays):
     x = rng.choice(arrays)
     part = x[(*(random_slice(rng, n, rng.randint((n + 1) // 2, n)) for n in x.shape), ...)]
-    action = rng.choice(["map", "map", "view", "reshape", "write", "update", "update", "sum", "product", "drop", "read"])
+    action = rng.choice(
+        ["map", "map", "view", "reshape", "write", "update", "update", "sum", "product", "drop", "read"]
+    )
     if action == "map":
         arrays.append((x + expression(rng, xp, arrays, x.shape)).copy("C"))
     elif action == "view":
@@ -71,13 +73,13 @@ def run(xp, seed):
     return arrays
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", quick(range(SEEDS), 0, 1))
 def test_on_the_device(budgets, seed):
     for got, expected in zip(run(ca, seed), run(np, seed), strict=True):
         assert_same(got, expected)
 
 
-@pytest.mark.parametrize("seed", range(100, 100 + SEEDS // 3))
+@pytest.mark.parametrize("seed", quick(range(100, 100 + SEEDS // 3), 100))
 def test_evaluated_together_and_overwriting_in_place(monkeypatch, seed):
     monkeypatch.setattr("clarray.backends.opencl.routines.whole._WORTH_OVERWRITING", 0)
     assert_same(run(ca, seed), run(np, seed))

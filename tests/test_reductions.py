@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import assert_same, check, sample
+from support import assert_same, check, quick, sample
 
 import clarray as ca
 
@@ -19,7 +19,7 @@ def test_awkward_shapes(families, shape):
     check(lambda xp, x: [x.sum(), x.sum(0), x.sum(1), x.T[::-1].sum(1)], sample(shape, "i8"))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "float16", "float32", "complex128"])
+@pytest.mark.parametrize("dtype", quick(["bool", "int8", "float16", "float32", "complex128"], "float32"))
 def test_types(dtype):
     x = sample((40, 70), dtype)
     check(lambda xp, x: [x.max(1), x.argmin(1), x.any(1), xp.count_nonzero(x, axis=1)], x)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import INEXACT, check, sample, scaled_residual
+from support import INEXACT, check, quick, sample, scaled_residual
 
 import clarray as ca
 
@@ -11,7 +11,7 @@ def assert_solves(a, b):
     assert scaled_residual(a, x, b) < 1, a.shape
 
 
-@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
 def test_residuals(families, budgets, dtype):
     for n, right in ((2, ()), (15, (3,)), (16, (40,)), (17, ()), (65, (70,)), (130, ())):
         assert_solves(sample((n, n), dtype), sample((n, *right), dtype, 1))
@@ -27,21 +27,44 @@ def test_pivoting_is_essential(families, budgets):
     tiny_diagonal = sample((n, n))
     np.fill_diagonal(tiny_diagonal, 1e-20)
     far_pivots = np.eye(n)[::-1] + np.triu(sample((n, n)), 1)[::-1] / n
-    for a in (tiny_diagonal, far_pivots, np.roll(np.eye(n), 1, 0), sample((n, n)) * np.logspace(-8, 8, n)[:, None]):
+    for a in (
+        tiny_diagonal,
+        far_pivots,
+        np.roll(np.eye(n), 1, 0),
+        sample((n, n)) * np.logspace(-8, 8, n)[:, None],
+    ):
         assert_solves(a, sample(n, seed=1))
 
 
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((200, 4, 4), (200, 4, 2)), ((3, 40, 40), (40,)), ((20, 20), (2, 3, 20, 5)), ((2, 1, 9, 9), (3, 9, 2)), ((1, 1), (1,))],
+    [
+        ((200, 4, 4), (200, 4, 2)),
+        ((3, 40, 40), (40,)),
+        ((20, 20), (2, 3, 20, 5)),
+        ((2, 1, 9, 9), (3, 9, 2)),
+        ((1, 1), (1,)),
+    ],
 )
 def test_stacks_broadcast(families, budgets, left, right):
-    check(lambda xp, a, b: xp.linalg.solve(a, b), sample(left) + 9 * np.eye(left[-1]), sample(right), ulps=256, scale=1)
+    check(
+        lambda xp, a, b: xp.linalg.solve(a, b),
+        sample(left) + 9 * np.eye(left[-1]),
+        sample(right),
+        ulps=256,
+        scale=1,
+    )
 
 
 def test_views_and_mixed_types(budgets):
     a = np.random.default_rng(0).integers(-9, 9, (60, 60)) + 90 * np.eye(60, dtype=int)
-    check(lambda xp, a, b: (xp.linalg.solve(a.T, b[::2]), xp.linalg.solve(a * 1.0, a), a), a, sample(120, "f4"), ulps=64, scale=1)
+    check(
+        lambda xp, a, b: (xp.linalg.solve(a.T, b[::2]), xp.linalg.solve(a * 1.0, a), a),
+        a,
+        sample(120, "f4"),
+        ulps=64,
+        scale=1,
+    )
 
 
 def test_empty_systems():

@@ -1,7 +1,7 @@
 """The OpenCL backend as the runtime sees it."""
 
 import atexit
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +12,7 @@ from clarray.backends.base import Backend, Storage
 from clarray.backends.errors import DeviceError
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.executor import Run
+from clarray.backends.opencl.launch import gemm
 from clarray.backends.opencl.operand import Operand
 from clarray.backends.opencl.retry import with_retries
 from clarray.backends.opencl.routines.registry import implementation_of
@@ -28,6 +29,8 @@ from clarray.ops.trace import Structure
 class OpenCLBackend(Backend):
     def __init__(self, handle: cl.Device, traits: Traits) -> None:
         self.name = traits.name
+        self.has_double = traits.has_double
+        self.is_large_gpu = not traits.shares_host_memory and traits.memory >= 15 << 30
         self.device = Device(handle, traits, self)
         atexit.register(self._finish_at_exit)
 
@@ -58,7 +61,7 @@ class OpenCLBackend(Backend):
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = planner.schedule(structure, options.current().rewrites)
-        if schedule.needs_double and not self.device.traits.has_double:
+        if schedule.needs_double and not self.has_double:
             self._announce_no_double()
             interpreter.compute_on_host(self, nodes, structure)
             return
@@ -75,7 +78,7 @@ class OpenCLBackend(Backend):
         self.device.queue.flush()
 
     def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
-        if not self.device.traits.has_double and any(dtypes.is_double(node.dtype) for node in inputs):
+        if not self.has_double and any(dtypes.is_double(node.dtype) for node in inputs):
             self._announce_no_double()
             return interpreter.call_on_host(self, routine, inputs)
         with_retries(self.device, "making room", self.device.memory.follow_options)
@@ -87,6 +90,12 @@ class OpenCLBackend(Backend):
             operands.append(Operand(source.value, index_map, node.shape))
         run = partial(implementation_of(routine), self.device, routine, *operands)
         return tuple(with_retries(self.device, f"{routine.name} of shape {inputs[0].shape}", run))
+
+    def product_kernels(self) -> str:
+        """Which family of kernels multiplies real matrices here."""
+        if self.device.traits.is_cpu:
+            return "CPU kernels"
+        return "NVIDIA matrix units" if gemm.has_matrix_units(self.device, dtypes.FLOAT32) else "portable GPU kernels"
 
     def synchronize(self) -> None:
         with_retries(self.device, "waiting for kernels", self.device.queue.finish)

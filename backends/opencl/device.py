@@ -20,7 +20,8 @@ class Device:
         self.handle = handle
         self.traits = traits
         self.context = cl.Context([handle])
-        self.build = Compiler(self.context, traits).build
+        self.compiler = Compiler(self.context, traits)
+        self.build = self.compiler.build
         commands = Commands(self.context)
         self.queue = commands.queue
         self.launch = commands.launch

@@ -91,20 +91,22 @@ def choose(choice: str | int | None) -> OpenCLBackend | None:
     return next((opened for opened in matching if isinstance(opened, OpenCLBackend)), None)
 
 
-def _refusals() -> list[str]:
+def refusals() -> list[str]:
     return [f"{each.traits.name} was refused: {each.opened}" for each in candidates() if isinstance(each.opened, str)]
 
 
 def explain_no_match(choice: str | int) -> str:
     listed = [f"{index}: {each.name} ({each.device.traits.kind})" for index, each in enumerate(usable())]
-    lines = [*listed, "'numpy': the interpreter, on the host", *_refusals()]
+    lines = [*listed, "'numpy': the interpreter, on the host", *refusals()]
     return "\n  ".join([f"no usable device matches device={choice!r}. There are:", *lines])
 
 
 def explain_no_device() -> str:
-    problem = _refusals() or ["no OpenCL driver with a device is installed"]
+    problem = refusals() or ["no OpenCL driver with a device is installed"]
     if sys.platform == "darwin":
-        cure = "macOS has OpenCL built in; where it offers no device, install PoCL: `conda install -c conda-forge pocl`."
+        cure = (
+            "macOS has OpenCL built in; where it offers no device, install PoCL: `conda install -c conda-forge pocl`."
+        )
     elif sys.platform == "win32":
         cure = "Install your GPU maker's current driver, or for the CPU Intel's runtime: `pip install intel-opencl-rt`."
     else:

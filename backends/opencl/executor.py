@@ -100,7 +100,9 @@ class Run:
         body, scalars = step.formula, [self._scalars[k] for k in step.scalars]
         if step.reduction:
             shape = step.outputs[0].shape
-            return [blocked.reduce_blocks(device, step.shape, body, step.reduction, shape, sources, scalars, step.label)]
+            return [
+                blocked.reduce_blocks(device, step.shape, body, step.reduction, shape, sources, scalars, step.label)
+            ]
         if step.product:
             a, b = map(self._operand, step.product)
             values = product_blocks(device, a, b, body, sources, scalars, step.label)

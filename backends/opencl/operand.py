@@ -31,11 +31,12 @@ class Operand(NamedTuple):
         """The size of a dense copy."""
         return prod(self.shape) * self.dtype.itemsize
 
-    def read(self, box: Box | None = None) -> Strided:
-        """This part, or everything, on the device. Do not write to it."""
+    def read(self, box: Box | None = None, detach: bool = False) -> Strided:
+        """This part, or everything, on the device, to be read. Unless `detach`, it may pin a whole tile."""
         box = tiling.whole(self.shape) if box is None else box
         source = self.index_map.footprint(box)
-        return self.storage.read(source).through(self.index_map.between(box, source), tiling.extents(box))
+        part = self.storage.copy_of(source) if detach else self.storage.read(source)
+        return part.through(self.index_map.between(box, source), tiling.extents(box))
 
     def footprint(self, block: Shape) -> int:
         """How many stored elements reading a block of this shape brings to the device."""

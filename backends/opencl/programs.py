@@ -24,14 +24,14 @@ class Compiler:
     def __init__(self, context: cl.Context, traits: Traits) -> None:
         self._context = context
         self._traits = traits
-        self._flags = ["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.rounds_division else []
+        self.flags = ["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.rounds_division else []
         self.build = lru_cache(maxsize=2048)(self._build)
 
     def _build(self, name: str, source: str, group_size: int) -> Program:
         """The kernel `name` of `source`, in which GROUP_SIZE is defined as given."""
         source = f"#define GROUP_SIZE {group_size}\n{source}"
         traits = self._traits
-        key = binaries.key_of(traits.name, traits.platform, traits.driver, *self._flags, source)
+        key = binaries.key_of(traits.name, traits.platform, traits.driver, *self.flags, source)
         if binary := binaries.load(key):
             with suppress(cl.Error):
                 program = cl.Program(self._context, self._context.devices, [binary])
@@ -52,7 +52,7 @@ class Compiler:
     def _linked(self, program: cl.Program) -> cl.Program:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # compilers chat, and pyopencl passes that on
-            return program.build([*self._flags, "-w"], cache_dir=False)
+            return program.build([*self.flags, "-w"], cache_dir=False)
 
 
 def _kernel(program: cl.Program, name: str) -> cl.Kernel:

@@ -43,12 +43,17 @@ class TiledStorage(Storage):
 
     @classmethod
     def from_host(
-        cls, device: Device, array: HostArray, dtype: DType, borrow: bool = False, tile_shape: Shape | None = None
+        cls,
+        device: Device,
+        array: HostArray,
+        dtype: DType,
+        borrow: bool = False,
+        tile_shape: Shape | None = None,
     ) -> "TiledStorage":
         storage = cls(device, array.shape, dtype, tile_shape)
         for cell, box in storage.cells() if array.size else ():
             tile = storage.tiles[cell] = device.memory.new_tile(volume(box) * dtype.itemsize, dtype)
-            part = array[(*tiling.slices(box), ...)]
+            part = array[tiling.slices(box)]
             if borrow:
                 tile.borrowed = part
             else:
@@ -79,7 +84,10 @@ class TiledStorage(Storage):
     def cells(self, box: Box | None = None) -> Iterator[tuple[Cell, Box]]:
         """The places in the grid that `box` touches, each with its own box."""
         per_axis = [
-            [(k, range(k * size, min((k + 1) * size, extent))) for k in range(span.start // size, (span.stop - 1) // size + 1)]
+            [
+                (k, range(k * size, min((k + 1) * size, extent)))
+                for k in range(span.start // size, (span.stop - 1) // size + 1)
+            ]
             for span, size, extent in zip(box or tiling.whole(self.shape), self.tile_shape, self.shape, strict=True)
         ]
         for pairs in itertools.product(*per_axis):
@@ -119,15 +127,16 @@ class TiledStorage(Storage):
         """Part of one tile. Loading all of it for the sake of a small part would waste the bus."""
         tile = self.tiles[cell]
         if tile.block is None and 2 * volume(box) < volume(tile_box):
-            part = tile.off_device(extents(tile_box))[(*tiling.slices(box, tile_box), ...)]
+            part = tile.off_device(extents(tile_box))[tiling.slices(box, tile_box)]
             return self.device.upload(part, self.dtype)
         return self._view(cell, tile_box).part(box, tile_box)
 
     def read(self, box: Box) -> Strided:
         """This part on the device: a view if one tile holds it, or else a copy. Do not write to it."""
         (cell, tile_box), *others = self.cells(box)
-        if not others:
-            return self._piece(cell, tile_box, box)
+        return self.copy_of(box) if others else self._piece(cell, tile_box, box)
+
+    def copy_of(self, box: Box) -> Strided:
         joined = self.device.empty(extents(box), self.dtype)
         self.read_into(joined, box)
         return joined
@@ -165,8 +174,7 @@ class TiledStorage(Storage):
         if len(list(self.cells(box))) == 1:
             yield self.open(box)
             return
-        joined = self.device.empty(extents(box), self.dtype)
-        self.read_into(joined, box)
+        joined = self.copy_of(box)
         yield joined
         self.write(box, joined)
 
@@ -184,9 +192,9 @@ class TiledStorage(Storage):
             return result
         for cell, tile_box in self.cells(box) if result.size else ():
             common = tiling.overlap(box, tile_box)
-            target, tile = result[(*tiling.slices(common, box), ...)], self.tiles[cell]
+            target, tile = result[tiling.slices(common, box)], self.tiles[cell]
             if tile.is_backed:
-                target[...] = tile.off_device(extents(tile_box))[(*tiling.slices(common, tile_box), ...)]
+                target[...] = tile.off_device(extents(tile_box))[tiling.slices(common, tile_box)]
             else:
                 self._download(self._view(cell, tile_box).part(common, tile_box), target)
         return result
@@ -197,5 +205,5 @@ class TiledStorage(Storage):
         for box in tiling.blocks(part.shape, pieces):
             piece = part.part(box)
             piece = piece if piece.layout.is_contiguous else dense_copy(self.device, piece)
-            out = target[(*tiling.slices(box), ...)]
+            out = target[tiling.slices(box)]
             self.device.memory.transfers.download(piece.block, out, piece.offset * self.dtype.itemsize)

@@ -128,6 +128,16 @@ class Array(Handle):
     ravel, round, squeeze, std, sum = map(_function, ("ravel", "round", "squeeze", "std", "sum"))
     swapaxes, trace, var = map(_function, ("swapaxes", "trace", "var"))
 
+    argpartition, argsort, choose, compress = map(_function, ("argpartition", "argsort", "choose", "compress"))
+    cumprod, cumsum, nonzero, put = map(_function, ("cumprod", "cumsum", "nonzero", "put"))
+    repeat, searchsorted, take = map(_function, ("repeat", "searchsorted", "take"))
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        self[...] = clarray.sort(self, *args, **kwargs)
+
+    def partition(self, *args: Any, **kwargs: Any) -> None:
+        self[...] = clarray.partition(self, *args, **kwargs)
+
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
         return clarray.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
@@ -231,7 +241,7 @@ class Array(Handle):
         return operator.index(self._as_number())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._as_number()[()], ndigits)
+        return round(self.item(), ndigits)
 
     def __repr__(self) -> str:
         return printing.representation(self)

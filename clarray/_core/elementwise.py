@@ -19,7 +19,8 @@ _SIMPLE_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
 def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None, casting: Any = None) -> Node:
     """The node for a ufunc call."""
-    operands, types = [], []
+    operands: list[Any] = []
+    types: list[Any] = []
     for value in values:
         if type(value) in WEAK:
             operands.append(value)
@@ -87,5 +88,7 @@ def write_result(out: Handle, node: Node, name: str, casting: Any = "same_kind")
             f"Cannot cast ufunc {name!r} output from {node.dtype!r} to {out.dtype!r} with casting rule {casting!r}"
         )
     if node.shape != out.shape and (shape := graph.broadcast_shapes(node.shape, out.shape)) != out.shape:
-        raise ValueError(f"non-broadcastable output operand with shape {out.shape} doesn't match the broadcast shape {shape}")
+        raise ValueError(
+            f"non-broadcastable output operand with shape {out.shape} doesn't match the broadcast shape {shape}"
+        )
     out._write(node)

@@ -13,7 +13,7 @@ from clarray.ops import dtypes, graph
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.node import Node
 
-ArrayLike: TypeAlias = Any
+ArrayLike: TypeAlias = object  # anything that NumPy takes for an array
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -50,7 +50,7 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
 
 def promoted(*values: ArrayLike) -> list[Node]:
     """Nodes of one type, by NumPy's promotion."""
-    operands = [value if type(value) in WEAK else node_of(value) for value in values]
+    operands: list[Any] = [value if type(value) in WEAK else node_of(value) for value in values]
     dtype = np.result_type(*(each.dtype if isinstance(each, Node) else each for each in operands))
     return [graph.cast(each, dtype) if isinstance(each, Node) else graph.scalar(each, dtype) for each in operands]
 
@@ -67,4 +67,4 @@ def shape_of(shape: ShapeLike) -> Shape:
     except TypeError:
         if not np.iterable(shape):
             raise
-    return tuple(map(operator.index, shape))  # type: ignore[arg-type]
+    return tuple(map(operator.index, shape))

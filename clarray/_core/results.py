@@ -12,7 +12,7 @@ def checked_out(out: Any) -> Array | None:
         (out,) = out
     if out is not None and not isinstance(out, Array):
         raise TypeError(f"out must be a clarray array, not {type(out).__name__}")
-    return out  # type: ignore[no-any-return]
+    return out
 
 
 def deliver(node: Node, out: Any, name: str, casting: str = "same_kind") -> Array:
@@ -22,4 +22,4 @@ def deliver(node: Node, out: Any, name: str, casting: str = "same_kind") -> Arra
     if out.shape != node.shape:
         raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {node.shape}")
     write_result(out, node, name, casting)
-    return out  # type: ignore[no-any-return]
+    return out

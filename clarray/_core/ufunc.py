@@ -16,10 +16,10 @@ from clarray.ops.node import Node
 from clarray.ops.primitives import neutral_element
 
 # Associative and commutative, so that a device may fold in any order.
-_FOLDABLE = frozenset(
-    "add multiply maximum minimum fmax fmin logical_and logical_or logical_xor "
-    "bitwise_and bitwise_or bitwise_xor logaddexp logaddexp2 hypot gcd".split()
-)
+_FOLDABLE = (
+    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "logical_and", "logical_or", "logical_xor",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2", "hypot", "gcd",
+)  # fmt: skip
 
 
 def _mask(where: ArrayLike) -> Node:
@@ -93,7 +93,8 @@ class ufunc:
         if name not in _FOLDABLE:
             raise TypeError(f"{name}.reduce depends on the order of its terms, so it cannot run on the device")
         axes = () if not node.shape and axis in (0, -1) else axes_of(axis, len(node.shape))
-        kind = self._folding_type(node.dtype, dtype if dtype is not None or out is None else checked_out(out).dtype)  # type: ignore[union-attr]
+        target = checked_out(out)
+        kind = self._folding_type(node.dtype, target.dtype if dtype is None and target is not None else dtype)
         node = graph.cast(node, kind)
         if where is not True:
             if self.identity is None and initial is None:

@@ -43,7 +43,12 @@ def _dtype(dtype: DTypeLike | None) -> DType | None:
 
 
 def array(
-    object: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = True, order: str | None = "K", ndmin: int = 0
+    object: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
 ) -> Array:
     """A new array with these values."""
     wanted, fortran = _dtype(dtype), wants_fortran(order, object)
@@ -56,11 +61,13 @@ def array(
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     node = node_of(object, wanted)
     result = _new(graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)
-    result._writeable = bool(copy) or not is_read_only_file(object) or object.dtype != result.dtype
+    result._writeable = bool(copy) or not is_read_only_file(object) or np.asarray(object).dtype != result.dtype
     return result
 
 
-def asarray(a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, *, copy: bool | None = None) -> Array:
+def asarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, *, copy: bool | None = None
+) -> Array:
     """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
     if type(a) is Array and dtype is None and order is None and not copy and not a._is_scalar:
         return a
@@ -111,22 +118,33 @@ def empty(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") ->
 
 
 def full_like(
-    a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
 ) -> Array:
     a = a if isinstance(a, Array) else np.asarray(a)
     order = "F" if wants_fortran(order, a) else "C"
     return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
 
 
-def zeros_like(a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None) -> Array:
+def zeros_like(
+    a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+) -> Array:
     return full_like(a, 0, dtype, order, shape=shape)
 
 
-def ones_like(a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None) -> Array:
+def ones_like(
+    a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+) -> Array:
     return full_like(a, 1, dtype, order, shape=shape)
 
 
-def empty_like(a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None) -> Array:
+def empty_like(
+    a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+) -> Array:
     return zeros_like(a, dtype, order, shape=shape)
 
 
@@ -151,12 +169,12 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: DTypeLi
         raise ValueError("arange: cannot compute length")
     graph.check_size((count,), kind)
     if kind.kind == "b":
-        return array(np.arange(start, stop, step, kind))
+        return array(np.arange(start, stop, step, dtype=kind))
     # As NumPy does: the step is the difference of the first two values in the result's type.
     first, second = (np.array(start + step * min(index, max(count - 1, 0)), kind) for index in (0, 1))
     work = dtypes.FLOAT32 if kind == dtypes.FLOAT16 else kind
     values = graph.cast(graph.iota(count), work)
-    if (first, second) != (0, 1):
+    if first != 0 or second != 1:
         values = graph.call("multiply", values, graph.scalar(np.subtract(second, first, dtype=work), work))
         values = graph.call("add", values, graph.scalar(first, work))
     return Array(graph.cast(values, kind))

@@ -21,7 +21,13 @@ def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
 
 
 def clip(
-    a: ArrayLike, a_min: ArrayLike = None, a_max: ArrayLike = None, out: Any = None, *, min: ArrayLike = None, max: ArrayLike = None
+    a: ArrayLike,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
+    out: Any = None,
+    *,
+    min: ArrayLike = None,
+    max: ArrayLike = None,
 ) -> Array:
     result = Array(node_of(a))
     low, high = a_min if min is None else min, a_max if max is None else max

@@ -35,7 +35,13 @@ def _check_aligned(name: str, a: Node, b: Node) -> None:
 
 
 def matmul(
-    x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Any = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
 ) -> Array:
     """The matrix product, over stacks that broadcast. What is done to its elements next joins its kernel."""
     a, b = node_of(x1), node_of(x2)
@@ -45,7 +51,9 @@ def matmul(
     kind = np.promote_types(a.dtype, b.dtype) if dtype is None else dtypes.checked(dtype)
     for given in (a.dtype, b.dtype):
         if not np.can_cast(given, kind, casting):
-            raise TypeError(f"Cannot cast ufunc 'matmul' input from {given!r} to {kind!r} with casting rule {casting!r}")
+            raise TypeError(
+                f"Cannot cast ufunc 'matmul' input from {given!r} to {kind!r} with casting rule {casting!r}"
+            )
     return deliver(_product(a, b, kind), out, "matmul", casting)
 
 

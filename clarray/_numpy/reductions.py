@@ -46,13 +46,23 @@ def prod(
 
 
 def max(
-    a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: ArrayLike = True
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
 ) -> Array:
     return ufuncs.maximum.reduce(a, axis, None, out, keepdims, initial, where)
 
 
 def min(
-    a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: ArrayLike = True
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
 ) -> Array:
     return ufuncs.minimum.reduce(a, axis, None, out, keepdims, initial, where)
 
@@ -78,7 +88,12 @@ def ptp(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False
 
 
 def trace(
-    a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, out: Any = None
+    a: ArrayLike,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
 ) -> Array:
     return sum(views.diagonal(a, offset, axis1, axis2), -1, dtype, out)
 

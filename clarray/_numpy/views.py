@@ -23,7 +23,7 @@ __all__ = [
 
 
 def shape(a: ArrayLike) -> Shape:
-    return a.shape if isinstance(a, Array) else np.shape(a)
+    return a.shape if isinstance(a, Array) else np.asarray(a).shape
 
 
 def ndim(a: ArrayLike) -> int:
@@ -64,7 +64,8 @@ def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
 def ravel(a: ArrayLike, order: str = "C") -> Array:
     a = asarray(a)
     if order == "K":
-        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(a.strides[axis])))
+        strides = a.strides
+        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(strides[axis])))
     elif wants_fortran(order or "C", a):
         a = a.T
     return reshape(a, -1, copy=None if a._where().is_contiguous else True)

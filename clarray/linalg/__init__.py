@@ -1,10 +1,16 @@
 """`numpy.linalg` on the device."""
 
-from numpy.linalg import LinAlgError
+from numpy.linalg import LinAlgError as LinAlgError
 
-from clarray._core.host import numpy_fallbacks
-from clarray.linalg._solve import solve
+from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+from clarray.linalg._cholesky import *
+from clarray.linalg._determinants import *
+from clarray.linalg._eigen import *
+from clarray.linalg._least_squares import *
+from clarray.linalg._norms import *
+from clarray.linalg._products import *
+from clarray.linalg._qr import *
+from clarray.linalg._solve import *
+from clarray.linalg._svd import *
 
-__all__ = ["LinAlgError", "solve"]
-
-__getattr__ = numpy_fallbacks("numpy.linalg")
+__getattr__ = _numpy_fallbacks("numpy.linalg")

@@ -10,6 +10,8 @@ from clarray.ops import graph
 from clarray.ops.lu import LuFactor, LuSolve
 from clarray.ops.node import Node
 
+__all__ = ["solve"]
+
 
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """The x for which `a @ x == b`, over stacks that broadcast.
@@ -20,7 +22,9 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     check_square(matrix)
     n, is_vector = matrix.shape[-1], len(right.shape) == 1
     if not right.shape or right.shape[0 if is_vector else -2] != n:
-        raise ValueError(f"solve: a of shape {matrix.shape} needs b of shape ({n},) or (..., {n}, k), not {right.shape}")
+        raise ValueError(
+            f"solve: a of shape {matrix.shape} needs b of shape ({n},) or (..., {n}, k), not {right.shape}"
+        )
     dtype = working_type(matrix, right)
     right = graph.cast(graph.reshape(right, (n, 1)) if is_vector else right, dtype)
     stack = graph.broadcast_shapes(matrix.shape[:-2], right.shape[:-2])
@@ -31,6 +35,10 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
         lu, pivots = runtime.call(LuFactor(), graph.cast(matrix, dtype))
         if Array(lu).diagonal(0, -2, -1).all().item() is False:
             raise LinAlgError("Singular matrix")
-        inputs = graph.broadcast(lu, (*stack, n, n)), graph.broadcast(pivots, (*stack, n)), graph.broadcast(right, shape)
+        inputs = (
+            graph.broadcast(lu, (*stack, n, n)),
+            graph.broadcast(pivots, (*stack, n)),
+            graph.broadcast(right, shape),
+        )
         x = Node(LuSolve(), inputs, shape, dtype)
     return Array(graph.reshape(x, shape[:-1]) if is_vector else x)

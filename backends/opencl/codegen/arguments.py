@@ -83,11 +83,13 @@ class Arguments:
         geometry += [f"{each.index_type} {each.name}[RANK];" for each in self.operands]
         values = [f"{each.index_type} {each.name};" for each in self.operands]
         values += [
-            f"{_scalar_field(dtype)[0]} scalar{k}{'[2]' * (dtype.kind == 'c')};" for k, dtype in enumerate(self._scalars)
+            f"{_scalar_field(dtype)[0]} scalar{k}{'[2]' * (dtype.kind == 'c')};"
+            for k, dtype in enumerate(self._scalars)
         ]
         pointers = [each for each in self.operands if not each.is_position]
         parameters = [
-            f"global {'const ' * (not each.is_result)}{types.storage_type(each.dtype)} *{each.name}" for each in pointers
+            f"global {'const ' * (not each.is_result)}{types.storage_type(each.dtype)} *{each.name}"
+            for each in pointers
         ]
         return (
             types.defines(RANK=self.signature.rank, LANE=self.signature.lane)

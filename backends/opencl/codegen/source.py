@@ -12,26 +12,30 @@ from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.arguments import ANY_STRIDE, Arguments
 from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import FLOAT16, FLOAT32, DType
-from clarray.ops.elementwise import CHEAP, Map
+from clarray.ops.elementwise import Map
 from clarray.ops.primitives import neutral_element
 
 RUN = 512
 
 # A CPU compiler leaves a call of a builtin scalar, while its vector form is several times as fast.
 _BUILTIN_CALL = re.compile(r"([a-z0-9]+)\(\{0\}(, \{1\})?\)")
+# These are single instructions, which it vectorises in place if they bypass the OpenCL library.
+_INSTRUCTION = re.compile(r"\b(sqrt|fabs|copysign|floor|ceil|trunc|rint)\(")
 
 
-def expression(op: Map, operands: list[str]) -> str:
+def expression(op: Map, operands: list[str], for_cpu: bool = False) -> str:
     first = op.operands[0]
-    code = op.code.format(*operands, T=types.value_type(first), t=types.value_type(first), U=types.wrapping_type(first))
+    name, code = types.value_type(first), op.code
+    if for_cpu and first.kind == "f":
+        code = _INSTRUCTION.sub(rf"__builtin_\1{'f' * (name == 'float')}(", code)
+    code = code.format(*operands, T=name, t=name, U=types.wrapping_type(first))
     return f"TO_HALF((float)({code}))" if op.dtype == FLOAT16 and op.cost else code
 
 
 def _is_vector_call(op: object) -> bool:
-    if not isinstance(op, Map) or not _BUILTIN_CALL.fullmatch(op.code):
+    if not isinstance(op, Map) or not _BUILTIN_CALL.fullmatch(op.code) or _INSTRUCTION.match(op.code):
         return False
-    is_real = op.dtype.kind == "f" and op.dtype != FLOAT16 and set(op.operands) == {op.dtype}
-    return is_real and (op.cost > CHEAP or op.label in ("floor", "ceil", "trunc", "rint")) and op.label != "sqrt"
+    return op.dtype.kind == "f" and op.dtype != FLOAT16 and set(op.operands) == {op.dtype}
 
 
 def _definitions(ops: Iterable[Map], used: Iterable[DType]) -> str:
@@ -86,7 +90,7 @@ class _Writer:
     def _value(self, number: int, lane: str) -> str:
         op, _, dtype = self.terms[number]
         if isinstance(op, Map):
-            return expression(op, self.arguments_of(number))
+            return expression(op, self.arguments_of(number), for_cpu=bool(lane))
         if op == "scalar":
             field = f"v.scalar{self._scalar_of[number]}"
             return f"({types.value_type(dtype)})({field}[0], {field}[1])" if dtype.kind == "c" else field
@@ -118,14 +122,19 @@ def _function(head: str, lines: Iterable[str]) -> str:
 def _per_index(writer: _Writer) -> str:
     product = f", const {writer.type_of(0)} product" * writer.signature.has_product
     fields = " ".join(f"{writer.type_of(term)} out{k};" for k, term in enumerate(writer.results))
-    body = [*writer.addresses(writer.loads), *map(writer.define, range(len(writer.terms))), "Results results;"]
+    body = [
+        *writer.addresses(writer.loads),
+        *map(writer.define, range(len(writer.terms))),
+        "Results results;",
+    ]
     body += [f"results.out{k} = t{term};" for k, term in enumerate(writer.results)]
     stores = [writer.store(k, f"results.out{k}") for k in range(len(writer.results))]
     return (
         f"typedef struct {{ {fields} }} Results;\n"
         + _function(f"Results compute(PARAMETERS, const int *at{product})", [*body, "return results;"])
         + _function(
-            "void store(PARAMETERS, const int *at, const Results results)", writer.addresses(writer.stores) + stores
+            "void store(PARAMETERS, const int *at, const Results results)",
+            writer.addresses(writer.stores) + stores,
         )
     )
 

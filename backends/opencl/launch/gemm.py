@@ -172,7 +172,7 @@ def _suits_matrix_units(device: Device, a: Strided, b: Strided) -> bool:
         extra = (2 * b.size + a.size * (a.strides[-1] != 1)) * a.dtype.itemsize
         if extra > device.memory.limits.scratch or 4 * max(a.block.allocation.size // a.dtype.itemsize, b.size) >> 31:
             return False
-    return _matrix_units_work(device, dtypes.real_part(a.dtype))
+    return has_matrix_units(device, dtypes.real_part(a.dtype))
 
 
 def _as_real(device: Device, a: Strided, b: Strided) -> tuple[Strided, Strided]:
@@ -185,7 +185,13 @@ def _as_real(device: Device, a: Strided, b: Strided) -> tuple[Strided, Strided]:
     b = pairs._replace(shape=(*stack, 2 * k, n), strides=(*pairs.strides[:-3], n, 1))
     real = dtypes.real_part(a.dtype)
     a, b = (
-        Strided(z.block, real, 2 * z.offset, (*z.shape[:-1], 2 * z.shape[-1]), (*(2 * s for s in z.strides[:-1]), 1))
+        Strided(
+            z.block,
+            real,
+            2 * z.offset,
+            (*z.shape[:-1], 2 * z.shape[-1]),
+            (*(2 * s for s in z.strides[:-1]), 1),
+        )
         for z in (a, b)
     )
     return a, b
@@ -198,8 +204,10 @@ def _with_quarter_turn(dtype: DType) -> Formula:
 
 
 @cache
-def _matrix_units_work(device: Device, dtype: DType) -> bool:
+def has_matrix_units(device: Device, dtype: DType) -> bool:
     """Inline PTX and large local arrays are beyond what the driver promises, so try them first."""
+    if not gemm_nvidia.is_candidate(device.traits):
+        return False
     a, b = np.random.default_rng(0).integers(-2000, 2000, (2, 8, 8)).astype(dtype)
     result = np.empty_like(a)
     try:

@@ -31,7 +31,11 @@ def _text(dtype: DType, side: int, each: int, depth: int, a_along_k: bool, b_alo
     elif dtype.kind in "iu" and dtype.itemsize < 4:  # C would promote these to signed int
         arithmetic["MULTIPLY_ADD(a, b, c)"] = "((uint)(a) * (b) + (c))"
     sizes = {"SIDE": side, "ROWS": each, "COLUMNS": each, "DEPTH": depth}
-    order = {"A_ALONG_K": a_along_k, "B_ALONG_K": b_along_k, "DEPTH_LOOP": "ROLLED" if is_modest else "UNROLL"}
+    order = {
+        "A_ALONG_K": a_along_k,
+        "B_ALONG_K": b_along_k,
+        "DEPTH_LOOP": "ROLLED" if is_modest else "UNROLL",
+    }
     return types.defines(T=name, S=arithmetic_type(name, dtype), **sizes, **order, **arithmetic) + kernels.text(
         "gemm_portable"
     )

@@ -31,23 +31,24 @@ def factor_columns(device: Device, a: Strided, pivots: Strided, diagonal: int = 
     width = PANEL_WIDTH
     while width > 1 and a.shape[0] * _pitch(device, rows) * width * a.dtype.itemsize > device.memory.limits.scratch:
         width //= 2
+    _factor(device, a, pivots, diagonal, range(columns), width)
 
-    def factor(left: int, right: int) -> None:
-        top = diagonal + left
-        if right - left <= width:
-            _factor_panel(device, a.submatrix(top, rows, left, right), pivots, top)
-            if right - left < columns:
-                exchange_rows(device, a, pivots, range(top, diagonal + right), skip=range(left, right))
-            return
-        middle = left + split_point(right - left, width)
-        below = diagonal + middle
-        factor(left, middle)
-        upper = a.submatrix(top, below, middle, right)
-        solve_triangular(device, a.submatrix(top, below, left, middle), upper, lower=True, unit=True)
-        subtract_product(device, a.submatrix(below, rows, middle, right), a.submatrix(below, rows, left, middle), upper)
-        factor(middle, right)
 
-    factor(0, columns)
+def _factor(device: Device, a: Strided, pivots: Strided, diagonal: int, own: range, width: int) -> None:
+    _, rows, columns = a.shape
+    left, right, top = own.start, own.stop, diagonal + own.start
+    if len(own) <= width:
+        _factor_panel(device, a.submatrix(top, rows, left, right), pivots, top)
+        if len(own) < columns:
+            exchange_rows(device, a, pivots, range(top, diagonal + right), skip=own)
+        return
+    middle = left + split_point(len(own), width)
+    below = diagonal + middle
+    _factor(device, a, pivots, diagonal, range(left, middle), width)
+    upper = a.submatrix(top, below, middle, right)
+    solve_triangular(device, a.submatrix(top, below, left, middle), upper, lower=True, unit=True)
+    subtract_product(device, a.submatrix(below, rows, middle, right), a.submatrix(below, rows, left, middle), upper)
+    _factor(device, a, pivots, diagonal, range(middle, right), width)
 
 
 def exchange_rows(device: Device, a: Strided, pivots: Strided, steps: range, skip: range = range(0)) -> None:
@@ -79,7 +80,14 @@ def _factor_panel(device: Device, panel: Strided, pivots: Strided, first_row: in
     pitch = _pitch(device, rows)
     work = device.empty((matrices, width, pitch), panel.dtype)
     sizes = integers(
-        panel.offset, *panel.strides, rows, width, pitch, pivots.offset + first_row, pivots.strides[0], first_row
+        panel.offset,
+        *panel.strides,
+        rows,
+        width,
+        pitch,
+        pivots.offset + first_row,
+        pivots.strides[0],
+        first_row,
     )
     program = _build(device, "lu_panel", panel.dtype, size, each)
     device.launch(program, "LU panel", matrices, (panel.block, pivots.block, work.block), sizes)
@@ -87,4 +95,6 @@ def _factor_panel(device: Device, panel: Strided, pivots: Strided, first_row: in
 
 @lru_cache(maxsize=64)
 def _build(device: Device, name: str, dtype: DType, size: int, each: int) -> Program:
-    return device.build(name, types.algebra(dtype) + types.defines(EACH=each, WIDTH=PANEL_WIDTH) + kernels.text(name), size)
+    return device.build(
+        name, types.algebra(dtype) + types.defines(EACH=each, WIDTH=PANEL_WIDTH) + kernels.text(name), size
+    )

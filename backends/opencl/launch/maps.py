@@ -83,7 +83,10 @@ def _prepare(device: Device, body: Formula, shape: Shape, strides: tuple[Strides
         per_item = ceil_div(_ELEMENTS_PER_CPU_ITEM, min(axes[lane][0], RUN))
         groups, sizes = ceil_div(rows * per_row, per_item), integers(rows, per_row, rows_first, per_item)
     else:
-        groups, sizes = ceil_div(count, device.traits.group_size * spaces.elements_per_item(body)), integers(count)
+        groups, sizes = (
+            ceil_div(count, device.traits.group_size * spaces.elements_per_item(body)),
+            integers(count),
+        )
     extents, steps = spaces.unzip(axes)
     program, arguments = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)))
     return Prepared(program, arguments, groups, arguments.pack_geometry(extents, steps), (sizes,))

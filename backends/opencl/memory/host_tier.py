@@ -44,7 +44,7 @@ class HostTier:
     def _write(self, raw: HostArray) -> spill.Extent:
         folder = folders.spill_folder()
         try:
-            file = self._spill and self._spill()
+            file = self._spill() if self._spill else None
             if file is None or file.folder != folder:
                 file = spill.SpillFile(folder)
                 self._spill = weakref.ref(file)

@@ -56,7 +56,10 @@ def limits_for(traits: Traits, options: Options) -> Limits:
     if traits.shares_host_memory:
         device, host = min(traits.memory * 7 // 8, usable // 2), usable // 4
     else:
-        device, host = traits.memory - max(traits.memory // 8, min(traits.memory // 4, 512 << 20)), usable * 5 // 8
+        device, host = (
+            traits.memory - max(traits.memory // 8, min(traits.memory // 4, 512 << 20)),
+            usable * 5 // 8,
+        )
     if options.memory_limit is not None:
         device = min(options.memory_limit, traits.memory)
     if options.host_memory_limit is not None:
@@ -67,7 +70,10 @@ def limits_for(traits: Traits, options: Options) -> Limits:
 @cache
 def usable_host_memory() -> int:
     """Physical memory, or less where a container or a resource limit says so."""
-    bounds = [psutil.virtual_memory().total, *_cgroup_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))]
+    bounds = [
+        psutil.virtual_memory().total,
+        *_cgroup_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")),
+    ]
     with suppress(AttributeError, psutil.Error):  # not every system has the limit
         bounds.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return min(bound for bound in bounds if bound > 0)

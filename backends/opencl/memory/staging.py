@@ -28,7 +28,7 @@ def chunks_of(array: HostArray, dtype: DType, offset: int = 0) -> list[Chunk]:
     elements = min(CHUNK_BYTES // dtype.itemsize, max(array.size // THREADS, CHUNK_BYTES // 8 // dtype.itemsize))
     chunks = []
     for box in tiling.blocks(array.shape, tiling.slab_shape(array.shape, elements)):
-        chunks.append((offset, array[(*tiling.slices(box), ...)]))
+        chunks.append((offset, array[tiling.slices(box)]))
         offset += tiling.volume(box) * dtype.itemsize
     return chunks
 

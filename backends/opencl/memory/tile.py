@@ -15,7 +15,20 @@ _serials = itertools.count()
 class Tile:
     """Every copy that a tile has is current. One with none has not been written yet."""
 
-    __slots__ = ("__weakref__", "_deaths", "block", "borrowed", "dtype", "extent", "host", "is_dirty", "key", "nbytes", "next_use", "saving")
+    __slots__ = (
+        "__weakref__",
+        "_deaths",
+        "block",
+        "borrowed",
+        "dtype",
+        "extent",
+        "host",
+        "is_dirty",
+        "key",
+        "nbytes",
+        "next_use",
+        "saving",
+    )
 
     def __init__(self, nbytes: int, dtype: DType, deaths: deque[int]) -> None:
         self._deaths = deaths

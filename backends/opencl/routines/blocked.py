@@ -13,7 +13,7 @@ from clarray.backends.opencl.launch.maps import run_map
 from clarray.backends.opencl.launch.reductions import run_reduction
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
-from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.operand import Counting, Operand
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import formula, indexmap, tiling
@@ -24,8 +24,12 @@ from clarray.ops.tiling import Box
 
 Source = Operand | Counting
 
+_MOST_OPEN_TILES = 5  # of sources, and again of results
 
-def choose_block(device: Device, shape: Shape, sources: Sequence[Source], results: Sequence[tuple[Shape, DType]]) -> Shape:
+
+def choose_block(
+    device: Device, shape: Shape, sources: Sequence[Source], results: Sequence[tuple[Shape, DType]]
+) -> Shape:
     """The largest block for which each operand's part is within a tile, and all of them fit together.
 
     A result has the rank of `shape`, and extent 1 along axes that are folded.
@@ -36,7 +40,7 @@ def choose_block(device: Device, shape: Shape, sources: Sequence[Source], result
     def excess(block: Shape) -> float:
         parts = [source.footprint(block) * max(source.dtype.itemsize, 8) for source in stored]
         parts += [prod(map(min, block, extents)) * max(dtype.itemsize, 8) for extents, dtype in results]
-        # A part that crosses tile edges is a copy, beside the tiles that it came from.
+        # The other half of the working set is for the tiles that the parts lie in.
         return max(max(parts) / limits.tile, 2 * sum(parts) / limits.working_set, prod(block) / MOST_ELEMENTS)
 
     return tiling.block_shape(shape, excess)
@@ -60,9 +64,18 @@ def _storages(sources: Sequence[Source]) -> list[TiledStorage]:
     return [source.storage for source in sources if isinstance(source, Operand)]
 
 
-def result_storage(device: Device, shape: Shape, dtype: DType, block: Shape) -> TiledStorage:
-    """Storage in which each block lies within one tile."""
-    return TiledStorage(device, shape, dtype, tiling.grown(block, shape, device.memory.limits.tile_elements(dtype)))
+def result_storage(device: Device, shape: Shape, dtype: DType, block: Shape, siblings: int = 1) -> TiledStorage:
+    """Storage in which each block lies within one tile. A kernel's results each have a tile open at once."""
+    limit = device.memory.limits.tile_elements(dtype) * min(siblings, _MOST_OPEN_TILES) // siblings
+    return TiledStorage(device, shape, dtype, tiling.grown(block, shape, limit))
+
+
+def read_all(sources: Sequence[Source], box: Box) -> list[Load]:
+    """A view keeps its whole tile on the device, so beyond a few sources their parts are copied instead."""
+    return [
+        source.read(box, detach=index >= _MOST_OPEN_TILES) if isinstance(source, Operand) else source.read(box)
+        for index, source in enumerate(sources)
+    ]
 
 
 def map_blocks(
@@ -71,10 +84,10 @@ def map_blocks(
     prepare_sources(sources)
     types = [body.terms[result].dtype for result in body.results]
     block = choose_block(device, shape, sources, [(shape, dtype) for dtype in types])
-    outputs = [result_storage(device, shape, dtype, block) for dtype in types]
+    outputs = [result_storage(device, shape, dtype, block, len(types)) for dtype in types]
     streams = is_streaming(device, *outputs, *_storages(sources))
     for box in each_block(shape, block, label):
-        run_map(device, body, [each.read(box) for each in sources], [each.open(box) for each in outputs], scalars, label)
+        run_map(device, body, read_all(sources, box), [each.open(box) for each in outputs], scalars, label)
         for output in outputs if streams else ():
             output.write_behind(box)
     return outputs
@@ -92,7 +105,12 @@ def boxed(device: Device, operand: Operand) -> Operand:
 
 
 def write_blocks(
-    device: Device, target: Operand, body: Formula, sources: Sequence[Source], scalars: Sequence[Any], label: str
+    device: Device,
+    target: Operand,
+    body: Formula,
+    sources: Sequence[Source],
+    scalars: Sequence[Any],
+    label: str,
 ) -> TiledStorage:
     """The target's value after the write. It shares the tiles that were not touched."""
     prepare_sources([target, *sources])
@@ -101,7 +119,7 @@ def write_blocks(
         region = target.index_map.footprint(box)
         with output.editing(region) as part:
             result = part.through(target.index_map.between(box, region), tiling.extents(box))
-            run_map(device, body, [source.read(box) for source in sources], [result], scalars, label)
+            run_map(device, body, read_all(sources, box), [result], scalars, label)
             del part, result
     return output
 
@@ -128,7 +146,7 @@ def reduce_blocks(
     def fold(box: Box, total: Strided) -> None:
         is_first = not any(box[axis].start for axis in axes)
         part = total if is_first else device.empty(total.shape, total.dtype)
-        loads = [source.read(box) for source in sources]
+        loads = read_all(sources, box)
         run_reduction(device, body, combine, tiling.extents(box), loads, part, scalars, label)
         if not is_first:
             run_map(device, formula.single(combine), [total, part], [total], label="reduce partial results")

@@ -38,7 +38,10 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
         return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
     a = blocked.boxed(device, a)
     band = band_shape(device, a.shape, a.dtype)
-    packed, all_pivots = band_storage(device, a.shape, a.dtype, band), band_storage(device, a.shape[:-1], INT32, band[:-1])
+    packed, all_pivots = (
+        band_storage(device, a.shape, a.dtype, band),
+        band_storage(device, a.shape[:-1], INT32, band[:-1]),
+    )
     for stack in blocked.each_block(a.shape[:-2], band[:-2], routine.name):
         pivots = device.empty((*tiling.extents(stack), a.shape[-1]), INT32)
         _factor_in_bands(device, a, packed, stack, as_stack(device, pivots, core_rank=1), band[-1])

@@ -66,7 +66,11 @@ def product_blocks(
     reserved = 2 if is_plain else 2 + ceil_div((2 * len(sources) + len(outputs)) * limits.tile, tile_bytes)
     p, q = _resident_block(shape, tile, limits.working_set // tile_bytes, reserved)
     streams = blocked.is_streaming(device, a.storage, b.storage, *outputs)
-    row_spans, column_spans, depths = spans(range(shape[-2]), tile[-2]), spans(range(shape[-1]), tile[-1]), spans(range(k), depth)
+    row_spans, column_spans, depths = (
+        spans(range(shape[-2]), tile[-2]),
+        spans(range(shape[-1]), tile[-1]),
+        spans(range(k), depth),
+    )
     groups = list(
         itertools.product(
             tiling.blocks(shape[:-2], tile[:-2]),
@@ -79,7 +83,7 @@ def product_blocks(
     def finish(box: Box, product: Strided) -> None:
         for local in tiling.blocks(product.shape, formula_block):
             part = tiling.inside(box, local)
-            loads = [product.part(local), *(source.read(part) for source in sources)]
+            loads = [product.part(local), *blocked.read_all(sources, part)]
             run_map(device, body, loads, [output.open(part) for output in outputs], scalars, label)
 
     def compute_group(stack: Box, rows: list[range], columns: list[range]) -> None:

@@ -43,7 +43,11 @@ def overwritten(kernel: Kernel, slots: Sequence[TiledStorage]) -> list[int | Non
 
 
 def run_whole(
-    device: Device, kernel: Kernel, slots: Sequence[TiledStorage], scalars: Sequence[Any], donors: Sequence[int | None]
+    device: Device,
+    kernel: Kernel,
+    slots: Sequence[TiledStorage],
+    scalars: Sequence[Any],
+    donors: Sequence[int | None],
 ) -> list[TiledStorage]:
     """Only the last launch overwrites a donor, so a failure before it leaves every value intact."""
     memory = device.memory

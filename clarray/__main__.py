@@ -1,0 +1,5 @@
+import sys
+
+from clarray._cli import main
+
+sys.exit(main())

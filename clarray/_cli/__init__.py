@@ -1,0 +1,28 @@
+"""The `clarray` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import clarray
+from clarray._cli import bench, demo, info
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="clarray", description=clarray.__doc__)
+    parser.add_argument("--version", action="version", version=f"clarray {clarray.__version__}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name, module in (("demo", demo), ("info", info), ("bench", bench)):
+        command = commands.add_parser(name, help=(module.__doc__ or "").partition("\n")[0], description=module.__doc__)
+        command.add_argument("--device", help="gpu, cpu, an index, part of a name, or numpy")
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        with clarray.config(**({} if options.device is None else {"device": options.device})):
+            return int(options.run(options))
+    except (ValueError, MemoryError, OSError, clarray.DeviceError) as error:
+        print(f"clarray: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

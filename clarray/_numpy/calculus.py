@@ -1,0 +1,3 @@
+"""Differences, gradients, interpolation, integration and convolution."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Joining and splitting arrays."""
+
+__all__: list[str] = []

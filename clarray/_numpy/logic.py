@@ -1,0 +1,3 @@
+"""Comparing whole arrays, and testing types and values."""
+
+__all__: list[str] = []

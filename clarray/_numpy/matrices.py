@@ -1,0 +1,3 @@
+"""Triangles, diagonals and grids."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Reductions that pass over NaNs."""
+
+__all__: list[str] = []

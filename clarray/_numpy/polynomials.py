@@ -1,0 +1,3 @@
+"""Polynomials as arrays of coefficients."""
+
+__all__: list[str] = []

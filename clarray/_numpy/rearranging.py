@@ -1,0 +1,3 @@
+"""Tiling, repeating, rolling and padding."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Choosing and placing elements by index arrays and masks."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Unique values and set routines."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Sorting, partitioning and searching."""
+
+__all__: list[str] = []

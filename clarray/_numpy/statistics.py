@@ -1,0 +1,3 @@
+"""Weighted averages, covariance and correlation."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""BLAS with the conventions of `scipy.linalg.blas`."""

@@ -1,0 +1,3 @@
+"""Cholesky factors, and solves with them."""
+
+__all__: list[str] = []

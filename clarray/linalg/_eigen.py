@@ -1,0 +1,3 @@
+"""Eigenvalues and eigenvectors."""
+
+__all__: list[str] = []

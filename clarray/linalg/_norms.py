@@ -1,0 +1,3 @@
+"""Norms and condition numbers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The products that `numpy.linalg` offers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""QR factors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Singular values, and what follows from them."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""`numpy.random` on the device."""
