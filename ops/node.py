@@ -51,7 +51,7 @@ CLOCK = Clock()
 class Node:
     """A value. Its meaning never changes, though `resolve` swaps its description for its result."""
 
-    __slots__ = ("born", "dtype", "inputs", "op", "recomputed", "shape", "value")
+    __slots__ = ("born", "dtype", "facts", "inputs", "op", "recomputed", "shape", "value")
 
     def __init__(self, op: Op, inputs: "tuple[Node, ...]", shape: Shape, dtype: DType, value: Any = None) -> None:
         self.op = op
@@ -60,6 +60,7 @@ class Node:
         self.shape = shape
         self.dtype = dtype
         self.value = value
+        self.facts: dict[str, Any] | None = None  # what is known of the value, such as that it is triangular
         self.recomputed = False  # whether a plan has computed this value in passing without storing it
         born = NEVER  # the time of the oldest pending operation behind this one
         if inputs:
