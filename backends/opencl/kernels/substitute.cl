@@ -28,17 +28,22 @@ KERNEL void substitute(global const T *triangles, global T *solutions, const Siz
     for (int e = 0; e < count; e++) x[i * s.x_row + e * s.x_column] = solved[i][e];
   }
 #else
-  // Work-item i holds row i. It fetches its next AHEAD factors at once, so that no step waits for memory.
+  // Work-item i holds row i. It fetches its factors AHEAD steps early, so that no step waits for memory.
 #define AHEAD 8
+#define FACTOR(j) t[mine * s.t_row + LESSER(j, mine) * s.t_column]
   local T solved[2][EACH];
   const int i = get_local_id(0), mine = LESSER(i, s.n - 1);
   UNROLL for (int e = 0; e < EACH; e++) row[e] = i < s.n && e < count ? x[i * s.x_row + e * s.x_column] : ZERO;
+  T factors[AHEAD], next[AHEAD];
+  UNROLL for (int step = 0; step < AHEAD; step++) next[step] = FACTOR(step);
   for (int first = 0; first < s.n; first += AHEAD) {
-    T factors[AHEAD];
-    UNROLL for (int step = 0; step < AHEAD; step++) factors[step] = t[mine * s.t_row + LESSER(first + step, mine) * s.t_column];
+    UNROLL for (int step = 0; step < AHEAD; step++) factors[step] = next[step], next[step] = FACTOR(first + AHEAD + step);
     UNROLL for (int step = 0; step < AHEAD; step++) {
       if (i == first + step) {
-        UNROLL for (int e = 0; e < EACH; e++) solved[step % 2][e] = row[e] = s.is_unit ? row[e] : OVER(row[e], factors[step]);
+        if (!s.is_unit) {
+          UNROLL for (int e = 0; e < EACH; e++) row[e] = OVER(row[e], factors[step]);
+        }
+        UNROLL for (int e = 0; e < EACH; e++) solved[step % 2][e] = row[e];
       }
       LOCAL_BARRIER;
       if (i > first + step) {

@@ -43,7 +43,7 @@ def variant(traits: Traits, problem: Problem, each: int) -> Variant:
     n *= dtype.itemsize // size
     large = LARGE[size]
     fills_device = matrices * (m // large.tile_rows) * (n // large.tile_columns) >= 2 * traits.compute_units
-    tiling = large if fills_device and k >= 512 else SMALL[size]
+    tiling = large if fills_device and k >= 256 else SMALL[size]
     text = _text(dtype, tiling, each, a.along_k, _copy_width(a, size), b.along_k, _copy_width(b, size))
     return Variant(text, tiling.group_size, matrices * ceil_div(m, tiling.tile_rows) * ceil_div(n, tiling.tile_columns))
 

@@ -2,12 +2,11 @@
 // A work-item takes EACH neighbouring columns.
 typedef struct {
   int offset, stack, row, column, pivots_offset, pivots_stack, pivots_step;
-  int matrices, columns, items_per_matrix, first, last, skip_from, skip_to;
+  int columns, items_per_matrix, first, last, skip_from, skip_to;
 } Sizes;
 
 KERNEL void exchange_rows(global T *matrices, global const int *all_pivots, const Sizes s) {
   const int matrix = get_global_id(0) / s.items_per_matrix, left = get_global_id(0) % s.items_per_matrix * EACH;
-  if (matrix >= s.matrices) return;
   global T *a = matrices + (s.offset + matrix * s.stack);
   global const int *pivots = all_pivots + (s.pivots_offset + matrix * s.pivots_stack);
   const int right = LESSER(left + EACH, s.columns);
