@@ -1,3 +1,172 @@
-"""Comparing whole arrays, and testing types and values."""
+"""Comparing whole arrays, and questions about values and memory."""
 
-__all__: list[str] = []
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from clarray._core.array import Array
+from clarray._core.operands import WEAK, ArrayLike, node_of
+from clarray._core.results import deliver
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import array, asarray, zeros_like
+from clarray._numpy.elementwise import where
+from clarray.ops import elementwise, graph
+from clarray.ops.dtypes import BOOL, HostArray
+
+__all__ = [
+    "allclose", "array_equal", "array_equiv", "asarray_chkfinite", "fix", "isclose", "iscomplex", "iscomplexobj",
+    "isneginf", "isposinf", "isreal", "isrealobj", "may_share_memory", "nan_to_num", "real_if_close", "shares_memory",
+]  # fmt: skip
+
+
+def operand(value: ArrayLike) -> Any:
+    """An array, unless it is one of Python's numbers, which must keep its weak type."""
+    return value if type(value) in WEAK else Array(node_of(value))
+
+
+def as_result(a: Array) -> Array:
+    """With no dimensions, `a` then behaves as NumPy's scalars do."""
+    return Array(a._read())
+
+
+def from_parts(real: Array, imag: Array) -> Array:
+    dtype = np.result_type(real.dtype, imag.dtype, np.complex64)
+    return Array(graph.apply(elementwise.from_components(dtype), real._read(), imag._read()))
+
+
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> Array:
+    x, y, relative, absolute = map(operand, (a, b, rtol, atol))
+    if isinstance(y, Array):
+        y = y.astype(np.result_type(y.dtype, 1.0), copy=False)
+    elif isinstance(y, int):
+        y = float(y)
+    is_near = ufuncs.less_equal(abs(x - y), absolute + relative * abs(y)) & ufuncs.isfinite(y)
+    result = is_near | ufuncs.equal(x, y)
+    return result | (ufuncs.isnan(x) & ufuncs.isnan(y)) if equal_nan else result
+
+
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> bool:
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def _arrays_or_none(*values: ArrayLike) -> list[Array] | None:
+    try:
+        return [asarray(value) for value in values]
+    except (TypeError, ValueError):  # ragged lists, strings and None equal no array
+        return None
+
+
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
+    if (pair := _arrays_or_none(a1, a2)) is None:
+        return not isinstance(a1, Array) and not isinstance(a2, Array) and np.array_equal(a1, a2, equal_nan)  # type: ignore[arg-type]
+    x, y = pair
+    if x.shape != y.shape:
+        return False
+    return bool(((x == y) | (ufuncs.isnan(x) & ufuncs.isnan(y)) if equal_nan else x == y).all())
+
+
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
+    if (pair := _arrays_or_none(a1, a2)) is None:
+        return not isinstance(a1, Array) and not isinstance(a2, Array) and np.array_equiv(a1, a2)  # type: ignore[arg-type]
+    x, y = pair
+    fits = all(m == n or 1 in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1], strict=False))
+    return fits and bool((x == y).all())
+
+
+def iscomplexobj(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return any(map(iscomplexobj, x))
+    return x.dtype.kind == "c" if isinstance(x, Array) else bool(np.iscomplexobj(x))
+
+
+def isrealobj(x: Any) -> bool:
+    return not iscomplexobj(x)
+
+
+def iscomplex(x: ArrayLike) -> Array:
+    x = asarray(x)
+    return x.imag != 0 if x.dtype.kind == "c" else as_result(zeros_like(x, BOOL))
+
+
+def isreal(x: ArrayLike) -> Array:
+    return ~iscomplex(x)
+
+
+def _is_infinity(x: ArrayLike, infinity: float, out: Any, name: str) -> Array:
+    if (x := asarray(x)).dtype.kind == "c":
+        raise TypeError(f"This operation is not supported for {x.dtype} values because it would be ambiguous.")
+    return deliver(node_of(x == infinity if x.dtype.kind == "f" else zeros_like(x, BOOL)), out, name)
+
+
+def isposinf(x: ArrayLike, out: Any = None) -> Array:
+    return _is_infinity(x, np.inf, out, "isposinf")
+
+
+def isneginf(x: ArrayLike, out: Any = None) -> Array:
+    return _is_infinity(x, -np.inf, out, "isneginf")
+
+
+def fix(x: ArrayLike, out: Any = None) -> Array:
+    return ufuncs.trunc(x, out=out)
+
+
+def nan_to_num(
+    x: ArrayLike, copy: bool | None = True, nan: ArrayLike = 0.0, posinf: ArrayLike = None, neginf: ArrayLike = None
+) -> Array:
+    x = array(x, copy=copy)
+    if x.dtype.kind not in "fc":
+        return x if x.shape else as_result(x)
+    limits = np.finfo(x.dtype)
+    largest, least = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+
+    def replaced(part: Array) -> Array:
+        for_nan, above, below = (asarray(each, limits.dtype) for each in (nan, largest, least))
+        return where(ufuncs.isnan(part), for_nan, where(part == np.inf, above, where(part == -np.inf, below, part)))
+
+    x[...] = from_parts(replaced(x.real), replaced(x.imag)) if x.dtype.kind == "c" else replaced(x)
+    return x if x.shape else as_result(x)
+
+
+def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
+    if (a := asarray(a)).dtype.kind != "c":
+        return a
+    bound = tol * np.finfo(a.dtype).eps if tol > 1 else tol
+    return a.real if (abs(a.imag) < bound).all() else a
+
+
+def asarray_chkfinite(a: ArrayLike, dtype: Any = None, order: str | None = None) -> Array:
+    if (a := asarray(a, dtype, order)).dtype.kind in "fc" and not ufuncs.isfinite(a).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+_ORIGIN = np.empty(1, np.uint8)
+
+
+def _addresses(a: Array) -> HostArray:
+    """A NumPy array whose bytes lie as the elements of `a` do, for NumPy to reason about. It is never read."""
+    offset, shape, strides = a._where()
+    return as_strided(as_strided(_ORIGIN, (offset + 1,), (1,))[offset:], shape, strides, writeable=False)
+
+
+def _overlap(test: Any, a: Any, b: Any, max_work: int | None) -> bool:
+    options = {} if max_work is None else {"max_work": max_work}
+    if not isinstance(a, Array) and not isinstance(b, Array):
+        return bool(test(a, b, **options))
+    if not (isinstance(a, Array) and isinstance(b, Array) and a._root is b._root and a.size and b.size):
+        return False
+    return bool(test(_addresses(a), _addresses(b), **options))
+
+
+def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
+    """Whether a write to some element of one would show in the other."""
+    return _overlap(np.shares_memory, a, b, max_work)
+
+
+def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
+    return _overlap(np.may_share_memory, a, b, max_work)

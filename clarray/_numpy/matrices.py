@@ -1,3 +1,133 @@
-"""Triangles, diagonals and grids."""
+"""Diagonals, triangles and other patterned matrices. The patterns are computed inside the kernels that use them."""
 
-__all__: list[str] = []
+import operator
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, shape_of
+from clarray._numpy.creation import arange, asarray, eye, zeros
+from clarray._numpy.elementwise import where
+from clarray._numpy.joining import concatenate
+from clarray._numpy.views import broadcast_to, diagonal, ravel
+from clarray.ops import dtypes, graph
+from clarray.ops.dtypes import BOOL, FLOAT64, INT64
+from clarray.ops.layout import Layout
+
+__all__ = [
+    "diag", "diag_indices", "diag_indices_from", "diagflat", "fill_diagonal", "mask_indices", "tri", "tril",
+    "tril_indices", "tril_indices_from", "triu", "triu_indices", "triu_indices_from", "vander",
+]  # fmt: skip
+
+
+def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = FLOAT64) -> Array:
+    rows, columns = (max(extent, 0) for extent in shape_of((N, N if M is None else M)))
+    graph.check_size((rows, columns), dtypes.checked(dtype))
+    k = min(max(operator.index(k), -rows), columns)
+    return (arange(rows)[:, None] + k >= arange(columns)).astype(dtype, copy=False)  # type: ignore[no-any-return]
+
+
+def _triangle(m: ArrayLike, k: int, lower: bool) -> Array:
+    m = asarray(m)
+    if not m.shape:
+        raise TypeError("tril and triu need an array of at least one dimension")
+    is_below, zero = tri(m.shape[-2:][0], m.shape[-1], k if lower else k - 1, BOOL), m.dtype.type(0)
+    return where(is_below, m, zero) if lower else where(is_below, zero, m)
+
+
+def tril(m: ArrayLike, k: int = 0) -> Array:
+    return _triangle(m, operator.index(k), lower=True)
+
+
+def triu(m: ArrayLike, k: int = 0) -> Array:
+    return _triangle(m, operator.index(k), lower=False)
+
+
+def diag(v: ArrayLike, k: int = 0) -> Array:
+    v, k = asarray(v), operator.index(k)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    v = concatenate((v, zeros(abs(k), v.dtype)))
+    return where(eye(len(v), k=k, dtype=BOOL), v[:, None] if k > 0 else v, v.dtype.type(0))
+
+
+def diagflat(v: ArrayLike, k: int = 0) -> Array:
+    return diag(ravel(v), k)
+
+
+def _check_cubic(a: Array) -> None:
+    if len(set(a.shape)) > 1:
+        raise ValueError("All dimensions of input must be of equal length")
+
+
+def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
+    if not isinstance(a, Array):
+        raise TypeError(f"fill_diagonal writes to a clarray array, not {type(a).__name__}")
+    if a.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    if a.ndim > 2:
+        _check_cubic(a)
+    values, (offset, shape, strides) = ravel(asarray(val, a.dtype)), a._where()
+    if not values.size or not a.size:
+        return
+    width, step = shape[-1], sum(strides)
+    count = -(-a.size // (width + 1)) if wrap and a.ndim == 2 else min(shape)
+    values = broadcast_to(values, count) if values.size == 1 else clarray.resize(values, count)
+    # A tall matrix that wraps has several diagonals, with a spare row after each.
+    repeats, rest = divmod(count, width)
+    period = (width + 1) * strides[0]
+    a._view(Layout(offset, (repeats, width), (period, step)))[...] = values[: count - rest].reshape(repeats, width)
+    a._view(Layout(offset + repeats * period, (rest,), (step,)))[...] = values[count - rest :]
+
+
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
+    if (x := asarray(x)).ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    x, count = x.astype(np.promote_types(x.dtype, INT64)), len(x) if N is None else operator.index(N)
+    graph.check_size((len(x), count), x.dtype)
+    powers = clarray.cumprod(where(arange(count) == 0, 1, x[:, None]), 1, x.dtype)
+    return powers if increasing else powers[:, ::-1].copy()
+
+
+def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
+    return (arange(n),) * ndim
+
+
+def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
+    if (arr := asarray(arr)).ndim < 2:
+        raise ValueError("input array must be at least 2-d")
+    _check_cubic(arr)
+    return diag_indices(len(arr), arr.ndim)
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    return clarray.nonzero(tri(n, m, k, BOOL))
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    return clarray.nonzero(~tri(n, m, k - 1, BOOL))
+
+
+def _matrix_shape(arr: ArrayLike) -> tuple[int, ...]:
+    if len(shape := clarray.shape(arr)) != 2:
+        raise ValueError("input array must be 2-d")
+    return shape
+
+
+def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
+    rows, columns = _matrix_shape(arr)
+    return tril_indices(rows, k, columns)
+
+
+def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
+    rows, columns = _matrix_shape(arr)
+    return triu_indices(rows, k, columns)
+
+
+def mask_indices(n: int, mask_func: Callable[[Array, int], ArrayLike], k: int = 0) -> tuple[Array, ...]:
+    return clarray.nonzero(mask_func(clarray.ones((n, n), INT64), k))

@@ -1,0 +1,29 @@
+"""Nested lists that hold clarray arrays, which are joined on the device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clarray._core.handle import Handle
+from clarray.ops import assembly
+from clarray.ops.dtypes import DType
+from clarray.ops.node import Node
+
+
+def holds_arrays(value: object) -> bool:
+    """Whether this is a list or tuple with a clarray array somewhere inside."""
+    if not isinstance(value, list | tuple):
+        return False
+    kinds = set(map(type, value))
+    if any(issubclass(kind, Handle) for kind in kinds):
+        return True
+    return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(holds_arrays, value))
+
+
+def stacked(items: Any, dtype: DType | None, node_of: Callable[[Any, DType | None], Node]) -> Node:
+    """What `numpy.array(items, dtype)` gives, where `node_of` converts each item."""
+    pieces = [node_of(item, dtype) for item in items]
+    if len({piece.shape for piece in pieces}) > 1:
+        raise ValueError("setting an array element with a sequence. The requested array has an inhomogeneous shape.")
+    return assembly.stack(pieces, 0, np.result_type(*{piece.dtype for piece in pieces}))
