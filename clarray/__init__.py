@@ -2,10 +2,14 @@
 
 from clarray import blas as blas
 from clarray import dropin as dropin
+from clarray import emath as emath
 from clarray import fft as fft
+from clarray import lib as lib
 from clarray import linalg as linalg
+from clarray import polynomial as polynomial
 from clarray import random as random
 from clarray import special as special
+from clarray import testing as testing
 from clarray._core.array import Array as Array
 from clarray._core.control import *
 from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
@@ -17,6 +21,7 @@ from clarray._numpy.creation import *
 from clarray._numpy.elementwise import *
 from clarray._numpy.files import *
 from clarray._numpy.histograms import *
+from clarray._numpy.host_io import *
 from clarray._numpy.joining import *
 from clarray._numpy.logic import *
 from clarray._numpy.matrices import *
@@ -39,3 +44,7 @@ from clarray.backends.errors import HostFallbackWarning as HostFallbackWarning
 from clarray.ops.plan import Plan as Plan
 
 __getattr__ = _numpy_fallbacks("numpy")
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), *(name for name in globals() if name.endswith("__"))]

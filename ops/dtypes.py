@@ -47,6 +47,10 @@ def checked(dtype: DTypeLike | None) -> DType:
         ) from None
 
 
+def is_supported(dtype: DType) -> bool:
+    return dtype in _CANONICAL
+
+
 def real_part(dtype: DType) -> DType:
     """The type of one component of a complex type; any other type itself."""
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype

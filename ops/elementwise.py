@@ -2,7 +2,8 @@
 
 In an expression, `{0}`, `{1}`... are the operands, `{T}` is the first operand's C type, `{U}` an
 unsigned type in which its integer arithmetic wraps, and `name_{t}` a helper from the kernel library
-for that type. Expressions are keyed by NumPy's kind letters: b, i, u, f and c.
+for that type. Expressions are keyed by NumPy's kind letters: b, i, u, f and c, or by `float16`
+where that type needs its own.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from clarray.ops import dtypes
-from clarray.ops.dtypes import BOOL, DType
+from clarray.ops.dtypes import BOOL, FLOAT16, DType
 from clarray.ops.node import Op
 
 CHEAP, DIVISION, TRANSCENDENTAL = 1, 4, 16
@@ -41,6 +42,7 @@ class Ufunc:
     ufunc: np.ufunc
     code: Mapping[str, str]
     cost: int
+    output: int = 0  # which one, of a ufunc that has two
     _loops: dict[tuple[Any, ...], Map] = field(default_factory=dict)
 
     def resolve(self, types: tuple[Any, ...], dtype: DType | None = None) -> Map:
@@ -54,19 +56,22 @@ class Ufunc:
 
     def _ask_numpy(self, types: tuple[Any, ...], dtype: DType | None) -> Map:
         options: dict[str, Any] = {}
+        others = (None,) * (self.ufunc.nout - 1)
         if dtype is not None:
-            options = {"signature": (None,) * len(types) + (dtype,), "casting": "unsafe"}
+            options = {"signature": (None,) * len(types) + (dtype, *others), "casting": "unsafe"}
         if all(kind is int for kind in types):
             types = (dtypes.INT64,) * len(types)
-        *operands, result = map(dtypes.checked, self.ufunc.resolve_dtypes((*types, None), **options))
-        return _loop(self, tuple(operands), result)
+        resolved = tuple(map(dtypes.checked, self.ufunc.resolve_dtypes((*types, None, *others), **options)))
+        return _loop(self, resolved[: len(types)], resolved[len(types) + self.output])
 
 
 @cache
 def _loop(row: Ufunc, operands: tuple[DType, ...], dtype: DType) -> Map:
     kinds = "".join(operand.kind for operand in operands)
-    code = row.code.get(f"{kinds} mixed") or next(c for key, c in row.code.items() if kinds[0] in key)
-    return Map(row.ufunc.__name__, row.ufunc, operands, dtype, code, row.cost)
+    special = row.code.get("float16" if operands[0] == FLOAT16 else f"{kinds} mixed")
+    code = special or next(c for key, c in row.code.items() if kinds[0] in key)
+    function = row.ufunc if row.ufunc.nout == 1 else lambda *inputs: row.ufunc(*inputs)[row.output]
+    return Map(row.ufunc.__name__, function, operands, dtype, code, row.cost)
 
 
 UFUNCS: dict[str, Ufunc] = {}
@@ -131,6 +136,8 @@ _row("rint", f="rint({0})", c="({T})(rint({0}.x), rint({0}.y))")
 _row("copysign", f="copysign({0}, {1})")
 _row("heaviside", f="{0} != {0} ? {0} : {0} == 0 ? {1} : {0} > 0")
 _row("ldexp", DIVISION, f="ldexp({0}, (int)clamp((long){1}, -100000L, 100000L))")
+_row("nextafter", DIVISION, f="nextafter({0}, {1})", float16="nextafter_half({0}, {1})")
+_row("spacing", DIVISION, f=_helper("spacing"), float16="spacing_half({0})")
 
 for _name, _skips_nan, _order in (("maximum", "fmax", ">"), ("minimum", "fmin", "<")):
     _pick = f"{{0}} {_order} {{1}} ? {{0}} : {{1}}"
@@ -176,6 +183,16 @@ _row("isinf", biu="0", f="fabs({0}) == INFINITY", c="isinf({0}.x) || isinf({0}.y
 _row("isfinite", biu="1", f="fabs({0}) < INFINITY", c="isfinite({0}.x) && isfinite({0}.y)")
 _row("signbit", f="signbit({0}) != 0")
 
+# Ufuncs with two results have a row for each.
+PAIRS = {
+    "divmod": (UFUNCS["floor_divide"], UFUNCS["remainder"]),
+    "frexp": (
+        Ufunc(np.frexp, {"f": _helper("mantissa")}, DIVISION),
+        Ufunc(np.frexp, {"f": _helper("exponent")}, DIVISION, output=1),
+    ),
+    "modf": (Ufunc(np.modf, {"f": _helper("fraction")}, CHEAP), Ufunc(np.modf, {"f": "trunc({0})"}, CHEAP, output=1)),
+}
+
 
 def loop(name: str, *operands: DType) -> Map:
     """The table's operation `name` on arrays of these types."""
@@ -185,6 +202,20 @@ def loop(name: str, *operands: DType) -> Map:
 @cache
 def cast(dtype: DType) -> Map:
     return Map("astype", np.asarray, (dtype,), dtype, "{0}", cost=0)
+
+
+@cache
+def same_bits(source: DType, target: DType) -> Map:
+    """Read an integer or real type as another of its size, one of the two being an unsigned integer."""
+    if FLOAT16 in (source, target):
+        code = "half_to_bits({0})" if source == FLOAT16 else "half_from_bits({0})"
+    elif target.kind == "f":
+        code = "as_float({0})" if target.itemsize == 4 else "as_double({0})"
+    elif source.kind == "f":
+        code = "as_uint({0})" if target.itemsize == 4 else "as_ulong({0})"
+    else:
+        return cast(target)
+    return Map("view", lambda x: x.view(target), (source,), target, code, cost=0)
 
 
 @cache

@@ -1,22 +1,40 @@
 """`Array`: NumPy's attributes, operators and methods on a handle."""
 
+import gc
+import math
 import operator
+import os
+import pickle
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
 
 import clarray
 from clarray._core import indexing, printing, protocols
+from clarray._core.device import Device, check_device
 from clarray._core.elementwise import record, write_result
+from clarray._core.flags import Flags
 from clarray._core.handle import Handle
-from clarray._core.operands import WEAK, node_of
+from clarray._core.host import run_on_host
+from clarray._core.operands import WEAK, node_of, shape_of
+from clarray._core.orders import in_order, is_fortran
+from clarray._core.reinterpret import reinterpret
 from clarray.backends import runtime
-from clarray.ops.dtypes import HostArray
+from clarray.ops import dtypes, graph
+from clarray.ops.dtypes import BOOL, HostArray, Shape
 from clarray.ops.elementwise import UFUNCS
+from clarray.ops.layout import dense
 from clarray.ops.node import SCALAR, Node
 
 _PICKLE_FORMAT = 1
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+_DLPACK_CPU = (1, 0)
+_REFERENCES_OF_SOLE_OWNER = 3  # the user's name, `self`, and the argument of getrefcount
+_LONGEST_UNPACKED, _ELEMENTS_PER_FETCH = 16, 4096
 
 Operator = Callable[["Array", Any], "Array"]
 
@@ -45,8 +63,12 @@ def _binary(name: str, reflected: bool = False) -> Operator:
                 dtype = loop.operands[not reflected]
                 b = Node(SCALAR, (), (), dtype, dtype.type(other))
                 return Array(Node(loop, (b, a) if reflected else (a, b), a.shape, loop.dtype))
-        if kind is not Array and kind not in WEAK and _defers_to(other):
-            return NotImplemented  # type: ignore[no-any-return]
+        if kind is not Array and kind not in WEAK:
+            if name in ("equal", "not_equal") and isinstance(other, str | bytes | None):
+                return Array(graph.full(self.shape, name == "not_equal", BOOL))
+            repeats = name == "multiply" and kind in (list, tuple) and self._is_scalar and self.dtype.kind in "iu"
+            if repeats or _defers_to(other):
+                return NotImplemented  # type: ignore[no-any-return]
         return Array(record(row, (other, self) if reflected else (self, other)))
 
     return method
@@ -105,7 +127,12 @@ class Array(Handle):
     __lt__, __le__, __gt__, __ge__ = map(_binary, ("less", "less_equal", "greater", "greater_equal"))
     __eq__, __ne__ = map(_binary, ("equal", "not_equal"))  # type: ignore[assignment]
     __neg__, __pos__, __abs__, __invert__ = map(_unary, ("negative", "positive", "absolute", "invert"))
-    __hash__ = None  # type: ignore[assignment]
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+    def __hash__(self) -> int:
+        if not self._is_scalar:
+            raise TypeError("unhashable type: 'clarray.Array'")
+        return hash(self.item())
 
     def __divmod__(self, other: Any) -> tuple["Array", "Array"]:
         return self // other, self % other
@@ -124,19 +151,67 @@ class Array(Handle):
 
     all, any, argmax, argmin, clip = map(_function, ("all", "any", "argmax", "argmin", "clip"))
     conj, conjugate, diagonal, dot = map(_function, ("conj", "conjugate", "diagonal", "dot"))
-    astype, max, mean, min, prod = map(_function, ("astype", "max", "mean", "min", "prod"))
+    max, mean, min, prod = map(_function, ("max", "mean", "min", "prod"))
     ravel, round, squeeze, std, sum = map(_function, ("ravel", "round", "squeeze", "std", "sum"))
     swapaxes, trace, var = map(_function, ("swapaxes", "trace", "var"))
 
-    argpartition, argsort, choose, compress = map(_function, ("argpartition", "argsort", "choose", "compress"))
+    argpartition, argsort, choose = map(_function, ("argpartition", "argsort", "choose"))
     cumprod, cumsum, nonzero, put = map(_function, ("cumprod", "cumsum", "nonzero", "put"))
     repeat, searchsorted, take = map(_function, ("repeat", "searchsorted", "take"))
 
-    def sort(self, *args: Any, **kwargs: Any) -> None:
-        self[...] = clarray.sort(self, *args, **kwargs)
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> "Array":
+        return clarray.astype(self, dtype, order, casting, copy=copy)
 
-    def partition(self, *args: Any, **kwargs: Any) -> None:
-        self[...] = clarray.partition(self, *args, **kwargs)
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        return clarray.compress(condition, self, axis, out)
+
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self[...] = clarray.sort(self, operator.index(axis), *args, **kwargs)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self[...] = clarray.partition(self, kth, operator.index(axis), *args, **kwargs)
+
+    def view(self, dtype: Any = None, type: Any = None) -> "Array":
+        """A view. With another dtype it is read-only, and keeps the values that the array has now."""
+        if type not in (None, Array):
+            raise TypeError("clarray arrays have no subclasses to be viewed as")
+        if dtype is None or dtype is Array or np.dtype(dtype) == self.dtype:
+            return self._view(self._where())
+        if not np.dtype(dtype).isnative:
+            raise TypeError("clarray holds only the native byte order: use byteswap()")
+        result = Array(reinterpret(self._read(), dtypes.checked(dtype)))
+        result._writeable = False
+        return result
+
+    def byteswap(self, inplace: bool = False) -> Any:
+        return run_on_host(np.ndarray.byteswap, "ndarray.byteswap", (self, inplace), {})
+
+    def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
+        """Cut the elements short or add zeros, in place. With `refcheck=False`, views keep the old values."""
+        shape = shape_of(new_shape[0] if len(new_shape) == 1 else new_shape or self.shape)
+        graph.check_size(shape, self.dtype)
+        if not self._where().is_contiguous:
+            raise ValueError("resize only works on C-contiguous arrays")
+        if math.prod(shape) == self.size:
+            self.shape = shape
+            return
+        if self._owner is not None:
+            raise ValueError("cannot resize this array: it does not own its data")
+        referrers = gc.get_referrers(self) if sys.getrefcount(self) > _REFERENCES_OF_SOLE_OWNER else []
+        for view in (each for each in referrers if isinstance(each, Handle)):
+            if refcheck:
+                raise ValueError("cannot resize an array that has views: use the resize function or refcheck=False")
+            view._owner = Array(self._value)
+        resized, kept = clarray.zeros(math.prod(shape), self.dtype), min(self.size, math.prod(shape))
+        resized[:kept] = self.ravel()[:kept]
+        self._value = graph.reshape(resized._read(), shape)
+        self._layout = None if shape else dense(())
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
         return clarray.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
@@ -145,12 +220,14 @@ class Array(Handle):
         return clarray.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def copy(self, order: str = "C") -> "Array":
-        return clarray.copy(self, order)
+        return Array(self._value) if self._is_scalar else clarray.copy(self, order)
 
     def flatten(self, order: str = "C") -> "Array":
         return clarray.ravel(self, order).copy()
 
     def fill(self, value: Any) -> None:
+        if clarray.ndim(value):
+            raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
     def item(self, *index: Any) -> Any:
@@ -161,6 +238,46 @@ class Array(Handle):
 
     def tolist(self) -> Any:
         return runtime.fetch(self._read()).tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self.__array__().tobytes("F" if order == "A" and is_fortran(self) else order)
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        self.__array__().tofile(fid, sep=sep, format=format)
+
+    def dumps(self) -> bytes:
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        with open(file, "wb") if isinstance(file, str | os.PathLike) else nullcontext(file) as opened:
+            pickle.dump(self, opened)
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.shape if self._layout is None else self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        layout = self._where().reshaped(self.reshape(shape).shape)
+        if layout is None:
+            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
+        if self._owner is None:
+            self._value = graph.reshape(self._value, layout.shape)
+        self._layout = None if self._owner is None and layout.shape else layout
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    @property
+    def device(self) -> Device:
+        return Device.CONFIGURED
+
+    def to_device(self, device: Device, /, *, stream: None = None) -> "Array":
+        check_device(device)
+        if stream is not None:
+            raise ValueError("clarray has no streams: stream must be None")
+        return self
 
     @property
     def T(self) -> "Array":
@@ -208,7 +325,20 @@ class Array(Handle):
     def __iter__(self) -> Iterator["Array"]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
-        return (self[index] for index in range(len(self)))
+        is_long = self.ndim == 1 and len(self) > _LONGEST_UNPACKED
+        return self._elements() if is_long else (self[index] for index in range(len(self)))
+
+    def _elements(self) -> Iterator["Array"]:
+        """A loop in Python would fetch each element, so they come in batches, which a write makes stale."""
+        root, dtype = self._root, self.dtype
+        for start in range(0, len(self), _ELEMENTS_PER_FETCH):
+            runtime.evaluate([root._value])
+            fetched = root._value
+            for index, value in enumerate(self[start : start + _ELEMENTS_PER_FETCH].__array__(), start):
+                yield Array(Node(SCALAR, (), (), dtype, value)) if root._value is fetched else self[index]
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements")
 
     def __contains__(self, value: Any) -> bool:
         return bool(clarray.any(self == value))
@@ -243,6 +373,21 @@ class Array(Handle):
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(self.item(), ndigits)
 
+    def __trunc__(self) -> int:
+        return math.trunc(self._as_number().item())  # type: ignore[no-any-return]
+
+    def __floor__(self) -> int:
+        return math.floor(self._as_number().item())  # type: ignore[no-any-return]
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._as_number().item())  # type: ignore[no-any-return]
+
+    def is_integer(self) -> bool:
+        return float(self).is_integer()
+
+    def as_integer_ratio(self) -> Any:
+        return self._as_number().item().as_integer_ratio()
+
     def __repr__(self) -> str:
         return printing.representation(self)
 
@@ -261,6 +406,22 @@ class Array(Handle):
     __array_ufunc__ = protocols.array_ufunc
     __array_function__ = protocols.array_function
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version is not None and api_version not in _API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return clarray
+
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """Export a copy in host memory."""
+        if copy is False:
+            raise BufferError("a clarray array lives on the device, so DLPack cannot have it without a copy")
+        return self.__array__().__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return _DLPACK_CPU
+
     def __copy__(self) -> "Array":
         return self.copy("K")
 
@@ -268,9 +429,17 @@ class Array(Handle):
         return self.copy("K")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": _PICKLE_FORMAT, "values": runtime.fetch(self._read())}
+        values = np.asarray(self.__array__(), order="F" if is_fortran(self) else "C")
+        return {"format": _PICKLE_FORMAT, "values": values[()] if self._is_scalar else values}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > _PICKLE_FORMAT:
             raise ValueError(f"this array was pickled in format {state['format']}, by a newer clarray: upgrade")
-        Handle.__init__(self, node_of(state["values"]))
+        values = state["values"]
+        Handle.__init__(self, node_of(values))
+        if is_fortran(values):
+            view = in_order(Array, self._value, fortran=True)
+            self._owner, self._layout = view._owner, view._layout
+            del self._value
+        elif isinstance(values, np.ndarray):
+            self._as_true_array()

@@ -2,7 +2,9 @@
 
 import functools
 import importlib
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 import clarray
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
+from clarray._core.orders import in_order
 from clarray.backends import fallback, runtime
 from clarray.ops import dtypes
 from clarray.ops.dtypes import HostArray
@@ -25,14 +28,32 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
+def _fetched(array: Handle) -> Any:
+    values = runtime.fetch(array._read())
+    return values[()] if array._is_scalar else values
+
+
 def to_host(value: Any) -> Any:
-    return _mapped(lambda item: runtime.fetch(item._read()) if isinstance(item, Handle) else item, value)
+    """`value` with NumPy's arrays and scalars in place of clarray's."""
+    return _mapped(lambda item: _fetched(item) if isinstance(item, Handle) else item, value)
+
+
+def _stored(item: Any) -> Any:
+    if not (type(item) is np.ndarray or isinstance(item, np.generic)) or not dtypes.is_supported(item.dtype):
+        return item
+    return clarray.Array(node_of(item)) if isinstance(item, np.generic) else in_order(clarray.Array, node_of(item))
+
+
+def from_host(value: Any) -> Any:
+    """`value` with clarray's arrays in place of NumPy's, where it can hold them."""
+    return _mapped(_stored, value)
 
 
 def run_on_host(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Announce the fallback, call `function`, and bring its results and what it wrote back."""
     fallback.announce(name)
     copies: dict[int, tuple[Handle, HostArray, bytes]] = {}
+    outs = out if isinstance(out := kwargs.get("out"), tuple) else (out,)
 
     def leave(item: Any) -> Any:
         if not isinstance(item, Handle):
@@ -44,8 +65,7 @@ def run_on_host(function: Callable[..., Any], name: str, args: tuple[Any, ...], 
     def come_back(item: Any) -> Any:
         if id(item) in copies:
             return copies[id(item)][0]
-        is_numeric = type(item) is np.ndarray or isinstance(item, np.generic)
-        return clarray.Array(node_of(item)) if is_numeric and item.dtype in dtypes.SUPPORTED else item
+        return item if any(item is out for out in outs) else _stored(item)
 
     result = function(*_mapped(leave, args), **_mapped(leave, kwargs))
     for array, values, before in copies.values():
@@ -54,20 +74,55 @@ def run_on_host(function: Callable[..., Any], name: str, args: tuple[Any, ...], 
     return _mapped(come_back, result)
 
 
-def numpy_fallbacks(module_name: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`, which offers the rest of a NumPy module's functions as host fallbacks."""
-    module = importlib.import_module(module_name)
+def with_host_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's function, for one whose work belongs on the host: reading, writing, formatting, asserting."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return function(*to_host(args), **to_host(kwargs))
+
+    return wrapper
+
+
+def fallback_names(module: ModuleType) -> list[str]:
+    """The functions of a NumPy module."""
+    members = ((name, vars(module).get(name)) for name in module.__all__)
+    return [name for name, member in members if callable(member) and not isinstance(member, type) and name != "test"]
+
+
+def public_names(namespace: dict[str, Any]) -> set[str]:
+    hidden = ("backends", "ops")
+    return {name for name in namespace if not name.startswith("_") and name not in hidden}
+
+
+def numpy_fallbacks(module_name: str, ours: str = "", lends_the_rest: bool = False) -> Callable[[str], Any]:
+    """A module's `__getattr__`, which offers the rest of a NumPy module's functions as host fallbacks.
+
+    It also answers for `__all__`, which then has both kinds of name. Classes and constants are offered only
+    with `lends_the_rest`.
+    """
+    ours = ours or module_name.replace("numpy", "clarray", 1)
 
     @functools.cache
     def find(name: str) -> Any:
-        function = getattr(module, name) if name in module.__all__ else None
-        if not callable(function) or isinstance(function, type):
-            raise AttributeError(f"module {module_name.replace('numpy', 'clarray')!r} has no attribute {name!r}")
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(f"module {ours!r} has no attribute {name!r}")
+        module = importlib.import_module(module_name)
+        if name == "__all__":
+            lent = module.__all__ if lends_the_rest else fallback_names(module)
+            return sorted(public_names(vars(sys.modules[ours])).union(lent))
+        if name not in fallback_names(module):
+            if lends_the_rest and name in module.__all__:
+                return getattr(module, name)
+            hint = f": import it from {module_name}, and give it host arrays" if name in module.__all__ else ""
+            raise AttributeError(f"module {ours!r} has no attribute {name!r}{hint}")
+        function = getattr(module, name)
 
         @functools.wraps(function)
         def on_host(*args: Any, **kwargs: Any) -> Any:
             return run_on_host(function, f"{module_name}.{name}", args, kwargs)
 
+        on_host.__module__ = ours
         return on_host
 
     return find

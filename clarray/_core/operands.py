@@ -7,10 +7,11 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from clarray._core import nesting
 from clarray._core.handle import Handle
-from clarray.backends import runtime
+from clarray.backends import errors, runtime
 from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.dtypes import BOOL, DType, HostArray, Shape
 from clarray.ops.node import Node
 
 ArrayLike: TypeAlias = object  # anything that NumPy takes for an array
@@ -33,7 +34,13 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
     """The present value of anything that NumPy takes for an array. Host data is copied now."""
     if isinstance(value, Handle):
         node = value._read()
-        return node if dtype is None else graph.cast(node, dtype)
+        if dtype is None:
+            return node
+        if node.dtype.kind == "c" and dtype.kind not in "cb":
+            errors.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
+        return graph.cast(node, dtype)
+    if nesting.holds_arrays(value):
+        return nesting.stacked(value, dtype, node_of)
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError("clarray has no masked arrays: pass `.filled(value)` or `.compressed()`")
     borrow = is_read_only_file(value)
@@ -46,6 +53,14 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
     if is_fortran_only(array):
         return graph.transpose(runtime.store(array.T, dtype, borrow), tuple(reversed(range(array.ndim))))
     return runtime.store(array, dtype, borrow)
+
+
+def mask_of(where: ArrayLike) -> Node:
+    """The value of a `where=` keyword."""
+    mask = node_of(where, None if hasattr(where, "dtype") else BOOL)
+    if mask.dtype != BOOL:
+        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")
+    return mask
 
 
 def promoted(*values: ArrayLike) -> list[Node]:

@@ -8,7 +8,7 @@ from clarray.ops.dtypes import HostArray
 from clarray.ops.layout import Layout
 
 
-def _shown(array: Handle) -> tuple[HostArray, bool]:
+def shown(array: Handle) -> tuple[HostArray, bool]:
     """An array that prints as `array` does, and whether it stands for a larger one."""
     settings = np.get_printoptions()
     edge = settings["edgeitems"]
@@ -28,12 +28,12 @@ def _shown(array: Handle) -> tuple[HostArray, bool]:
 
 
 def text(array: Handle) -> str:
-    values, is_summary = _shown(array)
+    values, is_summary = shown(array)
     return np.array2string(values, threshold=0) if is_summary else str(values)
 
 
 def representation(array: Handle) -> str:
-    values, is_summary = _shown(array)
+    values, is_summary = shown(array)
     if not is_summary:
         return "Array" + repr(values).removeprefix("array")
     body = np.array2string(values, separator=", ", prefix="Array(", suffix=",", threshold=0)

@@ -1,5 +1,6 @@
 """NumPy's functions, called on clarray arrays, run clarray's."""
 
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -7,8 +8,12 @@ import numpy as np
 
 import clarray
 from clarray._core.handle import Handle
-from clarray._core.host import run_on_host
+from clarray._core.host import run_on_host, to_host
 from clarray.backends import runtime
+
+# These write to their first argument, and so cannot work on a device copy of it.
+_WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
+_NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
 
 
 def _is_foreign(kind: type) -> bool:
@@ -24,22 +29,37 @@ def _counterpart(module: str, name: str) -> Any:
     return namespace.get(name)
 
 
+def _our_ufunc(ufunc: np.ufunc, kwargs: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        return _counterpart("numpy", name)
+    is_special = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
+    return vars(clarray.special).get(name) if is_special and not kwargs else None
+
+
 def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     outs = kwargs.get("out", ())
     if any(hasattr(each, "__array_ufunc__") and _is_foreign(type(each)) for each in (*inputs, *outs)):
         return NotImplemented
-    name = ufunc.__name__
-    ours = _counterpart("numpy", name) if getattr(np, name, None) is ufunc else None
+    name, ours = ufunc.__name__, _our_ufunc(ufunc, kwargs)
     function = ours if method == "__call__" else getattr(ours, method, None)
-    if function is None or (len(outs) > 1 and any(isinstance(out, np.ndarray) for out in outs)):
+    if function is None or (method == "at" and isinstance(inputs[0], np.ndarray)):
         return run_on_host(getattr(ufunc, method), name if method == "__call__" else f"{name}.{method}", inputs, kwargs)
-    if len(outs) == 1:
-        kwargs["out"] = outs[0]
-    if len(outs) == 1 and isinstance(outs[0], np.ndarray):  # as in `numpy_array += clarray_array`
-        kwargs["out"] = clarray.array(outs[0])
-        outs[0][...] = runtime.fetch(function(*inputs, **kwargs)._read())
-        return outs[0]
-    return function(*inputs, **kwargs)
+    if not outs:
+        return function(*inputs, **kwargs)
+    # A NumPy array as `out`, as in `numpy_array += clarray_array`, gets the result when it is computed.
+    targets = [_stand_in(out, "where" in kwargs) if isinstance(out, np.ndarray) else out for out in outs]
+    results = function(*inputs, **{**kwargs, "out": targets[0] if len(outs) == 1 else tuple(targets)})
+    delivered = []
+    for out, result in zip(outs, results if len(outs) > 1 else [results], strict=True):
+        if isinstance(out, np.ndarray):
+            out[...] = runtime.fetch(result._read())
+        delivered.append(result if out is None else out)
+    return delivered[0] if len(outs) == 1 else tuple(delivered)
+
+
+def _stand_in(out: np.ndarray[Any, Any], needs_values: bool) -> Handle:
+    return clarray.array(out) if needs_values else clarray.empty(out.shape, out.dtype)
 
 
 def array_function(
@@ -51,7 +71,10 @@ def array_function(
 ) -> Any:
     if any(map(_is_foreign, types)):
         return NotImplemented
-    ours = _counterpart(function.__module__, function.__name__)
-    if ours is None or isinstance(kwargs.get("out"), np.ndarray):
-        return run_on_host(function, f"{function.__module__}.{function.__name__}", args, kwargs)
-    return ours(*args, **kwargs)
+    name, ours = function.__name__, _counterpart(function.__module__, function.__name__)
+    writes_to_host = name in _WRITERS and isinstance(args[0] if args else next(iter(kwargs.values())), np.ndarray)
+    if writes_to_host and name == "copyto":
+        return function(*to_host(args), **to_host(kwargs))
+    if ours is None or writes_to_host or isinstance(kwargs.get("out"), np.ndarray):
+        return run_on_host(function, f"{function.__module__}.{name}", args, kwargs)
+    return ours(*args, **{key: value for key, value in kwargs.items() if value is not _NOT_GIVEN})

@@ -5,27 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clarray._core import folds
 from clarray._core.array import Array
 from clarray._core.elementwise import record, write_result
-from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
+from clarray._core.host import run_on_host
+from clarray._core.operands import WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
+from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.results import checked_out, deliver
 from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import BOOL, DType
-from clarray.ops.elementwise import UFUNCS
+from clarray.ops.elementwise import PAIRS, UFUNCS
 from clarray.ops.node import Node
-from clarray.ops.primitives import neutral_element
-
-# Associative and commutative, so that a device may fold in any order.
-_FOLDABLE = (
-    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "logical_and", "logical_or", "logical_xor",
-    "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2", "hypot", "gcd",
-)  # fmt: skip
-
-
-def _mask(where: ArrayLike) -> Node:
-    if (mask := node_of(where)).dtype != BOOL:
-        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")
-    return mask
 
 
 class ufunc:
@@ -34,10 +23,15 @@ class ufunc:
     __module__ = "clarray"
 
     def __init__(self, name: str) -> None:
-        self._row = UFUNCS[name]
+        self._rows = PAIRS.get(name) or (UFUNCS[name],)
+        self._row = self._rows[0]
+        self._numpy: np.ufunc = getattr(np, name)
         self.__name__ = name
         self.__doc__ = f"`numpy.{name}` on the device."
-        self.nin, self.nout, self.identity = self._row.ufunc.nin, 1, self._row.ufunc.identity
+        self.nin, self.nout, self.nargs = self._numpy.nin, self._numpy.nout, self._numpy.nargs
+        self.identity, self.signature, self.resolve_dtypes = self._numpy.identity, None, self._numpy.resolve_dtypes
+        self.types = [each for each in self._numpy.types if not set(each) & set("gGmMO")]
+        self.ntypes = len(self.types)
 
     def __repr__(self) -> str:
         return f"<clarray ufunc {self.__name__!r}>"
@@ -45,37 +39,83 @@ class ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
-    def __call__(
+    def __call__(self, *args: ArrayLike, **options: Any) -> Array:
+        """The options are NumPy's: `out`, `where`, `dtype`, `casting`, `order`, `subok` and `signature`."""
+        if not options and len(args) == self.nin and self.nout == 1:
+            return Array(record(self._row, args))
+        results = self._call(args, **options)
+        return results[0] if self.nout == 1 else results  # type: ignore[return-value]
+
+    def _call(
         self,
-        *args: ArrayLike,
+        args: tuple[ArrayLike, ...],
+        /,
         out: Any = None,
         where: ArrayLike = True,
         dtype: DTypeLike | None = None,
-        casting: str = "same_kind",
-    ) -> Array:
-        if len(args) == self.nin + 1 and out is None:
-            args, out = args[:-1], args[-1]
-        if len(args) != self.nin:
-            raise TypeError(f"{self.__name__}() takes {self.nin} input(s), but {len(args)} were given")
-        if dtype is None and casting == "same_kind":
-            node = record(self._row, args)
-        else:
-            node = record(self._row, args, None if dtype is None else dtypes.checked(dtype), casting)
-        if out is None and where is True:
-            return Array(node)
-        mask = None if where is True else _mask(where)
-        target = checked_out(out)
-        if target is None:
-            shape = graph.broadcast_shapes(node.shape, mask.shape if mask else ())
-            target = Array(graph.full(shape, 0, node.dtype))
-        if mask is not None and np.can_cast(node.dtype, target.dtype, casting):  # type: ignore[arg-type]
+        casting: Any = "same_kind",
+        order: str | None = "K",
+        subok: bool = True,  # there are no subclasses to keep
+        signature: Any = None,
+    ) -> tuple[Array, ...]:
+        inputs, targets = args[: self.nin], self._targets(args, out)
+        if signature is not None:
+            if dtype is not None:
+                raise TypeError("cannot specify both 'signature' and 'dtype'")
+            inputs = self._cast_for(signature, inputs, casting)
+        kind = None if dtype is None else dtypes.checked(dtype)
+        checked_casting = None if kind is None and casting == "same_kind" else casting
+        nodes = [record(row, inputs, kind, checked_casting) for row in self._rows]
+        mask = None if where is True else mask_of(where)
+        fortran = wants_fortran(order) or (order == "A" and all(map(is_fortran, inputs)))
+        results = []
+        for node, target in zip(nodes, targets, strict=True):
+            if target is not None:
+                self._write(target, node, mask, casting)
+                results.append(target)
+                continue
+            if mask is not None:
+                node = graph.apply(elementwise.where(node.dtype), mask, node, graph.scalar(0, node.dtype))
+            results.append(in_order(Array, node, fortran) if node.shape or out is ... else Array(node))
+        return tuple(results)
+
+    def _targets(self, args: tuple[ArrayLike, ...], out: Any) -> list[Array | None]:
+        if not self.nin <= len(args) <= self.nargs:
+            raise TypeError(
+                f"{self.__name__}() takes from {self.nin} to {self.nargs} positional arguments "
+                f"but {len(args)} were given"
+            )
+        if out is None or out is ...:
+            out = args[self.nin :] + (None,) * (self.nargs - len(args))
+        elif len(args) > self.nin:
+            raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+        elif not isinstance(out, tuple):
+            if self.nout > 1:
+                raise TypeError("'out' must be a tuple of arrays")
+            out = (out,)
+        if len(out) != self.nout:
+            raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+        return [checked_out(each) for each in out]
+
+    def _cast_for(self, signature: Any, inputs: tuple[ArrayLike, ...], casting: Any) -> tuple[Array, ...]:
+        values: list[Any] = [each if type(each) in WEAK else Array(node_of(each)) for each in inputs]
+        given = (*(getattr(each, "dtype", type(each)) for each in values), *(None,) * self.nout)
+        wanted = self.resolve_dtypes(given, signature=signature, casting=casting)
+        return tuple(Array(node_of(each, dtypes.checked(kind))) for each, kind in zip(values, wanted, strict=False))
+
+    def _write(self, target: Array, node: Node, mask: Node | None, casting: Any) -> None:
+        if mask is not None and np.can_cast(node.dtype, target.dtype, casting):
             node = graph.apply(elementwise.where(target.dtype), mask, node, target._read())
         write_result(target, node, self.__name__, casting)
-        return target
+
+    def _require_binary(self, method: str) -> None:
+        if self.nin != 2:
+            raise ValueError(f"{method} only supported for binary functions")
+        if self.nout != 1 and method != "outer product":
+            raise ValueError(f"{method} only supported for functions returning a single value")
 
     def outer(self, a: ArrayLike, b: ArrayLike, /, **kwargs: Any) -> Array:
-        if self.nin != 2:
-            raise ValueError("outer product only supported for binary functions")
+        self._require_binary("outer product")
         first, second = Array(node_of(a)), Array(node_of(b))
         return self(first[(..., *(None,) * second.ndim)], second, **kwargs)
 
@@ -89,35 +129,25 @@ class ufunc:
         initial: Any = None,
         where: ArrayLike = True,
     ) -> Array:
+        self._require_binary("reduce")
         name, node = self.__name__, node_of(array)
-        if name not in _FOLDABLE:
-            raise TypeError(f"{name}.reduce depends on the order of its terms, so it cannot run on the device")
         axes = () if not node.shape and axis in (0, -1) else axes_of(axis, len(node.shape))
         target = checked_out(out)
-        kind = self._folding_type(node.dtype, target.dtype if dtype is None and target is not None else dtype)
-        node = graph.cast(node, kind)
-        if where is not True:
-            if self.identity is None and initial is None:
-                raise ValueError(
-                    f"reduction operation {name!r} does not have an identity, "
-                    "so to use a where mask one has to specify 'initial'"
-                )
-            neutral = graph.scalar(neutral_element(elementwise.loop(name, kind, kind)), kind)
-            masked = graph.apply(elementwise.where(kind), _mask(where), node, neutral)
-            if masked.shape != node.shape:
-                raise ValueError(f"the where mask does not broadcast to the array's shape {node.shape}")
-            node = masked
-        if initial is None:
-            result = graph.reduce(name, node, axes, keepdims)
-        elif any(node.shape[each] == 0 for each in axes):
-            result = graph.broadcast(node_of(initial, kind), graph.reduce("add", node, axes, keepdims).shape)
-        else:
-            result = graph.call(name, node_of(initial, kind), graph.reduce(name, node, axes, keepdims))
-        return deliver(result, out, name, "unsafe")
+        if dtype is None and target is not None:
+            dtype = np.promote_types(target.dtype, node.dtype)
+        kind = folds.folding_type(name, node.dtype, dtype)
+        node = node if node.dtype == kind else node_of(Array(node), kind)
+        return deliver(folds.fold(name, node, axes, keepdims, initial, where), out, name, "unsafe")
 
-    def _folding_type(self, given: DType, asked: DTypeLike | None) -> DType:
-        if asked is not None:
-            given = dtypes.checked(asked)
-        elif self.__name__ in ("add", "multiply") and given.kind in "biu":
-            given = np.dtype(np.uint64 if given.kind == "u" else np.int64)
-        return self._row.resolve((given, given)).dtype
+    def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
+        self._require_binary("accumulate")
+        return run_on_host(self._numpy.accumulate, f"{self.__name__}.accumulate", (array, axis, dtype, out), {})
+
+    def reduceat(
+        self, array: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+    ) -> Any:
+        self._require_binary("reduceat")
+        return run_on_host(self._numpy.reduceat, f"{self.__name__}.reduceat", (array, indices, axis, dtype, out), {})
+
+    def at(self, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
+        run_on_host(self._numpy.at, f"{self.__name__}.at", (a, indices, b)[: self.nin + 1], {})

@@ -1,3 +1,47 @@
 """What the array API standard has beyond NumPy's classic names."""
 
-__all__: list[str] = []
+from typing import Any
+
+import numpy as np
+
+from clarray._core.array import Array
+from clarray._core.device import Device, check_device
+from clarray._numpy.creation import asarray
+from clarray.ops.dtypes import DType
+
+__all__ = ["__array_api_version__", "__array_namespace_info__", "from_dlpack"]
+
+__array_api_version__ = "2024.12"
+
+
+class __array_namespace_info__:
+    """The standard's inspection functions."""
+
+    __module__ = "clarray"
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
+
+    def default_device(self) -> Device:
+        return Device.CONFIGURED
+
+    def devices(self) -> list[Device]:
+        return [Device.CONFIGURED]
+
+    def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
+        check_device(device)
+        return dict(np.__array_namespace_info__().default_dtypes())  # type: ignore[arg-type]
+
+    def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:
+        check_device(device)
+        return dict(np.__array_namespace_info__().dtypes(kind=kind))
+
+
+def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
+    """Copy another library's array, by way of the host."""
+    if isinstance(x, Array):
+        return asarray(x, device=device, copy=copy)
+    if copy is False:
+        raise BufferError("clarray cannot take another library's memory without a copy")
+    is_on_host = x.__dlpack_device__()[0] == 1
+    return asarray(np.from_dlpack(x, device=None if is_on_host else "cpu"), device=device)

@@ -1,77 +1,100 @@
 """Types, constants and helpers that touch no array data, and so are NumPy's own."""
 
+import builtins
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy import (
-    bool,
-    bool_,
-    broadcast_shapes,
-    complex64,
-    complex128,
-    complexfloating,
-    double,
-    dtype,
-    e,
-    errstate,
-    euler_gamma,
-    finfo,
-    float16,
-    float32,
-    float64,
-    floating,
-    generic,
-    iinfo,
-    inexact,
-    inf,
-    int8,
-    int16,
-    int32,
-    int64,
-    int_,
-    integer,
-    intp,
-    isdtype,
-    isscalar,
-    issubdtype,
-    nan,
-    newaxis,
-    number,
-    pi,
-    printoptions,
-    promote_types,
-    s_,
-    set_printoptions,
-    signedinteger,
-    single,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-    unsignedinteger,
-)  # fmt: skip
 
 from clarray._core.array import Array
+from clarray._core.host import to_host
+from clarray._core.orders import is_fortran
+from clarray._numpy.creation import array
+from clarray.backends import errors
 from clarray.ops.dtypes import DType
 
+# isort: off
+from numpy import (
+    False_, ScalarType, True_, base_repr, binary_repr, bool, bool_, broadcast_shapes, byte, bytes_, cdouble, character,
+    clongdouble, complex64, complex128, complexfloating, csingle, datetime64, double, dtype, dtypes, e, euler_gamma,
+    exceptions, finfo, flexible, float16, float32, float64, floating, generic, get_printoptions, getbufsize, geterr,
+    geterrcall, half, iinfo, index_exp, inexact, inf, int8, int16, int32, int64, int_, intc, integer, intp, isdtype,
+    issubdtype, iterable, little_endian, long, longdouble, longlong, memmap, mintypecode, nan, ndenumerate, ndindex,
+    nditer, newaxis, number, object_, pi, printoptions, promote_types, s_, sctypeDict, set_printoptions, setbufsize,
+    short, signedinteger, single, str_, timedelta64, typecodes, typename, typing, ubyte, uint, uint8, uint16, uint32,
+    uint64, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort, void,
+)  # fmt: skip
+# isort: on
+
 __all__ = [
-    "bool", "bool_", "broadcast_shapes", "can_cast", "complex64", "complex128", "complexfloating", "double", "dtype",
-    "e", "errstate", "euler_gamma", "finfo", "float16", "float32", "float64", "floating", "generic", "iinfo",
-    "inexact", "inf", "int8", "int16", "int32", "int64", "int_", "integer", "intp", "isdtype", "isscalar",
-    "issubdtype", "nan", "ndarray", "newaxis", "number", "pi", "printoptions", "promote_types", "result_type", "s_",
-    "set_printoptions", "signedinteger", "single", "uint8", "uint16", "uint32", "uint64", "unsignedinteger",
+    "False_", "ScalarType", "True_", "base_repr", "binary_repr", "bool", "bool_", "broadcast_shapes",
+    "byte", "bytes_", "can_cast", "cdouble", "character", "clongdouble", "common_type", "complex64", "complex128",
+    "complexfloating", "csingle", "datetime64", "double", "dtype", "dtypes", "e", "errstate", "euler_gamma",
+    "exceptions", "finfo", "flexible", "float16", "float32", "float64", "floating", "generic", "get_printoptions",
+    "getbufsize", "geterr", "geterrcall", "half", "iinfo", "index_exp", "inexact", "inf", "int8", "int16", "int32",
+    "int64", "int_", "intc", "integer", "intp", "isdtype", "isfortran", "isscalar", "issubdtype", "iterable",
+    "little_endian", "long", "longdouble", "longlong", "memmap", "min_scalar_type", "mintypecode", "nan", "ndarray",
+    "ndenumerate", "ndindex", "nditer", "newaxis", "number", "object_", "pi", "printoptions", "promote_types",
+    "require", "result_type", "s_", "sctypeDict", "set_printoptions", "setbufsize", "seterr", "short", "signedinteger",
+    "single", "str_", "timedelta64", "typecodes", "typename", "typing", "ubyte", "uint", "uint8", "uint16", "uint32",
+    "uint64", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "ushort", "void",
 ]  # fmt: skip
 
 ndarray = Array
 
 
-def _type_of(value: Any) -> Any:
-    return value.dtype if isinstance(value, Array) else value
+def _without_data(value: Any) -> Any:
+    """A NumPy array with the shape and type of a clarray one."""
+    return np.broadcast_to(np.zeros((), value.dtype), value.shape) if isinstance(value, Array) else value
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
-    return np.result_type(*map(_type_of, arrays_and_dtypes))
+    return np.result_type(*(each.dtype if isinstance(each, Array) else each for each in arrays_and_dtypes))
 
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
-    return np.can_cast(_type_of(from_), to, casting)
+    return np.can_cast(_without_data(from_), to, casting)
+
+
+def common_type(*arrays: Any) -> Any:
+    return np.common_type(*map(_without_data, arrays))
+
+
+def min_scalar_type(a: Any, /) -> DType:
+    return a.dtype if isinstance(a, Array) and a.ndim else np.min_scalar_type(to_host(a))
+
+
+def isscalar(element: Any) -> builtins.bool:
+    return element._is_scalar if isinstance(element, Array) else np.isscalar(element)
+
+
+def isfortran(a: Any) -> builtins.bool:
+    return is_fortran(a)
+
+
+def require(a: Any, dtype: Any = None, requirements: Iterable[str] | None = None, *, like: Any = None) -> Array:
+    letters = {each.upper().replace("CONTIGUOUS", "C")[0] for each in requirements or ()}
+    if unknown := letters - set("CFAWOE"):
+        raise KeyError(unknown.pop())
+    if letters >= {"C", "F"}:
+        raise ValueError('Cannot specify both "C" and "F" order')
+    order = "F" if "F" in letters else "C" if "C" in letters else "A"
+    result = array(a, dtype, copy=None, order=order, like=like)
+    return result if all(result.flags[each] for each in letters & {"W", "O"}) else result.copy(order)
+
+
+def _warn_if_trapping(modes: Iterable[Any]) -> None:
+    if any(mode in ("raise", "call", "print", "log") for mode in modes):
+        errors.warn("kernels report no floating-point errors: test results with isfinite instead", RuntimeWarning)
+
+
+def errstate(**modes: Any) -> np.errstate:
+    """NumPy's, which governs only the host."""
+    _warn_if_trapping(modes.values())
+    return np.errstate(**modes)
+
+
+def seterr(*args: Any, **modes: Any) -> Any:
+    """NumPy's, which governs only the host."""
+    _warn_if_trapping((*args, *modes.values()))
+    return np.seterr(*args, **modes)

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, ShapeLike, is_fortran_only, is_read_only_file, node_of, shape_of
+from clarray._core.device import Device, check_device
+from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, shape_of
+from clarray._core.orders import in_order
+from clarray._core.orders import wants_fortran as wants_fortran
 from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.dtypes import FLOAT64, INT64, DType
-from clarray.ops.node import Node
 
 __all__ = [
     "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "empty",
@@ -19,23 +21,10 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _is_fortran(a: ArrayLike) -> bool:
-    if isinstance(a, Array):
-        layout = a._where()
-        return not layout.is_contiguous and layout.transposed(tuple(reversed(range(a.ndim)))).is_contiguous
-    return isinstance(a, np.ndarray) and is_fortran_only(a)
-
-
-def wants_fortran(order: str | None, like: ArrayLike = None) -> bool:
-    if (order := (order or "K").upper()) not in ("C", "F", "A", "K"):
-        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
-    return order == "F" or (order != "C" and _is_fortran(like))
-
-
-def _new(node: Node, fortran: bool = False) -> Array:
-    if not fortran or len(node.shape) < 2:
-        return Array(node)._as_true_array()
-    return Array(graph.transpose(node, tuple(reversed(range(len(node.shape)))))).T
+def _check_placement(device: Device | None, like: ArrayLike = None) -> None:
+    check_device(device)
+    if like is not None and not isinstance(like, Array):
+        raise TypeError(f"clarray makes only its own arrays, so `like` cannot be a {type(like).__name__}")
 
 
 def _dtype(dtype: DTypeLike | None) -> DType | None:
@@ -48,73 +37,116 @@ def array(
     *,
     copy: bool | None = True,
     order: str | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
+    like: ArrayLike = None,
 ) -> Array:
     """A new array with these values."""
+    _check_placement(None, like)
     wanted, fortran = _dtype(dtype), wants_fortran(order, object)
     if isinstance(object, Array) and not copy:
-        in_order = {"C": object, "F": object.T}.get((order or "K").upper())
-        is_right = in_order is None or in_order._where().is_contiguous
+        oriented = {"C": object, "F": object.T}.get((order or "K").upper())
+        is_right = oriented is None or oriented._where().is_contiguous
         if is_right and (wanted is None or wanted == object.dtype) and not object._is_scalar:
             return object if object.ndim >= ndmin else object[(None,) * (ndmin - object.ndim)]
     if copy is False and not (isinstance(object, Array) and object._is_scalar):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     node = node_of(object, wanted)
-    result = _new(graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)
+    result = in_order(Array, graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)
     result._writeable = bool(copy) or not is_read_only_file(object) or np.asarray(object).dtype != result.dtype
     return result
 
 
 def asarray(
-    a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, *, copy: bool | None = None
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: Device | None = None,
+    copy: bool | None = None,
+    like: ArrayLike = None,
 ) -> Array:
     """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
-    if type(a) is Array and dtype is None and order is None and not copy and not a._is_scalar:
+    if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a
-    return array(a, dtype, copy=copy, order=order)
+    check_device(device)
+    return array(a, dtype, copy=copy, order=order, like=like)
 
 
 asanyarray = asarray
 
 
-def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
-    return array(a, dtype, copy=None, order="C", ndmin=1)
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: ArrayLike = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 
-def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
-    return array(a, dtype, copy=None, order="F", ndmin=1)
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: ArrayLike = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
 
-def copy(a: ArrayLike, order: str = "K") -> Array:
+def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
     """An independent array. It shares memory with `a` until one of them is written."""
     return array(a, order=order)
 
 
-def astype(x: ArrayLike, dtype: DTypeLike, /, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
-    x, dtype = asarray(x), dtypes.checked(dtype)
+def astype(
+    x: ArrayLike,
+    dtype: DTypeLike,
+    /,
+    order: str = "K",
+    casting: Any = "unsafe",
+    *,
+    copy: bool = True,
+    device: Device | None = None,
+) -> Array:
+    check_device(device)
+    x, dtype = x if isinstance(x, Array) else asarray(x), dtypes.checked(dtype)
     if not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")
+    if x._is_scalar:
+        return x if not copy and dtype == x.dtype else Array(node_of(x, dtype))
     return array(x, dtype, copy=copy or None, order=order)
 
 
-def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
+def full(
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: Device | None = None,
+    like: ArrayLike = None,
+) -> Array:
+    _check_placement(device, like)
+    if type(fill_value) in (float, complex) and dtype is not None and np.dtype(dtype).kind in "iu":
+        fill_value = np.asarray(fill_value)  # cast as an array is, so that NaN is a warning
     shape, value = shape_of(shape), node_of(fill_value, _dtype(dtype))
     graph.check_size(shape, value.dtype)
     if graph.broadcast_shapes(value.shape, shape) != shape:
         raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
-    return _new(graph.broadcast(value, shape), wants_fortran(order))
+    return in_order(Array, graph.broadcast(value, shape), wants_fortran(order))
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
-    return full(shape, 0, dtypes.checked(dtype), order)
+def zeros(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: Device | None = None,
+    like: ArrayLike = None,
+) -> Array:
+    return full(shape, 0, dtypes.checked(dtype), order, device=device, like=like)
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
-    return full(shape, 1, dtypes.checked(dtype), order)
-
-
-def empty(shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C") -> Array:
-    return zeros(shape, dtype, order)
+def ones(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: Device | None = None,
+    like: ArrayLike = None,
+) -> Array:
+    return full(shape, 1, dtypes.checked(dtype), order, device=device, like=like)
 
 
 def full_like(
@@ -122,37 +154,59 @@ def full_like(
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
+    device: Device | None = None,
 ) -> Array:
-    a = a if isinstance(a, Array) else np.asarray(a)
-    order = "F" if wants_fortran(order, a) else "C"
-    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
+    model = a if isinstance(a, Array | np.ndarray) else asarray(a)
+    order = "F" if wants_fortran(order, model) else "C"
+    dtype = model.dtype if dtype is None else dtype
+    return full(model.shape if shape is None else shape, fill_value, dtype, order, device=device)
 
 
 def zeros_like(
-    a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: Device | None = None,
 ) -> Array:
-    return full_like(a, 0, dtype, order, shape=shape)
+    return full_like(a, 0, dtype, order, subok, shape, device=device)
 
 
 def ones_like(
-    a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: Device | None = None,
 ) -> Array:
-    return full_like(a, 1, dtype, order, shape=shape)
+    return full_like(a, 1, dtype, order, subok, shape, device=device)
 
 
-def empty_like(
-    a: ArrayLike, dtype: DTypeLike | None = None, order: str = "K", *, shape: ShapeLike | None = None
-) -> Array:
-    return zeros_like(a, dtype, order, shape=shape)
+# Zeros cost nothing until they are read, and keep every run the same.
+empty, empty_like = zeros, zeros_like
 
 
 def _number(value: Any) -> Any:
     return np.asarray(value)[()] if isinstance(value, Array | np.ndarray) else value
 
 
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: DTypeLike | None = None) -> Array:
+def arange(
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Device | None = None,
+    like: ArrayLike = None,
+) -> Array:
+    _check_placement(device, like)
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
     bounds = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
@@ -188,10 +242,13 @@ def linspace(
     retstep: bool = False,
     dtype: DTypeLike | None = None,
     axis: int = 0,
+    *,
+    device: Device | None = None,
 ) -> Any:
+    check_device(device)
     if (num := operator.index(num)) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
-    ends = [each if isinstance(each, Array) or np.isscalar(each) else np.asarray(each) for each in (start, stop)]
+    ends = [each if isinstance(each, Array) or np.isscalar(each) else asarray(each) for each in (start, stop)]
     work = np.result_type(*(getattr(each, "dtype", each) for each in ends), 1.0)
     first, last = (asarray(each, work) for each in ends)
     intervals, delta = num - bool(endpoint), last - first
@@ -208,12 +265,24 @@ def linspace(
     return (values, step) if retstep else values
 
 
-def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = FLOAT64, order: str = "C") -> Array:
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = FLOAT64,
+    order: str = "C",
+    *,
+    device: Device | None = None,
+    like: ArrayLike = None,
+) -> Array:
+    _check_placement(device, like)
     shape, dtype = shape_of((N, N if M is None else M)), dtypes.checked(dtype)
     graph.check_size(shape, dtype)
     diagonal = graph.call("add", graph.positions(shape, 0), graph.scalar(operator.index(k), INT64))
-    return _new(graph.cast(graph.call("equal", diagonal, graph.positions(shape, 1)), dtype), wants_fortran(order))
+    return in_order(
+        Array, graph.cast(graph.call("equal", diagonal, graph.positions(shape, 1)), dtype), wants_fortran(order)
+    )
 
 
-def identity(n: int, dtype: DTypeLike | None = None) -> Array:
-    return eye(n, dtype=dtype)
+def identity(n: int, dtype: DTypeLike | None = None, *, like: ArrayLike = None) -> Array:
+    return eye(n, dtype=dtype, like=like)

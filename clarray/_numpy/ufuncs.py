@@ -3,103 +3,16 @@
 from clarray._core.ufunc import ufunc
 
 __all__ = [
-    "abs",
-    "absolute",
-    "acos",
-    "acosh",
-    "add",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "arctanh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_count",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "cbrt",
-    "ceil",
-    "conj",
-    "conjugate",
-    "copysign",
-    "cos",
-    "cosh",
-    "deg2rad",
-    "degrees",
-    "divide",
-    "equal",
-    "exp",
-    "exp2",
-    "expm1",
-    "fabs",
-    "float_power",
-    "floor",
-    "floor_divide",
-    "fmax",
-    "fmin",
-    "fmod",
-    "gcd",
-    "greater",
-    "greater_equal",
-    "heaviside",
-    "hypot",
-    "invert",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "lcm",
-    "ldexp",
-    "left_shift",
-    "less",
-    "less_equal",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logaddexp2",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
-    "mod",
-    "multiply",
-    "negative",
-    "not_equal",
-    "positive",
-    "pow",
-    "power",
-    "rad2deg",
-    "radians",
-    "reciprocal",
-    "remainder",
-    "right_shift",
-    "rint",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "true_divide",
-    "trunc",
-    "ufunc",
+    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "conj", "conjugate", "copysign",
+    "cos", "cosh", "deg2rad", "degrees", "divide", "divmod", "equal", "exp", "exp2", "expm1", "fabs", "float_power",
+    "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp", "gcd", "greater", "greater_equal", "heaviside", "hypot",
+    "invert", "isfinite", "isinf", "isnan", "lcm", "ldexp", "left_shift", "less", "less_equal", "log", "log1p", "log2",
+    "log10", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum",
+    "mod", "modf", "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "power", "rad2deg", "radians",
+    "reciprocal", "remainder", "right_shift", "rint", "sign", "signbit", "sin", "sinh", "spacing", "sqrt", "square",
+    "subtract", "tan", "tanh", "true_divide", "trunc", "ufunc",
 ]  # fmt: skip
 
 absolute = abs = ufunc("absolute")
@@ -124,6 +37,7 @@ cosh = ufunc("cosh")
 deg2rad = ufunc("deg2rad")
 degrees = ufunc("degrees")
 divide = true_divide = ufunc("divide")
+divmod = ufunc("divmod")
 equal = ufunc("equal")
 exp = ufunc("exp")
 exp2 = ufunc("exp2")
@@ -135,6 +49,7 @@ floor_divide = ufunc("floor_divide")
 fmax = ufunc("fmax")
 fmin = ufunc("fmin")
 fmod = ufunc("fmod")
+frexp = ufunc("frexp")
 gcd = ufunc("gcd")
 greater = ufunc("greater")
 greater_equal = ufunc("greater_equal")
@@ -161,8 +76,10 @@ logical_or = ufunc("logical_or")
 logical_xor = ufunc("logical_xor")
 maximum = ufunc("maximum")
 minimum = ufunc("minimum")
+modf = ufunc("modf")
 multiply = ufunc("multiply")
 negative = ufunc("negative")
+nextafter = ufunc("nextafter")
 not_equal = ufunc("not_equal")
 positive = ufunc("positive")
 power = pow = ufunc("power")
@@ -176,6 +93,7 @@ sign = ufunc("sign")
 signbit = ufunc("signbit")
 sin = ufunc("sin")
 sinh = ufunc("sinh")
+spacing = ufunc("spacing")
 sqrt = ufunc("sqrt")
 square = ufunc("square")
 subtract = ufunc("subtract")

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
+from clarray._core.nesting import holds_arrays
 from clarray._core.operands import ArrayLike, Axes, ShapeLike, axes_of, shape_of
-from clarray._numpy.creation import array, asarray, wants_fortran
+from clarray._core.orders import wants_fortran
+from clarray._numpy.creation import array, asarray
 from clarray.ops import graph
 from clarray.ops.dtypes import Shape
 from clarray.ops.layout import Layout
@@ -23,6 +25,8 @@ __all__ = [
 
 
 def shape(a: ArrayLike) -> Shape:
+    if holds_arrays(a):
+        a = asarray(a)
     return a.shape if isinstance(a, Array) else np.asarray(a).shape
 
 
@@ -135,7 +139,7 @@ def fliplr(m: ArrayLike) -> Array:
     return flip(m, 1)
 
 
-def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Array:
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Array:
     a, wanted = asarray(array), shape_of(shape)
     graph.check_size(wanted, a.dtype)
     if graph.broadcast_shapes(a.shape, wanted) != wanted:
@@ -143,7 +147,7 @@ def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Array:
     return a._view(a._where().broadcast(wanted), writeable=False)
 
 
-def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
+def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Array, ...]:
     arrays = [asarray(each) for each in args]
     common = graph.broadcast_shapes(*(each.shape for each in arrays))
     return tuple(each if each.shape == common else broadcast_to(each, common) for each in arrays)

@@ -31,3 +31,14 @@ INLINE T logaddexp2_T(const T a, const T b) {
 INLINE T radians_T(const T x) { return x * C(0.01745329251994329577); }
 
 INLINE T degrees_T(const T x) { return x * C(57.29577951308232087680); }
+
+INLINE T spacing_T(const T x) { return isinf(x) ? NAN : nextafter(x, x < 0 ? -(T)INFINITY : (T)INFINITY) - x; }
+
+INLINE T fraction_T(const T x) { return copysign(isinf(x) ? 0 : x - trunc(x), x); }
+
+INLINE T mantissa_T(const T x) {
+  int exponent;
+  return x == 0 || !isfinite(x) ? x : frexp(x, &exponent);
+}
+
+INLINE int exponent_T(const T x) { return x == 0 || !isfinite(x) ? 0 : ilogb(x) + 1; }

@@ -1,0 +1,102 @@
+"""`ufunc.reduce`."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarray._core.array import Array
+from clarray._core.elementwise import record
+from clarray._core.host import run_on_host
+from clarray._core.operands import ArrayLike, mask_of, node_of
+from clarray.ops import dtypes, elementwise, graph
+from clarray.ops.dtypes import DType
+from clarray.ops.elementwise import UFUNCS
+from clarray.ops.node import Node
+from clarray.ops.primitives import neutral_element
+
+# Associative and commutative, so that a device may fold in any order.
+_REORDERABLE = (
+    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "logical_and", "logical_or", "logical_xor",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2", "hypot", "gcd",
+)  # fmt: skip
+_LONGEST_CHAIN = 256
+
+
+def folding_type(name: str, given: DType, asked: DTypeLike | None) -> DType:
+    """The type that the ufunc `name` folds an array of type `given` in."""
+    if asked is not None:
+        given = dtypes.checked(asked)
+    elif name in ("add", "multiply") and given.kind in "biu":
+        given = np.dtype(np.uint64 if given.kind == "u" else np.int64)
+    loop = UFUNCS[name].resolve((given, given))
+    if loop.dtype != loop.operands[0] and not name.startswith("logical"):
+        raise TypeError(f"No loop matching the specified signature and casting was found for ufunc {name}")
+    return loop.dtype
+
+
+def fold(name: str, node: Node, axes: tuple[int, ...], keepdims: bool, initial: Any, where: ArrayLike) -> Node:
+    """Reduce `node`, which has the folding type."""
+    start = None if initial is None else node_of(initial, node.dtype)
+    if start is not None and start.shape:
+        raise ValueError("Input object to the reduction's `initial` must be a scalar")
+    mask = None if where is True else mask_of(where)
+    if mask is not None and graph.broadcast_shapes(mask.shape, node.shape) != node.shape:
+        raise ValueError(f"the where mask does not broadcast to the array's shape {node.shape}")
+    shape = tuple(1 if a in axes else n for a, n in enumerate(node.shape) if keepdims or a not in axes)
+    is_empty = any(node.shape[axis] == 0 for axis in axes)
+    if start is None and UFUNCS[name].ufunc.identity is None:
+        if mask is not None:
+            raise ValueError(
+                f"reduction operation {name!r} does not have an identity, "
+                "so to use a where mask one has to specify 'initial'"
+            )
+        if is_empty:
+            raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+    if start is not None and is_empty:
+        return graph.broadcast(start, shape)
+    if name in _REORDERABLE:
+        return _in_any_order(name, node, axes, keepdims, start, mask)
+    if len(axes) > 1:
+        raise ValueError(f"reduction operation {name!r} is not reorderable, so at most one axis may be specified")
+    if not axes:
+        node, axes, mask = _with_unit_axis(node), (len(node.shape),), mask and _with_unit_axis(mask)
+    return graph.reshape(_in_order(name, node, axes[0], start, mask), shape)
+
+
+def _with_unit_axis(node: Node) -> Node:
+    return graph.reshape(node, (*node.shape, 1))
+
+
+def _in_any_order(
+    name: str, node: Node, axes: tuple[int, ...], keepdims: bool, start: Node | None, mask: Node | None
+) -> Node:
+    kind = node.dtype
+    if mask is not None:
+        neutral = graph.scalar(neutral_element(elementwise.loop(name, kind, kind)), kind)
+        node = graph.apply(elementwise.where(kind), mask, node, neutral)
+    if name in ("gcd", "hypot") and prod(node.shape[axis] for axis in axes) == 1:
+        node = graph.call("absolute", node)  # what combining the only term with the identity does
+    result = graph.reduce(name, node, axes, keepdims)
+    return result if start is None else graph.call(name, start, result)
+
+
+def _in_order(name: str, node: Node, axis: int, start: Node | None, mask: Node | None) -> Node:
+    """A short axis becomes a chain of elementwise operations, which fuse."""
+    length, before = node.shape[axis], (slice(None),) * axis
+    terms, chosen = Array(node), None if mask is None else Array(graph.broadcast(mask, node.shape))
+    if length > _LONGEST_CHAIN and name != "subtract":
+        options = {} if start is None else {"initial": Array(start), "where": True if chosen is None else chosen}
+        return node_of(run_on_host(UFUNCS[name].ufunc.reduce, f"numpy.{name}.reduce", (terms, axis), options))
+    first = int(start is None)
+    result = terms[(*before, 0)]._read() if start is None else start
+    if length > _LONGEST_CHAIN:
+        rest = terms[(*before, slice(first, None))]._read()
+        return graph.call(name, result, _in_any_order("add", rest, (axis,), False, None, mask))
+    for index in range(first, length):
+        following = record(UFUNCS[name], (Array(result), terms[(*before, index)]))
+        if chosen is not None:
+            following = graph.apply(elementwise.where(node.dtype), chosen[(*before, index)]._read(), following, result)
+        result = following
+    return result

@@ -1,0 +1,56 @@
+"""Text, buffers and archives. NumPy parses and formats them, which is the host's work and so no fallback."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clarray._core import printing
+from clarray._core.array import Array
+from clarray._core.host import from_host, with_host_arguments
+
+__all__ = [
+    "array2string", "array_repr", "array_str", "format_float_positional", "format_float_scientific", "frombuffer",
+    "fromfile", "fromiter", "fromstring", "genfromtxt", "loadtxt", "savetxt", "savez", "savez_compressed",
+]  # fmt: skip
+
+
+def _reader(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def read(*args: Any, like: Array | None = None, **kwargs: Any) -> Any:
+        if like is not None and not isinstance(like, Array):
+            kwargs["like"] = like
+        result = function(*args, **kwargs)
+        return result if "like" in kwargs else from_host(result)
+
+    return read
+
+
+frombuffer, fromfile, fromiter = _reader(np.frombuffer), _reader(np.fromfile), _reader(np.fromiter)
+fromstring, genfromtxt, loadtxt = _reader(np.fromstring), _reader(np.genfromtxt), _reader(np.loadtxt)
+
+savetxt, savez = with_host_arguments(np.savetxt), with_host_arguments(np.savez)
+savez_compressed = with_host_arguments(np.savez_compressed)
+format_float_positional = with_host_arguments(np.format_float_positional)
+format_float_scientific = with_host_arguments(np.format_float_scientific)
+
+
+def array2string(a: Any, *args: Any, threshold: int | None = None, edgeitems: int | None = None, **kwargs: Any) -> str:
+    with np.printoptions(threshold=threshold, edgeitems=edgeitems):
+        values, is_summary = printing.shown(a) if isinstance(a, Array) else (a, False)
+        return np.array2string(values, *args, threshold=0 if is_summary else None, **kwargs)
+
+
+def array_str(
+    a: Any, max_line_width: int | None = None, precision: int | None = None, suppress_small: bool | None = None
+) -> str:
+    with np.printoptions(linewidth=max_line_width, precision=precision, suppress=suppress_small):
+        return str(a)
+
+
+def array_repr(
+    arr: Any, max_line_width: int | None = None, precision: int | None = None, suppress_small: bool | None = None
+) -> str:
+    with np.printoptions(linewidth=max_line_width, precision=precision, suppress=suppress_small):
+        return repr(arr)

@@ -1,0 +1,27 @@
+"""`numpy.polynomial`. Its functions are host fallbacks, and its classes keep their coefficients on the host."""
+
+import importlib as _importlib
+import sys as _sys
+from types import ModuleType as _ModuleType
+from typing import Any as _Any
+
+from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+
+__path__: list[str] = []  # a package, so that the families can be imported
+
+
+def _family(name: str) -> _ModuleType:
+    module = _sys.modules[f"{__name__}.{name}"] = _ModuleType(f"{__name__}.{name}")
+    vars(module)["__getattr__"] = _numpy_fallbacks(f"numpy.polynomial.{name}", lends_the_rest=True)
+    return module
+
+
+chebyshev, hermite, hermite_e = _family("chebyshev"), _family("hermite"), _family("hermite_e")
+laguerre, legendre, polynomial = _family("laguerre"), _family("legendre"), _family("polynomial")
+
+
+def __getattr__(name: str) -> _Any:
+    module = _importlib.import_module("numpy.polynomial")
+    if name != "__all__" and name not in module.__all__:
+        raise AttributeError(f"module 'clarray.polynomial' has no attribute {name!r}")
+    return getattr(module, name)

@@ -1,0 +1,206 @@
+"""The namespace, and clarray arrays in the hands of NumPy and other libraries."""
+
+import io
+
+import numpy as np
+import pytest
+from support import assert_same, check, output_of, sample
+
+import clarray as ca
+
+
+@pytest.fixture
+def interpreter():
+    with ca.config(device="numpy"):
+        yield
+
+
+on_interpreter = pytest.mark.usefixtures("interpreter")
+
+
+def test_star_import_and_dir_give_only_public_names():
+    names = {}
+    exec("from clarray import *", names)
+    del names["__builtins__"]
+    assert {"array", "linalg", "float32", "config", "roots"} <= set(names) <= set(dir(ca))
+    assert not [name for name in names if name.startswith("_") or name in ("ops", "backends", "np", "Any")]
+    with pytest.raises(AttributeError, match="import it from numpy"):
+        ca.matrix  # noqa: B018
+
+
+@on_interpreter
+def test_helpers_that_need_no_data():
+    x = ca.ones((3, 2), "f4")
+    assert (ca.result_type(x, 1j), ca.common_type(x), ca.min_scalar_type(x)) == (np.complex64, np.float32, np.float32)
+    assert (ca.can_cast(x, "f2"), ca.isfortran(x.T), ca.iterable(x), ca.finfo(x).bits) == (False, True, True, 32)
+    assert ca.require(x, requirements=["C_CONTIGUOUS", "W"]) is x
+    assert ca.require(x, "f8", "F").flags.fnc
+    assert ca.ndarray[int].__origin__ is ca.Array
+
+
+def test_trapping_floating_point_errors_is_not_ignored():
+    with pytest.warns(RuntimeWarning, match="no floating-point errors"):
+        ca.errstate(divide="raise")
+
+
+def test_numpy_functions_run_on_the_device(budgets):
+    x = sample((50, 60))
+    ours = ca.asarray(x)
+    assert_same(np.sum(np.sqrt(np.abs(x - 2 * ours)), axis=1), np.sum(np.sqrt(np.abs(x)), axis=1), ulps=16)
+
+
+@on_interpreter
+def test_numpy_arrays_are_written_in_place():
+    def body(xp):
+        x, hosts = xp.arange(3.0), np.ones((6, 3))
+        hosts[0] += x
+        np.add(x, 5, out=hosts[1], where=x > 0)
+        np.modf(x / 2, out=(hosts[2], None))
+        np.copyto(hosts[3], x)
+        np.add.at(hosts[4], [0, 0, 2], x)
+        np.put(hosts[5], [2, 1, 0], x)
+        return hosts
+
+    with ca.config(fallback="allow"):
+        np.testing.assert_array_equal(body(ca), body(np))
+
+
+@on_interpreter
+def test_other_array_types_get_their_turn():
+    class Other:
+        __array_ufunc__ = None
+
+        def __radd__(self, other):
+            return "other"
+
+    assert ca.ones(2) + Other() == "other"
+
+
+@on_interpreter
+def test_fallbacks_are_announced_and_counted():
+    x = ca.asarray([-4.0, 9])
+    with ca.profile() as profile, pytest.warns(ca.HostFallbackWarning, match="scimath.sqrt") as caught:
+        assert_same(ca.emath.sqrt(x), np.array([2j, 3]))
+    assert (profile.fallbacks, caught[0].filename) == (1, __file__)
+    with ca.config(fallback="raise"), pytest.raises(ca.HostFallbackWarning, match="chebval"):
+        ca.polynomial.chebyshev.chebval(x, [1, 2])
+    with ca.config(fallback="allow"):
+        from clarray.polynomial.legendre import leggauss
+
+        assert_same(leggauss(3), np.polynomial.legendre.leggauss(3))
+    check(lambda xp, x: xp.polynomial.Polynomial([1, 2, 3])(x), np.arange(3.0))
+
+
+@on_interpreter
+def test_assertions_take_arrays():
+    x = ca.arange(3.0)
+    np.testing.assert_allclose(x, [0, 1, 2])
+    ca.testing.assert_equal({"x": x, "sum": x.sum()}, {"x": [0, 1, 2], "sum": 3})
+    with pytest.raises(AssertionError):
+        ca.testing.assert_array_equal(x, x + 1)
+
+
+@on_interpreter
+def test_array_api_entry_points():
+    x = ca.arange(3.0)
+    info = x.__array_namespace__(api_version=ca.__array_api_version__).__array_namespace_info__()
+    assert info.devices() == [info.default_device()] == [x.device]
+    assert set(info.dtypes(kind="real floating")) == {"float32", "float64"}
+    assert x.to_device(x.device) is ca.asarray(x, device=x.device) is x
+    for action in (lambda: ca.zeros(2, device="cuda"), lambda: x.to_device("cpu"), lambda: ca.eye(2, device=0)):
+        with pytest.raises(ValueError, match=r"clarray\.config"):
+            action()
+    with pytest.raises(ValueError, match="not supported"):
+        x.__array_namespace__(api_version="1999.12")
+
+
+def test_dlpack_goes_through_the_host():
+    x = sample((4, 5), "f4")
+    np.testing.assert_array_equal(np.from_dlpack(ca.from_dlpack(x)), x)
+    for action in (lambda: ca.from_dlpack(x, copy=False), lambda: np.from_dlpack(ca.asarray(x), copy=False)):
+        with pytest.raises(BufferError):
+            action()
+
+
+@on_interpreter
+def test_scipy_takes_arrays():
+    import scipy.linalg
+    import scipy.sparse
+    import scipy.special
+
+    x = sample((4, 4))
+    assert_same(scipy.special.erf(ca.asarray(x)), scipy.special.erf(x), ulps=4)
+    with pytest.warns(ca.HostFallbackWarning, match="j0"):
+        assert_same(scipy.special.j0(ca.asarray(x)), scipy.special.j0(x))
+    np.testing.assert_array_equal(scipy.linalg.expm(ca.asarray(x)), scipy.linalg.expm(x))
+    np.testing.assert_array_equal(scipy.sparse.eye_array(4) @ ca.asarray(x), x)
+
+
+@on_interpreter
+def test_pandas_takes_arrays():
+    import pandas as pd
+
+    def body(xp):
+        x = xp.asarray(sample((20, 3)))
+        frame = pd.DataFrame(x, columns=list("abc"))
+        frame["d"] = x[:, 0] * 2
+        frame["e"] = frame["a"] + x[:, 1]
+        frame["f"] = x[:, 1] * pd.Series(x[:, 2])
+        frame["g"] = x.sum()
+        return frame, pd.DataFrame({"x": x[:, 0], "n": xp.arange(20)}), pd.DataFrame(xp.asarray(frame).T)
+
+    for ours, theirs in zip(body(ca), body(np), strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)
+
+
+@on_interpreter
+def test_matplotlib_draws_the_same_picture():
+    from matplotlib.figure import Figure
+
+    def picture(xp):
+        figure, x, image = Figure(dpi=30), xp.asarray(sample(30)), xp.asarray(sample((8, 8)))
+        axes = figure.subplots(2, 3).ravel()
+        axes[0].plot(xp.arange(30), x)
+        axes[0].axhline(x.max())
+        axes[0].set_xlim(x.min(), 30)
+        axes[1].scatter(x, x * x, c=x, s=abs(x))
+        axes[2].imshow(image, vmax=image.max())
+        axes[3].hist(x)
+        axes[4].contourf(image)
+        axes[5].bar(xp.arange(30), x)
+        axes[5].fill_between(xp.arange(30), x, x + 1)
+        figure.savefig(pixels := io.BytesIO(), format="raw")
+        return pixels.getvalue()
+
+    assert picture(ca) == picture(np)
+
+
+_ESTIMATORS = """
+    import numpy as np, sklearn, clarray as ca
+    from sklearn.decomposition import PCA
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from sklearn.linear_model import Ridge
+
+    rng = np.random.default_rng(0)
+    labels = np.arange(90) % 3
+    x = rng.standard_normal((90, 6)) + labels[:, None] * np.arange(6) / 3
+    for make, y, method in [
+        (lambda: Ridge(solver="svd"), x @ np.arange(6), "predict"),
+        (lambda: PCA(3, svd_solver="full"), labels, "transform"),
+        (lambda: PCA(3, svd_solver="covariance_eigh"), labels, "transform"),
+        (LinearDiscriminantAnalysis, labels, "predict_proba"),
+        (LinearDiscriminantAnalysis, labels, "predict"),
+    ]:
+        expected = getattr(make().fit(x, y), method)(x)
+        with sklearn.config_context(array_api_dispatch=True):
+            got = getattr(make().fit(ca.asarray(x), ca.asarray(y)), method)(ca.asarray(x))
+        assert isinstance(got, ca.Array), type(got)
+        np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-11)
+    print("fitted")
+"""
+
+
+@pytest.mark.parametrize("where", ["numpy", pytest.param("", marks=pytest.mark.thorough, id="device")])
+def test_scikit_learn_fits_arrays(where):
+    choice = {"CLARRAY_DEVICE": where} if where else {}
+    assert output_of(_ESTIMATORS, SCIPY_ARRAY_API=1, CLARRAY_FALLBACK="raise", timeout=900, **choice) == "fitted"
