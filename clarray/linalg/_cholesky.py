@@ -1,3 +1,94 @@
-"""Cholesky factors, and solves with them."""
+"""Cholesky factorisation, and solves with its result."""
 
-__all__: list[str] = []
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray.backends import runtime
+from clarray.linalg._inputs import check_square, working_type
+from clarray.ops import graph
+from clarray.ops.cholesky import Cholesky
+from clarray.ops.lu import TriangularSolve
+from clarray.ops.node import Node
+from clarray.ops.structure import conjugated, mark_triangular, transposed
+
+__all__ = ["cho_factor", "cho_solve", "cholesky"]
+
+
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
+    """The lower triangular L with `L @ L.conj().T == a`, or its conjugate transpose if `upper`, over stacks.
+
+    Only that triangle of `a` is read. It is factored now, so one that is not positive definite raises
+    `LinAlgError` here.
+    """
+    matrix = node_of(a)
+    check_square(matrix)
+    factor, failed_order = _factor(matrix, lower=not upper)
+    if failed_order:
+        raise LinAlgError("Matrix is not positive definite")
+    return factor
+
+
+def cho_factor(
+    a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
+    """The Cholesky factor and `lower`, for `cho_solve`. The other triangle is zero.
+
+    `overwrite_a` only gives leave, as in SciPy: `a` is never changed.
+    """
+    matrix = node_of(a)
+    matrix = graph.reshape(matrix, (1,) * (2 - len(matrix.shape)) + matrix.shape)
+    if matrix.shape[-1] != matrix.shape[-2]:
+        raise ValueError(f"cho_factor: the matrix must be square, not of shape {matrix.shape}")
+    if check_finite:
+        _check_finite(matrix)
+    factor, failed_order = _factor(matrix, lower)
+    if failed_order:
+        raise LinAlgError(f"{failed_order}-th leading minor of the array is not positive definite")
+    return factor, lower
+
+
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    """The x for which `a @ x == b`, given `cho_factor(a)`, over stacks that broadcast.
+
+    Only the factor's triangle is used. `overwrite_b` only gives leave, as in SciPy: `b` is never changed.
+    """
+    c, lower = c_and_lower
+    factor, right = node_of(c), node_of(b)
+    if len(factor.shape) < 2 or factor.shape[-1] != factor.shape[-2]:
+        raise ValueError(f"cho_solve: the factor must be square, not of shape {factor.shape}")
+    n, is_vector = factor.shape[-1], len(right.shape) == 1
+    if not right.shape or right.shape[0 if is_vector else -2] != n:
+        raise ValueError(f"cho_solve: incompatible dimensions ({factor.shape} and {right.shape})")
+    if check_finite:
+        _check_finite(factor, right)
+    dtype = working_type(factor, right)
+    right = graph.cast(graph.reshape(right, (n, 1)) if is_vector else right, dtype)
+    stack = graph.broadcast_shapes(factor.shape[:-2], right.shape[:-2])
+    x = graph.broadcast(right, (*stack, *right.shape[-2:]))
+    factor = graph.cast(factor, dtype)
+    adjoint = transposed(conjugated(factor))
+    for triangle, is_lower in zip((factor, adjoint) if lower else (adjoint, factor), (True, False), strict=True):
+        x = Node(TriangularSolve(is_lower, False), (graph.broadcast(triangle, (*stack, n, n)), x), x.shape, dtype)
+    return Array(graph.reshape(x, x.shape[:-1]) if is_vector else x)
+
+
+def _check_finite(*nodes: Node) -> None:
+    if not all(Array(graph.call("isfinite", node)).all() for node in nodes):
+        raise ValueError("array must not contain infs or NaNs")
+
+
+def _factor(matrix: Node, lower: bool) -> tuple[Array, int]:
+    """The factor, and the order of the first leading minor that is not positive definite, or else 0."""
+    matrix = graph.cast(matrix, working_type(matrix))
+    if matrix.size == 0:
+        return Array(graph.full(matrix.shape, 0, matrix.dtype)), 0
+    # A = U^H U makes A^T = U^T (U^T)^H, so the upper factor needs no conjugates.
+    (factor,) = runtime.call(Cholesky(), matrix if lower else transposed(matrix))
+    mark_triangular(factor, lower=True)
+    failed = Array(factor).diagonal(0, -2, -1).real <= 0
+    order = int(np.asarray(failed).argmax()) % matrix.shape[-1] + 1 if failed.any() else 0
+    return Array(factor if lower else mark_triangular(transposed(factor), lower=False)), order

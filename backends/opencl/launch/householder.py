@@ -14,13 +14,17 @@ import numpy as np
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.gemm import multiply, subtract_product
 from clarray.backends.opencl.launch.maps import run_map
+from clarray.backends.opencl.launch.qr_panels import piece_kernel, reflect_short
+from clarray.backends.opencl.launch.triangles import below_diagonal
 from clarray.backends.opencl.launch.triangular import solve_triangular
-from clarray.backends.opencl.memory.strided import Positions, Strided
+from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops import elementwise, formula
 from clarray.ops.dtypes import INT64, DType
 from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula, Term
 from clarray.ops.tiling import spans
+
+_MOST_ONE_BY_ONE = 64
 
 
 def block_width(device: Device) -> int:
@@ -39,9 +43,14 @@ def apply_reflectors(
     It takes up to three arrays of `limits.scratch` bytes, beside the products' own.
     """
     matrices, m, n = c.shape
-    affordable = device.memory.limits.scratch // (matrices * max(m, n, 1) * c.dtype.itemsize)
+    if c.size == 0:
+        return
+    if m <= piece_kernel(device, c.dtype, m).height and tau.shape[-1] <= _MOST_ONE_BY_ONE:
+        reflect_short(device, packed, tau, c, adjoint)
+        return
+    affordable = device.memory.limits.scratch // (matrices * max(m, n) * c.dtype.itemsize)
     blocks = spans(range(tau.shape[-1]), max(1, min(block_width(device), affordable)))
-    for own in blocks[:: 1 if adjoint else -1] if c.size else ():
+    for own in blocks[:: 1 if adjoint else -1]:
         top = own.start
         block, factors = packed.submatrix(top, m, top, own.stop), tau.part((range(matrices), own))
         _apply_block(device, block, factors, c.submatrix(top, m, top if is_identity else 0, n), adjoint)
@@ -66,11 +75,6 @@ def unpack(device: Device, packed: Strided, tau: Strided, adjoint: bool, first_r
     loads = (packed, below_diagonal(packed, first_row), spread)
     run_map(device, _unpacking(dtype, adjoint and dtype.kind == "c"), loads, (v, scaled), label="unpack reflectors")
     return v, scaled.transposed()
-
-
-def below_diagonal(stack: Strided, corner: int = 0) -> Positions:
-    """How far each element lies below the diagonal, given that for the first."""
-    return Positions(corner, stack.shape, (0, 1, -1))
 
 
 @cache
