@@ -13,7 +13,7 @@ from clarray._numpy.creation import arange, asarray, eye, zeros
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
 from clarray._numpy.views import broadcast_to, diagonal, ravel
-from clarray.ops import dtypes, graph
+from clarray.ops import dtypes, graph, structure
 from clarray.ops.dtypes import BOOL, FLOAT64, INT64
 from clarray.ops.layout import Layout
 
@@ -35,7 +35,8 @@ def _triangle(m: ArrayLike, k: int, lower: bool) -> Array:
     if not m.shape:
         raise TypeError("tril and triu need an array of at least one dimension")
     is_below, zero = tri(m.shape[-2:][0], m.shape[-1], k if lower else k - 1, BOOL), m.dtype.type(0)
-    return where(is_below, m, zero) if lower else where(is_below, zero, m)
+    node = (where(is_below, m, zero) if lower else where(is_below, zero, m))._read()
+    return Array(structure.mark_triangular(node, lower=lower) if (k <= 0 if lower else k >= 0) else node)
 
 
 def tril(m: ArrayLike, k: int = 0) -> Array:

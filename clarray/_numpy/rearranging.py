@@ -1,3 +1,111 @@
-"""Tiling, repeating, rolling and padding."""
+"""Copies with the elements repeated, shifted or turned."""
 
-__all__: list[str] = []
+import itertools
+import operator
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, Axes, ShapeLike, shape_of
+from clarray._numpy.creation import arange, array, asarray, zeros
+from clarray._numpy.joining import concatenate
+from clarray._numpy.views import broadcast_to, flip, moveaxis, ravel, swapaxes
+from clarray.ops import assembly, graph
+from clarray.ops.dtypes import INT64, Shape
+
+__all__ = ["repeat", "resize", "roll", "rollaxis", "rot90", "tile"]
+
+
+def _spread(a: Array, gaps: Shape, filled: Shape, shape: Shape) -> Array:
+    """A copy of `a` that is given axes of extent 1, broadcast along them, and merged into `shape`."""
+    return Array(graph.reshape(broadcast_to(a.reshape(gaps), filled)._read(), shape))._as_true_array()
+
+
+def tile(A: ArrayLike, reps: ShapeLike) -> Array:
+    counts = shape_of(reps)
+    a = array(A, copy=None, ndmin=len(counts))
+    pairs = list(zip((1,) * (a.ndim - len(counts)) + counts, a.shape, strict=True))
+    gaps = tuple(each for extent in a.shape for each in (1, extent))
+    return _spread(a, gaps, sum(pairs, ()), tuple(count * extent for count, extent in pairs))
+
+
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
+    """With one count for all elements this is lazy. Several counts are summed at the call, which gives the shape."""
+    a = asarray(a)
+    if axis is None or not a.shape:
+        a, axis = ravel(a), axis or 0
+    axis = normalize_axis_index(axis, a.ndim)
+    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+    is_array = isinstance(repeats, Array | np.ndarray)
+    counts = repeats if isinstance(repeats, Array | np.ndarray) else np.asarray(repeats, INT64)
+    if is_array and counts.dtype.kind not in "biu":
+        raise TypeError(f"Cannot cast array data from {counts.dtype!r} to {INT64!r} according to the rule 'safe'")
+    if counts.ndim > 1:
+        raise ValueError("object too deep for desired array")
+    if counts.size == 1:
+        if (count := int(counts.item())) < 0:
+            raise ValueError("repeats may not contain negative values.")
+        return _spread(
+            a, (*before, length, 1, *after), (*before, length, count, *after), (*before, length * count, *after)
+        )
+    if counts.size != length:
+        raise ValueError(f"operands could not be broadcast together with shape ({length},) ({counts.size},)")
+    if (counts < 0).any():
+        raise ValueError("repeats may not contain negative values.")
+    ends = clarray.cumsum(asarray(counts, INT64))
+    return clarray.take(a, clarray.searchsorted(ends, arange(int(counts.sum())), "right"), axis)
+
+
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
+    flat, shape = ravel(a), shape_of(new_shape)
+    if min(shape, default=0) < 0:
+        raise ValueError("all elements of `new_shape` must be non-negative")
+    if not flat.size:
+        return zeros(shape, flat.dtype)
+    repeats, rest = divmod(prod(shape), flat.size)
+    return concatenate((tile(flat, repeats), flat[:rest])).reshape(shape)
+
+
+def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
+    a = asarray(a)
+    if axis is None:
+        return Array(graph.reshape(roll(ravel(a), shift, 0)._read(), a.shape))._as_true_array()
+    pairs = np.broadcast(np.asarray(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))  # type: ignore[arg-type]
+    if pairs.ndim > 1:
+        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
+    shifts = [0] * a.ndim
+    for distance, each in pairs:
+        shifts[each] = (shifts[each] + int(distance)) % (a.shape[each] or 1)
+    per_axis = [
+        [(0, slice(extent - distance, None)), (distance, slice(extent - distance))] if distance else [(0, slice(None))]
+        for distance, extent in zip(shifts, a.shape, strict=True)
+    ]
+    pieces = (
+        (tuple(start for start, _ in choice), a[(*(span for _, span in choice), ...)]._read())
+        for choice in itertools.product(*per_axis)
+    )
+    return Array(assembly.assemble(a.shape, a.dtype, pieces))._as_true_array()
+
+
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
+    a = asarray(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    if not -a.ndim <= start <= a.ndim:
+        raise np.exceptions.AxisError(f"'start' arg requires {-a.ndim} <= start < {a.ndim + 1}, but {start} was passed")
+    start += a.ndim * (start < 0)
+    return moveaxis(a, axis, start - (axis < start))
+
+
+def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
+    m = asarray(m)
+    if len(axes := tuple(axes)) != 2:
+        raise ValueError("len(axes) must be 2.")
+    first, second = normalize_axis_tuple(axes, m.ndim, "axes")
+    m = m[...]
+    for _ in range(operator.index(k) % 4):
+        m = swapaxes(flip(m, second), first, second)
+    return m

@@ -1,0 +1,151 @@
+"""Padding. Borders are views or small expressions, and are joined to the array in one pass."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike
+from clarray._numpy.creation import asarray, linspace
+from clarray._numpy.elementwise import round
+from clarray._numpy.joining import along, concatenate
+from clarray._numpy.rearranging import tile
+from clarray._numpy.views import broadcast_to, flip, moveaxis
+from clarray.ops import assembly
+
+__all__ = ["pad"]
+
+_STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
+_KEYWORD = {
+    "constant": "constant_values",
+    "linear_ramp": "end_values",
+    "reflect": "reflect_type",
+    "symmetric": "reflect_type",
+    **dict.fromkeys(_STATISTICS, "stat_length"),
+    **dict.fromkeys(("edge", "wrap", "empty"), ""),
+}
+
+Pair = tuple[Any, Any]
+# What lies before an array along an axis, given a width and the mode's option. The far side is its mirror image.
+Border = Callable[[Array, int, int, Any], Array]
+
+
+def _pairs(given: Any, rank: int) -> list[Pair]:
+    """A value for each side of each axis."""
+    values: Any = given if isinstance(given, Array) else np.array(given)
+    if values.shape == (2, 1) or values.size > 2:
+        values = (clarray if isinstance(given, Array) else np).broadcast_to(values, (rank, 2))
+        return [(first, second) for first, second in (values if isinstance(given, Array) else values.tolist())]
+    flat = values.ravel()
+    return [(flat[0], flat[-1])] * rank
+
+
+def _widths(pad_width: Any, rank: int) -> list[Pair]:
+    if isinstance(pad_width, dict):
+        per_axis = [(0, 0)] * rank
+        for axis, width in pad_width.items():
+            per_axis[axis] = _pairs(width, 1)[0]
+        pad_width = per_axis
+    if (given := np.asarray(pad_width)).dtype.kind not in "iu":
+        raise TypeError("`pad_width` must be of integral type.")
+    if (given < 0).any():
+        raise ValueError("index can't contain negative values")
+    return [(int(before), int(after)) for before, after in _pairs(given, rank)]
+
+
+def _stretched(layer: ArrayLike, a: Array, axis: int, width: int) -> Array:
+    return broadcast_to(asarray(layer, a.dtype), (*a.shape[:axis], width, *a.shape[axis + 1 :]))
+
+
+def _last(period: Array, axis: int, width: int) -> Array:
+    """The end of an endless repetition of `period`."""
+    length = period.shape[axis]
+    if width > length:
+        period = tile(period, [-(-width // length) if each == axis else 1 for each in range(period.ndim)])
+    return along(period, axis, period.shape[axis] - width)
+
+
+def _mirrored(a: Array, axis: int, width: int, is_odd: bool, skipped: int) -> Array:
+    """`skipped` is 1 if the mirror stands on the edge, and 0 if it stands beside it."""
+    length, edge = a.shape[axis], along(a, axis, 0, 1)
+    if length == 1:
+        return _stretched(edge, a, axis, width)
+    if not is_odd and width > length - skipped:
+        return _last(
+            concatenate((along(a, axis, 0, length - skipped), along(a, axis, -1, skipped - 1 - length, -1)), axis),
+            axis,
+            width,
+        )
+    image = flip(along(a, axis, skipped, skipped + width), axis)
+    image = asarray(2 * edge - image, a.dtype) if is_odd else image
+    if (missing := width - image.shape[axis]) == 0:
+        return image
+    return concatenate((_mirrored(concatenate((image, a), axis), axis, missing, is_odd, skipped), image), axis)
+
+
+def _ramp(a: Array, axis: int, width: int, end: Any) -> Array:
+    return linspace(end, along(a, axis, 0, 1).squeeze(axis), width, False, dtype=a.dtype, axis=axis)  # type: ignore[no-any-return]
+
+
+def _statistic(name: str) -> Border:
+    def border(a: Array, axis: int, width: int, length: Any) -> Array:
+        if length is not None and (length := np.round(length)) < 0:
+            raise ValueError("index can't contain negative values")
+        value = getattr(clarray, name)(along(a, axis, 0, None if length is None else int(length)), axis, keepdims=True)
+        return _stretched(round(value) if a.dtype.kind in "iu" else value, a, axis, width)
+
+    return border
+
+
+_BORDERS: dict[str, Border] = {
+    "constant": lambda a, axis, width, value: _stretched(value, a, axis, width),
+    "empty": lambda a, axis, width, _: _stretched(0, a, axis, width),
+    "edge": lambda a, axis, width, _: _stretched(along(a, axis, 0, 1), a, axis, width),
+    "wrap": lambda a, axis, width, _: _last(a, axis, width),
+    "reflect": lambda a, axis, width, kind: _mirrored(a, axis, width, kind == "odd", 1),
+    "symmetric": lambda a, axis, width, kind: _mirrored(a, axis, width, kind == "odd", 0),
+    "linear_ramp": _ramp,
+    **{mode: _statistic(name) for mode, name in _STATISTICS.items()},
+}
+
+
+def _by_function(a: Array, widths: list[Pair], function: Callable[..., Any], options: dict[str, Any]) -> Array:
+    padded = pad(a, widths)
+    for axis, pair in enumerate(widths):
+        lines = moveaxis(padded, axis, -1)
+        for index in np.ndindex(lines.shape[:-1]):
+            function(lines[index], pair, axis, options)
+    return padded
+
+
+def pad(array: ArrayLike, pad_width: Any, mode: str | Callable[..., Any] = "constant", **kwargs: Any) -> Array:
+    a = asarray(array)
+    widths = _widths(pad_width, a.ndim)
+    if callable(mode):
+        return _by_function(a, widths, mode, kwargs)
+    if mode not in _KEYWORD:
+        raise ValueError(f"mode {mode!r} is not supported")
+    if unknown := set(kwargs) - {_KEYWORD[mode]}:
+        raise ValueError(f"unsupported keyword arguments for mode {mode!r}: {unknown}")
+    if not a.size and mode not in ("constant", "empty"):
+        if empty_axes := [axis for axis, pair in enumerate(widths) if any(pair) and not a.shape[axis]]:
+            raise ValueError(f"can't extend empty axis {empty_axes[0]} using modes other than 'constant' or 'empty'")
+        return pad(a, widths)
+    options = _pairs(kwargs.get(_KEYWORD[mode], None if mode in _STATISTICS else 0), a.ndim)
+    pieces = [((0,) * a.ndim, a)]
+    for axis, ((before, after), (first, last)) in enumerate(zip(widths, options, strict=True)):
+        if before or after:
+            # Each piece so far spans this axis, so its borders follow from it alone.
+            moved = []
+            for corner, piece in pieces:
+                parts = {before: piece}
+                if before:
+                    parts[0] = _BORDERS[mode](piece, axis, before, first)
+                if after:
+                    parts[before + a.shape[axis]] = flip(_BORDERS[mode](flip(piece, axis), axis, after, last), axis)
+                moved += [((*corner[:axis], start, *corner[axis + 1 :]), part) for start, part in parts.items()]
+            pieces = moved
+    shape = tuple(extent + sum(pair) for extent, pair in zip(a.shape, widths, strict=True))
+    return Array(assembly.assemble(shape, a.dtype, ((at, piece._read()) for at, piece in pieces)))._as_true_array()

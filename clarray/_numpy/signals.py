@@ -1,0 +1,100 @@
+"""Convolution, phases, and two functions from filter design."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import arange, array, asarray
+from clarray._numpy.elementwise import where
+from clarray._numpy.joining import along, concatenate
+from clarray._numpy.logic import operand
+from clarray._numpy.padding import pad
+from clarray.lib.stride_tricks import sliding_window_view
+from clarray.ops import graph
+from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from clarray.ops.elementwise import TRANSCENDENTAL, Map
+
+__all__ = ["angle", "convolve", "correlate", "i0", "sinc", "unwrap"]
+
+_MODES: dict[Any, str] = {0: "valid", 1: "same", 2: "full"}
+
+
+def _sliding_products(signal: Array, taps: Array, mode: Any, leans_left: bool) -> Array:
+    """`leans_left` settles which end of a "same" result gets the odd element."""
+    spare = len(taps) - 1
+    before = (spare + leans_left) // 2
+    widths = {"valid": (0, 0), "same": (before, spare - before), "full": (spare, spare)}.get(_MODES.get(mode, mode))
+    if widths is None:
+        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
+    dtype = np.result_type(signal.dtype, taps.dtype)
+    work = FLOAT32 if dtype == FLOAT16 else dtype
+    terms = sliding_window_view(pad(signal, widths), len(taps)).astype(work) * taps.astype(work)
+    if any(widths) and dtype.kind in "fc":  # padding times an infinite tap must not count
+        places = sliding_window_view(arange(len(signal) + sum(widths)), len(taps))
+        terms = where((places >= widths[0]) & (places < widths[0] + len(signal)), terms, 0)
+    return asarray(terms.sum(1, work), dtype)
+
+
+def _vectors(a: Array, v: Array) -> tuple[Array, Array]:
+    for name, each in (("a", a), ("v", v)):
+        if each.ndim != 1:
+            raise ValueError(f"{name} must have one dimension, but has {each.ndim}")
+        if not each.size:
+            raise ValueError(f"{name} cannot be empty")
+    return a, v
+
+
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    longer, shorter = sorted(_vectors(*(array(each, copy=None, ndmin=1) for each in (a, v))), key=len, reverse=True)
+    return _sliding_products(longer, shorter[::-1], mode, leans_left=True)
+
+
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
+    a, v = _vectors(asarray(a), asarray(v))
+    v = ufuncs.conjugate(v) if v.dtype.kind == "c" else v
+    if len(a) >= len(v):
+        return _sliding_products(a, v, mode, leans_left=True)
+    return _sliding_products(v[::-1], a[::-1], mode, leans_left=False)
+
+
+def angle(z: ArrayLike, deg: bool = False) -> Array:
+    z = asarray(z)
+    radians = ufuncs.arctan2(z.imag, z.real) if z.dtype.kind == "c" else ufuncs.arctan2(0, z)
+    return radians * (180 / math.pi) if deg else radians
+
+
+def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+    p, period = asarray(p), operand(period)
+    steps = clarray.diff(p, axis=axis)
+    dtype = clarray.result_type(steps, period)
+    half = period // 2 if dtype.kind in "iu" else period / 2
+    wrapped = (steps + half) % period - half
+    # A step of exactly half a period keeps its sign. An odd whole period has no such step.
+    is_tie = (wrapped == -half) & (steps > 0) & (2 * half == period)
+    correction = where(is_tie, half, wrapped) - steps
+    correction = where(abs(steps) < (period / 2 if discont is None else discont), 0, correction)
+    rest = along(p, axis, 1) + clarray.cumsum(correction, axis)
+    return concatenate((along(p, axis, 0, 1), rest), axis, dtype=dtype, casting="unsafe")
+
+
+def sinc(x: ArrayLike) -> Array:
+    angle = math.pi * asarray(x)
+    angle = where(angle == 0, np.finfo(angle.dtype).eps, angle)
+    return ufuncs.sin(angle) / angle
+
+
+@cache
+def _bessel(dtype: DType) -> Map:
+    return Map("i0", np.i0, (dtype,), dtype, "i0_{t}({0})", 4 * TRANSCENDENTAL, library="bessel")
+
+
+def i0(x: ArrayLike) -> Array:
+    if (x := asarray(x)).dtype.kind == "c":
+        raise TypeError("i0 not supported for complex values")
+    return Array(graph.apply(_bessel(x.dtype if x.dtype.kind == "f" else FLOAT64), x._read()))
