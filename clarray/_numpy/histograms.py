@@ -1,3 +1,190 @@
-"""Counting values into bins."""
+"""Counts and weighted sums by bin. Sums have the same bits on every run."""
 
-__all__: list[str] = []
+import math
+import operator
+from collections.abc import Sized
+from typing import Any
+
+import numpy as np
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy import bin_edges, creation, sorting, views
+from clarray._numpy.elementwise import where
+from clarray.backends import errors
+from clarray.ops import elementwise, graph
+from clarray.ops.dtypes import COMPLEX128, FLOAT64, INT32, INT64
+from clarray.ops.node import Node
+from clarray.ops.sorting import position_type
+from clarray.ops.tally import MOST_BINS, Tally
+
+__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
+
+
+def _totals(numbers: Array, weights: Array | None, bins: int) -> Array:
+    """Counts, or sums of int64 or float64 weights. `numbers` are from 0 to `bins`, which stands for no bin."""
+    dtype = INT64 if weights is None else weights.dtype
+    if numbers.size == 0 or bins == 0:
+        return creation.zeros(bins, dtype)
+    if bins <= MOST_BINS:
+        inputs = [node_of(numbers, INT64 if numbers.dtype == INT64 else INT32)]
+        inputs += [] if weights is None else [weights._read()]
+        return Array(Node(Tally(bins), tuple(inputs), (bins,), dtype))
+    if weights is None:
+        kind = position_type(bins)
+        starts = sorting.searchsorted(sorting.sort(numbers.astype(kind)), creation.arange(bins + 1, dtype=kind))
+        return starts[1:] - starts[:-1]
+    sums = creation.zeros(bins + 1, dtype)
+    clarray.add.at(sums, numbers, weights)
+    return sums[:-1].copy()
+
+
+def _float64_weights(weights: ArrayLike) -> Array:
+    given = Array(node_of(weights))
+    if given.dtype.kind == "c":
+        raise TypeError(f"Cannot cast array data from {given.dtype!r} to {FLOAT64!r} according to the rule 'safe'")
+    return given.astype(FLOAT64)
+
+
+def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
+    numbers, bins = Array(node_of(x)), operator.index(minlength)
+    if numbers.dtype.kind not in "biu" and (numbers.size or hasattr(x, "dtype")):
+        raise TypeError(f"Cannot cast array data from {numbers.dtype!r} to {INT64!r} according to the rule 'safe'")
+    if numbers.ndim != 1:
+        raise ValueError(f"bincount needs a one-dimensional array, not shape {numbers.shape}")
+    if bins < 0:
+        raise ValueError("'minlength' must not be negative")
+    terms = None if weights is None else _float64_weights(weights)
+    if terms is not None and terms.shape != numbers.shape:
+        raise ValueError("The weights and list don't have the same length.")
+    if numbers.size == 0:
+        return creation.zeros(bins, INT64)
+    # Read as unsigned, a negative number is huge, so one reduction finds both it and the largest.
+    largest = int(numbers.astype(np.uint64).max())
+    if largest >= 2**63:
+        raise ValueError("'list' argument must have no negative elements")
+    graph.check_size((largest + 1,), INT64)
+    return _totals(numbers, terms, max(bins, largest + 1))
+
+
+def _flattened(a: ArrayLike, bins: Any, weights: ArrayLike) -> tuple[Array, Array | None]:
+    values = Array(node_of(a))
+    if values.dtype.kind == "b":
+        errors.warn("Converting input from bool to uint8 for compatibility.", RuntimeWarning)
+        values = values.astype(np.uint8)
+    if weights is None:
+        return values.reshape(-1), None
+    if (terms := Array(node_of(weights))).shape != values.shape:
+        raise ValueError("weights should have the same shape as a.")
+    if isinstance(bins, str):
+        raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
+    return values.reshape(-1), terms.reshape(-1)
+
+
+def _binned(values: Array, edges: Array) -> tuple[Array, Array]:
+    """Each value's bin, and whether it is in one. A bin holds its left edge, and the last its right one too."""
+    return sorting.searchsorted(edges[1:-1], values, "right"), (values >= edges[:1]) & (values <= edges[-1:])
+
+
+def _sums(numbers: Array, weights: Array, bins: int) -> Array:
+    """Add in the widest type of the weights' kind, and round once."""
+    if weights.dtype.kind == "c":
+        parts = (_totals(numbers, part.astype(FLOAT64), bins)._read() for part in (weights.real, weights.imag))
+        return Array(graph.apply(elementwise.from_components(COMPLEX128), *parts)).astype(weights.dtype)
+    return _totals(numbers, weights.astype(FLOAT64 if weights.dtype.kind == "f" else INT64), bins).astype(weights.dtype)
+
+
+def _widths(edges: Array) -> Array:
+    return (edges[1:] - edges[:-1]).astype(FLOAT64)
+
+
+def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Array:
+    return bin_edges.edges_for(_flattened(a, bins, weights)[0], bins, range)
+
+
+def histogram(
+    a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
+) -> tuple[Array, Array]:
+    values, terms = _flattened(a, bins, weights)
+    edges = bin_edges.edges_for(values, bins, range)
+    if edges.size < 2:
+        return creation.zeros(0, FLOAT64 if density else INT64 if terms is None else terms.dtype), edges
+    count = edges.size - 1
+    place, is_inside = _binned(values, edges)
+    numbers = where(is_inside, place, count).astype(position_type(count))
+    totals = _totals(numbers, None, count) if terms is None else _sums(numbers, terms, count)
+    return totals / _widths(edges) / totals.sum() if density else totals, edges
+
+
+def _coordinates(sample: Any) -> list[Array]:
+    """An array has a column for each coordinate. A sequence has an item for each."""
+    if isinstance(sample, list | tuple) and sample and views.ndim(sample[0]):
+        columns = [Array(node_of(each)) for each in sample]
+        dtype = np.result_type(*(each.dtype for each in columns))
+        columns = [each.astype(dtype) for each in columns]
+    else:
+        points = Array(node_of(sample))
+        columns = list(points.T) if points.ndim > 1 else [points.reshape(-1)]
+    if not columns or any(each.shape != (columns[0].size,) for each in columns):
+        raise ValueError("sample must be an array of shape (N, D), or a sequence of D arrays of length N")
+    return columns
+
+
+def _axis_edges(values: Array, bins: Any, limits: Any, name: str) -> Array:
+    if views.ndim(bins):
+        return bin_edges.given_edges(bins, name)
+    count = bin_edges.bin_count(bins, name)
+    return Array(node_of(np.linspace(*bin_edges.outer_edges(values, limits), count + 1)))
+
+
+def _is_sequence(bins: Any) -> bool:
+    return isinstance(bins, Sized) and getattr(bins, "ndim", 1) > 0
+
+
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
+) -> tuple[Array, list[Array]]:
+    columns = _coordinates(sample)
+    bins = bins if _is_sequence(bins) else [bins] * len(columns)
+    limits = [None] * len(columns) if range is None else range
+    if len(bins) != len(columns):
+        raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")
+    if len(limits) != len(columns):
+        raise ValueError("range argument must have one entry per dimension")
+    terms = None if weights is None else _float64_weights(weights)
+    if terms is not None and terms.shape != columns[0].shape:
+        raise ValueError("The weights and list don't have the same length.")
+    all_edges = [_axis_edges(values, bins[k], limits[k], f"bins[{k}]") for k, values in enumerate(columns)]
+    shape = tuple(edges.size - 1 for edges in all_edges)
+    graph.check_size(shape, FLOAT64)
+
+    cell, is_inside = _binned(columns[0], all_edges[0])
+    for values, edges in zip(columns[1:], all_edges[1:], strict=True):
+        place, is_within = _binned(values, edges)
+        cell, is_inside = cell * (edges.size - 1) + place, is_inside & is_within
+    count = math.prod(shape)
+    numbers = where(is_inside, cell, count).astype(position_type(count))
+    result = totals = _totals(numbers, terms, count).astype(FLOAT64).reshape(shape)
+    if density:
+        for axis, edges in enumerate(all_edges):
+            result = result / _widths(edges).reshape(-1, *(1,) * (len(shape) - 1 - axis))
+        result = result / totals.sum()
+    return result, all_edges
+
+
+def histogram2d(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike = None,
+) -> tuple[Array, Array, Array]:
+    columns = [Array(node_of(x)), Array(node_of(y))]
+    if len(columns[0]) != len(columns[1]):
+        raise ValueError("x and y must have the same length.")
+    if _is_sequence(bins) and len(bins) > 2:  # edges for both axes
+        bins = [bins, bins]
+    totals, (x_edges, y_edges) = histogramdd(columns, bins, range, density, weights)
+    return totals, x_edges, y_edges

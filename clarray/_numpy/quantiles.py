@@ -1,3 +1,241 @@
-"""Medians and quantiles."""
+"""Medians and quantiles. `overwrite_input` is a permission, which is never used."""
 
-__all__: list[str] = []
+import math
+from typing import Any
+
+import numpy as np
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
+from clarray._core.results import deliver
+from clarray._numpy import creation, reductions, sorting, ufuncs, views
+from clarray._numpy.elementwise import where
+from clarray._numpy.quantile_methods import METHODS, ranks_for
+from clarray.backends import errors
+from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, HostArray, Shape
+
+__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
+
+
+def _as_rows(a: Array, axes: tuple[int, ...]) -> Array:
+    """The array with `axes` joined into one at the end."""
+    kept = [axis for axis in range(a.ndim) if axis not in axes]
+    return a.transpose((*kept, *axes)).reshape(*(a.shape[k] for k in kept), math.prod(a.shape[k] for k in axes))
+
+
+def _reduced_shape(a: Array, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    return tuple(1 if k in axes else extent for k, extent in enumerate(a.shape) if keepdims or k not in axes)
+
+
+def _order_statistics(rows: Array, ranks: HostArray) -> Array:
+    """The values that would have these places in each sorted row."""
+    result: Array = clarray.take(sorting.sort(rows), ranks, axis=-1)
+    return result
+
+
+def _at(rows: Array, ranks: Array) -> Array:
+    result: Array = clarray.take_along_axis(rows, ranks, -1)
+    return result
+
+
+def _count_numbers(rows: Array) -> Array:
+    counts = reductions.count_nonzero(~ufuncs.isnan(rows), -1, keepdims=True)
+    if not counts.all():
+        errors.warn("All-NaN slice encountered", RuntimeWarning)
+    return counts
+
+
+def _spoiled_by(largest: Array, result: Array) -> Array:
+    """A NaN sorts last, and makes every quantile of its row NaN."""
+    return where(ufuncs.isnan(largest), largest, result) if largest.dtype.kind in "fc" else result
+
+
+def _median(a: ArrayLike, axis: Axes, out: Any, keepdims: bool, skips_nan: bool) -> Array:
+    a = Array(node_of(a))
+    axes = axes_of(axis, a.ndim)
+    if a.size == 0:
+        return reductions.mean(a, axes, out=out, keepdims=keepdims)
+    rows = _as_rows(a, axes)
+    if skips_nan and a.dtype.kind in "fc":
+        counts, rows = _count_numbers(rows), sorting.sort(rows)
+        lower, upper = _at(rows, ufuncs.maximum(counts - 1, 0) // 2), _at(rows, counts // 2)
+        total = (lower.astype(FLOAT32) if a.dtype == FLOAT16 else lower) + upper
+        result = where(counts % 2, lower, (total / 2).astype(a.dtype))
+    else:
+        n = rows.shape[-1]
+        picked = _order_statistics(rows, np.array([*range((n - 1) // 2, n // 2 + 1), n - 1]))
+        result = _spoiled_by(picked[..., -1], picked[..., :-1].mean(-1))
+    return deliver(result.reshape(_reduced_shape(a, axes, keepdims))._read(), out, "median", "unsafe")
+
+
+def median(
+    a: ArrayLike, axis: Axes = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Array:
+    return _median(a, axis, out, keepdims, skips_nan=False)
+
+
+def nanmedian(
+    a: ArrayLike, axis: Axes = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Array:
+    return _median(a, axis, out, keepdims, skips_nan=True)
+
+
+def _between(lower: Array, upper: Array, share: Any, is_weak: bool) -> Array:
+    """Measured from the nearer end, so that both ends are exact. A weak share takes the values' precision."""
+    gap = upper - lower
+    forward, back = (Array(node_of(each)) for each in (share, 1 - share))
+    is_nearer_upper = forward >= 0.5
+    if is_weak:
+        forward, back = (each.astype(np.result_type(gap.dtype, 0.5)) for each in (forward, back))
+    return where(is_nearer_upper, upper - gap * back, lower + gap * forward)
+
+
+def _of_all(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
+    n, count = rows.shape[-1], len(q)
+    lower, upper, share = ranks_for(np, method, n, q)
+    picked = _order_statistics(rows, np.concatenate([lower, *([] if share is None else [upper]), [n - 1]]))
+    result = picked[..., :count]
+    if share is not None:
+        result = _between(result, picked[..., count:-1], share, is_weak)
+    return _spoiled_by(picked[..., -1:], result)
+
+
+def _of_numbers(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
+    lower, upper, share = ranks_for(clarray, method, _count_numbers(rows), Array(node_of(q)))
+    rows = sorting.sort(rows)
+    return _at(rows, lower) if share is None else _between(_at(rows, lower), _at(rows, upper), share, is_weak)
+
+
+def _weights_as_rows(weights: ArrayLike, a: Array, axis: Axes) -> Array:
+    given, axes = Array(node_of(weights)), axes_of(axis, a.ndim)
+    if given.shape == a.shape:
+        rows = _as_rows(given, axes)
+    elif axis is None:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    elif given.shape != tuple(a.shape[k] for k in axes):
+        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+    else:
+        rows = views.broadcast_to(given.reshape(-1), (*_reduced_shape(a, axes, False), given.size))
+    if (given < 0).any():
+        raise ValueError("Weights must be non-negative.")
+    return rows
+
+
+def _weighted(rows: Array, weights: Array, q: HostArray, skips_nan: bool) -> Array:
+    """The first value at which the weights so far reach the share `q` of all, and are more than none."""
+    rows, order = sorting.sorted_with_order(rows)
+    weights = _at(weights, order)
+    counts: Any = rows.shape[-1]
+    if skips_nan:
+        counts, weights = _count_numbers(rows), where(ufuncs.isnan(rows), 0, weights)
+    running = clarray.cumsum(weights, -1, FLOAT64)
+    shares = running / running[..., -1:]
+    if (ufuncs.isnan(shares[..., -1:]) & (counts > 0)).any():
+        raise ValueError("Weights included NaN, inf or were all zero.")
+    shares = shares.astype(q.dtype) if q.dtype.kind == "f" else shares
+    shares = where(shares == 0, -1, shares)
+    if rows.ndim == 1:
+        ranks = sorting.searchsorted(shares, q)
+    else:
+        ranks = reductions.count_nonzero(shares[..., None, :] < q[:, None], -1)
+    result = _at(rows, ufuncs.maximum(ufuncs.minimum(ranks, counts - 1), 0))
+    return result if skips_nan else _spoiled_by(rows[..., -1:], result)
+
+
+def _quantile(
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes,
+    out: Any,
+    method: str,
+    keepdims: bool,
+    weights: ArrayLike,
+    *,
+    in_percent: bool,
+    skips_nan: bool,
+) -> Array:
+    a, shares = Array(node_of(a)), np.asarray(q)
+    if a.dtype.kind == "c":
+        raise TypeError("a must be an array of real numbers")
+    shape, shares = shares.shape, shares.ravel() / 100 if in_percent else shares.ravel()
+    shares = shares if shares.dtype.kind == "f" else shares.astype(np.int64, casting="same_kind")
+    if not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(
+            "Percentiles must be in the range [0, 100]" if in_percent else "Quantiles must be in the range [0, 1]"
+        )
+    if method not in METHODS:
+        raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
+
+    axes = axes_of(axis, a.ndim)
+    rows = _as_rows(a, axes)
+    if rows.shape[-1] == 0:
+        if not skips_nan:
+            raise IndexError("cannot take a quantile along an axis of size 0")
+        errors.warn("Mean of empty slice", RuntimeWarning)
+        result = creation.full((*rows.shape[:-1], len(shares)), np.nan, np.result_type(a.dtype, np.nan))
+    elif weights is not None:
+        result = _weighted(rows, _weights_as_rows(weights, a, axis), shares, skips_nan)
+    else:
+        compute = _of_numbers if skips_nan and a.dtype.kind == "f" else _of_all
+        result = compute(rows, shares, method, type(q) in (int, float))
+    result = views.moveaxis(result, -1, 0).reshape(shape + _reduced_shape(a, axes, keepdims))
+    return deliver(result._read(), out, "quantile")
+
+
+def quantile(
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: ArrayLike = None,
+) -> Array:
+    return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=False, skips_nan=False)
+
+
+def percentile(
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: ArrayLike = None,
+) -> Array:
+    return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=True, skips_nan=False)
+
+
+def nanquantile(
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: ArrayLike = None,
+) -> Array:
+    return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=False, skips_nan=True)
+
+
+def nanpercentile(
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: ArrayLike = None,
+) -> Array:
+    return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=True, skips_nan=True)

@@ -1,3 +1,168 @@
-"""Unique values and set routines."""
+"""Distinct values and set operations, all by sorting. Results are always in order."""
 
-__all__: list[str] = []
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy import creation, sorting, ufuncs, views
+from clarray.ops.dtypes import BOOL, INT64
+
+__all__ = [
+    "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values",
+]  # fmt: skip
+
+
+class UniqueAllResult(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def _flat(a: ArrayLike) -> Array:
+    return Array(node_of(a)).reshape(-1)
+
+
+def _joined(a: ArrayLike, b: ArrayLike) -> Array:
+    result: Array = clarray.concatenate([_flat(a), _flat(b)])
+    return result
+
+
+def _starts_a_run(ordered: Array, equal_nan: bool) -> Array:
+    """Whether each value, or each row of a matrix, differs from the one before it."""
+    differs = ordered[1:] != ordered[:-1]
+    if ordered.ndim == 2:
+        differs = differs.any(axis=1)
+    elif equal_nan and ordered.dtype.kind in "fc":
+        differs = differs & ~ufuncs.isnan(ordered[:-1])
+    result = creation.ones(len(ordered), BOOL)
+    result[1:] = differs
+    return result
+
+
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The distinct values, or slices along `axis`. `sorted=False` allows any order, and gets the sorted one."""
+    a = Array(node_of(ar))
+    if axis is not None:
+        axis = normalize_axis_index(axis, a.ndim)
+    if axis is None or a.ndim == 1:
+        needs_order = return_index or return_inverse
+        ordered, order = sorting.sorted_with_order(_flat(a)) if needs_order else (sorting.sort(a, None), None)
+        is_first, inverse_shape = _starts_a_run(ordered, equal_nan), a.shape
+        results = [ordered[is_first]]
+    else:
+        slices = views.moveaxis(a, axis, 0)
+        rows = slices.reshape(len(slices), math.prod(slices.shape[1:]))
+        order = sorting.lexsort(rows.T[::-1]) if rows.size else creation.arange(len(rows))
+        is_first, inverse_shape = _starts_a_run(rows[order], equal_nan), order.shape
+        results = [clarray.take(a, order[is_first], axis)]
+    if return_index and order is not None:
+        results.append(order[is_first])
+    if return_inverse:
+        inverse = creation.zeros(is_first.size, INT64)
+        inverse[order] = clarray.cumsum(is_first) - 1
+        results.append(inverse.reshape(inverse_shape))
+    if return_counts:
+        bounds = _joined(clarray.flatnonzero(is_first), is_first.size)
+        results.append(bounds[1:] - bounds[:-1])
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    return UniqueAllResult(*unique(x, return_index=True, return_inverse=True, return_counts=True, equal_nan=False))
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_values(x: ArrayLike, /) -> Array:
+    result: Array = unique(x, equal_nan=False)
+    return result
+
+
+def _is_among(values: Array, members: Array) -> Array:
+    kinds = values.dtype.kind + members.dtype.kind
+    if kinds in ("iu", "ui") and np.result_type(values.dtype, members.dtype).kind == "f":  # which would round
+        return _is_among(values.astype(np.uint64), members[members >= 0].astype(np.uint64)) & (values >= 0)
+    table = sorting.sort(members.astype(np.result_type(values.dtype, members.dtype)))
+    is_found = sorting.searchsorted(table, values, "left") < sorting.searchsorted(table, values, "right")
+    return is_found & ~ufuncs.isnan(values)
+
+
+def isin(
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Array:
+    """Whether each element is among `test_elements`. `assume_unique` and `kind` are hints that change nothing."""
+    values, members = Array(node_of(element)), _flat(test_elements)
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"Invalid kind: '{kind}'. Please use None, 'sort' or 'table'.")
+    if kind == "table" and not {values.dtype.kind, members.dtype.kind} <= set("biu"):
+        raise ValueError("The 'table' method is only supported for boolean or integer arrays.")
+    is_found = _is_among(values, members)
+    return (~is_found if invert else is_found)._as_true_array()
+
+
+def _as_set(a: ArrayLike, assume_unique: bool) -> Array:
+    result: Array = _flat(a) if assume_unique else unique(a)
+    return result
+
+
+def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    if not return_indices:
+        both = sorting.sort(_joined(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
+        return both[1:][both[1:] == both[:-1]]
+    (first, first_places), (second, second_places) = (unique(each, return_index=True) for each in (ar1, ar2))
+    both, order = sorting.sorted_with_order(_joined(first, second))
+    places, is_pair = _joined(first_places, second_places)[order], both[1:] == both[:-1]
+    return both[:-1][is_pair], places[:-1][is_pair], places[1:][is_pair]
+
+
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    result: Array = unique(_joined(ar1, ar2))
+    return result
+
+
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
+    values = _as_set(ar1, assume_unique)
+    return values[isin(values, ar2, invert=True)]
+
+
+def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
+    both = sorting.sort(_joined(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
+    is_first = _starts_a_run(both, equal_nan=False)
+    return both[is_first & _joined(is_first, True)[1:]]

@@ -1,0 +1,29 @@
+"""Counting, or adding up weights, by bin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clarray.ops.dtypes import HostArray
+from clarray.ops.primitives import Routine
+
+# The routine reads its input again for every few hundred bins. With more than this, sorting is quicker.
+MOST_BINS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Tally(Routine):
+    """Bin numbers (n,), int32 or int64, give int64 counts (bins,). Numbers of no bin are left out.
+
+    With weights (n,), int64 or float64, it gives their sums, added in an order that is the same on every run.
+    """
+
+    name = "tally"
+    bins: int
+
+    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
+        numbers, *weights = inputs
+        inside = (numbers >= 0) & (numbers < self.bins)
+        totals = np.zeros(self.bins, weights[0].dtype if weights else np.int64)
+        np.add.at(totals, numbers[inside], weights[0][inside] if weights else 1)
+        return (totals,)

@@ -1,0 +1,134 @@
+import itertools
+
+import numpy as np
+import pytest
+from support import DTYPES, assert_same, check, sample
+
+import clarray as ca
+
+
+@pytest.fixture
+def interpreted():
+    with ca.config(device="numpy"):
+        yield
+
+
+def same_call(name, *arrays, ulps=0, **options):
+    check(lambda xp, *own: getattr(xp, name)(*own, **options), *arrays, ulps=ulps, scale=1)
+
+
+@pytest.mark.parametrize("bins", [1, 200, 700, 4096])
+def test_bincount(families, budgets, rng, bins):
+    numbers = rng.integers(bins, size=5003)
+    same_call("bincount", numbers)
+    same_call("bincount", numbers, sample(5003, "int16").astype(float))  # whole numbers add exactly in any order
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("bins", "limits"), [(3_000_000, {}), (6000, {"memory_limit": "96KiB", "max_buffer": "8KiB"})])
+def test_bincount_with_many_bins(rng, bins, limits):
+    numbers = rng.integers(bins, size=5000).repeat(2)
+    with ca.config(**limits):
+        same_call("bincount", numbers)
+        same_call("bincount", numbers, sample(10000), ulps=2)
+
+
+def test_weighted_sums_are_repeatable_and_keep_bins_apart(families, rng):
+    numbers = rng.integers(50, size=30000)
+    weights = sample(30000) * 10.0 ** (10 * numbers - 250)
+    weights[:2] = np.nan, np.inf
+    first, *others = (ca.asnumpy(ca.bincount(numbers, weights)) for _ in range(3))
+    assert all(each.tobytes() == first.tobytes() for each in others)
+    np.testing.assert_allclose(first, np.bincount(numbers, weights), rtol=1e-11)
+
+
+def test_histogram_on_the_device(budgets):
+    values = np.concatenate([sample(3000).round(1), [np.nan, np.inf, -np.inf, -2, 2]])
+    same_call("histogram", values, bins=40, range=(-2, 2))
+
+
+@pytest.mark.thorough
+def test_other_forms_on_the_device(families, budgets, rng):
+    values = sample((3000, 2))
+    same_call("histogram", values[:, 0], weights=sample(3000, "int32"), bins=7)
+    same_call("histogram2d", *values.T, bins=(5, 6))
+    check(lambda xp, a, w: xp.bincount(a[3::2], w[:2:-2]), rng.integers(9, size=3001, dtype="int32"), np.arange(3001.0))
+
+
+@pytest.mark.parametrize("dtype", [each for each in DTYPES if each != "bool" and "complex" not in each])
+def test_edge_rules(interpreted, dtype):
+    values = np.arange(101).astype(dtype) if "int" in dtype else (np.arange(101) / 10).astype(dtype)
+    for bins, limits in itertools.product([1, 10, 33], [None, (0.1, 7.7), (2, 9), (3, 3)]):
+        same_call("histogram", values, bins=bins, range=limits)
+    for bins in ([0, 1, 1, 2.5, 10], [0, 100], [-np.inf, 3, np.inf], [3], [1, 2, 2]):
+        same_call("histogram", values, bins=bins)
+    for each in (values[:0], values[5:6], values[1:].reshape(10, 10), sample(100, dtype)):
+        same_call("histogram", each)
+    same_call("histogram", values, density=True, ulps=2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8", "complex128"])
+def test_weights(interpreted, dtype):
+    weights = (np.arange(300) % 3).astype(dtype) * (1 + 2j if "complex" in dtype else 1)
+    for bins, density in itertools.product([8, 5000, [-1, 0, 2]], [False, True]):
+        same_call("histogram", sample(300), bins=bins, weights=weights, density=density, ulps=2)
+
+
+@pytest.mark.parametrize("rule", ["auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt"])
+def test_estimators(interpreted, rule):
+    for values in (sample(500), np.exp(sample(90, "float32")), sample(400, "int8"), np.ones(5), np.ones(0)):
+        same_call("histogram", values, bins=rule)
+    same_call("histogram_bin_edges", sample(500), bins=rule, range=(-1, 0.5))
+
+
+def test_several_dimensions(interpreted):
+    points, weights = sample((400, 3)).round(1), np.arange(400)
+    for options in (
+        {},
+        {"bins": (2, 3, 4), "range": [(-1, 1), None, (0, 2)]},
+        {"bins": [[-1, 0, 1], 3, [0, 0.5, 2]], "density": True},
+        {"bins": 20, "weights": weights},
+        {"bins": 20},
+    ):
+        for sample_of in (lambda a: a, lambda a: list(a.T)):
+            totals, edges = ca.histogramdd(sample_of(ca.asarray(points)), **options)
+            expected, expected_edges = np.histogramdd(points, **options)
+            assert_same([totals, *edges], [expected, *expected_edges], ulps=2)
+    for bins in (4, (3, 5), [-1, 0, 1], [[-1, 0, 1], 4]):
+        same_call("histogram2d", points[:, 0], points[:, 1], bins=bins)
+    check(lambda xp, a: [xp.histogramdd(a[:, 0])[0], xp.histogramdd(a[:0])[0]], points)
+
+
+def test_bincount_keywords(interpreted):
+    for dtype, minlength in itertools.product(["bool", "uint8", "int16", "uint32"], [0, 9, 5000]):
+        same_call("bincount", np.array([1, 0, 3, 3], dtype), minlength=minlength)
+        same_call("bincount", np.array([1, 0, 3, 3], dtype), np.float32([1, 2, 3, 4]), minlength=minlength)
+    same_call("bincount", np.zeros(0, int), minlength=3)
+
+
+@pytest.mark.parametrize(
+    ("error", "call"),
+    [
+        (TypeError, lambda xp, a: xp.bincount(a / 2)),
+        (ValueError, lambda xp, a: xp.bincount(a - 1)),
+        (ValueError, lambda xp, a: xp.bincount(a.astype("int8") - 1)),
+        (ValueError, lambda xp, a: xp.bincount(a[None])),
+        (ValueError, lambda xp, a: xp.bincount(a, minlength=-1)),
+        (ValueError, lambda xp, a: xp.bincount(a, a[1:])),
+        (TypeError, lambda xp, a: xp.bincount(a, a * 1j)),
+        (ValueError, lambda xp, a: xp.histogram(a, 0)),
+        (TypeError, lambda xp, a: xp.histogram(a, 2.5)),
+        (ValueError, lambda xp, a: xp.histogram(a, [2, 1])),
+        (ValueError, lambda xp, a: xp.histogram(a, "best")),
+        (TypeError, lambda xp, a: xp.histogram(a, "auto", weights=a)),
+        (ValueError, lambda xp, a: xp.histogram(a, range=(1, 0))),
+        (ValueError, lambda xp, a: xp.histogram(a * np.nan)),
+        (ValueError, lambda xp, a: xp.histogram(a, weights=a[1:])),
+        (ValueError, lambda xp, a: xp.histogram2d(a, a[1:])),
+        (ValueError, lambda xp, a: xp.histogramdd([a, a], bins=[1, 2, 3])),
+    ],
+)
+def test_errors_are_numpys(interpreted, error, call):
+    for xp in (np, ca):
+        with pytest.raises(error):
+            call(xp, xp.arange(5))

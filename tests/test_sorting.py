@@ -1,0 +1,163 @@
+import itertools
+
+import numpy as np
+import pytest
+from support import DTYPES, assert_same, check, quick, sample
+
+import clarray as ca
+
+SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 5e-324]
+
+
+@pytest.fixture
+def interpreted():
+    with ca.config(device="numpy"):
+        yield
+
+
+def awkward(shape, dtype="float64", seed=0):
+    """Random values, half of which are ties, extremes, NaNs and zeros of both signs."""
+    rng, values = np.random.default_rng(seed), sample(shape, dtype, seed)
+    for part in (values.real, values.imag) if values.dtype.kind == "c" else (values,):
+        if part.dtype.kind != "b":
+            pool = SPECIAL if part.dtype.kind == "f" else [np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1]
+            part[...] = np.where(rng.random(shape) < 0.5, part, rng.choice(np.array(pool, part.dtype), shape))
+    return values
+
+
+def assert_sorts(values, axis=-1):
+    a, order = ca.asarray(values), np.argsort(values, axis, kind="stable")
+    assert_same(ca.argsort(a, axis), order)
+    got, expected = ca.sort(a, axis), np.take_along_axis(values, order, axis)
+    assert_same(got, expected)
+    if values.dtype.kind == "f":
+        assert (np.signbit(ca.asnumpy(got)) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+@pytest.mark.parametrize(
+    "shape", [(2,), (300, 7), (40, 64), (9, 256), (3, 257), (2, 2048), (2049,), (2, 4500), (20001,)]
+)
+def test_rows_of_any_length(families, budgets, shape):
+    assert_sorts(awkward(shape))
+
+
+@pytest.mark.parametrize("dtype", quick(DTYPES, "float32", "int64", "uint64"))
+def test_every_dtype(families, dtype):
+    assert_sorts(awkward((5, 50), dtype))
+    assert_sorts(awkward(5000, dtype))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
+def test_other_widths_beyond_the_budget(tiny_budget, dtype):
+    assert_sorts(awkward(9001, dtype))
+
+
+@pytest.mark.parametrize("values", [np.full(5000, 3.0), np.arange(5000.0), -np.arange(5000.0), np.arange(5000.0) % 4])
+def test_ordered_input_and_bytes_that_never_vary(families, budgets, values):
+    assert_sorts(values)
+
+
+def test_small_keys_take_one_pass(rng):
+    def launches(high):
+        keys = ca.asarray(rng.integers(high, size=5000))
+        with ca.profile() as profile:
+            ca.evaluate(ca.sort(keys))
+        return profile.launches
+
+    assert (launches(200), launches(2**62)) == (3, 24)
+
+
+@pytest.mark.thorough
+def test_any_axis_and_views(budgets):
+    values = awkward((30, 20, 10))
+    for axis in range(3):
+        assert_sorts(values, axis)
+    check(
+        lambda xp, a: [xp.sort(a[::-2, 3]), xp.sort(a, None), xp.sort(a.ravel()[7:]), xp.sort(a.ravel()[::-2])], values
+    )
+    check(lambda xp, a: xp.sort(xp.broadcast_to(a[0, :, :1], (20, 300))), values)
+
+
+@pytest.mark.parametrize("length", [100, 5000])
+def test_descending_is_stable_with_nan_last(families, budgets, length):
+    values = awkward(length)
+    order = np.argsort(-values, kind="stable")
+    assert_same([ca.argsort(values, descending=True), ca.sort(values, descending=True)], [order, values[order]])
+    integers = awkward(length, "int64")
+    assert_same(ca.argsort(integers, descending=True), np.argsort(~integers, kind="stable"))
+
+
+@pytest.mark.parametrize("dtype", quick(DTYPES, "float64", "complex64"))
+def test_searchsorted(families, dtype):
+    values = awkward((30, 100), dtype, seed=1)
+    for length, side in itertools.product([1, 2, 777], ["left", "right"]):
+        check(lambda xp, a, v: xp.searchsorted(a, v, side), np.sort(awkward(length, dtype)), values)  # noqa: B023
+
+
+def test_searchsorted_beyond_the_budget(families, tiny_budget):
+    check(lambda xp, a, v: xp.searchsorted(a, v, "right"), np.sort(awkward(3000)), awkward(2500, seed=1))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_compositions(interpreted, dtype):
+    values = awkward((4, 5, 60), dtype)
+    for axis in range(3):
+        assert_sorts(values, axis)
+        check(lambda xp, a: xp.lexsort(a, axis - 1), values)  # noqa: B023
+    for each in (values[:0], values[..., :0], values[..., :1]):
+        assert_sorts(each)
+    check(lambda xp, a: xp.sort_complex(a), values)
+    check(lambda xp, a: xp.argsort(a, None, stable=True), values)
+    check(lambda xp, a: xp.partition(a, [3, -1])[..., [3, -1]], values)
+    check(lambda xp, a: xp.take_along_axis(a, xp.argpartition(a, 2, axis=1), 1)[:, 2], values)
+
+
+def test_keywords(interpreted):
+    values = sample(50)
+    check(lambda xp, a: xp.searchsorted(a, [0.1, 2], sorter=xp.argsort(a)), values)
+    check(lambda xp, a: [xp.searchsorted(xp.sort(a), 0), xp.searchsorted(a[:0], a), xp.searchsorted(a, [])], values)
+    check(lambda xp, a: xp.searchsorted(xp.arange(5, dtype="int8"), [1.5, 300]), values)
+    check(lambda xp, a: [xp.argsort(a[0]), xp.lexsort((a, a > 0)), xp.lexsort([3, 1])], values)
+    for edges, right in itertools.product([[-1, 0, 0, 1], [1, 0, -1], [0], []], [False, True]):
+        check(lambda xp, a: xp.digitize(a.round(), edges, right), values)  # noqa: B023
+    numbers = np.array([1 + 2j, complex(np.nan, 0), 1 + 3j, 2])
+    assert_same(ca.argsort(numbers, descending=True), np.array([3, 2, 0, 1]))
+
+
+def test_sorting_in_place_is_seen_by_views(interpreted):
+    def body(xp, a):
+        row = a[1]
+        a.sort(axis=0)
+        xp.sort(a[:, :1])[...] = 0
+        return row
+
+    check(body, sample((4, 5)))
+
+
+@pytest.mark.parametrize(
+    ("error", "call"),
+    [
+        (np.exceptions.AxisError, lambda xp, a: xp.sort(a, 1)),
+        (np.exceptions.AxisError, lambda xp, a: xp.sort(a[0])),
+        (ValueError, lambda xp, a: xp.sort(a, kind="bubble")),
+        (ValueError, lambda xp, a: xp.sort(a, kind="stable", stable=True)),
+        (ValueError, lambda xp, a: xp.argsort(a, order="name")),
+        (ValueError, lambda xp, a: xp.partition(a, 5)),
+        (TypeError, lambda xp, a: xp.argpartition(a, 1.0)),
+        (ValueError, lambda xp, a: xp.partition(a, 1, kind="quick")),
+        (TypeError, lambda xp, a: xp.lexsort(())),
+        (ValueError, lambda xp, a: xp.lexsort((a, a[1:]))),
+        (ValueError, lambda xp, a: xp.searchsorted(a, 1, "middle")),
+        (ValueError, lambda xp, a: xp.searchsorted(a[None], 1)),
+        (ValueError, lambda xp, a: xp.searchsorted(a, 1, sorter=[0, 1])),
+        (ValueError, lambda xp, a: xp.searchsorted(a, 1, sorter=[9] * 5)),
+        (TypeError, lambda xp, a: xp.searchsorted(a, 1, sorter=a)),
+        (ValueError, lambda xp, a: xp.digitize(a, [0, 2, 1])),
+        (TypeError, lambda xp, a: xp.digitize(a * 1j, [0, 1])),
+    ],
+)
+def test_errors_are_numpys(interpreted, error, call):
+    for xp in (np, ca):
+        with pytest.raises(error):
+            call(xp, xp.arange(5.0))
