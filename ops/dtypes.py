@@ -35,6 +35,10 @@ _FAMILIES = {
 }
 
 
+class UnsupportedTypeError(TypeError):
+    """Data that no device can hold."""
+
+
 def checked(dtype: DTypeLike | None) -> DType:
     """Return the native form of `dtype`, or explain why no device can hold it."""
     given = np.dtype(dtype)
@@ -42,7 +46,7 @@ def checked(dtype: DTypeLike | None) -> DType:
         return _CANONICAL[given]
     except KeyError:
         family = _FAMILIES.get(given.kind, "this type")
-        raise TypeError(
+        raise UnsupportedTypeError(
             f"clarray cannot hold {family} (dtype {given}): use bool, an integer, float16/32/64 or complex64/128"
         ) from None
 

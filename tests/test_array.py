@@ -60,7 +60,7 @@ def test_setting_the_shape_keeps_views_alive():
 def test_resize():
     x = ca.arange(4)
     x.resize(2, 3)
-    assert_same(x, [[0, 1, 2], [3, 0, 0]] + np.zeros((), int))
+    assert_same(x, np.array([[0, 1, 2], [3, 0, 0]]))
     row = x[1]
     with pytest.raises(ValueError, match="has views"):
         x.resize(2)

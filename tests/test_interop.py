@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pytest
-from support import assert_same, check, output_of, sample
+from support import assert_same, output_of, sample
 
 import clarray as ca
 
@@ -88,7 +88,16 @@ def test_fallbacks_are_announced_and_counted():
         from clarray.polynomial.legendre import leggauss
 
         assert_same(leggauss(3), np.polynomial.legendre.leggauss(3))
-    check(lambda xp, x: xp.polynomial.Polynomial([1, 2, 3])(x), np.arange(3.0))
+    assert ca.polynomial.Polynomial([1, 2])(x).tolist() == [-7, 19]
+
+
+@on_interpreter
+def test_numpy_answers_for_what_only_it_can_hold():
+    x = ca.arange(2)
+    with pytest.warns(ca.HostFallbackWarning, match="cannot hold"):
+        assert np.where(x, "yes", "no").tolist() == ["no", "yes"]
+    with pytest.raises(TypeError, match="strings"):
+        ca.where(x, "yes", "no")
 
 
 @on_interpreter
@@ -146,7 +155,7 @@ def test_pandas_takes_arrays():
         frame["d"] = x[:, 0] * 2
         frame["e"] = frame["a"] + x[:, 1]
         frame["f"] = x[:, 1] * pd.Series(x[:, 2])
-        frame["g"] = x.sum()
+        frame["g"] = frame["a"] / float(x.sum())
         return frame, pd.DataFrame({"x": x[:, 0], "n": xp.arange(20)}), pd.DataFrame(xp.asarray(frame).T)
 
     for ours, theirs in zip(body(ca), body(np), strict=True):
@@ -172,7 +181,8 @@ def test_matplotlib_draws_the_same_picture():
         figure.savefig(pixels := io.BytesIO(), format="raw")
         return pixels.getvalue()
 
-    assert picture(ca) == picture(np)
+    with ca.config(fallback="allow"):  # `bar` broadcasts its arrays with None
+        assert picture(ca) == picture(np)
 
 
 _ESTIMATORS = """

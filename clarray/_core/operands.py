@@ -42,7 +42,7 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
     if nesting.holds_arrays(value):
         return nesting.stacked(value, dtype, node_of)
     if isinstance(value, np.ma.MaskedArray):
-        raise TypeError("clarray has no masked arrays: pass `.filled(value)` or `.compressed()`")
+        raise dtypes.UnsupportedTypeError("clarray has no masked arrays: pass `.filled(value)` or `.compressed()`")
     borrow = is_read_only_file(value)
     array = np.asarray(value) if isinstance(value, np.ndarray) else np.asarray(value, dtype)
     if array.dtype.kind not in "biufc" or (array.dtype.kind == "c" and dtype is not None):

@@ -38,4 +38,6 @@ def representation(array: Handle) -> str:
         return "Array" + repr(values).removeprefix("array")
     body = np.array2string(values, separator=", ", prefix="Array(", suffix=",", threshold=0)
     dtype = "" if array.dtype.name in ("bool", "int64", "float64", "complex128") else f", dtype={array.dtype}"
-    return f"Array({body}, shape={array.shape}{dtype})"
+    start, end = f"Array({body},", f"shape={array.shape}{dtype})"
+    fits = len(start.rpartition("\n")[2]) + 1 + len(end) <= np.get_printoptions()["linewidth"]
+    return start + (" " if fits else "\n" + " " * len("Array(")) + end

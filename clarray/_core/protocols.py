@@ -9,7 +9,8 @@ import numpy as np
 import clarray
 from clarray._core.handle import Handle
 from clarray._core.host import run_on_host, to_host
-from clarray.backends import runtime
+from clarray.backends import fallback, runtime
+from clarray.ops.dtypes import UnsupportedTypeError
 
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
@@ -46,7 +47,12 @@ def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
     if function is None or (method == "at" and isinstance(inputs[0], np.ndarray)):
         return run_on_host(getattr(ufunc, method), name if method == "__call__" else f"{name}.{method}", inputs, kwargs)
     if not outs:
-        return function(*inputs, **kwargs)
+        try:
+            return function(*inputs, **kwargs)
+        except UnsupportedTypeError:
+            if method == "at":
+                raise
+            return _leave_to_numpy(getattr(ufunc, method), name, inputs, kwargs)
     # A NumPy array as `out`, as in `numpy_array += clarray_array`, gets the result when it is computed.
     targets = [_stand_in(out, "where" in kwargs) if isinstance(out, np.ndarray) else out for out in outs]
     results = function(*inputs, **{**kwargs, "out": targets[0] if len(outs) == 1 else tuple(targets)})
@@ -77,4 +83,15 @@ def array_function(
         return function(*to_host(args), **to_host(kwargs))
     if ours is None or writes_to_host or isinstance(kwargs.get("out"), np.ndarray):
         return run_on_host(function, f"{function.__module__}.{name}", args, kwargs)
-    return ours(*args, **{key: value for key, value in kwargs.items() if value is not _NOT_GIVEN})
+    try:
+        return ours(*args, **{key: value for key, value in kwargs.items() if value is not _NOT_GIVEN})
+    except UnsupportedTypeError:
+        if name in _WRITERS or kwargs.get("out") is not None:
+            raise
+    return _leave_to_numpy(function, name, args, kwargs)
+
+
+def _leave_to_numpy(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """NumPy was asked, with operands such as strings or masked arrays that only it can hold, so it answers."""
+    fallback.announce(f"numpy.{name}", "got data that clarray cannot hold")
+    return function(*to_host(args), **to_host(kwargs))

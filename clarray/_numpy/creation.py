@@ -44,10 +44,9 @@ def array(
     """A new array with these values."""
     _check_placement(None, like)
     wanted, fortran = _dtype(dtype), wants_fortran(order, object)
-    if isinstance(object, Array) and not copy:
-        oriented = {"C": object, "F": object.T}.get((order or "K").upper())
-        is_right = oriented is None or oriented._where().is_contiguous
-        if is_right and (wanted is None or wanted == object.dtype) and not object._is_scalar:
+    if isinstance(object, Array) and not copy and not object._is_scalar:
+        letter = (order or "K").upper()
+        if (letter in "KA" or object.flags[letter]) and (wanted is None or wanted == object.dtype):
             return object if object.ndim >= ndmin else object[(None,) * (ndmin - object.ndim)]
     if copy is False and not (isinstance(object, Array) and object._is_scalar):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
