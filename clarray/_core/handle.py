@@ -4,7 +4,7 @@ from math import prod
 from typing import Self
 
 from clarray.backends.backlog import AGE_LIMIT, relieve
-from clarray.ops import graph
+from clarray.ops import elementwise, graph
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.layout import Layout, dense
 from clarray.ops.node import CLOCK, Node
@@ -49,6 +49,11 @@ class Handle:
         return self if self._owner is None else self._owner
 
     @property
+    def _base(self) -> "Handle | None":
+        """The array that holds a view's elements."""
+        return self._owner.whole if isinstance(self._owner, Component) else self._owner
+
+    @property
     def _is_scalar(self) -> bool:
         """Whether NumPy would have an immutable scalar here. A true 0-d array has a layout."""
         return self._layout is None and not self._value.shape
@@ -64,6 +69,12 @@ class Handle:
     def _view(self, layout: Layout, writeable: bool = True) -> Self:
         view = object.__new__(type(self))
         view._owner, view._layout, view._writeable = self._root, layout, writeable and self._writeable
+        return view
+
+    def _component(self, part: str) -> Self:
+        """A view of the "real" or "imag" part of a complex array."""
+        view = self._view(self._where())
+        view._owner = Component(self._root, part)
         return view
 
     def _read(self) -> Node:
@@ -85,11 +96,38 @@ class Handle:
             relieve(node)
 
 
+class Component(Handle):
+    """The owner of views of a complex array's real or imaginary part. Its value lives in that array."""
+
+    __slots__ = ("part", "whole")
+
+    def __init__(self, whole: Handle, part: str) -> None:
+        self.whole, self.part = whole, part
+        self._owner, self._layout, self._writeable = None, None, True
+
+    @property
+    def _value(self) -> Node:
+        return self._part_of_whole(self.part)
+
+    @_value.setter
+    def _value(self, node: Node) -> None:
+        parts = (node if part == self.part else self._part_of_whole(part) for part in ("real", "imag"))
+        self.whole._write(graph.apply(elementwise.from_components(self.whole.dtype), *parts))
+
+    def _part_of_whole(self, part: str) -> Node:
+        return graph.apply(elementwise.component(part, self.whole.dtype), self.whole._value)
+
+
 def _fitted(node: Node, shape: Shape) -> Node:
+    return graph.broadcast(trimmed_to_fit(node, shape), shape)
+
+
+def trimmed_to_fit(node: Node, shape: Shape) -> Node:
+    """A value to be written, without the leading axes that keep it from broadcasting to `shape`."""
     extra = max(len(node.shape) - len(shape), 0)
     trimmed = node.shape[extra:]
     fits = all(given in (1, wanted) for given, wanted in zip(trimmed[::-1], shape[::-1], strict=False))
     if not fits or prod(node.shape[:extra]) != 1:
         given, wanted = (str(each).replace(" ", "") for each in (node.shape, shape))
         raise ValueError(f"could not broadcast input array from shape {given} into shape {wanted}")
-    return graph.broadcast(graph.reshape(node, trimmed), shape)
+    return graph.reshape(node, trimmed)

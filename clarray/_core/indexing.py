@@ -1,38 +1,37 @@
 """`array[key]`, for reading and writing."""
 
+import operator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from clarray._core import host
+from clarray._core.advanced import Key
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
-from clarray.backends import fallback, runtime
 from clarray.ops import graph
 
 H = TypeVar("H", bound=Handle)
 
-_INVALID = (
-    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
-    "and integer or boolean arrays are valid indices"
-)
-
 
 def _is_basic(item: object) -> bool:
-    if type(item) is int or type(item) is slice or item is None or item is Ellipsis:
-        return True
-    if isinstance(item, bool | np.bool_ | Handle | np.ndarray | list | tuple | range):
-        return False
-    if hasattr(item, "__index__"):
-        return True
-    raise IndexError(_INVALID)
+    return type(item) is int or type(item) is slice or item is None or item is Ellipsis
+
+
+def _as_integer(item: Any) -> Any:
+    """What stands for an integer scalar as an int. An array of no dimensions is not that: it selects a copy."""
+    if isinstance(item, Handle):
+        is_integer = item._is_scalar and item.dtype.kind in "iu"
+    else:
+        is_integer = (
+            hasattr(item, "__index__") and not hasattr(item, "__len__") and not isinstance(item, bool | np.bool_)
+        )
+    return operator.index(item) if is_integer else item
 
 
 def get(array: H, key: Any) -> H:
     key = key if isinstance(key, tuple) else (key,)
-    if not all(map(_is_basic, key)):
-        fallback.announce("indexing with arrays")
-        return type(array)(node_of(runtime.fetch(array._read())[host.to_host(key)]))
+    if not all(map(_is_basic, key)) and not all(map(_is_basic, key := tuple(map(_as_integer, key)))):
+        return type(array)(Key(array, key).read())
     layout = array._where().indexed(key)
     if layout.shape or any(item is Ellipsis for item in key):
         return array._view(layout)
@@ -41,11 +40,8 @@ def get(array: H, key: Any) -> H:
 
 def put(array: Handle, key: Any, value: Any) -> None:
     key = key if isinstance(key, tuple) else (key,)
-    if not all(map(_is_basic, key)):
-        fallback.announce("indexing with arrays")
-        values = runtime.fetch(array._read())
-        values[host.to_host(key)] = host.to_host(value)
-        array._write(node_of(values))
+    if not all(map(_is_basic, key)) and not all(map(_is_basic, key := tuple(map(_as_integer, key)))):
+        Key(array, key).write(value)
         return
     target = array._view(array._where().indexed(key))
     # `x[key] += y` has written through the view already, and then assigns it to itself.

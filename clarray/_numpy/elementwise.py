@@ -1,7 +1,7 @@
 """Elementwise functions that are not ufuncs."""
 
 import operator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -9,13 +9,22 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of, promoted
 from clarray._core.results import deliver
 from clarray._numpy import ufuncs
+from clarray._numpy.coordinates import nonzero
 from clarray._numpy.creation import asarray
 from clarray.ops import elementwise, graph
 
 __all__ = ["around", "clip", "divmod", "imag", "real", "round", "where"]
 
 
-def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
+@overload
+def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
+def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Array | tuple[Array, ...]:
+    if x is None and y is None:
+        return nonzero(condition)
+    if x is None or y is None:
+        raise ValueError("either both or neither of x and y should be given")
     chosen, other = promoted(x, y)
     return Array(graph.apply(elementwise.where(chosen.dtype), node_of(condition), chosen, other))._as_true_array()
 
@@ -62,17 +71,20 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
 around = round
 
 
-def _component(name: str, a: Array) -> Array:
-    node = graph.apply(elementwise.component(name, a.dtype), a._read()) if a.dtype.kind == "c" else None
-    result = Array(node or graph.full(a.shape, 0, a.dtype))
-    result._writeable = False  # a write would be lost, since this is no view
-    return result
+def _component(part: str, val: ArrayLike) -> Array:
+    a = val if isinstance(val, Array) else asarray(val)
+    if a.dtype.kind == "c":
+        return Array(a._component(part)._read()) if a._is_scalar else a._component(part)
+    if part == "real":
+        return a
+    zeros = Array(graph.full(a.shape, 0, a.dtype))
+    zeros._writeable = False
+    return zeros
 
 
 def real(val: ArrayLike) -> Array:
-    a = asarray(val)
-    return _component("real", a) if a.dtype.kind == "c" else a
+    return _component("real", val)
 
 
 def imag(val: ArrayLike) -> Array:
-    return _component("imag", asarray(val))
+    return _component("imag", val)

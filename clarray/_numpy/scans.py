@@ -1,3 +1,68 @@
 """Running sums and products."""
 
-__all__: list[str] = []
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray._core.results import deliver
+from clarray._core.ufunc_methods import accumulate
+from clarray.ops import graph
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
+
+
+def _running(name: str, a: ArrayLike, axis: int | None, dtype: DTypeLike | None, out: Any) -> Array:
+    node = node_of(a)
+    if axis is None or not node.shape:
+        node = graph.reshape(node, (node.size,))
+    return accumulate(name, Array(node), 0 if axis is None else axis, dtype, out)
+
+
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+    return _running("add", a, axis, dtype, out)
+
+
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+    return _running("multiply", a, axis, dtype, out)
+
+
+def _cumulative(
+    name: str, x: ArrayLike, axis: int | None, dtype: DTypeLike | None, out: Any, initial: int | None
+) -> Array:
+    x = Array(node_of(x))
+    if axis is None and x.ndim > 1:
+        raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+    if initial is None:
+        return _running(name, x, axis, dtype, out)
+    rest = _running(name, x, axis, dtype, None)
+    axis = normalize_axis_index(axis or 0, rest.ndim)
+    result = Array(graph.full(tuple(n + (each == axis) for each, n in enumerate(rest.shape)), initial, rest.dtype))
+    result[(*(slice(None),) * axis, slice(1, None))] = rest
+    return deliver(result._read(), out, name, "unsafe")
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> Array:
+    return _cumulative("add", x, axis, dtype, out, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> Array:
+    return _cumulative("multiply", x, axis, dtype, out, 1 if include_initial else None)

@@ -1,0 +1,123 @@
+"""Gathers and scatters. They only move bytes, so one kernel serves all types of a size."""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from clarray.backends.opencl import kernels
+from clarray.backends.opencl.codegen import types
+from clarray.backends.opencl.codegen.arguments import Strides, division_magic
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import spaces
+from clarray.backends.opencl.launch.spaces import ceil_div, integers
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.programs import Program
+from clarray.ops.dtypes import INT32, Shape
+from clarray.ops.gather import Walks, indexed_axes
+from clarray.ops.indexmap import c_strides
+
+_MOVE, _RESET, _CLAIM, _MOVE_IF_OWNER = range(4)
+_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
+_ELEMENTS_PER_CPU_ITEM = 1 << 14
+_ELEMENTS_PER_GPU_ITEM = 4
+_LEAST_RANK = 2  # lower ranks are padded, to share its kernel
+
+
+class Window(NamedTuple):
+    """The part of a table that is on the device."""
+
+    values: Strided
+    corner: tuple[int, ...]
+    table_shape: Shape
+
+    @classmethod
+    def whole(cls, table: Strided) -> "Window":
+        return cls(table, (0,) * len(table.shape), table.shape)
+
+
+def gather(device: Device, window: Window, walks: Walks, indices: Sequence[Strided], result: Strided) -> None:
+    """Set the elements of `result` whose indices point into the window."""
+    _move(device, "gather", window, walks, indices, result)
+
+
+def scatter(
+    device: Device, window: Window, walks: Walks, indices: Sequence[Strided], values: Strided, conflicts: bool
+) -> None:
+    """Write those of `values`, which has the shape of the index space, whose indices point into the window."""
+    if not conflicts or device.traits.is_cpu:
+        _move(device, "scatter", window, walks, indices, values, in_order=conflicts)
+        return
+    shapes = [index.shape for index in indices]
+    owners = device.empty(owners_shape(window.values.shape, walks, shapes), INT32).broadcast(window.values.shape)
+    contest = values._replace(shape=tuple(map(max, zip(*shapes, strict=True))))
+    for step, items in ((_RESET, contest), (_CLAIM, contest), (_MOVE_IF_OWNER, values)):
+        _move(device, "scatter", window, walks, indices, items, step, owners)
+
+
+def owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
+    """A scatter with conflicts notes the winner of each place. Elements that share their indices share that."""
+    shared = {axis for axis, *extents in zip(walks, *indices, strict=True) if max(extents) == 1}
+    return tuple(1 if axis in shared else extent for axis, extent in enumerate(table))
+
+
+def _walked(array: Strided, walks: Walks) -> Strides:
+    return tuple(0 if axis is None else array.strides[axis] for axis in walks)
+
+
+def _move(
+    device: Device,
+    label: str,
+    window: Window,
+    walks: Walks,
+    indices: Sequence[Strided],
+    items: Strided,
+    step: int = _MOVE,
+    owners: Strided | None = None,
+    in_order: bool = False,
+) -> None:
+    table, shape, count = window.values, items.shape, items.size
+    if owners is None:
+        owners, numbers = table, (0,) * len(shape)  # neither is used
+    else:
+        contested = tuple(extent if axis is None else 1 for extent, axis in zip(shape, walks, strict=True))
+        numbers = tuple(s * (n > 1) for n, s in zip(contested, c_strides(contested), strict=True))
+    strides = [_walked(table, walks), items.strides, _walked(owners, walks), numbers]
+    strides += [index.broadcast(shape).strides for index in indices]
+    axes = spaces.collapsed(spaces.axes_of(shape, strides), len(strides))
+    extents, steps = spaces.unzip([(1, (0,) * len(strides))] * (_LEAST_RANK - len(axes)) + axes)
+
+    magics, shifts = zip(*map(division_magic, extents), strict=True)
+    geometry = struct.pack("{0}i{0}I{0}i".format(len(extents)), *extents, *magics, *shifts)
+    bounds = b"".join(
+        struct.pack("2q", window.table_shape[a], window.corner[a])
+        + integers(table.shape[a], table.strides[a], owners.strides[a], 0)
+        for a in indexed_axes(walks, len(table.shape))
+    )
+    if device.traits.is_cpu:
+        per_group = count if in_order else _ELEMENTS_PER_CPU_ITEM
+    else:
+        per_group = device.traits.group_size * _ELEMENTS_PER_GPU_ITEM
+    offsets = (table.offset, items.offset, owners.offset, 0, *(index.offset for index in indices))
+    sizes = integers(count, per_group, step, *(n for at, each in zip(offsets, steps, strict=True) for n in (at, *each)))
+    program = _build(device, label == "scatter", table.dtype.itemsize, len(extents), len(indices))
+    blocks = [array.block for array in (table, items, owners, *indices)]
+    device.launch(program, label, ceil_div(prod(shape), per_group), blocks, geometry, bounds, sizes)
+
+
+@lru_cache(maxsize=256)
+def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: int) -> Program:
+    names = [f"index{k}" for k in range(indices)]
+    source = types.prelude() + types.defines(
+        T=_TYPES[itemsize],
+        RANK=rank,
+        INDICES=indices,
+        INDEX_NAMES=", ".join(names),
+        INDEX_PARAMETERS=", ".join(f"global const long *{name}" for name in names),
+        SCATTERS=scatters,
+        IS_CPU=device.traits.is_cpu,
+        EACH=_ELEMENTS_PER_GPU_ITEM,
+    )
+    source += "typedef struct { int shape[RANK]; uint magic[RANK]; int shift[RANK]; } Geometry;\n"
+    return device.build("move", source + kernels.text("unravel") + kernels.text("move"), device.traits.group_size)

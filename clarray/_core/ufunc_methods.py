@@ -1,0 +1,160 @@
+"""`accumulate`, `at` and `reduceat` of the ufunc with a given name."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+import clarray
+from clarray._core.advanced import Key, Selection
+from clarray._core.array import Array
+from clarray._core.index_arrays import integer_node, is_outside
+from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
+from clarray._core.results import checked_out, deliver
+from clarray.backends import runtime
+from clarray.ops import dtypes, gather, graph
+from clarray.ops.dtypes import INT32, INT64, DType
+from clarray.ops.elementwise import UFUNCS, Map
+from clarray.ops.node import Node
+from clarray.ops.scan import ASSOCIATIVE, scan
+
+
+def _terms(name: str, method: str, array: ArrayLike, axis: Any, dtype: DTypeLike | None, out: Any) -> tuple[Node, int]:
+    """The array in the type in which it is folded, and the axis."""
+    row, node, target = UFUNCS[name], node_of(array), checked_out(out)
+    if row.ufunc.nin != 2:
+        raise ValueError(f"{method} only supported for binary functions")
+    if not node.shape:
+        raise TypeError(f"cannot {method} on a scalar")
+    axes = range(len(node.shape)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    if len(axes) != 1:
+        raise ValueError(f"{method} does not allow multiple axes")
+    asked = None if dtype is None else dtypes.checked(dtype)
+    if asked is None and target is not None:
+        kind = row.ufunc.resolve_dtypes((target.dtype, node.dtype, target.dtype), reduction=True, casting="unsafe")[0]
+    else:  # NumPy's rules for the type of a fold are its own, so ask it with one element
+        kind = row.ufunc.accumulate(np.ones(1, node.dtype if asked is None else asked), dtype=asked).dtype
+    return graph.cast(node, kind), normalize_axis_index(axes[0], len(node.shape))
+
+
+def accumulate(name: str, array: ArrayLike, axis: Any = 0, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+    node, axis = _terms(name, "accumulate", array, axis, dtype, out)
+    return deliver(scan(name, node, axis), out, name, "unsafe")
+
+
+def reduceat(
+    name: str, array: ArrayLike, indices: ArrayLike, axis: Any = 0, dtype: DTypeLike | None = None, out: Any = None
+) -> Array:
+    """Lay the stretches end to end, since they may overlap. Scan each, and keep its last element."""
+    node, axis = _terms(name, "reduceat", array, axis, dtype, out)
+    starts, extent = Array(integer_node(indices)), node.shape[axis]
+    if starts.ndim != 1:
+        raise ValueError(f"the indices of reduceat must have one dimension, not {starts.ndim}")
+    if (outside := Array(is_outside(starts._read(), extent))).any():
+        raise IndexError(f"index {starts[outside][0]} out-of-bounds in {name}.reduceat [0, {extent})")
+    if starts.size == 0:
+        return deliver(gather.take(node, starts._read(), axis), out, name, "unsafe")
+    stops = Array(graph.full(starts.shape, extent, INT64))
+    stops[:-1] = starts[1:]
+    lengths = clarray.maximum(stops - starts, 1)
+    ends = accumulate("add", lengths)
+    total = int(ends[-1])
+    marks = gather.scatter(graph.full((total,), 0, INT64), (None,), [ends._read()], graph.full((1,), 1, INT64))
+    stretch = scan("add", marks, 0)
+    sources = graph.call("add", graph.iota(total), gather.take((starts + lengths - ends)._read(), stretch, 0))
+    folded = scan(name, gather.take(node, sources, axis), axis, stretch)
+    return deliver(gather.take(folded, (ends - 1)._read(), axis), out, name, "unsafe")
+
+
+def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
+    """Sort the updates by place, keeping their order, so that those of one place are neighbours."""
+    row = UFUNCS[name]
+    if not isinstance(a, Array):
+        raise TypeError(f"first operand must be a clarray array, not {type(a).__name__}")
+    if (b is None) != (row.ufunc.nin == 1):
+        raise ValueError(
+            "second operand needed for ufunc" if b is None else "second operand provided when ufunc is unary"
+        )
+    operands = [] if b is None else [promoted(a, b)[1] if a.dtype.kind in "fc" and type(b) in WEAK else node_of(b)]
+    loop = row.resolve((a.dtype, *(operand.dtype for operand in operands)))
+    key = Key(a, indices if isinstance(indices, tuple) else (indices,))
+    selection = key.select() if key.indices else None
+    shape = selection.shape if selection else key.view.shape
+    if any(graph.broadcast_shapes(operand.shape, shape) != shape for operand in operands):
+        raise ValueError("array is not broadcastable to correct shape")
+    if selection is None or 0 in shape:
+        old = key.view._read()
+        key.view._write(old if selection else graph.apply(loop, old, *operands))
+        return
+    order = (*gather.indexed_axes(selection.walks, len(selection.table.shape)), *_walked(selection))
+    turned = graph.transpose(selection.table, order)
+    places, permutation = _sorted_places(selection)
+    width = prod(shape) // places.size
+    table = graph.reshape(turned, (turned.size // width, width))
+    terms = [_in_sorted_rows(operand, selection, permutation) for operand in operands]
+    update = _update_by_scan if terms and _can_regroup(loop, a.dtype) else _update_in_rounds
+    result = graph.reshape(update(loop, table, places, *terms), turned.shape)
+    key.view._write(graph.reshape(graph.transpose(result, tuple(map(order.index, range(len(order))))), key.view.shape))
+
+
+def _walked(selection: Selection) -> list[int]:
+    return [axis for axis in selection.walks if axis is not None]
+
+
+def _sorted_places(selection: Selection) -> tuple[Node, Node]:
+    """The C-order positions that the indices name among the indexed axes, sorted, and their stable order."""
+    from clarray._numpy.sorting import sorted_with_order  # which is built on ufuncs
+
+    table, walks, indices, _ = selection
+    extents = [table.shape[axis] for axis in gather.indexed_axes(walks, len(table.shape))]
+    places = Array(graph.scalar(0, INT64))
+    for index, extent in zip(map(Array, indices), extents, strict=True):
+        places = places * extent + index + (index < 0) * extent
+    values, order = sorted_with_order(places.astype(INT32 if prod(extents) < 2**31 else INT64).ravel())
+    return node_of(values, INT64), order._read()
+
+
+def _in_sorted_rows(operand: Node, selection: Selection, permutation: Node) -> Node:
+    """The operand with one row for each update."""
+    walks, shape, count = selection.walks, selection.shape, permutation.size
+    turn = tuple(sorted(range(len(walks)), key=lambda axis: walks[axis] is not None))
+    if operand.size == 1:
+        return graph.broadcast(graph.reshape(operand, ()), (count, prod(shape) // count))
+    rows = graph.reshape(graph.transpose(graph.broadcast(operand, shape), turn), (count, prod(shape) // count))
+    return gather.take(rows, permutation, 0)
+
+
+def _can_regroup(loop: Map, target: DType) -> bool:
+    """Whether the updates of a place can be folded first, although NumPy casts to the target's type after each."""
+    if (loop.label not in ASSOCIATIVE and loop.label != "subtract") or set(loop.operands) != {loop.dtype}:
+        return False
+    wraps = loop.label in ("add", "subtract", "multiply") and loop.dtype.kind in "iu" and target.kind in "iu"
+    return loop.dtype == target or wraps or loop.dtype.kind == target.kind in "fc"
+
+
+def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
+    folded = scan("add" if loop.label == "subtract" else loop.label, graph.cast(terms[0], loop.dtype), 0, places)
+    updated = graph.cast(graph.apply(loop, gather.take(table, places, 0), folded), table.dtype)
+    # Only the last update of a place has the whole fold. The others are dropped.
+    own, targets = Array(places), Array(places)
+    targets[:-1] = clarray.where(own[:-1] == own[1:], table.shape[0], own[:-1])
+    return _with_rows(table, targets._read(), updated)
+
+
+def _update_in_rounds(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
+    """Round k applies the k-th update of every place."""
+    turns = Array(scan("add", graph.full(places.shape, 1, INT64), 0, places))
+    for turn in range(1, int(turns.max()) + 1):
+        chosen = clarray.flatnonzero(turns == turn)._read()
+        rows, *operands = (gather.take(each, chosen, 0) for each in (places, *terms))
+        table = _with_rows(
+            table, rows, graph.cast(graph.apply(loop, gather.take(table, rows, 0), *operands), table.dtype)
+        )
+        runtime.evaluate([table])
+    return table
+
+
+def _with_rows(table: Node, rows: Node, values: Node) -> Node:
+    return gather.scatter(table, (None, 1), [gather.placed(rows, 0, 2)], values, conflicts=False)
