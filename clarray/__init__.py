@@ -13,19 +13,25 @@ from clarray import testing as testing
 from clarray._core.array import Array as Array
 from clarray._core.control import *
 from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+from clarray._numpy.applying import *
 from clarray._numpy.array_api import *
+from clarray._numpy.bits import *
 from clarray._numpy.calculus import *
 from clarray._numpy.constants import *
 from clarray._numpy.contractions import *
 from clarray._numpy.creation import *
+from clarray._numpy.editing import *
 from clarray._numpy.elementwise import *
 from clarray._numpy.files import *
+from clarray._numpy.grids import *
 from clarray._numpy.histograms import *
 from clarray._numpy.host_io import *
+from clarray._numpy.interpolation import *
 from clarray._numpy.joining import *
 from clarray._numpy.logic import *
 from clarray._numpy.matrices import *
 from clarray._numpy.nan_reductions import *
+from clarray._numpy.padding import *
 from clarray._numpy.polynomials import *
 from clarray._numpy.products import *
 from clarray._numpy.quantiles import *
@@ -34,10 +40,12 @@ from clarray._numpy.reductions import *
 from clarray._numpy.scans import *
 from clarray._numpy.selecting import *
 from clarray._numpy.sets import *
+from clarray._numpy.signals import *
 from clarray._numpy.sorting import *
 from clarray._numpy.statistics import *
 from clarray._numpy.ufuncs import *
 from clarray._numpy.views import *
+from clarray._numpy.windows import *
 from clarray._version import __version__ as __version__
 from clarray.backends.errors import DeviceError as DeviceError
 from clarray.backends.errors import HostFallbackWarning as HostFallbackWarning
