@@ -1,0 +1,92 @@
+"""Eigenvalues and singular values of stacks of any length, as many whole matrices at a time as fit."""
+
+from math import isqrt, prod
+
+import numpy as np
+
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import bands, small_spectrum
+from clarray.backends.opencl.launch.condense import condense
+from clarray.backends.opencl.launch.maps import copy, dense_copy, run_map
+from clarray.backends.opencl.launch.secular import download
+from clarray.backends.opencl.launch.stacks import as_stack
+from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.operand import Operand
+from clarray.backends.opencl.routines import blocked
+from clarray.backends.opencl.routines.registry import implements
+from clarray.backends.opencl.routines.triangular import load_band
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops import dtypes, elementwise, formula, tiling
+from clarray.ops.dtypes import DType, Shape
+from clarray.ops.indexmap import c_strides
+from clarray.ops.sizes import format_bytes
+from clarray.ops.spectral import DoesNotFit, Eigh, Svd
+
+
+@implements(Eigh)
+@implements(Svd)
+def run_spectral(device: Device, routine: Eigh | Svd, a: Operand) -> list[TiledStorage]:
+    is_hermitian = isinstance(routine, Eigh)
+    sides = routine.vectors * (1 if is_hermitian else 2)
+    *stack, n, _ = a.shape
+    count = _matrices_at_once(device, routine, n, a.dtype)
+    shapes = [a.shape[:-1], *[a.shape] * sides]
+    if count >= prod(stack) and a.storage.is_whole and device.memory.limits.is_whole(prod(a.shape), a.dtype):
+        results = _decompose(device, as_stack(device, dense_copy(device, a.read())), is_hermitian, sides)
+        return [TiledStorage.adopt(device, _shaped(*pair)) for pair in zip(results, shapes, strict=True)]
+    a = blocked.boxed(device, a)
+    types = [dtypes.real_part(a.dtype), *[a.dtype] * sides]
+    outputs = [TiledStorage(device, shape, dtype) for shape, dtype in zip(shapes, types, strict=True)]
+    for output in outputs:
+        output.tile_shape = tiling.slab_shape(output.shape, device.memory.limits.tile_elements(output.dtype))
+    for part in blocked.each_block(tuple(stack), tiling.slab_shape(tuple(stack), count), routine.name):
+        box = (*part, range(n), range(n))
+        results = _decompose(device, as_stack(device, load_band(device, a, box)), is_hermitian, sides)
+        for output in outputs:
+            own = box[: len(output.shape)]
+            output.write(own, _shaped(results.pop(0), tiling.extents(own)))
+    return outputs
+
+
+def _shaped(dense: Strided, shape: Shape) -> Strided:
+    return dense._replace(shape=shape, strides=c_strides(shape))
+
+
+def _matrices_at_once(device: Device, routine: Eigh | Svd, n: int, dtype: DType) -> int:
+    limits = device.memory.limits
+    with_vectors = 4 if isinstance(routine, Eigh) else 7  # matrices on the device at once, for each one given
+    copies, buffer_copies = with_vectors if routine.vectors else 3, 3 if n <= small_spectrum.LARGEST else 1
+    in_buffer, in_all = min(limits.buffer // dtype.itemsize, MOST_ELEMENTS), limits.device * 5 // 8 // dtype.itemsize
+    if count := min(in_buffer // buffer_copies, in_all // copies) // (n * n):
+        return count
+    largest = isqrt(min(in_buffer, in_all // with_vectors))
+    if in_buffer < 3 * small_spectrum.LARGEST**2:
+        largest = min(largest, isqrt(in_buffer // 3))
+    size = n * n * dtype.itemsize
+    raise DoesNotFit(
+        f"{routine.name} of order {n} needs a memory_limit of {format_bytes(copies * size * 8 // 5)} "
+        f"and a max_buffer of {format_bytes(buffer_copies * size)}",
+        largest,
+    )
+
+
+def _decompose(device: Device, a: Strided, is_hermitian: bool, sides: int) -> list[Strided]:
+    """The values of the dense stack a, which is overwritten, then `sides` stacks of vectors."""
+    if a.shape[-1] <= small_spectrum.LARGEST:
+        return small_spectrum.diagonalise(device, a, is_hermitian, sides)
+    condensed = condense(device, a, is_hermitian)
+    if not sides:
+        return [bands.bisect_spectrum(device, condensed.bands, is_hermitian)]
+    real, solve = condensed.bands.dtype, bands.tridiagonal_eigh if is_hermitian else bands.bidiagonal_svd
+    values, vectors = np.empty(a.shape[:-1]), list[Strided]()
+    for index, band in enumerate(download(device, condensed.bands)):
+        values[index], own = solve(device, real, band[1::2], band[2::2])
+        vectors = vectors or [device.empty(a.shape, a.dtype) for _ in own]
+        for stack in vectors:
+            copy(device, stack.at(index), own.pop(0))
+    for reflectors, stack in zip(condensed.sides, vectors, strict=True):
+        reflectors.apply(device, stack)
+    if not is_hermitian and a.dtype.kind == "c":
+        run_map(device, formula.single(elementwise.loop("conjugate", a.dtype)), vectors[:1], vectors[:1])
+    return [device.upload(values, real), *vectors]

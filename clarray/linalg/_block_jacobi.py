@@ -1,0 +1,112 @@
+"""Eigenvalues and singular values beyond the device budget, by Jacobi's method on blocks.
+
+Each step solves the problem of two bands of columns, which fits, and turns the bands by its vectors.
+That is only products of arrays, which may have any size. It takes some tens of times the arithmetic
+of the direct way.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import numpy as np
+
+import clarray
+from clarray._core.array import Array
+from clarray.backends import progress, runtime
+from clarray.ops import dtypes
+from clarray.ops.spectral import Eigh, Svd
+
+_MOST_SWEEPS = 60
+_STEP_NOISE = 8  # in rounding errors
+
+_Pair = tuple[slice, slice]
+
+
+def decompose_in_blocks(routine: Eigh | Svd, stack: Array, width: int) -> list[Array]:
+    """The routine's results, from problems of order 2 `width`."""
+    method, sides = (_eigh, 1) if isinstance(routine, Eigh) else (_svd, 2)
+    results = [clarray.empty(stack.shape[:-1], dtypes.real_part(stack.dtype))]
+    results += [clarray.empty(stack.shape, stack.dtype) for _ in range(sides * routine.vectors)]
+    for index in np.ndindex(stack.shape[:-2]):
+        for result, own in zip(results, method(stack[index].copy(), width, routine.vectors), strict=True):
+            result[index] = own
+    return results
+
+
+def _eigh(a: Array, width: int, with_vectors: bool) -> list[Array]:
+    """Turn rows and columns until a is diagonal."""
+    vectors = [clarray.eye(len(a), dtype=a.dtype)] if with_vectors else []
+    negligible = float(np.finfo(a.dtype).eps) * abs(a).max().item()
+
+    def step(pair: _Pair) -> bool:
+        columns = _joined(a, pair)
+        crossing = _joined(columns.T, pair).T
+        crossing = (crossing + crossing.conj().T) / 2
+        is_diagonal = clarray.eye(len(crossing), dtype=bool)
+        if (is_diagonal | (abs(crossing) <= negligible)).all():
+            return False
+        values, turn = map(Array, runtime.call(Eigh(vectors=True), crossing._read()))
+        columns = columns @ turn
+        _scatter(columns.T, pair, clarray.where(is_diagonal, values, 0))
+        _scatter(a, pair, columns)
+        _scatter(a.T, pair, columns.conj())
+        _turn(vectors, pair, turn)
+        clarray.evaluate(a, *vectors)
+        return True
+
+    values = a.diagonal().real if _converges(step, len(a), width, Eigh.name) else a.diagonal().real * np.nan
+    order = clarray.argsort(values)
+    return [values[order], *(_normalised(side)[:, order] for side in vectors)]
+
+
+def _svd(a: Array, width: int, with_vectors: bool) -> list[Array]:
+    """Turn columns until they are orthogonal. Their QR factors then give a U that is unitary, whatever the rank."""
+    vectors = [clarray.eye(len(a), dtype=a.dtype)] if with_vectors else []
+    # Rounding in a step leaves products of this size, over the longer column's length.
+    negligible = _STEP_NOISE * float(np.finfo(a.dtype).eps) * clarray.linalg.norm(a, axis=0).max().item()
+
+    def step(pair: _Pair) -> bool:
+        r = clarray.linalg.qr(_joined(a, pair), mode="r")
+        lengths = clarray.linalg.norm(r, axis=0)
+        allowed = clarray.maximum(negligible, _STEP_NOISE * float(np.finfo(a.dtype).eps) * lengths.max())
+        is_small = abs(r.conj().T @ r) <= allowed * clarray.maximum(lengths, lengths[:, None])
+        if (is_small | clarray.eye(len(r), dtype=bool)).all():
+            return False
+        _turn([a, *vectors], pair, Array(runtime.call(Svd(vectors=True), r._read())[-1]))
+        clarray.evaluate(a, *vectors)
+        return True
+
+    if not _converges(step, len(a), width, Svd.name):
+        a = a * np.nan
+    values = clarray.linalg.norm(a, axis=0)
+    order = clarray.argsort(-values)
+    if not vectors:
+        return [values[order]]
+    q, r = clarray.linalg.qr(a[:, order])
+    u = clarray.where(r.diagonal().real < 0, -q, q)
+    return [values[order], u, _normalised(vectors[0])[:, order]]
+
+
+def _converges(step: Callable[[_Pair], bool], n: int, width: int, label: str) -> bool:
+    """Sweep over all pairs of bands until no step has anything to do."""
+    pairs = list(combinations([slice(start, min(start + width, n)) for start in range(0, n, width)], 2))
+    return any(sum(map(step, progress.tracked(pairs, len(pairs), label))) == 0 for _ in range(_MOST_SWEEPS))
+
+
+def _joined(a: Array, pair: _Pair) -> Array:
+    """Two bands of columns, side by side."""
+    return clarray.concatenate([a[:, band] for band in pair], axis=1)
+
+
+def _scatter(a: Array, pair: _Pair, joined: Array) -> None:
+    first, second = pair
+    a[:, first], a[:, second] = joined[:, : first.stop - first.start], joined[:, first.stop - first.start :]
+
+
+def _turn(matrices: list[Array], pair: _Pair, turn: Array) -> None:
+    for matrix in matrices:
+        _scatter(matrix, pair, _joined(matrix, pair) @ turn)
+
+
+def _normalised(vectors: Array) -> Array:
+    return vectors / clarray.linalg.norm(vectors, axis=0)
