@@ -22,17 +22,32 @@ _FEW_ELEMENTS = 1 << 8
 
 @dataclass(frozen=True, slots=True)
 class Assemble(Routine):
-    """Each input, copied to its corner of the result. Together they cover it once."""
+    """Each input, copied to its corner of the result. Only a rewrite leaves gaps, and sees that none is read."""
 
     name = "assemble"
     shape: Shape
+    dtype: DType
     corners: tuple[Corner, ...]
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
-        result = np.empty(self.shape, inputs[0].dtype)
+        result = np.empty(self.shape, self.dtype)
         for corner, piece in zip(self.corners, inputs, strict=True):
             result[tiling.slices(box_at(corner, piece.shape))] = piece
         return (result,)
+
+    def flops(self, node: Node) -> int:
+        return 0
+
+
+@dataclass(frozen=True, slots=True)
+class Roll(Routine):
+    """The input, moved round each axis by less than its extent."""
+
+    name = "roll"
+    shifts: tuple[int, ...]
+
+    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
+        return (np.roll(inputs[0], self.shifts, tuple(range(len(self.shifts)))),)
 
 
 def box_at(corner: Corner, shape: Shape) -> Box:
@@ -45,7 +60,7 @@ def assemble(shape: Shape, dtype: DType, pieces: Iterable[tuple[Corner, Node]]) 
     placed = {corner: graph.cast(piece, dtype) for corner, piece in pieces if piece.size}
     if len(placed) <= 1:
         return next(iter(placed.values()), graph.full(shape, 0, dtype))
-    return Node(Assemble(shape, tuple(placed)), tuple(placed.values()), shape, dtype)
+    return Node(Assemble(shape, dtype, tuple(placed)), tuple(placed.values()), shape, dtype)
 
 
 def concatenate(pieces: Sequence[Node], axis: int, dtype: DType) -> Node:
@@ -77,3 +92,11 @@ def stack(pieces: Sequence[Node], axis: int, dtype: DType) -> Node:
     """Join pieces of one shape along a new axis."""
     shape = (*pieces[0].shape[:axis], 1, *pieces[0].shape[axis:])
     return concatenate([graph.reshape(piece, shape) for piece in pieces], axis, dtype)
+
+
+def roll(node: Node, shifts: Sequence[int]) -> Node:
+    op, inputs = node.op, node.inputs
+    if type(op) is Roll and inputs:
+        node, shifts = inputs[0], [own + earlier for own, earlier in zip(shifts, op.shifts, strict=True)]
+    within = tuple(shift % extent if node.size else 0 for shift, extent in zip(shifts, node.shape, strict=True))
+    return Node(Roll(within), (node,), node.shape, node.dtype) if any(within) else node

@@ -35,10 +35,9 @@ def apply_over_axes(func: Callable[[Array, int], Any], a: ArrayLike, axes: Shape
     for each in shape_of(axes):
         axis = normalize_axis_index(each, value.ndim)
         result = asarray(func(value, axis))
-        result = result if result.ndim == value.ndim else expand_dims(result, axis)
-        if result.ndim != value.ndim:
+        if result.ndim not in (value.ndim, value.ndim - 1):
             raise ValueError("function is not returning an array of the correct shape")
-        value = result
+        value = result if result.ndim == value.ndim else expand_dims(result, axis)
     return value
 
 

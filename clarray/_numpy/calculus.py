@@ -68,9 +68,7 @@ def _edge_slope(f: list[Array], near: Any, far: Any, order: int) -> Array:
 
 def _derivative(f: Array, axis: int, steps: Any, order: int) -> Array:
     if f.shape[axis] < order + 1:
-        raise ValueError(
-            "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
-        )
+        raise ValueError("Shape of array too small to calculate a numerical gradient: it needs edge_order + 1 elements")
     before, here, after = along(f, axis, 0, -2), along(f, axis, 1, -1), along(f, axis, 2)
     if ndim(steps):
         back, ahead = (_along_vector(each, axis, f.ndim) for each in (steps[:-1], steps[1:]))

@@ -80,7 +80,7 @@ def geomspace(
     ends = [each if isinstance(each, Array) else np.asarray(each) for each in (start, stop)]
     if any((each == 0).any() for each in ends):
         raise ValueError("Geometric sequence cannot include zero")
-    work = np.result_type(*(each.dtype for each in ends), 1.0, *([] if dtype is None else [np.dtype(dtype)]))
+    work = np.result_type(*(each.dtype for each in ends), 1.0, np.dtype(dtype))
     sign = ufuncs.sign(asarray(ends[0], work))
     first, last = (asarray(each, work) / sign for each in ends)
     values = logspace(ufuncs.log10(first), ufuncs.log10(last), num, endpoint, dtype=work)

@@ -1,6 +1,5 @@
 """Copies with the elements repeated, shifted or turned."""
 
-import itertools
 import operator
 from collections.abc import Sequence
 from math import prod
@@ -79,16 +78,8 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     shifts = [0] * a.ndim
     for distance, each in pairs:
-        shifts[each] = (shifts[each] + int(distance)) % (a.shape[each] or 1)
-    per_axis = [
-        [(0, slice(extent - distance, None)), (distance, slice(extent - distance))] if distance else [(0, slice(None))]
-        for distance, extent in zip(shifts, a.shape, strict=True)
-    ]
-    pieces = (
-        (tuple(start for start, _ in choice), a[(*(span for _, span in choice), ...)]._read())
-        for choice in itertools.product(*per_axis)
-    )
-    return Array(assembly.assemble(a.shape, a.dtype, pieces))._as_true_array()
+        shifts[each] += int(distance)
+    return Array(assembly.roll(a._read(), shifts))._as_true_array()
 
 
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
