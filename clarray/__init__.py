@@ -23,6 +23,7 @@ from clarray._numpy.creation import *
 from clarray._numpy.editing import *
 from clarray._numpy.elementwise import *
 from clarray._numpy.files import *
+from clarray._numpy.flat import flatiter as flatiter
 from clarray._numpy.grids import *
 from clarray._numpy.histograms import *
 from clarray._numpy.host_io import *

@@ -2,8 +2,8 @@
 
 In an expression, `{0}`, `{1}`... are the operands, `{T}` is the first operand's C type, `{U}` an
 unsigned type in which its integer arithmetic wraps, and `name_{t}` a helper from the kernel library
-for that type. Expressions are keyed by NumPy's kind letters: b, i, u, f and c, or by `float16`
-where that type needs its own.
+for that type. Expressions are keyed by NumPy's kind letters: b, i, u, f and c, or by the name
+of a type that needs its own.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from clarray.ops import dtypes
-from clarray.ops.dtypes import BOOL, FLOAT16, DType
+from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, DType
 from clarray.ops.node import Op
 
 CHEAP, DIVISION, TRANSCENDENTAL = 1, 4, 16
@@ -68,10 +68,11 @@ class Ufunc:
 @cache
 def _loop(row: Ufunc, operands: tuple[DType, ...], dtype: DType) -> Map:
     kinds = "".join(operand.kind for operand in operands)
-    special = row.code.get("float16" if operands[0] == FLOAT16 else f"{kinds} mixed")
-    code = special or next(c for key, c in row.code.items() if kinds[0] in key)
+    special = row.code.get(operands[0].name) or row.code.get(f"{kinds} mixed")
+    code = special or next(c for key, c in row.code.items() if kinds[0] in key and key.isalpha())
+    library = "trigonometry" if operands[0] == FLOAT32 and row.ufunc in (np.sin, np.cos, np.tan) else ""
     function = row.ufunc if row.ufunc.nout == 1 else lambda *inputs: row.ufunc(*inputs)[row.output]
-    return Map(row.ufunc.__name__, function, operands, dtype, code, row.cost)
+    return Map(row.ufunc.__name__, function, operands, dtype, code, row.cost, library)
 
 
 UFUNCS: dict[str, Ufunc] = {}
@@ -104,21 +105,9 @@ _row("square", iu="({U}){0} * ({U}){0}", f="{0} * {0}", c="multiply_{t}({0}, {0}
 _row("reciprocal", DIVISION, iuc=_helper("reciprocal"), f="1 / {0}")
 _row("sqrt", DIVISION, f="sqrt({0})", c=_helper("sqrt"))
 _row("cbrt", TRANSCENDENTAL, f="cbrt({0})")
-for _name in (
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-):
+for _name in ("sin", "cos", "tan"):
+    _row(_name, TRANSCENDENTAL, f=f"{_name}({{0}})", float32=f"{_name}32({{0}})", c=_helper(_name))
+for _name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sinh", "cosh", "tanh"):
     _row(_name, TRANSCENDENTAL, f=f"{_name}({{0}})", c=_helper(_name))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _row(f"arc{_name}", TRANSCENDENTAL, f=f"a{_name}({{0}})", c=_helper(f"arc{_name}"))

@@ -10,7 +10,7 @@ from clarray.ops.elementwise import CHEAP, UFUNCS
 pytestmark = pytest.mark.usefixtures("budgets")
 
 EXACT = [name for name, row in UFUNCS.items() if row.cost == CHEAP and name != "hypot"]
-EXACT += ["divide", "sqrt", "reciprocal", "floor_divide", "remainder", "fmod", "gcd", "lcm"]
+EXACT += ["divide", "sqrt", "reciprocal", "floor_divide", "remainder", "fmod", "gcd", "lcm", "nextafter", "spacing"]
 ROUNDED = [name for name in UFUNCS if name not in EXACT and name != "ldexp"]
 
 
@@ -52,6 +52,7 @@ def test_exact_ufuncs_give_numpys_values(dtype):
     names = set(EXACT) - {"deg2rad", "radians", "rad2deg", "degrees"}
     if x.dtype.kind != "f":
         names -= {"reciprocal", "sqrt", "divide", "rint", "fabs", "copysign", "heaviside", "signbit", "lcm"}
+        names -= {"nextafter", "spacing"}
     compare(sorted(names), x, y)
 
 
@@ -63,6 +64,36 @@ def test_rounded_ufuncs_are_close(dtype):
 @pytest.mark.parametrize("dtype", quick(["complex64", "complex128"]))
 def test_complex_ufuncs_are_close(dtype):
     compare(sorted(set(UFUNCS) - {"ldexp"}), sample(1200, dtype), sample(1200, dtype, 1), ulps=32, scale=1)
+
+
+@pytest.mark.parametrize("dtype", quick(["float16", "float32", "float64"], "float16"))
+def test_ufuncs_with_two_results(dtype):
+    x, y = edge_pairs(dtype)
+    x[-3:] = np.finfo(dtype).smallest_subnormal * np.array([1, -3, 2], dtype)
+    check(lambda xp, x, y: [*xp.frexp(x), *xp.modf(x), *xp.divmod(x, y), xp.nextafter(x, y), xp.spacing(x)], x, y)
+
+
+def test_small_angles_beside_huge_ones():
+    x = np.geomspace(1e-30, 1, 3000, dtype="f4")
+    x[::3] = 1e30
+    check(lambda xp, x: [xp.sin(x), xp.cos(x), xp.tan(x)], x, ulps=8)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_special_values(dtype):
+    limits = np.finfo(dtype)
+    edges = [0, -0.0, 1, -2.5, 100, -750, np.inf, -np.inf, np.nan, limits.max, limits.tiny]
+    z = np.array([complex(x, y) for x in edges for y in edges], dtype)
+    names = ["sqrt", "exp", "exp2", "log", "sinh", "cosh", "tanh", "arcsinh", "arccos", "arctanh", "reciprocal"]
+    on_device = ca.asarray(z)
+    ca.evaluate(results := [getattr(ca, name)(on_device) for name in names])
+    for name, result in zip(names, results, strict=True):
+        with np.errstate(all="ignore"):
+            got, expected = (np.asarray(each).view(limits.dtype) for each in (result, getattr(np, name)(z)))
+        sign_is_free = np.repeat(np.isnan(expected).reshape(-1, 2).any(1), 2)
+        got, expected = (np.where(sign_is_free, abs(each), each) for each in (got, expected))
+        np.testing.assert_allclose(got, expected, rtol=512 * limits.eps, atol=limits.tiny, err_msg=name)
 
 
 @pytest.mark.thorough

@@ -103,8 +103,17 @@ def test_reduce_of_integers_and_booleans():
 def test_long_ordered_reductions():
     x = sample((2, 1000), "i4")
     check(lambda xp, x: [xp.subtract.reduce(x, 1), xp.subtract.reduce(x, 1, initial=5, where=x > 0)], x)
-    with pytest.warns(ca.HostFallbackWarning, match="divide.reduce"):
-        assert_same(ca.divide.reduce(ca.ones(1000)), np.float64(1))
+    check(lambda xp, x: [xp.divide.reduce(x), xp.divide.reduce(x, initial=3)], 1 + sample((1000, 2)) / 100)
+    with pytest.warns(ca.HostFallbackWarning, match="where="):
+        assert_same(ca.divide.reduce(ca.full(1000, 2.0), initial=8, where=ca.arange(1000) < 2), np.float64(2))
+
+
+def test_accumulate_at_and_reduceat():
+    def body(xp, x):
+        xp.add.at(x, [0, 0, 3], 2)
+        return x, xp.maximum.accumulate(x), xp.add.reduceat(x, [0, 2])
+
+    check(body, np.arange(5))
 
 
 def test_casting_away_an_imaginary_part_warns_at_the_line():

@@ -18,7 +18,7 @@ from clarray._core import indexing, printing, protocols
 from clarray._core.device import Device, check_device
 from clarray._core.elementwise import record, write_result
 from clarray._core.flags import Flags
-from clarray._core.handle import Handle
+from clarray._core.handle import Component, Handle
 from clarray._core.host import run_on_host
 from clarray._core.operands import WEAK, node_of, shape_of
 from clarray._core.orders import in_order, is_fortran
@@ -203,7 +203,7 @@ class Array(Handle):
         for view in (each for each in referrers if isinstance(each, Handle)):
             if refcheck:
                 raise ValueError("cannot resize an array that has views: use the resize function or refcheck=False")
-            view._owner = Array(self._value)
+            setattr(view, "whole" if isinstance(view, Component) else "_owner", Array(self._value))
         resized, kept = clarray.zeros(math.prod(shape), self.dtype), min(self.size, math.prod(shape))
         resized[:kept] = self.ravel()[:kept]
         self._value = graph.reshape(resized._read(), shape)
@@ -291,9 +291,27 @@ class Array(Handle):
     def real(self) -> "Array":
         return clarray.real(self)
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        clarray.real(self)[...] = value
+
     @property
     def imag(self) -> "Array":
         return clarray.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        clarray.imag(self)[...] = value
+
+    @property
+    def flat(self) -> Any:
+        return clarray.flatiter(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[...] = value
 
     @property
     def itemsize(self) -> int:
@@ -309,7 +327,7 @@ class Array(Handle):
 
     @property
     def base(self) -> Any:
-        return self._owner
+        return self._base
 
     def __getitem__(self, key: Any) -> "Array":
         return indexing.get(self, key)

@@ -15,13 +15,9 @@ from clarray.ops.dtypes import DType
 from clarray.ops.elementwise import UFUNCS
 from clarray.ops.node import Node
 from clarray.ops.primitives import neutral_element
+from clarray.ops.scan import ASSOCIATIVE, scan
 
-# Associative and commutative, so that a device may fold in any order.
-_REORDERABLE = (
-    "add", "multiply", "maximum", "minimum", "fmax", "fmin", "logical_and", "logical_or", "logical_xor",
-    "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2", "hypot", "gcd",
-)  # fmt: skip
-_LONGEST_CHAIN = 256
+_LONGEST_CHAIN = 64
 
 
 def folding_type(name: str, given: DType, asked: DTypeLike | None) -> DType:
@@ -56,7 +52,7 @@ def fold(name: str, node: Node, axes: tuple[int, ...], keepdims: bool, initial: 
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
     if start is not None and is_empty:
         return graph.broadcast(start, shape)
-    if name in _REORDERABLE:
+    if name in ASSOCIATIVE:
         return _in_any_order(name, node, axes, keepdims, start, mask)
     if len(axes) > 1:
         raise ValueError(f"reduction operation {name!r} is not reorderable, so at most one axis may be specified")
@@ -83,20 +79,24 @@ def _in_any_order(
 
 
 def _in_order(name: str, node: Node, axis: int, start: Node | None, mask: Node | None) -> Node:
-    """A short axis becomes a chain of elementwise operations, which fuse."""
+    """A short axis becomes a chain of elementwise operations, which fuse. A long one is the end of a scan."""
     length, before = node.shape[axis], (slice(None),) * axis
     terms, chosen = Array(node), None if mask is None else Array(graph.broadcast(mask, node.shape))
-    if length > _LONGEST_CHAIN and name != "subtract":
-        options = {} if start is None else {"initial": Array(start), "where": True if chosen is None else chosen}
-        return node_of(run_on_host(UFUNCS[name].ufunc.reduce, f"numpy.{name}.reduce", (terms, axis), options))
     first = int(start is None)
     result = terms[(*before, 0)]._read() if start is None else start
-    if length > _LONGEST_CHAIN:
+    if length <= _LONGEST_CHAIN:
+        for index in range(first, length):
+            after = record(UFUNCS[name], (Array(result), terms[(*before, index)]))
+            if chosen is not None:
+                after = graph.apply(elementwise.where(node.dtype), chosen[(*before, index)]._read(), after, result)
+            result = after
+        return result
+    if name == "subtract":
         rest = terms[(*before, slice(first, None))]._read()
         return graph.call(name, result, _in_any_order("add", rest, (axis,), False, None, mask))
-    for index in range(first, length):
-        following = record(UFUNCS[name], (Array(result), terms[(*before, index)]))
-        if chosen is not None:
-            following = graph.apply(elementwise.where(node.dtype), chosen[(*before, index)]._read(), following, result)
-        result = following
-    return result
+    if chosen is not None:
+        options = {"initial": Array(result), "where": chosen}
+        return node_of(run_on_host(UFUNCS[name].ufunc.reduce, f"{name}.reduce with where=", (terms, axis), options))
+    if start is not None:
+        terms[(*before, 0)] = Array(record(UFUNCS[name], (Array(start), terms[(*before, 0)])))
+    return Array(scan(name, terms._read(), axis))[(*before, -1)]._read()

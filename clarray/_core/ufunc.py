@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarray._core import folds
+from clarray._core import folds, ufunc_methods
 from clarray._core.array import Array
 from clarray._core.elementwise import record, write_result
-from clarray._core.host import run_on_host
 from clarray._core.operands import WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
 from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.results import checked_out, deliver
@@ -139,15 +138,17 @@ class ufunc:
         node = node if node.dtype == kind else node_of(Array(node), kind)
         return deliver(folds.fold(name, node, axes, keepdims, initial, where), out, name, "unsafe")
 
-    def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Any:
+    def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Array:
         self._require_binary("accumulate")
-        return run_on_host(self._numpy.accumulate, f"{self.__name__}.accumulate", (array, axis, dtype, out), {})
+        return ufunc_methods.accumulate(self.__name__, array, axis, dtype, out)
 
     def reduceat(
         self, array: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
-    ) -> Any:
+    ) -> Array:
         self._require_binary("reduceat")
-        return run_on_host(self._numpy.reduceat, f"{self.__name__}.reduceat", (array, indices, axis, dtype, out), {})
+        return ufunc_methods.reduceat(self.__name__, array, indices, axis, dtype, out)
 
     def at(self, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
-        run_on_host(self._numpy.at, f"{self.__name__}.at", (a, indices, b)[: self.nin + 1], {})
+        if self.nout != 1:
+            raise ValueError("Only single output ufuncs supported at this time")
+        ufunc_methods.at(self.__name__, a, indices, b)

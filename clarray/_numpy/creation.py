@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
 from clarray._core.device import Device, check_device
+from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, shape_of
 from clarray._core.orders import in_order
 from clarray._core.orders import wants_fortran as wants_fortran
@@ -230,6 +231,9 @@ def arange(
     if first != 0 or second != 1:
         values = graph.call("multiply", values, graph.scalar(np.subtract(second, first, dtype=work), work))
         values = graph.call("add", values, graph.scalar(first, work))
+    if kind == INT64 and count and all(type(each) is int for each in (start, stop, step)) and abs(stop) < 2**62:
+        ends = (start, start + step * (count - 1))
+        within(values, max(max(ends) + 1, -min(ends)))
     return Array(graph.cast(values, kind))
 
 

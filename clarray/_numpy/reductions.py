@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
+from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
 from clarray._numpy import elementwise, ufuncs, views
@@ -189,7 +190,7 @@ def _first_extreme(name: str, a: ArrayLike, axis: int | None, out: Any, keepdims
     shape = tuple(extent if each in axes else 1 for each, extent in enumerate(a.shape))
     places = Array(graph.read(graph.iota(count), dense(shape)))
     candidates = elementwise.where(is_extreme, places, count)
-    return deliver(graph.reduce("minimum", candidates._read(), axes, keepdims), out, name)
+    return deliver(within(graph.reduce("minimum", candidates._read(), axes, keepdims), count), out, name)
 
 
 def argmax(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:

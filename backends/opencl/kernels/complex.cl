@@ -24,13 +24,17 @@ INLINE T divide_T(const T a, const T b) {
   return (T)(a.x * ratio + a.y, a.y * ratio - a.x) * scale;
 }
 
-INLINE T reciprocal_T(const T z) { return nonzero_T(z) ? divide_T((T)(1, 0), z) : (T)(NAN, NAN); }
+INLINE T reciprocal_T(const T z) {
+  if (fabs(z.y) <= fabs(z.x)) return (T)(1, -z.y / z.x) / (z.x + z.y * (z.y / z.x));
+  return (T)(z.x / z.y, -1) / (z.x * (z.x / z.y) + z.y);
+}
 
 INLINE T sign_T(const T z) {
   const R size = hypot(z.x, z.y);
   if (size == 0) return (T)(0, 0);
   if (isinf(z.x)) return isinf(z.y) ? (T)(NAN, NAN) : (T)(copysign((R)1, z.x), 0);
-  return isinf(z.y) ? (T)(0, copysign((R)1, z.y)) : z / size;
+  if (isinf(z.y)) return (T)(0, copysign((R)1, z.y));
+  return isinf(size) ? z / 2 / hypot(z.x / 2, z.y / 2) : z / size;
 }
 
 INLINE T sqrt_T(const T z) {
@@ -49,7 +53,11 @@ INLINE T exp_T(const T z) {
   return z.x > 80 ? turn * exp(z.x / 2) * exp(z.x / 2) : turn * exp(z.x);
 }
 
-INLINE T exp2_T(const T z) { return exp_T((T)(0, z.y * C(0.69314718055994530942))) * exp2(z.x); }
+INLINE T exp2_T(const T z) {
+  if (z.y == 0) return (T)(exp2(z.x), z.y);
+  if (isinf(z.x)) return exp_T(z * C(0.69314718055994530942));
+  return exp_T((T)(0, z.y * C(0.69314718055994530942))) * exp2(z.x);
+}
 
 INLINE T expm1_T(const T z) {
   const R half_sine = sin(z.y / 2);
@@ -91,14 +99,19 @@ INLINE T power_T(const T base, const T exponent) {
 INLINE T times_i_T(const T z) { return (T)(-z.y, z.x); }
 INLINE T over_i_T(const T z) { return (T)(z.y, -z.x); }
 
+// cosh(x) * factors for a large x, where cosh(x) alone might overflow.
+INLINE T times_large_cosh_T(const R x, const T factors) { return factors * exp(fabs(x) / 2) / 2 * exp(fabs(x) / 2); }
+
 // An exact zero stays one beside an infinity or a NaN.
 INLINE T sinh_T(const T z) {
-  if (isinf(z.x) && !isfinite(z.y)) return (T)(z.x, NAN);
+  if (isinf(z.x) && !isfinite(z.y)) return (T)(INFINITY, NAN);
+  if (fabs(z.x) > 80 && z.y != 0) return times_large_cosh_T(z.x, (T)(copysign((R)1, z.x) * cos(z.y), sin(z.y)));
   return (T)(z.x == 0 && !isfinite(z.y) ? z.x : sinh(z.x) * cos(z.y), z.y == 0 ? z.y : cosh(z.x) * sin(z.y));
 }
 
 INLINE T cosh_T(const T z) {
   if (isinf(z.x) && !isfinite(z.y)) return (T)(INFINITY, NAN);
+  if (fabs(z.x) > 80 && z.y != 0) return times_large_cosh_T(z.x, (T)(cos(z.y), copysign((R)1, z.x) * sin(z.y)));
   const int is_real = (z.y == 0 && !isfinite(sinh(z.x))) || (z.x == 0 && !isfinite(z.y));
   return (T)(cosh(z.x) * cos(z.y), is_real ? copysign((R)1, z.x) * copysign((R)0, z.y) : sinh(z.x) * sin(z.y));
 }
@@ -144,7 +157,8 @@ INLINE T arcsinh_T(const T z) {
 INLINE T arctanh_T(const T z) {
   const R x = fabs(z.x), y = fabs(z.y);
   if (isinf(x) || isinf(y)) return copysign((T)(0, y != y ? y : C(1.57079632679489661923)), z);
-  if (is_far_T(z)) return copysign((T)(x / hypot(x, y) / hypot(x, y), C(1.57079632679489661923) + 0 * (x + y)), z);
+  const R half_size = hypot(x / 2, y / 2);
+  if (is_far_T(z)) return copysign((T)(x / 4 / half_size / half_size, C(1.57079632679489661923) + 0 * half_size), z);
   const R gap = hypot(1 - x, y);
   const R real = x == 0 ? 0 : gap < C(1e-9) ? (log(hypot(1 + x, y)) - log(gap)) / 2 : log1p(4 * x / gap / gap) / 4;
   return copysign((T)(real, atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2), z);
