@@ -2,18 +2,26 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from math import prod
 
 import numpy as np
 
 from clarray.backends import options, profiling, selection
 from clarray.backends.base import Backend, Storage
-from clarray.backends.interpreter import INTERPRETER, through
+from clarray.backends.interpreter import INTERPRETER
 from clarray.ops import planner, tiling
-from clarray.ops.dtypes import DType, HostArray
+from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.elementwise import Map
+from clarray.ops.indexmap import IndexMap, c_strides
+from clarray.ops.layout import Layout
 from clarray.ops.node import DATA, SCALAR, Node
 from clarray.ops.plan import Plan
-from clarray.ops.primitives import Reshape, Routine, View
+from clarray.ops.primitives import Assign, Reduce, Reshape, Routine, View
+from clarray.ops.tiling import Box
 from clarray.ops.trace import trace
+
+_CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
 
 _lock = threading.RLock()
 _used: dict[Backend, None] = {}
@@ -72,6 +80,17 @@ def _strided_source(node: Node) -> Node:
     return node
 
 
+@lru_cache(maxsize=256)
+def _as_window(index_map: IndexMap, shape: Shape) -> tuple[Box, bool] | None:
+    """If a view is a whole box of its base, in C or Fortran order: the box, and whether it is C order."""
+    everything = tiling.whole(shape)
+    box = index_map.footprint(everything)
+    _, strides = index_map.strided(c_strides(tiling.extents(box)))
+    is_c_order = Layout(0, shape, strides).is_contiguous
+    is_dense = is_c_order or Layout(0, shape[::-1], strides[::-1]).is_contiguous
+    return (box, is_c_order) if is_dense and tiling.volume(box) == prod(shape) else None
+
+
 def fetch(node: Node) -> HostArray:
     """A new NumPy array with the node's values."""
     if 0 in node.shape:
@@ -83,15 +102,14 @@ def fetch(node: Node) -> HostArray:
             return np.array(node.value)
         if isinstance(node.op, Reshape):
             return fetch(node.inputs[0]).reshape(node.shape)
-        if isinstance(node.op, View) and node.inputs[0].op is DATA:
-            everything = tiling.whole(node.shape)
-            box = node.op.index_map.footprint(everything)
-            if tiling.volume(box) == node.size and all(min(step, default=0) >= 0 for step in node.op.index_map.steps):
-                storage = node.inputs[0].value
-                part = storage.backend.fetch(storage, box)
-                result = through(part, node.op.index_map.between(everything, box), node.shape)
-                if result.flags.forc:
-                    return result
+        if isinstance(node.op, View) and (window := _as_window(node.op.index_map, node.shape)):
+            (base,), (box, is_c_order) = node.inputs, window
+            if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
+                evaluate([base])
+            if base.op is DATA:
+                part: HostArray = base.value.backend.fetch(base.value, box)
+                return part.reshape(node.shape) if is_c_order else part.reshape(node.shape[::-1]).T
+            del base
         if node.op is not DATA:
             evaluate([node])
         whole: HostArray = node.value.backend.fetch(node.value, tiling.whole(node.shape))

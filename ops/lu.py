@@ -11,7 +11,7 @@ from clarray.ops.primitives import Routine, flops_per_multiply_add
 
 @dataclass(frozen=True, slots=True)
 class LuFactor(Routine):
-    """A (..., n, n) gives L and U packed in one matrix, and int32 pivots (..., n).
+    """A (..., m, n) with m >= n gives L and U packed in one matrix, and int32 pivots (..., n).
 
     Step j exchanged rows j and pivots[j]. A singular matrix leaves a zero on the diagonal.
     """
@@ -21,13 +21,14 @@ class LuFactor(Routine):
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         lu = np.array(inputs[0], order="C")
         n = lu.shape[-1]
-        stack = lu.reshape(-1, n, n)
+        stack = lu.reshape(-1, *lu.shape[-2:])
         pivots = np.empty((len(stack), n), np.int32)
         _factor_columns(stack, pivots, 0, n)
-        return lu, pivots.reshape(lu.shape[:-1])
+        return lu, pivots.reshape(*lu.shape[:-2], n)
 
     def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:
-        return flops_per_multiply_add(dtype) * prod(shapes[0]) * shapes[0][-1] // 3
+        *stack, m, n = shapes[0]
+        return flops_per_multiply_add(dtype) * prod(stack) * n * n * (3 * m - n) // 6
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """The graph: immutable values that are either computed or described by an operation on others."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any, ClassVar
 
@@ -61,13 +61,15 @@ class Node:
         self.dtype = dtype
         self.value = value
         self.facts: dict[str, Any] | None = None  # what is known of the value, such as that it is triangular
-        self.recomputed = False  # whether a plan has computed this value in passing without storing it
+        self.recomputed: bool = False  # whether a plan has computed it, or part of it, without storing that
         born = NEVER  # the time of the oldest pending operation behind this one
         if inputs:
             CLOCK.now = born = CLOCK.now + 1
             for source in inputs:
                 if source.born < born:
                     born = source.born
+                if source.recomputed:
+                    self.recomputed = True
         self.born: int = born
 
     @property
@@ -81,18 +83,23 @@ class Node:
     def resolve(self, storage: Any) -> None:
         """Take the computed result and let go of the graph behind it."""
         self.value, self.op, self.inputs, self.born = storage, DATA, (), NEVER
+        self.recomputed = False
 
 
 def topological(outputs: Iterable[Node]) -> list[Node]:
     """Every node behind `outputs`, inputs first. No recursion, since graphs can be deep."""
     done: dict[Node, None] = {}
-    stack = list(outputs)[::-1]
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(outputs))]
     while stack:
-        node = stack[-1]
-        for source in node.inputs:
+        node, sources = stack[-1]
+        for source in sources:
             if source not in done:
-                stack.append(source)
-                break
+                if source.inputs:
+                    stack.append((source, iter(source.inputs)))
+                    break
+                done[source] = None
         else:
-            done[stack.pop()] = None
+            stack.pop()
+            if node is not None:
+                done[node] = None
     return list(done)

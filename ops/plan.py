@@ -28,9 +28,10 @@ class Schedule:
     known: tuple[tuple[int, int], ...]  # (traced node, slot) pairs that rewriting alone settled
     resolved: tuple[int, ...]  # all traced nodes that get a value
     scalars: tuple[int, ...]  # traced nodes that kernels take as arguments
-    left_lazy: tuple[int, ...]  # traced nodes that the user holds and that are not stored
+    left_lazy: tuple[int, ...]  # traced nodes that the user holds, and that are computed but not stored
     rewrites: tuple[str, ...]
     flops: int
+    total_bytes: int  # of all inputs and stored values
     needs_double: bool
 
 

@@ -5,23 +5,23 @@ from functools import lru_cache
 from operator import itemgetter
 
 from clarray.ops import dtypes, rewrites
+from clarray.ops.draft import Draft
 from clarray.ops.elementwise import Map
 from clarray.ops.fusion import Group, fuse, is_generated
 from clarray.ops.lowering import lower
 from clarray.ops.node import DATA, NEVER, SCALAR, Node
 from clarray.ops.plan import Schedule, Stage
 from clarray.ops.primitives import Reshape, View
-from clarray.ops.rewrites import Draft
 from clarray.ops.steps import Output, Step
 from clarray.ops.trace import Interest, Structure
 
 
 @lru_cache(maxsize=512)
 def schedule(structure: Structure, rewrite: bool) -> Schedule:
-    draft = _draft(structure)
+    draft = Draft(structure)
     slots = {node: index for index, node in enumerate(draft.nodes)}
-    if rewrite:
-        draft.rewrite(rewrites.OPTIONAL)
+    for phase in rewrites.PHASES if rewrite else ():
+        draft.rewrite(phase)
     flops = sum(node.op.flops(node) for node in draft.order())
     draft.rewrite(rewrites.LOWERING)
     order = draft.order()
@@ -56,6 +56,7 @@ def schedule(structure: Structure, rewrite: bool) -> Schedule:
             )
         )
         upcoming.update(dict.fromkeys(step.reads, stage))
+    passed_over = {node for node in order if isinstance(node.op, Map) and node not in made_at}
     inputs = tuple(Output(slots[node], node.shape, node.dtype) for node in order if node.op is DATA)
     return Schedule(
         stages=tuple(reversed(stages)),
@@ -65,21 +66,12 @@ def schedule(structure: Structure, rewrite: bool) -> Schedule:
         known=tuple(resolves[-1]),
         resolved=tuple(index for pairs in resolves.values() for index, _ in pairs),
         scalars=tuple(node.value for node in order if node.op is SCALAR),
-        left_lazy=tuple(index for index in sorted(draft.held) if draft.nodes[index] not in made_at),
+        left_lazy=tuple(i for i in sorted(draft.held) if draft.nodes[i] in passed_over),
         rewrites=tuple(draft.applied),
         flops=flops,
+        total_bytes=sum(node.nbytes for node in made_at),
         needs_double=any(map(_needs_double, order)),
     )
-
-
-def _draft(structure: Structure) -> Draft:
-    """A graph of this structure, whose scalars have their traced position for a value."""
-    nodes: list[Node] = []
-    for index, (op, sources, shape, dtype, _) in enumerate(structure.entries):
-        value = index if op is SCALAR else None
-        nodes.append(Node(op, tuple(nodes[source] for source in sources), shape, dtype, value))
-    held = frozenset(index for index, entry in enumerate(structure.entries) if entry[-1])
-    return Draft(nodes, structure.outputs, held)
 
 
 def _needs_double(node: Node) -> bool:

@@ -42,7 +42,7 @@ class Write(NamedTuple):
     overlaps: bool  # the kernel reads elements of the target that it writes elsewhere
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     """A formula over an index space, with a product before it or a reduction after it."""
 

@@ -37,6 +37,16 @@ def inside(box: Box, local: Box) -> Box:
     return tuple(span[part.start : part.stop] for span, part in zip(box, local, strict=True))
 
 
+def contiguous_start(box: Box, shape: Shape) -> int | None:
+    """Where `box` starts in C order, if it is one stretch of that order."""
+    start, has_spread = 0, False
+    for span, extent in zip(box, shape, strict=True):
+        if has_spread and len(span) != extent:
+            return None
+        start, has_spread = start * extent + span.start, has_spread or len(span) > 1
+    return start
+
+
 def spans(span: range, size: int) -> list[range]:
     """Cut `span` into runs of `size`; the last may be shorter."""
     return [range(start, min(start + size, span.stop)) for start in range(span.start, span.stop, size)]

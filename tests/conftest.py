@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import os
 
-import numpy as np
-import pytest
-
 # PoCL would compile every kernel a second time for its work-group size, which only costs time here.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+# Idle BLAS threads spin, on the cores that compile kernels.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import numpy as np
 import pyopencl as cl
+import pytest
 
 import clarray as ca
 from clarray.backends import selection
@@ -95,7 +96,7 @@ def poisoned_buffers(monkeypatch):
             block = method(pool, size, *args, **kwargs)
             holds_a_tile = method.__name__ == "create" and args and args[0] is not None
             if block is not None and not holds_a_tile and size <= 1 << 26:
-                block.last_use = cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(255), 0, size)
+                block.last_use = cl.enqueue_fill_buffer(pool._queues.current, block.buffer, np.uint8(255), 0, size)
             return block
 
         return wrapper

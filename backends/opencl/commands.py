@@ -1,4 +1,4 @@
-"""The queue on which kernels run, in order."""
+"""Launching kernels."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import pyopencl as cl
 from clarray.backends import profiling
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.programs import Program
+from clarray.backends.opencl.queues import Queues
 
 _MILESTONE = 256  # launches
 _MILESTONES_AHEAD = 16
@@ -20,8 +21,8 @@ def _seconds(event: cl.Event) -> float:
 
 
 class Commands:
-    def __init__(self, context: cl.Context) -> None:
-        self.queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    def __init__(self, queues: Queues) -> None:
+        self._queues = queues
         self._launches = 0
         self._milestones: deque[cl.Event] = deque()
 
@@ -38,10 +39,13 @@ class Commands:
         for struct in structs:
             kernel._set_arg_buf(index, struct)  # `set_arg` spends 20 µs on finding out that these are bytes
             index += 1
-        event = cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * size,), (size,))
+        queues = self._queues
+        if queues.is_timed != bool(profiling.active()):
+            queues.switch()
+        event = cl.enqueue_nd_range_kernel(queues.current, kernel, (groups * size,), (size,))
         for block in blocks:
             block.last_use = event
         if self._launches % _MILESTONE == 0:
             self._milestones.append(event)
-        if profiling.active():
+        if queues.is_timed:
             profiling.note_launch(label, partial(_seconds, event))

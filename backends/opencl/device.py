@@ -9,6 +9,7 @@ from clarray.backends.opencl.commands import Commands
 from clarray.backends.opencl.memory.residency import Residency
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Compiler
+from clarray.backends.opencl.queues import Queues
 from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.indexmap import c_strides
@@ -22,10 +23,13 @@ class Device:
         self.context = cl.Context([handle])
         self.compiler = Compiler(self.context, traits)
         self.build = self.compiler.build
-        commands = Commands(self.context)
-        self.queue = commands.queue
-        self.launch = commands.launch
-        self.memory = Residency(self.queue, traits)
+        self._queues = Queues(self.context)
+        self.launch = Commands(self._queues).launch
+        self.memory = Residency(self._queues, traits)
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        return self._queues.current
 
     def empty(self, shape: Shape, dtype: DType) -> Strided:
         """Scratch. It counts against the budget, and stays on the device while it is referred to."""

@@ -11,6 +11,7 @@ from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.operand import Counting, Operand, fits_whole
 from clarray.backends.opencl.retry import with_retries
 from clarray.backends.opencl.routines import blocked, whole
+from clarray.backends.opencl.routines.direct import try_direct
 from clarray.backends.opencl.routines.matmul import product_blocks
 from clarray.backends.opencl.routines.registry import implementation_of
 from clarray.backends.opencl.storage import TiledStorage
@@ -19,8 +20,6 @@ from clarray.ops.node import NEVER, Node
 from clarray.ops.plan import Schedule, Stage
 from clarray.ops.steps import Access, Alias, Call, Kernel, Step
 
-_UNGUARDED = nullcontext()
-
 
 class Run:
     """Each value goes to its node as soon as it exists, so a run that stops leaves a graph that can go on."""
@@ -28,6 +27,7 @@ class Run:
     def __init__(self, device: Device, schedule: Schedule, nodes: list[Node]) -> None:
         self._device = device
         self._schedule = schedule
+        self._may_evict = device.memory.pool.in_use + schedule.total_bytes > device.memory.limits.device // 2
         self._slots: list[Any] = [None] * schedule.slots
         for value in schedule.inputs:
             self._slots[value.slot] = nodes[value.slot].value
@@ -38,7 +38,8 @@ class Run:
 
     def finish(self) -> None:
         self._resolve(self._schedule.known, shared=True)
-        self._note_next_uses(self._schedule.first_uses)
+        if self._may_evict:
+            self._note_next_uses(self._schedule.first_uses)
         for stage in self._schedule.stages:
             with_retries(self._device, stage.step.label, self._run, stage)
 
@@ -62,23 +63,29 @@ class Run:
 
     def _run(self, stage: Stage) -> None:
         step, slots = stage.step, self._slots
-        self._note_next_uses(stage.next_uses)
-        donors = None
-        if type(step) is Kernel and self._fits(step):
-            donors = whole.overwritten(step, slots)
-        # Between an overwrite and the handing over of its result, the old value is gone and the new one unknown.
-        with interrupts.deferred() if donors and donors.count(None) < len(donors) else _UNGUARDED:
-            if donors is not None and type(step) is Kernel:
-                values = whole.run_whole(self._device, step, slots, [self._scalars[k] for k in step.scalars], donors)
-            else:
-                values = self._run_in_parts(step)
-            for output, value in zip(step.outputs, values, strict=True):
-                slots[output.slot] = value
+        if self._may_evict:
+            self._note_next_uses(stage.next_uses)
+        if type(step) is not Kernel:
+            self._keep(stage, self._run_in_parts(step))
+        elif try_direct(self._device, step, slots, self._scalars):
             self._resolve(stage.resolves)
-        self._note_next_uses(stage.next_uses[len(step.reads) :])
+        elif not self._fits(step):
+            self._keep(stage, self._run_in_parts(step))
+        else:
+            donors, scalars = whole.overwritten(step, slots), [self._scalars[index] for index in step.scalars]
+            # Between an overwrite and the handing over of its result, neither the old value nor the new is known.
+            with interrupts.deferred() if donors.count(None) < len(donors) else nullcontext():
+                self._keep(stage, whole.run_whole(self._device, step, slots, scalars, donors))
+        if self._may_evict:
+            self._note_next_uses(stage.next_uses[len(step.reads) :])
         for slot, next_use in stage.next_uses:
             if next_use is None:
                 slots[slot] = None
+
+    def _keep(self, stage: Stage, values: list[TiledStorage]) -> None:
+        for output, value in zip(stage.step.outputs, values, strict=True):
+            self._slots[output.slot] = value
+        self._resolve(stage.resolves)
 
     def _fits(self, kernel: Kernel) -> bool:
         results = [(output.shape, output.dtype) for output in kernel.outputs]

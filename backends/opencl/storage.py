@@ -10,6 +10,7 @@ import numpy as np
 from clarray.backends.base import Backend, Storage
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import copy, dense_copy
+from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.ops import tiling
@@ -63,9 +64,13 @@ class TiledStorage(Storage):
     @classmethod
     def adopt(cls, device: Device, array: Strided) -> "TiledStorage":
         """A value whose one tile is this dense scratch."""
-        storage = cls(device, array.shape, array.dtype, array.shape)
-        tile = storage.tiles[(0,) * len(array.shape)] = device.memory.new_tile(storage.nbytes, array.dtype)
-        device.memory.place(tile, array.block)
+        return cls.of_block(device, array.block, array.shape, array.dtype, array.size * array.dtype.itemsize)
+
+    @classmethod
+    def of_block(cls, device: Device, block: Block, shape: Shape, dtype: DType, nbytes: int) -> "TiledStorage":
+        storage = cls(device, shape, dtype, shape)
+        tile = storage.tiles[(0,) * len(shape)] = device.memory.new_tile(nbytes, dtype)
+        device.memory.place(tile, block)
         return storage
 
     @property
@@ -179,16 +184,23 @@ class TiledStorage(Storage):
         self.write(box, joined)
 
     def write_behind(self, box: Box) -> None:
-        """Say that the tiles which end inside `box` are finished, and will not all fit the device."""
+        """Say that the tiles which end inside `box` are finished, and will not all fit the device.
+
+        They leave oldest first, so the last of a value that is larger than the device can stay.
+        """
+        memory = self.device.memory
+        staying = memory.limits.device // 2 if self.nbytes > memory.limits.device else 0
         for cell, tile_box in self.cells(box):
-            if all(own.stop <= done.stop for own, done in zip(tile_box, box, strict=True)):
-                self.device.memory.write_behind(self.tiles[cell])
+            is_finished = all(own.stop <= done.stop for own, done in zip(tile_box, box, strict=True))
+            if is_finished and self.nbytes - len(self.tiles) * self.tiles[cell].nbytes >= staying:
+                memory.write_behind(self.tiles[cell])
 
     def fetch(self, box: Box) -> HostArray:
         """A new host array with this part."""
         result = np.empty(extents(box), self.dtype)
-        if self.is_whole and result.size and (block := self.only_tile.block) and result.shape == self.shape:
-            self.device.memory.transfers.download(block, result)
+        block = self.only_tile.block if self.is_whole and result.size else None
+        if block and (offset := tiling.contiguous_start(box, self.shape)) is not None:
+            self.device.memory.transfers.download(block, result, offset * self.dtype.itemsize)
             return result
         for cell, tile_box in self.cells(box) if result.size else ():
             common = tiling.overlap(box, tile_box)

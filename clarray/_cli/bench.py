@@ -92,7 +92,8 @@ def run(options: argparse.Namespace) -> int:
     for name in options.only or bench_cases.CASES:
         for dtype in (np.float32, np.float64)[: 1 + backend.has_double]:
             case = bench_cases.CASES[name](np.dtype(dtype), options.size, backend.is_large_gpu)
-            rows.append(_run_case(case, libraries, options.repeats))
+            with clarray.config(rewrites=False):  # or a repeat would reuse the factorisation of the one before
+                rows.append(_run_case(case, libraries, options.repeats))
             print(_line(rows[-1]), file=log, flush=True)
     report = json.dumps({"clarray": clarray.__version__, "device": backend.name, "benchmarks": rows}, indent=2)
     if options.json == "-":

@@ -1,6 +1,7 @@
 """What `clarray bench` measures, and how each result is checked."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,15 @@ class Case(NamedTuple):
 
 
 def _random(dtype: DType, *shapes: tuple[int, ...]) -> list[HostArray]:
-    rng = np.random.default_rng(0)
-    return [rng.standard_normal(shape, dtype) for shape in shapes]
+    arrays = [np.empty(shape, dtype) for shape in shapes]
+    parts = [part for array in arrays for part in np.array_split(array, 16)]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda rng, part: rng.standard_normal(None, dtype, part), _generators(len(parts)), parts))
+    return arrays
+
+
+def _generators(count: int) -> list[Any]:
+    return np.random.default_rng(0).spawn(count)
 
 
 def _relative(got: HostArray, exact: HostArray) -> Any:
@@ -78,7 +86,7 @@ def _streaming(
     """Work that is bound by memory, on `reads` arrays, that gives an array or a number."""
 
     def case(dtype: DType, size: int | None, large: bool) -> Case:
-        count = size**2 if size else 2**27 if large else 2**24
+        count = size**2 if size else 2**28 if large else 2**24
         inputs = _random(dtype, *[(count,)] * reads)
         part = slice(None, None, max(count // 100_003, 1) if writes else 1)
         exact = np.atleast_1d(work(np, *(each[part].astype(float) for each in inputs)))

@@ -49,7 +49,7 @@ def run_map(
 ) -> None:
     """Compute a formula. All operands have one shape, and a result may be a load only element for element."""
     operands = (*loads, *results)
-    prepared = _prepare(device, body, results[0].shape, tuple([operand.strides for operand in operands]))
+    prepared = prepare_map(device, body, results[0].shape, tuple([operand.strides for operand in operands]))
     prepared.launch(device, label, operands, scalars)
 
 
@@ -72,7 +72,7 @@ def fill(device: Device, target: Strided, value: Any) -> None:
 
 
 @lru_cache(maxsize=4096)
-def _prepare(device: Device, body: Formula, shape: Shape, strides: tuple[Strides, ...]) -> Prepared:
+def prepare_map(device: Device, body: Formula, shape: Shape, strides: tuple[Strides, ...]) -> Prepared:
     in_result_order = sorted(spaces.axes_of(shape, strides), key=lambda axis: -abs(axis[1][-1]))
     axes = spaces.collapsed(in_result_order, len(strides), unit_stride=1)
     lane, count = len(axes) - 1, prod(shape)

@@ -38,7 +38,7 @@ def run_reduction(
     """Fold a formula over `shape` into `result`, which has extent 1 along the axes to fold."""
     strides = (*[load.strides for load in loads], result.strides)
     most_splits = max(1, device.memory.limits.scratch // (result.size * result.dtype.itemsize))
-    prepared, splits = _prepare(device, body, combine, shape, result.shape, strides, most_splits)
+    prepared, splits = prepare_reduction(device, body, combine, shape, result.shape, strides, most_splits)
     if splits == 1:
         prepared.launch(device, label, (*loads, result), scalars)
         return
@@ -49,7 +49,7 @@ def run_reduction(
 
 
 @lru_cache(maxsize=4096)
-def _prepare(
+def prepare_reduction(
     device: Device,
     body: Formula,
     combine: Map,

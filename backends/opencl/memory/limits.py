@@ -16,7 +16,7 @@ MOST_ELEMENTS = 2**31 - 2**24
 _LARGEST_TILE = 1 << 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # hashing by identity is quick, and launches are cached by their limits
 class Limits:
     device: int
     buffer: int

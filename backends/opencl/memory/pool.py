@@ -1,11 +1,13 @@
 """Device buffers: counted, and kept for reuse because drivers allocate slowly."""
 
 from collections import deque
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
+from clarray.backends.opencl.queues import Queues
 from clarray.ops.dtypes import HostArray
 
 _ALIGNMENT = 128
@@ -50,6 +52,7 @@ def aligned_bytes(size: int) -> HostArray:
     return raw[start : start + size]
 
 
+@lru_cache(maxsize=1024)
 def size_class(size: int, largest: int) -> int:
     """Round up by at most a sixteenth, so that similar requests share buffers."""
     step = max(1 << max(size.bit_length() - 5, 0), 16)
@@ -59,16 +62,16 @@ def size_class(size: int, largest: int) -> int:
 class Pool:
     """Knows every buffer that exists, and nothing of budgets."""
 
-    def __init__(self, queue: cl.CommandQueue, wraps_host_memory: bool) -> None:
+    def __init__(self, queues: Queues, wraps_host_memory: bool) -> None:
         self.wraps_host_memory = wraps_host_memory
         self.in_use = 0
         self.idle_bytes = 0
-        self._queue = queue
+        self._queues = queues
         self._idle: dict[int, deque[Idle]] = {}  # by size; the size that came back longest ago is first
         self._returns: deque[Idle] = deque()
 
     def __del__(self) -> None:
-        self._queue.finish()  # kernels may still write to memory that goes with the pool
+        self._queues.current.finish()  # kernels may still write to memory that goes with the pool
 
     def collect(self) -> None:
         """Take back the buffers whose leases have ended."""
@@ -94,7 +97,7 @@ class Pool:
 
     def create(self, size: int, memory: HostArray | None = None) -> Block:
         """A new buffer. A CPU device uses `memory` as it is."""
-        flags, context = cl.mem_flags, self._queue.context
+        flags, context = cl.mem_flags, self._queues.context
         if self.wraps_host_memory:
             memory = aligned_bytes(size) if memory is None else memory
             buffer = cl.Buffer(context, flags.READ_WRITE | flags.USE_HOST_PTR, size, hostbuf=memory)
@@ -102,7 +105,7 @@ class Pool:
             buffer = cl.Buffer(context, flags.READ_WRITE, size)
             if size >= _COMMIT_FROM:  # drivers allocate on first use, and a refusal is easier to handle here
                 undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
-                cl.enqueue_migrate_mem_objects(self._queue, [buffer], flags=undefined)
+                cl.enqueue_migrate_mem_objects(self._queues.current, [buffer], flags=undefined)
         self.in_use += size
         return Block(Allocation(buffer, size, memory), None, self._returns)
 

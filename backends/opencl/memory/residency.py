@@ -6,8 +6,6 @@ import sys
 import weakref
 from collections import deque
 
-import pyopencl as cl
-
 from clarray.backends import options, profiling
 from clarray.backends.backlog import AGE_LIMIT
 from clarray.backends.opencl.memory.host_tier import HostTier
@@ -15,6 +13,7 @@ from clarray.backends.opencl.memory.limits import Limits, limits_for
 from clarray.backends.opencl.memory.pool import Block, Pool, aligned_bytes, size_class
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.memory.transfers import LARGE_BYTES, Transfers
+from clarray.backends.opencl.queues import Queues
 from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import BOOL, DType, HostArray, Shape
 from clarray.ops.node import CLOCK
@@ -45,16 +44,17 @@ def _is_pinned(tile: Tile) -> bool:
 class Residency:
     """The budget is our own, because drivers refuse late or never. It covers idle buffers too."""
 
-    def __init__(self, queue: cl.CommandQueue, traits: Traits) -> None:
-        self.pool = Pool(queue, wraps_host_memory=traits.is_cpu)
+    def __init__(self, queues: Queues, traits: Traits) -> None:
+        self.pool = Pool(queues, wraps_host_memory=traits.is_cpu)
         self.host = HostTier()
-        self.transfers = Transfers(queue)
+        self.transfers = Transfers(queues)
         self._traits = traits
         self._options = options.current()
         self._configured = self.limits = limits_for(traits, self._options)
         self.host.limit = self.limits.host
         self._resident: dict[int, weakref.ref[Tile]] = {}  # least recently used first
         self._deaths: deque[int] = deque()
+        self._saving: list[weakref.ref[Tile]] = []
         self._high_water = 0
         self.is_refused = False  # by the driver, and not yet answered by `shrink`
 
@@ -62,7 +62,8 @@ class Residency:
         """Take up limits that have changed since the last operation."""
         current = options.current()
         if current is not self._options:
-            if (configured := limits_for(self._traits, current)) != self._configured:
+            configured = limits_for(self._traits, current)
+            if dataclasses.astuple(configured) != dataclasses.astuple(self._configured):
                 self._enforce(configured)
                 self._configured = configured
             self._options = current
@@ -173,9 +174,14 @@ class Residency:
     def write_behind(self, tile: Tile) -> None:
         """Start saving a finished tile that will have to leave, so that nothing waits for it then."""
         worthwhile = tile.nbytes >= LARGE_BYTES and not self.pool.wraps_host_memory
-        if worthwhile and tile.block is not None and not tile.is_backed and tile.saving is None:
+        if not worthwhile or tile.block is None or tile.is_backed or tile.saving is not None:
+            return
+        self._saving = [each for each in self._saving if (other := each()) and other.saving]
+        on_their_way = sum(other.nbytes for each in self._saving if (other := each()))
+        if self.host.in_use + on_their_way + tile.nbytes <= self.host.limit:
             raw = aligned_bytes(tile.nbytes)
             tile.saving = (self.transfers.start_download(tile.block, raw), raw)
+            self._saving.append(weakref.ref(tile))
 
     def _finish_saving(self, tile: Tile) -> None:
         if tile.saving is not None:

@@ -55,12 +55,13 @@ class Lane:
                 futures.append(self._threads.submit(work, *chunk))
             for future in futures:
                 future.result()
-        finally:
+        except BaseException:
             wait([future for future in futures if not future.cancel()])
             self.queue.finish()
+            raise
 
     def _fill_ring(self, chunks: int) -> None:
-        while len(self._pinned) < min(chunks, THREADS + 4):
+        while len(self._pinned) < min(chunks, 2 * THREADS):
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
             buffer = cl.Buffer(self.queue.context, flags, CHUNK_BYTES)
             access = cl.map_flags.READ | cl.map_flags.WRITE
@@ -68,7 +69,9 @@ class Lane:
             self._pinned.append(buffer)
             self._ring.put((mapped, None))
 
-    def upload(self, buffer: cl.Buffer, chunks: list[Chunk], dtype: DType) -> None:
+    def upload(self, buffer: cl.Buffer, chunks: list[Chunk], dtype: DType) -> cl.Event:
+        """The chunks are free to change on return, and are on the device at the event."""
+
         def send(offset: int, chunk: HostArray) -> None:
             raw, event = self._ring.get()
             try:
@@ -83,6 +86,9 @@ class Lane:
 
         self._fill_ring(len(chunks))
         self.each(send, chunks)
+        arrived = cl.enqueue_marker(self.queue)
+        self.queue.flush()
+        return arrived
 
     def download(self, buffer: cl.Buffer, chunks: list[Chunk], dtype: DType) -> None:
         def receive(offset: int, chunk: HostArray) -> None:

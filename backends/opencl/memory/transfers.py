@@ -11,6 +11,7 @@ import pyopencl as cl
 from clarray.backends import profiling
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.opencl.memory.staging import Lane, chunks_of, shaped
+from clarray.backends.opencl.queues import Queues
 from clarray.ops.dtypes import DType, HostArray
 
 LARGE_BYTES = 1 << 20
@@ -18,10 +19,10 @@ _SMALL_UPLOADS_IN_FLIGHT = 32
 
 
 class Transfers:
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        self._queue = queue
-        self._up = Lane(queue.context, "upload")
-        self._down = Lane(queue.context, "download")
+    def __init__(self, queues: Queues) -> None:
+        self._queues = queues
+        self._up = Lane(queues.context, "upload")
+        self._down = Lane(queues.context, "download")
         self._background = ThreadPoolExecutor(1, "clarray-write-behind")
         self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
 
@@ -31,15 +32,16 @@ class Transfers:
         profiling.count("bytes_to_device", size)
         if size < LARGE_BYTES:
             copy = np.array(array, dtype, order="C")
-            block.last_use = cl.enqueue_copy(self._queue, block.buffer, copy, is_blocking=False)
+            block.last_use = cl.enqueue_copy(self._queues.current, block.buffer, copy, is_blocking=False)
             self._in_flight.append(block.last_use)
             if len(self._in_flight) > _SMALL_UPLOADS_IN_FLIGHT:
                 self._in_flight.popleft().wait()
             return
-        self._queue.flush()  # so that kernels run during the copy
+        self._queues.current.flush()  # so that kernels run during the copy
         block.wait()
         if block.allocation.memory is None:
-            self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+            block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+            cl.enqueue_barrier(self._queues.current, wait_for=[block.last_use])
             return
         with _mapped(self._up.queue, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
             self.copy_on_host(raw, array, dtype)
@@ -59,19 +61,19 @@ class Transfers:
         """Fill `out` from the elements that lie in C order from byte `offset` on."""
         profiling.count("bytes_to_host", out.nbytes)
         if out.nbytes >= LARGE_BYTES:
-            self._queue.flush()
+            self._queues.current.flush()
             self._download_large(block.allocation, block.last_use, out, offset)
         elif out.flags.c_contiguous:
-            cl.enqueue_copy(self._queue, out, block.buffer, src_offset=offset)
+            cl.enqueue_copy(self._queues.current, out, block.buffer, src_offset=offset)
         else:
             dense = np.empty(out.shape, out.dtype)
-            cl.enqueue_copy(self._queue, dense, block.buffer, src_offset=offset)
+            cl.enqueue_copy(self._queues.current, dense, block.buffer, src_offset=offset)
             out[...] = dense
 
     def start_download(self, block: Block, out: HostArray) -> Future[None]:
         """Download while the caller goes on. If the block is written meanwhile, `out` is garbage."""
         profiling.count("bytes_to_host", out.nbytes)
-        self._queue.flush()
+        self._queues.current.flush()
         return self._background.submit(self._download_large, block.allocation, block.last_use, out, 0)
 
     def _download_large(self, source: Allocation, written: cl.Event | None, out: HostArray, offset: int) -> None:
@@ -86,7 +88,7 @@ class Transfers:
 
     def settle(self, block: Block) -> None:
         """Make the host memory behind a CPU device's buffer current."""
-        with _mapped(self._queue, block.allocation, cl.map_flags.READ):
+        with _mapped(self._queues.current, block.allocation, cl.map_flags.READ):
             pass
 
 

@@ -33,14 +33,14 @@ from clarray.ops.tiling import Box, spans
 def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledStorage]:
     # A stack of narrow matrices is all panel, and the panel kernel works on a copy.
     if fits_whole(device, [a.storage], [(a.shape, a.dtype)] * 2):
-        lu, pivots = dense_copy(device, a.read()), device.empty(a.shape[:-1], INT32)
+        lu, pivots = dense_copy(device, a.read()), device.empty((*a.shape[:-2], a.shape[-1]), INT32)
         factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1))
         return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
     a = blocked.boxed(device, a)
     band = band_shape(device, a.shape, a.dtype)
     packed, all_pivots = (
         band_storage(device, a.shape, a.dtype, band),
-        band_storage(device, a.shape[:-1], INT32, band[:-1]),
+        band_storage(device, (*a.shape[:-2], a.shape[-1]), INT32, (*band[:-2], a.shape[-1])),
     )
     for stack in blocked.each_block(a.shape[:-2], band[:-2], routine.name):
         pivots = device.empty((*tiling.extents(stack), a.shape[-1]), INT32)
@@ -50,11 +50,11 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
 
 
 def _factor_in_bands(device: Device, a: Operand, packed: TiledStorage, stack: Box, pivots: Strided, width: int) -> None:
-    n = a.shape[-1]
+    m, n = a.shape[-2:]
     bands = spans(range(n), width)
     streams = blocked.is_streaming(device, a.storage, packed)
     for index, own in enumerate(progress.tracked(bands, len(bands), LuFactor.name)):
-        box = (*stack, range(n), own)
+        box = (*stack, range(m), own)
         band = load_band(device, a, box)
         x = as_stack(device, band)
         for earlier in bands[:index]:
@@ -67,7 +67,7 @@ def _factor_in_bands(device: Device, a: Operand, packed: TiledStorage, stack: Bo
             packed.write_behind(box)
         del band, x
     for own in bands[:-1]:
-        box = (*stack, range(own.stop, n), own)
+        box = (*stack, range(own.stop, m), own)
         below = load_band(device, Operand.of(packed), box)
         x = as_stack(device, below)
         # Pivots count rows from the top of the matrix, and none of these points above the band.

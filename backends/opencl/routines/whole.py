@@ -17,7 +17,7 @@ from clarray.ops.indexmap import c_strides
 from clarray.ops.steps import Access, Kernel, Output
 
 # Below this, a new buffer from the pool costs less than guarding an overwrite against Ctrl-C.
-_WORTH_OVERWRITING = 1 << 14
+_WORTH_OVERWRITING = 1 << 16
 _WORTH_SEVERAL_COPIES = 1 << 20
 
 
@@ -28,11 +28,15 @@ def _tile_references(tiles: dict[Any, Any]) -> int:
 _UNSHARED = _tile_references({(): object()})
 
 
+def is_worth_overwriting(output: Output) -> bool:
+    return output.reuses is not None and prod(output.shape) >= _WORTH_OVERWRITING
+
+
 def _takes_over(kernel: Kernel, output: Output, slots: Sequence[TiledStorage]) -> bool:
     if output.reuses is None or _tile_references(slots[output.reuses].tiles) > _UNSHARED:
         return False
     if kernel.write is None:
-        return prod(output.shape) >= _WORTH_OVERWRITING
+        return is_worth_overwriting(output)
     # A write that overlaps its own reads goes through a copy: of its region, or of the rest if that is less.
     return not kernel.write.overlaps or 2 * prod(kernel.shape) <= prod(output.shape)
 

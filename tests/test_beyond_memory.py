@@ -1,0 +1,176 @@
+"""Large work inside small limits, measured where buffers are made."""
+
+import weakref
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from support import assert_same, output_of, sample, scaled_residual
+
+import clarray as ca
+
+MIB = 2**20
+
+
+class Meter:
+    def __init__(self):
+        self.live = self.peak = self.largest = 0
+
+    def add(self, size):
+        self.live += size
+        self.peak, self.largest = max(self.peak, self.live), max(self.largest, size)
+
+
+@pytest.fixture
+def limited(monkeypatch, device):
+    """32 MiB in buffers of 8 MiB, by the profile's count and by the driver's."""
+    meter = Meter()
+
+    class CountedBuffer(cl.Buffer):
+        def __init__(self, context, flags, size=0, hostbuf=None):
+            super().__init__(context, flags, size, hostbuf)
+            if not flags & cl.mem_flags.ALLOC_HOST_PTR:  # staging buffers are host memory
+                meter.add(size)
+                weakref.finalize(self, meter.add, -size)
+
+    with ca.config(memory_limit="32MiB", max_buffer="8MiB"):
+        device.memory.follow_options()
+        monkeypatch.setattr(cl, "Buffer", CountedBuffer)
+        with ca.profile() as profile:
+            yield profile
+    assert 0 < meter.peak <= 32 * MIB
+    assert 0 < meter.largest <= 8 * MIB
+    assert 0 < profile.peak_device_bytes <= 32 * MIB
+    assert 0 < profile.largest_buffer <= 8 * MIB
+
+
+def test_matmul_moves_little_more_than_it_must(limited):
+    n = 3000
+    a, b = sample((n, n)), sample((n, n), seed=1)
+    assert_same(ca.asarray(a) @ ca.asarray(b), a @ b, ulps=64, scale=n**0.5)
+    # The best square blocking keeps one block of the result that fills the budget.
+    best = 8 * (2 * n**3 / (32 * MIB / 8) ** 0.5 + n**2)
+    assert limited.bytes_to_device + limited.bytes_to_host <= 2 * best
+
+
+def test_solve(limited):
+    a, b = sample((3000, 3000)), sample(3000, seed=1)
+    assert scaled_residual(a, ca.asnumpy(ca.linalg.solve(a, b)), b) < 1
+
+
+def test_a_chain_runs_tile_by_tile(limited):
+    host = np.random.default_rng(0).random((8192, 8192))
+    x = ca.asarray(host)
+    loaded = limited.bytes_to_device
+    mean = host.mean(0)
+    expected = np.maximum(host.max(0) - mean, mean - host.min(0)).max()
+    assert_same(abs(x - x.mean(0)).max(), expected, ulps=64)
+    assert limited.bytes_to_device - loaded <= 2.01 * x.nbytes
+    assert limited.bytes_to_host <= 33 * MIB  # only what was first put on the device is ever written back
+
+
+def test_many_live_arrays_used_in_turn(limited):
+    arrays = [ca.asarray(np.full(MIB, float(index))) for index in range(40)]
+    for _ in range(2):
+        for array in arrays:
+            array += 1
+            ca.evaluate(array)
+    assert [float(array.mean()) for array in arrays] == [index + 2 for index in range(40)]
+    written = limited.bytes_to_host
+    assert [float(array.max()) for array in arrays] == [index + 2 for index in range(40)]
+    assert limited.bytes_to_host - written == 40 * 8  # clean tiles leave without being written back
+
+
+def test_a_triangular_solve_with_many_right_hand_sides(limited):
+    t, b = np.tril(sample((1500, 1500))) + 100 * np.eye(1500), sample((1500, 10_000), seed=1)
+    assert scaled_residual(t, ca.asnumpy(ca.linalg.solve_triangular(t, b, lower=True)), b) < 1
+
+
+def test_eviction_spares_what_the_plan_needs_soonest():
+    with ca.config(memory_limit="16MiB"):
+        kept, *others = (ca.asarray(np.ones(MIB // 4)) for _ in range(24))
+        totals = [(kept * each).sum() if index % 8 == 0 else each.sum() for index, each in enumerate(others)]
+        with ca.profile() as profile:
+            ca.evaluate(*totals)
+        assert profile.bytes_to_device <= 24 * kept.nbytes
+        assert [float(total) for total in totals] == [MIB // 4] * 23
+
+
+def test_limits_can_change_under_live_arrays():
+    x = ca.asarray(sample((300, 300)))
+    with ca.config(memory_limit="96KiB", max_buffer="8KiB"), ca.profile() as profile:
+        y = x.T + 1
+        y[7] = x[:, 0]
+        ca.evaluate(y)
+    assert profile.largest_buffer <= 8192
+    expected = sample((300, 300)).T + 1
+    expected[7] = sample((300, 300))[:, 0]
+    assert_same(y - x, expected - sample((300, 300)))
+
+
+def test_values_move_between_backends():
+    x = ca.asarray(sample(10)) * 2
+    with ca.config(device="numpy"):
+        y = x + 1
+        ca.evaluate(y)
+    assert_same(y * x, (sample(10) * 2 + 1) * (sample(10) * 2))
+
+
+def test_more_than_2_31_elements():
+    count = 2**31 + 1001
+    assert int((ca.arange(count) >= 2**31 - 5).sum()) == 1006
+    assert_same(ca.arange(2**33)[2**32 :: 2**31], np.array([2**32, 2**32 + 2**31]))
+
+
+@pytest.mark.thorough
+def test_more_than_2_31_stored_elements():
+    x = ca.zeros(2**31 + 1001, np.int8)
+    x[-3], x[2**31 - 1 : 2**31 + 1] = 5, 2
+    ca.evaluate(x)
+    assert (int(x.sum()), int(x.argmax())) == (9, 2**31 + 998)
+    assert_same(x[2**31 - 2 : 2**31 + 2], np.array([0, 2, 2, 0], np.int8))
+
+
+@pytest.mark.thorough
+def test_a_file_larger_than_all_limits_is_reduced_in_little_memory(tmp_path):
+    path = tmp_path / "large.npy"
+    file = np.lib.format.open_memmap(path, "w+", np.float64, (2**15, 2**14))  # 4 GiB, sparse on most systems
+    file[::1000] = 1
+    del file
+    code = f"""
+        import threading, time, psutil, clarray as ca
+        peak = 0
+        def watch():
+            global peak
+            while True:
+                memory = psutil.Process().memory_info()
+                peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+                time.sleep(0.01)
+        threading.Thread(target=watch, daemon=True).start()
+        print(float((ca.load({str(path)!r}, mmap_mode="r") * 2).sum(0).max()), peak)
+    """
+    total, peak = output_of(code, CLARRAY_MEMORY_LIMIT="256MiB", CLARRAY_HOST_MEMORY_LIMIT="256MiB").split()
+    path.unlink()
+    assert float(total) == 66
+    assert int(peak) < 2**30
+
+
+def test_work_grows_only_as_the_job_does(tiny_budget):
+    def cost(rows):
+        x = ca.asarray(sample((rows, 64)))
+        with ca.profile() as profile:
+            ca.evaluate((x @ ca.asarray(sample((64, 64))) + 1).sum(0))
+        return profile
+
+    small, large = cost(512), cost(5120)
+    assert large.launches <= 11 * small.launches
+    assert large.bytes_to_device <= 13 * small.bytes_to_device
+    assert large.peak_device_bytes <= 96 * 1024
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_long_runs_show_progress(tiny_budget, monkeypatch, capsys, wanted):
+    monkeypatch.setattr("clarray.backends.progress.QUIET_SECONDS", 0)
+    with ca.config(progress=wanted):
+        ca.evaluate(ca.arange(10_000) + 1)
+    assert ("block" in capsys.readouterr().err) == wanted
