@@ -1,5 +1,6 @@
 """Mutable handles over immutable values: the state of an array, and how it is read and written."""
 
+import sys
 from math import prod
 from typing import Self
 
@@ -8,6 +9,9 @@ from clarray.ops import elementwise, graph
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.layout import Layout, dense
 from clarray.ops.node import CLOCK, Node
+from clarray.ops.rewrite_parts import ends_in_product
+
+_SOLE_REFERENCE = 2  # a view's own, and the argument of getrefcount
 
 
 class Handle:
@@ -81,7 +85,17 @@ class Handle:
         """The value as it is now."""
         if self._owner is None or self._layout is None:
             return self._value
+        self._narrow()
         return graph.read(self._owner._value, self._layout)
+
+    def _narrow(self) -> None:
+        """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
+        if self._owner is None or sys.getrefcount(self._owner) > _SOLE_REFERENCE or isinstance(self._owner, Component):
+            return
+        whole = self._owner._value
+        if whole.inputs and 0 < 2 * self.size <= whole.size and ends_in_product(whole):
+            part = type(self)(graph.read(whole, self._where()))._as_true_array()
+            self._owner, self._layout = part, dense(part.shape)
 
     def _write(self, node: Node) -> None:
         """Take a new value, which is cast and broadcast to fit."""

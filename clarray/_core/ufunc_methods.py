@@ -33,7 +33,7 @@ def _terms(name: str, method: str, array: ArrayLike, axis: Any, dtype: DTypeLike
         raise ValueError(f"{method} does not allow multiple axes")
     asked = None if dtype is None else dtypes.checked(dtype)
     if asked is None and target is not None:
-        kind = row.ufunc.resolve_dtypes((target.dtype, node.dtype, target.dtype), reduction=True, casting="unsafe")[0]
+        kind = row.ufunc.resolve_dtypes((target.dtype, node.dtype, None), reduction=True, casting="unsafe")[0]
     else:  # NumPy's rules for the type of a fold are its own, so ask it with one element
         kind = row.ufunc.accumulate(np.ones(1, node.dtype if asked is None else asked), dtype=asked).dtype
     return graph.cast(node, kind), normalize_axis_index(axes[0], len(node.shape))

@@ -1,0 +1,151 @@
+"""`take`, `put`, `nonzero` and their kin."""
+
+import numpy as np
+import pytest
+from support import check, sample
+
+import clarray as ca
+
+
+@pytest.fixture
+def interpreted():
+    with ca.config(device="numpy"):
+        yield
+
+
+def written(function, a, *args, **kwargs):
+    function(a, *args, **kwargs)
+    return a
+
+
+# Each is run on a 3 x 4 array of floats.
+CALLS = [
+    "xp.take(a, [[1, -1], [0, 11]])",
+    "xp.take(a, 2, axis=1)",
+    "xp.take(a, 5)",
+    "xp.take(a[0, 0], [0, 0])",
+    "xp.take(a, [], axis=0)",
+    "xp.take(a, xp.asarray([True, False]), axis=-1)",
+    "xp.take(a, [-7, 9], axis=1, mode='wrap')",
+    "xp.take(a, xp.asarray([-7, 9], dtype='int8'), axis=0, mode='clip')",
+    "xp.take(a, [1, 0], 0, out=xp.zeros((2, 4)))",
+    "written(xp.put, a.T, [0, -1, 5, 5, 7], [1, 2])",
+    "written(xp.put, a, [[20, -30]], 4, mode='clip')",
+    "written(xp.put, a, 20, [4, 5], mode='wrap')",
+    "written(xp.put, a, [1], [])",
+    "xp.take_along_axis(a, xp.asarray([[3, 0], [-1, 1], [2, 2]]), 1)",
+    "xp.take_along_axis(a, np.array([[2], [0]]), 0)",
+    "xp.take_along_axis(a[:1], np.array([[2], [0]]), 1)",
+    "xp.take_along_axis(a, np.array([7, 0]), None)",
+    "written(xp.put_along_axis, a, xp.asarray([[1, 1], [0, 3], [2, 2]]), [5, 6], 1)",
+    "written(xp.put_along_axis, a, np.array([[2], [0]]), 9, 0)",
+    "written(xp.put_along_axis, a[:1], np.array([[2], [2]]), [[1], [2]], 1)",
+    "xp.nonzero(a.T > 0)",
+    "xp.nonzero((a * 1j).reshape(2, 3, 2))",
+    "xp.nonzero(a[:0])",
+    "xp.where(a > 0)",
+    "xp.flatnonzero([0, np.nan, 2])",
+    "xp.argwhere(a > 0)",
+    "xp.argwhere(a > 9)",
+    "xp.argwhere(a[0, 0])",
+    "xp.compress([0, 1, 1], a, axis=1)",
+    "xp.compress([True, False, True, False, False], a, axis=0)",
+    "xp.compress(a[0] > 0, a)",
+    "xp.extract(a > 0, a.T)",
+    "xp.choose([0, 2, 1, 0], a)",
+    "xp.choose(a > 0, [1, a.astype('f4')])",
+    "xp.choose([[-1], [5], [1]], [a, 2, a[0]], mode='wrap')",
+    "xp.choose([-1, 5], [7], mode='clip')",
+    "xp.select([a > 0.5, a > 0], [a, 2], default=-1)",
+    "xp.select([a[0] > 0], [a.astype('f4')])",
+    "written(xp.place, a.T, a.T > 0, [1, 2, 3])",
+    "written(xp.place, a, a > 0, 5)",
+    "written(xp.place, a, a > 9, [])",
+    "written(xp.putmask, a, a > 0, [1, 2, 3, 4, 5])",
+    "written(xp.putmask, a, a.ravel() > 0, a * 2)",
+    "written(xp.putmask, a, a > 0, 0)",
+    "written(xp.copyto, a, [1, 2, 3, 4], where=a > 0)",
+    "written(xp.copyto, a.astype('u1'), 3)",
+    "written(xp.copyto, a.astype('i4'), a[None] * 9, casting='unsafe', where=[True, False, True, True])",
+    "xp.unravel_index([[22, 41], [0, 5]], (7, 2, 3))",
+    "xp.unravel_index(xp.asarray(22), (7, 6), order='F')",
+    "xp.ravel_multi_index(xp.asarray([[3, 6, 6], [4, 5, 1]]), (7, 6))",
+    "xp.ravel_multi_index(([[3], [9]], [-4, 5]), (4, 4), mode=('clip', 'wrap'), order='F')",
+    "xp.ix_([0, 2], [True, False, True], [])",
+    "a[xp.ix_(a[:, 0] > 0, xp.asarray([3, 1]))]",
+]
+
+MISTAKES = [
+    "xp.take(a, [12])",
+    "xp.take(a, xp.asarray([1.0]))",
+    "xp.take(a, [0], axis=2)",
+    "xp.take(a, [0], mode='other')",
+    "xp.take(a[:0], [0], axis=0, mode='wrap')",
+    "xp.put(a, [12], 1)",
+    "xp.put([1], [0], 1)",
+    "xp.take_along_axis(a, xp.asarray([0]), 0)",
+    "xp.take_along_axis(a, a, 0)",
+    "xp.take_along_axis(a, xp.asarray([[0, 0]]), 0)",
+    "xp.take_along_axis(a, xp.asarray([[3]]), 0)",
+    "xp.put_along_axis(a, xp.asarray([[0]]), [1, 2], 0)",
+    "xp.nonzero(a[0, 0])",
+    "xp.where(a, 1)",
+    "xp.compress([0, 0, 0, 1], a, axis=0)",
+    "xp.compress(a, a)",
+    "xp.choose([-1], [1, 2])",
+    "xp.choose(a, [1, 2])",
+    "xp.select([a], [a])",
+    "xp.select([a > 0], [])",
+    "xp.place(a, a > 0, [])",
+    "xp.putmask(a, a[0] > 0, 1)",
+    "xp.putmask(a.astype(int), a > 0, a)",
+    "xp.copyto(a.astype(int), a)",
+    "xp.copyto(a.astype(int), 1.5)",
+    "xp.copyto(a.astype('u1'), 300)",
+    "xp.copyto(a, 1, where=a)",
+    "xp.copyto(a[0], a)",
+    "xp.unravel_index([-1], (3, 4))",
+    "xp.unravel_index([1.0], (3, 4))",
+    "xp.ravel_multi_index(([3], [0]), (3, 4))",
+    "xp.ravel_multi_index(([0],), (3, 4))",
+    "xp.ix_(a)",
+]
+
+
+def run(code, xp, a):
+    return eval(code, {"xp": xp, "np": np, "a": a, "written": written})
+
+
+@pytest.mark.parametrize("code", CALLS)
+def test_calls(interpreted, code):
+    check(lambda xp, a: run(code, xp, a), sample((3, 4)))
+
+
+@pytest.mark.parametrize("code", MISTAKES)
+def test_mistakes_raise_what_numpy_raises(interpreted, code):
+    with pytest.raises((IndexError, OverflowError, TypeError, ValueError)) as expected:
+        run(code, np, sample((3, 4)))
+    with pytest.raises(expected.type):
+        run(code, ca, ca.asarray(sample((3, 4))))
+
+
+def test_along_an_axis_on_the_device(families, budgets, rng):
+    across, down = rng.integers(0, 50, (60, 70)), rng.integers(-60, 60, (80, 50))
+
+    def body(xp, a, values):
+        picked = [xp.take_along_axis(a, across, 1), xp.take_along_axis(a, down, 0)]
+        xp.put_along_axis(a, down, values, 0)
+        return [*picked, a]
+
+    check(body, sample((60, 50), "int64"), sample((80, 50), "int64", 1))
+
+
+@pytest.mark.thorough
+def test_compositions_on_the_device(budgets):
+    def body(xp, a):
+        found = [*xp.nonzero(a > 0), xp.argwhere(a > 1), xp.extract(a > 0, a), xp.take(a, [70, -90], 1, mode="wrap")]
+        xp.place(a, a > 0, [1, 2, 3])
+        xp.put(a, np.arange(0, 3000, 2), [4, 5])
+        return [*found, a]
+
+    check(body, sample((60, 50)))
