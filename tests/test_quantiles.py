@@ -1,10 +1,12 @@
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from support import DTYPES, assert_same, check, sample
 
 import clarray as ca
+from clarray._numpy import order_statistics
 from clarray._numpy.quantile_methods import METHODS
 
 SHARES = [0, 0.1, 0.125, 0.25, 0.375, 0.5, 0.77, 1]
@@ -36,6 +38,18 @@ def test_on_the_device(budgets):
 def test_rows_with_gaps_on_the_device(budgets):
     same_call("nanpercentile", with_gaps((60, 50)), [10, 50], axis=0)
     same_call("nanmedian", with_gaps((60, 50)), axis=1)
+
+
+@pytest.mark.parametrize("device_choice", ["numpy", pytest.param(None, marks=pytest.mark.thorough)])
+def test_selection_in_a_long_row(monkeypatch, budgets, device_choice):
+    monkeypatch.setattr(order_statistics, "_LONG_ROW", 2000)
+    values = sample(5001)
+    with ca.config(device=device_choice) if device_choice else nullcontext():
+        for each in (values, values.round(), np.sort(values), np.zeros(2048), with_gaps(5001), values[None]):
+            same_call("quantile", each, SHARES, -1)
+            same_call("median", each)
+        same_call("nanquantile", with_gaps(5001), SHARES)
+        same_call("nanmedian", with_gaps(5001))
 
 
 @pytest.mark.parametrize("method", METHODS)

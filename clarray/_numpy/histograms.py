@@ -22,7 +22,7 @@ from clarray.ops.tally import MOST_BINS, Tally
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
-def _totals(numbers: Array, weights: Array | None, bins: int) -> Array:
+def totals_by_bin(numbers: Array, weights: Array | None, bins: int) -> Array:
     """Counts, or sums of int64 or float64 weights. `numbers` are from 0 to `bins`, which stands for no bin."""
     dtype = INT64 if weights is None else weights.dtype
     if numbers.size == 0 or bins == 0:
@@ -36,7 +36,7 @@ def _totals(numbers: Array, weights: Array | None, bins: int) -> Array:
         starts = sorting.searchsorted(sorting.sort(numbers.astype(kind)), creation.arange(bins + 1, dtype=kind))
         return starts[1:] - starts[:-1]
     sums = creation.zeros(bins + 1, dtype)
-    clarray.add.at(sums, numbers, weights)
+    clarray.add.at(sums, numbers.astype(INT64), weights)
     return sums[:-1].copy()
 
 
@@ -65,7 +65,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     if largest >= 2**63:
         raise ValueError("'list' argument must have no negative elements")
     graph.check_size((largest + 1,), INT64)
-    return _totals(numbers, terms, max(bins, largest + 1))
+    return totals_by_bin(numbers, terms, max(bins, largest + 1))
 
 
 def _flattened(a: ArrayLike, bins: Any, weights: ArrayLike) -> tuple[Array, Array | None]:
@@ -90,9 +90,11 @@ def _binned(values: Array, edges: Array) -> tuple[Array, Array]:
 def _sums(numbers: Array, weights: Array, bins: int) -> Array:
     """Add in the widest type of the weights' kind, and round once."""
     if weights.dtype.kind == "c":
-        parts = (_totals(numbers, part.astype(FLOAT64), bins)._read() for part in (weights.real, weights.imag))
+        parts = (totals_by_bin(numbers, part.astype(FLOAT64), bins)._read() for part in (weights.real, weights.imag))
         return Array(graph.apply(elementwise.from_components(COMPLEX128), *parts)).astype(weights.dtype)
-    return _totals(numbers, weights.astype(FLOAT64 if weights.dtype.kind == "f" else INT64), bins).astype(weights.dtype)
+    return totals_by_bin(numbers, weights.astype(FLOAT64 if weights.dtype.kind == "f" else INT64), bins).astype(
+        weights.dtype
+    )
 
 
 def _widths(edges: Array) -> Array:
@@ -113,7 +115,7 @@ def histogram(
     count = edges.size - 1
     place, is_inside = _binned(values, edges)
     numbers = where(is_inside, place, count).astype(position_type(count))
-    totals = _totals(numbers, None, count) if terms is None else _sums(numbers, terms, count)
+    totals = totals_by_bin(numbers, None, count) if terms is None else _sums(numbers, terms, count)
     return totals / _widths(edges) / totals.sum() if density else totals, edges
 
 
@@ -165,7 +167,7 @@ def histogramdd(
         cell, is_inside = cell * (edges.size - 1) + place, is_inside & is_within
     count = math.prod(shape)
     numbers = where(is_inside, cell, count).astype(position_type(count))
-    result = totals = _totals(numbers, terms, count).astype(FLOAT64).reshape(shape)
+    result = totals = totals_by_bin(numbers, terms, count).astype(FLOAT64).reshape(shape)
     if density:
         for axis, edges in enumerate(all_edges):
             result = result / _widths(edges).reshape(-1, *(1,) * (len(shape) - 1 - axis))

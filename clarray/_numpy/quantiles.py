@@ -11,6 +11,7 @@ from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
 from clarray._numpy import creation, reductions, sorting, ufuncs, views
 from clarray._numpy.elementwise import where
+from clarray._numpy.order_statistics import order_statistics
 from clarray._numpy.quantile_methods import METHODS, ranks_for
 from clarray.backends import errors
 from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, HostArray, Shape
@@ -28,12 +29,6 @@ def _reduced_shape(a: Array, axes: tuple[int, ...], keepdims: bool) -> Shape:
     return tuple(1 if k in axes else extent for k, extent in enumerate(a.shape) if keepdims or k not in axes)
 
 
-def _order_statistics(rows: Array, ranks: HostArray) -> Array:
-    """The values that would have these places in each sorted row."""
-    result: Array = clarray.take(sorting.sort(rows), ranks, axis=-1)
-    return result
-
-
 def _at(rows: Array, ranks: Array) -> Array:
     result: Array = clarray.take_along_axis(rows, ranks, -1)
     return result
@@ -46,6 +41,15 @@ def _count_numbers(rows: Array) -> Array:
     return counts
 
 
+def _without_nan(rows: Array, skips_nan: bool) -> tuple[Array, bool]:
+    """The rows, and whether they may still hold NaNs to skip. A lone row can simply lose its own."""
+    if not skips_nan or rows.dtype.kind not in "fc":
+        return rows, False
+    if rows.ndim == 1 and (numbers := rows[~ufuncs.isnan(rows)]).size:
+        return numbers, False
+    return rows, True
+
+
 def _spoiled_by(largest: Array, result: Array) -> Array:
     """A NaN sorts last, and makes every quantile of its row NaN."""
     return where(ufuncs.isnan(largest), largest, result) if largest.dtype.kind in "fc" else result
@@ -56,15 +60,15 @@ def _median(a: ArrayLike, axis: Axes, out: Any, keepdims: bool, skips_nan: bool)
     axes = axes_of(axis, a.ndim)
     if a.size == 0:
         return reductions.mean(a, axes, out=out, keepdims=keepdims)
-    rows = _as_rows(a, axes)
-    if skips_nan and a.dtype.kind in "fc":
+    rows, skips_nan = _without_nan(_as_rows(a, axes), skips_nan)
+    if skips_nan:
         counts, rows = _count_numbers(rows), sorting.sort(rows)
         lower, upper = _at(rows, ufuncs.maximum(counts - 1, 0) // 2), _at(rows, counts // 2)
         total = (lower.astype(FLOAT32) if a.dtype == FLOAT16 else lower) + upper
         result = where(counts % 2, lower, (total / 2).astype(a.dtype))
     else:
         n = rows.shape[-1]
-        picked = _order_statistics(rows, np.array([*range((n - 1) // 2, n // 2 + 1), n - 1]))
+        picked = order_statistics(rows, np.array([*range((n - 1) // 2, n // 2 + 1), n - 1]))
         result = _spoiled_by(picked[..., -1], picked[..., :-1].mean(-1))
     return deliver(result.reshape(_reduced_shape(a, axes, keepdims))._read(), out, "median", "unsafe")
 
@@ -94,7 +98,7 @@ def _between(lower: Array, upper: Array, share: Any, is_weak: bool) -> Array:
 def _of_all(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
     n, count = rows.shape[-1], len(q)
     lower, upper, share = ranks_for(np, method, n, q)
-    picked = _order_statistics(rows, np.concatenate([lower, *([] if share is None else [upper]), [n - 1]]))
+    picked = order_statistics(rows, np.concatenate([lower, *([] if share is None else [upper]), [n - 1]]))
     result = picked[..., :count]
     if share is not None:
         result = _between(result, picked[..., count:-1], share, is_weak)
@@ -179,7 +183,8 @@ def _quantile(
     elif weights is not None:
         result = _weighted(rows, _weights_as_rows(weights, a, axis), shares, skips_nan)
     else:
-        compute = _of_numbers if skips_nan and a.dtype.kind == "f" else _of_all
+        rows, skips_nan = _without_nan(rows, skips_nan)
+        compute = _of_numbers if skips_nan else _of_all
         result = compute(rows, shares, method, type(q) in (int, float))
     result = views.moveaxis(result, -1, 0).reshape(shape + _reduced_shape(a, axes, keepdims))
     return deliver(result._read(), out, "quantile")
