@@ -22,7 +22,7 @@ def test_info_names_the_device_and_its_limits(capsys):
 def test_demo(capsys):
     assert main(["demo"]) == 0
     text = capsys.readouterr().out
-    assert all(word in text for word in ("Device: ", "Plan: ", "matmul", "residual", "NumPy"))
+    assert all(word in text for word in ("Device: ", "Plan: ", "product", "residual", "NumPy"))
 
 
 def test_bench_checks_results_and_gives_json(capsys):

@@ -19,6 +19,7 @@ def _values(arrays: tuple[Any, ...]) -> list[Node]:
     nodes = []
     for array in arrays:
         if isinstance(array, Handle):
+            array._narrow()
             nodes.append(array._root._value)
         elif isinstance(array, list | tuple):
             nodes += _values(tuple(array))
