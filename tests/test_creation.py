@@ -75,3 +75,11 @@ def test_asarray_copies_only_when_it_must():
 def test_bad_input_names_its_cause(error, words, action):
     with pytest.raises(error, match=words):
         action()
+
+
+def test_casts_that_must_keep_values():
+    with ca.config(device="numpy"):
+        assert_same(ca.asarray([1.5, np.nan]).astype("f2", casting="same_value"), np.array([1.5, np.nan], "f2"))
+        for values, target in (([0.5], "i4"), ([-1], "u8"), ([2**53 + 1], "f8")):
+            with pytest.raises(ValueError, match="same_value"):
+                ca.asarray(values).astype(target, casting="same_value")

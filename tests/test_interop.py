@@ -35,6 +35,8 @@ def test_helpers_that_need_no_data():
     assert (ca.can_cast(x, "f2"), ca.isfortran(x.T), ca.iterable(x), ca.finfo(x).bits) == (False, True, True, 32)
     assert ca.require(x, requirements=["C_CONTIGUOUS", "W"]) is x
     assert ca.require(x, "f8", "F").flags.fnc
+    pairs = ca.broadcast(x, [1, 2])
+    assert (pairs.shape, list(pairs)) == ((3, 2), [(1, 1), (1, 2)] * 3)
     assert ca.ndarray[int].__origin__ is ca.Array
 
 

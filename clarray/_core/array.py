@@ -150,7 +150,7 @@ class Array(Handle):
         return clarray.matmul(self, other, out=self)
 
     all, any, argmax, argmin, clip = map(_function, ("all", "any", "argmax", "argmin", "clip"))
-    conj, conjugate, diagonal, dot = map(_function, ("conj", "conjugate", "diagonal", "dot"))
+    diagonal, dot = map(_function, ("diagonal", "dot"))
     max, mean, min, prod = map(_function, ("max", "mean", "min", "prod"))
     ravel, round, squeeze, std, sum = map(_function, ("ravel", "round", "squeeze", "std", "sum"))
     swapaxes, trace, var = map(_function, ("swapaxes", "trace", "var"))
@@ -163,6 +163,11 @@ class Array(Handle):
         self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> "Array":
         return clarray.astype(self, dtype, order, casting, copy=copy)
+
+    def conjugate(self) -> "Array":
+        return clarray.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
         return clarray.compress(condition, self, axis, out)
@@ -389,7 +394,7 @@ class Array(Handle):
         return operator.index(self._as_number())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self.item(), ndigits)
+        return round(self._as_number().item(), ndigits)
 
     def __trunc__(self) -> int:
         return math.trunc(self._as_number().item())  # type: ignore[no-any-return]

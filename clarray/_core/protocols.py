@@ -32,7 +32,7 @@ def _counterpart(module: str, name: str) -> Any:
 
 def _our_ufunc(ufunc: np.ufunc, kwargs: dict[str, Any]) -> Any:
     name = ufunc.__name__
-    if getattr(np, name, None) is ufunc:
+    if getattr(np, name, None) == ufunc:  # not `is`: dropin.patch puts an equal stand-in there
         return _counterpart("numpy", name)
     is_special = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
     return vars(clarray.special).get(name) if is_special and not kwargs else None

@@ -1,7 +1,8 @@
 """Types, constants and helpers that touch no array data, and so are NumPy's own."""
 
 import builtins
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from clarray._core.array import Array
 from clarray._core.host import to_host
 from clarray._core.orders import is_fortran
 from clarray._numpy.creation import array
+from clarray._numpy.views import broadcast_arrays
 from clarray.backends import errors
 from clarray.ops.dtypes import DType
 
@@ -27,7 +29,7 @@ from numpy import (
 # isort: on
 
 __all__ = [
-    "False_", "ScalarType", "True_", "base_repr", "binary_repr", "bool", "bool_", "broadcast_shapes",
+    "False_", "ScalarType", "True_", "base_repr", "binary_repr", "bool", "bool_", "broadcast", "broadcast_shapes",
     "byte", "bytes_", "can_cast", "cdouble", "character", "clongdouble", "common_type", "complex64", "complex128",
     "complexfloating", "csingle", "datetime64", "double", "dtype", "dtypes", "e", "errstate", "euler_gamma",
     "exceptions", "finfo", "flexible", "float16", "float32", "float64", "floating", "generic", "get_printoptions",
@@ -46,6 +48,19 @@ ndarray = Array
 def _without_data(value: Any) -> Any:
     """A NumPy array with the shape and type of a clarray one."""
     return np.broadcast_to(np.zeros((), value.dtype), value.shape) if isinstance(value, Array) else value
+
+
+class broadcast:
+    """The shape that arrays broadcast to, and tuples of their elements in that shape."""
+
+    def __init__(self, *arrays: Any) -> None:
+        self._arrays = broadcast_arrays(*arrays)
+        self.shape = self._arrays[0].shape if arrays else ()
+        self.ndim = self.nd = len(self.shape)
+        self.size, self.numiter = math.prod(self.shape), len(arrays)
+
+    def __iter__(self) -> Iterator[tuple[Array, ...]]:
+        return zip(*(each.ravel() for each in self._arrays), strict=True)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:

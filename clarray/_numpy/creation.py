@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
 from clarray._core.device import Device, check_device
+from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, shape_of
 from clarray._core.orders import in_order
@@ -40,18 +41,21 @@ def array(
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 64,
     like: ArrayLike = None,
 ) -> Array:
     """A new array with these values."""
     _check_placement(None, like)
     wanted, fortran = _dtype(dtype), wants_fortran(order, object)
-    if isinstance(object, Array) and not copy and not object._is_scalar:
+    if isinstance(object, Array) and not copy and not object._is_scalar and object.ndim <= ndmax:
         letter = (order or "K").upper()
         if (letter in "KA" or object.flags[letter]) and (wanted is None or wanted == object.dtype):
             return object if object.ndim >= ndmin else object[(None,) * (ndmin - object.ndim)]
     if copy is False and not (isinstance(object, Array) and object._is_scalar):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     node = node_of(object, wanted)
+    if max(len(node.shape), ndmin) > ndmax:
+        raise ValueError(f"the requested array would have more than ndmax={ndmax} dimensions")
     result = in_order(Array, graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)
     result._writeable = bool(copy) or not is_read_only_file(object) or np.asarray(object).dtype != result.dtype
     return result
@@ -101,7 +105,11 @@ def astype(
 ) -> Array:
     check_device(device)
     x, dtype = x if isinstance(x, Array) else asarray(x), dtypes.checked(dtype)
-    if not np.can_cast(x.dtype, dtype, casting):
+    if casting == "same_value":
+        cast = Array(graph.cast(x._read(), dtype))
+        if not (((cast == x) & (Array(graph.cast(cast._read(), x.dtype)) == x)) | ((cast != cast) & (x != x))).all():
+            raise ValueError(f"could not cast 'same_value' {x.dtype} to {dtype}")
+    elif not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")
     if x._is_scalar:
         return x if not copy and dtype == x.dtype else Array(node_of(x, dtype))
@@ -122,9 +130,7 @@ def full(
         fill_value = np.asarray(fill_value)  # cast as an array is, so that NaN is a warning
     shape, value = shape_of(shape), node_of(fill_value, _dtype(dtype))
     graph.check_size(shape, value.dtype)
-    if graph.broadcast_shapes(value.shape, shape) != shape:
-        raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
-    return in_order(Array, graph.broadcast(value, shape), wants_fortran(order))
+    return in_order(Array, graph.broadcast(trimmed_to_fit(value, shape), shape), wants_fortran(order))
 
 
 def zeros(
@@ -190,7 +196,19 @@ def ones_like(
 
 
 # Zeros cost nothing until they are read, and keep every run the same.
-empty, empty_like = zeros, zeros_like
+empty = zeros
+
+
+def empty_like(
+    prototype: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: Device | None = None,
+) -> Array:
+    return zeros_like(prototype, dtype, order, subok, shape, device=device)
 
 
 def _number(value: Any) -> Any:

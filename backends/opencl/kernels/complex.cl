@@ -60,6 +60,7 @@ INLINE T exp2_T(const T z) {
 }
 
 INLINE T expm1_T(const T z) {
+  if (isinf(z.x)) return exp_T(z) - (T)(1, 0);
   const R half_sine = sin(z.y / 2);
   return (T)(expm1(z.x) * cos(z.y) - 2 * half_sine * half_sine, z.y == 0 ? z.y : exp(z.x) * sin(z.y));
 }
