@@ -50,7 +50,7 @@ def test_histogram_on_the_device(budgets):
 @pytest.mark.thorough
 def test_other_forms_on_the_device(families, budgets, rng):
     values = sample((3000, 2))
-    same_call("histogram", values[:, 0], weights=sample(3000, "int32"), bins=7)
+    same_call("histogram", values[:, 0], weights=sample(3000, "int16").astype("int32"), bins=7)
     same_call("histogram2d", *values.T, bins=(5, 6))
     check(lambda xp, a, w: xp.bincount(a[3::2], w[:2:-2]), rng.integers(9, size=3001, dtype="int32"), np.arange(3001.0))
 

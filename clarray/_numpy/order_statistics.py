@@ -28,8 +28,8 @@ def _narrowed(row: Array, ranks: HostArray) -> tuple[Array, HostArray]:
     """
     step = row.size // _BUCKETS
     splitters = sorting.sort(row[step::step][: _BUCKETS - 1])
-    buckets = sorting.searchsorted(splitters, row).astype(INT32)
-    counts = np.asarray(histograms.totals_by_bin(buckets, None, _BUCKETS))
+    buckets = sorting.searchsorted(splitters, row)
+    counts = np.asarray(histograms.totals_by_bin(buckets.astype(INT32), None, _BUCKETS))
     homes = np.searchsorted(counts.cumsum(), ranks, "right")
     is_kept = np.isin(np.arange(_BUCKETS), homes)
     dropped_before = np.where(is_kept, 0, counts).cumsum()

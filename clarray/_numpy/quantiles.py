@@ -13,6 +13,7 @@ from clarray._numpy import creation, reductions, sorting, ufuncs, views
 from clarray._numpy.elementwise import where
 from clarray._numpy.order_statistics import order_statistics
 from clarray._numpy.quantile_methods import METHODS, ranks_for
+from clarray._numpy.sorting import gathered
 from clarray.backends import errors
 from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, HostArray, Shape
 
@@ -27,11 +28,6 @@ def _as_rows(a: Array, axes: tuple[int, ...]) -> Array:
 
 def _reduced_shape(a: Array, axes: tuple[int, ...], keepdims: bool) -> Shape:
     return tuple(1 if k in axes else extent for k, extent in enumerate(a.shape) if keepdims or k not in axes)
-
-
-def _at(rows: Array, ranks: Array) -> Array:
-    result: Array = clarray.take_along_axis(rows, ranks, -1)
-    return result
 
 
 def _count_numbers(rows: Array) -> Array:
@@ -63,7 +59,7 @@ def _median(a: ArrayLike, axis: Axes, out: Any, keepdims: bool, skips_nan: bool)
     rows, skips_nan = _without_nan(_as_rows(a, axes), skips_nan)
     if skips_nan:
         counts, rows = _count_numbers(rows), sorting.sort(rows)
-        lower, upper = _at(rows, ufuncs.maximum(counts - 1, 0) // 2), _at(rows, counts // 2)
+        lower, upper = gathered(rows, ufuncs.maximum(counts - 1, 0) // 2), gathered(rows, counts // 2)
         total = (lower.astype(FLOAT32) if a.dtype == FLOAT16 else lower) + upper
         result = where(counts % 2, lower, (total / 2).astype(a.dtype))
     else:
@@ -88,11 +84,9 @@ def nanmedian(
 def _between(lower: Array, upper: Array, share: Any, is_weak: bool) -> Array:
     """Measured from the nearer end, so that both ends are exact. A weak share takes the values' precision."""
     gap = upper - lower
-    forward, back = (Array(node_of(each)) for each in (share, 1 - share))
-    is_nearer_upper = forward >= 0.5
-    if is_weak:
-        forward, back = (each.astype(np.result_type(gap.dtype, 0.5)) for each in (forward, back))
-    return where(is_nearer_upper, upper - gap * back, lower + gap * forward)
+    dtype = np.result_type(gap.dtype, 0.5) if is_weak else share.dtype
+    forward, back = (Array(node_of(each, dtype)) for each in (share, 1 - share))
+    return where(share >= 0.5, upper - gap * back, lower + gap * forward)
 
 
 def _of_all(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
@@ -108,7 +102,11 @@ def _of_all(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
 def _of_numbers(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
     lower, upper, share = ranks_for(clarray, method, _count_numbers(rows), Array(node_of(q)))
     rows = sorting.sort(rows)
-    return _at(rows, lower) if share is None else _between(_at(rows, lower), _at(rows, upper), share, is_weak)
+    return (
+        gathered(rows, lower)
+        if share is None
+        else _between(gathered(rows, lower), gathered(rows, upper), share, is_weak)
+    )
 
 
 def _weights_as_rows(weights: ArrayLike, a: Array, axis: Axes) -> Array:
@@ -129,7 +127,7 @@ def _weights_as_rows(weights: ArrayLike, a: Array, axis: Axes) -> Array:
 def _weighted(rows: Array, weights: Array, q: HostArray, skips_nan: bool) -> Array:
     """The first value at which the weights so far reach the share `q` of all, and are more than none."""
     rows, order = sorting.sorted_with_order(rows)
-    weights = _at(weights, order)
+    weights = gathered(weights, order)
     counts: Any = rows.shape[-1]
     if skips_nan:
         counts, weights = _count_numbers(rows), where(ufuncs.isnan(rows), 0, weights)
@@ -143,7 +141,7 @@ def _weighted(rows: Array, weights: Array, q: HostArray, skips_nan: bool) -> Arr
         ranks = sorting.searchsorted(shares, q)
     else:
         ranks = reductions.count_nonzero(shares[..., None, :] < q[:, None], -1)
-    result = _at(rows, ufuncs.maximum(ufuncs.minimum(ranks, counts - 1), 0))
+    result = gathered(rows, ufuncs.maximum(ufuncs.minimum(ranks, counts - 1), 0))
     return result if skips_nan else _spoiled_by(rows[..., -1:], result)
 
 

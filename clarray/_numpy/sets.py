@@ -10,6 +10,7 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
+from clarray.ops import gather, graph
 from clarray.ops.dtypes import BOOL, INT64
 
 __all__ = [
@@ -83,10 +84,10 @@ def unique(
         results = [clarray.take(a, order[is_first], axis)]
     if return_index and order is not None:
         results.append(order[is_first])
-    if return_inverse:
-        inverse = creation.zeros(is_first.size, INT64)
-        inverse[order] = clarray.cumsum(is_first) - 1
-        results.append(inverse.reshape(inverse_shape))
+    if return_inverse and order is not None:
+        groups, blank = clarray.cumsum(is_first) - 1, graph.full(order.shape, 0, INT64)
+        inverse = gather.scatter(blank, (None,), [order._read()], groups._read(), conflicts=False)
+        results.append(Array(graph.reshape(inverse, inverse_shape)))
     if return_counts:
         bounds = _joined(clarray.flatnonzero(is_first), is_first.size)
         results.append(bounds[1:] - bounds[:-1])

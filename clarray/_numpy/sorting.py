@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-import clarray
 from clarray._core.array import Array
+from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs, views
 from clarray.backends import runtime
-from clarray.ops import graph
+from clarray.ops import gather, graph
 from clarray.ops.dtypes import COMPLEX64, COMPLEX128, INT32, INT64
 from clarray.ops.node import Node
 from clarray.ops.sorting import Search, Sort, position_type, sortable_type
@@ -37,11 +37,15 @@ def _widened(a: Array) -> Node:
     return graph.cast(a._read(), sortable_type(a.dtype))
 
 
+def _as_indices(positions: Node, extent: int) -> Array:
+    return Array(within(graph.cast(within(positions, extent), INT64), extent))
+
+
 def _sorted_rows(rows: Array, descending: bool = False) -> Array:
     if rows.size == 0 or rows.shape[-1] == 1:
         return rows
     if rows.dtype.kind == "c":
-        return _gathered(rows, _order_of_rows(rows, descending))
+        return gathered(rows, _order_of_rows(rows, descending))
     source = _widened(rows)
     return Array(graph.cast(Node(Sort(("values",), descending), (source,), rows.shape, source.dtype), rows.dtype))
 
@@ -54,29 +58,29 @@ def _order_of_rows(rows: Array, descending: bool = False) -> Array:
         nans = 2 * ufuncs.isnan(real).astype(INT32) + ufuncs.isnan(imag)
         return _order_by_keys([imag, real, -nans if descending else nans], descending)
     order = Node(Sort(("order",), descending), (_widened(rows),), rows.shape, position_type(rows.shape[-1]))
-    return Array(graph.cast(order, INT64))
+    return _as_indices(order, rows.shape[-1])
 
 
 def _order_by_keys(keys: Sequence[Array], descending: bool = False) -> Array:
     """Stable sorts by each key in turn, so that the last counts most."""
     order = _order_of_rows(keys[0], descending)
     for key in keys[1:]:
-        order = _gathered(order, _order_of_rows(_gathered(key, order), descending))
+        order = gathered(order, _order_of_rows(gathered(key, order), descending))
     return order
 
 
-def _gathered(rows: Array, order: Array) -> Array:
-    result: Array = clarray.take_along_axis(rows, order, -1)
-    return result
+def gathered(rows: Array, order: Array) -> Array:
+    """`take_along_axis` for positions that are in bounds, which spares the wait for their check."""
+    return Array(gather.gather(rows._read(), gather.along(rows.ndim - 1, rows.ndim), [order._read()]))
 
 
 def sorted_with_order(rows: Array) -> tuple[Array, Array]:
     """`sort` and `argsort` along the last axis, for the price of one."""
     if rows.size == 0 or rows.dtype.kind == "c":
         order = _order_of_rows(rows)
-        return _gathered(rows, order), order
+        return gathered(rows, order), order
     values, positions = runtime.call(Sort(("values", "order")), _widened(rows))
-    return Array(graph.cast(values, rows.dtype)), Array(graph.cast(positions, INT64))
+    return Array(graph.cast(values, rows.dtype)), _as_indices(positions, rows.shape[-1])
 
 
 def _check_options(kind: Any, order: Any, stable: bool | None) -> None:
@@ -193,7 +197,7 @@ def searchsorted(
     dtype, shape = sortable_type(np.result_type(table.dtype, values.dtype)), values.shape or (1,)
     inputs = (node_of(table, dtype), graph.reshape(graph.cast(values, dtype), shape))
     places = Node(Search(side), inputs, shape, position_type(table.size))
-    return Array(graph.cast(graph.reshape(places, values.shape), INT64))
+    return _as_indices(graph.reshape(places, values.shape), table.size + 1)
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
