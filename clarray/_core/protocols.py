@@ -14,7 +14,7 @@ from clarray.ops.dtypes import UnsupportedTypeError
 
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
-_NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
+_NOT_GIVEN = np._NoValue
 
 
 def _is_foreign(kind: type) -> bool:

@@ -148,7 +148,7 @@ class ufunc:
         self._require_binary("reduceat")
         return ufunc_methods.reduceat(self.__name__, array, indices, axis, dtype, out)
 
-    def at(self, a: ArrayLike, indices: Any, b: ArrayLike = None, /) -> None:
+    def at(self, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
         if self.nout != 1:
             raise ValueError("Only single output ufuncs supported at this time")
         ufunc_methods.at(self.__name__, a, indices, b)

@@ -71,7 +71,9 @@ def asarray(
     like: ArrayLike = None,
 ) -> Array:
     """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
-    if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
+    if type(a) is Array and dtype is None and order is None and not copy and not a._is_scalar:
+        if device is not None or like is not None:
+            _check_placement(device, like)
         return a
     check_device(device)
     return array(a, dtype, copy=copy, order=order, like=like)
