@@ -41,6 +41,7 @@ class Scatter(Routine):
     name = "scatter"
     walks: Walks
     conflicts: bool  # different values may go to one place
+    overwrites = True
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         table, values, *indices = inputs

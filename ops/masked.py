@@ -1,51 +1,128 @@
-"""Seeing that `x[mask] = value` can be a `where`, so that nothing is compacted."""
+"""Seeing through selections: `x[mask] = value` can be a `where`, and `x[mask].sum()` a sum over all of `x`."""
 
-from clarray.ops import graph
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from clarray.ops import elementwise, graph
 from clarray.ops.compact import Compact
 from clarray.ops.dtypes import Shape
 from clarray.ops.elementwise import Map
-from clarray.ops.gather import Gather, along
+from clarray.ops.gather import Gather, Walks, along, placed
 from clarray.ops.node import SCALAR, Node
-from clarray.ops.primitives import Iota, Reshape, View
+from clarray.ops.primitives import Iota, Reshape, View, neutral_element
 
-_MOST_STEPS = 64  # of a search through pending nodes, which keeps recording cheap and recursion shallow
+# Of searches through pending nodes, which must keep recording cheap.
+_MOST_STEPS = 64
+_DEEPEST = 4
 
 
-def spread(value: Node, mask: Node, shape: Shape, axis: int) -> Node | None:
-    """A node that broadcasts to `shape`, and holds `value` where `mask` is true. The mask starts at `axis`.
+class Masking(NamedTuple):
+    """A mask for the axes of `shape` from `axis` on."""
 
-    There is one if the value is the same for each true element, or is elementwise in selections by the same mask.
-    """
-    before, after = shape[:axis], shape[axis + len(mask.shape) :]
-    merged = (*before, mask.size, *after)
-    seen: dict[Node, Node] = {}
+    mask: Node
+    shape: Shape
+    axis: int
 
-    def is_selection(node: Node) -> bool:
-        if node.op != Gather(along(axis, len(merged))) or node.inputs[0].shape != merged:
-            return False
-        positions = _unshaped(node.inputs[1])
-        return isinstance(positions.op, Compact) and _are_equal(_unshaped(positions.inputs[0]), _unshaped(mask))
+    @property
+    def merged(self) -> Shape:
+        """The shape with the mask's axes as one."""
+        return (*self.shape[: self.axis], self.mask.size, *self.shape[self.axis + len(self.mask.shape) :])
 
-    pending = [value]
+    def matches(self, other: "Masking") -> bool:
+        return self[1:] == other[1:] and _are_equal(self.mask, other.mask)
+
+    def where(self, chosen: Node, other: Node) -> Node:
+        return graph.apply(elementwise.where(other.dtype), placed(self.mask, self.axis, len(self.shape)), chosen, other)
+
+    def spread(self, value: Node) -> Node | None:
+        """A node that broadcasts to the shape, and has the elements of a selection where the mask is true.
+
+        There is one if `value` is the same for each true element, or is elementwise in selections by this mask.
+        """
+        mask, shape, axis = self
+        merged = self.merged
+
+        def leaf(node: Node) -> Node | None:
+            extents = (1,) * (len(merged) - len(node.shape)) + node.shape
+            own = _masking_of(node)
+            if own and (own.merged, own.axis) == (merged, axis) and _are_equal(own.mask, _unshaped(mask)):
+                return graph.reshape(_unshaped(node.inputs[0]), shape)
+            if len(extents) > len(merged) or extents[axis] != 1:
+                return None
+            unmerged = (*extents[:axis], *(1,) * len(mask.shape), *extents[axis + 1 :])
+            return graph.reshape(node, unmerged) if node.shape else node
+
+        result = _rebuilt(value, leaf)
+        fits = result and all(n in (1, m) for n, m in zip(result.shape[::-1], shape[::-1], strict=False))
+        return result if fits else None
+
+
+def masking_behind(node: Node) -> Masking | None:
+    """The mask of a selection from which `node` may be a few elementwise operations away."""
+    for _ in range(_DEEPEST):
+        if type(node.op) is not Map:
+            break
+        first = node.inputs[0]
+        node = first if first.shape == node.shape else node.inputs[-1]
+    return _masking_of(node)
+
+
+def reduce_without_selecting(name: str, node: Node, axes: tuple[int, ...], masking: Masking) -> Node | None:
+    """The fold of `node`, without its folded axes, as a fold of the unselected array with neutral elements in it."""
+    _, shape, axis = masking
+    extra = len(masking.mask.shape) - 1
+    if len(node.shape) + extra != len(shape) or axis not in axes or (terms := masking.spread(node)) is None:
+        return None
+    neutral = graph.scalar(neutral_element(elementwise.loop(name, node.dtype, node.dtype)), node.dtype)
+    unmerged = {each + extra * (each > axis) for each in axes}.union(range(axis, axis + extra + 1))
+    return graph.reduce(name, masking.where(terms, neutral), tuple(unmerged))
+
+
+def depends_only_on_place(values: Node, table: Shape, walks: Walks, indices: Sequence[Node]) -> bool:
+    """Whether repeated indices of a scatter must bring equal values, as in `a[i, j] -= 1`."""
+
+    def leaf(node: Node) -> Node | None:
+        if (
+            node.op == Gather(walks)
+            and node.inputs[0].shape == table
+            and all(map(_are_equal, node.inputs[1:], indices))
+        ):
+            return node
+        varies = any(n > 1 and axis is None for n, axis in zip(node.shape[::-1], walks[::-1], strict=False))
+        return None if varies else node
+
+    return _rebuilt(values, leaf) is not None
+
+
+def _rebuilt(root: Node, leaf: Callable[[Node], Node | None]) -> Node | None:
+    """An elementwise expression with its leaves replaced, or None if it reads anything that `leaf` refuses."""
+    done: dict[Node, Node] = {}
+    pending = [root]
     while pending:
         node = pending[-1]
-        extents = (1,) * (len(merged) - len(node.shape)) + node.shape
-        if len(extents) > len(merged) or len(seen) + len(pending) > _MOST_STEPS:
+        if (replacement := leaf(node)) is not None:
+            done[pending.pop()] = replacement
+        elif not isinstance(node.op, Map) or len(done) + len(pending) > _MOST_STEPS:
             return None
-        if is_selection(node):
-            seen[node] = graph.reshape(_unshaped(node.inputs[0]), shape)
-        elif extents[axis] == 1:
-            unmerged = (*extents[:axis], *(1,) * len(mask.shape), *extents[axis + 1 :])
-            seen[node] = graph.reshape(node, unmerged) if node.shape else node
-        elif not isinstance(node.op, Map):
-            return None
-        elif missing := [source for source in node.inputs if source not in seen]:
+        elif missing := [source for source in node.inputs if source not in done]:
             pending.append(missing[0])
-            continue
         else:
-            seen[node] = graph.apply(node.op, *(seen[source] for source in node.inputs))
-        pending.pop()
-    return seen[value]
+            done[pending.pop()] = graph.apply(node.op, *(done[source] for source in node.inputs))
+    return done[root]
+
+
+def _masking_of(node: Node) -> Masking | None:
+    """How `node` was selected, if it is a pending selection by one mask."""
+    if type(node.op) is not Gather or len(node.inputs) != 2 or node.op.walks.count(None) != 1:
+        return None
+    table, index = node.inputs
+    axis, positions = node.op.walks.index(None), _unshaped(index)
+    if node.op.walks != along(axis, len(table.shape)) or not isinstance(positions.op, Compact):
+        return None
+    mask = _unshaped(positions.inputs[0])
+    if mask.size != table.shape[axis] or index.shape[axis] != index.size or not mask.shape:
+        return None
+    return Masking(mask, (*table.shape[:axis], *mask.shape, *table.shape[axis + 1 :]), axis)
 
 
 def _unshaped(node: Node) -> Node:
@@ -65,9 +142,10 @@ def _are_equal(first: Node, second: Node) -> bool:
             continue
         if (a.op, a.shape, a.dtype) != (b.op, b.shape, b.dtype):
             return False
-        if not (
-            a.value.tobytes() == b.value.tobytes() if a.op is SCALAR else isinstance(a.op, Map | View | Reshape | Iota)
-        ):
+        if a.op is SCALAR:
+            if a.value.tobytes() != b.value.tobytes():
+                return False
+        elif not isinstance(a.op, Map | View | Reshape | Iota):
             return False
         pairs += zip(a.inputs, b.inputs, strict=True)
     return False

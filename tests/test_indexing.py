@@ -1,5 +1,7 @@
 """Indexing with integer arrays and masks."""
 
+import pickle
+
 import numpy as np
 import pytest
 from support import DTYPES, assert_same, check, quick, sample
@@ -136,11 +138,76 @@ def test_masked_updates_are_one_where(write):
     host = [sample((30, 20)), sample((30, 20), seed=1), sample((30, 20), "bool")]
     device = [ca.asarray(each) for each in host]
     write(*host)
-    write(*device)
     with ca.profile() as profile:
+        write(*device)
         ca.evaluate(device[0])
-    assert profile.launches == 1
+    assert (profile.launches, profile.bytes_to_host) == (1, 0)
     assert_same(device[0], host[0])
+
+
+def test_a_counted_selection_is_still_not_compacted(interpreted):
+    x, mask = ca.asarray(sample((5, 4))), ca.asarray(sample((5, 4), "bool"))
+    x[mask] = ca.exp(x[mask])
+    assert "compact" not in str(ca.explain(x))
+    assert "compact" in str(ca.explain(x[mask]))
+
+
+def test_a_selection_is_an_array_before_it_is_counted(interpreted):
+    def body(xp, x, counts):
+        m = x > 0
+        kept, changed, step = x[m], x[m], x.sum()
+        alias = changed
+        changed += step
+        changed *= kept
+        x[m] = -changed
+        chain = x[m]
+        for _ in range(600):
+            chain = 1 - chain
+        counts[counts > 0] = 2 ** counts[counts > 0]
+        return kept, alias, x, chain, counts, x[m][1:], x[m] + x[~m][:1], pickle.loads(pickle.dumps(x[m]))
+
+    check(body, sample((5, 4)), np.arange(-2, 3))
+    counts = ca.arange(5)
+    assert repr(counts[counts > 2]) == repr(counts[3:])
+    with pytest.raises(TypeError, match="Cannot cast"):
+        counts[counts > 2] /= 2
+
+
+def test_folds_of_selections(interpreted):
+    def body(xp, a):
+        rows, cells = a[:, 0, 0] > 0, a[0] > 0
+        return (
+            a[rows].sum(axis=0), a[rows].max(axis=(0, 2), keepdims=True), a[rows].sum(axis=1), a[a > 0].min(),
+            (a[:, cells] * 3).sum(axis=1), (a[rows] + a[0]).sum(), (a[rows] + a[rows][::-1]).sum(axis=0),
+            a[a[..., 0] > 0].prod(axis=0), a[a == 1].sum(), (a[rows] + a[:2, None]).sum(axis=0),
+            a[0][xp.flatnonzero(rows[:2])].sum(axis=0),
+        )  # fmt: skip
+
+    check(body, sample((7, 3, 4), "int8"))
+
+
+def test_the_mean_of_selected_rows_waits_once(budgets):
+    host, labels = sample((300, 8)), np.arange(300) % 3
+    x, mask = ca.asarray(host), ca.asarray(labels) == 1
+    with ca.profile() as profile:
+        mean = x[mask].mean(axis=0)
+    assert profile.bytes_to_host == 8
+    assert "compact" not in str(ca.explain(mean))
+    assert_same(mean, host[labels == 1].mean(axis=0), ulps=8, scale=1)
+
+
+def test_scatters_leave_values_that_are_held(families):
+    def body(xp, a):
+        states = []
+        for step in range(4):
+            earlier = a.copy() if step % 2 else a[:3] + 0
+            a[[step, 5, 5]] = a[[5, 1, 2]]
+            states.append(earlier)
+            int(a[0])
+        a[[2, 1, 0]] = a[:3]
+        return [a, *states]
+
+    check(body, sample(70_000, "int64"))
 
 
 def test_masked_updates_keep_the_values_of_their_time(interpreted):

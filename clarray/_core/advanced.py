@@ -9,9 +9,10 @@ import numpy as np
 from clarray._core.handle import Handle, trimmed_to_fit
 from clarray._core.index_arrays import check_bounds, index_node, mask_node, true_positions
 from clarray._core.operands import node_of
-from clarray.ops import elementwise, gather, graph, masked
+from clarray.ops import gather, graph
 from clarray.ops.dtypes import BOOL, Shape
 from clarray.ops.gather import Walks
+from clarray.ops.masked import Masking, depends_only_on_place
 from clarray.ops.node import Node
 
 INVALID = (
@@ -128,39 +129,32 @@ class Key:
         return gather.gather(table, walks, indices)
 
     def write(self, value: Any) -> None:
-        values = node_of(value, self.view.dtype)
+        values, masking = node_of(value, self.view.dtype), self.masking
         if not self.indices:
             self.view._write(values)
-        elif (chosen := self._as_where(values)) is not None:
-            self.view._write(chosen)
+        elif masking and (spread := masking.spread(values)) is not None:
+            self.view._write(masking.where(spread, self.view._read()))
         else:
             table, walks, indices, shape = self.select()
-            values = gather.placed(fitted := self._fitted(values, shape), len(shape) - len(fitted.shape), len(shape))
-            conflicts = all(index.node.dtype != BOOL for index in self.indices) or len(indices) > 1
+            values = self._fitted(values, shape)
+            conflicts = not (masking or depends_only_on_place(values, table.shape, walks, indices))
+            values = gather.placed(values, len(shape) - len(values.shape), len(shape))
             self.view._write(graph.reshape(gather.scatter(table, walks, indices, values, conflicts), self.view.shape))
 
     @property
-    def _only_mask(self) -> Node | None:
-        node = self.indices[0].node
-        return node if len(self.indices) == 1 and node.dtype == BOOL else None
-
-    def _as_where(self, values: Node) -> Node | None:
-        """The view after a masked write, if that needs no compaction."""
-        mask, axis, shape = self._only_mask, self.indices[0].axis, self.view.shape
-        if mask is None or mask.size == 0 or (axis and not self._stays_in_place):
+    def masking(self) -> Masking | None:
+        """The key's mask, if that is its only array, and the selected axis takes its place."""
+        if len(self.indices) != 1:
             return None
-        spread = masked.spread(values, mask, shape, axis)
-        if spread is None or any(n not in (1, m) for n, m in zip(spread.shape[::-1], shape[::-1], strict=False)):
-            return None
-        return graph.apply(
-            elementwise.where(values.dtype), gather.placed(mask, axis, len(shape)), spread, self.view._read()
-        )
+        node, axis, _ = self.indices[0]
+        is_plain = node.dtype == BOOL and node.size and (self._stays_in_place or not axis)
+        return Masking(node, self.view.shape, axis) if is_plain else None
 
     def _fitted(self, values: Node, shape: Shape) -> Node:
         try:
             return trimmed_to_fit(values, shape)
         except ValueError:
-            if self._only_mask is not None and len(shape) == len(values.shape) == 1:
+            if self.masking and len(shape) == len(values.shape) == 1:
                 complaint = (
                     f"NumPy boolean array indexing assignment cannot assign {values.size} input values "
                     f"to the {shape[0]} output values where the mask is true"

@@ -1,7 +1,7 @@
 """`array[key]`, for reading and writing."""
 
 import operator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -31,7 +31,9 @@ def _as_integer(item: Any) -> Any:
 def get(array: H, key: Any) -> H:
     key = key if isinstance(key, tuple) else (key,)
     if not all(map(_is_basic, key)) and not all(map(_is_basic, key := tuple(map(_as_integer, key)))):
-        return type(array)(Key(array, key).read())
+        from clarray._core import selections  # it extends `Array`, which imports this module
+
+        return cast(H, selections.read(Key(array, key)))
     layout = array._where().indexed(key)
     if layout.shape or any(item is Ellipsis for item in key):
         return array._view(layout)
@@ -41,7 +43,9 @@ def get(array: H, key: Any) -> H:
 def put(array: Handle, key: Any, value: Any) -> None:
     key = key if isinstance(key, tuple) else (key,)
     if not all(map(_is_basic, key)) and not all(map(_is_basic, key := tuple(map(_as_integer, key)))):
-        Key(array, key).write(value)
+        from clarray._core import selections
+
+        selections.write(Key(array, key), value)
         return
     target = array._view(array._where().indexed(key))
     # `x[key] += y` has written through the view already, and then assigns it to itself.

@@ -50,18 +50,21 @@ def run_gather(device: Device, routine: Gather, table: Operand, *indices: Operan
 
 @implements(Scatter)
 def run_scatter(
-    device: Device, routine: Scatter, table: Operand, values: Operand, *indices: Operand
+    device: Device, routine: Scatter, table: Operand, values: Operand, *indices: Operand, overwrite: bool = False
 ) -> list[TiledStorage]:
+    """With `overwrite`, the table is a whole value that nothing else needs. Only the last launch writes to it."""
     walks, shapes = routine.walks, [index.shape for index in indices]
     shape = space_of(walks, table.shape, shapes)
     made = [(table.shape, table.dtype)]
     if routine.conflicts and not device.traits.is_cpu:
         made.append((owners_shape(table.shape, walks, shapes), INT32))
     if prod(shape) <= MOST_ELEMENTS and fits_whole(device, {each.storage for each in (table, values, *indices)}, made):
-        result = dense_copy(device, table.read())
-        loaded = [index.read() for index in indices]
-        scatter(device, Window.whole(result), walks, loaded, values.read().broadcast(shape), routine.conflicts)
-        return [TiledStorage.adopt(device, result)]
+        result = table.read() if overwrite else dense_copy(device, table.read())
+        loaded, items = [index.read() for index in indices], values.read().broadcast(shape)
+        if overwrite:
+            device.memory.for_writing(table.storage.only_tile, table.shape)
+        scatter(device, Window.whole(result), walks, loaded, items, routine.conflicts)
+        return [table.storage.sharing_tiles() if overwrite else TiledStorage.adopt(device, result)]
     values, indices = blocked.boxed(device, values), tuple(blocked.boxed(device, index) for index in indices)
     output = table.storage.sharing_tiles() if table == Operand.of(table.storage) else blocked.dense(device, table)
     output.split_large_tiles()

@@ -1,0 +1,145 @@
+"""Selections by a mask that are neither counted nor compacted until that is needed.
+
+The shape of `x[mask]` depends on the data, so knowing it means waiting for the device. In `x[mask] -= 1` or
+`x[mask] = y[mask] * 2` nothing asks for it, and the statement stays lazy like any other.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarray._core.advanced import Key
+from clarray._core.array import Array
+from clarray._core.handle import Handle
+from clarray._core.operands import WEAK
+from clarray.backends import selection
+from clarray.ops import graph, masked
+from clarray.ops.dtypes import DType
+from clarray.ops.masked import Masking
+from clarray.ops.node import Node
+
+_SLOT: Any = vars(Handle)["_value"]
+_LONGEST_CHAIN = 16  # of operations, which are replayed recursively
+# Reading so many bytes takes about as long as planning for a new count, and compacting.
+_CHEAP_ON_A_LARGE_GPU, _CHEAP_ELSEWHERE = 1 << 29, 1 << 22
+
+
+class _Pending(NamedTuple):
+    masking: Masking
+    spread: Node  # the value for every element, selected or not
+    selected: Callable[[], Node]
+    depth: int
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    plain = getattr(Array, name)
+
+    def method(self: Array, *others: Any) -> Any:
+        if not isinstance(self, Uncounted):  # a bound method may outlive the class
+            return plain(self, *others)
+        own = self._pending
+        operands = [own, *(_as_operand(other, own, name) for other in others)]
+        if any(each is None for each in operands) or own.depth > _LONGEST_CHAIN:
+            return plain(self, *others)
+
+        def apply(value_of: Callable[[_Pending], Node]) -> Node:
+            arrays = (Array(value_of(each)) if isinstance(each, _Pending) else each for each in operands)
+            result: Array = plain(*arrays)
+            return result._read()
+
+        depth = 1 + max(each.depth for each in operands if isinstance(each, _Pending))
+        selected = cache(lambda: apply(lambda each: each.selected()))
+        result = self if name in _IN_PLACE else _new()
+        _SLOT.__set__(result, _Pending(own.masking, apply(lambda each: each.spread), selected, depth))
+        return result
+
+    return method
+
+
+def _as_operand(other: Any, own: _Pending, name: str) -> Any:
+    """What stands for the other operand as it is now, or None if the operation needs the count."""
+    if type(other) in WEAK or isinstance(other, np.number | np.bool_):
+        return other
+    if "pow" in name:  # integer exponents are checked, and those that are not selected must not be
+        return None
+    if isinstance(other, Uncounted):
+        return other._pending if other._pending.masking.matches(own.masking) else None
+    return Array(other._read()) if isinstance(other, Array) and not other.shape else None
+
+
+class Uncounted(Array):
+    """`array[mask]` until its value is first read. It then becomes a plain `Array`."""
+
+    __slots__ = ()
+
+    @property
+    def _pending(self) -> _Pending:
+        pending: _Pending = _SLOT.__get__(self)
+        return pending
+
+    @property
+    def _value(self) -> Node:
+        self._value = node = self._pending.selected()
+        return node
+
+    @_value.setter
+    def _value(self, node: Node) -> None:
+        _SLOT.__set__(self, node)
+        object.__setattr__(self, "__class__", Array)
+
+    @property
+    def dtype(self) -> DType:
+        return self._pending.spread.dtype
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return Array(self._value).__reduce_ex__(protocol)
+
+
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift")
+_IN_PLACE = [f"__i{name}__" for name in (*_ARITHMETIC, "pow")]
+_PLAIN = [
+    f"__{name}__" for name in (*_ARITHMETIC, *(f"r{each}" for each in _ARITHMETIC), "pow", "neg", "abs", "invert")
+]
+for _name in _IN_PLACE + _PLAIN:
+    setattr(Uncounted, _name, _operator(_name))
+
+
+def _new() -> Uncounted:
+    array = object.__new__(Uncounted)
+    array._owner, array._layout, array._writeable = None, None, True
+    return array
+
+
+def read(key: Key) -> Array:
+    if (masking := key.masking) is None or "count" in (masking.mask.facts or ()):
+        return Array(key.read())
+    key.view = Handle(key.view._read())  # later writes must not show
+    result = _new()
+    _SLOT.__set__(result, _Pending(masking, key.view._value, cache(key.read), 0))
+    return result
+
+
+def write(key: Key, value: Any) -> None:
+    if isinstance(value, Uncounted) and (masking := key.masking) and masking.matches(value._pending.masking):
+        key.view._write(masking.where(graph.cast(value._pending.spread, key.view.dtype), key.view._read()))
+    else:
+        key.write(value)
+
+
+def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:
+    """`graph.reduce`, which folds a selection without making it, unless that would read too much in vain.
+
+    The plan then does not depend on the count, so a loop over masks repeats one.
+    """
+    result = graph.reduce(name, node, axes, keepdims)
+    if (masking := masked.masking_behind(node)) is None or 0 in node.shape:
+        return result
+    unselected = prod(masking.shape) * node.dtype.itemsize
+    cheap = _CHEAP_ON_A_LARGE_GPU if selection.current_backend().is_large_gpu else _CHEAP_ELSEWHERE
+    if unselected > max(cheap, 4 * node.nbytes):
+        return result
+    direct = masked.reduce_without_selecting(name, node, axes, masking)
+    return result if direct is None else graph.reshape(direct, result.shape)
