@@ -1,13 +1,23 @@
 """NumPy's routines with NumPy arrays in and out, computed on the device."""
 
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 import clarray
+from clarray import _patching, linalg
+from clarray._core.array import Array
 
-__all__ = ["matmul", "solve"]
+__all__ = [
+    "cho_factor", "cho_solve", "cholesky", "cond", "det", "dot", "eigh", "eigvalsh", "einsum", "inv", "lstsq",
+    "lu_factor", "lu_solve", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm", "patch",
+    "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "tensorinv", "tensorsolve",
+    "vector_norm",
+]  # fmt: skip
 
 
 def matmul(
@@ -43,6 +53,99 @@ def matmul(
 def solve(a: ArrayLike, b: ArrayLike) -> Any:
     """`numpy.linalg.solve`."""
     return _wrapped(clarray.asnumpy(clarray.linalg.solve(a, b)), (b,))
+
+
+def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
+    """`numpy.dot`."""
+    return _exactly_into(out, clarray.dot(a, b), (a, b))
+
+
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    """`numpy.linalg.multi_dot`."""
+    return _exactly_into(out, linalg.multi_dot(arrays), tuple(arrays))
+
+
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Any:
+    """`numpy.tensordot`."""
+    return clarray.asnumpy(clarray.tensordot(a, b, axes))
+
+
+def einsum(*operands: Any, out: Any = None, **options: Any) -> Any:
+    """`numpy.einsum`. The result is never a view."""
+    if out is None:
+        result = _on_host(clarray.einsum(*operands, **options))
+        return np.asfortranarray(result) if options.get("order") == "F" and result.ndim else result
+    out[...] = clarray.asnumpy(clarray.einsum(*operands, out=clarray.empty(out.shape, out.dtype), **options))
+    return out
+
+
+def _with_numpy_results(routine: Callable[..., Any], keeps_subclass: bool = True) -> Callable[..., Any]:
+    @functools.wraps(routine, assigned=("__name__", "__qualname__", "__doc__"))
+    def through_device(*args: Any, **kwargs: Any) -> Any:
+        return _on_host(routine(*args, **kwargs), args[:1] if keeps_subclass else ())
+
+    return through_device
+
+
+cholesky = _with_numpy_results(linalg.cholesky)
+cond = _with_numpy_results(linalg.cond)
+det = _with_numpy_results(linalg.det)
+eigh = _with_numpy_results(linalg.eigh)
+eigvalsh = _with_numpy_results(linalg.eigvalsh)
+inv = _with_numpy_results(linalg.inv)
+lstsq = _with_numpy_results(linalg.lstsq, keeps_subclass=False)
+matrix_norm = _with_numpy_results(linalg.matrix_norm, keeps_subclass=False)
+matrix_power = _with_numpy_results(linalg.matrix_power)
+matrix_rank = _with_numpy_results(linalg.matrix_rank)
+norm = _with_numpy_results(linalg.norm, keeps_subclass=False)
+pinv = _with_numpy_results(linalg.pinv)
+qr = _with_numpy_results(linalg.qr)
+slogdet = _with_numpy_results(linalg.slogdet)
+svd = _with_numpy_results(linalg.svd)
+svdvals = _with_numpy_results(linalg.svdvals)
+tensorinv = _with_numpy_results(linalg.tensorinv, keeps_subclass=False)
+tensorsolve = _with_numpy_results(linalg.tensorsolve, keeps_subclass=False)
+vector_norm = _with_numpy_results(linalg.vector_norm, keeps_subclass=False)
+cho_factor = _with_numpy_results(linalg.cho_factor, keeps_subclass=False)
+cho_solve = _with_numpy_results(linalg.cho_solve, keeps_subclass=False)
+lu_factor = _with_numpy_results(linalg.lu_factor, keeps_subclass=False)
+lu_solve = _with_numpy_results(linalg.lu_solve, keeps_subclass=False)
+solve_triangular = _with_numpy_results(linalg.solve_triangular, keeps_subclass=False)
+
+
+def patch(min_flops: float | None = None) -> AbstractContextManager[None]:
+    """A `with` block in which large calls of `numpy.dot`, `numpy.matmul` and `numpy.linalg` run on the device.
+
+    Only calls that are likely to be faster there go, or with `min_flops` all of about that much work or more.
+    The block acts on all threads. It cannot reach `@`, methods, or names imported from NumPy before it.
+    """
+    if min_flops is not None and not min_flops >= 0:
+        raise ValueError(f"min_flops must not be negative, but it is {min_flops}")
+    routines = {(np.linalg, name): globals()[name] for name in (*_patching.WEIGHTS, *_patching.PRODUCTS)}
+    return _patching.patched({(np, "dot"): dot, (np, "matmul"): matmul, **routines}, min_flops)
+
+
+def _on_host(result: Any, inputs: tuple[Any, ...] = ()) -> Any:
+    """Arrays as NumPy's, and 0-d ones as its scalars, also inside plain and named tuples."""
+    if isinstance(result, tuple):
+        clarray.evaluate([each for each in result if isinstance(each, Array)])
+        items = [_on_host(each, inputs) for each in result]
+        return type(result)(*items) if hasattr(result, "_fields") else tuple(items)
+    if not isinstance(result, Array):
+        return result
+    values = clarray.asnumpy(result)
+    return _wrapped(values, inputs) if values.ndim == 2 else values[()]
+
+
+def _exactly_into(out: Any, result: Array, inputs: tuple[Any, ...]) -> Any:
+    if out is None:
+        return _on_host(result, inputs)
+    if not isinstance(out, np.ndarray):
+        raise TypeError("'out' must be an array")
+    if (out.shape, out.dtype) != (result.shape, result.dtype) or not out.flags.c_contiguous:
+        raise ValueError(f"out must be a C-contiguous array of shape {result.shape} and type {result.dtype}")
+    out[...] = clarray.asnumpy(result)
+    return out
 
 
 def _last_axes(axes: Any) -> tuple[int, ...]:

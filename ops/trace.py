@@ -3,10 +3,16 @@
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
+from clarray.ops import trace_scalars
 from clarray.ops.dtypes import BOOL, DType, Shape
 from clarray.ops.node import DATA, Node, Op, topological
+from clarray.ops.primitives import Matmul, Routine
+from clarray.ops.structure import keep_facts
+
+_COSTLY = (Matmul, Routine)
 
 
 class Interest(IntEnum):
@@ -24,6 +30,8 @@ Entry: TypeAlias = tuple[Op, tuple[int, ...], Shape, DType, int]
 class Structure(NamedTuple):
     entries: tuple[Entry, ...]
     outputs: tuple[int, ...]
+    moderate: tuple[int, ...] = ()  # scalars that scale a product's factor, and are neither huge nor tiny
+    repeats: tuple[tuple[int, int], ...] = ()  # costly nodes, each with an earlier one of equal value
 
 
 def reference_counts(nodes: list[Node]) -> list[int]:
@@ -52,4 +60,11 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
         (node.op, sources, node.shape, node.dtype, count and 1 + node.recomputed)
         for node, sources, count in zip(nodes, edges, outside, strict=True)
     ]
-    return nodes, Structure(tuple(entries), tuple([position[node] for node in outputs]))
+    for node in compress(nodes, outside):
+        if len(node.inputs) == 1:
+            keep_facts(node)
+    structure = Structure(tuple(entries), tuple([position[node] for node in outputs]))
+    if costly := [node for node in nodes if isinstance(node.op, _COSTLY)]:
+        moderate = tuple([position[scalar] for scalar in trace_scalars.moderate_scalings(costly)])
+        structure = Structure(*structure[:2], moderate, trace_scalars.repeats(nodes, edges, costly))
+    return nodes, structure

@@ -34,6 +34,16 @@ def _check_aligned(name: str, a: Node, b: Node) -> None:
         )
 
 
+def product_type(name: str, a: Node, b: Node, dtype: DTypeLike | None, casting: Any) -> DType:
+    kind = np.promote_types(a.dtype, b.dtype) if dtype is None else dtypes.checked(dtype)
+    for given in (a.dtype, b.dtype):
+        if not np.can_cast(given, kind, casting):
+            raise TypeError(
+                f"Cannot cast ufunc {name!r} input from {given!r} to {kind!r} with casting rule {casting!r}"
+            )
+    return kind
+
+
 def matmul(
     x1: ArrayLike,
     x2: ArrayLike,
@@ -48,12 +58,7 @@ def matmul(
     if not a.shape or not b.shape:
         raise ValueError("matmul: an operand does not have enough dimensions; use * for scalars")
     _check_aligned("matmul", a, b)
-    kind = np.promote_types(a.dtype, b.dtype) if dtype is None else dtypes.checked(dtype)
-    for given in (a.dtype, b.dtype):
-        if not np.can_cast(given, kind, casting):
-            raise TypeError(
-                f"Cannot cast ufunc 'matmul' input from {given!r} to {kind!r} with casting rule {casting!r}"
-            )
+    kind = product_type("matmul", a, b, dtype, casting)
     return deliver(_product(a, b, kind), out, "matmul", casting)
 
 

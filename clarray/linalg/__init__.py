@@ -7,6 +7,7 @@ from clarray.linalg._cholesky import *
 from clarray.linalg._determinants import *
 from clarray.linalg._eigen import *
 from clarray.linalg._least_squares import *
+from clarray.linalg._lu import *
 from clarray.linalg._norms import *
 from clarray.linalg._products import *
 from clarray.linalg._qr import *

@@ -1,3 +1,56 @@
-"""Determinants."""
+"""Determinants, from the diagonal of the LU factors."""
 
-__all__: list[str] = []
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray.linalg._factors import diagonal_of, factors_of
+from clarray.linalg._inputs import check_square, working_type
+from clarray.ops import graph
+
+__all__ = ["det", "slogdet"]
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def _terms(a: ArrayLike) -> Array:
+    """Numbers whose product along the last axis is the determinant."""
+    matrix = node_of(a)
+    check_square(matrix)
+    dtype = working_type(matrix)
+    if 0 in matrix.shape:
+        return Array(graph.full(matrix.shape[:-1], 1, dtype))
+    factors = factors_of(matrix, dtype)
+    diagonal = diagonal_of(factors.matrix)
+    if factors.pivots is None:
+        return diagonal
+    unmoved = Array(factors.pivots) == Array(graph.iota(matrix.shape[-1]))
+    return clarray.where(unmoved, diagonal, -diagonal)
+
+
+def _sign(terms: Array) -> Array:
+    sign: Array = clarray.sign(terms).prod(axis=-1)
+    if sign.dtype.kind == "c":
+        sign = clarray.sign(sign)  # rounding has moved it off the unit circle
+    return sign + 0  # never -0
+
+
+def slogdet(a: ArrayLike) -> SlogdetResult:
+    """The determinant's sign, and the logarithm of its size. A singular matrix gives 0 and -inf."""
+    terms = _terms(a)
+    return SlogdetResult(_sign(terms), clarray.log(abs(terms)).sum(axis=-1))
+
+
+def det(a: ArrayLike) -> Array:
+    terms = _terms(a)
+    logarithms = clarray.log(abs(terms))
+    # The plain product is the more accurate, where no part of it can overflow or underflow.
+    is_safe = abs(logarithms).sum(axis=-1) < -log(np.finfo(terms.dtype).tiny)
+    return clarray.where(is_safe, terms.prod(axis=-1), _sign(terms) * clarray.exp(logarithms.sum(axis=-1)))

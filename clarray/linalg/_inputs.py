@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from clarray.ops import graph
 from clarray.ops.dtypes import FLOAT16, FLOAT64, DType
 from clarray.ops.node import Node
 
@@ -22,3 +23,16 @@ def check_square(node: Node) -> None:
     check_matrices(node)
     if node.shape[-1] != node.shape[-2]:
         raise LinAlgError("Last 2 dimensions of the array must be square")
+
+
+def as_columns(name: str, matrix: Node, b: Node) -> Node:
+    """The right-hand sides of a square system as a stack of matrices. Only a 1-D `b` is a vector."""
+    n, is_vector = matrix.shape[-1], len(b.shape) == 1
+    if not b.shape or b.shape[0 if is_vector else -2] != n:
+        raise ValueError(f"{name}: a of shape {matrix.shape} needs b of shape ({n},) or (..., {n}, k), not {b.shape}")
+    return graph.reshape(b, (n, 1)) if is_vector else b
+
+
+def shaped_like(x: Node, b: Node) -> Node:
+    """Undo `as_columns` for a solution."""
+    return graph.reshape(x, x.shape[:-1]) if len(b.shape) == 1 else x

@@ -1,3 +1,108 @@
-"""The products that `numpy.linalg` offers."""
+"""`numpy.linalg`'s products, and its forms of functions that NumPy also has at the top level."""
 
-__all__: list[str] = []
+import operator
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import DTypeLike
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray._core.results import deliver
+from clarray.linalg._inputs import check_square
+from clarray.linalg._solve import inv
+from clarray.ops import graph, structure
+from clarray.ops.rewrite_chains import cheapest_product
+
+__all__ = [
+    "cross", "diagonal", "matmul", "matrix_power", "matrix_transpose", "multi_dot", "outer", "tensordot", "trace",
+    "vecdot",
+]  # fmt: skip
+
+
+def matrix_power(a: ArrayLike, n: SupportsIndex) -> Array:
+    """`a @ a @ ... @ a`, by repeated squaring. A negative power is one of the inverse."""
+    square = node_of(a)
+    check_square(square)
+    try:
+        exponent = operator.index(n)
+    except TypeError:
+        raise TypeError("exponent must be an integer") from None
+    if exponent < 0:
+        square, exponent = node_of(inv(Array(square))), -exponent
+    power, result = Array(square), None
+    while exponent:
+        if exponent & 1:
+            result = power if result is None else result @ power
+        if exponent := exponent >> 1:
+            power = power @ power
+    return Array(structure.identity_matrices(square.shape, square.dtype)) if result is None else result
+
+
+def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Array:
+    """The product of several matrices in the cheapest order. The first and last may be vectors."""
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    if len(arrays) == 2:
+        return clarray.dot(arrays[0], arrays[1], out=out)
+    factors = [node_of(each) for each in arrays]
+    first, last = factors[0].shape, factors[-1].shape
+    if len(first) == 1:
+        factors[0] = graph.reshape(factors[0], (1, *first))
+    if len(last) == 1:
+        factors[-1] = graph.reshape(factors[-1], (*last, 1))
+    for factor in factors:
+        if len(factor.shape) != 2:
+            raise LinAlgError(f"{len(factor.shape)}-dimensional array given. Array must be two-dimensional")
+    for left, right in pairwise(factors):
+        if left.shape[1] != right.shape[0]:
+            raise ValueError(f"multi_dot: shapes {left.shape} and {right.shape} not aligned")
+    dtype = np.result_type(*(factor.dtype for factor in factors))
+    product = cheapest_product([graph.cast(factor, dtype) for factor in factors])
+    return deliver(graph.reshape(product, first[:-1] + last[1:]), out, "multi_dot", "no")
+
+
+def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    return clarray.matmul(x1, x2)
+
+
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    a, b = clarray.asarray(x1), clarray.asarray(x2)
+    if a.ndim != 1 or b.ndim != 1:
+        raise ValueError(f"Input arrays must be one-dimensional, but they have {a.ndim} and {b.ndim} dimensions")
+    return clarray.outer(a, b)
+
+
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    a, b = clarray.asarray(x1), clarray.asarray(x2)
+    if a.shape[axis] != 3 or b.shape[axis] != 3:
+        raise ValueError(
+            f"Both inputs must be arrays of vectors of 3 elements, not {a.shape[axis]} and {b.shape[axis]}"
+        )
+    return clarray.cross(a, b, axis=axis)
+
+
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Array:
+    return clarray.tensordot(x1, x2, axes)
+
+
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    return clarray.vecdot(x1, x2, axis=axis)
+
+
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
+    """The sum along the diagonal of each matrix in a stack."""
+    return clarray.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+
+
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
+    """The diagonal of each matrix in a stack, as a read-only view."""
+    return clarray.diagonal(x, offset, -2, -1)
+
+
+def matrix_transpose(x: ArrayLike, /) -> Array:
+    return clarray.matrix_transpose(x)

@@ -1,16 +1,30 @@
-"""Linear systems, by LU with partial pivoting."""
+"""Linear systems and inverses, by LU with partial pivoting."""
+
+from collections.abc import Sequence
+from math import prod
 
 from numpy.linalg import LinAlgError
 
+import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.backends import runtime
-from clarray.linalg._inputs import check_square, working_type
-from clarray.ops import graph
-from clarray.ops.lu import LuFactor, LuSolve
+from clarray.linalg._factors import factors_of
+from clarray.linalg._inputs import as_columns, check_square, shaped_like, working_type
+from clarray.ops import graph, structure
+from clarray.ops.dtypes import DType
 from clarray.ops.node import Node
 
-__all__ = ["solve"]
+__all__ = ["inv", "solve", "tensorinv", "tensorsolve"]
+
+
+def _solved(matrix: Node, columns: Node, dtype: DType) -> Node:
+    stack = graph.broadcast_shapes(matrix.shape[:-2], columns.shape[:-2])
+    if 0 in matrix.shape:
+        return graph.full((*stack, *columns.shape[-2:]), 0, dtype)
+    factors = factors_of(matrix, dtype)
+    if factors.is_singular:
+        raise LinAlgError("Singular matrix")
+    return factors.solve(columns)
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
@@ -20,25 +34,34 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """
     matrix, right = node_of(a), node_of(b)
     check_square(matrix)
-    n, is_vector = matrix.shape[-1], len(right.shape) == 1
-    if not right.shape or right.shape[0 if is_vector else -2] != n:
-        raise ValueError(
-            f"solve: a of shape {matrix.shape} needs b of shape ({n},) or (..., {n}, k), not {right.shape}"
-        )
-    dtype = working_type(matrix, right)
-    right = graph.cast(graph.reshape(right, (n, 1)) if is_vector else right, dtype)
-    stack = graph.broadcast_shapes(matrix.shape[:-2], right.shape[:-2])
-    shape = (*stack, *right.shape[-2:])
-    if 0 in matrix.shape:
-        x = graph.full(shape, 0, dtype)
-    else:
-        lu, pivots = runtime.call(LuFactor(), graph.cast(matrix, dtype))
-        if Array(lu).diagonal(0, -2, -1).all().item() is False:
-            raise LinAlgError("Singular matrix")
-        inputs = (
-            graph.broadcast(lu, (*stack, n, n)),
-            graph.broadcast(pivots, (*stack, n)),
-            graph.broadcast(right, shape),
-        )
-        x = Node(LuSolve(), inputs, shape, dtype)
-    return Array(graph.reshape(x, shape[:-1]) if is_vector else x)
+    x = _solved(matrix, as_columns("solve", matrix, right), working_type(matrix, right))
+    return Array(shaped_like(x, right))
+
+
+def inv(a: ArrayLike) -> Array:
+    """The inverse. `a` is factored now, and `inv(a) @ b` is computed as a solve."""
+    matrix = node_of(a)
+    check_square(matrix)
+    dtype = working_type(matrix)
+    return Array(_solved(matrix, structure.identity_matrices(matrix.shape, dtype), dtype))
+
+
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Array:
+    """The x for which `tensordot(a, x, x.ndim) == b`, after `axes` of `a` have moved to the end."""
+    tensor, right = clarray.asarray(a), clarray.asarray(b)
+    if axes is not None:
+        tensor = clarray.moveaxis(tensor, tuple(axes), tuple(range(-len(axes), 0)))
+    shape = tensor.shape[right.ndim - tensor.ndim :]
+    n = prod(shape)
+    if tensor.size != n * n:
+        raise LinAlgError("Input arrays must satisfy the requirement prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])")
+    return solve(tensor.reshape(n, n), right.ravel()).reshape(shape)
+
+
+def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
+    """The inverse under `tensordot(..., ind)`."""
+    tensor = clarray.asarray(a)
+    if ind <= 0:
+        raise ValueError("Invalid ind argument.")
+    first, last = tensor.shape[:ind], tensor.shape[ind:]
+    return inv(tensor.reshape(prod(last), prod(first))).reshape(last + first)

@@ -1,0 +1,119 @@
+"""A square matrix made ready for solving, and kept so for as long as it stays unchanged."""
+
+import threading
+import weakref
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+from clarray._core.array import Array
+from clarray.backends import options, runtime, selection
+from clarray.ops import graph, structure
+from clarray.ops.dtypes import DType
+from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
+from clarray.ops.node import Node
+from clarray.ops.primitives import Reshape, Routine, View
+from clarray.ops.rewrite_solves import noted, spreading_nan
+
+
+def solve_node(routine: Routine, b: Node, matrix: Node, pivots: Node | None = None) -> Node:
+    """A lazy solve for b (..., n, k), over stacks that broadcast."""
+    stack = graph.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
+    shape, n = (*stack, *b.shape[-2:]), b.shape[-2]
+    if 0 in shape:
+        return graph.full(shape, 0, matrix.dtype)
+    inputs = [graph.broadcast(matrix, (*stack, n, n))]
+    inputs += [] if pivots is None else [graph.broadcast(pivots, (*stack, n))]
+    return Node(routine, (*inputs, graph.broadcast(graph.cast(b, matrix.dtype), shape)), shape, matrix.dtype)
+
+
+def diagonal_of(matrix: Node) -> Array:
+    diagonal: Array = Array(matrix).diagonal(0, -2, -1)
+    return diagonal
+
+
+@dataclass
+class Factors:
+    """LU factors with their pivots or, without pivots, a matrix that is triangular as it is."""
+
+    matrix: Node
+    pivots: Node | None = None
+    is_reused: bool = False
+
+    @cached_property
+    def is_singular(self) -> bool:
+        return self.pivots is not None and not diagonal_of(self.matrix).all().item()
+
+    def solve(self, b: Node) -> Node:
+        if self.pivots is not None:
+            x = solve_node(LuSolve(), b, self.matrix, self.pivots)
+            return noted(x, "reused factorisation") if self.is_reused else x
+        lower = structure.triangle_of(self.matrix) == "lower"
+        x = solve_node(TriangularSolve(lower, unit=False), b, self.matrix)
+        if x.size and not structure.is_identity(b):
+            x = spreading_nan(x, graph.cast(b, x.dtype))
+        return noted(x, "triangular solve")
+
+
+class _Shelf(dict[Hashable, Factors]):
+    """The factors of one value and its views. The value's node alone keeps them alive."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(factors.matrix.nbytes for factors in self.values())
+
+
+_lock = threading.RLock()
+_shelves: "weakref.WeakValueDictionary[int, _Shelf]" = weakref.WeakValueDictionary()  # least recently used first
+
+
+def _keep(shelf: _Shelf, key: Hashable, factors: Factors) -> None:
+    """All kept factors together take at most a quarter of the device's budget."""
+    room = 4 * selection.current_backend().pending_bytes_limit()
+    if factors.matrix.nbytes > room:
+        return
+    with _lock:
+        _shelves.pop(id(shelf), None)
+        if key not in shelf:
+            others = [*_shelves.values(), shelf]
+            excess = factors.matrix.nbytes + sum(each.nbytes for each in others) - room
+            for oldest in others:
+                if excess <= 0:
+                    break
+                excess -= oldest.nbytes
+                oldest.clear()
+            shelf[key] = factors
+        _shelves[id(shelf)] = shelf
+
+
+def _is_regular_triangle(matrix: Node) -> bool:
+    """Whether substitution is safe. A NaN or a zero pivot is left to LU, which treats them as NumPy does."""
+    square = matrix.shape[-2:]
+    off_diagonal = graph.call("not_equal", graph.positions(square, 0), graph.positions(square, 1))
+    regular = graph.call("logical_or", off_diagonal, graph.cast(matrix, off_diagonal.dtype))
+    return bool(Array(graph.call("logical_and", regular, graph.call("isfinite", matrix))).all())
+
+
+def factors_of(matrix: Node, dtype: DType) -> Factors:
+    """Factor a stack of non-empty square matrices now, unless that is needless."""
+    if not options.current().rewrites:
+        return Factors(*runtime.call(LuFactor(), graph.cast(matrix, dtype)))
+    base, path = matrix, []
+    while isinstance(base.op, View | Reshape):
+        path.append((base.op, base.shape))
+        base = base.inputs[0]
+    facts, key = structure.facts_of(base), (*path, dtype, selection.current_backend())
+    if (triangle := structure.triangle_of(matrix)) is not None:
+        checked = facts.setdefault("regular", {})
+        if key not in checked:
+            runtime.evaluate([base])
+            checked[key] = _is_regular_triangle(matrix)
+        if checked[key]:
+            return Factors(structure.mark_triangular(graph.cast(matrix, dtype), triangle == "lower"))
+    shelf = facts.setdefault("factors", _Shelf())
+    if (factors := shelf.get(key)) is None:
+        factors = Factors(*runtime.call(LuFactor(), graph.cast(matrix, dtype)))
+    else:
+        factors.is_reused = True
+    _keep(shelf, key, factors)
+    return factors

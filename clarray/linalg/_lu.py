@@ -1,0 +1,146 @@
+"""SciPy's LU factorisation and triangular solve. The `overwrite_` flags permit, and nothing is overwritten."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray.backends import errors, runtime
+from clarray.linalg._factors import diagonal_of, solve_node
+from clarray.linalg._inputs import as_columns, shaped_like
+from clarray.ops import elementwise, graph
+from clarray.ops.dtypes import FLOAT32, INT32, DType, real_part
+from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
+from clarray.ops.node import Node
+from clarray.ops.structure import conjugated, identity_matrices, transposed
+
+__all__ = ["lu_factor", "lu_solve", "solve_triangular"]
+
+_TRANSPOSITIONS: dict[Any, int] = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
+
+
+def _working_type(*nodes: Node) -> DType:
+    return np.result_type(FLOAT32, *(node.dtype for node in nodes))
+
+
+def _check_finite(*nodes: Node) -> None:
+    verdicts = [clarray.isfinite(Array(node)).all() for node in nodes if node.dtype.kind in "fc"]
+    clarray.evaluate(verdicts)
+    if not all(verdicts):
+        raise ValueError("array must not contain infs or NaNs")
+
+
+def _check_square(matrix: Node) -> None:
+    if len(matrix.shape) < 2 or matrix.shape[-1] != matrix.shape[-2]:
+        raise ValueError(f"expected square matrix, not shape {matrix.shape}")
+
+
+def _first_zero_on_diagonal(matrix: Node) -> int | None:
+    diagonal = diagonal_of(matrix)
+    return None if diagonal.all() else int((diagonal == 0).argmax()) % diagonal.shape[-1]
+
+
+def _turned(matrix: Node, trans: int | str) -> tuple[Node, bool]:
+    """The matrix as `trans` asks for it, and whether that is transposed."""
+    if (kind := _TRANSPOSITIONS.get(trans)) is None:
+        raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
+    matrix = conjugated(matrix) if kind == 2 else matrix
+    return (transposed(matrix), True) if kind else (matrix, False)
+
+
+def solve_triangular(
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    """The x for which `a @ x == b`, where only the upper or `lower` triangle of `a` counts."""
+    matrix, right = node_of(a), node_of(b)
+    _check_square(matrix)
+    columns = as_columns("solve_triangular", matrix, right)
+    triangle, is_turned = _turned(graph.cast(matrix, _working_type(matrix, right)), trans)
+    if check_finite:
+        _check_finite(matrix, right)
+    if not unit_diagonal and right.size and (at := _first_zero_on_diagonal(matrix)) is not None:
+        raise LinAlgError(f"singular matrix: resolution failed at diagonal {at}")
+    x = solve_node(TriangularSolve(bool(lower) != is_turned, bool(unit_diagonal)), columns, triangle)
+    return Array(shaped_like(x, right))
+
+
+def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
+    """L and U packed in one matrix, and the pivots: step j exchanged rows j and `piv[j]`."""
+    matrix = node_of(a)
+    if len(matrix.shape) < 2:
+        raise ValueError(f"expected a matrix, not shape {matrix.shape}")
+    if check_finite:
+        _check_finite(matrix)
+    matrix = graph.cast(matrix, _working_type(matrix))
+    *stack, m, n = matrix.shape
+    if 0 in matrix.shape:
+        return Array(matrix), Array(graph.full((*stack, min(m, n)), 0, INT32))
+    lu, pivots = runtime.call(LuFactor(), matrix) if m >= n else _factor_wide(matrix)
+    if (at := _first_zero_on_diagonal(lu)) is not None:
+        from scipy.linalg import LinAlgWarning
+
+        errors.warn(f"Diagonal number {at + 1} is exactly zero. Singular matrix.", LinAlgWarning)
+    return Array(lu), Array(pivots)
+
+
+def _factor_wide(matrix: Node) -> tuple[Node, ...]:
+    """Factor the leading square. The rest of U is then L⁻¹ P times the rest: a solve in which U is the identity."""
+    m, packed = matrix.shape[-2], Array(matrix)
+    lu, pivots = runtime.call(LuFactor(), node_of(packed[..., :m]))
+    below = graph.call("greater", graph.positions((m, m), 0), graph.positions((m, m), 1))
+    unit_lower = graph.apply(elementwise.where(lu.dtype), below, lu, identity_matrices((m, m), lu.dtype))
+    packed[..., m:] = Array(solve_node(LuSolve(), node_of(packed[..., m:]), unit_lower, pivots))
+    packed[..., :m] = Array(lu)
+    return node_of(packed), pivots
+
+
+def lu_solve(
+    lu_and_piv: tuple[ArrayLike, ArrayLike],
+    b: ArrayLike,
+    trans: int = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    """The x for which `a @ x == b`, from `lu_factor(a)`. With `trans` 1 it is for `a.T`, and with 2 for `a.conj().T`."""
+    (lu, pivots), right = map(node_of, lu_and_piv), node_of(b)
+    _check_square(lu)
+    columns = as_columns("lu_solve", lu, right)
+    factors, is_turned = _turned(graph.cast(lu, _working_type(lu, right)), trans)
+    pivots = _checked_pivots(pivots, lu)
+    if check_finite:
+        _check_finite(right)
+    if not is_turned:
+        return Array(shaped_like(solve_node(LuSolve(), columns, factors, pivots), right))
+    y = solve_node(TriangularSolve(lower=True, unit=False), columns, factors)
+    z = solve_node(TriangularSolve(lower=False, unit=True), y, factors)
+    return Array(shaped_like(_with_exchanges_undone(z, pivots) if z.size else z, right))
+
+
+def _checked_pivots(pivots: Node, lu: Node) -> Node:
+    """Kernels trust them as row numbers."""
+    if pivots.shape != lu.shape[:-1] or (pivots.size and pivots.dtype.kind not in "iu"):
+        raise ValueError(f"lu_solve: piv must be integers of shape {lu.shape[:-1]}, not {pivots.dtype} {pivots.shape}")
+    n, rows = lu.shape[-1], Array(pivots)
+    if not ((rows >= Array(graph.iota(n))) & (rows < n)).all():
+        raise ValueError(f"lu_solve: piv[j] must lie in range(j, {n}), as lu_factor gives it")
+    return graph.cast(pivots, INT32)
+
+
+def _with_exchanges_undone(z: Node, pivots: Node) -> Node:
+    """Pᵀ z. A solve with identities for L and U does nothing but exchange rows, so it shows where each one went."""
+    n, dtype = z.shape[-2], real_part(z.dtype)
+    numbers = graph.cast(graph.positions((n, 1), 0), dtype)
+    origins = solve_node(LuSolve(), numbers, identity_matrices((*pivots.shape, n), dtype), pivots)
+    x = clarray.zeros(z.shape, z.dtype)
+    rows = graph.broadcast(graph.cast(origins, INT32), z.shape)
+    clarray.put_along_axis(x, Array(rows), Array(z), axis=-2)
+    return node_of(x)

@@ -1,0 +1,36 @@
+"""Rules that put a graph into the form that fuses best."""
+
+from math import prod
+
+from clarray.ops import graph
+from clarray.ops.draft import Draft, rule
+from clarray.ops.elementwise import Map
+from clarray.ops.indexmap import picking
+from clarray.ops.node import Node
+from clarray.ops.primitives import Matmul, Reshape
+
+
+@rule("reshape before map", Reshape)
+def reshape_before_map(node: Node, draft: Draft) -> Node | None:
+    """A reshape of stored values is free, while one in mid-chain would cut the chain in two."""
+    (source,) = node.inputs
+    if not isinstance(source.op, Map) or not draft.is_private(source):
+        return None
+    if any(operand.shape not in (source.shape, ()) for operand in source.inputs):
+        return None
+    operands = [graph.reshape(operand, node.shape) if operand.shape else operand for operand in source.inputs]
+    return graph.apply(source.op, *operands)
+
+
+@rule("thin product as sum", Matmul)
+def thin_product_as_sum(node: Node, draft: Draft) -> Node | None:
+    """Products with a vector, and stacks of tiny ones, are bound by memory: a fused sum suits them."""
+    *batch, m, n = node.shape
+    if min(m, n) > 1 and (m * n > 64 or prod(batch) < 64):
+        return None
+    a, b = node.inputs
+    rank = len(batch)
+    shape = (*node.shape, a.shape[-1])
+    rows = graph.view(a, picking(a.shape, (*range(rank), rank, None, rank + 1)), shape)
+    columns = graph.view(b, picking(b.shape, (*range(rank), None, rank + 1, rank)), shape)
+    return graph.reduce("add", graph.call("multiply", rows, columns), (rank + 2,))
