@@ -26,6 +26,7 @@ def everything(xp, a, **options):
     return xp.unique(a, return_index=True, return_inverse=True, return_counts=True, **options)
 
 
+@pytest.mark.thorough
 def test_unique_on_the_device(budgets):
     check(everything, repetitive(3000, "float64", 1500))
 

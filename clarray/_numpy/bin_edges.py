@@ -86,7 +86,7 @@ def _estimated_count(a: Array, rule: str, limits: Limits) -> int:
     width = _WIDTHS[rule](a, _distance(*_extremes(a)), limits) if a.size else 0
     if not width:
         return 1
-    return math.ceil(_distance(*limits) / (max(width, 1) if a.dtype.kind in "iu" else width))
+    return int(np.ceil(_distance(*limits) / (max(width, 1) if a.dtype.kind in "iu" else width)))
 
 
 def _sturges(a: Array, spread: Any, limits: Limits) -> Any:

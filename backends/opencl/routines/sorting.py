@@ -31,7 +31,7 @@ class _Row(NamedTuple):
     order: TiledStorage | None
 
     def read(self, span: range) -> Sorted:
-        return Sorted(self.values.read((span,)), self.order and self.order.read((span,)))
+        return Sorted(self.values.read((span,)), None if self.order is None else self.order.read((span,)))
 
     def write(self, span: range, part: Sorted) -> None:
         for storage, array in zip(self, part, strict=True):
