@@ -7,7 +7,7 @@ import numpy as np
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK, ArrayLike, node_of
 from clarray.backends import runtime
-from clarray.ops import graph
+from clarray.ops import graph, live
 from clarray.ops.dtypes import BOOL, DType
 from clarray.ops.elementwise import UFUNCS, Map, Ufunc
 from clarray.ops.node import SCALAR, Node
@@ -24,7 +24,7 @@ def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None
     for value in values:
         if type(value) in WEAK:
             operands.append(value)
-            types.append(type(value))
+            types.append(value.__class__)
         else:
             node = value._read() if isinstance(value, Handle) else node_of(value)
             operands.append(node)
@@ -37,7 +37,7 @@ def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None
         if type(operand) is not Node:
             kind = loop.operands[index]
             try:
-                operands[index] = Node(SCALAR, (), (), kind, kind.type(operand))
+                operands[index] = graph.scalar(live.fixed(operand) if row is _POWER else operand, kind)
             except OverflowError:
                 if loop.label not in _COMPARISONS:
                     raise

@@ -12,6 +12,7 @@ from clarray._core.handle import Handle
 from clarray.backends import errors, runtime
 from clarray.ops import dtypes, graph
 from clarray.ops.dtypes import BOOL, DType, HostArray, Shape
+from clarray.ops.live import LiveNumber
 from clarray.ops.node import Node
 
 ArrayLike: TypeAlias = object  # anything that NumPy takes for an array
@@ -19,7 +20,8 @@ Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 # Python's numbers take the other operand's precision. NumPy's scalars are other types, and do not.
-WEAK = (int, float, complex)
+# A LiveNumber stands for a Python number under `jit`.
+WEAK = (int, float, complex, LiveNumber)
 
 
 def is_read_only_file(array: object) -> bool:
@@ -39,6 +41,8 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
         if node.dtype.kind == "c" and dtype.kind not in "cb":
             errors.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
         return graph.cast(node, dtype)
+    if type(value) is LiveNumber:
+        return graph.scalar(value, np.result_type(value.value) if dtype is None else dtype)
     if nesting.holds_arrays(value):
         return nesting.stacked(value, dtype, node_of)
     if isinstance(value, np.ma.MaskedArray):

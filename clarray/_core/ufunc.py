@@ -98,7 +98,7 @@ class ufunc:
 
     def _cast_for(self, signature: Any, inputs: tuple[ArrayLike, ...], casting: Any) -> tuple[Array, ...]:
         values: list[Any] = [each if type(each) in WEAK else Array(node_of(each)) for each in inputs]
-        given = (*(getattr(each, "dtype", type(each)) for each in values), *(None,) * self.nout)
+        given = (*(getattr(each, "dtype", each.__class__) for each in values), *(None,) * self.nout)
         wanted = self.resolve_dtypes(given, signature=signature, casting=casting)
         return tuple(Array(node_of(each, dtypes.checked(kind))) for each, kind in zip(values, wanted, strict=False))
 
