@@ -62,7 +62,8 @@ repeat(v, 0 * i); repeat(v, b); repeat(e, [], 0); roll(v, 2); roll(m, -3); roll(
 roll(m, 1, (0, 1)); roll(m, (1, 2), 0); roll(e, 1, 0); roll(s, 1); roll(v, 0); roll(v, 1, 1); roll(v, i[0])
 roll(m, [[1]], 0); rollaxis(c, 2); rollaxis(c, 0, 3); rollaxis(c, 1, -1); rollaxis(c, 0, 4); rot90(m); rot90(m, 2)
 rot90(c, -1, (2, 0)); rot90(m, 4); rot90(v); rot90(m, 1, (0, 0)); resize(v, (3, 6)); resize(m, 3); resize(e, 2)
-resize(v, 0); resize(v, -1); pad(v, 2); pad(m, ((1, 2), (0, 3)), constant_values=((1, 2), (3, 4))); pad(m, [[1], [2]])
+resize(v, 0); resize(v, -1); pad(v, 2); pad(c, 2, constant_values=(1, 2)); pad(e, 1, constant_values=[5])
+polyder(poly1d([1, 2, 3])).coeffs; pad(m, ((1, 2), (0, 3)), constant_values=((1, 2), (3, 4))); pad(m, [[1], [2]])
 pad(i, (1, 0), constant_values=2.7); pad(m, 1, constant_values=s); pad(v, -1); pad(v, 1.5); pad(v, 1, 'x')
 pad(v, 1, 'edge', stat_length=1); pad(e, 1); pad(s, 1); pad(e, 1, 'edge'); pad(e, ((0, 0), (1, 1)), 'wrap')
 pad(m, [1, 2, 3]); pad(m, 1, 'empty').shape; pad(v, 1, 'maximum', stat_length=0)
@@ -221,10 +222,11 @@ ON_THE_DEVICE = """
 convolve(v, t[:9]); tril(m, 3); gradient(m, 0.5, axis=1); nanmax(g, 0); polyval([1, 2, 3], m); i0(12 * v)
 tile(m, (2, 1)); diag(v[:60], 1); insert(m, 3, 0, 1); delete(v, i); repeat(v, i); packbits(i); unpackbits(i)
 meshgrid(v[:50], t[:60]); mgrid[0:50, 0:1:60j]; geomspace(1, 9, 3000); cross(m.reshape(-1, 3), v[:3]); kaiser(3000, 5)
-diff(m, 2); trapezoid(v, t); interp(v, t, t * t); correlate(v, t[:300], 'same'); unwrap(4 * v); polyfit(t, v, 2)
-isclose(m, m[0], 0.5); nan_to_num(g); piecewise(v, [v > 0], [square, 1]); nanstd(g, 1); nanargmin(g, 0)
-average(m, 0, t[-50:]); corrcoef(m); triu_indices(60); lib.stride_tricks.sliding_window_view(m, (3, 3)).max((2, 3))
-i0((9 * v).astype('f4')); i0(v.astype('f2')); trim_zeros(i)
+diff(m, 2); trapezoid(v, t); interp(v, t, t * t); correlate(v, t[:300], 'same'); unwrap(arange(3000) % 6.25)
+polyfit(t, v, 2); isclose(m, m[0], 0.5); nan_to_num(g); piecewise(v, [v > 0], [square, 1]); nanstd(g, 1)
+nanargmin(g, 0); average(m, 0, t[-50:]); corrcoef(m); triu_indices(60)
+lib.stride_tricks.sliding_window_view(m, (3, 3)).max((2, 3)); i0((9 * v).astype('f4')); i0(v.astype('f2'))
+trim_zeros(i)
 """
 
 

@@ -98,3 +98,7 @@ def test_rolls_of_one_array_copy_it_once():
 )
 def test_pad(budgets, mode):
     check(lambda xp, a: xp.pad(a, ((2, 90), (3, 1)), mode), sample((40, 50)))
+
+
+def test_pad_with_a_constant_for_each_side(budgets):
+    check(lambda xp, a: xp.pad(a + 1, ((2, 90), (0, 1)), constant_values=((1, 2), (3, 4))), sample((40, 50)))

@@ -48,8 +48,12 @@ def indices(dimensions: ShapeLike, dtype: DTypeLike = INT64, sparse: bool = Fals
     return vectors if sparse else _dense(vectors) if vectors else empty(0, dtype)
 
 
-def fromfunction(function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike = float, **kwargs: Any) -> Any:
-    return function(*(grid.copy() for grid in broadcast_arrays(*indices(shape, dtype, sparse=True))), **kwargs)
+def fromfunction(
+    function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike = float, like: ArrayLike = None, **kwargs: Any
+) -> Any:
+    return function(
+        *(array(grid, like=like) for grid in broadcast_arrays(*indices(shape, dtype, sparse=True))), **kwargs
+    )
 
 
 def logspace(

@@ -8,7 +8,7 @@ from clarray._core.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import asarray, astype
 from clarray._numpy.elementwise import where
-from clarray._numpy.joining import concatenate
+from clarray._numpy.joining import concatenate, stack, unstack
 from clarray._numpy.logic import as_result, from_parts
 from clarray.ops.dtypes import COMPLEX128, FLOAT64
 
@@ -17,7 +17,8 @@ __all__ = ["interp"]
 
 def _between(x: Array, xp: Array, fp: Array, segment: Array) -> Array:
     """The line over each point's segment. Where that gives NaN from one end, the other is tried."""
-    x0, x1, f0, f1 = (clarray.take(each, segment + end, mode="clip") for each in (xp, fp) for end in (0, 1))
+    ends = [end for each in (xp, fp) for end in (each, concatenate((each[1:], each[-1:])))]
+    x0, x1, f0, f1 = unstack(clarray.take(stack(ends, 1), segment, 0, mode="clip"), axis=-1)
     slope = (f1 - f0) / (x1 - x0)
     value = slope * (x - x0) + f0
     value = where(ufuncs.isnan(value), slope * (x - x1) + f1, value)

@@ -23,11 +23,13 @@ __all__ = [
 ]  # fmt: skip
 
 
-def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = FLOAT64) -> Array:
+def tri(
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = FLOAT64, *, like: ArrayLike = None
+) -> Array:
     rows, columns = (max(extent, 0) for extent in shape_of((N, N if M is None else M)))
     graph.check_size((rows, columns), dtypes.checked(dtype))
     k = min(max(operator.index(k), -rows), columns)
-    return (arange(rows)[:, None] + k >= arange(columns)).astype(dtype, copy=False)  # type: ignore[no-any-return]
+    return (arange(rows, like=like)[:, None] + k >= arange(columns)).astype(dtype, copy=False)  # type: ignore[no-any-return]
 
 
 def _triangle(m: ArrayLike, k: int, lower: bool) -> Array:

@@ -1,6 +1,7 @@
 """Padding. Borders are views or small expressions, and are joined to the array in one pass."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
-from clarray._numpy.creation import asarray, linspace
+from clarray._numpy.creation import asarray, full, linspace
 from clarray._numpy.elementwise import round
 from clarray._numpy.joining import along, concatenate
 from clarray._numpy.rearranging import tile
-from clarray._numpy.views import broadcast_to, flip, moveaxis
+from clarray._numpy.views import broadcast_to, flip, moveaxis, ndim
 from clarray.ops import assembly
+from clarray.ops.dtypes import Shape
 
 __all__ = ["pad"]
 
@@ -27,7 +29,10 @@ _KEYWORD = {
     **dict.fromkeys(("edge", "wrap", "empty"), ""),
 }
 
+_CHEAPER_TO_FILL = 1 << 20  # elements, below which a launch for each side costs more than filling everything
+
 Pair = tuple[Any, Any]
+Pieces = list[tuple[assembly.Corner, Array]]
 # What lies before an array along an axis, given a width and the mode's option. The far side is its mirror image.
 Border = Callable[[Array, int, int, Any], Array]
 
@@ -100,8 +105,6 @@ def _statistic(name: str) -> Border:
 
 
 _BORDERS: dict[str, Border] = {
-    "constant": lambda a, axis, width, value: _stretched(value, a, axis, width),
-    "empty": lambda a, axis, width, _: _stretched(0, a, axis, width),
     "edge": lambda a, axis, width, _: _stretched(along(a, axis, 0, 1), a, axis, width),
     "wrap": lambda a, axis, width, _: _last(a, axis, width),
     "reflect": lambda a, axis, width, kind: _mirrored(a, axis, width, kind == "odd", 1),
@@ -109,6 +112,32 @@ _BORDERS: dict[str, Border] = {
     "linear_ramp": _ramp,
     **{mode: _statistic(name) for mode, name in _STATISTICS.items()},
 }
+
+
+def _bordered(a: Array, widths: list[Pair], border: Border, options: list[Pair]) -> Pieces:
+    """When an axis has its turn, each piece so far spans it, so that its borders follow from it alone."""
+    pieces = [((0,) * a.ndim, a)]
+    for axis, ((before, after), (first, last)) in enumerate(zip(widths, options, strict=True)):
+        earlier, pieces = pieces, []
+        for corner, piece in earlier:
+            parts = {before: piece}
+            if before:
+                parts[0] = border(piece, axis, before, first)
+            if after:
+                parts[before + a.shape[axis]] = flip(border(flip(piece, axis), axis, after, last), axis)
+            pieces += [((*corner[:axis], start, *corner[axis + 1 :]), part) for start, part in parts.items()]
+    return pieces
+
+
+def _framed(a: Array, widths: list[Pair], shape: Shape, values: list[Pair]) -> Pieces:
+    """A constant slab on each side. Those of later axes cover the corners."""
+    inner = tuple(before for before, _ in widths)
+    pieces = [(inner, a)]
+    for axis, ((before, after), (first, last)) in enumerate(zip(widths, values, strict=True)):
+        for start, width, value in ((0, before, first), (shape[axis] - after, after, last)):
+            slab = full((*shape[:axis], width, *a.shape[axis + 1 :]), value, a.dtype)
+            pieces.append(((*(0,) * axis, start, *inner[axis + 1 :]), slab))
+    return pieces
 
 
 def _by_function(a: Array, widths: list[Pair], function: Callable[..., Any], options: dict[str, Any]) -> Array:
@@ -133,19 +162,15 @@ def pad(array: ArrayLike, pad_width: Any, mode: str | Callable[..., Any] = "cons
         if empty_axes := [axis for axis, pair in enumerate(widths) if any(pair) and not a.shape[axis]]:
             raise ValueError(f"can't extend empty axis {empty_axes[0]} using modes other than 'constant' or 'empty'")
         return pad(a, widths)
-    options = _pairs(kwargs.get(_KEYWORD[mode], None if mode in _STATISTICS else 0), a.ndim)
-    pieces = [((0,) * a.ndim, a)]
-    for axis, ((before, after), (first, last)) in enumerate(zip(widths, options, strict=True)):
-        if before or after:
-            # Each piece so far spans this axis, so its borders follow from it alone.
-            moved = []
-            for corner, piece in pieces:
-                parts = {before: piece}
-                if before:
-                    parts[0] = _BORDERS[mode](piece, axis, before, first)
-                if after:
-                    parts[before + a.shape[axis]] = flip(_BORDERS[mode](flip(piece, axis), axis, after, last), axis)
-                moved += [((*corner[:axis], start, *corner[axis + 1 :]), part) for start, part in parts.items()]
-            pieces = moved
+    option = kwargs.get(_KEYWORD[mode], None if mode in _STATISTICS else 0)
+    options = _pairs(option, a.ndim)
     shape = tuple(extent + sum(pair) for extent, pair in zip(a.shape, widths, strict=True))
+    if mode not in ("constant", "empty"):
+        pieces = _bordered(a, widths, _BORDERS[mode], options)
+    elif not ndim(option) and prod(shape) <= _CHEAPER_TO_FILL:
+        padded = full(shape, option, a.dtype)
+        padded[tuple(slice(start, start + extent) for (start, _), extent in zip(widths, a.shape, strict=True))] = a
+        return padded
+    else:
+        pieces = _framed(a, widths, shape, options)
     return Array(assembly.assemble(shape, a.dtype, ((at, piece._read()) for at, piece in pieces)))._as_true_array()

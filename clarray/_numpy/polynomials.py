@@ -115,18 +115,18 @@ def polyint(p: ArrayLike, m: int = 1, k: ArrayLike = None) -> Array:
 
 
 def poly(seq_of_zeros: ArrayLike) -> Any:
-    zeros_ = atleast_1d(seq_of_zeros)
-    if zeros_.ndim == 2 and zeros_.shape[0] == zeros_.shape[1] != 0:
-        zeros_ = clarray.linalg.eigvals(zeros_)
-    elif zeros_.ndim != 1:
+    roots = atleast_1d(seq_of_zeros)
+    if roots.ndim == 2 and roots.shape[0] == roots.shape[1] != 0:
+        roots = clarray.linalg.eigvals(roots)
+    elif roots.ndim != 1:
         raise ValueError("input must be 1d or non-empty square 2d array.")
-    if not zeros_.size:
+    if not roots.size:
         return 1.0
-    zeros_ = zeros_.astype(np.mintypecode(zeros_.dtype.char))
-    result = ones(1, zeros_.dtype)
-    for zero in zeros_:
-        result = pad(result, (0, 1)) - zero * pad(result, (1, 0))
-    if zeros_.dtype.kind == "c" and array_equal(clarray.sort(zeros_), clarray.sort(zeros_.conj())):
+    roots = roots.astype(np.mintypecode(roots.dtype.char))
+    result = ones(1, roots.dtype)
+    for root in roots:
+        result = pad(result, (0, 1)) - root * pad(result, (1, 0))
+    if roots.dtype.kind == "c" and array_equal(clarray.sort(roots), clarray.sort(roots.conj())):
         return result.real.copy()
     return result
 
