@@ -1,1 +1,113 @@
-"""Special functions, as `scipy.special` has them."""
+"""Special functions, as `scipy.special` has them. They fuse like any elementwise operation or sum."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.elementwise import write_result
+from clarray._core.host import run_on_host
+from clarray._core.operands import ArrayLike, Axes, mask_of, node_of, promoted
+from clarray._core.results import checked_out
+from clarray.ops import dtypes, elementwise, graph, special
+
+__all__ = ["erf", "erfc", "expit", "gamma", "gammaln", "log_softmax", "logit", "logsumexp", "softmax"]
+
+
+def _elementwise(name: str, x: ArrayLike, out: Any, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
+    node, target = node_of(x), checked_out(out)
+    kind = special.result_type(node.dtype) if dtype is None else dtypes.checked(dtype)
+    if "c" in (node.dtype.kind, kind.kind):
+        node = run_on_host(special.in_scipy(name), f"complex scipy.special.{name}", (x,), {"dtype": dtype})._read()
+    elif kind != special.result_type(kind):
+        raise TypeError(f"{name} has no loop for {kind}: use float32 or float64")
+    else:
+        node = graph.apply(special.loop(name, kind), node)
+    if where is not True:
+        others = graph.scalar(0, node.dtype) if target is None else target._read()
+        kind = np.promote_types(node.dtype, others.dtype)
+        node = graph.apply(elementwise.where(kind), mask_of(where), node, others)
+    if target is None:
+        return Array(node)
+    write_result(target, node, name)
+    return target
+
+
+def erf(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
+    """The error function."""
+    return _elementwise("erf", x, out, where, dtype)
+
+
+def erfc(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
+    """`1 - erf(x)`, accurate for large `x`."""
+    return _elementwise("erfc", x, out, where, dtype)
+
+
+def expit(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
+    """The logistic function, `1 / (1 + exp(-x))`."""
+    return _elementwise("expit", x, out, where, dtype)
+
+
+def logit(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
+    """The inverse of `expit`."""
+    return _elementwise("logit", x, out, where, dtype)
+
+
+def gamma(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
+    """The gamma function."""
+    return _elementwise("gamma", x, out, where, dtype)
+
+
+def gammaln(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
+    """`log(abs(gamma(x)))`, without overflow."""
+    return _elementwise("gammaln", x, out, where, dtype)
+
+
+def _finite_or_zero(peak: Array) -> Array:
+    return clarray.where(clarray.isfinite(peak), peak, 0)
+
+
+def softmax(x: ArrayLike, axis: Axes = None) -> Array:
+    """`exp(x)`, scaled to sum to one along `axis`, without overflow."""
+    x = clarray.asarray(x)
+    weights = clarray.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+def log_softmax(x: ArrayLike, axis: Axes = None) -> Array:
+    """`log(softmax(x))`, without underflow."""
+    x = clarray.asarray(x)
+    shifted = x - _finite_or_zero(x.max(axis, keepdims=True))
+    return shifted - clarray.log(clarray.exp(shifted).sum(axis, keepdims=True))
+
+
+def logsumexp(
+    a: ArrayLike, axis: Axes = None, b: ArrayLike = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    """`log(sum(b * exp(a)))`, without overflow. With `return_sign`, the log of its magnitude, and its sign."""
+    nodes = promoted(a) if b is None else promoted(a, b)
+    kind = nodes[0].dtype if nodes[0].dtype.kind in "fc" else dtypes.FLOAT64
+    shape = graph.broadcast_shapes((1,), *(node.shape for node in nodes))
+    x, *weights = (Array(graph.broadcast(graph.cast(node, kind), shape)) for node in nodes)
+    if x.size == 0:
+        nothing = x.sum(axis, keepdims=keepdims)
+        return (nothing - np.inf, nothing - 1) if return_sign else nothing - np.inf
+    if weights:
+        x = clarray.where(weights[0] == 0, -np.inf, x)  # such a term counts for nothing, even if it is not finite
+    peak = x.real.max(axis, keepdims=True)
+    shift = _finite_or_zero(peak)
+
+    def total_of(chosen: Array) -> Array:
+        terms = clarray.exp(x - shift) * weights[0] if weights else clarray.exp(x - shift)
+        return clarray.where(chosen, terms, 0).sum(axis, keepdims=keepdims)
+
+    # Added to the largest terms, the others could be rounded away, though the logarithm can show them.
+    largest, others = total_of(x.real == peak), total_of(x.real != peak)
+    total = largest + others
+    is_led = (abs(others) < abs(largest)) & (kind.kind == "f")
+    main = clarray.where(is_led, largest, total)
+    correction = clarray.log1p(clarray.where(is_led, others / largest, 0).real)
+    result = clarray.log(abs(main) if return_sign else main) + correction + shift.reshape(total.shape)
+    return (result, clarray.sign(total)) if return_sign else result

@@ -1,0 +1,47 @@
+// A worker gathers LANES lines into the lanes of vectors, transforms them together, and scatters the results.
+
+typedef union { Term term; R parts[2][LANES]; } Slot;
+
+INLINE void stage(Slot *work, global const T *roots, const int radix, const int blocks, const int extent) {
+  const int span = extent / radix;
+  for (int block = 0; block < blocks; block++) {
+    ROLLED for (int within = 0; within < span; within++) {
+      Slot *first = work + block * extent + within;
+      Term z[MOST_RADIX];
+      UNROLL for (int r = 0; r < radix; r++) z[r] = first[r * span].term;
+      butterfly(z, radix, roots, blocks * extent, within * blocks);
+      UNROLL for (int r = 0; r < radix; r++) first[r * span].term = z[r];
+    }
+  }
+}
+
+#define STAGE(radix) stage(work, roots, radix, blocks, extent); blocks *= radix, extent /= radix
+
+#define GATHER(loader) \
+  for (int j = 0; j < s.length; j++) \
+    for (int lane = 0; lane < LANES; lane++) { \
+      const T z = loader(ARGUMENTS, lines[lane], j); \
+      work[j].parts[0][lane] = z.x, work[j].parts[1][lane] = z.y; \
+    }
+
+#define SCATTER(storer) \
+  for (int k = 0; k < s.length; k++) { \
+    const Slot *slot = work + (int)roots[s.length + k].x; \
+    for (int lane = 0; lane < LANES; lane++) \
+      storer(ARGUMENTS, lines[lane], k, (T)(slot->parts[0][lane], slot->parts[1][lane])); \
+  }
+
+KERNEL void fft(POINTERS(restrict), const Sizes s) {
+  Slot work[CAPACITY];
+  const int start = get_global_id(0) * s.group_lines, stop = LESSER(start + s.group_lines, s.lines);
+  for (int first = start; first < stop; first += LANES) {
+    Line lines[LANES];  // spare lanes repeat the last line
+    for (int lane = 0; lane < LANES; lane++) lines[lane] = line_at(s, LESSER(first + lane, stop - 1));
+    if (reads_plainly(s)) GATHER(load_plain)
+    else GATHER(load)
+    int blocks = 1, extent = s.length;
+    for (ulong radices = s.radices; radices; radices >>= 8) WITH_RADIX((uchar)radices)
+    if (writes_plainly(s)) SCATTER(store_plain)
+    else SCATTER(store)
+  }
+}

@@ -1,0 +1,166 @@
+"""Fourier transforms of lines that lie on the device: one pass for short lines, and a few for long ones."""
+
+import itertools
+import struct
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from clarray.backends.opencl import kernels
+from clarray.backends.opencl.codegen import types
+from clarray.backends.opencl.codegen.arguments import division_magic
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.maps import dense_copy
+from clarray.backends.opencl.launch.spaces import ceil_div
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.programs import Program
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops import dtypes, tiling
+from clarray.ops.dtypes import DType, HostArray
+from clarray.ops.fft import PRIMES, Fft, balanced_factors, complex_type, roots_of_unity, small_factors
+
+_LOCAL_BYTES = 32 << 10
+_SECTOR_BYTES = 32  # a GPU that moves less at a time wastes its memory's bandwidth
+_CPU_CAPACITY = 2048
+_TERMS_PER_CPU_ITEM = 1 << 14
+
+
+class _Pass(NamedTuple):
+    length: int
+    done: int  # the product of the lengths of earlier passes
+
+
+def transform_lines(device: Device, op: Fft, source: Strided) -> Strided:
+    """A dense array with the transform. On the way it may hold two complex arrays of whole lines."""
+    shape, dtype = op.result_shape(source.shape), complex_type(source.dtype)
+    outer, inner = prod(shape[: op.axis]), prod(shape[op.axis + 1 :])
+    while (layout := source.layout.reshaped((outer, source.shape[op.axis], inner))) is None:
+        source = dense_copy(device, source)
+    source = source.laid_out(layout)
+    *early, last = _passes(op.length, _longest_pass(device, dtype), _sector_lines(device, dtype), inner > 1)
+    for step in early:
+        target = device.empty((outer, op.length, inner), dtype)
+        _run_pass(device, op, step, source, target)
+        source = target
+    result = device.empty(shape, op.result_type(dtype))
+    _run_pass(device, op, last, source, result._replace(shape=(outer, op.kept, inner)))
+    return result
+
+
+def _capacity(device: Device, dtype: DType) -> int:
+    """How many terms a work-group holds, or on a CPU how many vectors of terms: a power of two."""
+    if device.traits.is_cpu:
+        return _CPU_CAPACITY
+    # Arguments may take some local memory too, so a device that has just 32 KB gets half of it.
+    return _power_of_two_within(min(_LOCAL_BYTES, device.traits.local_memory - 1024) // dtype.itemsize)
+
+
+def _power_of_two_within(count: int) -> int:
+    return 1 << (count.bit_length() - 1)
+
+
+def _longest_pass(device: Device, dtype: DType) -> int:
+    return min(_capacity(device, dtype), device.memory.limits.scratch // (2 * dtype.itemsize))
+
+
+def _sector_lines(device: Device, dtype: DType) -> int:
+    return 1 if device.traits.is_cpu else _SECTOR_BYTES // dtype.itemsize
+
+
+@lru_cache(maxsize=1024)
+def _passes(length: int, longest: int, sector_lines: int, is_strided: bool) -> tuple[_Pass, ...]:
+    """The fewest passes that fit. Where a line's terms are apart, a group needs several lines to fill sectors."""
+    if length <= longest and not is_strided:
+        return (_Pass(length, 1),)
+    longest = max(longest // sector_lines, *PRIMES)
+    splits = (balanced_factors(length, count) for count in itertools.count(1))
+    lengths = next(split for split in splits if split[0] <= longest)
+    return tuple(_Pass(each, prod(lengths[:index])) for index, each in enumerate(lengths))
+
+
+@lru_cache(maxsize=1024)
+def _radices(length: int) -> tuple[int, ...]:
+    """Eights first: the first stage reads the input, and should have many loads under way."""
+    factors = small_factors(length) or ()
+    eights, twos = divmod(factors.count(2), 3)
+    return (8,) * eights + tuple(prime for prime in reversed(factors) if prime > 2) + (1 << twos,) * bool(twos)
+
+
+def _run_pass(device: Device, op: Fft, step: _Pass, source: Strided, target: Strided) -> None:
+    dtype, length = complex_type(source.dtype), step.length
+    outer, kept, inner = target.shape
+    apart = op.length // length
+    lines, is_last = outer * apart * inner, step.done == apart
+    if device.traits.is_cpu:
+        group_lines = _lanes(device, dtype) * ceil_div(_TERMS_PER_CPU_ITEM, length * _lanes(device, dtype))
+    else:
+        # No more lines than leave each compute unit a group, nor fewer than fill a sector.
+        spread = max(lines // device.traits.compute_units, _sector_lines(device, dtype))
+        group_lines = _power_of_two_within(min(_capacity(device, dtype) // length, device.traits.group_size, spread))
+    reads_across = apart * inner > 1 or (outer > 1 and abs(source.strides[0]) < abs(source.strides[1]))
+    sizes = struct.pack(
+        f"@2{dtypes.real_part(dtype).char}Q{'iIi' * 3}16i0Q",
+        op.scale if is_last else 1, -1 if op.inverse else 1,
+        sum(radix << 8 * stage for stage, radix in enumerate(_radices(length))),
+        *(field for divisor in (inner, apart, step.done) for field in (divisor, *division_magic(divisor))),
+        op.length, length, lines, _fine_bits(op.length),
+        source.offset, *source.strides,
+        source.shape[1], source.dtype.kind == "c", op.hermitian and step.done == 1,
+        kept, target.dtype.kind != "c",
+        group_lines, reads_across, step.done * inner > 1,
+    )  # fmt: skip
+    roots = _on_device(_roots(device, length, dtype))
+    turns = roots if is_last else _on_device(_turns(device, op.length, dtype))
+    program = _build(device, dtype, 8 if length.bit_count() == 1 else max(PRIMES))
+    blocks = (source.block, target.block, roots.block, turns.block)
+    device.launch(program, "fft", ceil_div(lines, group_lines), blocks, sizes)
+
+
+def _table(device: Device, dtype: DType, *parts: HostArray) -> TiledStorage:
+    """Tables are stored as values are, so that they give way when memory is short."""
+    table = np.concatenate(parts).astype(dtype)
+    return TiledStorage.from_host(device, table, dtype, tile_shape=table.shape)
+
+
+def _on_device(table: TiledStorage) -> Strided:
+    return table.read(tiling.whole(table.shape))
+
+
+@lru_cache(maxsize=32)
+def _roots(device: Device, length: int, dtype: DType) -> TiledStorage:
+    places = np.arange(length).reshape(_radices(length)).T.ravel()
+    return _table(device, dtype, roots_of_unity(np.arange(length), length), places)
+
+
+def _fine_bits(length: int) -> int:
+    return length.bit_length() // 2
+
+
+@lru_cache(maxsize=8)
+def _turns(device: Device, length: int, dtype: DType) -> TiledStorage:
+    fine = 1 << _fine_bits(length)
+    less_one = np.expm1(-2j * np.pi / length * np.arange(fine))
+    return _table(device, dtype, less_one, roots_of_unity(np.arange(0, length, fine), length))
+
+
+def _lanes(device: Device, dtype: DType) -> int:
+    return device.traits.vector_bytes // dtypes.real_part(dtype).itemsize
+
+
+@lru_cache(maxsize=64)
+def _build(device: Device, dtype: DType, most_radix: int) -> Program:
+    part, is_cpu = dtypes.real_part(dtype), device.traits.is_cpu
+    real, lanes = types.value_type(part), _lanes(device, dtype)
+    names = types.defines(
+        T=types.value_type(dtype),
+        R=real,
+        V=f"{real}{lanes}" if is_cpu else real,
+        LANES=lanes,
+        CAPACITY=_capacity(device, dtype),
+        MOST_RADIX=most_radix,
+        ROOT_HALF=types.literal(part.type(0.5**0.5), part),
+    )
+    text = kernels.text("fft") + kernels.text("fft_cpu" if is_cpu else "fft_gpu")
+    return device.build("fft", types.prelude(dtype) + names + text, device.traits.group_size)

@@ -1,0 +1,46 @@
+"""Fourier transforms of any size: whole lines pass through the device, and longer ones are folded first."""
+
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.fft import transform_lines
+from clarray.backends.opencl.operand import Operand, fits_whole
+from clarray.backends.opencl.routines import blocked
+from clarray.backends.opencl.routines.registry import implements
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops import graph, tiling
+from clarray.ops.fft import PRIMES, Fft, complex_type, in_four_steps
+from clarray.ops.node import DATA, Node
+from clarray.ops.trace import trace
+
+
+@implements(Fft)
+def run_fft(device: Device, op: Fft, x: Operand) -> list[TiledStorage]:
+    dtype, before, after = complex_type(x.dtype), x.shape[: op.axis], x.shape[op.axis + 1 :]
+    if fits_whole(device, [x.storage], [((*before, op.length, *after), dtype)] * 2):
+        return [TiledStorage.adopt(device, transform_lines(device, op, x.read()))]
+    # A block is held up to three times over, beside the tiles that it is read from and written to.
+    limits = device.memory.limits
+    terms = limits.tile_elements(dtype) * (2 if 2 * limits.tile <= limits.buffer else 1)
+    if op.length > max(terms, *PRIMES):
+        return [_folded(device, op, x)]
+    lines = tiling.tile_shape(before + after, max(limits.tile_elements(dtype) // op.length, 1))
+    return [_in_blocks(device, op, blocked.boxed(device, x), (*lines[: op.axis], op.kept, *lines[op.axis :]))]
+
+
+def _in_blocks(device: Device, op: Fft, x: Operand, block: tuple[int, ...]) -> TiledStorage:
+    output = TiledStorage(device, op.result_shape(x.shape), op.result_type(x.dtype), block)
+    streams = blocked.is_streaming(device, output, x.storage)
+    for box in blocked.each_block(output.shape, block, op.name):
+        lines = (*box[: op.axis], range(x.shape[op.axis]), *box[op.axis + 1 :])
+        output.write(box, transform_lines(device, op, x.read(lines)))
+        if streams:
+            output.write_behind(box)
+    return output
+
+
+def _folded(device: Device, op: Fft, x: Operand) -> TiledStorage:
+    """Only now is the budget known, so the graph of shorter transforms is planned and run here."""
+    stored = Node(DATA, (), x.storage.shape, x.dtype, x.storage.sharing_tiles())
+    result = in_four_steps(op, graph.view(stored, x.index_map, x.shape))
+    device.backend.compute(*trace([result]))
+    storage: TiledStorage = result.value
+    return storage

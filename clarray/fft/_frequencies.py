@@ -1,0 +1,59 @@
+"""Which frequency each term of a transform has."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike
+
+
+def _check_count(n: int) -> None:
+    if not isinstance(n, int | np.integer):
+        raise ValueError("n should be an integer")
+    if n < 0:
+        raise ValueError("negative dimensions are not allowed")
+
+
+def _in_units(cycles: Array, n: int, d: Any, dtype: DTypeLike | None) -> Array:
+    step = 1.0 / (n * d)
+    if dtype is None:
+        return cycles * step
+    if np.dtype(dtype).kind != "f":
+        raise ValueError(f"frequencies need a real floating-point dtype, not {np.dtype(dtype)}")
+    work = np.promote_types(dtype, np.float32)
+    return (cycles.astype(work) * clarray.asarray(step, work)).astype(dtype)
+
+
+def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
+    """The frequencies of the terms of `fft`, for `n` samples that are `d` apart."""
+    _check_count(n)
+    index = clarray.arange(n, device=device)
+    return _in_units(clarray.where(index < (int(n) + 1) // 2, index, index - int(n)), n, d, dtype)
+
+
+def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
+    """The frequencies of the terms of `rfft`."""
+    _check_count(n)
+    return _in_units(clarray.arange(int(n) // 2 + 1, device=device), n, d, dtype)
+
+
+def _rolled_by_half(x: ArrayLike, axes: int | Sequence[int] | None, direction: int) -> Array:
+    x = clarray.asarray(x)
+    axes = range(x.ndim) if axes is None else (axes,) if isinstance(axes, int | np.integer) else axes
+    if len(axes) == 0:
+        return x.copy()
+    return clarray.roll(x, tuple(direction * (x.shape[axis] // 2) for axis in axes), tuple(axes))
+
+
+def fftshift(x: ArrayLike, axes: int | Sequence[int] | None = None) -> Array:
+    """Move the zero frequency to the middle."""
+    return _rolled_by_half(x, axes, 1)
+
+
+def ifftshift(x: ArrayLike, axes: int | Sequence[int] | None = None) -> Array:
+    """The inverse of `fftshift`."""
+    return _rolled_by_half(x, axes, -1)

@@ -1,0 +1,108 @@
+"""The stream of a generator, and the variates from which every distribution is made."""
+
+import threading
+from math import prod
+
+import numpy as np
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike, node_of
+from clarray.ops import graph, random
+from clarray.ops.dtypes import FLOAT64, INT64, DType, Shape
+from clarray.ops.elementwise import Map
+from clarray.ops.node import Node
+from clarray.ops.random import UINT64
+
+_KEY_STEP = 0x9E3779B97F4A7C15  # odd, so that keys do not repeat
+
+
+class Stream:
+    """A key, and how many positions have been used. Each element that is drawn takes one position."""
+
+    def __init__(self, key: int, position: int) -> None:
+        self.key = key
+        self.position = position
+        self._lock = threading.Lock()
+
+    @classmethod
+    def seeded(cls, seeds: np.random.SeedSequence) -> "Stream":
+        return cls(*map(int, seeds.generate_state(2, np.uint64)))
+
+    def take(self, shape: Shape, dtype: DType = FLOAT64) -> "Draws":
+        graph.check_size(shape, dtype)
+        with self._lock:
+            start, self.position = self.position, (self.position + prod(shape)) % 2**64
+        return Draws(self.key, start, shape, dtype)
+
+    def host_generator(self) -> np.random.Generator:
+        """A NumPy generator whose seed is the next draw."""
+        draws = self.take(())
+        return np.random.default_rng([int(half) for half in random.philox(draws.key, np.uint64(draws.start))])
+
+
+class Draws:
+    """Variates for one stretch of positions. Each call uses a new key, and so is independent of the others."""
+
+    def __init__(self, key: int, start: int, shape: Shape, dtype: DType) -> None:
+        self.key, self.start, self.shape, self.dtype = key, start, shape, dtype
+
+    def _source(self) -> tuple[Node, Node]:
+        """The positions, and the next key."""
+        index = graph.reshape(graph.iota(prod(self.shape)), self.shape)
+        start = graph.scalar(np.uint64(self.start).view(INT64), INT64)
+        key, self.key = self.key, (self.key + _KEY_STEP) % 2**64
+        return graph.call("add", index, start), graph.scalar(key, UINT64)
+
+    def _with_parameters(self, op: Map, *parameters: ArrayLike) -> Array:
+        positions, key = self._source()
+        return Array(graph.apply(op, *map(node_of, parameters, op.operands), key, positions))
+
+    def bits(self) -> Array:
+        return Array(graph.apply(random.BITS, *self._source()))
+
+    def integer(self, largest: ArrayLike) -> Array:
+        """uint64 values from 0 to `largest`, inclusive."""
+        return Array(graph.apply(random.INTEGER, *self._source(), node_of(largest, UINT64)))
+
+    def uniform(self) -> Array:
+        return Array(graph.apply(random.uniform(self.dtype), *self._source()))
+
+    def open_uniform(self) -> Array:
+        return Array(graph.apply(random.open_uniform(self.dtype, "first"), *self._source()))
+
+    def exponential(self) -> Array:
+        return -clarray.log(self.open_uniform())
+
+    def normal(self) -> Array:
+        """Box and Muller's method."""
+        source = self._source()
+        radius = Array(graph.apply(random.open_uniform(self.dtype, "first"), *source))
+        turns = Array(graph.apply(random.open_uniform(self.dtype, "second"), *source))
+        return clarray.sqrt(-2 * clarray.log(radius)) * Array(
+            graph.apply(random.cospi(self.dtype), (2 * turns)._read())
+        )
+
+    def _gamma_factors(self, shape: Array) -> tuple[Array, Array]:
+        """G and L, where G * exp(L) is the variate: below a shape of one, it is G(shape + 1) * U ** (1 / shape)."""
+        is_small = shape < 1
+        large = self._with_parameters(random.standard_gamma(self.dtype), shape + is_small)
+        return large, clarray.where(is_small, -self.exponential() / abs(shape), 0)
+
+    def gamma(self, shape: ArrayLike) -> Array:
+        large, exponent = self._gamma_factors(clarray.asarray(shape, self.dtype))
+        return large * clarray.exp(exponent)
+
+    def log_gamma(self, shape: ArrayLike) -> Array:
+        """For ratios of variates that may underflow."""
+        large, exponent = self._gamma_factors(clarray.asarray(shape, self.dtype))
+        return clarray.log(large) + exponent
+
+    def chisquare(self, df: Array) -> Array:
+        return 2 * self.gamma(df / 2)
+
+    def poisson(self, mean: ArrayLike) -> Array:
+        return self._with_parameters(random.POISSON, mean)
+
+    def binomial(self, n: ArrayLike, p: ArrayLike) -> Array:
+        return self._with_parameters(random.BINOMIAL, p, n)

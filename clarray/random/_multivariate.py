@@ -1,0 +1,91 @@
+"""Distributions of vectors, which lie along the last axis."""
+
+from typing import Any
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.operands import ArrayLike
+from clarray.backends import errors
+from clarray.ops.dtypes import INT64
+from clarray.random._parameters import NON_NEGATIVE, PROBABILITY, Size, parameter, refuse, result_shape
+from clarray.random._univariate import Univariate
+
+
+def _square_root(cov: Array, method: str) -> Array:
+    """R with R.T @ R = cov. The symmetric root does not depend on the signs that a device gives to vectors."""
+    if method == "cholesky":
+        return clarray.linalg.cholesky(cov).T
+    if method == "svd":
+        _, values, rows = clarray.linalg.svd(cov)
+    else:
+        values, columns = clarray.linalg.eigh(cov)
+        rows = columns.T
+    root: Array = (rows.T * clarray.sqrt(abs(values))) @ rows
+    return root
+
+
+class Multivariate(Univariate):
+    def dirichlet(self, alpha: ArrayLike, size: Size = None) -> Array:
+        alphas = parameter("alpha", alpha, NON_NEGATIVE)
+        if alphas.ndim != 1:
+            raise ValueError(f"alpha must have one dimension, not {alphas.ndim}")
+        logs = self._stream.take(result_shape(size) + alphas.shape).log_gamma(alphas)
+        return clarray.special.softmax(logs, axis=-1) if logs.size else logs
+
+    def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
+        """How many of `n` trials have each outcome. The last outcome has whatever chance the others leave."""
+        trials, chances = parameter("n", n, NON_NEGATIVE, INT64), parameter("pvals", pvals, PROBABILITY)
+        if chances.ndim == 0 or chances.shape[-1] == 0:
+            raise ValueError("pvals must have at least 1 dimension and the last dimension must be greater than 0.")
+        *stack, outcomes = chances.shape
+        others = chances[..., :-1].sum(axis=-1)
+        refuse(others > 1 + 1e-12, "sum(pvals[:-1]) > 1.0")
+        shape = result_shape(size, trials.shape, tuple(stack))
+        # Counts are halved again and again by binomial draws, so many outcomes take few launches.
+        levels = (outcomes - 1).bit_length()
+        padded = clarray.zeros((*stack, 1 << levels))
+        padded[..., :outcomes] = chances
+        padded[..., outcomes - 1] = clarray.maximum(1 - others, 0)
+        counts = clarray.broadcast_to(clarray.asarray(trials)[..., None], (*shape, 1))
+        for level in range(levels):
+            halves = padded.reshape(*stack, 1 << level, 2, 1 << (levels - level - 1)).sum(axis=-1)
+            share = clarray.where(halves[..., 1] == 0, 1, halves[..., 0] / (halves[..., 0] + halves[..., 1]))
+            first = self._stream.take(counts.shape).binomial(counts, share)[..., None]
+            counts = clarray.where(clarray.arange(2) == 0, first, counts[..., None] - first).reshape(*shape, 2 << level)
+        return counts[..., :outcomes].copy()
+
+    def multivariate_normal(
+        self,
+        mean: ArrayLike,
+        cov: ArrayLike,
+        size: Size = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
+        *,
+        method: str = "svd",
+    ) -> Array:
+        if method not in ("eigh", "svd", "cholesky"):
+            raise ValueError("method must be one of {'eigh', 'svd', 'cholesky'}")
+        if check_valid not in ("warn", "raise", "ignore"):
+            raise ValueError("check_valid must equal 'warn', 'raise', or 'ignore'")
+        centre, matrix = clarray.asarray(parameter("mean", mean)), clarray.asarray(parameter("cov", cov))
+        if centre.ndim != 1:
+            raise ValueError("mean must be 1 dimensional")
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise ValueError("cov must be 2 dimensional and square")
+        if len(centre) != len(matrix):
+            raise ValueError("mean and cov must have same length")
+        root = _square_root(matrix, method)
+        if check_valid != "ignore" and method != "cholesky":
+            if not clarray.allclose(root.T @ root, matrix, rtol=tol, atol=tol):
+                message = "covariance is not symmetric positive-semidefinite."
+                if check_valid == "raise":
+                    raise ValueError(message)
+                errors.warn(message, RuntimeWarning)
+        return centre + self._stream.take(result_shape(size) + centre.shape).normal() @ root
+
+    def multivariate_hypergeometric(
+        self, colors: ArrayLike, nsample: Any, size: Size = None, method: str = "marginals"
+    ) -> Array:
+        """A host fallback."""
+        return self._on_host("multivariate_hypergeometric", colors, nsample, size, method)

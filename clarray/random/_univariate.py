@@ -1,0 +1,264 @@
+"""Distributions of single numbers. Each is an elementwise expression, so it is lazy and fuses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import clarray
+from clarray._core.array import Array
+from clarray._core.host import run_on_host
+from clarray._core.operands import ArrayLike
+from clarray._core.results import deliver
+from clarray.ops import graph
+from clarray.ops.dtypes import FLOAT64, INT64, DType
+from clarray.random._draws import Draws, Stream
+from clarray.random._parameters import (
+    ANY,
+    LARGEST_MEAN,
+    MEAN_COUNT,
+    NO_CERTAINTY,
+    NON_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    SOME_CHANCE,
+    Rule,
+    Size,
+    modulo_64_bits,
+    parameter,
+    real_type,
+    refuse,
+    result_shape,
+    size_for,
+    whole_numbers,
+)  # fmt: skip
+
+_LARGEST_COUNT = 2.0**63 - 1024  # the last float64 that int64 holds
+
+
+class Univariate:
+    """Arguments are as in `numpy.random.Generator`. Parameters may be arrays, and broadcast."""
+
+    _stream: Stream
+
+    def _begin(self, size: Size, **given: tuple[ArrayLike, Rule | None]) -> tuple[Draws, *tuple[Array, ...]]:
+        """Check parameters, each given with its rule, and only then take positions from the stream."""
+        return self._take(size, *(parameter(name, value, rule) for name, (value, rule) in given.items()))
+
+    def _take(self, size: Size, *values: Any, dtype: DType = FLOAT64) -> tuple[Draws, *tuple[Array, ...]]:
+        draws = self._stream.take(result_shape(size, *(each.shape for each in values)), dtype)
+        return draws, *map(clarray.asarray, values)
+
+    def _standard(self, name: str, size: Size, dtype: DTypeLike, out: Any, *values: Any) -> Draws:
+        kind = real_type(name, dtype)
+        return self._take(size_for(out, size, kind), *values, dtype=kind)[0]
+
+    def _on_host(self, name: str, *args: Any) -> Array:
+        def draw(*values: Any) -> Any:
+            return np.asarray(getattr(self._stream.host_generator(), name)(*values))
+
+        result: Array = run_on_host(draw, f"numpy.random.Generator.{name}", args, {})
+        return result
+
+    def random(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
+        """Uniform values from 0, and below 1."""
+        return deliver(self._standard("random", size, dtype, out).uniform()._read(), out, "random")
+
+    def integers(
+        self,
+        low: ArrayLike,
+        high: ArrayLike = None,
+        size: Size = None,
+        dtype: DTypeLike = INT64,
+        endpoint: bool = False,
+    ) -> Array:
+        """Equally likely integers from `low` and below `high`, or from 0 and below `low`."""
+        if (kind := np.dtype(dtype)).kind not in "biu":
+            raise TypeError(f"Unsupported dtype {kind!r} for integers")
+        first, last = map(whole_numbers, (0, low) if high is None else (low, high))
+        shape = result_shape(size, np.shape(first), np.shape(last))
+        if 0 in shape:
+            return clarray.empty(shape, kind)
+        least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
+        refuse(first < least, f"low is out of bounds for {kind}")
+        refuse(last > most + (not endpoint), f"high is out of bounds for {kind}")
+        messages = ("high <= 0", "high < 0") if high is None else ("low >= high", "low > high")
+        refuse(first > last if endpoint else first >= last, messages[bool(endpoint)])
+        start = modulo_64_bits(first)
+        largest = modulo_64_bits(last) - start - int(not endpoint)
+        return Array(graph.cast((start + self._stream.take(shape, kind).integer(largest))._read(), kind))
+
+    def bytes(self, length: int) -> bytes:
+        if length < 0:
+            raise ValueError("negative dimensions are not allowed")
+        words = self._stream.take((-(-length // 8),)).bits()
+        return np.asarray(words).astype("<u8").tobytes()[:length]
+
+    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
+        return self._uniform(size, parameter("low", low), parameter("high", high), in_order=True)
+
+    def _uniform(self, size: Size, low: Any, high: Any, in_order: bool) -> Array:
+        with np.errstate(all="ignore"):
+            widths = high - low
+        if not (abs(widths) < np.inf).all():
+            raise OverflowError("high - low range exceeds valid bounds")
+        refuse(in_order and widths < 0, "high - low < 0")
+        draws, start, width = self._take(size, low, widths)
+        return start + width * draws.uniform()
+
+    def standard_normal(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
+        return deliver(self._standard("standard_normal", size, dtype, out).normal()._read(), out, "standard_normal")
+
+    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        return loc + scale * draws.normal()
+
+    def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, mean, sigma = self._begin(size, mean=(mean, ANY), sigma=(sigma, NON_NEGATIVE))
+        return clarray.exp(mean + sigma * draws.normal())
+
+    def standard_exponential(
+        self, size: Size = None, dtype: DTypeLike = FLOAT64, method: str = "zig", out: Any = None
+    ) -> Array:
+        """Both of NumPy's methods have one distribution, which is drawn here by inversion."""
+        if method not in ("zig", "inv"):
+            raise ValueError(f"method must be 'zig' or 'inv', not {method!r}")
+        draws = self._standard("standard_exponential", size, dtype, out)
+        return deliver(draws.exponential()._read(), out, "standard_exponential")
+
+    def exponential(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, scale = self._begin(size, scale=(scale, NON_NEGATIVE))
+        return scale * draws.exponential()
+
+    def standard_gamma(self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
+        shape = parameter("shape", shape, NON_NEGATIVE, real_type("standard_gamma", dtype))
+        draws = self._standard("standard_gamma", size, dtype, out, shape)
+        return deliver(draws.gamma(shape)._read(), out, "standard_gamma")
+
+    def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, shape, scale = self._begin(size, shape=(shape, NON_NEGATIVE), scale=(scale, NON_NEGATIVE))
+        return scale * draws.gamma(shape)
+
+    def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Array:
+        draws, a, b = self._begin(size, a=(a, POSITIVE), b=(b, POSITIVE))
+        return clarray.special.expit(draws.log_gamma(a) - draws.log_gamma(b))
+
+    def chisquare(self, df: ArrayLike, size: Size = None) -> Array:
+        draws, df = self._begin(size, df=(df, POSITIVE))
+        return draws.chisquare(df)
+
+    def noncentral_chisquare(self, df: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
+        draws, df, nonc = self._begin(size, df=(df, POSITIVE), nonc=(nonc, NON_NEGATIVE))
+        return _noncentral_chisquare(draws, df, nonc)
+
+    def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> Array:
+        draws, dfnum, dfden = self._begin(size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
+        return clarray.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) * (dfden / dfnum)
+
+    def noncentral_f(self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
+        draws, dfnum, dfden, nonc = self._begin(
+            size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE), nonc=(nonc, NON_NEGATIVE)
+        )
+        return _noncentral_chisquare(draws, dfnum, nonc) / draws.chisquare(dfden) * (dfden / dfnum)
+
+    def standard_t(self, df: ArrayLike, size: Size = None) -> Array:
+        draws, df = self._begin(size, df=(df, POSITIVE))
+        return draws.normal() * clarray.sqrt(df / draws.chisquare(df))
+
+    def standard_cauchy(self, size: Size = None) -> Array:
+        return clarray.tan(np.pi * (self._take(size)[0].open_uniform() - 0.5))
+
+    def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        signed = 2 * draws.open_uniform() - 1
+        return loc + scale * clarray.copysign(clarray.log1p(-abs(signed)), signed)
+
+    def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        u = draws.open_uniform()
+        return loc + scale * clarray.log(u / (1 - u))
+
+    def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        return loc - scale * clarray.log(draws.exponential())
+
+    def weibull(self, a: ArrayLike, size: Size = None) -> Array:
+        draws, a = self._begin(size, a=(a, NON_NEGATIVE))
+        return clarray.where(a == 0, 0, draws.exponential() ** (1 / a))[()]
+
+    def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, scale = self._begin(size, scale=(scale, NON_NEGATIVE))
+        return scale * clarray.sqrt(2 * draws.exponential())
+
+    def pareto(self, a: ArrayLike, size: Size = None) -> Array:
+        draws, a = self._begin(size, a=(a, POSITIVE))
+        return clarray.expm1(draws.exponential() / a)
+
+    def power(self, a: ArrayLike, size: Size = None) -> Array:
+        draws, a = self._begin(size, a=(a, POSITIVE))
+        return clarray.exp(-draws.exponential() / a)
+
+    def triangular(self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None) -> Array:
+        corners = parameter("left", left), parameter("mode", mode), parameter("right", right)
+        refuse(corners[0] > corners[1], "left > mode")
+        refuse(corners[1] > corners[2], "mode > right")
+        refuse(corners[0] == corners[2], "left == right")
+        draws, left, mode, right = self._take(size, *corners)
+        u, width = draws.uniform(), right - left
+        rising = left + clarray.sqrt(u * width * (mode - left))
+        falling = right - clarray.sqrt((1 - u) * width * (right - mode))
+        return clarray.where(u * width < mode - left, rising, falling)[()]
+
+    def wald(self, mean: ArrayLike, scale: ArrayLike, size: Size = None) -> Array:
+        # Michael, Schucany and Haas: a chi-square variate fixes two roots, mean * ratio and mean / ratio.
+        draws, mean, scale = self._begin(size, mean=(mean, POSITIVE), scale=(scale, POSITIVE))
+        half = draws.normal() ** 2 * (mean / (2 * scale))
+        ratio = 1 + half + clarray.sqrt(half * (2 + half))
+        return mean * clarray.where(draws.uniform() * (1 + ratio) < 1, ratio, 1 / ratio)
+
+    def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
+        draws, lam = self._begin(size, lam=(lam, MEAN_COUNT))
+        return draws.poisson(lam)
+
+    def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
+        draws, p, n = self._take(size, parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64))
+        return draws.binomial(n, p)
+
+    def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
+        successes, chance = parameter("n", n, POSITIVE), parameter("p", p, SOME_CHANCE)
+        odds = (1 - chance) / chance
+        refuse(~(odds * (successes + 10 * successes**0.5) <= LARGEST_MEAN), "n too large or p too small, or n is NaN")
+        draws, successes, odds = self._take(size, successes, odds)
+        return draws.poisson(clarray.minimum(draws.gamma(successes) * odds, LARGEST_MEAN))
+
+    def geometric(self, p: ArrayLike, size: Size = None) -> Array:
+        draws, p = self._begin(size, p=(p, SOME_CHANCE))
+        return _trials_until_success(draws, clarray.log1p(-p))
+
+    def logseries(self, p: ArrayLike, size: Size = None) -> Array:
+        # Kemp: a geometric variate whose chance of success is (1 - p) ** U.
+        draws, p = self._begin(size, p=(p, NO_CERTAINTY))
+        return _trials_until_success(draws, clarray.log1p(-clarray.exp(draws.open_uniform() * clarray.log1p(-p))))
+
+    def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:
+        """A host fallback."""
+        return self._on_host("hypergeometric", ngood, nbad, nsample, size)
+
+    def vonmises(self, mu: ArrayLike, kappa: ArrayLike, size: Size = None) -> Array:
+        """A host fallback."""
+        return self._on_host("vonmises", mu, kappa, size)
+
+    def zipf(self, a: ArrayLike, size: Size = None) -> Array:
+        """A host fallback."""
+        return self._on_host("zipf", a, size)
+
+
+def _noncentral_chisquare(draws: Draws, df: Array, nonc: Array) -> Array:
+    mean = nonc / 2
+    # Beyond the range of counts, a count's spread is below a billionth of its mean.
+    count = clarray.where(mean <= LARGEST_MEAN, draws.poisson(clarray.fmin(mean, LARGEST_MEAN)), mean)
+    return draws.chisquare(df + 2 * count)
+
+
+def _trials_until_success(draws: Draws, log_failure: Array) -> Array:
+    return clarray.minimum(clarray.floor(draws.exponential() / -log_failure), _LARGEST_COUNT).astype(INT64) + 1

@@ -1,0 +1,33 @@
+"""The elementwise operations of `scipy.special`, with its types."""
+
+import importlib
+from functools import cache
+from typing import Any
+
+from clarray.ops.dtypes import FLOAT32, FLOAT64, DType
+from clarray.ops.elementwise import TRANSCENDENTAL, Map
+
+_CODE = {
+    "erf": "erf({0})",
+    "erfc": "erfc({0})",
+    "expit": "1 / (1 + exp(-{0}))",
+    "gamma": "gamma_{t}({0})",
+    "gammaln": "gammaln_{t}({0})",
+    "logit": "logit_{t}({0})",
+}
+
+
+def in_scipy(name: str) -> Any:
+    """Importing SciPy takes a while, so it waits until the host has to compute."""
+    return getattr(importlib.import_module("scipy.special"), name)
+
+
+def result_type(dtype: DType) -> DType:
+    return FLOAT32 if dtype == FLOAT32 else FLOAT64
+
+
+@cache
+def loop(name: str, dtype: DType) -> Map:
+    code = _CODE[name]
+    library = "special" if "_{t}" in code else ""
+    return Map(name, lambda x: in_scipy(name)(x), (dtype,), dtype, code, 2 * TRANSCENDENTAL, library)
