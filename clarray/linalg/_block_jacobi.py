@@ -17,7 +17,6 @@ from clarray.ops import dtypes
 from clarray.ops.spectral import Eigh, Svd
 
 _MOST_SWEEPS = 60
-_STEP_NOISE = 8  # in rounding errors
 
 _Pair = tuple[slice, slice]
 
@@ -38,7 +37,7 @@ def _eigh(a: Array, width: int, with_vectors: bool) -> list[Array]:
     vectors = [clarray.eye(len(a), dtype=a.dtype)] if with_vectors else []
     negligible = float(np.finfo(a.dtype).eps) * abs(a).max().item()
 
-    def step(pair: _Pair) -> bool:
+    def step(pair: _Pair, sweep: int) -> bool:
         columns = _joined(a, pair)
         crossing = _joined(columns.T, pair).T
         crossing = (crossing + crossing.conj().T) / 2
@@ -62,13 +61,13 @@ def _eigh(a: Array, width: int, with_vectors: bool) -> list[Array]:
 def _svd(a: Array, width: int, with_vectors: bool) -> list[Array]:
     """Turn columns until they are orthogonal. Their QR factors then give a U that is unitary, whatever the rank."""
     vectors = [clarray.eye(len(a), dtype=a.dtype)] if with_vectors else []
-    # Rounding in a step leaves products of this size, over the longer column's length.
-    negligible = _STEP_NOISE * float(np.finfo(a.dtype).eps) * clarray.linalg.norm(a, axis=0).max().item()
+    longest, eps = clarray.linalg.norm(a, axis=0).max().item(), float(np.finfo(a.dtype).eps)
 
-    def step(pair: _Pair) -> bool:
+    def step(pair: _Pair, sweep: int) -> bool:
         r = clarray.linalg.qr(_joined(a, pair), mode="r")
         lengths = clarray.linalg.norm(r, axis=0)
-        allowed = clarray.maximum(negligible, _STEP_NOISE * float(np.finfo(a.dtype).eps) * lengths.max())
+        # Each sweep adds rounding errors to the columns' products, and more sweeps cannot remove those.
+        allowed = 2 * (sweep + 1) * eps * clarray.maximum(longest, lengths.max())
         is_small = abs(r.conj().T @ r) <= allowed * clarray.maximum(lengths, lengths[:, None])
         if (is_small | clarray.eye(len(r), dtype=bool)).all():
             return False
@@ -87,10 +86,13 @@ def _svd(a: Array, width: int, with_vectors: bool) -> list[Array]:
     return [values[order], u, _normalised(vectors[0])[:, order]]
 
 
-def _converges(step: Callable[[_Pair], bool], n: int, width: int, label: str) -> bool:
+def _converges(step: Callable[[_Pair, int], bool], n: int, width: int, label: str) -> bool:
     """Sweep over all pairs of bands until no step has anything to do."""
     pairs = list(combinations([slice(start, min(start + width, n)) for start in range(0, n, width)], 2))
-    return any(sum(map(step, progress.tracked(pairs, len(pairs), label))) == 0 for _ in range(_MOST_SWEEPS))
+    for sweep in range(_MOST_SWEEPS):
+        if sum(step(pair, sweep) for pair in progress.tracked(pairs, len(pairs), label)) == 0:
+            return True
+    return False
 
 
 def _joined(a: Array, pair: _Pair) -> Array:

@@ -62,18 +62,17 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
     else:
         check_square(a._read())
         a = a.astype(working_type(a._read()))
-        ratio = matrix_norm(a, ord=p) * matrix_norm(_inverse_or_nan(a), ord=p)
+        ratio = matrix_norm(a, ord=p) * _norm_of_inverse(a, p)
     return clarray.where(clarray.isnan(ratio) & ~clarray.isnan(a).any((-2, -1)), np.inf, ratio)
 
 
-def _inverse_or_nan(a: Array) -> Array:
-    """`inv` refuses a whole stack for one singular matrix."""
+def _norm_of_inverse(a: Array, ord: Any) -> Array:
     try:
-        return clarray.linalg.inv(a)
-    except LinAlgError:
-        is_singular = (clarray.linalg.slogdet(a).sign == 0)[..., None, None]
-        regular = clarray.where(is_singular, clarray.eye(a.shape[-1], dtype=a.dtype), a)
-        return clarray.where(is_singular, np.nan, clarray.linalg.inv(regular))
+        return matrix_norm(clarray.linalg.inv(a), ord=ord)
+    except LinAlgError:  # `inv` refuses a whole stack for one singular matrix
+        is_singular = clarray.linalg.slogdet(a).sign == 0
+        regular = clarray.where(is_singular[..., None, None], clarray.eye(a.shape[-1], dtype=a.dtype), a)
+        return clarray.where(is_singular, np.inf, matrix_norm(clarray.linalg.inv(regular), ord=ord))
 
 
 def _inexact(x: ArrayLike) -> Array:

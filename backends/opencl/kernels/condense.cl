@@ -8,6 +8,12 @@ typedef struct { int n, work_stack, left, right, x, next_x, head, top, depth, st
 #define EDGE n    // M's column `head`
 #define DOTS (2 * n)  // with x after `head`: of M's rows, then of each right_k, then of conj(x). Two rows long
 
+#if GROUP_SIZE == 1
+#define SEVERAL_AT_ONCE VECTORISED
+#else
+#define SEVERAL_AT_ONCE _Pragma("unroll 4")
+#endif
+
 KERNEL void condense_dots(global const T *matrices, global T *works, const Sizes s) {
   local T shared[ROWS][GROUP_SIZE];
   const int id = get_local_id(0), matrix = get_group_id(0) / s.groups, n = s.n, last = n + s.depth;
@@ -21,12 +27,7 @@ KERNEL void condense_dots(global const T *matrices, global T *works, const Sizes
     rows[r] = i < n ? m + i * n : i < last ? work + s.right + (i - n) * n : work + MIRROR;
     sums[r] = ZERO;
   }
-#if GROUP_SIZE == 1
-  VECTORISED
-#else
-  _Pragma("unroll 4")
-#endif
-  for (int c = s.head + 1 + id; c < n; c += GROUP_SIZE) {
+  SEVERAL_AT_ONCE for (int c = s.head + 1 + id; c < n; c += GROUP_SIZE) {
     UNROLL for (int r = 0; r < ROWS; r++) sums[r] += TIMES(rows[r][c], x[c]);
   }
   UNROLL for (int r = 0; r < ROWS; r++) shared[r][id] = sums[r];
@@ -70,10 +71,10 @@ KERNEL void condense_update(global T *matrices, global T *works, global R *all_b
 #if IS_HERMITIAN
   // Here left_k is the conjugate of right_(k^1).
   T form = ZERO, at_top = ZERO;  // v^H A v, and (A v)[head]
-  VECTORISED for (int i = head + id; i < n; i += GROUP_SIZE) form += TIMES(CONJUGATE(V(i)), M_TIMES_V(i));
+  SEVERAL_AT_ONCE for (int i = head + id; i < n; i += GROUP_SIZE) form += TIMES(CONJUGATE(V(i)), M_TIMES_V(i));
   for (int k = id; k < s.depth; k += GROUP_SIZE) form -= TIMES(CONJUGATE(along_v[k ^ 1]), along_v[k]);
   FOLD(form, +=, shared)
-  for (int k = 0; k < s.depth; k++) at_top += TIMES(CONJUGATE(at_head[k ^ 1]), along_v[k]);
+  SEVERAL_AT_ONCE for (int k = 0; k < s.depth; k++) at_top += TIMES(CONJUGATE(at_head[k ^ 1]), along_v[k]);
   const R shift = SQUARED(tau) * REAL_PART(form) / 2;
   const T w_at_head = TIMES(tau, M_TIMES_V(head) - at_top) - FROM_REAL(shift);
 #endif

@@ -1,7 +1,7 @@
 """Eigenvalues and singular values of a stack of small matrices, in one launch."""
 
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch.spaces import ceil_div, integers
+from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.launch.spectral_programs import build
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops import dtypes
@@ -10,14 +10,21 @@ LARGEST = 64
 _LARGEST_PRIVATE = 6  # on a GPU, one work-item has all of such a matrix
 
 
+def suits(device: Device, a: Strided) -> bool:
+    """A GPU takes larger matrices this way if there are many, as the blocked way merges one at a time."""
+    matrices, n, _ = a.shape
+    has_room = device.memory.limits.is_whole(3 * a.size, a.dtype)
+    return n <= LARGEST or (n <= 2 * LARGEST and matrices >= 16 and has_room and not device.traits.is_cpu)
+
+
 def diagonalise(device: Device, a: Strided, is_hermitian: bool, sides: int) -> list[Strided]:
     """The values of the stack a, then `sides` stacks of vectors."""
     matrices, n, _ = a.shape
     values = device.empty((matrices, n), dtypes.real_part(a.dtype))
     vectors = [device.empty(a.shape, a.dtype) for _ in range(sides)]
     is_private = n <= _LARGEST_PRIVATE and not device.traits.is_cpu
-    size = min(device.traits.group_size, 32 if 32 >= n > _LARGEST_PRIVATE else 64)
-    team, largest = (1, _LARGEST_PRIVATE) if is_private else (size, LARGEST)
+    size = min(device.traits.group_size, 64 if is_private else max(32, 1 << (n - 1).bit_length()))
+    team, largest = (1, _LARGEST_PRIVATE) if is_private else (size, round_up(n, LARGEST))
     copies = values if is_private else device.empty((matrices, 1 + sides, n, n), a.dtype)
     constants = {"IS_HERMITIAN": is_hermitian, "IS_PRIVATE": is_private, "TEAM": team, "LARGEST": largest}
     program = build(device, "small_spectrum", "small_spectrum", a.dtype, size, **constants)

@@ -73,7 +73,7 @@ def _matrices_at_once(device: Device, routine: Eigh | Svd, n: int, dtype: DType)
 
 def _decompose(device: Device, a: Strided, is_hermitian: bool, sides: int) -> list[Strided]:
     """The values of the dense stack a, which is overwritten, then `sides` stacks of vectors."""
-    if a.shape[-1] <= small_spectrum.LARGEST:
+    if small_spectrum.suits(device, a):
         return small_spectrum.diagonalise(device, a, is_hermitian, sides)
     condensed = condense(device, a, is_hermitian)
     if not sides:
