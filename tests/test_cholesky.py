@@ -160,3 +160,17 @@ class TestConventions:
         with pytest.raises(ValueError, match="infs or NaNs"):
             ca.linalg.cho_solve(factor, [1, np.inf])
         assert not np.isfinite(ca.asnumpy(ca.linalg.cho_solve(factor, [1, np.inf], check_finite=False))).any()
+
+
+@pytest.mark.parametrize("shape", [(181, 181), (500, 500), (2, 5, 57, 57)])
+def test_the_budget_holds_near_the_largest_whole_matrix(families, shape):
+    with ca.config(memory_limit="1MiB"), ca.profile() as p:
+        assert_factors(positive_definite(shape))
+    assert p.peak_device_bytes <= 1 << 20
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("max_group", [1, 64, 128])
+def test_small_work_groups(describe_device, max_group):
+    describe_device(kind="gpu", max_group=max_group, compute_units=2, compute_capability=None)
+    assert_factors(positive_definite((70, 70)))

@@ -173,3 +173,21 @@ def test_least_squares_on_a_device_without_float64(describe_device):
     a[:, 4] = a[:, 2]
     with ca.config(fallback="raise"):
         assert_least_squares(a, b, ulps=64)
+
+
+@pytest.mark.parametrize(
+    "shape", [(150, 150), (181, 181), (400, 300), (32_000, 1), (1600, 20), (3, 9000), (2000, 4, 4)]
+)
+def test_the_budget_holds_near_the_largest_whole_matrix(shape):
+    a = sample(shape)
+    with ca.config(memory_limit="1MiB"), ca.profile() as p:
+        q, r = map(ca.asnumpy, ca.linalg.qr(a))
+    assert p.peak_device_bytes <= 1 << 20
+    assert (errors(a, q, r) < 16).all()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("max_group", [1, 64, 128])
+def test_small_work_groups(describe_device, max_group):
+    describe_device(kind="gpu", max_group=max_group, compute_units=2, compute_capability=None)
+    assert_factors(sample((150, 35), "complex128"))

@@ -25,10 +25,10 @@ KERNEL void qr_panel(global T *matrices, global T *taus, global T *summaries, co
   for (int j = 0; j < piece.steps; j++) {
     T dots[WIDTH], weights[WIDTH];
     EACH_COLUMN dots[k] = ZERO;
-    for (int first = j + 1; first < piece.rows; first += 32) {  // short sums round less
+    for (int first = j + 1; first < piece.rows; first += 16) {  // short sums round less
       T sums[WIDTH];
       EACH_COLUMN sums[k] = ZERO;
-      for (int i = first; i < LESSER(first + 32, piece.rows); i++) {
+      for (int i = first; i < LESSER(first + 16, piece.rows); i++) {
         const T x = CONJUGATE(a[i][j]);
         EACH_COLUMN sums[k] += TIMES(x, a[i][k]);
       }

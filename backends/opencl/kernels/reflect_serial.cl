@@ -20,10 +20,10 @@ KERNEL void reflect(global const T *reflectors, global const T *taus, global con
     v[j] = FROM_REAL((R)1);
     for (int i = j + 1; i < piece.rows; i++) v[i] = reflectors[AT(s.v, piece, piece.top + i, j)];
     EACH_COLUMN weights[k] = ZERO;
-    for (int first = j; first < piece.rows; first += 32) {  // short sums round less
+    for (int first = j; first < piece.rows; first += 16) {  // short sums round less
       T sums[WIDTH];
       EACH_COLUMN sums[k] = ZERO;
-      for (int i = first; i < LESSER(first + 32, piece.rows); i++) EACH_COLUMN sums[k] += TIMES(CONJUGATE(v[i]), c[i][k]);
+      for (int i = first; i < LESSER(first + 16, piece.rows); i++) EACH_COLUMN sums[k] += TIMES(CONJUGATE(v[i]), c[i][k]);
       EACH_COLUMN weights[k] += sums[k];
     }
     EACH_COLUMN weights[k] = TIMES(tau, weights[k]);

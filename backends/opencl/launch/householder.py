@@ -48,7 +48,7 @@ def apply_reflectors(
     if m <= piece_kernel(device, c.dtype, m).height and tau.shape[-1] <= _MOST_ONE_BY_ONE:
         reflect_short(device, packed, tau, c, adjoint)
         return
-    affordable = device.memory.limits.scratch // (matrices * max(m, n) * c.dtype.itemsize)
+    affordable = device.memory.limits.scratch // (matrices * max(m, n + tau.shape[-1]) * c.dtype.itemsize)
     blocks = spans(range(tau.shape[-1]), max(1, min(block_width(device), affordable)))
     for own in blocks[:: 1 if adjoint else -1]:
         top = own.start
@@ -59,10 +59,16 @@ def apply_reflectors(
 def _apply_block(device: Device, packed: Strided, tau: Strided, c: Strided, adjoint: bool) -> None:
     v, scaled_adjoint = unpack(device, packed, tau, adjoint)
     matrices, width = tau.shape
-    gram = device.empty((matrices, width, width), c.dtype)
-    weights = device.empty((matrices, width, c.shape[-1]), c.dtype)
-    multiply(device, gram, scaled_adjoint, v)
-    multiply(device, weights, scaled_adjoint, c)
+    (_, m, n), end = c.shape, packed.offset + width * packed.strides[-1]
+    if adjoint and (c.block, c.offset, c.strides) == (packed.block, end, packed.strides):
+        # c lies beside its reflectors, so one product does for both. R reaches only the triangle that is not used.
+        both = device.empty((matrices, width, width + n), c.dtype)
+        multiply(device, both, scaled_adjoint, packed.submatrix(0, m, 0, width + n))
+        gram, weights = both.submatrix(0, width, 0, width), both.submatrix(0, width, width, width + n)
+    else:
+        gram, weights = device.empty((matrices, width, width), c.dtype), device.empty((matrices, width, n), c.dtype)
+        multiply(device, gram, scaled_adjoint, v)
+        multiply(device, weights, scaled_adjoint, c)
     solve_triangular(device, gram, weights, lower=adjoint, unit=True)
     subtract_product(device, c, v, weights)
 
