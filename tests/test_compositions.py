@@ -95,7 +95,7 @@ diff(s); diff(m, prepend=0, append=q); diff(f, prepend=1.5); ediff1d(m); ediff1d
 ediff1d(s); gradient(v); gradient(m); gradient(f, 0.5); gradient(m, 2, t[:5]); gradient(i, t, edge_order=2)
 gradient(c, axis=(2, 0)); gradient(z, 0.1, edge_order=2); gradient(v, i.cumsum() + arange(7)); gradient(w[:2])
 gradient(w[:1]); gradient(v, w); gradient(m, 1, 2, 3); gradient(v, edge_order=3); gradient(m, t[:4], axis=0)
-gradient(u, s); gradient(w[:2], t[:2]); trapezoid(v); trapezoid(v, t); trapezoid(m, w, axis=0); trapezoid(m, f)
+gradient(u, u[0, 0]); gradient(w[:2], t[:2]); trapezoid(v); trapezoid(v, t); trapezoid(m, w, axis=0); trapezoid(m, f)
 trapezoid(f, dx=0.1); trapezoid(i); trapezoid(v[:1]); interp(m, t, v); interp(t, t, i); interp(0.1, t, v)
 interp(3 * v, t, z, -1, 2j); interp(odd, t, v); interp(v, t, v, period=1.5); interp(v, [0], [2], 1, 3); interp(v, t, w)
 interp(v, [], []); interp(m, m, m); interp(z, t, v); interp(v, t, v, period=0)
@@ -158,6 +158,7 @@ EXPRESSIONS = [
     ),
 ]
 OF_ANY_TYPE = """
+gradient(x, x[0, 0] + 1, edge_order=2); unwrap(x); interp(x, arange(5), x[0]); corrcoef(x); pad(x, 1, 'mean')
 concatenate([x, x]); stack([x, x], -1); tile(x, 2); repeat(x, 2); roll(x, 1); pad(x, 2); pad(x, 2, 'reflect')
 diag(x[0]); tril(x); vander(x[0], 3); diff(x); trapezoid(x); convolve(x[0], x[1]); isclose(x, x[0]); nan_to_num(x)
 nansum(x); nanmean(x); nanstd(x); nanmax(x); average(x, 1, arange(5)); cov(x); sinc(x); angle(x); polyval(x[0], x)

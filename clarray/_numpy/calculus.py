@@ -76,7 +76,7 @@ def _derivative(f: Array, axis: int, steps: Any, order: int) -> Array:
         inside = ((here - before) * (ahead / back) + (after - here) * (back / ahead)) / (back + ahead)
         first, last = (steps[0], steps[order - 1]), (-steps[-1], -steps[-order])
     else:
-        inside, first, last = (after - before) / (2.0 * steps), (steps, steps), (-steps, -steps)
+        inside, first, last = (after - before) / (2.0 * steps), (1.0 * steps,) * 2, (-1.0 * steps,) * 2
     start, end = (
         _edge_slope([along(inwards, axis, k, k + 1) for k in range(order + 1)], near, far, order)
         for inwards, (near, far) in ((f, first), (along(f, axis, step=-1), last))

@@ -29,7 +29,7 @@ def tri(
     rows, columns = (max(extent, 0) for extent in shape_of((N, N if M is None else M)))
     graph.check_size((rows, columns), dtypes.checked(dtype))
     k = min(max(operator.index(k), -rows), columns)
-    return (arange(rows, like=like)[:, None] + k >= arange(columns)).astype(dtype, copy=False)  # type: ignore[no-any-return]
+    return (arange(rows, like=like)[:, None] + k >= arange(columns)).astype(dtype, copy=False)
 
 
 def _triangle(m: ArrayLike, k: int, lower: bool) -> Array:

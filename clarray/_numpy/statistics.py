@@ -96,6 +96,7 @@ def cov(
         reliabilities if frequencies is None else frequencies if reliabilities is None else frequencies * reliabilities
     )
     data -= average(data, 1, weights, keepdims=True)
+    freedom: int | Array
     if weights is None:
         if count <= ddof:
             errors.warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
