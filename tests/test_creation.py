@@ -35,7 +35,7 @@ def test_constants():
         lambda xp, x: [xp.zeros_like(x), xp.full_like(x, 2.5), xp.ones_like(x, "f4", shape=4)],
         sample(5, "i2"),
     )
-    check(lambda xp: [xp.eye(50, 60, 3), xp.identity(3, bool), xp.eye(0)])
+    check(lambda xp: [xp.eye(50, 60, 3), xp.identity(3, bool), xp.eye(0), xp.eye(2, k=2**70)])
 
 
 @pytest.mark.parametrize("arguments", [(3000,), (0,), (5, -7, -3), (0.0, 1, 0.001), (1, 2, 0.3, "f4"), (2, 9, 2, "u1")])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clarray._core import selections
 from clarray._core.array import Array
 from clarray._core.elementwise import record
 from clarray._core.host import run_on_host
@@ -74,7 +75,7 @@ def _in_any_order(
         node = graph.apply(elementwise.where(kind), mask, node, neutral)
     if name in ("gcd", "hypot") and prod(node.shape[axis] for axis in axes) == 1:
         node = graph.call("absolute", node)  # what combining the only term with the identity does
-    result = graph.reduce(name, node, axes, keepdims)
+    result = selections.reduce(name, node, axes, keepdims)
     return result if start is None else graph.call(name, start, result)
 
 

@@ -35,7 +35,7 @@ def _our_ufunc(ufunc: np.ufunc, kwargs: dict[str, Any]) -> Any:
     if getattr(np, name, None) == ufunc:  # not `is`: dropin.patch puts an equal stand-in there
         return _counterpart("numpy", name)
     is_special = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
-    return vars(clarray.special).get(name) if is_special and not kwargs else None
+    return vars(clarray.special).get(name) if is_special and kwargs.keys() <= {"out", "where", "dtype"} else None
 
 
 def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:

@@ -301,7 +301,8 @@ def eye(
     _check_placement(device, like)
     shape, dtype = shape_of((N, N if M is None else M)), dtypes.checked(dtype)
     graph.check_size(shape, dtype)
-    diagonal = graph.call("add", graph.positions(shape, 0), graph.scalar(operator.index(k), INT64))
+    k = min(max(operator.index(k), -shape[0]), shape[1])
+    diagonal = graph.call("add", graph.positions(shape, 0), graph.scalar(k, INT64))
     return in_order(
         Array, graph.cast(graph.call("equal", diagonal, graph.positions(shape, 1)), dtype), wants_fortran(order)
     )
