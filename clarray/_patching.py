@@ -1,10 +1,10 @@
 """Standing in for NumPy's own functions, where the device is faster."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -27,7 +27,6 @@ _FEWEST_FLOPS = {"products": 2e9, "factorisations": 2e10}  # those are many laun
 _FEWEST_FLOPS_PER_BYTE = 50  # below this the transfers take longer than NumPy would
 _FEWEST_WITHOUT_BLAS = 2.5e8  # NumPy multiplies integers and float16 in plain loops
 
-_inside: ContextVar[bool] = ContextVar("inside_patched_call", default=False)
 _lock = threading.Lock()
 _thresholds: list[float | None] = []  # one for each open block
 
@@ -73,17 +72,13 @@ class _StandIn:
         self._name, self._original, self._on_device = name, original, on_device
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self._suits(args, kwargs):
-            return self._original(*args, **kwargs)
-        token = _inside.set(True)  # clarray's own small steps on the host must stay there
-        try:
-            return self._on_device(*args, **kwargs)
-        finally:
-            _inside.reset(token)
+        # clarray's own steps on the host must stay there.
+        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("clarray.")
+        return (self._on_device if not is_ours and self._suits(args, kwargs) else self._original)(*args, **kwargs)
 
     def _suits(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         open_blocks = _thresholds[-1:]
-        if not open_blocks or not args or _inside.get():
+        if not open_blocks or not args:
             return False
         if self._name in WEIGHTS:
             arrays = list(args[: 2 if self._name in ("solve", "lstsq") else 1])

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from clarray.ops.node import SCALAR, Node, Op, topological
@@ -58,7 +57,8 @@ class Draft:
 
     def _sweep(self, rules: tuple[Rule, ...]) -> bool:
         order = self.order()
-        by_op = {op: _rules_for(rules, op) for op in {type(node.op) for node in order}}
+        kinds = {type(node.op) for node in order}
+        by_op = {op: [each for each in rules if issubclass(op, each.ops)] for op in kinds}
         if not any(by_op.values()):
             return False
         self._uses = Counter(source for node in order for source in node.inputs)
@@ -77,8 +77,3 @@ class Draft:
                     break
         self.nodes = [replaced.get(node, node) for node in self.nodes]
         return bool(replaced)
-
-
-@lru_cache(maxsize=1024)
-def _rules_for(rules: tuple[Rule, ...], op: type[Op]) -> tuple[Rule, ...]:
-    return tuple(each for each in rules if issubclass(op, each.ops))

@@ -7,7 +7,15 @@ from clarray.ops.draft import Draft, rule
 from clarray.ops.elementwise import Map
 from clarray.ops.indexmap import picking
 from clarray.ops.node import Node
-from clarray.ops.primitives import Matmul, Reshape
+from clarray.ops.primitives import Matmul, Reshape, View
+
+
+@rule("", View)
+def view_of_view(node: Node, draft: Draft) -> Node | None:
+    """Recording joins these, but another rule's result may be a view."""
+    assert isinstance(node.op, View)
+    (source,) = node.inputs
+    return graph.view(source, node.op.index_map, node.shape) if isinstance(source.op, View) else None
 
 
 @rule("reshape before map", Reshape)

@@ -8,7 +8,7 @@ from clarray.ops.node import Node
 from clarray.ops.primitives import Matmul, View
 from clarray.ops.rewrite_parts import ends_in_product, view_of_operands
 from clarray.ops.rewrite_solves import is_inverse
-from clarray.ops.structure import transposed
+from clarray.ops.structure import is_transpose, transposed
 from clarray.ops.symmetric import SMALLEST_EDGE, SymmetricProduct
 from clarray.ops.trace_scalars import scaled
 
@@ -25,10 +25,7 @@ def is_thin(product: Node) -> bool:
 def transposed_product(node: Node, draft: Draft) -> Node | None:
     """`(A @ B).T` is `B.T @ A.T`. Factors are read through strides for nothing, and what follows can then fuse."""
     (source,) = node.inputs
-    if not ends_in_product(source, draft.is_private) or is_thin(source):
-        return None
-    turned = transposed(source)
-    if (node.op, node.shape) != (turned.op, turned.shape):
+    if not ends_in_product(source, draft.is_private) or not is_transpose(node) or is_thin(source):
         return None
     if isinstance(node.op, View) and isinstance(source.op, Map):
         return view_of_operands(source, node.op.index_map, node.shape)

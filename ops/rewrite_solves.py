@@ -5,34 +5,45 @@ from functools import cache
 
 import numpy as np
 
-from clarray.ops import elementwise, graph
+from clarray.ops import graph
 from clarray.ops.draft import Draft, rule
 from clarray.ops.dtypes import DType
 from clarray.ops.elementwise import Map
 from clarray.ops.lu import LuSolve, TriangularSolve
 from clarray.ops.node import Node
 from clarray.ops.primitives import Matmul
-from clarray.ops.structure import is_identity
+from clarray.ops.solves import solve_node, spreading_nan, transposed_lu_solve
+from clarray.ops.structure import is_identity, is_transpose, transposed
 
 
 def is_inverse(node: Node) -> bool:
     return isinstance(node.op, LuSolve | TriangularSolve) and is_identity(node.inputs[-1])
 
 
-def spreading_nan(x: Node, b: Node) -> Node:
-    """A triangular solve's result as a dense method would give it: not finite in any column where b is not."""
-    zero_or_nan = graph.reduce("add", graph.call("subtract", b, b), (len(b.shape) - 2,), keepdims=True)
-    return graph.apply(elementwise.where(x.dtype), graph.call("isfinite", x), graph.call("subtract", x, zero_or_nan), x)
+def _applied(factor: Node, b: Node, draft: Draft) -> Node | None:
+    """`factor @ b` as a solve, if the factor is an inverse or its transpose."""
+    inverse = factor.inputs[0] if (is_turned := is_transpose(factor)) else factor
+    if not is_inverse(inverse) or not draft.is_private(inverse) or not draft.is_private(factor):
+        return None
+    if is_turned and b.shape[-1] > b.shape[-2]:
+        return None  # the inverse is the smaller part, and this form moves all of b several times
+    op, (matrix, *pivots, _) = inverse.op, inverse.inputs
+    if not isinstance(op, TriangularSolve):
+        return transposed_lu_solve(b, matrix, *pivots) if is_turned else solve_node(LuSolve(), b, matrix, *pivots)
+    triangle = transposed(matrix) if is_turned else matrix
+    return spreading_nan(solve_node(TriangularSolve(op.lower != is_turned, op.unit), b, triangle), b)
 
 
 @rule("inverse as solve", Matmul)
 def inverse_as_solve(node: Node, draft: Draft) -> Node | None:
-    """`inv(A) @ B` is `solve(A, B)`, which is less work and more accurate."""
-    inverse, b = node.inputs
-    if not is_inverse(inverse) or not draft.is_private(inverse):
+    """`inv(A) @ B` is `solve(A, B)`, which is less work and more accurate. `B @ inv(A)` is the transpose of one."""
+    a, b = node.inputs
+    if (x := _applied(a, b, draft)) is not None:
+        return x
+    if not draft.is_private(b) or not (is_inverse(b) or is_transpose(b)):
         return None
-    x = Node(inverse.op, (*inverse.inputs[:-1], b), node.shape, node.dtype)
-    return spreading_nan(x, b) if isinstance(inverse.op, TriangularSolve) else x
+    x = _applied(transposed(b), transposed(a), draft)
+    return None if x is None else transposed(x)
 
 
 @dataclass(frozen=True, eq=False)

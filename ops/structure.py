@@ -74,5 +74,13 @@ def transposed(node: Node) -> Node:
     return graph.transpose(node, (*range(rank - 2), rank - 1, rank - 2))
 
 
+def is_transpose(node: Node) -> bool:
+    """Whether `node` is a pending result of `transposed`."""
+    if not isinstance(node.op, View) or len(node.shape) < 2 or len(node.shape) != len(node.inputs[0].shape):
+        return False
+    turned = transposed(node.inputs[0])
+    return (node.op, node.shape) == (turned.op, turned.shape)
+
+
 def conjugated(node: Node) -> Node:
     return graph.call("conjugate", node) if node.dtype.kind == "c" else node

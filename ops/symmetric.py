@@ -16,7 +16,7 @@ class Blocks(NamedTuple):
     top: int
     rows: int
     columns: int
-    count: int = 1
+    repeats: int = 1
     step: int = 0
 
     @property
@@ -54,5 +54,5 @@ class SymmetricProduct(Routine):
     def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:
         n, k = shapes[0]
         return (
-            flops_per_multiply_add(dtype) * k * sum(each.rows * each.columns * each.count for each in lower_blocks(n))
+            flops_per_multiply_add(dtype) * k * sum(each.rows * each.columns * each.repeats for each in lower_blocks(n))
         )

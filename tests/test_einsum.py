@@ -8,8 +8,8 @@ EXTENTS = {"i": 3, "j": 4, "k": 5, "l": 2, "b": 6, "A": 2, "u": 1, "z": 0}
 EQUATIONS = [
     "i", "ij", "ji", "ii", "ii->i", "ij->", "ij->j", "iij->ji", "i,i", "i,j", "ij,j", "i,ij", "ij,jk", "ij,kj->ki",
     "ij,ij->", "ij,ij->ij", "ij,ji", "bij,bjk->bik", "bij,bjk->kbi", "bki,bk->bi", "ijk,jkl", "ijk,kjl->li", "ij,kl",
-    "ij,jk,kl", "bi,ij,bj->b", "i,i,i", "ij,jk,ki", "iA,Aj", "Ai", "iu,uj->iju", "iz,zj", "zi,ij", ",ij", ",", "ijk,l->i",
-    "iij,jkk->ik", "bijk,jk->bi", "ij,jk,kl,lb,b->i",
+    "ij,jk,kl", "bi,ij,bj->b", "i,i,i", "ij,jk,ki", "iA,Aj", "Ai", "iu,uj->iju", "iz,zj", "zi,ij", ",ij", ",",
+    "ijk,l->i", "iij,jkk->ik", "bijk,jk->bi", "ij,jk,kl,lb,b->i",
 ]  # fmt: skip
 
 
@@ -112,8 +112,9 @@ def test_other_bad_arguments(interpreter):
 def test_named_products(interpreter, dtype):
     def body(xp, a, b, v):
         return [
-            xp.tensordot(a, b, 1), xp.tensordot(a, a, 0), xp.tensordot(a, a[0], 2), xp.tensordot(a, b, ([2, 0], [0, 1])),
-            xp.tensordot(a, a, (1, -2)), xp.tensordot(a[:0], b, 1), xp.inner(a, a[0]), xp.inner(v, v), xp.inner(v[0], a),
+            xp.tensordot(a, b, 1), xp.tensordot(a, a, 0), xp.tensordot(a, a[0], 2),
+            xp.tensordot(a, b, ([2, 0], [0, 1])), xp.inner(v[0], a),
+            xp.tensordot(a, a, (1, -2)), xp.tensordot(a[:0], b, 1), xp.inner(a, a[0]), xp.inner(v, v),
             xp.vdot(a, a.T), xp.vdot(v[:0], v[:0]), xp.outer(a, v), xp.outer(v[:0], v), xp.kron(a, b), xp.kron(v, b.T),
             xp.kron(v[0], v), xp.kron(b[:0], b), xp.vecdot(a, v), xp.vecdot(a, a, axis=0), xp.vecdot(b, v, axis=0),
             xp.vecdot(a, a, axis=1, keepdims=True), xp.vecdot(a[..., :0], v[:0]), xp.vecdot(v[:1], v[:1]),

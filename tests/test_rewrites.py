@@ -22,6 +22,9 @@ RULES = {
     "chain with a scale and a transpose": ("chain order", lambda xp, a, b, v: (2 * a @ b).T @ v),
     "inverse": ("inverse as solve", lambda xp, a, b, v: xp.linalg.inv(a) @ b),
     "inverse in a chain": ("inverse as solve", lambda xp, a, b, v: b @ xp.linalg.inv(a) @ v),
+    "inverse on the right": ("inverse as solve", lambda xp, a, b, v: v @ xp.linalg.inv(a[::-1]) @ v),
+    "transposed inverse": ("inverse as solve", lambda xp, a, b, v: xp.linalg.inv(a[::-1]).T @ b),
+    "triangular on the right": ("inverse as solve", lambda xp, a, b, v: b @ xp.linalg.inv(xp.triu(a))),
     "triangular inverse": ("inverse as solve", lambda xp, a, b, v: xp.linalg.inv(xp.tril(a)) @ b),
     "transpose": ("transposed product", lambda xp, a, b, v: (a @ b).T + b),
     "scale": ("scaled product", lambda xp, a, b, v: (2 * a).T @ (b / 3) + 0.5 * b),
@@ -103,8 +106,10 @@ def random_expression(xp, rng, leaves, depth):
         lambda: xp.linalg.diagonal(x @ y + x[..., :1], offset=k - 3).sum(-1)[..., None, None] * y,
         lambda: xp.broadcast_to((x @ y)[..., k, k, None, None], x.shape),
         lambda: xp.linalg.inv(xp.tanh(x) + 9 * xp.eye(6)) @ y,
+        lambda: x @ xp.linalg.inv(xp.tanh(y) + 9 * xp.eye(6)[::-1]),
+        lambda: x @ xp.linalg.inv(xp.tril(xp.tanh(y) + 9 * xp.eye(6))).mT,
         lambda: x + (x @ y)[(0,) * (x.ndim - 2)][::2, ::3].T.sum(0)[1],
-    ][rng.integers(9)]()
+    ][rng.integers(11)]()
     if rng.random() < 0.2:
         leaves.append(result)
     return result

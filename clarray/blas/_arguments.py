@@ -17,15 +17,17 @@ def operands(*values: Any) -> list[Any]:
     arrays = [each if each is None or _is_number(each) else Array(node_of(each)) for each in values]
     # As in SciPy, the arrays choose the precision. A scalar can only make it complex.
     types = [each.dtype for each in arrays if isinstance(each, Array) and each.ndim]
-    is_complex = any(
-        np.iscomplexobj(each) if _is_number(each) else each.dtype.kind == "c" for each in arrays if each is not None
-    )
+    is_complex = any(np.iscomplexobj(each) if _is_number(each) else _is_complex(each) for each in arrays)
     dtype = np.result_type(FLOAT32, *types, 1j if is_complex else 1.0)
     return [None if each is None else dtype.type(each) if _is_number(each) else _as(each, dtype) for each in arrays]
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, (*WEAK, np.number, np.bool_))
+
+
+def _is_complex(array: Any) -> bool:
+    return array is not None and array.dtype.kind == "c"
 
 
 def _as(array: Any, dtype: DType) -> Array:

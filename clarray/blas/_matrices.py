@@ -18,8 +18,8 @@ from clarray.blas._arguments import (
     updated_triangle,
     with_real_diagonal,
 )
-from clarray.linalg._factors import solve_node
 from clarray.ops.lu import TriangularSolve
+from clarray.ops.solves import solve_node
 
 __all__ = ["gemm", "hemm", "her2k", "herk", "symm", "syr2k", "syrk", "trmm", "trsm"]
 
@@ -118,7 +118,7 @@ def trmm(
     alpha: Any, a: ArrayLike, b: ArrayLike, side: int = 0, lower: int = 0, trans_a: int = 0, diag: int = 0,
     overwrite_b: int = 0,
 ) -> Array:  # fmt: skip
-    """`alpha * a @ b` for a triangular `a`. With `side` it stands on the right, and with `diag` its diagonal is ones."""
+    """`alpha * a @ b` for a triangular `a`. `side` puts it on the right, and `diag` puts ones on its diagonal."""
     alpha, left, right = operands(alpha, a, b)
     product = clarray.matmul(*_on_side(turned(triangular(left, lower, diag), trans_a), matrix(right), side))
     return delivered(combined(alpha, product), b, overwrite_b)

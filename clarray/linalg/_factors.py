@@ -12,19 +12,9 @@ from clarray.ops import graph, structure
 from clarray.ops.dtypes import DType
 from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
 from clarray.ops.node import Node
-from clarray.ops.primitives import Reshape, Routine, View
-from clarray.ops.rewrite_solves import noted, spreading_nan
-
-
-def solve_node(routine: Routine, b: Node, matrix: Node, pivots: Node | None = None) -> Node:
-    """A lazy solve for b (..., n, k), over stacks that broadcast."""
-    stack = graph.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
-    shape, n = (*stack, *b.shape[-2:]), b.shape[-2]
-    if 0 in shape:
-        return graph.full(shape, 0, matrix.dtype)
-    inputs = [graph.broadcast(matrix, (*stack, n, n))]
-    inputs += [] if pivots is None else [graph.broadcast(pivots, (*stack, n))]
-    return Node(routine, (*inputs, graph.broadcast(graph.cast(b, matrix.dtype), shape)), shape, matrix.dtype)
+from clarray.ops.primitives import Reshape, View
+from clarray.ops.rewrite_solves import noted
+from clarray.ops.solves import solve_node, spreading_nan
 
 
 def diagonal_of(matrix: Node) -> Array:
@@ -94,10 +84,15 @@ def _is_regular_triangle(matrix: Node) -> bool:
     return bool(Array(graph.call("logical_and", regular, graph.call("isfinite", matrix))).all())
 
 
+def _factored(matrix: Node, dtype: DType) -> Factors:
+    lu, pivots = runtime.call(LuFactor(), graph.cast(matrix, dtype))
+    return Factors(lu, pivots)
+
+
 def factors_of(matrix: Node, dtype: DType) -> Factors:
     """Factor a stack of non-empty square matrices now, unless that is needless."""
     if not options.current().rewrites:
-        return Factors(*runtime.call(LuFactor(), graph.cast(matrix, dtype)))
+        return _factored(matrix, dtype)
     base, path = matrix, []
     while isinstance(base.op, View | Reshape):
         path.append((base.op, base.shape))
@@ -110,9 +105,9 @@ def factors_of(matrix: Node, dtype: DType) -> Factors:
             checked[key] = _is_regular_triangle(matrix)
         if checked[key]:
             return Factors(structure.mark_triangular(graph.cast(matrix, dtype), triangle == "lower"))
-    shelf = facts.setdefault("factors", _Shelf())
+    shelf: _Shelf = facts.setdefault("factors", _Shelf())
     if (factors := shelf.get(key)) is None:
-        factors = Factors(*runtime.call(LuFactor(), graph.cast(matrix, dtype)))
+        factors = _factored(matrix, dtype)
     else:
         factors.is_reused = True
     _keep(shelf, key, factors)

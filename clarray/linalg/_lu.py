@@ -9,12 +9,13 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import errors, runtime
-from clarray.linalg._factors import diagonal_of, solve_node
+from clarray.linalg._factors import diagonal_of
 from clarray.linalg._inputs import as_columns, shaped_like
 from clarray.ops import elementwise, graph
-from clarray.ops.dtypes import FLOAT32, INT32, DType, real_part
+from clarray.ops.dtypes import FLOAT32, INT32, DType
 from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
 from clarray.ops.node import Node
+from clarray.ops.solves import solve_node, transposed_lu_solve
 from clarray.ops.structure import conjugated, identity_matrices, transposed
 
 __all__ = ["lu_factor", "lu_solve", "solve_triangular"]
@@ -110,7 +111,7 @@ def lu_solve(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
-    """The x for which `a @ x == b`, from `lu_factor(a)`. With `trans` 1 it is for `a.T`, and with 2 for `a.conj().T`."""
+    """The x for which `a @ x == b`, from `lu_factor(a)`. `trans` 1 stands for `a.T`, and 2 for `a.conj().T`."""
     (lu, pivots), right = map(node_of, lu_and_piv), node_of(b)
     _check_square(lu)
     columns = as_columns("lu_solve", lu, right)
@@ -118,11 +119,9 @@ def lu_solve(
     pivots = _checked_pivots(pivots, lu)
     if check_finite:
         _check_finite(right)
-    if not is_turned:
-        return Array(shaped_like(solve_node(LuSolve(), columns, factors, pivots), right))
-    y = solve_node(TriangularSolve(lower=True, unit=False), columns, factors)
-    z = solve_node(TriangularSolve(lower=False, unit=True), y, factors)
-    return Array(shaped_like(_with_exchanges_undone(z, pivots) if z.size else z, right))
+    if is_turned:
+        return Array(shaped_like(transposed_lu_solve(columns, transposed(factors), pivots), right))
+    return Array(shaped_like(solve_node(LuSolve(), columns, factors, pivots), right))
 
 
 def _checked_pivots(pivots: Node, lu: Node) -> Node:
@@ -133,14 +132,3 @@ def _checked_pivots(pivots: Node, lu: Node) -> Node:
     if not ((rows >= Array(graph.iota(n))) & (rows < n)).all():
         raise ValueError(f"lu_solve: piv[j] must lie in range(j, {n}), as lu_factor gives it")
     return graph.cast(pivots, INT32)
-
-
-def _with_exchanges_undone(z: Node, pivots: Node) -> Node:
-    """Pᵀ z. A solve with identities for L and U does nothing but exchange rows, so it shows where each one went."""
-    n, dtype = z.shape[-2], real_part(z.dtype)
-    numbers = graph.cast(graph.positions((n, 1), 0), dtype)
-    origins = solve_node(LuSolve(), numbers, identity_matrices((*pivots.shape, n), dtype), pivots)
-    x = clarray.zeros(z.shape, z.dtype)
-    rows = graph.broadcast(graph.cast(origins, INT32), z.shape)
-    clarray.put_along_axis(x, Array(rows), Array(z), axis=-2)
-    return node_of(x)

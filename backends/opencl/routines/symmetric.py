@@ -49,7 +49,7 @@ def _mirror_formula(dtype: DType, hermitian: bool) -> Formula:
 def _stacked(first: Strided, blocks: Blocks, *axes: int) -> Strided:
     """`first`, and its like for each further block, a step along `axes`."""
     stride = blocks.step * sum(first.strides[axis] for axis in axes)
-    return first._replace(shape=(blocks.count, *first.shape), strides=(stride, *first.strides))
+    return first._replace(shape=(blocks.repeats, *first.shape), strides=(stride, *first.strides))
 
 
 def _blocks_of(matrix: Strided, blocks: Blocks) -> Strided:
@@ -66,7 +66,7 @@ def _in_tiles(device: Device, a: Operand, b: Operand, mirror: Formula, label: st
     a, b = blocked.boxed(device, a), blocked.boxed(device, b)
     result = TiledStorage(device, (n, n), dtype, tiling.tile_shape((n, n), device.memory.limits.tile_elements(dtype)))
     for blocks in lower_blocks(n):
-        for left in (index * blocks.step for index in range(blocks.count)):
+        for left in (index * blocks.step for index in range(blocks.repeats)):
             top = left + blocks.top
             box = (range(top, top + blocks.rows), range(left, left + blocks.columns))
             factors = _part(a, (box[0], range(k))), _part(b, (range(k), box[1]))
