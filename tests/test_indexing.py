@@ -32,7 +32,7 @@ def random_key(rng, shape):
             slice(rng.integers(2), None, rng.choice([1, 2, -1])),
             rng.integers(-reach, reach, common[-1]).tolist(),
             rng.integers(-reach, reach, common),
-            rng.integers(0, reach, (common[0], 1), dtype=np.uint8),
+            rng.integers(0, reach, (common[0], 1), dtype=np.uint16),
         ]
         key.append(choices[kind])
         axis += used
@@ -233,6 +233,7 @@ def test_indices_are_measured_once(rng):
         a[order[10:20]]
         a[order] = 0
         a[[1, 2]]
+        a[ca.arange(50)[::2]]
         a[np.arange(50) < 7]
     assert (profile.launches, profile.bytes_to_host) == (0, 0)
 

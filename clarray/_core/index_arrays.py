@@ -14,7 +14,7 @@ from clarray.ops import elementwise, graph
 from clarray.ops.compact import compact
 from clarray.ops.dtypes import BOOL, INT64, HostArray
 from clarray.ops.node import DATA, Node
-from clarray.ops.primitives import Reshape, View
+from clarray.ops.primitives import Iota, Reshape, View
 from clarray.ops.structure import facts_of
 
 _CHEAP_TO_MEASURE = 1 << 22  # elements
@@ -115,7 +115,10 @@ def _origins(index: Node) -> list[Node]:
 
 
 def _is_known_to_fit(index: Node, extent: int) -> bool:
-    reaches = (node.facts["reach"] for node in _origins(index) if node.facts and "reach" in node.facts)
+    origins = _origins(index)
+    reaches = [node.facts["reach"] for node in origins if node.facts and "reach" in node.facts]
+    if isinstance(origins[-1].op, Iota):
+        reaches.append(origins[-1].size)
     return index.size == 0 or any(reach <= extent for reach in reaches)
 
 

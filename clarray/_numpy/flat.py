@@ -69,7 +69,7 @@ class flatiter:
         return self.copy().__array__(dtype, copy)
 
     __lt__, __le__, __gt__, __ge__ = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
-    __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))  # type: ignore[assignment]
+    __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))
     __hash__ = None  # type: ignore[assignment]
 
 

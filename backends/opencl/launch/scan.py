@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
-from clarray.backends.opencl.codegen.source import expression
+from clarray.backends.opencl.codegen.expressions import expression
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import copy
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
