@@ -79,7 +79,7 @@ def matrix_rank(A: ArrayLike, tol: ArrayLike = None, hermitian: bool = False, *,
         raise ValueError("`tol` and `rtol` can't be both set.")
     matrix = Array(node_of(A))
     if matrix.ndim < 2:
-        return matrix.any().astype(np.intp)
+        return Array(node_of(matrix.any(), np.dtype(np.intp)))
     s = abs(eigvalsh(matrix)) if hermitian else svdvals(matrix)
     if tol is not None:
         return clarray.count_nonzero(s > _per_matrix(tol, s), -1)
