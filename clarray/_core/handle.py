@@ -29,7 +29,11 @@ class Handle:
         self._owner: Handle | None = None
         self._layout: Layout | None = None
         self._writeable = True
-        if CLOCK.now - node.born > AGE_LIMIT:
+        try:
+            age = CLOCK.now - node.born
+        except AttributeError:
+            raise TypeError("make arrays with clarray.asarray, empty or zeros, not by calling the class") from None
+        if age > AGE_LIMIT:
             relieve(node)
 
     @property

@@ -13,7 +13,7 @@ from clarray._numpy.coordinates import nonzero
 from clarray._numpy.creation import asarray
 from clarray.ops import elementwise, graph
 
-__all__ = ["around", "clip", "divmod", "imag", "real", "round", "where"]
+__all__ = ["around", "clip", "imag", "real", "round", "where"]
 
 
 @overload
@@ -47,10 +47,6 @@ def clip(
     result = result if low is None else ufuncs.maximum(result, low)
     result = result if high is None else ufuncs.minimum(result, high)
     return deliver(result._read(), out, "clip")
-
-
-def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
-    return ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
 
 
 def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
