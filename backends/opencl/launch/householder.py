@@ -15,6 +15,7 @@ from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.gemm import multiply, subtract_product
 from clarray.backends.opencl.launch.maps import run_map
 from clarray.backends.opencl.launch.qr_panels import piece_kernel, reflect_short
+from clarray.backends.opencl.launch.scratch import reusable_scratch
 from clarray.backends.opencl.launch.triangles import below_diagonal
 from clarray.backends.opencl.launch.triangular import solve_triangular
 from clarray.backends.opencl.memory.strided import Strided
@@ -62,11 +63,12 @@ def _apply_block(device: Device, packed: Strided, tau: Strided, c: Strided, adjo
     (_, m, n), end = c.shape, packed.offset + width * packed.strides[-1]
     if adjoint and (c.block, c.offset, c.strides) == (packed.block, end, packed.strides):
         # c lies beside its reflectors, so one product does for both. R reaches only the triangle that is not used.
-        both = device.empty((matrices, width, width + n), c.dtype)
+        both = reusable_scratch(device, (matrices, width, width + n), c.dtype)
         multiply(device, both, scaled_adjoint, packed.submatrix(0, m, 0, width + n))
         gram, weights = both.submatrix(0, width, 0, width), both.submatrix(0, width, width, width + n)
     else:
-        gram, weights = device.empty((matrices, width, width), c.dtype), device.empty((matrices, width, n), c.dtype)
+        gram = reusable_scratch(device, (matrices, width, width), c.dtype)
+        weights = reusable_scratch(device, (matrices, width, n), c.dtype)
         multiply(device, gram, scaled_adjoint, v)
         multiply(device, weights, scaled_adjoint, c)
     solve_triangular(device, gram, weights, lower=adjoint, unit=True)
@@ -76,7 +78,7 @@ def _apply_block(device: Device, packed: Strided, tau: Strided, c: Strided, adjo
 def unpack(device: Device, packed: Strided, tau: Strided, adjoint: bool, first_row: int = 0) -> tuple[Strided, Strided]:
     """V and D V^H, from rows of a block that start `first_row` below its top."""
     shape, dtype = packed.shape, packed.dtype
-    v, scaled = device.empty(shape, dtype), device.empty(shape, dtype)
+    v, scaled = reusable_scratch(device, shape, dtype), reusable_scratch(device, shape, dtype)
     spread = Strided(tau.block, dtype, tau.offset, shape, (tau.strides[0], 0, tau.strides[1]))
     loads = (packed, below_diagonal(packed, first_row), spread)
     run_map(device, _unpacking(dtype, adjoint and dtype.kind == "c"), loads, (v, scaled), label="unpack reflectors")

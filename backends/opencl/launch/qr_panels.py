@@ -13,6 +13,7 @@ import numpy as np
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.scratch import reusable_scratch
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
@@ -59,8 +60,8 @@ def factor_panel(device: Device, panel: Strided, tau: Strided) -> None:
         return
     count = 1 + ceil_div(rows - width, kernel.height)
     pieces = (rows, width, width, kernel.height, count, matrices * count)
-    taus = device.empty((matrices, count, width), panel.dtype)
-    summary = device.empty((matrices, count * width, width), panel.dtype)
+    taus = reusable_scratch(device, (matrices, count, width), panel.dtype)
+    summary = reusable_scratch(device, (matrices, count * width, width), panel.dtype)
     groups = _groups(kernel, matrices * count)
     sizes = integers(*pieces, *_place(panel), *_place(taus), *_place(summary))
     device.launch(program, "QR panel", groups, (panel.block, taus.block, summary.block), sizes)
