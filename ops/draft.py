@@ -37,8 +37,7 @@ class Draft:
         self.originals = {nodes[index]: nodes[first] for index, first in structure.repeats}
         self.applied: list[str] = []
         self.seen: dict[Hashable, Node] = {}  # for rules to remember nodes during one sweep
-        self._uses: Counter[Node] = Counter()
-        self._reader: dict[Node, Node] = {}
+        self._survey()
 
     def order(self) -> list[Node]:
         return topological(self.nodes[index] for index in self.outputs)
@@ -53,20 +52,22 @@ class Draft:
     def rewrite(self, rules: tuple[Rule, ...]) -> None:
         """Apply `rules` until none matches."""
         while self._sweep(rules):
-            pass
+            self._survey()
 
-    def _sweep(self, rules: tuple[Rule, ...]) -> bool:
-        order = self.order()
-        kinds = {type(node.op) for node in order}
-        by_op = {op: [each for each in rules if issubclass(op, each.ops)] for op in kinds}
-        if not any(by_op.values()):
-            return False
+    def _survey(self) -> None:
+        self._order = order = self.order()
         self._uses = Counter(source for node in order for source in node.inputs)
         self._uses.update(self.nodes[index] for index in self.held.union(self.outputs))
         self._reader = {source: node for node in order for source in node.inputs}
+        self._kinds = {type(node.op) for node in order}
+
+    def _sweep(self, rules: tuple[Rule, ...]) -> bool:
+        by_op = {op: [each for each in rules if issubclass(op, each.ops)] for op in self._kinds}
+        if not any(by_op.values()):
+            return False
         self.seen = {}
         replaced: dict[Node, Node] = {}
-        for node in order:
+        for node in self._order:
             if replaced:
                 node.inputs = tuple(replaced.get(source, source) for source in node.inputs)
             for name, _, replace in by_op[type(node.op)]:
