@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from clarray._cli.peers import Peer
 from clarray.backends import selection
 
 _SECONDS_PER_MEASUREMENT = 1.0
+_PRECISIONS = ("float32", "float64")
 
 
 def _positive(text: str) -> int:
@@ -31,7 +33,16 @@ def _positive(text: str) -> int:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--only", nargs="+", choices=list(bench_cases.CASES), help="the benchmarks to run")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=[*bench_cases.CASES, "shapes"],
+        type=str.lower,
+        metavar="NAME",
+        help=f"the benchmarks to run, of %(choices)s. The default is {', '.join(bench_cases.DEFAULT)}; "
+        f"shapes stands for {', '.join(bench_cases.SHAPES)}, and adds their geometric mean",
+    )
+    parser.add_argument("--dtypes", nargs="+", choices=_PRECISIONS, type=str.lower, help="the precisions to run")
     parser.add_argument("--peers", nargs="+", choices=list(peers.PEERS), type=str.lower, help="the peers to time")
     parser.add_argument("--size", type=_positive, help="the matrices' order; other arrays have its square of elements")
     parser.add_argument("--repeats", type=_positive, default=5, help="the fewest timed runs (default 5)")
@@ -55,10 +66,11 @@ def _run_case(case: Case, libraries: list[Peer], repeats: int) -> dict[str, Any]
         if (work := library.prepare(case)) is None:
             continue
         result, seconds = _measure(work, repeats)
+        result = tuple(map(library.to_host, result)) if isinstance(result, tuple) else library.to_host(result)
         results[library.name] = {
             "seconds": seconds,
             "rate": case.amount / seconds / 1e9,
-            "error": float(case.error(library.to_host(result))),
+            "error": float(case.error(result)),
             "ratio": seconds / results.get("clarray", {"seconds": seconds})["seconds"],
         }
         del work, result
@@ -76,11 +88,32 @@ def _run_case(case: Case, libraries: list[Peer], repeats: int) -> dict[str, Any]
 
 def _line(row: dict[str, Any]) -> str:
     ours = row["results"]["clarray"]
-    text = f"{row['name']:12}{row['dtype']:9}{row['size']:>10} "
+    text = f"{row['name']:16}{row['dtype']:11}{row['size']:>10} "
     text += f"{ours['seconds'] * 1e3:10.3f} ms {ours['rate']:9.1f} {row['unit']:8}"
     text += f"error {ours['error']:.1e}{'' if row['right'] else ' WRONG'}"
     others = [(name, each) for name, each in row["results"].items() if name != "clarray"]
     return text + "".join(f" | {each['ratio']:.2f}x {name} (error {each['error']:.1e})" for name, each in others)
+
+
+def _kernels_for(name: str) -> AbstractContextManager[None]:
+    if name != bench_cases.PORTABLE:
+        return nullcontext()
+    from clarray.backends.opencl.backend import OpenCLBackend
+    from clarray.backends.opencl.launch import gemm
+
+    backend = selection.current_backend()
+    if not isinstance(backend, OpenCLBackend) or backend.device.traits.is_cpu:
+        raise ValueError(f"{name} times a kernel for GPUs, and {backend.name} is not one")
+    return gemm.without_matrix_units()
+
+
+def _means_over_shapes(rows: list[dict[str, Any]]) -> dict[str, float]:
+    """The geometric mean of the ratios, for each peer that ran all the shapes."""
+    shapes = [row for row in rows if row["name"] in bench_cases.SHAPES]
+    if {row["name"] for row in shapes} != bench_cases.SHAPES.keys():
+        return {}
+    complete = [name for name in shapes[0]["results"] if all(name in row["results"] for row in shapes)]
+    return {name: statistics.geometric_mean(row["results"][name]["ratio"] for row in shapes) for name in complete[1:]}
 
 
 def run(options: argparse.Namespace) -> int:
@@ -89,12 +122,16 @@ def run(options: argparse.Namespace) -> int:
     log = sys.stderr if options.json == "-" else sys.stdout
     print(f"{backend.name}, beside {', '.join(each.name for each in libraries[1:]) or 'no peer'}", file=log)
     rows = []
-    for name in options.only or bench_cases.CASES:
-        for dtype in (np.float32, np.float64)[: 1 + backend.has_double]:
+    asked = options.only or bench_cases.DEFAULT
+    for name in [each for word in asked for each in (bench_cases.SHAPES if word == "shapes" else [word])]:
+        for dtype in options.dtypes or _PRECISIONS[: 1 + backend.has_double]:
             case = bench_cases.CASES[name](np.dtype(dtype), options.size, backend.is_large_gpu)
-            with clarray.config(rewrites=False):  # or a repeat would reuse the factorisation of the one before
+            # With rewrites, a repeat would reuse the factorisation of the one before.
+            with _kernels_for(name), clarray.config(rewrites=False):
                 rows.append(_run_case(case, libraries, options.repeats))
             print(_line(rows[-1]), file=log, flush=True)
+    for peer, ratio in _means_over_shapes(rows).items():
+        print(f"shapes, geometric mean: {ratio:.2f}x {peer}", file=log)
     report = json.dumps({"clarray": clarray.__version__, "device": backend.name, "benchmarks": rows}, indent=2)
     if options.json == "-":
         print(report)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import clarray
-from clarray._cli.bench_cases import Case
+from clarray._cli.bench_cases import PORTABLE, Case
 from clarray.backends import selection
 
 Work = Callable[[], Any]
@@ -33,7 +33,7 @@ def _array_library(name: str, xp: Any, finish: Callable[[Any], Any], to_host: Ca
 
 
 def _finish(result: Any) -> None:
-    clarray.evaluate(result)
+    clarray.evaluate(*(result if isinstance(result, tuple) else (result,)))
     clarray.synchronize()
 
 
@@ -53,7 +53,8 @@ def _clblast() -> Peer | None:
     gemm = clblast.load(selection.current_backend())
     if gemm is None:
         return None
-    return Peer("CLBlast", lambda case: gemm(*case.inputs) if case.name == "matmul" else None, lambda fetch: fetch())
+    square = ("matmul", "matmul-1024", "matmul-4097", PORTABLE)
+    return Peer("CLBlast", lambda case: gemm(*case.inputs) if case.name in square else None, lambda fetch: fetch())
 
 
 CLARRAY = _array_library("clarray", clarray, _finish, clarray.asnumpy)

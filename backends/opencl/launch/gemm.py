@@ -1,6 +1,8 @@
 """Matrix products: choosing a family of kernels, and splitting long sums."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -21,6 +23,8 @@ from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.ops import dtypes, elementwise, formula
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.formula import Formula, Term
+
+_allows_matrix_units = ContextVar("allows_matrix_units", default=True)
 
 
 def run_product(
@@ -165,8 +169,18 @@ def _prepare(
     return _Launch(prepared, factors, variant.scratch_bytes)
 
 
+@contextmanager
+def without_matrix_units() -> Iterator[None]:
+    """Multiply with the portable kernel, so that it can be timed on any GPU."""
+    token = _allows_matrix_units.set(False)
+    try:
+        yield
+    finally:
+        _allows_matrix_units.reset(token)
+
+
 def _suits_matrix_units(device: Device, a: Strided, b: Strided) -> bool:
-    if a.dtype.kind not in "fc" or not gemm_nvidia.is_candidate(device.traits):
+    if a.dtype.kind not in "fc" or not gemm_nvidia.is_candidate(device.traits) or not _allows_matrix_units.get():
         return False
     if a.dtype.kind == "c":
         extra = (2 * b.size + a.size * (a.strides[-1] != 1)) * a.dtype.itemsize
