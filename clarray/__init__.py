@@ -13,6 +13,7 @@ from clarray import testing as testing
 from clarray._core.array import Array as Array
 from clarray._core.control import *
 from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+from clarray._jit import jit as jit
 from clarray._numpy.applying import *
 from clarray._numpy.array_api import *
 from clarray._numpy.bits import *
@@ -47,6 +48,7 @@ from clarray._numpy.statistics import *
 from clarray._numpy.ufuncs import *
 from clarray._numpy.views import *
 from clarray._numpy.windows import *
+from clarray._vectorize import vectorize as vectorize
 from clarray._version import __version__ as __version__
 from clarray.backends.errors import DeviceError as DeviceError
 from clarray.backends.errors import HostFallbackWarning as HostFallbackWarning
