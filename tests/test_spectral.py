@@ -157,6 +157,11 @@ def test_the_method_for_matrices_beyond_the_budget(interpreted, monkeypatch, dty
     check_svd(sample((2, 9, 11), dtype))
 
 
+def test_a_budget_too_small_for_any_way_says_what_is_needed():
+    with ca.config(max_buffer=64), pytest.raises(MemoryError, match="max_buffer of 384 B"):
+        ca.linalg.eigh(np.eye(4))
+
+
 def test_the_direct_way_stays_within_a_small_budget():
     a = hermitian(sample((200, 200)))
     with ca.config(memory_limit="2MiB"), ca.profile() as profile:

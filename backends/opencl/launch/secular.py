@@ -1,6 +1,6 @@
 """The merge of divide and conquer: diag(d) + z z^T for eigenvalues, or diag(d) with z as a row for singular values.
 
-The host deflates, in linear time: it sets aside each d_i whose z_i is negligible, or can be rotated
+The host deflates, after a sort: it sets aside each d_i whose z_i is negligible, or can be rotated
 onto a close neighbour's. The device finds the other values and makes all the vectors.
 """
 

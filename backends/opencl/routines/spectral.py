@@ -65,7 +65,7 @@ def _matrices_at_once(device: Device, routine: Eigh | Svd, n: int, dtype: DType)
         largest = min(largest, isqrt(in_buffer // 3))
     size = n * n * dtype.itemsize
     raise DoesNotFit(
-        f"{routine.name} of order {n} needs a memory_limit of {format_bytes(copies * size * 8 // 5)} "
+        f"{routine.name} of order {n} needs a memory_limit of about {format_bytes(copies * size * 8 // 5)} "
         f"and a max_buffer of {format_bytes(buffer_copies * size)}",
         largest,
     )
