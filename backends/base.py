@@ -1,10 +1,12 @@
 """What every backend offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.node import Node
+from clarray.ops.plan import Schedule
 from clarray.ops.primitives import Routine
 from clarray.ops.tiling import Box
 from clarray.ops.trace import Structure
@@ -17,6 +19,10 @@ class Storage(ABC):
     backend: "Backend"
     shape: Shape
     dtype: DType
+
+    @abstractmethod
+    def alias(self) -> "Storage":
+        """An equal value that costs nothing, for another node."""
 
 
 class Backend(ABC):
@@ -37,6 +43,17 @@ class Backend(ABC):
     @abstractmethod
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         """Resolve a traced graph's outputs. Empties `nodes`, so that spent values can be freed."""
+
+    def replay(
+        self,
+        schedule: Schedule,
+        inputs: list[Storage],
+        scalars: Mapping[int, Any],
+        places: Mapping[int, int],
+        values: list[Any],
+    ) -> None:
+        """Run a schedule with no graph. The value of traced node k goes to `values[places[k]]`."""
+        raise NotImplementedError
 
     @abstractmethod
     def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:

@@ -17,7 +17,7 @@ class HostFallbackWarning(UserWarning):
     __module__ = "clarray"
 
 
-_INTERNAL = ("clarray", "contextlib")
+_INTERNAL = ("clarray", "contextlib", "functools")
 
 
 def user_frame() -> tuple[FrameType, int]:

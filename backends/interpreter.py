@@ -25,6 +25,9 @@ class HostStorage(Storage):
     def __init__(self, backend: Backend, array: HostArray, dtype: DType) -> None:
         self.backend, self.array, self.shape, self.dtype = backend, array, array.shape, dtype
 
+    def alias(self) -> Storage:
+        return self
+
 
 def through(array: HostArray, index_map: IndexMap, shape: Shape) -> HostArray:
     """A NumPy view of `array` by an index map."""

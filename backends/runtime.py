@@ -4,10 +4,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from clarray.backends import options, profiling, selection
+from clarray.backends import options, profiling, selection, tape
 from clarray.backends.base import Backend, Storage
 from clarray.backends.interpreter import INTERPRETER
 from clarray.ops import planner, tiling
@@ -68,7 +69,17 @@ def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
     with _lock:
         evaluate([_strided_source(node) for node in inputs])
         profiling.count("flops", routine.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
-        return tuple(map(_leaf, backend.call(routine, inputs)))
+        results = tuple(map(_leaf, backend.call(routine, inputs)))
+        if (recorder := tape.recording.get()) is not None:
+            recorder.note_call(routine, inputs, results)
+        return results
+
+
+def replay(recorded: tape.Tape, arguments: list[Node], numbers: Sequence[Any]) -> list[Any]:
+    with _lock:
+        if pending := [node for node in arguments if node.op is not DATA]:
+            evaluate(pending)
+        return recorded.play([node.value for node in arguments], numbers)
 
 
 def _strided_source(node: Node) -> Node:
@@ -107,22 +118,27 @@ def fetch(node: Node) -> HostArray:
             if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
                 evaluate([base])
             if base.op is DATA:
-                part: HostArray = base.value.backend.fetch(base.value, box)
+                part = _fetch_box(base, box)
                 return part.reshape(node.shape) if is_c_order else part.reshape(node.shape[::-1]).T
             del base
         if node.op is not DATA:
             evaluate([node])
-        whole: HostArray = node.value.backend.fetch(node.value, tiling.whole(node.shape))
-        return whole
+        return _fetch_box(node, tiling.whole(node.shape))
+
+
+def _fetch_box(node: Node, box: Box) -> HostArray:
+    values: HostArray = node.value.backend.fetch(node.value, box)
+    if (recorder := tape.recording.get()) is not None:
+        recorder.note_fetch(node, box, values)
+    return values
 
 
 def slabs(node: Node) -> Iterator[HostArray]:
     """The node's values in C order, a few megabytes at a time."""
     evaluate([node])
-    storage = node.value
     for box in tiling.blocks(node.shape, tiling.slab_shape(node.shape, (32 << 20) // node.dtype.itemsize)):
         with _lock:
-            slab = storage.backend.fetch(storage, box)
+            slab = _fetch_box(node, box)
         yield slab
 
 

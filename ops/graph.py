@@ -11,6 +11,7 @@ from clarray.ops.dtypes import FLOAT16, FLOAT32, INT64, DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.indexmap import IndexMap, broadcasting, c_strides, identity, picking
 from clarray.ops.layout import Layout, as_index_map, dense
+from clarray.ops.live import LiveNumber
 from clarray.ops.node import SCALAR, Node
 from clarray.ops.primitives import Assign, Iota, Matmul, Reduce, Reshape, View, neutral_element
 
@@ -39,7 +40,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def scalar(value: Any, dtype: DType) -> Node:
-    return Node(SCALAR, (), (), dtype, dtype.type(value))
+    return value.node(dtype) if type(value) is LiveNumber else Node(SCALAR, (), (), dtype, dtype.type(value))
 
 
 def full(shape: Shape, value: Any, dtype: DType) -> Node:

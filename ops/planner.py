@@ -76,7 +76,7 @@ def schedule(structure: Structure, rewrite: bool) -> Schedule:
 
 def _needs_double(node: Node) -> bool:
     operands = node.op.operands if isinstance(node.op, Map) else ()
-    return any(map(dtypes.is_double, (node.dtype, *operands)))
+    return any(map(dtypes.is_double, (node.dtype, *operands, *getattr(node.op, "inner_types", ()))))
 
 
 def _worth_keeping(order: list[Node], draft: Draft, structure: Structure) -> set[Node]:

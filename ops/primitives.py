@@ -1,7 +1,7 @@
 """The operations that fusion understands, beside `Map`, and the base of those it leaves whole."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -68,6 +68,7 @@ class Routine(Op):
     """
 
     __slots__ = ()
+    overwrites: ClassVar[bool] = False  # its function takes `overwrite=True` as leave to work in its first input
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         """What the operation means, in NumPy."""

@@ -75,6 +75,13 @@ def families(request):
 
 
 @pytest.fixture
+def interpreted():
+    """For wide tables of compositions, which would compile too many kernels."""
+    with ca.config(device="numpy"):
+        yield
+
+
+@pytest.fixture
 def tiny_budget():
     with ca.config(**TINY):
         yield

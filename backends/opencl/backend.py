@@ -1,13 +1,15 @@
 """The OpenCL backend as the runtime sees it."""
 
 import atexit
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import setitem
+from typing import Any
 
 import pyopencl as cl
 
-from clarray.backends import fallback, interpreter, options, profiling, selection
+from clarray.backends import fallback, interpreter, options, profiling, selection, tape
 from clarray.backends.base import Backend, Storage
 from clarray.backends.errors import DeviceError
 from clarray.backends.opencl.device import Device
@@ -21,6 +23,7 @@ from clarray.backends.opencl.traits import Traits
 from clarray.ops import dtypes, indexmap, planner, tiling
 from clarray.ops.dtypes import DType, HostArray
 from clarray.ops.node import Node
+from clarray.ops.plan import Schedule
 from clarray.ops.primitives import Routine, View
 from clarray.ops.tiling import Box
 from clarray.ops.trace import Structure
@@ -51,37 +54,71 @@ class OpenCLBackend(Backend):
         assert isinstance(storage, TiledStorage)
         return with_retries(self.device, "copying to the host", storage.fetch, box)
 
-    def _take_in(self, node: Node) -> None:
-        """Bring over a value that was computed while another device was chosen."""
-        if (storage := node.value).backend is not self:
-            node.value = self.store(storage.backend.fetch(storage, tiling.whole(node.shape)), node.dtype)
+    def _own(self, storage: Storage) -> Storage:
+        """The value on this device, though it may have been computed while another was chosen."""
+        if storage.backend is self:
+            return storage
+        return self.store(storage.backend.fetch(storage, tiling.whole(storage.shape)), storage.dtype)
+
+    def _take_in(self, node: Node) -> Storage:
+        node.value = storage = self._own(node.value)
+        return storage
 
     def _announce_no_double(self) -> None:
         fallback.announce("float64 work", f"is not possible on {self.name} (float32 is)")
 
+    def _follow_options(self) -> None:
+        if self.device.memory.is_behind_options:
+            with_retries(self.device, "making room", self.device.memory.follow_options)
+
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = planner.schedule(structure, options.current().rewrites)
+        if (recorder := tape.recording.get()) is not None:
+            recorder.note_compute(schedule, nodes, compares_scalars=bool(structure.repeats))
         if schedule.needs_double and not self.has_double:
             self._announce_no_double()
             interpreter.compute_on_host(self, nodes, structure)
             return
-        with_retries(self.device, "making room", self.device.memory.follow_options)
-        for value in schedule.inputs:
-            self._take_in(nodes[value.slot])
-        profiling.count("flops", schedule.flops)
-        run = Run(self.device, schedule, nodes)
+        self._follow_options()
+        scalars = {index: nodes[index].value for index in schedule.scalars}
+        waiting = {index: nodes[index] for index in schedule.resolved}
+        run = Run(
+            self.device,
+            schedule,
+            [self._take_in(nodes[value.slot]) for value in schedule.inputs],
+            scalars,
+            lambda index, storage: waiting.pop(index).resolve(storage),
+        )
+        for index in schedule.left_lazy:
+            nodes[index].recomputed = True
         nodes.clear()
-        try:
-            run.finish()
-        finally:
-            run.abandon()
+        self._finish(run, schedule)
+
+    def replay(
+        self,
+        schedule: Schedule,
+        inputs: list[Storage],
+        scalars: Mapping[int, Any],
+        places: Mapping[int, int],
+        values: list[Any],
+    ) -> None:
+        self._follow_options()
+        own = [self._own(storage) for storage in inputs]
+        self._finish(
+            Run(self.device, schedule, own, scalars, lambda k, value: setitem(values, places[k], value)), schedule
+        )
+
+    def _finish(self, run: Run, schedule: Schedule) -> None:
+        if schedule.flops:
+            profiling.count("flops", schedule.flops)
+        run.finish()
         self.device.queue.flush()
 
     def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
         if not self.has_double and any(dtypes.is_double(node.dtype) for node in inputs):
             self._announce_no_double()
             return interpreter.call_on_host(self, routine, inputs)
-        with_retries(self.device, "making room", self.device.memory.follow_options)
+        self._follow_options()
         operands = []
         for node in inputs:
             source = node.inputs[0] if node.inputs else node

@@ -1,11 +1,12 @@
 """Running a schedule, step by step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from math import prod
 from typing import Any
 
 from clarray.backends import interrupts
+from clarray.backends.base import Storage
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.operand import Counting, Operand, fits_whole
@@ -16,7 +17,7 @@ from clarray.backends.opencl.routines.matmul import product_blocks
 from clarray.backends.opencl.routines.registry import implementation_of
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import formula
-from clarray.ops.node import NEVER, Node
+from clarray.ops.node import NEVER
 from clarray.ops.plan import Schedule, Stage
 from clarray.ops.steps import Access, Alias, Call, Kernel, Step
 
@@ -24,35 +25,38 @@ from clarray.ops.steps import Access, Alias, Call, Kernel, Step
 class Run:
     """Each value goes to its node as soon as it exists, so a run that stops leaves a graph that can go on."""
 
-    def __init__(self, device: Device, schedule: Schedule, nodes: list[Node]) -> None:
-        self._device = device
-        self._schedule = schedule
+    __slots__ = ("_deliver", "_device", "_may_evict", "_scalars", "_schedule", "_slots")
+
+    def __init__(
+        self,
+        device: Device,
+        schedule: Schedule,
+        inputs: Sequence[Storage],
+        scalars: Mapping[int, Any],
+        deliver: Callable[[int, TiledStorage], None],
+    ) -> None:
+        self._device, self._schedule, self._scalars, self._deliver = device, schedule, scalars, deliver
         self._may_evict = device.memory.pool.in_use + schedule.total_bytes > device.memory.limits.device // 2
         self._slots: list[Any] = [None] * schedule.slots
-        for value in schedule.inputs:
-            self._slots[value.slot] = nodes[value.slot].value
-        self._scalars = {index: nodes[index].value for index in schedule.scalars}
-        self._waiting = {index: nodes[index] for index in schedule.resolved}
-        for index in schedule.left_lazy:
-            nodes[index].recomputed = True
+        for value, storage in zip(schedule.inputs, inputs, strict=True):
+            self._slots[value.slot] = storage
 
     def finish(self) -> None:
-        self._resolve(self._schedule.known, shared=True)
-        if self._may_evict:
-            self._note_next_uses(self._schedule.first_uses)
-        for stage in self._schedule.stages:
-            with_retries(self._device, stage.step.label, self._run, stage)
-
-    def abandon(self) -> None:
-        self._slots.clear()
-        self._waiting.clear()
+        try:
+            self._resolve(self._schedule.known, shared=True)
+            if self._may_evict:
+                self._note_next_uses(self._schedule.first_uses)
+            for stage in self._schedule.stages:
+                with_retries(self._device, stage.step.label, self._run, stage)
+        finally:
+            self._slots.clear()
 
     def _resolve(self, pairs: Sequence[tuple[int, int]], shared: bool = False) -> None:
         """Two nodes never get one storage object: only by their tiles can sharing be seen."""
         previous = None
         for index, slot in pairs:
             storage = self._slots[slot]
-            self._waiting.pop(index).resolve(storage.sharing_tiles() if shared or slot == previous else storage)
+            self._deliver(index, storage.alias() if shared or slot == previous else storage)
             previous = slot
 
     def _note_next_uses(self, uses: Sequence[tuple[int, int | None]]) -> None:
@@ -65,7 +69,15 @@ class Run:
         step, slots = stage.step, self._slots
         if self._may_evict:
             self._note_next_uses(stage.next_uses)
-        if type(step) is not Kernel:
+        if (
+            type(step) is Call
+            and whole.is_worth_overwriting(step.outputs[0])
+            and whole.is_sole_owner(slots[step.reads[0]])
+        ):
+            run, operands = implementation_of(step.routine), map(self._operand, step.inputs)
+            with interrupts.deferred():
+                self._keep(stage, list(run(self._device, step.routine, *operands, overwrite=True)))
+        elif type(step) is not Kernel:
             self._keep(stage, self._run_in_parts(step))
         elif try_direct(self._device, step, slots, self._scalars):
             self._resolve(stage.resolves)

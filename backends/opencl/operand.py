@@ -1,16 +1,20 @@
 """A stored value as an operation sees it: through an index map."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import NamedTuple
 
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.memory.strided import Load, Positions, Strided
+from clarray.backends.opencl.memory.transfers import LARGE_BYTES
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import indexmap, tiling
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.indexmap import IndexMap
 from clarray.ops.tiling import Box
+
+_TILES_AHEAD = 4
 
 
 class Operand(NamedTuple):
@@ -37,6 +41,9 @@ class Operand(NamedTuple):
         source = self.index_map.footprint(box)
         part = self.storage.copy_of(source) if detach else self.storage.read(source)
         return part.through(self.index_map.between(box, source), tiling.extents(box))
+
+    def prefetch(self, box: Box) -> None:
+        self.storage.prefetch(self.index_map.footprint(box))
 
     def footprint(self, block: Shape) -> int:
         """How many stored elements reading a block of this shape brings to the device."""
@@ -66,6 +73,21 @@ class Counting(NamedTuple):
     def read(self, box: Box) -> Load:
         offset, strides = self.index_map.between(box, (range(0),)).strided((1,))
         return Positions(offset, tiling.extents(box), strides)
+
+
+def prefetching(device: Device, boxes: Iterable[Box], *operands: Operand) -> Iterator[Box]:
+    """Yield `boxes`, while the operands' tiles for the next few are loaded in the background."""
+    depth = (
+        0 if device.traits.is_cpu or device.memory.limits.tile < LARGE_BYTES else _TILES_AHEAD // max(len(operands), 1)
+    )
+    ahead: deque[Box] = deque()
+    for box in boxes:
+        ahead.append(box)
+        for operand in operands if depth else ():
+            operand.prefetch(box)
+        if len(ahead) > depth:
+            yield ahead.popleft()
+    yield from ahead
 
 
 def fits_whole(device: Device, inputs: Iterable[TiledStorage], results: Iterable[tuple[Shape, DType]]) -> bool:

@@ -98,6 +98,9 @@ class TiledStorage(Storage):
         for pairs in itertools.product(*per_axis):
             yield tuple(k for k, _ in pairs), tuple(span for _, span in pairs)
 
+    def alias(self) -> "TiledStorage":
+        return self.sharing_tiles()
+
     def sharing_tiles(self, shape: Shape | None = None) -> "TiledStorage":
         """An equal value that costs nothing. If there is one tile, it may have another shape."""
         if shape is not None and shape != self.shape:
@@ -140,6 +143,12 @@ class TiledStorage(Storage):
         """This part on the device: a view if one tile holds it, or else a copy. Do not write to it."""
         (cell, tile_box), *others = self.cells(box)
         return self.copy_of(box) if others else self._piece(cell, tile_box, box)
+
+    def prefetch(self, box: Box) -> None:
+        """Start loading the tiles that reading this part would load whole."""
+        for cell, tile_box in () if self.is_whole else self.cells(box):
+            if 2 * volume(tiling.overlap(box, tile_box)) >= volume(tile_box):
+                self.device.memory.prefetch(self.tiles[cell], extents(tile_box))
 
     def copy_of(self, box: Box) -> Strided:
         joined = self.device.empty(extents(box), self.dtype)

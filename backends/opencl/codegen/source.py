@@ -4,51 +4,17 @@ For a GPU: `compute` gives the results at one index, and `store` writes them.
 For a CPU: `run` does both for up to RUN neighbouring indices, in loops that vectorise.
 """
 
-import re
 from collections.abc import Iterable
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.arguments import ANY_STRIDE, Arguments
+from clarray.backends.opencl.codegen.expressions import definitions, expression, is_vector_call
 from clarray.backends.opencl.traits import Traits
-from clarray.ops.dtypes import FLOAT16, FLOAT32, DType
 from clarray.ops.elementwise import Map
 from clarray.ops.primitives import neutral_element
 
 RUN = 512
-
-# A CPU compiler leaves a call of a builtin scalar, while its vector form is several times as fast.
-_BUILTIN_CALL = re.compile(r"([a-z0-9]+)\(\{0\}(, \{1\})?\)")
-# These are single instructions, which it vectorises in place if they bypass the OpenCL library.
-_INSTRUCTION = re.compile(r"\b(sqrt|fabs|copysign|floor|ceil|trunc|rint)\(")
-
-
-def expression(op: Map, operands: list[str], for_cpu: bool = False) -> str:
-    first = op.operands[0]
-    name, code = types.value_type(first), op.code
-    if for_cpu and first.kind == "f":
-        code = _INSTRUCTION.sub(rf"__builtin_\1{'f' * (name == 'float')}(", code)
-    code = code.format(*operands, T=name, t=name, U=types.wrapping_type(first))
-    return f"TO_HALF((float)({code}))" if op.dtype == FLOAT16 and op.cost else code
-
-
-def _is_vector_call(op: object) -> bool:
-    if not isinstance(op, Map) or not _BUILTIN_CALL.fullmatch(op.code) or _INSTRUCTION.match(op.code):
-        return False
-    return op.dtype.kind == "f" and op.dtype != FLOAT16 and set(op.operands) == {op.dtype}
-
-
-def _definitions(ops: Iterable[Map], used: Iterable[DType]) -> str:
-    ops = list(ops)
-    parts = [types.prelude(*used, *(dtype for op in ops for dtype in op.operands))]
-    for op in ops:
-        first = op.operands[0]
-        if "_{t}" in op.code:
-            parts.append(types.helpers(FLOAT32 if first == FLOAT16 else first))
-        if op.library:
-            parts.append(types.helpers(first, op.library))
-        parts.append(op.source)
-    return "".join(dict.fromkeys(parts))
 
 
 class _Writer:
@@ -142,7 +108,7 @@ def _per_index(writer: _Writer) -> str:
 def _per_run(writer: _Writer, vector_bytes: int, reduces: bool) -> str:
     """Vector calls cut the loop over lanes into phases, which pass values on in private arrays."""
     terms = writer.terms
-    is_call = [_is_vector_call(term.op) for term in terms]
+    is_call = [is_vector_call(term.op) for term in terms]
     phase: list[int] = []
     for number, term in enumerate(terms):
         phase.append(max((phase[a] for a in term.arguments), default=0) + is_call[number])
@@ -190,7 +156,7 @@ def formula_source(arguments: Arguments, traits: Traits, combine: Map | None = N
     """
     writer = _Writer(arguments)
     ops = [term.op for term in writer.terms if isinstance(term.op, Map)] + ([combine] if combine else [])
-    source = _definitions(ops, (term.dtype for term in writer.terms)) + arguments.declarations()
+    source = definitions(ops, (term.dtype for term in writer.terms)) + arguments.declarations()
     source += kernels.text("unravel")
     source += _per_run(writer, traits.vector_bytes, combine is not None) if traits.is_cpu else _per_index(writer)
     if combine:

@@ -36,7 +36,7 @@ class HostTier:
         while self._tiles and self.in_use + size > self.limit:
             key, (reference, _) = next(iter(self._tiles.items()))
             if (tile := reference()) is not None and tile.host is not None:
-                if tile.extent is None and tile.block is None:
+                if tile.extent is None and (tile.block is None or tile.loading):
                     tile.extent = self._write(tile.host[: tile.nbytes])
                 tile.host = None
             self.forget(key)

@@ -5,6 +5,7 @@ import itertools
 import sys
 import weakref
 from collections import deque
+from contextlib import suppress
 
 from clarray.backends import options, profiling
 from clarray.backends.backlog import AGE_LIMIT
@@ -57,6 +58,10 @@ class Residency:
         self._saving: list[weakref.ref[Tile]] = []
         self._high_water = 0
         self.is_refused = False  # by the driver, and not yet answered by `shrink`
+
+    @property
+    def is_behind_options(self) -> bool:
+        return options.current() is not self._options
 
     def follow_options(self) -> None:
         """Take up limits that have changed since the last operation."""
@@ -141,6 +146,8 @@ class Residency:
 
     def for_reading(self, tile: Tile, shape: Shape) -> Block:
         """The tile's buffer, loaded if need be."""
+        if tile.loading is not None:
+            self._finish_loading(tile)
         if (block := tile.block) is not None:
             self._resident[tile.key] = self._resident.pop(tile.key)
             return block
@@ -151,6 +158,24 @@ class Residency:
             self.transfers.upload(block, tile.off_device(shape), tile.dtype)
         self.place(tile, block)
         return block
+
+    def prefetch(self, tile: Tile, shape: Shape) -> None:
+        """Start loading a tile that will soon be read, if the budget has room for it."""
+        if tile.block is not None or tile.nbytes < LARGE_BYTES or self.pool.wraps_host_memory:
+            return
+        with suppress(MemoryError):
+            block = self.allocate(tile.nbytes, for_upload=True)
+            tile.loading = self.transfers.start_upload(block, tile.off_device(shape), tile.dtype)
+            self.place(tile, block)
+
+    def _finish_loading(self, tile: Tile) -> None:
+        assert tile.loading is not None
+        if (failure := tile.loading.exception()) is not None:
+            tile.block = tile.loading = None
+            raise failure
+        if tile.block is not None:
+            self.transfers.await_upload(tile.block)
+        tile.loading = None
 
     def _adopt_host_copy(self, tile: Tile, raw: HostArray) -> Block:
         """A CPU device computes on host memory, so the one copy only changes its tier."""
@@ -207,6 +232,8 @@ class Residency:
     def _evict(self, tile: Tile) -> None:
         """Drop the device's copy, after writing it back if it is the only one."""
         self._finish_saving(tile)
+        if tile.loading is not None:
+            self._finish_loading(tile)
         block = tile.block
         assert block is not None
         if (memory := block.allocation.memory) is not None and not tile.is_backed:

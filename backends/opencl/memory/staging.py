@@ -6,6 +6,7 @@ chunks through a few buffers that stay pinned, on a queue of their own, beside t
 
 import os
 import queue
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
@@ -25,7 +26,7 @@ Chunk = tuple[int, HostArray]
 
 def chunks_of(array: HostArray, dtype: DType, offset: int = 0) -> list[Chunk]:
     """Cut an array that the device holds as `dtype` in C order from byte `offset` on."""
-    elements = min(CHUNK_BYTES // dtype.itemsize, max(array.size // THREADS, CHUNK_BYTES // 8 // dtype.itemsize))
+    elements = min(CHUNK_BYTES // dtype.itemsize, max(array.size // 4, CHUNK_BYTES // 8 // dtype.itemsize))
     chunks = []
     for box in tiling.blocks(array.shape, tiling.slab_shape(array.shape, elements)):
         chunks.append((offset, array[tiling.slices(box)]))
@@ -45,6 +46,7 @@ class Lane:
         self.queue = cl.CommandQueue(context)
         self._threads = ThreadPoolExecutor(THREADS, f"clarray-{name}")
         self._ring: queue.SimpleQueue[tuple[HostArray, cl.Event | None]] = queue.SimpleQueue()
+        self._growing = threading.Lock()
         self._pinned: list[cl.Buffer] = []
 
     def each(self, work: Callable[[int, HostArray], Any], chunks: Iterable[Chunk]) -> None:
@@ -61,13 +63,14 @@ class Lane:
             raise
 
     def _fill_ring(self, chunks: int) -> None:
-        while len(self._pinned) < min(chunks, 2 * THREADS):
-            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-            buffer = cl.Buffer(self.queue.context, flags, CHUNK_BYTES)
-            access = cl.map_flags.READ | cl.map_flags.WRITE
-            mapped, _ = cl.enqueue_map_buffer(self.queue, buffer, access, 0, (CHUNK_BYTES,), np.uint8)
-            self._pinned.append(buffer)
-            self._ring.put((mapped, None))
+        with self._growing:
+            while len(self._pinned) < min(chunks, 2 * THREADS):
+                flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+                buffer = cl.Buffer(self.queue.context, flags, CHUNK_BYTES)
+                access = cl.map_flags.READ | cl.map_flags.WRITE
+                mapped, _ = cl.enqueue_map_buffer(self.queue, buffer, access, 0, (CHUNK_BYTES,), np.uint8)
+                self._pinned.append(buffer)
+                self._ring.put((mapped, None))
 
     def upload(self, buffer: cl.Buffer, chunks: list[Chunk], dtype: DType) -> cl.Event:
         """The chunks are free to change on return, and are on the device at the event."""

@@ -25,6 +25,7 @@ class Tile:
         "host",
         "is_dirty",
         "key",
+        "loading",
         "nbytes",
         "next_use",
         "saving",
@@ -40,6 +41,7 @@ class Tile:
         self.extent: Extent | None = None
         self.borrowed: HostArray | None = None  # part of the user's read-only file, in any order
         self.saving: tuple[Future[None], HostArray] | None = None  # a host copy that is on its way
+        self.loading: Future[None] | None = None  # the device's copy is on its way
         self.is_dirty = True  # written since it last was on the host
         self.next_use = NEVER  # the stage of the running plan that reads it next
 

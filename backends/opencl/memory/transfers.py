@@ -23,7 +23,8 @@ class Transfers:
         self._queues = queues
         self._up = Lane(queues.context, "upload")
         self._down = Lane(queues.context, "download")
-        self._background = ThreadPoolExecutor(1, "clarray-write-behind")
+        self._background = ThreadPoolExecutor(2, "clarray-write-behind")
+        self._prefetching = ThreadPoolExecutor(3, "clarray-prefetch")
         self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
 
     def upload(self, block: Block, array: HostArray, dtype: DType) -> None:
@@ -41,10 +42,24 @@ class Transfers:
         block.wait()
         if block.allocation.memory is None:
             block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
-            cl.enqueue_barrier(self._queues.current, wait_for=[block.last_use])
+            self.await_upload(block)
             return
         with _mapped(self._up.queue, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
             self.copy_on_host(raw, array, dtype)
+
+    def start_upload(self, block: Block, array: HostArray, dtype: DType) -> Future[None]:
+        """Upload an array that never changes, while the caller goes on. Call `await_upload` before using it."""
+
+        def send() -> None:
+            block.wait()
+            block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+
+        profiling.count("bytes_to_device", array.size * dtype.itemsize)
+        self._queues.current.flush()
+        return self._prefetching.submit(send)
+
+    def await_upload(self, block: Block) -> None:
+        cl.enqueue_barrier(self._queues.current, wait_for=[block.last_use])
 
     def copy_on_host(self, raw: HostArray, array: HostArray, dtype: DType) -> None:
         """Write `array` into the bytes `raw` as `dtype` in C order."""

@@ -14,7 +14,7 @@ from clarray.backends.opencl.launch.reductions import run_reduction
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.memory.strided import Load, Strided
-from clarray.backends.opencl.operand import Counting, Operand
+from clarray.backends.opencl.operand import Counting, Operand, prefetching
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import formula, indexmap, tiling
 from clarray.ops.dtypes import DType, Shape
@@ -35,7 +35,7 @@ def choose_block(
     A result has the rank of `shape`, and extent 1 along axes that are folded.
     """
     limits = device.memory.limits
-    stored = [source for source in sources if isinstance(source, Operand)]
+    stored = _operands(sources)
 
     def excess(block: Shape) -> float:
         parts = [source.footprint(block) * max(source.dtype.itemsize, 8) for source in stored]
@@ -60,8 +60,8 @@ def is_streaming(device: Device, *storages: TiledStorage) -> bool:
     return sum(storage.nbytes for storage in set(storages)) > device.memory.limits.device
 
 
-def _storages(sources: Sequence[Source]) -> list[TiledStorage]:
-    return [source.storage for source in sources if isinstance(source, Operand)]
+def _operands(sources: Sequence[Source]) -> list[Operand]:
+    return [source for source in sources if isinstance(source, Operand)]
 
 
 def result_storage(device: Device, shape: Shape, dtype: DType, block: Shape, siblings: int = 1) -> TiledStorage:
@@ -85,8 +85,8 @@ def map_blocks(
     types = [body.terms[result].dtype for result in body.results]
     block = choose_block(device, shape, sources, [(shape, dtype) for dtype in types])
     outputs = [result_storage(device, shape, dtype, block, len(types)) for dtype in types]
-    streams = is_streaming(device, *outputs, *_storages(sources))
-    for box in each_block(shape, block, label):
+    streams = is_streaming(device, *outputs, *(each.storage for each in _operands(sources)))
+    for box in prefetching(device, each_block(shape, block, label), *_operands(sources)):
         run_map(device, body, read_all(sources, box), [each.open(box) for each in outputs], scalars, label)
         for output in outputs if streams else ():
             output.write_behind(box)
@@ -152,8 +152,9 @@ def reduce_blocks(
             run_map(device, formula.single(combine), [total, part], [total], label="reduce partial results")
 
     order = (*kept, *axes)  # each result is finished before the next begins
-    for turned in each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), label):
-        box = tuple(turned[order.index(axis)] for axis in range(len(shape)))
+    turned = each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), label)
+    boxes = (tuple(each[order.index(axis)] for axis in range(len(shape))) for each in turned)
+    for box in prefetching(device, boxes, *_operands(sources)):
         place = tuple(range(1) if axis in axes else span for axis, span in enumerate(box))
         total = output.open(tuple(place[axis] for axis in present))
         fold(box, total.through(indexmap.picking(total.shape, with_folded_axes), tiling.extents(place)))

@@ -66,13 +66,15 @@ def _factor_in_bands(device: Device, a: Operand, packed: TiledStorage, stack: Bo
         if streams:
             packed.write_behind(box)
         del band, x
-    for own in bands[:-1]:
+    for own in bands[-2::-1]:  # the latest first, since it may still be on the device
         box = (*stack, range(own.stop, m), own)
         below = load_band(device, Operand.of(packed), box)
         x = as_stack(device, below)
         # Pivots count rows from the top of the matrix, and none of these points above the band.
         exchange_rows(device, x._replace(offset=-own.stop * x.strides[1]), pivots, range(own.stop, n))
         packed.write(box, below)
+        if streams:
+            packed.write_behind(box)
         del below, x
 
 

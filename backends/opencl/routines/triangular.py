@@ -10,7 +10,7 @@ from clarray.backends.opencl.launch.stacks import as_stack
 from clarray.backends.opencl.launch.triangular import solve_triangular
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.operand import Operand, fits_whole
+from clarray.backends.opencl.operand import Operand, fits_whole, prefetching
 from clarray.backends.opencl.routines import blocked
 from clarray.backends.opencl.routines.registry import implements
 from clarray.backends.opencl.storage import TiledStorage
@@ -50,8 +50,11 @@ def load_band(device: Device, source: Operand, box: Box) -> Strided:
     """A dense copy of this part, which may be much larger than a tile."""
     band = device.empty(tiling.extents(box), source.dtype)
     block = blocked.choose_block(device, band.shape, [source], [(band.shape, band.dtype)])
-    for local in tiling.blocks(band.shape, tuple(map(min, block, source.tile_shape))):
-        copy(device, band.part(local), source.read(tiling.inside(box, local)))
+    parts = (
+        tiling.inside(box, local) for local in tiling.blocks(band.shape, tuple(map(min, block, source.tile_shape)))
+    )
+    for part in prefetching(device, parts, source):
+        copy(device, band.part(part, box), source.read(part))
     return band
 
 
@@ -61,14 +64,19 @@ def sweep(device: Device, t: Operand, stack: Box, x: Strided, columns: range, lo
     n, width = x.shape[-2:]
     edge = n if n * n <= limit else min(t.tile_shape[-1], 1 << limit.bit_length() // 2)
     height = max(edge, min(t.tile_shape[-2], limit // edge))
+    boxes = []
     for own in spans(columns, edge)[:: 1 if lower else -1]:
-        solved = x.submatrix(own.start, own.stop, 0, width)
-        solve_triangular(device, as_stack(device, t.read((*stack, own, own))), solved, lower, unit)
-        for rows in spans(range(n), height):
-            (rest,) = tiling.overlap((rows,), (range(own.stop, n) if lower else range(own.start),))
-            if rest:
-                factor = as_stack(device, t.read((*stack, rest, own)))
-                subtract_product(device, x.submatrix(rest.start, rest.stop, 0, width), factor, solved)
+        after = range(own.stop, n) if lower else range(own.start)
+        rests = (tiling.overlap((rows,), (after,))[0] for rows in spans(range(n), height))
+        boxes += [(*stack, rows, own) for rows in (own, *rests) if rows]
+    for box in prefetching(device, boxes, t):
+        rows, own = box[-2:]
+        part, solved = as_stack(device, t.read(box)), x.submatrix(own.start, own.stop, 0, width)
+        if rows == own:
+            solve_triangular(device, part, solved, lower, unit)
+        else:
+            subtract_product(device, x.submatrix(rows.start, rows.stop, 0, width), part, solved)
+        del part
 
 
 def solve_in_bands(device: Device, b: Operand, solve: Callable[[Box, Strided], None], label: str) -> TiledStorage:

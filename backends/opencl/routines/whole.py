@@ -32,6 +32,10 @@ def is_worth_overwriting(output: Output) -> bool:
     return output.reuses is not None and prod(output.shape) >= _WORTH_OVERWRITING
 
 
+def is_sole_owner(storage: TiledStorage) -> bool:
+    return storage.is_whole and _tile_references(storage.tiles) <= _UNSHARED
+
+
 def _takes_over(kernel: Kernel, output: Output, slots: Sequence[TiledStorage]) -> bool:
     if output.reuses is None or _tile_references(slots[output.reuses].tiles) > _UNSHARED:
         return False

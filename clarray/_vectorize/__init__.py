@@ -1,0 +1,127 @@
+"""`vectorize`: a scalar Python function as an elementwise operation that broadcasts and fuses."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from clarray._core import pickling
+from clarray._core.array import Array
+from clarray._core.elementwise import write_result
+from clarray._core.operands import WEAK, node_of
+from clarray._core.results import checked_out
+from clarray._vectorize import signatures
+from clarray._vectorize.compiler import Program, Texts, definition_of
+from clarray._vectorize.expressions import UnsupportedError
+from clarray._vectorize.values import Kind, is_weak
+from clarray.ops import dtypes, graph
+from clarray.ops.compiled import Compiled
+from clarray.ops.dtypes import DType
+from clarray.ops.node import Node
+
+
+class _Vectorized:
+    def __init__(
+        self, function: FunctionType, given: Sequence[Any], result: DType | None, texts: Texts | None = None
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._parameters = inspect.signature(function)
+        self._signatures = [signatures.Signature(*each) for each in given]
+        self._result = result
+        self._texts = texts or {}
+        self._compiled: dict[Any, tuple[Compiled, list[tuple[Callable[[], Any], Any]]]] = {}
+        if not self._parameters.parameters:
+            raise TypeError(f"vectorize needs a function of at least one number, and {function.__name__} takes none")
+        definition_of(function, self._texts)  # now, while the file is still what ran
+        if any(len(each.arguments) != len(self._parameters.parameters) for each in self._signatures):
+            raise TypeError(f"each signature of {function.__name__} needs {len(self._parameters.parameters)} arguments")
+
+    def __repr__(self) -> str:
+        return f"<vectorized function {self._function.__qualname__}>"
+
+    def __reduce__(self) -> Any:
+        if name := pickling.by_name(self):
+            return name
+        # A function's source does not travel with it, nor that of the functions it calls.
+        cells = (cell.cell_contents for cell in self._function.__closure__ or ())
+        for value in (*map(self._function.__globals__.get, self._function.__code__.co_names), *cells):
+            with suppress(UnsupportedError):
+                if isinstance(value, FunctionType) and value.__module__ == self._function.__module__:
+                    definition_of(value, self._texts)
+        return _Vectorized, (
+            pickling.ByValue(self._function),
+            [tuple(each) for each in self._signatures],
+            self._result,
+            pickling.ByValue(self._texts),
+        )
+
+    def _loop_for(self, kinds: list[Kind]) -> tuple[list[Kind], Kind | None]:
+        """The types to compile for: those given, or the first signature that they safely cast to."""
+        for arguments, result in self._signatures:
+            pairs = zip(kinds, arguments, strict=True)
+            if all(np.result_type(a(0), b) == b if is_weak(a) else np.can_cast(a, b) for a, b in pairs):
+                return list(arguments), self._result if result is None else result
+        if self._signatures:
+            given = ", ".join(str(np.dtype(kind)) for kind in kinds)
+            raise TypeError(f"no signature of {self._function.__name__} takes ({given}) without loss")
+        return kinds, self._result
+
+    def _operation(self, kinds: list[Kind]) -> Compiled:
+        key = tuple((kind, is_weak(kind)) for kind in kinds)
+        known = self._compiled.get(key)
+        if known is None or any(read() is not value for read, value in known[1]):
+            program = Program(self._texts)
+            known = self._compiled[key] = (
+                program.operation(self._function, *self._loop_for(kinds)),
+                program.dependencies,
+            )
+        return known[0]
+
+    def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Array:
+        bound = self._parameters.bind(*args, **kwargs)
+        bound.apply_defaults()
+        values = [each if type(each) in WEAK else node_of(each) for each in bound.arguments.values()]
+        op = self._operation([each.dtype if isinstance(each, Node) else each.__class__ for each in values])
+        pairs = zip(values, op.operands, strict=True)
+        node = graph.apply(op, *(each if isinstance(each, Node) else graph.scalar(each, kind) for each, kind in pairs))
+        if (target := checked_out(out)) is None:
+            return Array(node)
+        write_result(target, node, op.label)
+        return target
+
+
+def vectorize(
+    function_or_signatures: Any = (),
+    /,
+    *,
+    otypes: Any = None,
+    target: str = "parallel",
+    nopython: bool = True,
+    cache: bool = True,
+) -> Any:
+    """Compile a function of numbers into an elementwise operation on arrays.
+
+    Use it bare, or with Numba-style signatures such as `["float64(float64, int32)"]`. `otypes` fixes the
+    result's type, as in NumPy. Numba's `target`, `nopython` and `cache` are accepted, and ask for what
+    always holds: the function is compiled, kept on disk, and run in parallel on the configured device.
+    """
+    if target not in ("cpu", "parallel", "cuda"):
+        raise ValueError(f"target must be 'cpu', 'parallel' or 'cuda', not {target!r}")
+    if otypes is not None and len(otypes) != 1:
+        raise ValueError("otypes must name one type: a vectorized function has one result")
+    result = None if otypes is None else dtypes.checked(otypes[0])
+
+    def decorate(function: Any, given: Sequence[Any]) -> _Vectorized:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"vectorize takes a function written in Python, not {function!r}")
+        return _Vectorized(function, [signatures.parse(each) for each in given], result)
+
+    if callable(function_or_signatures) and not hasattr(function_or_signatures, "return_type"):
+        return decorate(function_or_signatures, ())
+    given = function_or_signatures if isinstance(function_or_signatures, list | tuple) else [function_or_signatures]
+    return functools.partial(decorate, given=given)

@@ -1,0 +1,166 @@
+"""Python expressions as C."""
+
+import ast
+import builtins
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from clarray._vectorize import library
+from clarray._vectorize.values import Body, Value, constant, is_weak, joined
+from clarray.ops.dtypes import BOOL
+
+_ARITHMETIC = {
+    ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder", ast.LShift: "left_shift", ast.RShift: "right_shift", ast.USub: "negative",
+    ast.UAdd: "positive", ast.Invert: "invert",
+}  # fmt: skip
+_BITWISE = {ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"}
+_COMPARISONS = {
+    ast.Eq: "equal", ast.NotEq: "not_equal", ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+}  # fmt: skip
+_WORDS = {
+    "ListComp": "list comprehension", "GeneratorExp": "generator expression", "JoinedStr": "f-string",
+    "FunctionDef": "nested function", "ClassDef": "class", "ImportFrom": "import", "Delete": "del",
+    "NamedExpr": ":=", "MatMult": "@", "NotIn": "not in", "IsNot": "is not", "Starred": "*",
+}  # fmt: skip
+_MISSING = object()
+
+
+class UnsupportedError(TypeError):
+    """Python that cannot be compiled."""
+
+
+class Expressions:
+    def __init__(self, function: FunctionType, watch: Callable[[Callable[[], Any]], Any]) -> None:
+        self.function = function
+        self.body = Body()
+        self.variables: dict[str, Value] = {}
+        self._watch = watch  # reads an outside value, and notes that the translation depends on it
+
+    def call(self, callee: Any, args: list[Value], keywords: dict[str, Value]) -> Value | None:
+        """A call of another Python function, or None if `callee` is not one."""
+        raise NotImplementedError
+
+    def refuse(self, node: ast.AST, what: str = "", about: ast.AST | None = None) -> NoReturn:
+        name = type(about or node).__name__
+        what = what or f"`{_WORDS.get(name, name.lower())}`"
+        text = ast.unparse(node).partition("\n")[0]
+        place = f"line {getattr(node, 'lineno', '?')} of {self.function.__code__.co_filename}"
+        raise UnsupportedError(f"vectorize cannot compile {what} in {self.function.__name__}, {place}: {text}")
+
+    def value(self, node: ast.expr) -> Value:
+        try:
+            return self._value(node)
+        except UnsupportedError:
+            raise
+        except (TypeError, ValueError, OverflowError) as error:
+            self.refuse(node, f"this use of its operands ({error})")
+
+    def _value(self, node: ast.expr) -> Value:
+        body = self.body
+        match node:
+            case ast.Name(name) if name in self.variables:
+                return self.variables[name]
+            case ast.Attribute(owner, "real" | "imag" as part) if not self._is_outside(owner):
+                return library.component(body, self.value(owner), part)
+            case ast.Constant() | ast.Name() | ast.Attribute():
+                return self.number(node, self.outside(node))
+            case ast.BinOp(left, op, right):
+                return self.binary(node, op, self.value(left), self.value(right))
+            case ast.UnaryOp(ast.Not(), operand):
+                return body.new(BOOL, f"!{body.truth(self.value(operand))}")
+            case ast.UnaryOp(op, operand):
+                return body.apply(_ARITHMETIC[type(op)], library.as_number(body, self.value(operand)))
+            case ast.Compare(left, ops, others):
+                return self._compare(node, self.value(left), list(zip(ops, others, strict=True)))
+            case ast.BoolOp(op, [first, *rest]):
+                left, others = self.value(first), ast.copy_location(ast.BoolOp(op, rest), node) if rest[1:] else rest[0]
+                sides = (partial(self.value, others), lambda: left)
+                return self._branch(left, *(sides if isinstance(op, ast.And) else sides[::-1]))
+            case ast.IfExp(test, chosen, other):
+                return self._branch(self.value(test), partial(self.value, chosen), partial(self.value, other))
+            case ast.Call():
+                return self._call(node)
+            case _:
+                self.refuse(node)
+
+    def number(self, node: ast.AST, found: Any) -> Value:
+        if type(found) not in (bool, int, float, complex) and not isinstance(found, np.number | np.bool_):
+            self.refuse(node, f"a value of type {type(found).__name__}")
+        return constant(found)
+
+    def binary(self, node: ast.AST, op: ast.operator, left: Value, right: Value) -> Value:
+        if type(op) in _BITWISE:
+            return self.body.apply(_BITWISE[type(op)], left, right)
+        left, right = (library.as_number(self.body, each) for each in (left, right))
+        if isinstance(op, ast.Pow):
+            return library.power(self.body, left, right)
+        if type(op) not in _ARITHMETIC:
+            self.refuse(node, about=op)
+        return self.body.apply(_ARITHMETIC[type(op)], left, right)
+
+    def _compare(self, node: ast.AST, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
+        (op, other), *rest = links
+        if type(op) not in _COMPARISONS:
+            self.refuse(node, about=op)
+        right = self.value(other)
+        result = self.body.apply(_COMPARISONS[type(op)], left, right)
+        return self._branch(result, partial(self._compare, node, right, rest), lambda: result) if rest else result
+
+    def _branch(self, condition: Value, *sides: Callable[[], Value]) -> Value:
+        """Compute only one of two values. The result is declared once both types are known."""
+        body = self.body
+        declaration = len(body.lines)
+        name, values, ends = body.new(BOOL).code, [], []
+        for head, side in zip((f"if ({body.truth(condition)})", "else"), sides, strict=True):
+            with body.block(head):
+                values.append(side())
+                ends.append(len(body.lines))
+                body.add("")
+        kind = joined(*(each.kind for each in values))
+        body.lines[declaration] = body.lines[declaration].replace("uchar", body.type_name(kind))
+        for end, value in zip(ends, values, strict=True):
+            body.lines[end] += f"{name} = {body.converted(value, kind)};"
+        return Value(name, kind)
+
+    def _is_outside(self, node: ast.expr) -> bool:
+        while isinstance(node, ast.Attribute):
+            node = node.value
+        return isinstance(node, ast.Name) and node.id not in self.function.__code__.co_varnames
+
+    def outside(self, node: ast.expr) -> Any:
+        """The present value of a literal, a global or closure name, or an attribute of one."""
+        function = self.function
+        if isinstance(node, ast.Constant):
+            return node.value
+        if not self._is_outside(node):
+            self.refuse(node, "a variable that has no value yet" if isinstance(node, ast.Name) else "")
+        if isinstance(node, ast.Attribute):
+            found = self._watch(partial(getattr, self.outside(node.value), node.attr, _MISSING))
+        elif (name := ast.unparse(node)) in function.__code__.co_freevars:
+            cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+            found = self._watch(partial(getattr, cell, "cell_contents"))
+        else:
+            found = self._watch(partial(function.__globals__.get, name, getattr(builtins, name, _MISSING)))
+        if found is _MISSING:
+            self.refuse(node, "an undefined name")
+        return found
+
+    def _call(self, node: ast.Call) -> Value:
+        target = node.func
+        if isinstance(target, ast.Attribute) and target.attr == "conjugate" and not self._is_outside(target):
+            value = self.value(target.value)
+            return value if is_weak(value.kind) and value.kind is not complex else self.body.apply("conjugate", value)
+        callee = self.outside(target)
+        translate = library.translation_of(callee)
+        if translate is None and not isinstance(getattr(callee, "__wrapped__", callee), FunctionType):
+            self.refuse(node, f"a call of `{ast.unparse(target)}`")
+        args = [self.value(each) for each in node.args]
+        keywords = {each.arg or "**": self.value(each.value) for each in node.keywords}
+        result = translate(self.body, *args, **keywords) if translate else self.call(callee, args, keywords)
+        return result or self.refuse(node, f"a call of `{ast.unparse(target)}`")

@@ -1,0 +1,154 @@
+import cmath
+import linecache
+import math
+import pickle
+import random
+
+import cloudpickle
+import numpy as np
+import pytest
+from support import assert_same, output_of, quick, sample
+
+import clarray as ca
+
+SCALE = 2.0
+
+
+def plain(function, *arrays):
+    rows = zip(*(each.ravel().tolist() for each in np.broadcast_arrays(*arrays)), strict=True)
+    return np.array([function(*row) for row in rows]).reshape(np.broadcast_shapes(*map(np.shape, arrays)))
+
+
+def escape(c, limit=50):
+    z = 0j
+    for count in range(limit):
+        if abs(z) > 2:
+            return count
+        z = z * z + c
+    return limit
+
+
+def collatz(n):
+    steps = 0
+    while n != 1:
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        steps += 1
+    return steps
+
+
+def mixture(x, y):
+    """A bit of everything."""
+    total, sign = 0, 1
+    for k in range(9, 0, -2):
+        if k == 5 or not -1 < x < 1.5:
+            continue
+        total += sign * x**k / k
+        total, sign = total / 2, -sign
+        if total > 0.3 and y < 0:
+            break
+    x = (x > 0) + (y > 0) + math.floor(y) + round(x)
+    root = cmath.sqrt(complex(x, y)).conjugate()
+    return max(total, y, -1) + x**2 + root.imag + math.erf(y) * np.exp(y) + (x and y) + math.log(abs(y), 3) + 2**-1
+
+
+def helper(x, offset=1):
+    return x * SCALE + offset
+
+
+def test_mandelbrot_is_one_kernel_with_the_arithmetic_around_it(families, budgets):
+    x, y = np.linspace(-2, 1, 70), np.linspace(-1, 1, 40)[:, None]
+    counts = ca.vectorize(escape)(ca.asarray(x) + 1j * ca.asarray(y)) * 2 + 1
+    assert len([kind for _, kind in ca.explain(counts).to_networkx().nodes(data="kind") if kind != "input"]) == 1
+    assert_same(counts, plain(escape, x + 1j * y) * 2 + 1)
+
+
+@pytest.mark.parametrize("where", [None, "numpy"])
+def test_control_flow_and_functions(where):
+    with ca.config(device=where):
+        assert_same(ca.vectorize(collatz)(np.arange(1, 200)), plain(collatz, np.arange(1, 200)))
+        x, y = sample(300), sample(300, seed=1)
+        assert_same(ca.vectorize(mixture)(x, y), plain(mixture, x, y), ulps=64, scale=1)
+
+
+def test_lambdas_calls_and_changed_globals(monkeypatch):
+    inner, outer = ca.vectorize(lambda x: x + 1), ca.vectorize(lambda x: helper(inner(x), offset=math.pi))
+    x = sample(10)
+    assert_same(outer(x), (x + 1) * 2 + math.pi)
+    monkeypatch.setitem(globals(), "SCALE", 5.0)
+    assert_same(outer(x), (x + 1) * 5 + math.pi)
+
+
+def test_types_follow_numpy_or_the_signature():
+    x = np.arange(4, dtype="f4")
+    assert ca.vectorize(helper)(x, 2.5).dtype == np.float32
+    assert ca.vectorize(helper, otypes=[int])(x).dtype == np.int64
+    typed = ca.vectorize(["int32(int32, int32)", "f8(f8, f8)"], target="parallel")(helper)
+    assert typed(np.arange(4, dtype="i2"), 1).dtype == np.int32
+    out = ca.zeros(4)
+    assert typed(x, 1, out=out) is out
+    assert_same(out, np.arange(4.0) * 2 + 1)
+    with pytest.raises(TypeError, match="no signature"):
+        typed(x * 1j, 1)
+    with pytest.raises(TypeError, match="cannot read the signature"):
+        ca.vectorize("real(real)")(collatz)
+
+
+def from_cell(text, name="<cell>"):
+    """Run text as a notebook does, which keeps it in the line cache."""
+    linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
+    namespace = {"__name__": "__main__", "math": math}
+    exec(compile(text, name, "exec"), namespace)
+    return namespace["f"]
+
+
+def test_a_cell_travels_to_another_process(tmp_path):
+    f = ca.vectorize(from_cell("def g(x):\n    return x * 3\n\ndef f(x):\n    return g(x) if x > 1 else -x\n"))
+    for dumps in (cloudpickle.dumps, pickle.dumps):
+        (tmp_path / "f").write_bytes(dumps(f))
+        code = f"import pickle; print(pickle.load(open({str(tmp_path / 'f')!r}, 'rb'))([1, 2]))"
+        assert output_of(code) == "[-1  6]"
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("return [x][0]", "`subscript`"),
+        ("return sum(k for k in range(x))", "a call of `sum`"),
+        ("try: return x\n    except ValueError: return 0", "`try`"),
+        ("for k in (1, 2): return k", "anything but `range`"),
+        ("return x in (1, 2)", "`in`"),
+        ("return 'text'", "type str"),
+        ("return missing", "undefined name"),
+        ("return f(x)", "recursion"),
+        ("return math.sqrt(x * 1j)", "complex number"),
+        ("if x: return 1", "without `return`"),
+    ],
+)
+def test_unsupported_python_names_the_construct_and_line(body, words):
+    with pytest.raises(TypeError, match=f"{words}.*line 3 of <cell>"):
+        ca.vectorize(from_cell(f"def f(x):\n    x = x + 1\n    {body}\n"))(ca.arange(3))
+
+
+def random_function(rng):
+    def value(depth=2):
+        if depth == 0:
+            return rng.choice(["x", "y", "t", "2", "0.5"])
+        a, b, c = (value(depth - 1) for _ in range(3))
+        return rng.choice([f"({a} + {b})", f"({a} * {b} % 7)", f"min({a}, {b})", f"({a} if {b} > {c} else -{c})"])
+
+    def statements(indent, depth):
+        for _ in range(rng.randint(1, 3)):
+            head = rng.choice(["", "", f"if {value(1)} < {value(1)}:", "for k in range(abs(y) % 4):"][: 2 + 2 * depth])
+            yield " " * indent + (head or f"{rng.choice('xt')} {rng.choice(['=', '+='])} {value()}")
+            yield from statements(indent + 4, depth - 1) if head else ()
+
+    return "\n".join(["def f(x, y):", "    t = 1", *statements(4, 2), "    return x + t", ""])
+
+
+@pytest.mark.parametrize("seed", quick(range(3), 0))
+def test_random_functions_match_plain_python(seed):
+    functions = [from_cell(random_function(random.Random(8 * seed + k)), f"<cell {k}>") for k in range(8)]
+    x, y = sample(200), np.arange(-100, 100)
+    inputs = ca.asarray(x), ca.asarray(y)
+    got = [ca.vectorize(f)(*inputs).astype(float) for f in functions]
+    assert_same(got, [plain(f, x, y).astype(float) for f in functions])
