@@ -66,7 +66,8 @@ def gammaln(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype:
 
 
 def _finite_or_zero(peak: Array) -> Array:
-    return clarray.where(clarray.isfinite(peak), peak, 0)
+    shift: Array = clarray.where(clarray.isfinite(peak), peak, 0)
+    return shift
 
 
 def softmax(x: ArrayLike, axis: Axes = None) -> Array:
@@ -101,7 +102,8 @@ def logsumexp(
 
     def total_of(chosen: Array) -> Array:
         terms = clarray.exp(x - shift) * weights[0] if weights else clarray.exp(x - shift)
-        return clarray.where(chosen, terms, 0).sum(axis, keepdims=keepdims)
+        total: Array = clarray.where(chosen, terms, 0).sum(axis, keepdims=keepdims)
+        return total
 
     # Added to the largest terms, the others could be rounded away, though the logarithm can show them.
     largest, others = total_of(x.real == peak), total_of(x.real != peak)

@@ -54,9 +54,10 @@ def _high_word(a: Any, b: Any) -> Any:
     return (a >> 32) * (b >> 32) + (middle >> 32) + ((a & _WORD) * (b >> 32) + (middle & _WORD) >> 32)
 
 
-def _integer_trial(attempt: int, position: Any, key: Any, largest: Any) -> tuple[Any, Any]:
-    bits, count = philox(key, position, attempt)[0], largest + 1
-    return np.where(count == 0, bits, _high_word(bits, count)), bits * count >= -count % np.maximum(count, 1)
+def _integer_up_to(first: Any, second: Any, largest: Any) -> Any:
+    count = largest + 1
+    low = first * count
+    return np.where(count == 0, first, _high_word(first, count) + (low + _high_word(second, count) < low))
 
 
 def _gamma_trial(attempt: int, shape: Any, key: Any, position: Any) -> tuple[Any, Any]:
@@ -126,16 +127,18 @@ def _by_rejection(label: str, trial: Any, operands: tuple[DType, ...], dtype: DT
     return Map(label, function, operands, dtype, code, _REJECTION_COST, "random")
 
 
-def _from_bits(label: str, function: Callable[..., Any], dtype: DType, code: str) -> Map:
-    """An operation on (position, key), in which BLOCK stands for their 128 bits."""
+def _from_bits(label: str, function: Callable[..., Any], dtype: DType, code: str, *parameters: DType) -> Map:
+    """An operation on a position, a key and parameters. BLOCK stands for the 128 bits of the first two."""
+
+    def on_host(position: HostArray, key: HostArray, *values: HostArray) -> Any:
+        return function(*philox(key, position), *values)
+
     code = code.replace("BLOCK", "philox({1}, {0}, 0)")
-    return Map(label, lambda at, key: function(*philox(key, at)), (INT64, UINT64), dtype, code, _PHILOX_COST, "random")
+    return Map(label, on_host, (INT64, UINT64, *parameters), dtype, code, _PHILOX_COST, "random")
 
 
 BITS = _from_bits("random bits", lambda first, _: first, UINT64, "BLOCK.first")
-INTEGER = _by_rejection(
-    "random integer", _integer_trial, (INT64, UINT64, UINT64), UINT64, "integer_up_to({2}, {1}, {0})"
-)
+INTEGER = _from_bits("random integer", _integer_up_to, UINT64, "integer_up_to({2}, BLOCK)", UINT64)
 POISSON = _by_rejection("poisson", _poisson_trial, (FLOAT64, UINT64, INT64), INT64, "poisson({0}, {1}, {2})")
 BINOMIAL = _by_rejection(
     "binomial", _binomial_trial, (FLOAT64, INT64, UINT64, INT64), INT64, "binomial({0}, {1}, {2}, {3})"

@@ -5,10 +5,19 @@ import pytest
 from support import DTYPES, assert_same, check, quick, sample
 
 import clarray as ca
+from clarray.backends.opencl.launch import fft as launch
 
 ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 SEVERAL_AXES = ["fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "irfftn"]
 PRECISIONS = quick(["complex64", "complex128"], "complex128")
+
+
+@pytest.fixture(autouse=True)
+def fresh_tables():
+    """Cached tables would count towards the memory that later tests measure."""
+    yield
+    launch._roots.cache_clear()
+    launch._turns.cache_clear()
 
 
 @pytest.fixture
@@ -56,7 +65,7 @@ def test_lines_that_take_several_passes(families, name, dtype):
 
 
 def test_three_passes(families, monkeypatch):
-    monkeypatch.setattr("clarray.backends.opencl.launch.fft._longest_pass", lambda device, dtype: 32)
+    monkeypatch.setattr(launch, "_longest_pass", lambda device, dtype: 32)
     for name in ONE_AXIS:
         check_transform(name, signal_for(name, (2, 1500, 3)), 1920, axis=1)
 
@@ -68,7 +77,8 @@ def test_large_prime_factors(families, dtype):
         check_transform("ifft", sample((3, n), dtype), epsilons=4)
 
 
-@pytest.mark.parametrize("name", quick(ONE_AXIS[2:], "irfft"))
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ONE_AXIS[2:])
 def test_real_transforms_of_prime_length(name):
     check_transform(name, signal_for(name, (5, 40)), 67, epsilons=4)
 
@@ -79,13 +89,14 @@ def test_views(families):
         check_transform("fftn", x, view=view)
 
 
-@pytest.mark.parametrize("name", quick(SEVERAL_AXES[4:], "fftn", "irfftn"))
+@pytest.mark.parametrize("name", quick(SEVERAL_AXES[4:], "fftn"))
 def test_several_axes(budgets, name):
     check_transform(name, signal_for(name, (12, 20, 33)))
 
 
 @pytest.mark.parametrize("name", quick(ONE_AXIS, "fft"))
 def test_one_line_longer_than_the_budget(tiny_budget, name):
+    ca.asarray([0.0])  # the device takes up the new budget
     with ca.profile() as profile:
         check_transform(name, signal_for(name, 12_000), 15_000)
     assert profile.peak_device_bytes <= 96 << 10

@@ -164,6 +164,11 @@ def test_integers_are_unbiased_where_most_bits_matter():
     values = drawn("integers", 3 << 62, size=COUNT, dtype="uint64")
     assert_counts(np.bincount((values % 3).astype(int)), [1 / 3] * 3)
     assert_counts(np.bincount((values >> 62).astype(int)), [1 / 3] * 3)
+    stream = default_rng(1)._stream
+    with np.errstate(over="ignore"):
+        first, second = philox(stream.key, np.uint64(stream.position) + np.arange(200, dtype="uint64"))
+    exact = [(high << 64 | low) * (3 << 62) >> 128 for high, low in zip(first.tolist(), second.tolist(), strict=True)]
+    assert values[:200].tolist() == exact
     with ca.config(device="numpy"):
         np.testing.assert_array_equal(drawn("integers", 3 << 62, size=COUNT, dtype="uint64"), values)
 
@@ -215,13 +220,13 @@ def test_out(interpreter):
         "uniform(1, 0)", "integers(0)", "integers(3, 3)", "integers([1, 5], 3)", "integers(-1, 2, dtype='u1')",
         "integers(257, dtype='u1')", "integers(3, dtype=float)", "integers(2**64)", "gamma(-1)", "beta(0, 1)",
         "chisquare(0)", "poisson(-1)", "poisson(np.nan)", "poisson(1e19)", "binomial(-1, 0.5)", "binomial(3, 1.5)",
-        "binomial(np.ones(2), 0.5)", "geometric(0)", "negative_binomial(1, 1e-30)", "triangular(1, 0, 2)", "logseries(1)",
+        "binomial(np.ones(2), 0.5)", "geometric(0)", "negative_binomial(1, 1e-30)", "triangular(1, 0, 2)",
         "triangular(1, 1, 1)", "dirichlet([1, -1])", "dirichlet([[1, 1]])", "multinomial(3, [0.7, 0.7, 0])",
         "multinomial(3, [])", "multinomial(-1, [1])", "multivariate_normal([0], np.eye(2))", "choice(0)", "choice([])",
         "multivariate_normal([0], [[-1]], check_valid='raise')", "multivariate_normal([0], [[-1]], method='cholesky')",
         "choice(2.5)", "choice(3, 4, False)", "choice(2, p=[0.5, 0.6])", "choice(2, p=[-0.5, 1.5])", "choice(2, p=[1])",
         "choice(2, 2, False, [1, 0])", "choice(2, p=[np.nan, 1])", "permutation(2.5)", "shuffle(3)", "shuffle((1, 2))",
-        "permuted([1, 2], axis=1)",
+        "permuted([1, 2], axis=1)", "logseries(1)",
     ],
 )  # fmt: skip
 def test_errors_are_numpys(interpreter, call):

@@ -19,7 +19,7 @@ def _check_count(n: int) -> None:
 
 
 def _in_units(cycles: Array, n: int, d: Any, dtype: DTypeLike | None) -> Array:
-    step = 1.0 / (n * d)
+    step: ArrayLike = 1.0 / (n * d)
     if dtype is None:
         return cycles * step
     if np.dtype(dtype).kind != "f":

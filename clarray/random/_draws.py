@@ -11,7 +11,7 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray.ops import graph, random
 from clarray.ops.dtypes import FLOAT64, INT64, DType, Shape
 from clarray.ops.elementwise import Map
-from clarray.ops.node import Node
+from clarray.ops.node import SCALAR, Node
 from clarray.ops.random import UINT64
 
 _KEY_STEP = 0x9E3779B97F4A7C15  # odd, so that keys do not repeat
@@ -83,20 +83,23 @@ class Draws:
             graph.apply(random.cospi(self.dtype), (2 * turns)._read())
         )
 
-    def _gamma_factors(self, shape: Array) -> tuple[Array, Array]:
+    def _gamma_factors(self, shape: ArrayLike) -> tuple[Array, Array | None]:
         """G and L, where G * exp(L) is the variate: below a shape of one, it is G(shape + 1) * U ** (1 / shape)."""
+        shape, exponential = clarray.asarray(shape, self.dtype), self.exponential()
+        if (node := shape._read()).op is SCALAR and node.value >= 1:
+            return self._with_parameters(random.standard_gamma(self.dtype), shape), None
         is_small = shape < 1
         large = self._with_parameters(random.standard_gamma(self.dtype), shape + is_small)
-        return large, clarray.where(is_small, -self.exponential() / abs(shape), 0)
+        return large, clarray.where(is_small, -exponential / abs(shape), 0)
 
     def gamma(self, shape: ArrayLike) -> Array:
-        large, exponent = self._gamma_factors(clarray.asarray(shape, self.dtype))
-        return large * clarray.exp(exponent)
+        large, exponent = self._gamma_factors(shape)
+        return large if exponent is None else large * clarray.exp(exponent)
 
     def log_gamma(self, shape: ArrayLike) -> Array:
         """For ratios of variates that may underflow."""
-        large, exponent = self._gamma_factors(clarray.asarray(shape, self.dtype))
-        return clarray.log(large) + exponent
+        large, exponent = self._gamma_factors(shape)
+        return clarray.log(large) if exponent is None else clarray.log(large) + exponent
 
     def chisquare(self, df: Array) -> Array:
         return 2 * self.gamma(df / 2)

@@ -76,12 +76,12 @@ class Multivariate(Univariate):
         if len(centre) != len(matrix):
             raise ValueError("mean and cov must have same length")
         root = _square_root(matrix, method)
-        if check_valid != "ignore" and method != "cholesky":
-            if not clarray.allclose(root.T @ root, matrix, rtol=tol, atol=tol):
-                message = "covariance is not symmetric positive-semidefinite."
-                if check_valid == "raise":
-                    raise ValueError(message)
-                errors.warn(message, RuntimeWarning)
+        needs_check = check_valid != "ignore" and method != "cholesky"
+        if needs_check and not clarray.allclose(root.T @ root, matrix, rtol=tol, atol=tol):
+            message = "covariance is not symmetric positive-semidefinite."
+            if check_valid == "raise":
+                raise ValueError(message)
+            errors.warn(message, RuntimeWarning)
         return centre + self._stream.take(result_shape(size) + centre.shape).normal() @ root
 
     def multivariate_hypergeometric(

@@ -41,13 +41,13 @@ class Univariate:
 
     _stream: Stream
 
-    def _begin(self, size: Size, **given: tuple[ArrayLike, Rule | None]) -> tuple[Draws, *tuple[Array, ...]]:
+    def _begin(self, size: Size, **given: tuple[ArrayLike, Rule | None]) -> tuple[Draws, list[Array]]:
         """Check parameters, each given with its rule, and only then take positions from the stream."""
         return self._take(size, *(parameter(name, value, rule) for name, (value, rule) in given.items()))
 
-    def _take(self, size: Size, *values: Any, dtype: DType = FLOAT64) -> tuple[Draws, *tuple[Array, ...]]:
+    def _take(self, size: Size, *values: Any, dtype: DType = FLOAT64) -> tuple[Draws, list[Array]]:
         draws = self._stream.take(result_shape(size, *(each.shape for each in values)), dtype)
-        return draws, *map(clarray.asarray, values)
+        return draws, [clarray.asarray(each) for each in values]
 
     def _standard(self, name: str, size: Size, dtype: DTypeLike, out: Any, *values: Any) -> Draws:
         kind = real_type(name, dtype)
@@ -73,7 +73,8 @@ class Univariate:
         endpoint: bool = False,
     ) -> Array:
         """Equally likely integers from `low` and below `high`, or from 0 and below `low`."""
-        if (kind := np.dtype(dtype)).kind not in "biu":
+        kind: DType = np.dtype(dtype)
+        if kind.kind not in "biu":
             raise TypeError(f"Unsupported dtype {kind!r} for integers")
         first, last = map(whole_numbers, (0, low) if high is None else (low, high))
         shape = result_shape(size, np.shape(first), np.shape(last))
@@ -103,18 +104,18 @@ class Univariate:
         if not (abs(widths) < np.inf).all():
             raise OverflowError("high - low range exceeds valid bounds")
         refuse(in_order and widths < 0, "high - low < 0")
-        draws, start, width = self._take(size, low, widths)
+        draws, [start, width] = self._take(size, low, widths)
         return start + width * draws.uniform()
 
     def standard_normal(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
         return deliver(self._standard("standard_normal", size, dtype, out).normal()._read(), out, "standard_normal")
 
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         return loc + scale * draws.normal()
 
     def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, mean, sigma = self._begin(size, mean=(mean, ANY), sigma=(sigma, NON_NEGATIVE))
+        draws, [mean, sigma] = self._begin(size, mean=(mean, ANY), sigma=(sigma, NON_NEGATIVE))
         return clarray.exp(mean + sigma * draws.normal())
 
     def standard_exponential(
@@ -127,7 +128,7 @@ class Univariate:
         return deliver(draws.exponential()._read(), out, "standard_exponential")
 
     def exponential(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, scale = self._begin(size, scale=(scale, NON_NEGATIVE))
+        draws, [scale] = self._begin(size, scale=(scale, NON_NEGATIVE))
         return scale * draws.exponential()
 
     def standard_gamma(self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
@@ -136,66 +137,66 @@ class Univariate:
         return deliver(draws.gamma(shape)._read(), out, "standard_gamma")
 
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, shape, scale = self._begin(size, shape=(shape, NON_NEGATIVE), scale=(scale, NON_NEGATIVE))
+        draws, [shape, scale] = self._begin(size, shape=(shape, NON_NEGATIVE), scale=(scale, NON_NEGATIVE))
         return scale * draws.gamma(shape)
 
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Array:
-        draws, a, b = self._begin(size, a=(a, POSITIVE), b=(b, POSITIVE))
+        draws, [a, b] = self._begin(size, a=(a, POSITIVE), b=(b, POSITIVE))
         return clarray.special.expit(draws.log_gamma(a) - draws.log_gamma(b))
 
     def chisquare(self, df: ArrayLike, size: Size = None) -> Array:
-        draws, df = self._begin(size, df=(df, POSITIVE))
+        draws, [df] = self._begin(size, df=(df, POSITIVE))
         return draws.chisquare(df)
 
     def noncentral_chisquare(self, df: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
-        draws, df, nonc = self._begin(size, df=(df, POSITIVE), nonc=(nonc, NON_NEGATIVE))
+        draws, [df, nonc] = self._begin(size, df=(df, POSITIVE), nonc=(nonc, NON_NEGATIVE))
         return _noncentral_chisquare(draws, df, nonc)
 
     def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> Array:
-        draws, dfnum, dfden = self._begin(size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
+        draws, [dfnum, dfden] = self._begin(size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
         return clarray.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) * (dfden / dfnum)
 
     def noncentral_f(self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
-        draws, dfnum, dfden, nonc = self._begin(
+        draws, [dfnum, dfden, nonc] = self._begin(
             size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE), nonc=(nonc, NON_NEGATIVE)
         )
         return _noncentral_chisquare(draws, dfnum, nonc) / draws.chisquare(dfden) * (dfden / dfnum)
 
     def standard_t(self, df: ArrayLike, size: Size = None) -> Array:
-        draws, df = self._begin(size, df=(df, POSITIVE))
+        draws, [df] = self._begin(size, df=(df, POSITIVE))
         return draws.normal() * clarray.sqrt(df / draws.chisquare(df))
 
     def standard_cauchy(self, size: Size = None) -> Array:
         return clarray.tan(np.pi * (self._take(size)[0].open_uniform() - 0.5))
 
     def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         signed = 2 * draws.open_uniform() - 1
         return loc + scale * clarray.copysign(clarray.log1p(-abs(signed)), signed)
 
     def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         u = draws.open_uniform()
         return loc + scale * clarray.log(u / (1 - u))
 
     def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, loc, scale = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
+        draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         return loc - scale * clarray.log(draws.exponential())
 
     def weibull(self, a: ArrayLike, size: Size = None) -> Array:
-        draws, a = self._begin(size, a=(a, NON_NEGATIVE))
+        draws, [a] = self._begin(size, a=(a, NON_NEGATIVE))
         return clarray.where(a == 0, 0, draws.exponential() ** (1 / a))[()]
 
     def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, scale = self._begin(size, scale=(scale, NON_NEGATIVE))
+        draws, [scale] = self._begin(size, scale=(scale, NON_NEGATIVE))
         return scale * clarray.sqrt(2 * draws.exponential())
 
     def pareto(self, a: ArrayLike, size: Size = None) -> Array:
-        draws, a = self._begin(size, a=(a, POSITIVE))
+        draws, [a] = self._begin(size, a=(a, POSITIVE))
         return clarray.expm1(draws.exponential() / a)
 
     def power(self, a: ArrayLike, size: Size = None) -> Array:
-        draws, a = self._begin(size, a=(a, POSITIVE))
+        draws, [a] = self._begin(size, a=(a, POSITIVE))
         return clarray.exp(-draws.exponential() / a)
 
     def triangular(self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None) -> Array:
@@ -203,7 +204,7 @@ class Univariate:
         refuse(corners[0] > corners[1], "left > mode")
         refuse(corners[1] > corners[2], "mode > right")
         refuse(corners[0] == corners[2], "left == right")
-        draws, left, mode, right = self._take(size, *corners)
+        draws, [left, mode, right] = self._take(size, *corners)
         u, width = draws.uniform(), right - left
         rising = left + clarray.sqrt(u * width * (mode - left))
         falling = right - clarray.sqrt((1 - u) * width * (right - mode))
@@ -211,33 +212,33 @@ class Univariate:
 
     def wald(self, mean: ArrayLike, scale: ArrayLike, size: Size = None) -> Array:
         # Michael, Schucany and Haas: a chi-square variate fixes two roots, mean * ratio and mean / ratio.
-        draws, mean, scale = self._begin(size, mean=(mean, POSITIVE), scale=(scale, POSITIVE))
+        draws, [mean, scale] = self._begin(size, mean=(mean, POSITIVE), scale=(scale, POSITIVE))
         half = draws.normal() ** 2 * (mean / (2 * scale))
         ratio = 1 + half + clarray.sqrt(half * (2 + half))
         return mean * clarray.where(draws.uniform() * (1 + ratio) < 1, ratio, 1 / ratio)
 
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, lam = self._begin(size, lam=(lam, MEAN_COUNT))
+        draws, [lam] = self._begin(size, lam=(lam, MEAN_COUNT))
         return draws.poisson(lam)
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
-        draws, p, n = self._take(size, parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64))
+        draws, [p, n] = self._take(size, parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64))
         return draws.binomial(n, p)
 
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         successes, chance = parameter("n", n, POSITIVE), parameter("p", p, SOME_CHANCE)
         odds = (1 - chance) / chance
         refuse(~(odds * (successes + 10 * successes**0.5) <= LARGEST_MEAN), "n too large or p too small, or n is NaN")
-        draws, successes, odds = self._take(size, successes, odds)
+        draws, [successes, odds] = self._take(size, successes, odds)
         return draws.poisson(clarray.minimum(draws.gamma(successes) * odds, LARGEST_MEAN))
 
     def geometric(self, p: ArrayLike, size: Size = None) -> Array:
-        draws, p = self._begin(size, p=(p, SOME_CHANCE))
+        draws, [p] = self._begin(size, p=(p, SOME_CHANCE))
         return _trials_until_success(draws, clarray.log1p(-p))
 
     def logseries(self, p: ArrayLike, size: Size = None) -> Array:
         # Kemp: a geometric variate whose chance of success is (1 - p) ** U.
-        draws, p = self._begin(size, p=(p, NO_CERTAINTY))
+        draws, [p] = self._begin(size, p=(p, NO_CERTAINTY))
         return _trials_until_success(draws, clarray.log1p(-clarray.exp(draws.open_uniform() * clarray.log1p(-p))))
 
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:

@@ -56,7 +56,13 @@ INLINE T load_plain(PARAMETERS, const Line line, const int j) {
   return (T)(z.x, z.y * s.sign);
 }
 
-// This has no branch around a load, so that a GPU can have many under way.
+INLINE int reads_reals(const Sizes s) { return !s.reads_complex && s.present == s.total; }
+
+INLINE T load_real(PARAMETERS, const Line line, const int j) {
+  return (T)(((global const R *)in)[line.in + (line.first_in + j * s.apart.value) * s.stride], 0);
+}
+
+// Any other case. This has no branch around a load, so that a GPU can have many under way.
 INLINE T load(PARAMETERS, const Line line, const int j) {
   const int term = line.first_in + j * s.apart.value, opposite = s.total - term;
   const int is_mirrored = s.reads_half & (opposite < term), source = is_mirrored ? opposite : term;

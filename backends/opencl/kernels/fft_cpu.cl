@@ -25,7 +25,7 @@ INLINE void stage(Slot *work, global const T *roots, const int radix, const int 
     }
 
 #define SCATTER(storer) \
-  for (int k = 0; k < s.length; k++) { \
+  for (int k = 0; k < s.length && k * s.done.value < s.kept; k++) { \
     const Slot *slot = work + (int)roots[s.length + k].x; \
     for (int lane = 0; lane < LANES; lane++) \
       storer(ARGUMENTS, lines[lane], k, (T)(slot->parts[0][lane], slot->parts[1][lane])); \
@@ -38,6 +38,7 @@ KERNEL void fft(POINTERS(restrict), const Sizes s) {
     Line lines[LANES];  // spare lanes repeat the last line
     for (int lane = 0; lane < LANES; lane++) lines[lane] = line_at(s, LESSER(first + lane, stop - 1));
     if (reads_plainly(s)) GATHER(load_plain)
+    else if (reads_reals(s)) GATHER(load_real)
     else GATHER(load)
     int blocks = 1, extent = s.length;
     for (ulong radices = s.radices; radices; radices >>= 8) WITH_RADIX((uchar)radices)

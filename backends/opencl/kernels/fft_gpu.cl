@@ -6,6 +6,8 @@ INLINE int banked(const int at) {
   return at ^ (sizeof(T) == 16 ? (at >> 3 ^ at >> 6 ^ at >> 9) & 7 : (at >> 4 ^ at >> 8) & 15);
 }
 
+#define EACH_TERM UNROLL for (int r = 0; r < radix; r++)
+
 // `blocks` independent transforms of `extent` terms each are left in every line.
 INLINE void stage(PARAMETERS, local T *work, const int group, const int id, const int radix, const int blocks,
                   const int extent) {
@@ -22,24 +24,30 @@ INLINE void stage(PARAMETERS, local T *work, const int group, const int id, cons
     // The last stage goes in the order of its results, so that neighbours write to neighbouring addresses.
     const int at = own * s.length + (is_last ? (int)roots[s.length + j].x : block * extent + within);
     T values[MOST_RADIX];
-    if (!is_first) UNROLL for (int r = 0; r < radix; r++) values[r] = work[banked(at + r * span)];
-    else if (reads_plainly(s)) UNROLL for (int r = 0; r < radix; r++) values[r] = load_plain(ARGUMENTS, line, j + r * span);
-    else UNROLL for (int r = 0; r < radix; r++) values[r] = load(ARGUMENTS, line, j + r * span);
+    if (!is_first) EACH_TERM values[r] = work[banked(at + r * span)];
+    else if (reads_plainly(s)) EACH_TERM values[r] = load_plain(ARGUMENTS, line, j + r * span);
+    else if (reads_reals(s)) EACH_TERM values[r] = load_real(ARGUMENTS, line, j + r * span);
+    else EACH_TERM values[r] = load(ARGUMENTS, line, j + r * span);
     Term z[MOST_RADIX];
-    UNROLL for (int r = 0; r < radix; r++) z[r] = term_of(values[r].x, values[r].y);
+    EACH_TERM z[r] = term_of(values[r].x, values[r].y);
     butterfly(z, radix, roots, s.length, within * blocks);
-    UNROLL for (int r = 0; r < radix; r++) values[r] = (T)(z[r].x, z[r].y);
-    if (!is_last) UNROLL for (int r = 0; r < radix; r++) work[banked(at + r * span)] = values[r];
-    else if (writes_plainly(s)) UNROLL for (int r = 0; r < radix; r++) store_plain(ARGUMENTS, line, j + r * count, values[r]);
-    else UNROLL for (int r = 0; r < radix; r++) store(ARGUMENTS, line, j + r * count, values[r]);
+    EACH_TERM values[r] = (T)(z[r].x, z[r].y);
+    if (!is_last) EACH_TERM work[banked(at + r * span)] = values[r];
+    else if (writes_plainly(s)) EACH_TERM store_plain(ARGUMENTS, line, j + r * count, values[r]);
+    else EACH_TERM store(ARGUMENTS, line, j + r * count, values[r]);
   }
 }
 
 #define STAGE(radix) stage(ARGUMENTS, work, group, id, radix, blocks, extent); return extent / radix
 
-// Returns the next stage's extent. Left to the optimiser to inline: forcing it overwhelms PoCL where that is off.
-static int any_stage(PARAMETERS, local T *work, const int group, const int id, const int radix, const int blocks,
-                     const int extent) {
+// Returns the next stage's extent. Without an optimiser, inlining all this would overflow a CPU driver's stack.
+#ifdef __OPTIMIZE__
+INLINE
+#else
+static
+#endif
+int any_stage(PARAMETERS, local T *work, const int group, const int id, const int radix, const int blocks,
+              const int extent) {
   WITH_RADIX(radix)
   return 0;
 }

@@ -25,14 +25,17 @@ INLINE Bits philox(const ulong key, const ulong position, const ulong attempt) {
 
 #if IS_SIGNED
 
-// Lemire's method: the high word of bits * count, unless the low word falls where counts would be uneven.
-INLINE ulong integer_up_to(const ulong largest, const ulong key, const ulong position) {
-  const ulong count = largest + 1;
-  for (ulong attempt = 0;; attempt++) {
-    const ulong bits = philox(key, position, attempt).first, low = bits * count;
-    if (count == 0) return bits;
-    if (low >= count || low >= -count % count) return mul_hi(bits, count);
-  }
+// As mul_hi, but no call, which would stop a CPU from vectorising.
+INLINE ulong high_word(const ulong a, const ulong b) {
+  const ulong a0 = (uint)a, a1 = a >> 32, b0 = (uint)b, b1 = b >> 32, middle = a1 * b0 + (a0 * b0 >> 32);
+  return a1 * b1 + (middle >> 32) + ((a0 * b1 + (uint)middle) >> 32);
+}
+
+// The whole part of count times a fraction of 128 bits. The chances of two results differ by 2**-128 at most.
+INLINE ulong integer_up_to(const ulong largest, const Bits bits) {
+  const ulong count = largest + 1, low = bits.first * count;
+  const ulong carry = low + high_word(bits.second, count) < low;
+  return count == 0 ? bits.first : high_word(bits.first, count) + carry;
 }
 
 #else
