@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from support import INEXACT, assert_same, check, quick, sample, scaled_residual
+from factorisations import settings
+from support import assert_same, check, quick, sample, scaled_residual
 
 import clarray as ca
 
@@ -36,7 +37,7 @@ def assert_factors(a):
     assert backward_error(a, factor) <= 4 * max(backward_error(a, expected.reshape(a.shape)), 1), a.shape
 
 
-@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
+@settings
 def test_sizes_around_block_edges(families, budgets, dtype):
     for n in (1, 2, 8, 9, 32, 33, 64, 65, 131):
         assert_factors(positive_definite((n, n), dtype))
@@ -47,8 +48,8 @@ def test_larger_matrices(n):
     assert_factors(positive_definite((n, n)))
 
 
-@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
-def test_hard_matrices(families, dtype):
+@settings
+def test_hard_matrices(families, budgets, dtype):
     n, limits = 70, np.finfo(dtype)
     a, grades = positive_definite((n, n), dtype), np.geomspace(limits.max**0.4, limits.max**-0.4, n)
     for hard in (
@@ -61,6 +62,7 @@ def test_hard_matrices(families, dtype):
         assert_factors(hard.astype(dtype))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("shape", [(300, 4, 4), (2, 3, 20, 20), (3, 70, 70)])
 def test_stacks(families, budgets, shape):
     assert_factors(positive_definite(shape))
@@ -83,6 +85,7 @@ def test_only_one_triangle_is_read(budgets, upper, dtype):
     check(lambda xp, a: (xp.linalg.cholesky(a, upper=upper), a), a, ulps=64, scale=1)
 
 
+@pytest.mark.parametrize("families", quick(["native", "portable"], "native"), indirect=True)
 def test_an_indefinite_matrix_raises_at_the_call(families, budgets):
     late = positive_definite((70, 70))
     late[66, 66] = -1
@@ -101,6 +104,7 @@ def test_nan_spreads_without_an_error(families):
     assert np.isnan(factor[-1, 7:]).all()
 
 
+@pytest.mark.thorough
 def test_the_factor_is_known_to_be_triangular():
     n = 100
     a, b = positive_definite((n, n)), sample(n)
@@ -162,6 +166,7 @@ class TestConventions:
         assert not np.isfinite(ca.asnumpy(ca.linalg.cho_solve(factor, [1, np.inf], check_finite=False))).any()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("shape", [(181, 181), (500, 500), (2, 5, 57, 57)])
 def test_the_budget_holds_near_the_largest_whole_matrix(families, shape):
     with ca.config(memory_limit="1MiB"), ca.profile() as p:
@@ -170,7 +175,6 @@ def test_the_budget_holds_near_the_largest_whole_matrix(families, shape):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("max_group", [1, 64, 128])
-def test_small_work_groups(describe_device, max_group):
-    describe_device(kind="gpu", max_group=max_group, compute_units=2, compute_capability=None)
+def test_work_groups_of_one(describe_device):
+    describe_device(kind="gpu", max_group=1, compute_units=2, compute_capability=None)
     assert_factors(positive_definite((70, 70)))

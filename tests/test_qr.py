@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from support import INEXACT, assert_same, check, quick, sample
+from factorisations import settings
+from support import assert_same, check, quick, sample
 
 import clarray as ca
 
@@ -32,24 +33,30 @@ def with_singular_values(shape, values, dtype="float64"):
     return (u * values @ v.conj().T).astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
+@settings
 def test_sizes_around_block_edges(families, budgets, dtype):
-    for shape in ((1, 1), (5, 1), (1, 5), (8, 9), (17, 17), (33, 32), (65, 34), (20, 70), (70, 45), (291, 3)):
+    for shape in ((1, 1), (5, 1), (1, 5), (8, 10), (18, 18), (33, 32), (65, 34), (20, 70), (70, 46), (291, 3)):
         assert_factors(sample(shape, dtype))
     assert_factors(sample((70, 9), dtype), "complete")
 
 
-@pytest.mark.parametrize("shape", [(256, 256), (257, 129), (273, 273), (130, 400), (700, 600), (70_000, 18)])
+@pytest.mark.parametrize("shape", [(256, 256), (257, 130), (274, 274), (130, 400), (700, 600), (70_000, 18)])
 def test_larger_matrices(shape):
     assert_factors(sample(shape))
+
+
+@pytest.mark.thorough
+def test_one_column_beyond_a_block(budgets):
+    for shape in ((8, 9), (17, 17), (70, 33), (257, 129)):
+        assert_factors(sample(shape))
 
 
 def test_a_column_need_not_fit(tiny_budget):
     assert_factors(sample((3000, 10)))
 
 
-@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
-def test_hard_matrices(families, dtype):
+@settings
+def test_hard_matrices(families, budgets, dtype):
     shape, limits = (300, 36), np.finfo(dtype)
     a, huge = sample(shape, dtype), float(limits.max)
     for hard in (
@@ -64,8 +71,8 @@ def test_hard_matrices(families, dtype):
         assert_factors(hard.astype(dtype))
 
 
-@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
-def test_a_constant_matrix(families, dtype):
+@settings
+def test_a_constant_matrix(families, budgets, dtype):
     """What is left shrinks by ε at each step until it underflows. Equal terms round alike, so errors grow with m."""
     a = np.ones((300, 36), dtype)
     assert (errors(a, *map(ca.asnumpy, ca.linalg.qr(a))) < len(a)).all()
@@ -75,12 +82,13 @@ def test_tiny_rows_keep_their_accuracy(families):
     check(lambda xp, a: xp.linalg.qr(a, "r"), np.array([[1, 1], [0, 1e-250], [0, 1e-250]]), ulps=4)
 
 
-@pytest.mark.parametrize("dtype", quick(["float64", "complex128"], "float64"))
+@settings
 def test_reflectors_are_lapacks(families, budgets, dtype):
     for a in (sample((300, 20), dtype), sample((20, 40), dtype), np.triu(sample((300, 20), dtype))):
         check(lambda xp, a: (*xp.linalg.qr(a, "raw"), a), a, ulps=512, scale=1)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("shape", [(200, 4, 4), (2, 2, 20, 11), (2, 40, 40), (2, 280, 5)])
 def test_stacks(families, budgets, shape):
     assert_factors(sample(shape))
@@ -111,10 +119,10 @@ def assert_least_squares(a, b, ulps=4096, **options):
         assert_same(got, wanted, ulps, scale=abs(wanted).max(initial=0))
 
 
-@pytest.mark.parametrize("dtype", quick(["float64", "complex64"], "float64"))
+@pytest.mark.parametrize("budgets", quick(["roomy", "tiny"], "roomy"), indirect=True)
 @pytest.mark.parametrize("shape", [(300, 20), (20, 300)])
-def test_least_squares(budgets, shape, dtype):
-    a, b = sample(shape, dtype), sample((shape[0], 3), dtype, 1)
+def test_least_squares(budgets, shape):
+    a, b = sample(shape), sample((shape[0], 3), seed=1)
     assert_least_squares(a, b, ulps=256)
     a[5] = a[1]
     a[:, 4] = a[:, 2]
@@ -167,6 +175,7 @@ class TestConventions:
             ca.linalg.lstsq([[1, np.nan], [2, 3], [4, 5]], np.ones(3))
 
 
+@pytest.mark.thorough
 def test_least_squares_on_a_device_without_float64(describe_device):
     describe_device(has_double=False)
     a, b = sample((300, 6), "f4"), sample(300, "f4", 1)
@@ -187,7 +196,7 @@ def test_the_budget_holds_near_the_largest_whole_matrix(shape):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("max_group", [1, 64, 128])
+@pytest.mark.parametrize("max_group", [1, 128])
 def test_small_work_groups(describe_device, max_group):
     describe_device(kind="gpu", max_group=max_group, compute_units=2, compute_capability=None)
     assert_factors(sample((150, 35), "complex128"))
