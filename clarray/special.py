@@ -66,15 +66,16 @@ def gammaln(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype:
 
 
 def _finite_or_zero(peak: Array) -> Array:
-    shift: Array = clarray.where(clarray.isfinite(peak), peak, 0)
-    return shift
+    is_finite: Array = clarray.isfinite(peak)
+    return clarray.where(is_finite, peak, 0)
 
 
 def softmax(x: ArrayLike, axis: Axes = None) -> Array:
     """`exp(x)`, scaled to sum to one along `axis`, without overflow."""
     x = clarray.asarray(x)
-    weights = clarray.exp(x - x.max(axis, keepdims=True))
-    return weights / weights.sum(axis, keepdims=True)
+    weights: Array = clarray.exp(x - x.max(axis, keepdims=True))
+    total: Array = weights.sum(axis, keepdims=True)
+    return weights / total
 
 
 def log_softmax(x: ArrayLike, axis: Axes = None) -> Array:

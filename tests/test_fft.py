@@ -108,6 +108,14 @@ def test_long_and_prime_lines_beyond_the_budget(tiny_budget, shape, axis):
     check_transform("ifft", sample(shape, "complex128"), axis=axis, epsilons=4)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
+@pytest.mark.parametrize("shape", [(8192, 9), (3000, 21), (100, 30, 21)])
+def test_blocks_of_several_tiles(families, name, shape):
+    with ca.config(memory_limit="768KiB"):
+        check_transform(name, signal_for(name, shape), shape[0], 0)
+
+
 def test_a_short_axis_is_one_launch_and_the_input_is_kept(families):
     host = sample((16, 32, 64), "complex128")
     x = ca.asarray(host)

@@ -197,6 +197,7 @@ def test_degenerate_parameters(device_name):
     with ca.config(device=device_name):
         assert drawn("binomial", [0, 5, 5, 2**62 + 1], [0.5, 0, 1, 1]).tolist() == [0, 0, 5, 2**62 + 1]
         assert drawn("poisson", [0, 0]).tolist() == drawn("weibull", [0, 0]).tolist() == [0, 0]
+        assert drawn("dirichlet", [0, 0]).tolist() == [0, 0]
         assert drawn("geometric", [1, 1e-300]).tolist() == [1, pytest.approx(2**63)]
         np.testing.assert_array_equal(drawn("gamma", [0, np.inf, np.nan]), [0, np.inf, np.nan])
         assert 0.4 < drawn("beta", 1e-5, 1e-5, 1000).mean() < 0.6

@@ -45,7 +45,7 @@ def check_special(name, x, *args, ulps=8, scale=0, **options):
     assert_same(got, expected, ulps, scale, f"{name} {args} {options}")
 
 
-@pytest.mark.parametrize("name", ELEMENTWISE)
+@pytest.mark.parametrize("name", quick(ELEMENTWISE, "erf", "expit", "gammaln"))
 @pytest.mark.parametrize("dtype", quick(["float32", "float64"], "float64"))
 def test_values_and_edges(name, dtype):
     x = np.concatenate([EDGES, 2 * sample(500), np.linspace(0, 1, 101)]).astype(dtype)

@@ -30,7 +30,9 @@ class Multivariate(Univariate):
         if alphas.ndim != 1:
             raise ValueError(f"alpha must have one dimension, not {alphas.ndim}")
         logs = self._stream.take(result_shape(size) + alphas.shape).log_gamma(alphas)
-        return clarray.special.softmax(logs, axis=-1) if logs.size else logs
+        if logs.size == 0 or not alphas.any():
+            return clarray.zeros(logs.shape)
+        return clarray.special.softmax(logs, axis=-1)
 
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
         """How many of `n` trials have each outcome. The last outcome has whatever chance the others leave."""

@@ -2,6 +2,7 @@
 
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.fft import transform_lines
+from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.operand import Operand, fits_whole
 from clarray.backends.opencl.routines import blocked
 from clarray.backends.opencl.routines.registry import implements
@@ -11,23 +12,27 @@ from clarray.ops.fft import PRIMES, Fft, complex_type, in_four_steps
 from clarray.ops.node import DATA, Node
 from clarray.ops.trace import trace
 
+# Of the two dozen that fit. A block is held up to three times over, beside the tiles that it is read from.
+_TILES_IN_A_BLOCK = 4
+
 
 @implements(Fft)
 def run_fft(device: Device, op: Fft, x: Operand) -> list[TiledStorage]:
     dtype, before, after = complex_type(x.dtype), x.shape[: op.axis], x.shape[op.axis + 1 :]
     if fits_whole(device, [x.storage], [((*before, op.length, *after), dtype)] * 2):
         return [TiledStorage.adopt(device, transform_lines(device, op, x.read()))]
-    # A block is held up to three times over, beside the tiles that it is read from and written to.
     limits = device.memory.limits
-    terms = limits.tile_elements(dtype) * (2 if 2 * limits.tile <= limits.buffer else 1)
+    terms = min(min(_TILES_IN_A_BLOCK * limits.tile, limits.buffer) // dtype.itemsize, MOST_ELEMENTS)
     if op.length > max(terms, *PRIMES):
         return [_folded(device, op, x)]
-    lines = tiling.tile_shape(before + after, max(limits.tile_elements(dtype) // op.length, 1))
+    lines = tiling.tile_shape(before + after, max(terms // op.length, 1))
     return [_in_blocks(device, op, blocked.boxed(device, x), (*lines[: op.axis], op.kept, *lines[op.axis :]))]
 
 
 def _in_blocks(device: Device, op: Fft, x: Operand, block: tuple[int, ...]) -> TiledStorage:
-    output = TiledStorage(device, op.result_shape(x.shape), op.result_type(x.dtype), block)
+    dtype = op.result_type(x.dtype)
+    tile = tiling.tile_shape(block, device.memory.limits.tile_elements(dtype))
+    output = TiledStorage(device, op.result_shape(x.shape), dtype, tile)
     streams = blocked.is_streaming(device, output, x.storage)
     for box in blocked.each_block(output.shape, block, op.name):
         lines = (*box[: op.axis], range(x.shape[op.axis]), *box[op.axis + 1 :])
