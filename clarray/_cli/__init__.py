@@ -5,14 +5,14 @@ import sys
 from collections.abc import Sequence
 
 import clarray
-from clarray._cli import bench, demo, info
+from clarray._cli import bench, demo, info, tune
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="clarray", description=clarray.__doc__)
     parser.add_argument("--version", action="version", version=f"clarray {clarray.__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for name, module in (("demo", demo), ("info", info), ("bench", bench)):
+    for name, module in (("demo", demo), ("info", info), ("bench", bench), ("tune", tune)):
         command = commands.add_parser(name, help=(module.__doc__ or "").partition("\n")[0], description=module.__doc__)
         command.add_argument("--device", help="gpu, cpu, an index, part of a name, or numpy")
         module.add_arguments(command)

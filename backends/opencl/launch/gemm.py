@@ -1,7 +1,7 @@
 """Matrix products: choosing a family of kernels, and splitting long sums."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from math import prod
@@ -12,19 +12,23 @@ import pyopencl as cl
 
 from clarray.backends.errors import DeviceError
 from clarray.backends.opencl import faults
-from clarray.backends.opencl.codegen.arguments import Signature, Strides, lane_strides
+from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Strides, lane_strides
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import gemm_cpu, gemm_family, gemm_nvidia, gemm_portable, spaces
-from clarray.backends.opencl.launch.gemm_family import Factor, Problem
+from clarray.backends.opencl.launch.gemm_family import Factor, Family, Parameters, Problem, Variant
 from clarray.backends.opencl.launch.maps import Prepared, dense_copy, run_map
 from clarray.backends.opencl.launch.reductions import run_reduction
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Load, Strided
+from clarray.backends.opencl.programs import Program
 from clarray.ops import dtypes, elementwise, formula
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.formula import Formula, Term
 
+FAMILIES = (gemm_cpu.FAMILY, gemm_portable.FAMILY, gemm_nvidia.FAMILY)
+
 _allows_matrix_units = ContextVar("allows_matrix_units", default=True)
+_unbuildable: set[tuple[Device, DType, Parameters]] = set()  # or each new shape would wait for the compiler to fail
 
 
 def run_product(
@@ -81,6 +85,23 @@ def subtract_product(device: Device, c: Strided, a: Strided, b: Strided) -> None
     run_product(device, a, b, formula.update("subtract", c.dtype), (c,), (c,), label="matmul, subtract")
 
 
+def family_for(device: Device, dtype: DType) -> Family:
+    """The kernels that usually multiply this inexact type."""
+    return _family(device, has_matrix_units(device, dtypes.real_part(dtype)))
+
+
+def _family(device: Device, matrix_units: bool) -> Family:
+    if device.traits.is_cpu:
+        return gemm_cpu.FAMILY
+    return gemm_nvidia.FAMILY if matrix_units else gemm_portable.FAMILY
+
+
+def multiply_with(device: Device, family: Family, parameters: Parameters, c: Strided, a: Strided, b: Strided) -> None:
+    """c = a @ b, by this kernel and no other."""
+    copy = formula.leaf("load", c.dtype)
+    _launch(device, a, b, a.shape[-1], False, copy, (c,), (), "trial", family is gemm_nvidia.FAMILY, parameters)
+
+
 def _splits(device: Device, shape: Shape, k: int, dtype: DType) -> int:
     """Into how many parts to cut the sum, where the result alone would leave the device idle."""
     if k < 2048:
@@ -108,6 +129,7 @@ def _launch(
     scalars: Sequence[Any],
     label: str,
     matrix_units: bool | None = None,
+    parameters: Parameters = None,
 ) -> None:
     dtype = a.dtype
     if matrix_units is None:
@@ -124,6 +146,7 @@ def _launch(
         is_split,
         matrix_units,
         device.memory.limits.scratch,
+        parameters,
     )
     product = integers(a.offset, *a_factor, b.offset, *b_factor, k, a.shape[-1], is_split)
     scratch = (device.empty((scratch_bytes,), dtypes.BOOL),) if scratch_bytes else ()
@@ -141,6 +164,7 @@ def _prepare(
     is_split: bool,
     matrix_units: bool,
     scratch_limit: int,
+    parameters: Parameters,
 ) -> _Launch:
     *shape, k = extents
     *leading, rows, columns = spaces.axes_of(tuple(shape), strides)
@@ -154,19 +178,35 @@ def _prepare(
         Factor(outer, inner, aligned and all(step % unit == 0 for step in (max(outer, inner, key=abs), *rest)))
         for (outer, inner, *rest), aligned in zip(factors, starts_aligned, strict=True)
     ]
-    problem = Problem(dtype, prod(space[:-2]), rows[0], columns[0], k, *described)
-    if device.traits.is_cpu:
-        variant = gemm_cpu.variant(device.traits, problem, scratch_limit)
-    elif matrix_units:
-        variant = gemm_nvidia.variant(device.traits, problem, spaces.elements_per_item(body))
-    else:
-        variant = gemm_portable.variant(device.traits, problem)
+    each = spaces.elements_per_item(body)
+    problem = Problem(dtype, prod(space[:-2]), rows[0], columns[0], k, described[0], described[1], each, scratch_limit)
     lane = len(space) - 1
     signature = Signature(body, len(space), lane, lane_strides(steps, lane), has_product=True)
-    program, arguments = gemm_family.build(device, signature, variant.text, variant.group_size)
+    variant, program, arguments = _build(device, _family(device, matrix_units), signature, problem, parameters)
     sizes = (integers(*variant.sizes),) if variant.sizes else ()
     prepared = Prepared(program, arguments, variant.groups, arguments.pack_geometry(space, steps), sizes)
     return _Launch(prepared, factors, variant.scratch_bytes)
+
+
+def _build(
+    device: Device, family: Family, signature: Signature, problem: Problem, forced: Parameters
+) -> tuple[Variant, Program, Arguments]:
+    """With the forced parameters if there are any, else with the tuned ones if they build, else with the default."""
+    traits = device.traits
+
+    def build(parameters: Parameters) -> tuple[Variant, Program, Arguments]:
+        variant = family.variant(traits, problem, parameters)
+        return variant, *gemm_family.build(device, signature, variant.text, variant.group_size)
+
+    if forced:
+        return build(forced)
+    size = family.size_of(traits, problem)
+    default, tuned = family.candidates(traits, problem.dtype, size)[0], family.tuned(traits, problem.dtype, size)
+    if tuned != default and (device, problem.dtype, tuned) not in _unbuildable:
+        with suppress(DeviceError, cl.Error):
+            return build(tuned)
+        _unbuildable.add((device, problem.dtype, tuned))
+    return build(default)
 
 
 @contextmanager

@@ -1,14 +1,18 @@
 """What the families of product kernels have in common."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from clarray.backends.opencl import kernels
+from clarray.backends.opencl import binaries, kernels, tuning
 from clarray.backends.opencl.codegen.arguments import Arguments, Signature
 from clarray.backends.opencl.codegen.source import formula_source
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.programs import Program
+from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import DType
+
+Parameters = Any  # each family has a named tuple of integers
 
 
 class Factor(NamedTuple):
@@ -31,6 +35,8 @@ class Problem(NamedTuple):
     k: int
     a: Factor
     b: Factor
+    elements_per_item: int  # that the formula after the product should take at once
+    scratch_limit: int
 
 
 class Variant(NamedTuple):
@@ -41,6 +47,28 @@ class Variant(NamedTuple):
     groups: int
     sizes: tuple[int, ...] = ()  # its `Sizes`, if it has any
     scratch_bytes: int = 0
+
+
+class Family(NamedTuple):
+    name: str
+    size_of: Callable[[Traits, Problem], str]  # "large", "medium" or "small": each has its own parameters
+    tuned_sizes: tuple[str, ...]
+    candidates: Callable[[Traits, DType, str], Sequence[Parameters]]  # the default, then others that the device can run
+    variant: Callable[[Traits, Problem, Parameters], Variant]
+
+    def entry_name(self, dtype: DType, size: str) -> str:
+        return f"matmul/{self.name}/{dtype}/{size}"
+
+    def entry(self, parameters: Parameters) -> dict[str, Any]:
+        """Parameters as they are stored. They were checked on this text of the kernel, and hold for no other."""
+        return {"kernel": binaries.key_of(kernels.text(f"gemm_{self.name}"))[:16], "parameters": parameters._asdict()}
+
+    def tuned(self, traits: Traits, dtype: DType, size: str) -> Parameters:
+        """The candidate that the stored entry names, or the default. So nothing from the file reaches a kernel."""
+        candidates = self.candidates(traits, dtype, size)
+        if stored := tuning.results(traits).get(self.entry_name(dtype, size)):
+            return next((each for each in candidates if self.entry(each) == stored), candidates[0])
+        return candidates[0]
 
 
 @lru_cache(maxsize=1024)
