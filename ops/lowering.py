@@ -18,10 +18,11 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     last = group.roots[-1]
     outputs = [Output(slots[root], root.shape, root.dtype) for root in stored]
     if isinstance(last.op, Routine):
-        first = last.inputs[0]
-        is_read_once = [node for node, _, _ in group.whole_inputs].count(first) == 1
-        if last.op.overwrites and is_read_once and whole[0].slot == slots[first] and is_spent(first):
-            outputs[0] = outputs[0]._replace(reuses=slots[first])
+        if last.op.overwrites:
+            first = last.inputs[0]
+            is_read_once = [node for node, _, _ in group.whole_inputs].count(first) == 1
+            if is_read_once and whole[0].slot == slots[first] and is_spent(first):
+                outputs[0] = outputs[0]._replace(reuses=slots[first])
         return Call(last.op, tuple(whole), tuple(outputs))
     if not group.fused:
         return Alias((slots[last.inputs[0]],), (outputs[0],))
