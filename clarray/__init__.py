@@ -59,3 +59,10 @@ __getattr__ = _numpy_fallbacks("numpy")
 
 def __dir__() -> list[str]:
     return [*__getattr__("__all__"), *(name for name in globals() if name.endswith("__"))]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext clarray` calls. It adds the `%%clarray_profile` magic."""
+    from clarray._display import magic
+
+    magic.register(shell)

@@ -414,6 +414,17 @@ class Array(Handle):
     def __repr__(self) -> str:
         return printing.representation(self)
 
+    def _repr_html_(self) -> str:
+        from clarray._display import array
+
+        return array.html(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython calls this in place of `__repr__`, which would compute the array."""
+        from clarray._display import array
+
+        printer.text(array.text(self))
+
     def __str__(self) -> str:
         return printing.text(self)
 

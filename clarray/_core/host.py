@@ -91,7 +91,7 @@ def fallback_names(module: ModuleType) -> list[str]:
 
 
 def public_names(namespace: dict[str, Any]) -> set[str]:
-    hidden = ("backends", "ops")
+    hidden = ("backends", "load_ipython_extension", "ops")
     return {name for name in namespace if not name.startswith("_") and name not in hidden}
 
 
