@@ -1,14 +1,19 @@
 """Counting what the device does inside a `profile` block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from time import perf_counter_ns
 from typing import Literal, Self
 
+from clarray.backends.timeline import DeviceTimes, Lane, Span, Timeline
 from clarray.ops.sizes import format_bytes
 
 Counter = Literal["compiles", "flops", "bytes_to_device", "bytes_to_host", "bytes_to_disk", "fallbacks"]
 
 _MOST_UNTIMED = 4096
+_MOMENTS = {"compiles": "compile", "fallbacks": "host fallback", "bytes_to_disk": "spill to disk"}
+_UNWATCHED = nullcontext()
 
 
 class Profile:
@@ -28,13 +33,15 @@ class Profile:
         self.largest_buffer = 0
         self.fallbacks = 0
         self._seconds: dict[str, float] = {}
-        self._untimed: list[tuple[str, Callable[[], float]]] = []
+        self._untimed: list[tuple[str, int, Callable[[], DeviceTimes]]] = []
+        self._timeline = Timeline()
 
     def __enter__(self) -> Self:
         _active.set((*_active.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._timeline.end = perf_counter_ns()
         _active.set(tuple(profile for profile in _active.get() if profile is not self))
 
     @property
@@ -44,8 +51,10 @@ class Profile:
         return dict(sorted(self._seconds.items(), key=lambda item: -item[1]))
 
     def _read_clocks(self, count: int) -> None:
-        for label, duration in self._untimed[:count]:
-            self._seconds[label] = self._seconds.get(label, 0.0) + duration()
+        for label, noted, read_times in self._untimed[:count]:
+            times = read_times()
+            self._seconds[label] = self._seconds.get(label, 0.0) + (times.end - times.start) * 1e-9
+            self._timeline.add_launch(label, noted, times)
         del self._untimed[:count]
 
     def __repr__(self) -> str:
@@ -67,17 +76,39 @@ active = _active.get
 def count(counter: Counter, amount: int = 1) -> None:
     for profile in active():
         setattr(profile, counter, getattr(profile, counter) + amount)
+        if counter in _MOMENTS:
+            now = perf_counter_ns()
+            profile._timeline.add(Span("host", _MOMENTS[counter], now, now, amount * (counter == "bytes_to_disk")))
+
+
+def transfer(lane: Lane, size: int) -> AbstractContextManager[None]:
+    """Count a copy for this thread's profiles. Any thread may enter the result, once, to time the copy."""
+    if not (profiles := active()):
+        return _UNWATCHED
+    count("bytes_to_device" if lane == "to device" else "bytes_to_host", size)
+    return _timed(profiles, lane, size)
+
+
+@contextmanager
+def _timed(profiles: tuple[Profile, ...], lane: Lane, size: int) -> Iterator[None]:
+    start = perf_counter_ns()
+    yield
+    span = Span(lane, f"copy {lane}", start, perf_counter_ns(), size)
+    for profile in profiles:
+        profile._timeline.add(span)
 
 
 def note_memory(in_use: int, new_buffer: int = 0) -> None:
     for profile in active():
         profile.peak_device_bytes = max(profile.peak_device_bytes, in_use)
         profile.largest_buffer = max(profile.largest_buffer, new_buffer)
+        profile._timeline.add_level(in_use)
 
 
-def note_launch(label: str, duration: Callable[[], float]) -> None:
+def note_launch(label: str, read_times: Callable[[], DeviceTimes]) -> None:
+    noted = perf_counter_ns()
     for profile in active():
         profile.launches += 1
-        profile._untimed.append((label, duration))
+        profile._untimed.append((label, noted, read_times))
         if len(profile._untimed) > _MOST_UNTIMED:
             profile._read_clocks(_MOST_UNTIMED // 2)

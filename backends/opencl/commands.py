@@ -10,14 +10,15 @@ from clarray.backends import profiling
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.queues import Queues
+from clarray.backends.timeline import DeviceTimes
 
 _MILESTONE = 256  # launches
 _MILESTONES_AHEAD = 16
 
 
-def _seconds(event: cl.Event) -> float:
+def _times(clock: int, event: cl.Event) -> DeviceTimes:
     event.wait()
-    return float(event.profile.end - event.profile.start) * 1e-9
+    return DeviceTimes(clock, event.profile.queued, event.profile.start, event.profile.end)
 
 
 class Commands:
@@ -48,4 +49,4 @@ class Commands:
         if self._launches % _MILESTONE == 0:
             self._milestones.append(event)
         if queues.is_timed:
-            profiling.note_launch(label, partial(_seconds, event))
+            profiling.note_launch(label, partial(_times, id(queues), event))

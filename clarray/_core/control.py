@@ -1,7 +1,9 @@
 """Deciding when and where arrays are computed, and seeing what that takes."""
 
+import json
+import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,20 +45,47 @@ def synchronize() -> None:
     runtime.synchronize()
 
 
+class _DrawnPlan(Plan):
+    """Remembers the options, which decide the kernels that a notebook shows."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan._schedule)
+        self._options = options.current()
+
+    def _repr_html_(self) -> str:
+        from clarray._display import plan
+
+        return plan.html(self, self._options)
+
+
 def explain(*arrays: Any) -> Plan:
     """The plan that `evaluate` would run. Nothing is computed."""
-    return runtime.explain(_values(arrays))
+    return _DrawnPlan(runtime.explain(_values(arrays)))
 
 
-class _Profile(profiling.Profile):
-    def __enter__(self) -> "_Profile":
+class Profile(profiling.Profile):
+    def __enter__(self) -> Self:
         self.peak_device_bytes = runtime.bytes_in_use()
+        self._timeline.add_level(self.peak_device_bytes)
         return super().__enter__()
 
+    def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write the timeline as JSON for Perfetto or chrome://tracing. This waits for the kernels."""
+        from clarray._display import chrome_trace
 
-def profile() -> profiling.Profile:
+        self._read_clocks(len(self._untimed))
+        with open(os.fspath(path), "w", encoding="utf-8") as file:
+            json.dump(chrome_trace.trace(self._timeline), file)
+
+    def _repr_html_(self) -> str:
+        from clarray._display import profile
+
+        return profile.html(self)
+
+
+def profile() -> Profile:
     """Count launches, compiles, flops, bytes and kernel time inside a `with` block."""
-    return _Profile()
+    return Profile()
 
 
 def config(**changes: Any) -> options.Change:

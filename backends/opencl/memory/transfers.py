@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 import pyopencl as cl
@@ -30,10 +30,11 @@ class Transfers:
     def upload(self, block: Block, array: HostArray, dtype: DType) -> None:
         """Write `array` as `dtype` in C order. The array is free to change when this returns."""
         size = array.size * dtype.itemsize
-        profiling.count("bytes_to_device", size)
+        timed = profiling.transfer("to device", size)
         if size < LARGE_BYTES:
-            copy = np.array(array, dtype, order="C")
-            block.last_use = cl.enqueue_copy(self._queues.current, block.buffer, copy, is_blocking=False)
+            with timed:
+                copy = np.array(array, dtype, order="C")
+                block.last_use = cl.enqueue_copy(self._queues.current, block.buffer, copy, is_blocking=False)
             self._in_flight.append(block.last_use)
             if len(self._in_flight) > _SMALL_UPLOADS_IN_FLIGHT:
                 self._in_flight.popleft().wait()
@@ -41,10 +42,11 @@ class Transfers:
         self._queues.current.flush()  # so that kernels run during the copy
         block.wait()
         if block.allocation.memory is None:
-            block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+            with timed:
+                block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
             self.await_upload(block)
             return
-        with _mapped(self._up.queue, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
+        with timed, _mapped(self._up.queue, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
             self.copy_on_host(raw, array, dtype)
 
     def start_upload(self, block: Block, array: HostArray, dtype: DType) -> Future[None]:
@@ -52,9 +54,10 @@ class Transfers:
 
         def send() -> None:
             block.wait()
-            block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+            with timed:
+                block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
 
-        profiling.count("bytes_to_device", array.size * dtype.itemsize)
+        timed = profiling.transfer("to device", array.size * dtype.itemsize)
         self._queues.current.flush()
         return self._prefetching.submit(send)
 
@@ -74,31 +77,41 @@ class Transfers:
 
     def download(self, block: Block, out: HostArray, offset: int = 0) -> None:
         """Fill `out` from the elements that lie in C order from byte `offset` on."""
-        profiling.count("bytes_to_host", out.nbytes)
+        timed = profiling.transfer("to host", out.nbytes)
         if out.nbytes >= LARGE_BYTES:
             self._queues.current.flush()
-            self._download_large(block.allocation, block.last_use, out, offset)
-        elif out.flags.c_contiguous:
-            cl.enqueue_copy(self._queues.current, out, block.buffer, src_offset=offset)
-        else:
-            dense = np.empty(out.shape, out.dtype)
+            self._download_large(block.allocation, block.last_use, out, offset, timed)
+            return
+        if self._queues.is_timed:
+            self._queues.current.finish()  # waiting for kernels is no part of the copy's time
+        dense = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
+        with timed:
             cl.enqueue_copy(self._queues.current, dense, block.buffer, src_offset=offset)
+        if dense is not out:
             out[...] = dense
 
     def start_download(self, block: Block, out: HostArray) -> Future[None]:
         """Download while the caller goes on. If the block is written meanwhile, `out` is garbage."""
-        profiling.count("bytes_to_host", out.nbytes)
+        timed = profiling.transfer("to host", out.nbytes)
         self._queues.current.flush()
-        return self._background.submit(self._download_large, block.allocation, block.last_use, out, 0)
+        return self._background.submit(self._download_large, block.allocation, block.last_use, out, 0, timed)
 
-    def _download_large(self, source: Allocation, written: cl.Event | None, out: HostArray, offset: int) -> None:
+    def _download_large(
+        self,
+        source: Allocation,
+        written: cl.Event | None,
+        out: HostArray,
+        offset: int,
+        timed: AbstractContextManager[None],
+    ) -> None:
         if written is not None:
             written.wait()
         chunks = chunks_of(out, out.dtype, offset)
         if source.memory is None:
-            self._down.download(source.buffer, chunks, out.dtype)
+            with timed:
+                self._down.download(source.buffer, chunks, out.dtype)
             return
-        with _mapped(self._down.queue, source, cl.map_flags.READ) as raw:
+        with timed, _mapped(self._down.queue, source, cl.map_flags.READ) as raw:
             self._down.each(lambda at, chunk: np.copyto(chunk, shaped(raw, chunk, out.dtype, at)), chunks)
 
     def settle(self, block: Block) -> None:

@@ -1,0 +1,133 @@
+"""The kernels that a plan's steps would launch, found by running each on a device that does nothing."""
+
+import dataclasses
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
+
+from clarray.backends.base import Backend
+from clarray.backends.opencl.backend import OpenCLBackend
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.executor import Run
+from clarray.backends.opencl.memory.limits import limits_for
+from clarray.backends.opencl.memory.pool import Allocation, Block
+from clarray.backends.opencl.memory.tile import Tile
+from clarray.backends.opencl.programs import Program
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.backends.options import Options
+from clarray.ops import tiling
+from clarray.ops.dtypes import DType, Shape
+from clarray.ops.plan import Schedule, Stage
+from clarray.ops.steps import Kernel, Output
+
+_MOST_LAUNCHES = 200  # later blocks of a step repeat the kernels of the first
+_MOST_TILES = 4096
+
+_lock = threading.Lock()
+
+
+class Source(NamedTuple):
+    name: str
+    text: str
+
+
+class Rehearsed(NamedTuple):
+    sources: tuple[Source, ...]
+    launches: int
+    is_complete: bool  # or else the step would go on, perhaps with other kernels
+
+
+class _Stop(Exception):
+    """The step is long, or cannot go on without values."""
+
+
+class _Memory:
+    """Stands in for `Residency`, its pool and its transfers. Its buffers have no bytes."""
+
+    in_use = 0
+    is_refused = False
+
+    def __init__(self, device: Device, options: Options) -> None:
+        self.limits = limits_for(device.traits, options)
+        self.pool = self.transfers = self
+
+    def allocate(self, size: int, for_upload: bool = False) -> Block:
+        return Block(Allocation(None, size, None), None, deque(maxlen=0))
+
+    def new_tile(self, nbytes: int, dtype: DType) -> Tile:
+        tile = Tile(nbytes, dtype, deque(maxlen=0))
+        tile.block = self.allocate(nbytes)
+        return tile
+
+    def for_reading(self, tile: Tile, shape: Shape) -> Block | None:
+        return tile.block
+
+    def download(self, *arguments: Any) -> None:
+        raise _Stop
+
+    def _ignore(self, *arguments: Any) -> None:
+        pass
+
+    for_writing = for_reading
+    place = fill = upload = prefetch = write_behind = _ignore
+
+
+class _Understudy(Device):
+    """Has a device's traits, so it is given that device's kernels."""
+
+    is_rehearsal = True
+
+    def __init__(self, real: Device) -> None:
+        self.traits, self.backend = real.traits, real.backend
+        self.launched: list[Source] = []
+        stand_ins: Any = self._keep_source, self._note_launch
+        self.build, self.launch = stand_ins
+
+    def _keep_source(self, name: str, source: str, group_size: int) -> Program:
+        return Program(Source(name, f"#define GROUP_SIZE {group_size}\n{source}"), group_size)
+
+    def _note_launch(self, program: Program, label: str, groups: int, blocks: Sequence[Block], *structs: bytes) -> None:
+        if len(self.launched) == _MOST_LAUNCHES:
+            raise _Stop
+        self.launched.append(program.kernel)
+
+    def value(self, shape: Shape, dtype: DType) -> TiledStorage:
+        storage = TiledStorage(self, shape, dtype)
+        if prod(shape) > _MOST_TILES * prod(storage.tile_shape):
+            raise _Stop
+        for cell, box in storage.cells() if prod(shape) else ():
+            storage.tiles[cell] = self.memory.new_tile(tiling.volume(box) * dtype.itemsize, dtype)
+        return storage
+
+
+_understudy_of = cache(_Understudy)
+
+
+def rehearse(backend: Backend, options: Options, schedule: Schedule) -> Iterator[Rehearsed]:
+    """For each step in turn. Nothing is compiled, allocated or computed."""
+    assert isinstance(backend, OpenCLBackend)
+    device = _understudy_of(backend.device)
+    memory: Any = _Memory(device, options)
+    values = {value.slot: value for value in schedule.inputs}
+    for stage in schedule.stages:
+        with _lock:
+            device.memory, device.launched, is_complete = memory, [], False
+            with suppress(_Stop, MemoryError):
+                _run(device, schedule, stage, tuple(values[slot] for slot in stage.step.reads))
+                is_complete = True
+            launched = device.launched
+        values.update((output.slot, output) for output in stage.step.outputs)
+        yield Rehearsed(tuple(dict.fromkeys(launched)), len(launched), is_complete)
+
+
+def _run(device: _Understudy, schedule: Schedule, stage: Stage, inputs: tuple[Output, ...]) -> None:
+    scalars = {}
+    if isinstance(stage.step, Kernel):
+        zeros = (term.dtype.type(0) for term in stage.step.formula.terms if term.op == "scalar")
+        scalars = dict(zip(stage.step.scalars, zeros, strict=True))
+    alone = dataclasses.replace(schedule, stages=(stage,), inputs=inputs, first_uses=(), known=())
+    Run(device, alone, [device.value(each.shape, each.dtype) for each in inputs], scalars, lambda *_: None).finish()

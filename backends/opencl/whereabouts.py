@@ -1,0 +1,52 @@
+"""Where a value's tiles are, and whether it can be read now. Nothing here moves or computes one."""
+
+import time
+from typing import Literal, NamedTuple
+
+import pyopencl as cl
+
+from clarray.backends.base import Storage
+from clarray.backends.opencl.memory.tile import Tile
+from clarray.backends.opencl.retry import with_retries
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops.dtypes import Shape
+
+Place = Literal["device", "host", "disk", "file"]
+
+
+class Tiles(NamedTuple):
+    shape: Shape
+    grid: Shape
+    places: list[tuple[Place, int]]  # the nearest copy and the bytes of each, in C order
+
+
+def _nearest_copy(tile: Tile) -> Place:
+    if tile.block is not None:
+        return "device"
+    if tile.host is not None:
+        return "host"
+    return "disk" if tile.extent is not None else "file"
+
+
+def tiles_of(storage: Storage) -> Tiles:
+    assert isinstance(storage, TiledStorage)
+    grid = tuple(-(-extent // max(edge, 1)) for extent, edge in zip(storage.shape, storage.tile_shape, strict=True))
+    places = [(_nearest_copy(tile), tile.nbytes) for _, tile in sorted(storage.tiles.items())]
+    return Tiles(storage.tile_shape, grid, places)
+
+
+def becomes_idle(storage: Storage, seconds: float) -> bool:
+    """Whether the value's device finishes what it has been given within this time."""
+    assert isinstance(storage, TiledStorage)
+    queue, deadline = storage.device.queue, time.monotonic() + seconds
+
+    def poll() -> bool:
+        marker = cl.enqueue_marker(queue)
+        queue.flush()
+        while marker.command_execution_status > cl.command_execution_status.COMPLETE:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.002)
+        return True
+
+    return with_retries(storage.device, "waiting for kernels", poll)
