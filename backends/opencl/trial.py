@@ -87,7 +87,8 @@ def _least_seconds(products: list[_Product], contenders: list[Multiply]) -> list
 
 
 def _measure(job: dict[str, Any]) -> dict[str, Any]:
-    traits = Traits(**{name: tuple(each) if isinstance(each, list) else each for name, each in job["traits"].items()})
+    capability = job["traits"]["compute_capability"]  # JSON has no tuples
+    traits = Traits(**job["traits"] | {"compute_capability": capability and tuple(capability)})
     device, dtype = OpenCLBackend(discovery.candidates()[job["device"]].handle, traits).device, np.dtype(job["dtype"])
     device.memory.follow_options()
     family = next(each for each in gemm.FAMILIES if each.name == job["family"])
