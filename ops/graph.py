@@ -72,7 +72,7 @@ def cast(node: Node, dtype: DType) -> Node:
 
 def view(node: Node, index_map: IndexMap, shape: Shape) -> Node:
     op, inputs = node.op, node.inputs
-    if type(op) is View and inputs:
+    if type(op) is View and inputs and (shape != node.shape or index_map != identity(shape)):
         index_map, node = index_map.then(op.index_map), inputs[0]
     if shape == node.shape and index_map == identity(shape):
         return node
