@@ -19,7 +19,6 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     outputs = [Output(slots[root], root.shape, root.dtype) for root in stored]
     if isinstance(last.op, Routine):
         if last.op.overwrites:
-            if last.op.overwrites:
             first = last.inputs[0]
             is_read_once = [node for node, _, _ in group.whole_inputs].count(first) == 1
             if is_read_once and whole[0].slot == slots[first] and is_spent(first):
