@@ -138,6 +138,7 @@ def test_the_work_that_is_saved():
     assert flops_of(lambda: ca.trace(a @ b)) < 10 * n**2
     assert flops_of(lambda: ca.diag(a @ b)) < 10 * n**2
     assert flops_of(lambda: (a @ b)[:2]) < 10 * n**2
+    assert flops_of(lambda: ca.asnumpy(ca.diag(a @ b))) < 10 * n**2
     assert 0.6 * n**3 < flops_of(lambda: ca.linalg.inv(a) @ v) < 0.8 * n**3
     assert flops_of(lambda: ca.linalg.solve(a, 2 * v)) < 10 * n**2
     assert flops_of(lambda: ca.linalg.solve(ca.tril(b).T, v)) < 10 * n**2
