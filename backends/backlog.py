@@ -1,7 +1,7 @@
 """Running a graph by itself once it is long or keeps much memory alive."""
 
-from collections import deque
-from types import CodeType
+import threading
+from types import CodeType, FrameType
 
 from clarray.backends import errors, runtime, selection
 from clarray.ops.node import CLOCK, DATA, Node, topological
@@ -10,23 +10,40 @@ from clarray.ops.trace import reference_counts
 # In ticks of `CLOCK`: operations, and new storage in proportion to the backend's limit.
 AGE_LIMIT = 192
 
-_cut_sites: deque[tuple[CodeType, int]] = deque(maxlen=16)
+# Where the program is: the code and instruction of each frame, outermost first.
+_Position = list[tuple[CodeType, int]]
+
+_last = threading.local()
 
 
 def relieve(node: Node) -> None:
     """Called for a new node whose graph is older than `AGE_LIMIT`.
 
-    A loop that is always cut at the same instruction repeats one plan, whatever the length of its
-    body. So an instruction that was cut before is preferred, and waited for a while.
+    The cut waits a while for a loop to come round. A loop that is always cut at the start of its body
+    repeats one plan, and a program that is run again is cut where it was before.
     """
-    frame = errors.user_frame()[0]
-    site = (frame.f_code, frame.f_lasti)
-    if site not in _cut_sites and CLOCK.now - node.born < 2 * AGE_LIMIT:
-        return
-    if _is_heavy(node):
-        if site not in _cut_sites:
-            _cut_sites.append(site)
+    position, now = _position(), CLOCK.now
+    previous, then = getattr(_last, "call", ([], 0))
+    _last.call = position, now
+    is_due = now - node.born >= 2 * AGE_LIMIT or (now - then < AGE_LIMIT and _has_looped(previous, position))
+    if is_due and _is_heavy(node):
         runtime.evaluate([node])
+
+
+def _position() -> _Position:
+    frame: FrameType | None = errors.user_frame()[0]
+    position = []
+    while frame is not None:
+        position.append((frame.f_code, frame.f_lasti))
+        frame = frame.f_back
+    return position[::-1]
+
+
+def _has_looped(previous: _Position, position: _Position) -> bool:
+    for (old_code, old_instruction), (code, instruction) in zip(previous, position, strict=False):
+        if code is not old_code or instruction != old_instruction:
+            return code is old_code and instruction < old_instruction
+    return len(previous) == len(position)
 
 
 def _is_heavy(root: Node) -> bool:

@@ -16,7 +16,7 @@ from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.indexmap import IndexMap, c_strides
 from clarray.ops.layout import Layout
-from clarray.ops.node import DATA, SCALAR, Node
+from clarray.ops.node import CLOCK, DATA, SCALAR, Node
 from clarray.ops.plan import Plan
 from clarray.ops.primitives import Assign, Reduce, Reshape, Routine, View
 from clarray.ops.tiling import Box
@@ -60,7 +60,9 @@ def evaluate(outputs: Sequence[Node]) -> None:
             else:
                 pending.append(node)
         if pending:
+            now = CLOCK.now
             backend.compute(*trace(pending))
+            CLOCK.now = now  # or a miss in the plan cache, which makes nodes too, would move later cuts
 
 
 def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:

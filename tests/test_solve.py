@@ -56,6 +56,17 @@ def test_stacks_broadcast(families, budgets, left, right):
     )
 
 
+@pytest.mark.parametrize("kind", quick([(4, "f8"), (1, "f4"), (3, "c8"), (8, "f8")], (4, "f8")), ids=str)
+def test_long_stacks_of_tiny_systems(kind):
+    n, dtype = kind
+    a, b = sample((3, 100, n, n), dtype), sample((100, n, 3), dtype, 1)
+    x = ca.asnumpy(ca.linalg.solve(ca.asarray(a).mT, b))
+    assert all(scaled_residual(a[i, k].T, x[i, k], b[k]) < 1 for i in range(3) for k in range(100))
+    a[2, 50] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        ca.linalg.solve(a, b)
+
+
 def test_views_and_mixed_types(budgets):
     a = np.random.default_rng(0).integers(-9, 9, (60, 60)) + 90 * np.eye(60, dtype=int)
     check(

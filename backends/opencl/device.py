@@ -16,6 +16,8 @@ from clarray.ops.indexmap import c_strides
 
 
 class Device:
+    is_rehearsal = False  # a stand-in that only collects kernels' sources
+
     def __init__(self, handle: cl.Device, traits: Traits, backend: Backend) -> None:
         self.backend = backend
         self.handle = handle

@@ -1,22 +1,51 @@
 """Tiles in host memory, within a limit beyond which they go to disk."""
 
+import sys
 import weakref
 
 from clarray.backends import folders
 from clarray.backends.opencl.memory import spill
+from clarray.backends.opencl.memory.pool import aligned_bytes
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.ops.dtypes import HostArray
+
+_RECYCLE_FROM = 16 << 20
+
+
+def _references(raw: HostArray) -> int:
+    """Every view of `raw` refers to the array that owns the memory."""
+    return sys.getrefcount(raw.base)
+
+
+_UNUSED = _references(aligned_bytes(1))
 
 
 class HostTier:
     def __init__(self) -> None:
         self.limit = 0
         self.in_use = 0
-        self._tiles: dict[int, tuple[weakref.ref[Tile], int]] = {}  # oldest first
+        self._spare: list[HostArray] = []  # of dead tiles
+        self._tiles: dict[int, tuple[weakref.ref[Tile], HostArray]] = {}  # oldest first
         self._spill: weakref.ref[spill.SpillFile] | None = None  # the file goes with its last extent
 
-    def forget(self, key: int) -> None:
-        self.in_use -= self._tiles.pop(key, (None, 0))[1]
+    def spare_bytes(self, size: int) -> HostArray:
+        """Memory for a tile's copy, recycled if possible: fresh pages cost more than the transfer."""
+        for index, raw in enumerate(self._spare):
+            if raw.size == size and _references(raw) <= _UNUSED:
+                return self._spare.pop(index)[:]
+        return aligned_bytes(size)
+
+    def _trim_spare(self, room: int) -> None:
+        while self._spare and sum(raw.size for raw in self._spare) > min(room, self.limit // 8):
+            del self._spare[0]
+
+    def forget(self, key: int, recycle: bool = False) -> None:
+        if (entry := self._tiles.pop(key, None)) is not None:
+            raw = entry[1]
+            self.in_use -= raw.size
+            if recycle and raw.size >= _RECYCLE_FROM:
+                self._spare.append(raw)
+                self._trim_spare(self.limit - self.in_use)
 
     def drop(self, tile: Tile) -> None:
         self.forget(tile.key)
@@ -28,11 +57,12 @@ class HostTier:
             tile.extent = self._write(raw[: tile.nbytes])
             return
         self.make_room(raw.size)
-        self._tiles[tile.key] = (weakref.ref(tile), raw.size)
+        self._tiles[tile.key] = (weakref.ref(tile), raw)
         self.in_use += raw.size
         tile.host = raw
 
     def make_room(self, size: int) -> None:
+        self._trim_spare(self.limit - self.in_use - size)
         while self._tiles and self.in_use + size > self.limit:
             key, (reference, _) = next(iter(self._tiles.items()))
             if (tile := reference()) is not None and tile.host is not None:

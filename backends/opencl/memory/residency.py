@@ -11,7 +11,7 @@ from clarray.backends import options, profiling
 from clarray.backends.backlog import AGE_LIMIT
 from clarray.backends.opencl.memory.host_tier import HostTier
 from clarray.backends.opencl.memory.limits import Limits, limits_for
-from clarray.backends.opencl.memory.pool import Block, Pool, aligned_bytes, size_class
+from clarray.backends.opencl.memory.pool import Block, Pool, size_class
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.memory.transfers import LARGE_BYTES, Transfers
 from clarray.backends.opencl.queues import Queues
@@ -93,7 +93,7 @@ class Residency:
         while self._deaths:
             key = self._deaths.popleft()
             self._resident.pop(key, None)
-            self.host.forget(key)
+            self.host.forget(key, recycle=True)
         self.pool.collect()
 
     def allocate(self, size: int, for_upload: bool = False, memory: HostArray | None = None) -> Block:
@@ -140,7 +140,7 @@ class Residency:
             self.transfers.upload(block, array, tile.dtype)
             self.place(tile, block)
         else:
-            raw = aligned_bytes(tile.nbytes)
+            raw = self.host.spare_bytes(tile.nbytes)
             self.transfers.copy_on_host(raw, array, tile.dtype)
             self.host.keep(tile, raw)
 
@@ -204,7 +204,7 @@ class Residency:
         self._saving = [each for each in self._saving if (other := each()) and other.saving]
         on_their_way = sum(other.nbytes for each in self._saving if (other := each()))
         if self.host.in_use + on_their_way + tile.nbytes <= self.host.limit:
-            raw = aligned_bytes(tile.nbytes)
+            raw = self.host.spare_bytes(tile.nbytes)
             tile.saving = (self.transfers.start_download(tile.block, raw), raw)
             self._saving.append(weakref.ref(tile))
 
@@ -241,7 +241,7 @@ class Residency:
             self.host.keep(tile, memory)
             profiling.count("bytes_to_host", tile.nbytes if tile.is_dirty else 0)
         elif not tile.is_backed:
-            raw = aligned_bytes(tile.nbytes)
+            raw = self.host.spare_bytes(tile.nbytes)
             self.transfers.download(block, raw)
             self.host.keep(tile, raw)
         tile.block = None

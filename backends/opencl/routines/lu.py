@@ -6,8 +6,10 @@ column. Each band is brought up to date by all earlier ones (left-looking), and 
 
 from clarray.backends import progress
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import lu_small
 from clarray.backends.opencl.launch.lu import exchange_rows, factor_columns
 from clarray.backends.opencl.launch.maps import dense_copy
+from clarray.backends.opencl.launch.spaces import round_up
 from clarray.backends.opencl.launch.stacks import as_stack
 from clarray.backends.opencl.launch.triangular import solve_triangular
 from clarray.backends.opencl.memory.strided import Strided
@@ -33,8 +35,13 @@ from clarray.ops.tiling import Box, spans
 def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledStorage]:
     # A stack of narrow matrices is all panel, and the panel kernel works on a copy.
     if fits_whole(device, [a.storage], [(a.shape, a.dtype)] * 2):
-        lu, pivots = dense_copy(device, a.read()), device.empty((*a.shape[:-2], a.shape[-1]), INT32)
-        factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1))
+        pivots = device.empty((*a.shape[:-2], a.shape[-1]), INT32)
+        if lu_small.suits(a.shape):
+            lu = device.empty(a.shape, a.dtype)
+            lu_small.factor(device, as_stack(device, a.read()), lu, pivots)
+        else:
+            lu = dense_copy(device, a.read())
+            factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1))
         return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
     a = blocked.boxed(device, a)
     band = band_shape(device, a.shape, a.dtype)
@@ -51,11 +58,15 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
 
 def _factor_in_bands(device: Device, a: Operand, packed: TiledStorage, stack: Box, pivots: Strided, width: int) -> None:
     m, n = a.shape[-2:]
-    bands = spans(range(n), width)
+    # Every later band reads the earlier ones, so the narrowest goes first.
+    step = packed.tile_shape[-1] if width < n else width
+    first = min(round_up((n - 1) % width + 1, step), n)
+    bands = [range(first), *spans(range(first, n), width)]
+    room = device.empty((*tiling.extents(stack), m, width), a.dtype)
     streams = blocked.is_streaming(device, a.storage, packed)
     for index, own in enumerate(progress.tracked(bands, len(bands), LuFactor.name)):
         box = (*stack, range(m), own)
-        band = load_band(device, a, box)
+        band = load_band(device, a, box, room)
         x = as_stack(device, band)
         for earlier in bands[:index]:
             # L's columns still have the row order of their own time, so exchanges and updates take turns.
@@ -65,28 +76,33 @@ def _factor_in_bands(device: Device, a: Operand, packed: TiledStorage, stack: Bo
         packed.write(box, band)
         if streams:
             packed.write_behind(box)
-        del band, x
     for own in bands[-2::-1]:  # the latest first, since it may still be on the device
         box = (*stack, range(own.stop, m), own)
-        below = load_band(device, Operand.of(packed), box)
+        below = load_band(device, Operand.of(packed), box, room)
         x = as_stack(device, below)
         # Pivots count rows from the top of the matrix, and none of these points above the band.
         exchange_rows(device, x._replace(offset=-own.stop * x.strides[1]), pivots, range(own.stop, n))
         packed.write(box, below)
         if streams:
             packed.write_behind(box)
-        del below, x
 
 
 @implements(LuSolve)
 def run_lu_solve(device: Device, routine: LuSolve, lu: Operand, pivots: Operand, b: Operand) -> list[TiledStorage]:
     everything = range(lu.shape[-1])
-    if fits_whole(device, {lu.storage, pivots.storage, b.storage}, [(b.shape, b.dtype), *stack_copy(lu)]):
-        result = dense_copy(device, b.read())
-        t, x = as_stack(device, lu.read()), as_stack(device, result)
-        exchange_rows(device, x, as_stack(device, pivots.read(), core_rank=1), everything)
-        solve_triangular(device, t, x, lower=True, unit=True)
-        solve_triangular(device, t, x, lower=False, unit=False)
+    if fits_whole(
+        device, {lu.storage, pivots.storage, b.storage}, [(b.shape, b.dtype), *stack_copy(lu), *stack_copy(b)]
+    ):
+        t, steps = as_stack(device, lu.read()), as_stack(device, pivots.read(), core_rank=1)
+        if lu_small.suits(lu.shape):
+            result = device.empty(b.shape, b.dtype)
+            lu_small.solve(device, t, steps, as_stack(device, b.read()), result)
+        else:
+            result = dense_copy(device, b.read())
+            x = as_stack(device, result)
+            exchange_rows(device, x, steps, everything)
+            solve_triangular(device, t, x, lower=True, unit=True)
+            solve_triangular(device, t, x, lower=False, unit=False)
         return [TiledStorage.adopt(device, result)]
     lu, pivots = blocked.boxed(device, lu), blocked.boxed(device, pivots)
 

@@ -16,9 +16,12 @@ from clarray.backends.opencl.routines.registry import implements
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import tiling
 from clarray.ops.dtypes import DType, Shape
+from clarray.ops.layout import dense
 from clarray.ops.lu import TriangularSolve
 from clarray.ops.sizes import format_bytes
 from clarray.ops.tiling import Box, spans
+
+_TILES_BESIDE_A_BAND = 8
 
 
 def band_shape(device: Device, shape: Shape, dtype: DType, row_length: int = 0) -> Shape:
@@ -30,25 +33,30 @@ def band_shape(device: Device, shape: Shape, dtype: DType, row_length: int = 0) 
     *stack, rows, columns = shape
     if (count := limits.tile_elements(dtype) // (rows * max(columns, row_length, 1))) > 0:
         return (*tiling.slab_shape(tuple(stack), count), rows, columns)
-    width = min(min(limits.buffer, limits.device // 2) // dtype.itemsize, MOST_ELEMENTS) // rows
+    spare = _TILES_BESIDE_A_BAND * limits.tile_elements(dtype) * dtype.itemsize
+    room = min(limits.buffer, max(limits.device // 2, limits.device - spare))
+    width = min(room // dtype.itemsize, MOST_ELEMENTS) // rows
     if width == 0:
         raise MemoryError(
             f"one column of {format_bytes(rows * dtype.itemsize)} must fit in a buffer and in half the budget: "
             "raise max_buffer or memory_limit"
         )
-    return (*(1 for _ in stack), rows, columns if width >= columns else 1 << (width.bit_length() - 1))
+    edge = min(1 << (width.bit_length() - 1), 1 << (limits.tile_elements(dtype).bit_length() - 1) // 2)
+    return (*(1 for _ in stack), rows, columns if width >= columns else width // edge * edge)
 
 
 def band_storage(device: Device, shape: Shape, dtype: DType, band: Shape) -> TiledStorage:
     """Storage in which no tile straddles two bands."""
     limit = device.memory.limits.tile_elements(dtype)
-    tile = tiling.tile_shape(band, limit)
-    return TiledStorage(device, shape, dtype, tile if band[-1] < shape[-1] else tiling.grown(tile, shape, limit))
+    if band[-1] == shape[-1]:
+        return TiledStorage(device, shape, dtype, tiling.grown(tiling.tile_shape(band, limit), shape, limit))
+    return TiledStorage(device, shape, dtype, tiling.tile_shape((*band[:-1], band[-1] & -band[-1]), limit))
 
 
-def load_band(device: Device, source: Operand, box: Box) -> Strided:
-    """A dense copy of this part, which may be much larger than a tile."""
-    band = device.empty(tiling.extents(box), source.dtype)
+def load_band(device: Device, source: Operand, box: Box, room: Strided | None = None) -> Strided:
+    """A dense copy of this part, which may be much larger than a tile, in new scratch or over `room`."""
+    shape = tiling.extents(box)
+    band = device.empty(shape, source.dtype) if room is None else room.laid_out(dense(shape))
     block = blocked.choose_block(device, band.shape, [source], [(band.shape, band.dtype)])
     parts = (
         tiling.inside(box, local) for local in tiling.blocks(band.shape, tuple(map(min, block, source.tile_shape)))
