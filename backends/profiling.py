@@ -12,7 +12,11 @@ from clarray.ops.sizes import format_bytes
 Counter = Literal["compiles", "flops", "bytes_to_device", "bytes_to_host", "bytes_to_disk", "fallbacks"]
 
 _MOST_UNTIMED = 4096
-_MOMENTS = {"compiles": "compile", "fallbacks": "host fallback", "bytes_to_disk": "spill to disk"}
+_MOMENTS: dict[Counter, tuple[Lane, str]] = {
+    "compiles": ("compiles", "compile"),
+    "fallbacks": ("fallbacks", "host fallback"),
+    "bytes_to_disk": ("to disk", "spill to disk"),
+}
 _UNWATCHED = nullcontext()
 
 
@@ -33,7 +37,7 @@ class Profile:
         self.largest_buffer = 0
         self.fallbacks = 0
         self._seconds: dict[str, float] = {}
-        self._untimed: list[tuple[str, int, Callable[[], DeviceTimes]]] = []
+        self._untimed: list[tuple[str, Callable[[], DeviceTimes]]] = []
         self._timeline = Timeline()
 
     def __enter__(self) -> Self:
@@ -51,10 +55,10 @@ class Profile:
         return dict(sorted(self._seconds.items(), key=lambda item: -item[1]))
 
     def _read_clocks(self, count: int) -> None:
-        for label, noted, read_times in self._untimed[:count]:
+        for label, read_times in self._untimed[:count]:
             times = read_times()
             self._seconds[label] = self._seconds.get(label, 0.0) + (times.end - times.start) * 1e-9
-            self._timeline.add_launch(label, noted, times)
+            self._timeline.add_launch(label, times)
         del self._untimed[:count]
 
     def __repr__(self) -> str:
@@ -78,7 +82,7 @@ def count(counter: Counter, amount: int = 1) -> None:
         setattr(profile, counter, getattr(profile, counter) + amount)
         if counter in _MOMENTS:
             now = perf_counter_ns()
-            profile._timeline.add(Span("host", _MOMENTS[counter], now, now, amount * (counter == "bytes_to_disk")))
+            profile._timeline.add(Span(*_MOMENTS[counter], now, now, amount * (counter == "bytes_to_disk")))
 
 
 def transfer(lane: Lane, size: int) -> AbstractContextManager[None]:
@@ -106,9 +110,8 @@ def note_memory(in_use: int, new_buffer: int = 0) -> None:
 
 
 def note_launch(label: str, read_times: Callable[[], DeviceTimes]) -> None:
-    noted = perf_counter_ns()
     for profile in active():
         profile.launches += 1
-        profile._untimed.append((label, noted, read_times))
+        profile._untimed.append((label, read_times))
         if len(profile._untimed) > _MOST_UNTIMED:
             profile._read_clocks(_MOST_UNTIMED // 2)

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from time import perf_counter_ns
 from typing import Literal, NamedTuple
 
-Lane = Literal["kernels", "to device", "to host", "host"]
+Lane = Literal["kernels", "to device", "to host", "to disk", "compiles", "fallbacks"]
 
 MOST_RECORDS = 100_000
 
@@ -23,6 +23,7 @@ class DeviceTimes(NamedTuple):
     """A launch by its device's clock, whose origin is unknown."""
 
     clock: Hashable
+    sent: int  # by the host's clock, just before it was queued
     queued: int
     start: int
     end: int
@@ -44,10 +45,10 @@ class Timeline:
         else:
             self.is_cut_short = True
 
-    def add_launch(self, label: str, noted: int, times: DeviceTimes) -> None:
-        """The host notes a launch just after it is queued, so the least difference aligns the two clocks."""
-        offset = noted - times.queued
-        self._offsets[times.clock] = min(offset, self._offsets.get(times.clock, offset))
+    def add_launch(self, label: str, times: DeviceTimes) -> None:
+        """The launch that was queued soonest after being sent aligns the two clocks best."""
+        offset = times.sent - times.queued
+        self._offsets[times.clock] = max(offset, self._offsets.get(times.clock, offset))
         self.add(Span("kernels", label, times.start, times.end), times.clock)
 
     def add_level(self, in_use: int) -> None:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from time import perf_counter_ns
 
 import pyopencl as cl
 
@@ -16,9 +17,9 @@ _MILESTONE = 256  # launches
 _MILESTONES_AHEAD = 16
 
 
-def _times(clock: int, event: cl.Event) -> DeviceTimes:
+def _times(clock: int, sent: int, event: cl.Event) -> DeviceTimes:
     event.wait()
-    return DeviceTimes(clock, event.profile.queued, event.profile.start, event.profile.end)
+    return DeviceTimes(clock, sent, event.profile.queued, event.profile.start, event.profile.end)
 
 
 class Commands:
@@ -43,10 +44,11 @@ class Commands:
         queues = self._queues
         if queues.is_timed != bool(profiling.active()):
             queues.switch()
+        sent = queues.is_timed and perf_counter_ns()
         event = cl.enqueue_nd_range_kernel(queues.current, kernel, (groups * size,), (size,))
         for block in blocks:
             block.last_use = event
         if self._launches % _MILESTONE == 0:
             self._milestones.append(event)
-        if queues.is_timed:
-            profiling.note_launch(label, partial(_times, id(queues), event))
+        if sent:
+            profiling.note_launch(label, partial(_times, id(queues), sent, event))

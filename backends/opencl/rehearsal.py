@@ -4,7 +4,6 @@ import dataclasses
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.backends.options import Options
 from clarray.ops import tiling
-from clarray.ops.dtypes import DType, Shape
+from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.plan import Schedule, Stage
 from clarray.ops.steps import Kernel, Output
 
@@ -37,12 +36,11 @@ class Source(NamedTuple):
 
 class Rehearsed(NamedTuple):
     sources: tuple[Source, ...]
-    launches: int
-    is_complete: bool  # or else the step would go on, perhaps with other kernels
+    launches: int | None  # unknown if they are many, or depend on values
 
 
 class _Stop(Exception):
-    """The step is long, or cannot go on without values."""
+    """The step is too long to follow to its end."""
 
 
 class _Memory:
@@ -50,6 +48,7 @@ class _Memory:
 
     in_use = 0
     is_refused = False
+    has_guessed = False  # a value that a step asked for
 
     def __init__(self, device: Device, options: Options) -> None:
         self.limits = limits_for(device.traits, options)
@@ -66,8 +65,8 @@ class _Memory:
     def for_reading(self, tile: Tile, shape: Shape) -> Block | None:
         return tile.block
 
-    def download(self, *arguments: Any) -> None:
-        raise _Stop
+    def download(self, block: Block, out: HostArray, offset: int = 0) -> None:
+        out[...], self.has_guessed = 0, True
 
     def _ignore(self, *arguments: Any) -> None:
         pass
@@ -115,13 +114,17 @@ def rehearse(backend: Backend, options: Options, schedule: Schedule) -> Iterator
     values = {value.slot: value for value in schedule.inputs}
     for stage in schedule.stages:
         with _lock:
-            device.memory, device.launched, is_complete = memory, [], False
-            with suppress(_Stop, MemoryError):
+            device.memory, device.launched, memory.has_guessed = memory, [], False
+            try:
                 _run(device, schedule, stage, tuple(values[slot] for slot in stage.step.reads))
-                is_complete = True
+                is_exact = not memory.has_guessed
+            except Exception as error:
+                if not (memory.has_guessed or isinstance(error, _Stop | MemoryError)):
+                    raise
+                is_exact = False
             launched = device.launched
         values.update((output.slot, output) for output in stage.step.outputs)
-        yield Rehearsed(tuple(dict.fromkeys(launched)), len(launched), is_complete)
+        yield Rehearsed(tuple(dict.fromkeys(launched)), len(launched) if is_exact else None)
 
 
 def _run(device: _Understudy, schedule: Schedule, stage: Stage, inputs: tuple[Output, ...]) -> None:

@@ -11,6 +11,7 @@ from clarray._core.handle import Component, Handle
 from clarray._display.markup import Content, counted, dim, flops, frame, picture, row, tag
 from clarray.backends import runtime
 from clarray.backends.interpreter import HostStorage
+from clarray.ops import tiling
 from clarray.ops.dtypes import Shape
 from clarray.ops.layout import Layout
 from clarray.ops.node import DATA, Node, topological
@@ -43,17 +44,18 @@ def _pending(node: Node) -> list[Node]:
     return [each for each in topological([node]) if each.inputs]
 
 
+def _elements_touched(node: Node) -> int:
+    if isinstance(node.op, View):
+        return tiling.volume(node.op.index_map.footprint(tiling.whole(node.shape)))
+    passes = _ROUTINE_PASSES if isinstance(node.op, Routine) else 1
+    return passes * max(each.size for each in (node, *node.inputs))
+
+
 def _is_cheap(node: Node) -> bool:
     pending = _pending(node)
-    elements = sum(
-        max(each.size, *(source.size for source in each.inputs))
-        * (_ROUTINE_PASSES if isinstance(each.op, Routine) else 1)
-        for each in pending
-        if not isinstance(each.op, View)
-    )
     return (
         len(pending) <= _CHEAP_OPERATIONS
-        and max(elements, node.size) <= _CHEAP_ELEMENTS
+        and max(sum(map(_elements_touched, pending)), node.size) <= _CHEAP_ELEMENTS
         and sum(each.op.flops(each) for each in pending) <= _CHEAP_FLOPS
     )
 

@@ -16,7 +16,7 @@ def trace(timeline: Timeline) -> dict[str, Any]:
             threads[track] = len(threads) + 1
             events.append({"ph": "M", "name": "thread_name", "tid": threads[track], "args": {"name": lane}})
         busy_until[track] = end
-        kind = {"ph": "i", "s": "t"} if lane == "host" else {"ph": "X", "dur": (end - start) / 1e3}
+        kind = {"ph": "i", "s": "t"} if start == end and lane != "kernels" else {"ph": "X", "dur": (end - start) / 1e3}
         arguments = {"bytes": size} if size else {}
         events.append({**kind, "name": label, "cat": lane, "tid": threads[track], "ts": start / 1e3, "args": arguments})
     events += (

@@ -25,7 +25,7 @@ _STYLE = """
 .clarray .ca-edge { fill: none; stroke: #888; stroke-width: 1.2 }
 .clarray g[onclick] { cursor: pointer } .clarray g[onclick]:hover .ca-box { fill-opacity: .3 }
 .clarray table { border-collapse: collapse; margin: 0; width: auto; table-layout: auto; color: inherit;
-  font-variant-numeric: tabular-nums }
+  font-size: inherit; font-variant-numeric: tabular-nums }
 .clarray table tr { background: none !important }
 .clarray table th, .clarray table td { padding: 1px 10px; text-align: right; border: 0; white-space: nowrap }
 .clarray table th { font-weight: normal; opacity: .72 }

@@ -79,12 +79,13 @@ def _kernels(schedule: Schedule, options: Options) -> Iterator[Content]:
         yield from repeat(dim("The NumPy interpreter runs this plan, with no kernels."))
     from clarray.backends.opencl.rehearsal import rehearse
 
-    for sources, launches, is_complete in rehearse(backend, options, schedule):
-        amount = counted(launches, "launch", "launches")
-        if not is_complete:
-            amount = f"The kernels of its first {amount}" if launches else "Its kernels are chosen as it runs"
+    for sources, launches in rehearse(backend, options, schedule):
+        if launches is not None:
+            note = f"{counted(launches, 'launch', 'launches')} on {backend.name}"
+        else:
+            note = f"On {backend.name}. This step is long or depends on values, so it may launch kernels not shown."
         texts = ([tag("div", name, css="code dim"), tag("pre", text)] for name, text in sources)
-        yield [row(dim(f"{amount} on {backend.name}")), texts]
+        yield [row(dim(note)), texts]
 
 
 def _lines(name: str, node: dict[str, Any], step: Step | None) -> list[Line]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from math import floor, log10
+from typing import get_args
 
 from clarray._display.markup import Content, counted, dim, flops, frame, picture, row, shortened, tag
 from clarray.backends.profiling import Profile
-from clarray.backends.timeline import Span
+from clarray.backends.timeline import Lane, Span
 from clarray.ops.sizes import format_bytes
 
 _LEFT, _WIDTH, _RIGHT = 76, 680, 24
 _LANE, _GAP, _MEMORY = 22, 4, 56
 _KERNEL_COLOURS = ("blue", "orange", "green", "purple", "red")
-_LANES = ("kernels", "to device", "to host", "host")
 _MOST_KERNELS_LISTED = 10
 
 
@@ -51,7 +51,7 @@ def _x(time: float, total: int) -> float:
 
 def _chart(spans: list[Span], levels: list[tuple[int, int]], total: int, colours: Mapping[str, str]) -> Content:
     parts, top = [], 0
-    for lane in _LANES:
+    for lane in get_args(Lane):
         if own := [span for span in spans if span.lane == lane]:
             parts += [_band(lane, top, _LANE), _bars(own, top, total, colours)]
             top += _LANE + _GAP
