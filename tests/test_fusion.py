@@ -135,14 +135,14 @@ def test_a_loop_that_never_reads_does_constant_work_in_constant_memory():
     del early, _, late
     tracemalloc.start()
     traced = []
-    for _ in range(2):
+    for _ in range(3):  # the first rounds add plans for their last steps
         for _ in range(5000):
             x = x * 0.999 + 1
         ca.evaluate(x)
         gc.collect()
         traced.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert traced[1] - traced[0] < 50_000  # one node for each step would be twenty times that
+    assert traced[2] - traced[1] < 50_000  # one node for each step would be twenty times that
     assert_same(x, np.full(1000, 1000.0), ulps=2000)
 
 

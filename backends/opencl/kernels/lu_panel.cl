@@ -6,8 +6,8 @@ typedef struct { int offset, stack, row, column, rows, width, pitch, pivots_offs
 #define SYNC if (GROUP_SIZE > 1) BARRIER
 #define SECTIONS (GROUP_SIZE > 32 ? GROUP_SIZE / 32 : 1)
 // A lone work-item may run over the end into the padding, which lets its loops vectorise.
-#define ROW_OF(e) (GROUP_SIZE > 1 ? LESSER(first + (e) * GROUP_SIZE, s.rows - 1) : first + (e))
 #define IS_MINE(e) (first + (e) * GROUP_SIZE < s.rows)
+#define ROW_OF(e) (GROUP_SIZE == 1 || IS_MINE(e) ? first + (e) * GROUP_SIZE : first)
 
 KERNEL void lu_panel(global T *matrices, global int *all_pivots, global T *copies, const Sizes s) {
   local T above[WIDTH];  // U's part of the current column

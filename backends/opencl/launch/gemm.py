@@ -43,7 +43,8 @@ def run_product(
 ) -> None:
     """Compute a formula whose first load is a @ b. The factors' leading axes are those of the results."""
     shape, k = results[0].shape, a.shape[-1]
-    is_thin = min(shape[-2:]) == 1
+    # A fused sum reads memory better, but takes up to three launches, which a short sum on a GPU does not repay.
+    is_thin = min(shape[-2:]) == 1 and (device.traits.is_cpu or k > 512 or prod(shape[:-2]) > 1)
     splits = 1 if is_thin else _splits(device, shape, k, a.dtype)
     if splits == 1 and not is_thin:
         _launch(device, a, b, k, False, body, (*loads, *results), scalars, label)
@@ -150,7 +151,7 @@ def _launch(
     )
     product = integers(a.offset, *a_factor, b.offset, *b_factor, k, a.shape[-1], is_split)
     scratch = (device.empty((scratch_bytes,), dtypes.BOOL),) if scratch_bytes else ()
-    prepared._replace(sizes=(product, *prepared.sizes)).launch(device, label, operands, scalars, a, b, *scratch)
+    Prepared(*prepared[:-1], (product, *prepared.sizes)).launch(device, label, operands, scalars, a, b, *scratch)
 
 
 @lru_cache(maxsize=4096)
