@@ -1,0 +1,133 @@
+"""Long use, many threads and many processes."""
+
+import gc
+import os
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pyopencl as cl
+import pytest
+from support import assert_same, output_of, quick, sample
+
+import clarray as ca
+from clarray.backends.folders import cache_folder
+from clarray.backends.opencl.memory.pool import Block
+from clarray.backends.opencl.memory.tile import Tile
+from clarray.ops.node import Node
+
+TINY = {"memory_limit": "96KiB", "max_buffer": "8KiB"}
+
+
+def census(device):
+    """What a leak would make grow: things that can be counted exactly, and Python's objects."""
+    ca.synchronize()
+    gc.collect()
+    device.memory.collect()
+    objects, process = gc.get_objects(), psutil.Process()
+    kinds = Counter(map(type, objects))
+    referred = {id(each) for each in gc.get_referents(*objects) if isinstance(each, cl.Event | cl.Buffer)}
+    exact = {
+        "bytes": device.memory.pool.in_use,
+        "threads": threading.active_count(),
+        "files": process.num_fds() if os.name == "posix" else len(process.open_files()),
+        **{kind.__name__: kinds[kind] for kind in (Node, Tile, Block)},
+    }
+    return exact, {"objects": len(objects), "events and buffers": len(referred)}, process.memory_info().rss
+
+
+def assert_flat(device, work, times):
+    for _ in range(50):
+        work()
+    exact, rough, memory = census(device)
+    for _ in range(times):
+        work()
+    exact_after, rough_after, memory_after = census(device)
+    assert exact_after == exact
+    assert all(rough_after[name] - count < 100 for name, count in rough.items()), (rough, rough_after)
+    assert memory_after - memory < 16 << 20
+
+
+@pytest.mark.parametrize("times", quick([500, 35_000], 500))
+def test_repeated_calls_leak_nothing(device, times):
+    a, x = ca.asarray(sample((24, 24))), sample(24)
+
+    def work():
+        y = ca.blas.symv(1.0, a, ca.asarray(x))
+        ca.asnumpy(ca.blas.syr2(1.0, y, y, a=a) @ a)
+
+    assert_flat(device, work, times)
+
+
+@pytest.mark.parametrize("times", quick([200, 2000], 200))
+def test_short_lived_threads_leak_nothing(device, times):
+    a, answers = ca.asarray(np.arange(9)), Counter()
+
+    def work():
+        thread = threading.Thread(target=lambda: answers.update([int(a.sum())]))
+        thread.start()
+        thread.join()
+
+    assert_flat(device, work, times)
+    assert list(answers) == [36]
+    assert answers[36] > times
+
+
+def test_spilling_again_and_again_leaks_nothing(device, tmp_path):
+    with ca.config(**TINY, host_memory_limit="16KiB", spill_dir=tmp_path):
+        a = ca.asarray(sample(16_384))
+        assert_flat(device, lambda: ca.evaluate(a + 1), 110)
+
+
+def test_threads_share_arrays_under_a_tight_budget(tmp_path):
+    host = sample(6144, "i8")
+    start = threading.Barrier(8)
+
+    def work(number):
+        with ca.config(**TINY, host_memory_limit="32KiB", spill_dir=tmp_path), ca.profile() as profile:
+            own, expected = ca.asarray(host + number), host + number
+            start.wait(60)
+            for pending, factor in shared:
+                own += pending
+                expected += host * factor
+                assert_same(pending, host * factor)
+                assert_same(own, expected)
+        return profile.peak_device_bytes
+
+    with ca.config(**TINY):
+        base = ca.asarray(host)
+        shared = [(base * factor, factor) for factor in range(2, 8)]
+        del base
+        with ThreadPoolExecutor(8) as threads:
+            assert max(threads.map(work, range(8))) <= 96 << 10
+
+
+@pytest.mark.thorough
+def test_processes_build_the_same_kernels_at_once(tmp_path):
+    code = """
+        import clarray as ca
+        with ca.profile() as profile:
+            print((ca.arange(5) * 3).sum(), profile.compiles)
+    """
+    folders = {"CLARRAY_CACHE_DIR": tmp_path / "clarray", "XDG_CACHE_HOME": tmp_path, "POCL_CACHE_DIR": tmp_path / "p"}
+    with ThreadPoolExecutor(8) as threads:
+        outputs = list(threads.map(lambda _: output_of(code, **folders), range(8)))
+    assert [output.split()[0] for output in outputs] == ["30"] * 8
+    assert output_of(code, **folders) == "30 0"
+    assert not list(tmp_path.rglob("*.part"))
+
+
+@pytest.mark.parametrize("damage", quick(["corrupt", "not a folder"], "corrupt"))
+def test_unusable_pyopencl_caches_cost_nothing(tmp_path, damage):
+    code = "import clarray as ca; print(ca.asarray([1.0, 2.0]) * 2)"
+    home = tmp_path / "cache"
+    others = {"CLARRAY_CACHE_DIR": cache_folder(), "POCL_CACHE_DIR": tmp_path / "pocl"}
+    if damage == "corrupt":
+        output_of(code, XDG_CACHE_HOME=home, **others)
+        for path in filter(os.path.isfile, home.rglob("*")):
+            path.write_bytes(b"not a database" * 100)
+    else:
+        home.touch()
+    assert output_of(code, XDG_CACHE_HOME=home, **others) == "[2. 4.]"
