@@ -122,7 +122,10 @@ def _needed_until(
     for index in reversed(range(len(reachable))):
         node = draft.nodes[index]
         until[node] = max(until.get(node, -1), reachable[index])
-        pending_until = min(made_at.get(node, NEVER), reachable[index])
-        for source in structure.entries[index][1]:
+        op, sources, _, _, interest = structure.entries[index]
+        # Meanwhile another thread may take a view of a view, which refers to the source and not to this node.
+        is_seen_through = interest and isinstance(op, View | Reshape)
+        pending_until = NEVER if is_seen_through else min(made_at.get(node, NEVER), reachable[index])
+        for source in sources:
             reachable[source] = max(reachable[source], pending_until)
     return until
