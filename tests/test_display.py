@@ -65,6 +65,10 @@ def test_tiles_are_shown_where_they_are(tiny_budget, tmp_path):
         array = ca.asarray(sample((256, 128)))
         assert all(place in words(array) for place in ("on the device", "in host memory", "spilled to disk"))
         assert len(shown(array).findall(".//rect")) == 64
+        before = words(array)
+        with ca.profile() as profile:
+            DisplayFormatter().format(array)
+        assert (profile.launches, words(array)) == (0, before)
     np.save(tmp_path / "a.npy", sample((256, 128)))
     assert "256 KiB in its file" in words(ca.asarray(np.load(tmp_path / "a.npy", mmap_mode="r")))
 
@@ -119,6 +123,20 @@ def test_a_plan_shows_steps_rewrites_and_sources_without_running(families, budge
     steps = [node for _, node in graph.nodes(data=True) if node["kind"] != "input"]
     for step, details in zip(steps, page.iter("details"), strict=True):
         assert step["kind"] == "alias" or "KERNEL void" in details.findtext("pre", ""), step
+
+
+def test_a_routine_that_runs_graphs_stays_off_the_device(tiny_budget):
+    plan = ca.explain(ca.fft.fft(ca.asarray(sample(8192, "complex128"))))
+    with ca.profile() as profile:
+        sources = [each.text for each in shown(plan).iter("pre")]
+    assert any("KERNEL void fft" in source for source in sources)
+    assert (profile.launches, profile.compiles, profile.flops, profile.largest_buffer) == (0, 0, 0, 0)
+
+
+def test_matrix_unit_kernels_are_shown_without_their_self_test(describe_device):
+    describe_device(kind="gpu", vendor="NVIDIA Corporation", compute_capability=(9, 0), max_group=1024)
+    a = ca.asarray(sample((256, 256), "float32"))
+    assert "mma.sync" in shown(ca.explain(a @ a)).findtext(".//pre")
 
 
 def test_the_source_shown_is_the_source_that_runs(describe_device, monkeypatch):

@@ -1,5 +1,7 @@
 """The kernels that a plan's steps would launch, found by running each on a device that does nothing."""
 
+import contextvars
+import copy
 import dataclasses
 import threading
 from collections import deque
@@ -44,10 +46,10 @@ class _Stop(Exception):
 
 
 class _Memory:
-    """Stands in for `Residency`, its pool and its transfers. Its buffers have no bytes."""
+    """Stands in for `Residency`, its pool, its transfers and the queue. Its buffers have no bytes."""
 
     in_use = 0
-    is_refused = False
+    is_refused = is_behind_options = False
     has_guessed = False  # a value that a step asked for
 
     def __init__(self, device: Device, options: Options) -> None:
@@ -72,7 +74,7 @@ class _Memory:
         pass
 
     for_writing = for_reading
-    place = fill = upload = prefetch = write_behind = _ignore
+    place = fill = follow_options = flush = upload = prefetch = write_behind = _ignore
 
 
 class _Understudy(Device):
@@ -80,11 +82,17 @@ class _Understudy(Device):
 
     is_rehearsal = True
 
-    def __init__(self, real: Device) -> None:
-        self.traits, self.backend = real.traits, real.backend
+    def __init__(self, real: OpenCLBackend) -> None:
+        # Some routines run graphs through their device's backend, which must not lead to the real device.
+        backend = copy.copy(real)
+        backend.device, self.backend, self.traits = self, backend, real.device.traits
         self.launched: list[Source] = []
         stand_ins: Any = self._keep_source, self._note_launch
         self.build, self.launch = stand_ins
+
+    @property
+    def queue(self) -> Any:
+        return self.memory
 
     def _keep_source(self, name: str, source: str, group_size: int) -> Program:
         return Program(Source(name, f"#define GROUP_SIZE {group_size}\n{source}"), group_size)
@@ -109,14 +117,15 @@ _understudy_of = cache(_Understudy)
 def rehearse(backend: Backend, options: Options, schedule: Schedule) -> Iterator[Rehearsed]:
     """For each step in turn. Nothing is compiled, allocated or computed."""
     assert isinstance(backend, OpenCLBackend)
-    device = _understudy_of(backend.device)
+    device = _understudy_of(backend)
     memory: Any = _Memory(device, options)
     values = {value.slot: value for value in schedule.inputs}
     for stage in schedule.stages:
         with _lock:
             device.memory, device.launched, memory.has_guessed = memory, [], False
             try:
-                _run(device, schedule, stage, tuple(values[slot] for slot in stage.step.reads))
+                inputs = tuple(values[slot] for slot in stage.step.reads)
+                contextvars.Context().run(_run, device, schedule, stage, inputs)  # unseen by profiles and tapes
                 is_exact = not memory.has_guessed
             except Exception as error:
                 if not (memory.has_guessed or isinstance(error, _Stop | MemoryError)):

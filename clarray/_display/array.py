@@ -52,6 +52,8 @@ def _elements_touched(node: Node) -> int:
 
 
 def _is_cheap(node: Node) -> bool:
+    if node.op is DATA:
+        return True
     pending = _pending(node)
     return (
         len(pending) <= _CHEAP_OPERATIONS
@@ -88,11 +90,11 @@ def _settle(array: Array) -> str:
 
 
 def text(array: Array) -> str:
-    """What `repr` gives, unless that could take long."""
+    """What `repr` gives, unless that could take long or move tiles."""
     state, node = _settle(array), _holder(array)._value
-    is_small = node.size <= _CHEAP_ELEMENTS or not array.size
-    is_in_one_piece = not isinstance(array._owner, Component) and getattr(node.value, "is_whole", True)
-    if state == "computed" and (is_small or is_in_one_piece):
+    is_tiled = _is_on_device(node) and not node.value.is_whole
+    # `repr` computes all of a real or imaginary part.
+    if state == "computed" and not is_tiled and _is_cheap(array._root._value):
         return repr(array)
     return f"Array(<{state}>, shape={array.shape}, dtype={array.dtype})"
 
