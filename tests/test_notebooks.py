@@ -1,12 +1,13 @@
-"""The notebooks run, and the displays work in a real browser."""
+"""The notebooks run, and the displays work in a real browser.
 
+The quick suite collects this file without the `notebooks` extra, so the tests import that themselves.
+"""
+
+import json
 import os
 import shutil
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
-from playwright.sync_api import expect, sync_playwright
 from support import ROOT, sample
 
 import clarray as ca
@@ -19,12 +20,17 @@ THEMES = {"light": ("rgb(17, 17, 17)", "white"), "dark": ("rgb(238, 238, 238)", 
 def test_notebooks_are_kept_without_outputs():
     assert len(NOTEBOOKS) == 4
     for path in NOTEBOOKS:
-        assert not any(cell.get("outputs") or cell.get("execution_count") for cell in nbformat.read(path, 4).cells)
+        assert not any(
+            cell.get("outputs") or cell.get("execution_count") for cell in json.loads(path.read_bytes())["cells"]
+        )
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook(path, tmp_path, monkeypatch):
+    import nbformat
+    from nbclient import NotebookClient
+
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("CLARRAY_FALLBACK", "raise")
@@ -38,6 +44,8 @@ def test_notebook(path, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright
+
     path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert path, "this test needs Chromium on PATH: on Debian, `apt-get install chromium`"
     with sync_playwright() as playwright:
@@ -47,6 +55,8 @@ def browser():
 @pytest.mark.thorough
 @pytest.mark.parametrize("theme", THEMES)
 def test_displays_in_a_browser(browser, theme, tmp_path):
+    from playwright.sync_api import expect
+
     with ca.profile() as profile:
         a = ca.asarray(sample((40, 40)))
         ca.asnumpy(a + 1)
