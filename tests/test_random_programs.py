@@ -7,10 +7,13 @@ import os
 import random
 
 import numpy as np
+import program_writer
 import pytest
+from host_schedules import ScheduleFollower
 from support import assert_same, quick, sample
 
 import clarray as ca
+from clarray.backends import selection
 
 SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
 SHAPES = [(36, 36), (36, 36), (12, 3, 36), (1296,), (36,)]
@@ -89,3 +92,25 @@ def test_on_the_interpreter():
     with ca.config(device="numpy"):
         for seed in range(20 * SEEDS):
             assert_same(run(ca, seed), run(np, seed), note=f"seed {seed}")
+
+
+def seen_by(xp, lines, seed):
+    """Each value that a program looks at, and then all its arrays: evaluated together, or one by one."""
+    seen = []
+    evaluate = ca.evaluate if xp is ca else lambda *arrays: None
+    scope = program_writer.names(xp, evaluate, lambda array: seen.append(np.array(array)))
+    exec("\n".join(lines), scope)
+    held = program_writer.arrays_in(scope)
+    evaluate(*(scope[name] for name in held if seed % 2))
+    return seen + [np.array(scope.pop(name)) for name in held]
+
+
+@pytest.mark.parametrize("seeds", quick([range(8 * SEEDS), range(1000, 1000 + 50 * SEEDS)], range(8 * SEEDS)), ids=str)
+def test_schedules_are_right_and_can_stop_anywhere(monkeypatch, seeds):
+    follower = ScheduleFollower()
+    monkeypatch.setattr(selection, "backend_for", lambda _: follower)
+    for seed in seeds:
+        follower.stops_after = seed % 5
+        lines = program_writer.Writer(seed, edge=(4, 7, 24)[seed % 3]).program()
+        for got, expected in zip(seen_by(ca, lines, seed), seen_by(np, lines, seed), strict=True):
+            np.testing.assert_array_equal(got, expected, "\n".join([f"seed {seed}", *lines]), strict=True)
