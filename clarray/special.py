@@ -18,10 +18,10 @@ __all__ = ["erf", "erfc", "expit", "gamma", "gammaln", "log_softmax", "logit", "
 
 def _elementwise(name: str, x: ArrayLike, out: Any, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
     node, target = node_of(x), checked_out(out)
-    kind = special.result_type(node.dtype) if dtype is None else dtypes.checked(dtype)
+    kind = special.result_type(name, node.dtype) if dtype is None else dtypes.checked(dtype)
     if "c" in (node.dtype.kind, kind.kind):
         node = run_on_host(special.in_scipy(name), f"complex scipy.special.{name}", (x,), {"dtype": dtype})._read()
-    elif kind != special.result_type(kind):
+    elif kind != special.result_type(name, kind):
         raise TypeError(f"{name} has no loop for {kind}: use float32 or float64")
     else:
         node = graph.apply(special.loop(name, kind), node)

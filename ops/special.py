@@ -4,6 +4,8 @@ import importlib
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from clarray.ops.dtypes import FLOAT32, FLOAT64, DType
 from clarray.ops.elementwise import TRANSCENDENTAL, Map
 
@@ -22,8 +24,12 @@ def in_scipy(name: str) -> Any:
     return getattr(importlib.import_module("scipy.special"), name)
 
 
-def result_type(dtype: DType) -> DType:
-    return FLOAT32 if dtype == FLOAT32 else FLOAT64
+@cache
+def result_type(name: str, dtype: DType) -> DType:
+    """SciPy's versions differ on the types narrower than float32, so it is asked about those."""
+    if dtype.itemsize >= 4:
+        return FLOAT32 if dtype == FLOAT32 else FLOAT64
+    return FLOAT32 if in_scipy(name)(np.ones(1, dtype)).dtype == FLOAT32 else FLOAT64
 
 
 @cache

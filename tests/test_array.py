@@ -13,14 +13,7 @@ from support import DTYPES, assert_same, check, quick, sample
 
 import clarray as ca
 
-
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
-on_interpreter = pytest.mark.usefixtures("interpreter")
+on_interpreter = pytest.mark.usefixtures("interpreted")
 
 
 def test_flags_are_numpys():
@@ -151,7 +144,7 @@ def test_iteration_fetches_once_and_sees_writes():
 
 @pytest.mark.parametrize("shape", [(), (5,), (0, 3), (2000,), (40, 50), (3, 700)])
 @pytest.mark.parametrize("dtype", ["float64", "int8", "complex64"])
-def test_printing_is_numpys(interpreter, shape, dtype):
+def test_printing_is_numpys(interpreted, shape, dtype):
     x = sample(shape, dtype)
     assert str(ca.asarray(x)) == str(x)
     assert repr(ca.asarray(x)).removeprefix("Array") == repr(x).removeprefix("array") or np.__version__ < "2.2"

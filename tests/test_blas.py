@@ -46,14 +46,8 @@ def poisoned(a, lower, unit=False):
     return np.where(unused if lower else unused.T, np.nan, a).astype(a.dtype)
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 @pytest.mark.parametrize("dtype", INEXACT)
-def test_level_1(interpreter, dtype):
+def test_level_1(interpreted, dtype):
     x, y = sample(11, dtype), sample(11, dtype, 1)
     for options in ({}, {"n": 4}, {"incx": 2}, {"offx": 3, "offy": 1}, {"n": 3, "incx": -2, "offy": 2, "incy": 3}):
         compare("axpy", dtype, x, y, a=-1.5, **options)
@@ -67,7 +61,7 @@ def test_level_1(interpreter, dtype):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-def test_level_2(interpreter, dtype):
+def test_level_2(interpreted, dtype):
     a, x, y = sample((5, 5), dtype) + 4 * np.eye(5, dtype=dtype), sample(11, dtype, 1), sample(12, dtype, 2)
     alpha = 1.5 - 1j if dtype.startswith("complex") else 1.5
     strides = {"offx": 1, "incx": 2, "offy": 2, "incy": -2}
@@ -93,7 +87,7 @@ def test_level_2(interpreter, dtype):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-def test_level_3(interpreter, dtype):
+def test_level_3(interpreted, dtype):
     a, b, c = (sample((5, 5), dtype, seed) + 4 * np.eye(5, dtype=dtype) for seed in range(3))
     alpha = 1.5 - 1j if dtype.startswith("complex") else 1.5
     for options in flags(trans_a=3, trans_b=3):
@@ -111,7 +105,7 @@ def test_level_3(interpreter, dtype):
         compare(name, dtype, alpha, poisoned(a, options["lower"], options["diag"]), other, **options)
 
 
-def test_what_a_zero_multiplies_is_not_read(interpreter):
+def test_what_a_zero_multiplies_is_not_read(interpreted):
     a, nan = sample((4, 4)), np.full((4, 4), np.nan)
     for zero in (0, ca.zeros(())):
         assert_same(ca.blas.gemm(1, a, a, zero, nan), a @ a)
@@ -120,7 +114,7 @@ def test_what_a_zero_multiplies_is_not_read(interpreter):
         assert np.isfinite(np.triu(ca.asnumpy(ca.blas.syrk(1, a, zero, nan)))).all()
 
 
-def test_arguments_change_only_where_scipy_changes_them(interpreter):
+def test_arguments_change_only_where_scipy_changes_them(interpreted):
     x, y, c = ca.ones(3), ca.zeros(3), ca.ones((3, 3))
     assert ca.blas.axpy(x, y, a=2) is y
     ca.blas.swap(x, y)
@@ -131,12 +125,12 @@ def test_arguments_change_only_where_scipy_changes_them(interpreter):
     assert_same(c, np.full((3, 3), 4.0))
 
 
-def test_nrm2_neither_overflows_nor_underflows(interpreter):
+def test_nrm2_neither_overflows_nor_underflows(interpreted):
     for size in (1e-30, 1e30, 0, np.inf):
         assert_same(ca.blas.nrm2(np.array([3, 4], "f4") * np.float32(size)), np.float32(5 * size), ulps=4)
 
 
-def test_bad_arguments(interpreter):
+def test_bad_arguments(interpreted):
     a, x = ca.ones((3, 3)), ca.ones(3)
     for call in (
         lambda: ca.blas.axpy(x, x[:2]),

@@ -88,7 +88,7 @@ ogrid[0:2, 5:0:-2]; logspace(0, 2, 5); logspace(w, 2, 3, False, 2, axis=1); logs
 logspace(0, 3, 4, dtype=int); geomspace(1, 1000, 4); geomspace(-1, -8, 4, False); geomspace(1j, 9, 3); geomspace(0, 1)
 geomspace(abs(w), 5, 3, axis=-1); geomspace(1, 2, 1); geomspace(1, 2, 0); geomspace(1, 5, 3, dtype='f4')
 geomspace(abs(f[0]), abs(f[1]), 3); cross(c[..., :3], v[:3]); cross(c, c[::-1], axis=1); cross(m[:3], i[:3], 0, axisc=0)
-cross(v[:2], w[:2]); cross(v[:2], w[:3]); cross(v[:3], w[:2]); cross(v, t); cross(s, v); cross(u[:, :3], i[:3])
+cross(v, t); cross(s, v); cross(u[:, :3], i[:3])
 [window(n) for window in (hanning, hamming, blackman, bartlett) for n in (-1, 0, 1, 2, 9)]
 [kaiser(n, 14) for n in (0, 1, 8)]; diff(v); diff(m, 2, 0); diff(b); diff(u); diff(v, 0); diff(w, 9); diff(v, -1)
 diff(s); diff(m, prepend=0, append=q); diff(f, prepend=1.5); ediff1d(m); ediff1d(v, [1, 2], 0); ediff1d(i, 1.5)
@@ -195,19 +195,13 @@ def run_both(expression, inputs):
             compare(eval(expression, names(ca, inputs)), expected, expression)
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 @pytest.mark.parametrize("expression", EXPRESSIONS)
-def test_values_types_and_errors_are_numpys(interpreter, expression):
+def test_values_types_and_errors_are_numpys(interpreted, expression):
     run_both(expression, INPUTS)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_type(interpreter, dtype):
+def test_every_type(interpreted, dtype):
     for expression in listed(OF_ANY_TYPE):
         run_both(expression, {"x": abs(3 * INPUTS["m"]).astype(dtype)})
 
@@ -239,7 +233,7 @@ def test_on_the_device(budgets, expression):
 @pytest.mark.parametrize("wrap", [False, True])
 @pytest.mark.parametrize("shape", [(4, 4), (3, 5), (10, 3), (8, 3), (3, 3, 3), (4, 1)])
 @pytest.mark.parametrize("values", [7, [1, 2]])
-def test_fill_diagonal(interpreter, shape, wrap, values):
+def test_fill_diagonal(interpreted, shape, wrap, values):
     def body(xp, a):
         xp.fill_diagonal(a[::-1], values, wrap)
         return a
@@ -247,11 +241,11 @@ def test_fill_diagonal(interpreter, shape, wrap, values):
     check(body, sample(shape))
 
 
-def test_nan_to_num_in_place(interpreter):
+def test_nan_to_num_in_place(interpreted):
     check(lambda xp, a: (xp.nan_to_num(a[1:], copy=False), a), INPUTS["odd"])
 
 
-def test_windows_are_a_read_only_view(interpreter):
+def test_windows_are_a_read_only_view(interpreted):
     a = ca.zeros(4)
     windows = ca.lib.stride_tricks.sliding_window_view(a, 3)
     a[2] = 1
@@ -267,3 +261,10 @@ def test_recording_computes_nothing():
         for expression in listed(lazy):
             eval(expression, inputs)
     assert (p.launches, p.bytes_to_host) == (0, 0)
+
+
+def test_cross_of_plane_vectors_is_deprecated_but_works(interpreted):
+    """NumPy 2.5 has dropped it."""
+    with pytest.warns(DeprecationWarning, match="2-dimensional"):
+        results = [ca.cross([1, 2], [3, 5]), ca.cross([1, 2], [3, 5, 7]), ca.cross([3, 5, 7], [1, 2])]
+    assert [each.tolist() for each in results] == [-1, [14, -7, -1], [-14, 7, 1]]

@@ -32,14 +32,8 @@ def assert_alike(got, expected, signs=True):
     np.testing.assert_allclose(*(each if signs else abs(each) for each in (got, expected)), atol=1e-11, strict=True)
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 @pytest.mark.parametrize("name", CALLS)
-def test_results_are_numpys(interpreter, name):
+def test_results_are_numpys(interpreted, name):
     original = next(getattr(module, name) for module in (np, np.linalg, scipy.linalg) if hasattr(module, name))
     assert_alike(getattr(dropin, name)(*CALLS[name]), original(*CALLS[name]), signs=name not in ("eigh", "svd"))
 
@@ -59,7 +53,7 @@ def test_matmul_and_solve_on_the_device(budgets):
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-def test_matmuls_keywords_scalars_and_subclasses(interpreter):
+def test_matmuls_keywords_scalars_and_subclasses(interpreted):
     stack = sample((6, 6, 2))
     for args, options in (
         ((V, V), {}),
@@ -75,7 +69,7 @@ def test_matmuls_keywords_scalars_and_subclasses(interpreter):
     assert_alike(dropin.inv(np.matrix(A)), np.linalg.inv(np.matrix(A)))
 
 
-def test_out(interpreter):
+def test_out(interpreted):
     for call in (dropin.matmul, dropin.dot, lambda a, b, out: dropin.einsum("ij,jk", a, b, out=out)):
         out = np.empty((6, 6))
         assert call(A, B, out=out) is out

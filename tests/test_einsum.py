@@ -18,14 +18,8 @@ def operands_for(equation, dtype="float64", scale=1):
     return [sample([EXTENTS[label] * scale for label in term], dtype, seed) for seed, term in enumerate(terms)]
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 @pytest.mark.parametrize("dtype", ["float64", "complex64", "int8", "bool"])
-def test_equations(interpreter, dtype):
+def test_equations(interpreted, dtype):
     for equation in EQUATIONS:
         check(lambda xp, *arrays, e=equation: xp.einsum(e, *arrays), *operands_for(equation, dtype), ulps=64, scale=16)
 
@@ -50,11 +44,11 @@ def test_on_the_device(budgets, equation):
         ("...i,...i,...->...", [(5, 3), (3,), (2, 1)]),
     ],
 )
-def test_ellipses_and_broadcasting(interpreter, equation, shapes):
+def test_ellipses_and_broadcasting(interpreted, equation, shapes):
     check(lambda xp, *arrays: xp.einsum(equation, *arrays), *map(sample, shapes), ulps=16, scale=4)
 
 
-def test_forms_and_keywords(interpreter):
+def test_forms_and_keywords(interpreted):
     def body(xp, a, b):
         out, rest = xp.zeros((3, 3), "c16"), (a, b, a)
         xp.einsum("ij,jk", a, b, out=out)
@@ -85,13 +79,13 @@ def test_the_order_is_cheap_without_asking():
     "equation",
     ["ij", "ij,jk,k", "ijk,jk", "i,jk", "ij,ik", "ii,jk", "ij,jk->l", "ij,jk->ii", "i1,jk", "...j,jk->k", "i..,jk"],
 )
-def test_bad_subscripts(interpreter, equation):
+def test_bad_subscripts(interpreted, equation):
     for xp in (np, ca):
         with pytest.raises(ValueError):
             xp.einsum(equation, xp.ones((2, 3)), xp.ones((3, 4)))
 
 
-def test_other_bad_arguments(interpreter):
+def test_other_bad_arguments(interpreted):
     a = ca.ones((2, 3))
     for error, call in (
         (TypeError, lambda: ca.einsum("ij", a, dtype="f4")),
@@ -109,7 +103,7 @@ def test_other_bad_arguments(interpreter):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_named_products(interpreter, dtype):
+def test_named_products(interpreted, dtype):
     def body(xp, a, b, v):
         return [
             xp.tensordot(a, b, 1), xp.tensordot(a, a, 0), xp.tensordot(a, a[0], 2),
@@ -123,7 +117,7 @@ def test_named_products(interpreter, dtype):
     check(body, sample((2, 3, 4), dtype), sample((4, 2), dtype, 1), sample(4, dtype, 2), ulps=8, scale=4)
 
 
-def test_stacks_of_matrices_and_vectors(interpreter):
+def test_stacks_of_matrices_and_vectors(interpreted):
     a, v, w = sample((2, 1, 3, 4), "c16"), sample((5, 4), "c16"), sample(3, "c16")
     assert_same(ca.matvec(a, v), (a @ v[..., None])[..., 0], ulps=8, scale=4)
     assert_same(ca.vecmat(w, a), w.conj() @ a, ulps=8, scale=4)

@@ -20,12 +20,6 @@ def fresh_tables():
     launch._turns.cache_clear()
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 def signal_for(name, shape, dtype="complex128"):
     values = sample(shape, dtype)
     return values.real.copy() if name.startswith(("rfft", "ihfft")) else values
@@ -136,7 +130,7 @@ def test_simple_signals_are_exact():
 
 
 @pytest.mark.parametrize("name", ONE_AXIS)
-def test_types(interpreter, name):
+def test_types(interpreted, name):
     for dtype in DTYPES:
         if name not in ("rfft", "ihfft") or np.dtype(dtype).kind != "c":
             check_transform(name, sample((3, 10), dtype))
@@ -144,14 +138,14 @@ def test_types(interpreter, name):
 
 @pytest.mark.parametrize("name", ONE_AXIS)
 @pytest.mark.parametrize("norm", [None, "backward", "ortho", "forward"])
-def test_lengths_and_norms(interpreter, name, norm):
+def test_lengths_and_norms(interpreted, name, norm):
     for n in (None, 1, 2, 5, 17, 19, 34, 46, 64):
         for axis in (0, -1):
             check_transform(name, signal_for(name, (19, 10)), n, axis, norm, epsilons=4)
 
 
 @pytest.mark.parametrize("name", SEVERAL_AXES)
-def test_shapes_and_axes(interpreter, name):
+def test_shapes_and_axes(interpreted, name):
     x = signal_for(name, (4, 6, 9))
     check_transform(name, x)
     for s, axes in ((None, (0, 2)), (None, (2, 0, 1)), ((3, 8), (1, 0)), ((-1, 17), (2, 1)), (None, (1, 1))):
@@ -166,7 +160,7 @@ def test_empty_arrays():
     check(lambda xp, x: xp.fft.fft(x, 3, 0), np.ones((0, 4)))
 
 
-def test_out_and_dispatch(interpreter):
+def test_out_and_dispatch(interpreted):
     x = sample((4, 6), "complex128")
     out = ca.empty((4, 6), "complex128")
     assert ca.fft.fft2(x, out=out) is out
@@ -205,7 +199,7 @@ def test_errors_are_numpys(call):
         call(ca.fft)
 
 
-def test_frequencies_and_shifts(interpreter):
+def test_frequencies_and_shifts(interpreted):
     for n in (1, 2, 7, 10):
         check(lambda xp, n=n: (xp.fft.fftfreq(n), xp.fft.fftfreq(n, 0.3), xp.fft.rfftfreq(n, d=0.3)))
     assert_same(ca.fft.fftfreq(8, dtype="float32"), np.fft.fftfreq(8).astype("float32"))

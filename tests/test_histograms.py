@@ -7,12 +7,6 @@ from support import DTYPES, assert_same, check, sample
 import clarray as ca
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 def same_call(name, *arrays, ulps=0, **options):
     check(lambda xp, *own: getattr(xp, name)(*own, **options), *arrays, ulps=ulps, scale=1)
 

@@ -9,12 +9,6 @@ from support import DTYPES, assert_same, check, quick, sample
 import clarray as ca
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 def random_key(rng, shape):
     """A mixture of everything that a key may hold. It need not be valid."""
     key, axis, common = [], 0, tuple(rng.integers(0 if rng.random() < 0.1 else 1, 4, rng.integers(1, 3)))

@@ -8,14 +8,7 @@ from support import assert_same, output_of, sample
 
 import clarray as ca
 
-
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
-on_interpreter = pytest.mark.usefixtures("interpreter")
+on_interpreter = pytest.mark.usefixtures("interpreted")
 
 
 def test_star_import_and_dir_give_only_public_names():

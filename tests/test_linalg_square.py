@@ -8,15 +8,9 @@ from support import INEXACT, assert_same, check, quick, sample, scaled_residual
 import clarray as ca
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 @pytest.mark.parametrize("dtype", [*INEXACT, "int8"])
 @pytest.mark.parametrize("shape", [(0, 0), (1, 1), (5, 5), (2, 3, 4, 4), (0, 3, 3), (2, 0, 0)])
-def test_inverses_determinants_and_powers(interpreter, shape, dtype):
+def test_inverses_determinants_and_powers(interpreted, shape, dtype):
     def body(xp, a):
         powers = [xp.linalg.matrix_power(a, n) for n in (0, 1, 2, 5, -1, -2)]
         return [xp.linalg.inv(a), xp.linalg.det(a), *xp.linalg.slogdet(a), *powers]
@@ -40,7 +34,7 @@ def test_inverses_of_hard_matrices_are_as_good_as_numpys(condition, scale):
     assert ours < 8 * numpys
 
 
-def test_determinants_at_the_edges(interpreter):
+def test_determinants_at_the_edges(interpreted):
     for a in (
         np.diag([1e200, 1e200, 1e-200, -1e-200]),
         np.diag([1e-200, 1e-200, 1e200, 1e200]),
@@ -54,7 +48,7 @@ def test_determinants_at_the_edges(interpreter):
     assert ca.linalg.slogdet(np.eye(2))._fields == ("sign", "logabsdet")
 
 
-def test_tensors_chains_and_small_functions(interpreter):
+def test_tensors_chains_and_small_functions(interpreted):
     def body(xp, t, a, v):
         la = xp.linalg
         return [
@@ -86,14 +80,14 @@ def test_tensors_chains_and_small_functions(interpreter):
         (ValueError, lambda la: la.cross(np.ones(2), np.ones(2))),
     ],
 )
-def test_errors_are_numpys(interpreter, error, call):
+def test_errors_are_numpys(interpreted, error, call):
     for xp in (np, ca):
         with pytest.raises(error):
             call(xp.linalg)
 
 
 @pytest.mark.parametrize("dtype", [*INEXACT, "int16"])
-def test_solve_triangular(interpreter, dtype):
+def test_solve_triangular(interpreted, dtype):
     a = (sample((6, 6), "f4" if dtype == "int16" else dtype) + 5 * np.eye(6)).astype(dtype)
     for trans, lower, unit, b in itertools.product(
         (0, "T", 2), (False, True), (False, True), (a[0], a[:, :2], a[:, :0])
@@ -116,7 +110,7 @@ def assert_solves_with_factors(a, b):
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
-def test_lu(interpreter, dtype):
+def test_lu(interpreted, dtype):
     for shape in ((1, 1), (7, 7), (9, 4), (4, 9), (0, 0), (3, 0)):
         assert_factors(sample(shape, dtype))
     for shape in (7, (7, 3)):
@@ -130,7 +124,7 @@ def test_lu_on_the_device(budgets):
     assert_solves_with_factors(sample((50, 50)), sample((50, 30), seed=1))
 
 
-def test_scipys_checks(interpreter):
+def test_scipys_checks(interpreted):
     a, b, nan = np.triu(np.ones((3, 3))), np.ones(3), np.full((3, 3), np.nan)
     with pytest.raises(np.linalg.LinAlgError, match="diagonal 1"):
         ca.linalg.solve_triangular(a - np.diag([0, 1, 0]), b)

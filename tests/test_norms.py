@@ -10,12 +10,6 @@ VECTOR_ORDERS = [None, 0, 1, -1, 2, -2, 3, 0.5, np.inf, -np.inf]
 MATRIX_ORDERS = [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf]
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float32", "float64", "complex64"])
 @pytest.mark.parametrize("keepdims", [False, True])
 def test_every_order_and_axis(interpreted, dtype, keepdims):

@@ -12,12 +12,6 @@ from clarray._numpy.quantile_methods import METHODS
 SHARES = [0, 0.1, 0.125, 0.25, 0.375, 0.5, 0.77, 1]
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 def with_gaps(shape, dtype="float64", share=0.2):
     values = sample(shape, dtype)
     values[np.random.default_rng(1).random(shape) < share] = np.nan

@@ -58,12 +58,6 @@ KERNELS = ["random()", "normal(3, 2)", "gamma(0.1, 2)", "gamma(4.5, 2)", "intege
 KERNELS += [case for case in CASES if case.startswith(("poisson", "binomial"))]
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 def drawn(name, *args, seed=1, **options):
     return ca.asnumpy(getattr(default_rng(seed), name)(*args, **options))
 
@@ -102,7 +96,7 @@ def test_philox_gives_the_known_answers_of_random123(families):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_distributions(interpreter, case):
+def test_distributions(interpreted, case):
     name, args, reference = CASES[case]
     values = drawn(name, *args, size=COUNT)
     assert values.dtype == getattr(np.random.default_rng(), name)(*args, size=1).dtype
@@ -145,7 +139,7 @@ def test_draws_fuse_and_take_no_memory():
     assert profile.largest_buffer < 10**5
 
 
-def test_values_depend_only_on_how_many_came_before(interpreter):
+def test_values_depend_only_on_how_many_came_before(interpreted):
     generator = default_rng(3)
     first, second = generator.beta(1, 2, 5), generator.beta(1, 2, (2, 3))
     np.testing.assert_array_equal(
@@ -153,7 +147,7 @@ def test_values_depend_only_on_how_many_came_before(interpreter):
     )
 
 
-def test_streams_are_uncorrelated(interpreter):
+def test_streams_are_uncorrelated(interpreted):
     parent = default_rng(0)
     generators = [parent, parent, *parent.spawn(2), *parent.spawn(1), default_rng(1)]
     correlations = np.corrcoef([ca.asnumpy(each.normal(size=COUNT)) for each in generators])
@@ -174,7 +168,7 @@ def test_integers_are_unbiased_where_most_bits_matter():
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
-def test_integers_reach_the_ends_of_their_type(interpreter, dtype):
+def test_integers_reach_the_ends_of_their_type(interpreted, dtype):
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
     assert set(drawn("integers", most - 1, most + 1, 50, dtype).tolist()) == {most - 1, most}
     assert set(drawn("integers", [least], [least + 1], 50, dtype, endpoint=True).tolist()) == {least, least + 1}
@@ -184,7 +178,7 @@ def test_integers_reach_the_ends_of_their_type(interpreter, dtype):
     )
 
 
-def test_parameters_broadcast(interpreter):
+def test_parameters_broadcast(interpreted):
     values = drawn("normal", ca.asarray([[0], [100]]), [1, 2, 3], (5000, 2, 3))
     assert_follows(((values - [[0], [100]]) / [1, 2, 3]).ravel(), stats.norm())
     assert drawn("gamma", [[1], [2]], ca.ones(3)).shape == (2, 3)
@@ -203,7 +197,7 @@ def test_degenerate_parameters(device_name):
         assert 0.4 < drawn("beta", 1e-5, 1e-5, 1000).mean() < 0.6
 
 
-def test_out(interpreter):
+def test_out(interpreted):
     out = ca.zeros((2, 3), "float32")
     assert default_rng(1).random(dtype="float32", out=out) is out
     assert_same(out, drawn("random", (2, 3), "float32"))
@@ -230,7 +224,7 @@ def test_out(interpreter):
         "permuted([1, 2], axis=1)", "logseries(1)",
     ],
 )  # fmt: skip
-def test_errors_are_numpys(interpreter, call):
+def test_errors_are_numpys(interpreted, call):
     with pytest.raises((ValueError, TypeError, OverflowError)) as expected:
         eval(f"np.random.default_rng(0).{call}")
     with pytest.raises(expected.type):
@@ -260,14 +254,14 @@ def test_vectors(device_name):
     np.testing.assert_allclose(points[0], points[1], atol=1e-12)
 
 
-def test_multinomial_broadcasts(interpreter):
+def test_multinomial_broadcasts(interpreted):
     counts = drawn("multinomial", [[3], [7]], [[1, 0, 0], [0, 0.5, 0], [0, 0, 0]], (4, 2, 3))
     assert (counts.sum(axis=-1) == [[3], [7]]).all()
     assert counts[0, 1, ::2].tolist() == [[7, 0, 0], [0, 0, 7]]
     assert drawn("multinomial", 4, [1]).tolist() == [4]
 
 
-def test_permutations_are_equally_likely(interpreter):
+def test_permutations_are_equally_likely(interpreted):
     rows = drawn("permuted", np.tile([0, 1, 2], (6000, 1)), axis=1)
     assert (np.sort(rows) == [0, 1, 2]).all()
     assert_counts(np.unique(rows, axis=0, return_counts=True)[1], [1 / 6] * 6)
@@ -281,7 +275,7 @@ def test_shuffling_on_the_device():
         np.testing.assert_array_equal(drawn("permutation", 1500), order)
 
 
-def test_shuffle_in_place(interpreter):
+def test_shuffle_in_place(interpreted):
     matrix, order = np.arange(18).reshape(2, 9), drawn("permutation", 9)
     for x in (ca.asarray(matrix), matrix.copy()):
         default_rng(1).shuffle(x, axis=1)
@@ -306,7 +300,7 @@ def test_choice(device_name):
             assert_follows(values[:300] / population, stats.uniform())
 
 
-def test_weighted_choice_without_replacement(interpreter):
+def test_weighted_choice_without_replacement(interpreted):
     generator = default_rng(0)
     pairs = [tuple(ca.asnumpy(generator.choice(3, 2, False, [0.6, 0.3, 0.1]))) for _ in range(600)]
     assert_counts(
@@ -314,7 +308,7 @@ def test_weighted_choice_without_replacement(interpreter):
     )
 
 
-def test_choice_shapes_and_strings(interpreter):
+def test_choice_shapes_and_strings(interpreted):
     for args in ((5,), (5, (2, 3)), (0, 0), (np.ones((4, 5)),), (np.ones((4, 5)), (2, 3), True, None, 1)):
         assert drawn("choice", *args).shape == np.shape(np.random.default_rng().choice(*args))
     assert set(default_rng(0).choice(["heads", "tails"], 20)) == {"heads", "tails"}
@@ -326,7 +320,7 @@ def test_rare_distributions_are_announced_fallbacks():
     np.testing.assert_array_equal(first, second)
 
 
-def test_seeds(interpreter):
+def test_seeds(interpreted):
     expected = drawn("random", 3, seed=5)
     for seed in ([5], np.int8(5), ca.asarray(5), np.random.SeedSequence(5), default_rng(5)):
         np.testing.assert_array_equal(drawn("random", 3, seed=seed), expected)
@@ -338,7 +332,7 @@ def test_seeds(interpreter):
         default_rng(0.5)
 
 
-def test_pickles_go_on_where_the_original_does(interpreter):
+def test_pickles_go_on_where_the_original_does(interpreted):
     generator = default_rng(4)
     generator.random(7), generator.spawn(1)
     twins = [pickle.loads(pickle.dumps(generator)), copy.deepcopy(generator), generator]
@@ -347,7 +341,7 @@ def test_pickles_go_on_where_the_original_does(interpreter):
         generator.__setstate__({**generator.__getstate__(), "format": 99})
 
 
-def test_legacy_functions(interpreter):
+def test_legacy_functions(interpreted):
     ca.random.seed(1)
     state = ca.random.get_state()
     assert_same(ca.random.rand(2, 3), drawn("random", (2, 3)))

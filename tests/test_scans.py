@@ -7,12 +7,6 @@ from support import DTYPES, assert_same, check, quick, sample
 import clarray as ca
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 @pytest.mark.parametrize("shape", [(2,), (257,), (70_001,), (3000, 3), (3, 3000), (70, 90), (5, 300, 7)], ids=str)
 def test_sums_along_every_axis(families, budgets, shape):
     check(lambda xp, a: [xp.cumsum(a, axis) for axis in range(a.ndim)], sample(shape, "int64"))

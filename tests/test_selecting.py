@@ -7,12 +7,6 @@ from support import check, sample
 import clarray as ca
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 def written(function, a, *args, **kwargs):
     function(a, *args, **kwargs)
     return a

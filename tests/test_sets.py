@@ -8,12 +8,6 @@ from support import DTYPES, assert_same, check
 import clarray as ca
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 def repetitive(shape, dtype, kinds=9, seed=0):
     rng = np.random.default_rng(seed)
     values = rng.integers(kinds, size=shape).astype(dtype)

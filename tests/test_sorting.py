@@ -9,12 +9,6 @@ import clarray as ca
 SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 5e-324]
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 def awkward(shape, dtype="float64", seed=0):
     """Random values, half of which are ties, extremes, NaNs and zeros of both signs."""
     rng, values = np.random.default_rng(seed), sample(shape, dtype, seed)

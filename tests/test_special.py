@@ -32,12 +32,6 @@ EDGES = [
 INF, NAN = np.inf, np.nan
 
 
-@pytest.fixture
-def interpreter():
-    with ca.config(device="numpy"):
-        yield
-
-
 def check_special(name, x, *args, ulps=8, scale=0, **options):
     with np.errstate(all="ignore"):
         expected = getattr(scipy.special, name)(x, *args, **options)
@@ -54,13 +48,13 @@ def test_values_and_edges(name, dtype):
 
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
-def test_types(interpreter, name):
+def test_types(interpreted, name):
     for dtype in ("bool", "int32", "uint64", "float32", "float64"):
         check_special(name, np.arange(4).astype(dtype))
     assert getattr(ca.special, name)(0.5).shape == ()
 
 
-def test_out_where_and_dtype(interpreter):
+def test_out_where_and_dtype(interpreted):
     x, out = sample(6), ca.ones(6)
     assert ca.special.erf(x, out, where=x > 0) is out
     assert_same(out, np.where(x > 0, scipy.special.erf(x), 1))
@@ -91,7 +85,7 @@ def test_sums_on_the_device(budgets, name):
 
 
 @pytest.mark.parametrize("name", ["logsumexp", "softmax", "log_softmax"])
-def test_axes_and_types(interpreter, name):
+def test_axes_and_types(interpreted, name):
     for axis in (None, 0, -1, (0, 2)):
         check_special(name, 50 * sample((3, 4, 5)), axis, scale=1)
     for dtype in DTYPES[1:] if name == "logsumexp" else ("int64", "float32"):
@@ -100,7 +94,7 @@ def test_axes_and_types(interpreter, name):
 
 
 @pytest.mark.parametrize("return_sign", [False, True])
-def test_logsumexp_with_weights(interpreter, return_sign):
+def test_logsumexp_with_weights(interpreted, return_sign):
     cases = [
         ([0, -40], None), ([-INF, -INF], None), ([INF, 1], None), ([INF, -INF], None), ([NAN, 1], None), ([], None),
         ([1, 1], [1, -1]), ([1, 2], [1, -1]), ([1000, 1], [0, 2]), ([INF, 1], [0, 2]), ([1, 2], [0, 0]),

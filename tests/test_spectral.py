@@ -11,12 +11,6 @@ from clarray.ops.spectral import DoesNotFit, Eigh, Svd
 LIMIT = 6
 
 
-@pytest.fixture
-def interpreted():
-    with ca.config(device="numpy"):
-        yield
-
-
 def adjoint(a):
     return a.conj().mT
 

@@ -82,10 +82,12 @@ def test_errors_are_numpys(error, action):
 def test_reduce_keeps_the_order(name):
     def body(xp, x):
         reduce = getattr(xp, name).reduce
+        # With AVX-512, NumPy's power and arctan2 fold a contiguous axis wrongly: only its ends count.
+        strided = np.asfortranarray(x) if xp is np else x
         return (
             reduce(x),
-            reduce(x, 1, keepdims=True),
-            reduce(x, 1, initial=2, where=x > 1),
+            reduce(strided, 1, keepdims=True),
+            reduce(strided, 1, initial=2, where=x > 1),
             reduce(x[:1]),
             reduce(x, ()),
         )
