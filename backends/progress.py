@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -30,7 +31,9 @@ def tracked(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
             if bar is not None:
                 bar.update()
             elif time.monotonic() - start >= QUIET_SECONDS:
-                from tqdm.auto import tqdm
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # a notebook without widgets gets a text bar, which will do
+                    from tqdm.auto import tqdm
 
                 bar = tqdm(total=total, initial=done, desc=label[:40], unit="block", leave=False)
     finally:

@@ -41,14 +41,15 @@ class Trace:
     new_owners: list[tuple[int, Layout | None, bool]]  # the value, layout and writeability of each
     form: Hashable
     results: list[Any]
+    shared: set[int]  # values that are also an argument or another result
 
     def replay(self, arguments: Arguments) -> Any:
         values = runtime.replay(self.tape, [owner._value for owner in arguments.owners], arguments.numbers)
         owners: list[Any] = list(arguments.owners)
         for index, value in self.changed:
-            owners[index]._value = _node(values[value])
+            owners[index]._value = _node(values[value], value in self.shared)
         for value, layout, writeable in self.new_owners:
-            owners.append(owner := Array(_node(values[value])))
+            owners.append(owner := Array(_node(values[value], value in self.shared)))
             owner._layout, owner._writeable = layout, writeable
         if self.changed:
             arguments.write_back([owners[index] for index, _ in self.changed])
@@ -64,9 +65,9 @@ class Trace:
         return trees.rebuild(self.form, iter(leaves))
 
 
-def _node(storage: Any) -> Node:
-    """Two results may be one value, and no two nodes may share a storage object."""
-    return Node(DATA, (), storage.shape, storage.dtype, storage.alias())
+def _node(storage: Any, is_shared: bool = True) -> Node:
+    """No two nodes may have one storage object."""
+    return Node(DATA, (), storage.shape, storage.dtype, storage.alias() if is_shared else storage)
 
 
 class Untraceable(Exception):
@@ -145,7 +146,8 @@ def _trace_of(
     changed = [(index, values[index]) for index, node in enumerate(inputs) if owners[index]._value is not node]
     new = [(value, owner._layout, owner._writeable) for value, owner in zip(values, owners, strict=True)][len(inputs) :]
     recorder.close(set(values))
-    return Trace(recorder, surroundings, changed, new, form, results)
+    shared = {value for value in values if value < len(inputs) or values.count(value) > 1}
+    return Trace(recorder, surroundings, changed, new, form, results, shared)
 
 
 def _described(leaf: Any, owners: list[Handle], surroundings: Surroundings) -> Any:

@@ -38,7 +38,7 @@ def band_shape(device: Device, shape: Shape, dtype: DType, row_length: int = 0) 
     width = min(room // dtype.itemsize, MOST_ELEMENTS) // rows
     if width == 0:
         raise MemoryError(
-            f"one column of {format_bytes(rows * dtype.itemsize)} must fit in a buffer and in half the budget: "
+            f"one column of {format_bytes(rows * dtype.itemsize)} must fit in a buffer and beside a few tiles: "
             "raise max_buffer or memory_limit"
         )
     edge = min(1 << (width.bit_length() - 1), 1 << (limits.tile_elements(dtype).bit_length() - 1) // 2)
