@@ -1,10 +1,10 @@
 """The way from nodes to values and back. One lock makes it safe for threads."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, wraps
 from math import prod
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -22,10 +22,23 @@ from clarray.ops.primitives import Assign, Reduce, Reshape, Routine, View
 from clarray.ops.tiling import Box
 from clarray.ops.trace import trace
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
 
 _lock = threading.RLock()
 _used: dict[Backend, None] = {}
+
+
+def exclusive(function: Function) -> Function:
+    """For code that looks into pending graphs, which another thread could be resolving."""
+
+    @wraps(function)
+    def locked(*args: Any, **kwargs: Any) -> Any:
+        with _lock:
+            return function(*args, **kwargs)
+
+    return cast(Function, locked)
 
 
 def _backend() -> Backend:

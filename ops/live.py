@@ -32,6 +32,10 @@ def _lifted(function: Callable[..., Any], reflected: bool = False, decides: bool
     return method
 
 
+def _all_lifted(*functions: Any, decides: bool = False) -> list[Callable[..., Any]]:
+    return [_lifted(function, decides=decides) for function in functions]
+
+
 def _both_ways(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return _lifted(function), _lifted(function, reflected=True)
 
@@ -45,7 +49,7 @@ class LiveNumber:
         self.value, self.recipe, self.conditions = value, recipe, conditions
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return type(self.value)
 
     def derive(self, function: Callable[..., Any], operands: Sequence[Any], decides: bool = False) -> Any:
@@ -81,11 +85,11 @@ class LiveNumber:
     __lshift__, __rlshift__ = _both_ways(operator.lshift)
     __rshift__, __rrshift__ = _both_ways(operator.rshift)
     __divmod__, __rdivmod__ = _both_ways(divmod)
-    __neg__, __pos__, __abs__, __invert__ = map(_lifted, (operator.neg, operator.pos, abs, operator.invert))
-    __lt__, __le__, __gt__, __ge__ = map(_lifted, (operator.lt, operator.le, operator.gt, operator.ge))
-    __eq__, __ne__, __bool__ = map(_lifted, (operator.eq, operator.ne, bool))
-    __int__, __float__, __complex__, __index__, __round__, __hash__, __repr__ = (
-        _lifted(each, decides=True) for each in (int, float, complex, operator.index, round, hash, repr)
+    __neg__, __pos__, __abs__, __invert__ = _all_lifted(operator.neg, operator.pos, abs, operator.invert)
+    __lt__, __le__, __gt__, __ge__ = _all_lifted(operator.lt, operator.le, operator.gt, operator.ge)
+    __eq__, __ne__, __bool__ = _all_lifted(operator.eq, operator.ne, bool)
+    __int__, __float__, __complex__, __index__, __round__, __hash__, __repr__ = _all_lifted(
+        int, float, complex, operator.index, round, hash, repr, decides=True
     )
 
     def __format__(self, spec: str) -> str:

@@ -5,6 +5,7 @@ from math import prod
 from typing import Self
 
 from clarray.backends.backlog import AGE_LIMIT, relieve
+from clarray.backends.runtime import exclusive
 from clarray.ops import elementwise, graph
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.layout import Layout, dense
@@ -97,7 +98,7 @@ class Handle:
         if self._owner is None or sys.getrefcount(self._owner) > _SOLE_REFERENCE or isinstance(self._owner, Component):
             return
         whole = self._owner._value
-        if whole.inputs and 0 < 2 * self.size <= whole.size and ends_in_product(whole):
+        if whole.inputs and 0 < 2 * self.size <= whole.size and exclusive(ends_in_product)(whole):
             part = type(self)(graph.read(whole, self._where()))._as_true_array()
             self._owner, self._layout = part, dense(part.shape)
 

@@ -64,6 +64,7 @@ def true_positions(mask: Node) -> Node:
     return within(compact(mask, count_true(mask)), mask.size)
 
 
+@runtime.exclusive
 def check_bounds(indices: Sequence[Node], extents: Sequence[int], axes: Sequence[int]) -> None:
     """Raise NumPy's error for an index that is out of bounds. All of them share one wait."""
     checks = list(zip(indices, extents, axes, strict=True))
@@ -83,6 +84,7 @@ def is_outside(index: Node, extent: int) -> Node:
     return graph.call("logical_or", below, above)
 
 
+@runtime.exclusive
 def in_range(index: Node, extent: int, mode: str) -> Node:
     """Indices wrapped or clipped. With the mode "raise" they stay as they are, for the caller to check."""
     if mode == "raise":

@@ -15,7 +15,7 @@ from clarray._core.advanced import Key
 from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK
-from clarray.backends import selection
+from clarray.backends import runtime, selection
 from clarray.ops import graph, masked
 from clarray.ops.dtypes import DType
 from clarray.ops.masked import Masking
@@ -122,6 +122,7 @@ def read(key: Key) -> Array:
     return result
 
 
+@runtime.exclusive
 def write(key: Key, value: Any) -> None:
     if isinstance(value, Uncounted) and (masking := key.masking) and masking.matches(value._pending.masking):
         key.view._write(masking.where(graph.cast(value._pending.spread, key.view.dtype), key.view._read()))
@@ -129,6 +130,7 @@ def write(key: Key, value: Any) -> None:
         key.write(value)
 
 
+@runtime.exclusive
 def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:
     """`graph.reduce`, which folds a selection without making it, unless that would read too much in vain.
 

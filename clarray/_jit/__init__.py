@@ -48,7 +48,7 @@ class _Jitted:
         backend = selection.current_backend()
         if backend is INTERPRETER or tape.recording.get() is not None:
             return self._function(*args, **kwargs)
-        fixed: dict[int | str, Any] = {}
+        fixed: dict[Any, Any] = {}  # by position or keyword
         if self._static:
             fixed = {key: value for key, value in (*enumerate(args), *kwargs.items()) if key in self._static_keys}
             traced = [value for key, value in enumerate(args) if key not in fixed]
@@ -66,7 +66,7 @@ class _Jitted:
         )
 
         def call(values: Any) -> Any:
-            positional, keywords = values if self._static or kwargs else (values, {})
+            positional, keywords = values if self._static or kwargs else (values, kwargs)
             rest = iter(positional)
             named = {name: fixed[name] if name in fixed else keywords[name] for name in kwargs}
             return self._function(*(fixed[k] if k in fixed else next(rest) for k in range(len(args))), **named)
@@ -142,7 +142,7 @@ def _check_separate(arguments: Arguments, surroundings: Surroundings) -> None:
             raise Untraceable("an argument is also one of its global or closure arrays")
 
 
-def _static_key(fixed: dict[int | str, Any]) -> Hashable:
+def _static_key(fixed: dict[Any, Any]) -> Any:
     key = tuple((name, type(value), value) for name, value in fixed.items())
     try:
         hash(key)

@@ -30,7 +30,8 @@ class Arguments:
         self.windows: dict[int, Array] = {}  # views, by the identity of the owner that stands in for each
         self.signature = (self.form, *[self._take(leaf) for leaf in self.leaves])
 
-    def _take(self, leaf: Any) -> Hashable:
+    def _take(self, leaf: Any) -> Any:
+        """The leaf's part of the signature."""
         kind = type(leaf)
         if kind in _NUMBERS or issubclass(kind, np.number):
             self.numbers.append(leaf)
@@ -42,7 +43,7 @@ class Arguments:
             leaf = self.hosts[id(leaf)][1]
         elif kind is not Array:
             self.others.append(leaf)
-            return kind, leaf if kind.__hash__ else id(leaf)
+            return kind, leaf if isinstance(leaf, Hashable) else id(leaf)
         owner, layout = leaf._root, leaf._layout
         if owner is not leaf and self._is_lone_window(leaf):
             owner, layout = Array(leaf._read())._as_true_array(), None

@@ -70,7 +70,7 @@ def _only_updated(function: FunctionType) -> set[str]:
     definition = sources.definition_of(function.__code__, sources.text_of(function))
     updates = set()
     for node in ast.walk(definition) if definition else ():
-        target = node.target if isinstance(node, ast.AugAssign) else None
+        target: ast.expr | None = node.target if isinstance(node, ast.AugAssign) else None
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             target = node.value.func if getattr(node.value.func, "attr", "") in ("append", "add") else None
         while isinstance(target, ast.Attribute | ast.Subscript):

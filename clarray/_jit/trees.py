@@ -1,11 +1,11 @@
 """Nested tuples, lists and dicts, taken apart into leaves and put together again."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 
-def flatten(value: Any, leaves: list[Any]) -> Hashable:
-    """Append the leaves, and return the form around them."""
+def flatten(value: Any, leaves: list[Any]) -> Any:
+    """Append the leaves, and return the form around them, which is hashable."""
     kind = type(value)
     if kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         return (kind, None, *[flatten(item, leaves) for item in value])

@@ -13,6 +13,7 @@ from clarray._core.operands import ArrayLike, Axes, ShapeLike, shape_of
 from clarray._numpy.creation import arange, array, asarray, zeros
 from clarray._numpy.joining import concatenate
 from clarray._numpy.views import broadcast_to, flip, moveaxis, ravel, swapaxes
+from clarray.backends import runtime
 from clarray.ops import assembly, graph
 from clarray.ops.dtypes import INT64, Shape
 
@@ -79,7 +80,7 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
     shifts = [0] * a.ndim
     for distance, each in pairs:
         shifts[each] += int(distance)
-    return Array(assembly.roll(a._read(), shifts))._as_true_array()
+    return Array(runtime.exclusive(assembly.roll)(a._read(), shifts))._as_true_array()
 
 
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:

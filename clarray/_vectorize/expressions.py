@@ -79,15 +79,14 @@ class Expressions:
             case ast.Compare(left, ops, others):
                 return self._compare(node, self.value(left), list(zip(ops, others, strict=True)))
             case ast.BoolOp(op, [first, *rest]):
-                left, others = self.value(first), ast.copy_location(ast.BoolOp(op, rest), node) if rest[1:] else rest[0]
-                sides = (partial(self.value, others), lambda: left)
-                return self._branch(left, *(sides if isinstance(op, ast.And) else sides[::-1]))
+                head, tail = self.value(first), ast.copy_location(ast.BoolOp(op, rest), node) if rest[1:] else rest[0]
+                sides = (partial(self.value, tail), lambda: head)
+                return self._branch(head, *(sides if isinstance(op, ast.And) else sides[::-1]))
             case ast.IfExp(test, chosen, other):
                 return self._branch(self.value(test), partial(self.value, chosen), partial(self.value, other))
             case ast.Call():
                 return self._call(node)
-            case _:
-                self.refuse(node)
+        return self.refuse(node)
 
     def number(self, node: ast.AST, found: Any) -> Value:
         if type(found) not in (bool, int, float, complex) and not isinstance(found, np.number | np.bool_):

@@ -34,6 +34,7 @@ class Factors:
     def is_singular(self) -> bool:
         return self.pivots is not None and not diagonal_of(self.matrix).all().item()
 
+    @runtime.exclusive
     def solve(self, b: Node) -> Node:
         if self.pivots is not None:
             x = solve_node(LuSolve(), b, self.matrix, self.pivots)
@@ -89,6 +90,7 @@ def _factored(matrix: Node, dtype: DType) -> Factors:
     return Factors(lu, pivots)
 
 
+@runtime.exclusive
 def factors_of(matrix: Node, dtype: DType) -> Factors:
     """Factor a stack of non-empty square matrices now, unless that is needless."""
     if not options.current().rewrites:
