@@ -14,6 +14,9 @@ from clarray.backends import options, selection
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.memory.limits import limits_for
 
+# Workers in one process have one set of options, which the first of them chooses.
+_in_charge: set[str] = set()
+
 
 class DevicePlugin(WorkerPlugin):  # type: ignore[misc]
     """Gives each worker a device, and its share of that device's budget and of the host's.
@@ -44,18 +47,19 @@ class DevicePlugin(WorkerPlugin):  # type: ignore[misc]
         self._change: options.Change | None = None
 
     async def setup(self, worker: Any) -> None:
-        if worker.address.startswith("inproc://"):  # threads of one process have one set of options
-            seat, seats, allowance = 0, 1, None
-        else:
-            reply = await worker.scheduler.run_function(
-                function=pickle.dumps(_take_seat), args=pickle.dumps((worker.address,))
-            )
-            seat, seats = reply["result"]
-            seats, allowance = max(seats, self._workers_per_host), worker.memory_manager.memory_limit
+        if _in_charge:
+            return
+        _in_charge.add(worker.address)
+        reply = await worker.scheduler.run_function(
+            function=pickle.dumps(_take_seat), args=pickle.dumps((worker.address,))
+        )
+        seat, seats = reply["result"]
+        seats, allowance = max(seats, self._workers_per_host), worker.memory_manager.memory_limit
         share = await asyncio.to_thread(self._share, seat, seats, allowance)  # opening a device takes a while
         self._change = clarray.config(**share)
 
     def teardown(self, worker: Any) -> None:
+        _in_charge.discard(worker.address)
         if self._change is not None:
             with self._change:  # a block takes its options away from the process
                 self._change = None
