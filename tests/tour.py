@@ -1,0 +1,116 @@
+"""Small jobs that between them launch every portable kernel, each checked against NumPy."""
+
+from unittest import mock
+
+import numpy as np
+from support import assert_same, check, sample, scaled_residual
+
+import clarray as ca
+
+
+def maps(real):
+    def body(xp, a):
+        b = a * a.T + a
+        b[1:, ::2] -= a[:-1, 1::2]
+        return a + 1, b, xp.tanh(a[::-1]) * xp.arange(34, dtype=a.dtype), xp.exp(a * 1j), abs(a) ** 1.5 // 0.25
+
+    check(body, sample((34, 34), real), ulps=16, scale=1)
+
+
+def many_operands(real):
+    """More arrays, axes and scalars than one kernel's arguments can describe."""
+
+    def body(xp, a, square):
+        total = sum(a[k].transpose(np.roll(range(6), k)) * (k + 0.5j) for k in range(40))
+        product = sum((square[k : k + 9, :9] * (k + 0.5) for k in range(40)), square[:9] @ square[:9].T)
+        return total, total.sum((1, 3)), product
+
+    check(body, sample((40, *[2] * 6), real), sample((49, 9), real), ulps=16, scale=500)
+
+
+def reductions(real):
+    check(lambda xp, a: [a.sum(0), a.sum(1), a.max(), a.argmin(1), a.std()], sample((37, 70), real), ulps=16, scale=8)
+    check(lambda xp, a: [a.sum(), a.reshape(-1, 3).min(0)], sample(40_002, real), ulps=16, scale=200)
+
+
+def products(real):
+    for dtype in (real, np.result_type(real, 1j)):
+        a, b = sample((19, 21), dtype), sample((2, 21, 13), dtype, 1)
+        check(lambda xp, a, b: [a @ b, b[0].T @ a.T * 2 - 1, a @ b[0, :, 0]], a, b, ulps=16, scale=8)
+    check(lambda xp, a: a[:3] @ a[3:].T, sample((5, 2050), real), ulps=16, scale=100)
+
+
+def solves(real):
+    for dtype, n in ((real, 37), (np.result_type(real, 1j), 9)):
+        a, b = sample((n, n), dtype), sample((n, 3), dtype, 1)
+        assert scaled_residual(a, ca.asnumpy(ca.linalg.solve(a, b)), b) < 1
+    check(
+        lambda xp, a: xp.linalg.solve(a, a[0]), sample((70, 4, 4), real) + 9 * np.eye(4, dtype=real), ulps=64, scale=1
+    )
+
+
+def factors(real):
+    a = sample((41, 35), real)
+    check(lambda xp, a: xp.linalg.cholesky(a), a.T @ a + np.eye(35, dtype=real), ulps=64, scale=8)
+    q, r = map(ca.asnumpy, ca.linalg.qr(a))
+    assert abs(q @ r - a).max() < 100 * np.finfo(real).eps
+
+
+@mock.patch("clarray.backends.opencl.launch.small_spectrum.LARGEST", 12)
+@mock.patch("clarray.backends.opencl.launch.bands._LARGEST_PIECE", 12)
+def spectra(real):
+    """The kernels for large matrices start early here, since a simulator would take minutes to reach them."""
+    for n in (6, 11, 19):
+        a = sample((n, n), real)
+        a += a.T
+        values, vectors = map(ca.asnumpy, ca.linalg.eigh(a))
+        assert abs(a @ vectors - vectors * values).max() < 10 * n * np.finfo(real).eps
+        check(lambda xp, a: xp.linalg.eigvalsh(a), a, ulps=64, scale=n)
+    check(lambda xp, a: xp.linalg.svdvals(a), sample((7, 5), real), ulps=64, scale=1)
+
+
+def sorts(real):
+    short, long = sample((5, 37), real), sample(2100, real)
+    check(lambda xp, a, b: [xp.sort(a), xp.argsort(b), xp.searchsorted(xp.sort(a[0]), a[1])], short, long)
+    with ca.config(memory_limit="96KiB", max_buffer="8KiB"):
+        check(lambda xp, a: xp.sort(a), long)
+
+
+def selections(real):
+    def body(xp, a, rows):
+        b = a.copy()
+        b[rows, 3] = 1
+        return a[rows], b, a[a > 0], xp.bincount(rows), xp.roll(a, 2, 1)
+
+    check(body, sample((23, 50), real), np.array([4, 0, 22, 4, 9]))
+
+
+def scans(real):
+    check(lambda xp, a: [a.cumsum(0), a.cumsum(1), a.cumsum()], sample((70, 71), real), ulps=64, scale=70)
+
+
+def transforms(real):
+    for n in (64, 60, 17):
+        check(lambda xp, a: xp.fft.fft(a), sample((3, n), real), ulps=16, scale=n)
+
+
+def draws(real):
+    got = ca.random.default_rng(0).standard_normal(50, dtype=real)
+    with ca.config(device="numpy"):
+        assert_same(got, ca.asnumpy(ca.random.default_rng(0).standard_normal(50, dtype=real)), ulps=64, scale=1)
+
+
+JOBS = [
+    maps,
+    many_operands,
+    reductions,
+    products,
+    solves,
+    factors,
+    spectra,
+    sorts,
+    selections,
+    scans,
+    transforms,
+    draws,
+]
