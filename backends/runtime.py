@@ -124,6 +124,8 @@ def fetch(node: Node) -> HostArray:
     if options.current().device != "numpy":
         selection.check_process()
     with _lock:
+        if node.op is DATA:
+            return _fetch_box(node, tiling.whole(node.shape))
         if node.op is SCALAR:
             return np.array(node.value)
         if isinstance(node.op, Reshape):

@@ -157,7 +157,7 @@ class Tape:
 
     def holds_for(self, numbers: Sequence[Any]) -> bool:
         try:
-            return all(recipe(numbers) == expected for recipe, expected in self.conditions)
+            return not self.conditions or all(recipe(numbers) == expected for recipe, expected in self.conditions)
         except (ArithmeticError, ValueError):
             return False
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ from clarray.ops.dtypes import Shape
 Box: TypeAlias = tuple[range, ...]
 
 
+@lru_cache(maxsize=1024)
 def whole(shape: Shape) -> Box:
     return tuple(map(range, shape))
 
@@ -37,6 +39,7 @@ def inside(box: Box, local: Box) -> Box:
     return tuple(span[part.start : part.stop] for span, part in zip(box, local, strict=True))
 
 
+@lru_cache(maxsize=1024)
 def contiguous_start(box: Box, shape: Shape) -> int | None:
     """Where `box` starts in C order, if it is one stretch of that order."""
     start, has_spread = 0, False

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from clarray.backends.base import Backend, Storage
+from clarray.backends.base import Storage
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import copy, dense_copy
 from clarray.backends.opencl.memory.pool import Block
@@ -24,7 +24,7 @@ Cell = tuple[int, ...]
 class TiledStorage(Storage):
     """Tiles appear as they are first written. Values may share tiles, and copy one before writing to it."""
 
-    __slots__ = ("_shared", "device", "dtype", "shape", "tile_shape", "tiles")
+    __slots__ = ("_shared", "backend", "device", "dtype", "shape", "tile_shape", "tiles")
 
     def __init__(self, device: Device, shape: Shape, dtype: DType, tile_shape: Shape | None = None) -> None:
         if tile_shape is None:
@@ -35,12 +35,9 @@ class TiledStorage(Storage):
         self.shape = shape
         self.dtype = dtype
         self.tile_shape = tile_shape
+        self.backend = device.backend
         self.tiles: dict[Cell, Tile] = {}
         self._shared: set[Cell] | None = None
-
-    @property
-    def backend(self) -> Backend:  # type: ignore[override]
-        return self.device.backend
 
     @classmethod
     def from_host(
@@ -134,7 +131,7 @@ class TiledStorage(Storage):
     def _piece(self, cell: Cell, tile_box: Box, box: Box) -> Strided:
         """Part of one tile. Loading all of it for the sake of a small part would waste the bus."""
         tile = self.tiles[cell]
-        if tile.block is None and 2 * volume(box) < volume(tile_box):
+        if tile.block is None and 2 * volume(box) <= volume(tile_box):
             part = tile.off_device(extents(tile_box))[tiling.slices(box, tile_box)]
             return self.device.upload(part, self.dtype)
         return self._view(cell, tile_box).part(box, tile_box)
@@ -147,7 +144,7 @@ class TiledStorage(Storage):
     def prefetch(self, box: Box) -> None:
         """Start loading the tiles that reading this part would load whole."""
         for cell, tile_box in () if self.is_whole else self.cells(box):
-            if 2 * volume(tiling.overlap(box, tile_box)) >= volume(tile_box):
+            if 2 * volume(tiling.overlap(box, tile_box)) > volume(tile_box):
                 self.device.memory.prefetch(self.tiles[cell], extents(tile_box))
 
     def copy_of(self, box: Box) -> Strided:
@@ -165,6 +162,8 @@ class TiledStorage(Storage):
         memory, shape = self.device.memory, extents(box)
         if cell not in self.tiles:
             self.tiles[cell] = memory.new_tile(volume(box) * self.dtype.itemsize, self.dtype)
+            if self._shared:
+                self._shared.discard(cell)
         elif self._shared and cell in self._shared:
             own = memory.new_tile(self.tiles[cell].nbytes, self.dtype)
             memory.place(own, dense_copy(self.device, self._view(cell, box)).block)
@@ -175,6 +174,8 @@ class TiledStorage(Storage):
     def write(self, box: Box, source: Strided) -> None:
         for cell, tile_box in self.cells(box):
             common = tiling.overlap(box, tile_box)
+            if common == tile_box:
+                self.tiles.pop(cell, None)  # nothing of the old tile is needed, so it is not loaded
             copy(self.device, self._writable(cell, tile_box).part(common, tile_box), source.part(common, box))
 
     def open(self, box: Box) -> Strided:

@@ -33,7 +33,7 @@ class Arguments:
     def _take(self, leaf: Any) -> Any:
         """The leaf's part of the signature."""
         kind = type(leaf)
-        if kind in _NUMBERS or issubclass(kind, np.number):
+        if kind is not Array and (kind in _NUMBERS or issubclass(kind, np.number)):
             self.numbers.append(leaf)
             return kind
         if kind is np.ndarray:

@@ -1,6 +1,7 @@
 """The C functions for a formula, which the kernels in `kernels/` call.
 
-For a GPU: `compute` gives the results at one index, and `store` writes them.
+For a GPU: `fetch` loads the inputs at one index, `evaluate` gives the results, `compute` does both, and `store`
+writes them. Loads cannot move past a branch, such as a division has, so kernels fetch for several indices first.
 For a CPU: `run` does both for up to RUN neighbouring indices, in loops that vectorise.
 """
 
@@ -70,6 +71,10 @@ class _Writer:
         return types.store(f"out{result}", self._index(k, lane), value, self.operands[k].dtype)
 
     @property
+    def loaded_terms(self) -> list[int]:
+        return list(self._operand_of)
+
+    @property
     def loads(self) -> range:
         return range(len(self._operand_of))
 
@@ -86,22 +91,26 @@ def _function(head: str, lines: Iterable[str]) -> str:
 
 
 def _per_index(writer: _Writer) -> str:
-    product = f", const {writer.type_of(0)} product" * writer.signature.has_product
-    fields = " ".join(f"{writer.type_of(term)} out{k};" for k, term in enumerate(writer.results))
-    body = [
-        *writer.addresses(writer.loads),
-        *map(writer.define, range(len(writer.terms))),
-        "Results results;",
+    product = writer.signature.has_product
+    extra = f", const {writer.type_of(0)} product" * product
+    loaded = writer.loaded_terms
+    inputs = " ".join(f"{writer.type_of(term)} t{term};" for term in loaded) or "char none;"
+    outputs = " ".join(f"{writer.type_of(term)} out{k};" for k, term in enumerate(writer.results))
+    fetch = [*writer.addresses(writer.loads), *map(writer.define, loaded), "Inputs inputs;"]
+    fetch += [f"inputs.t{term} = t{term};" for term in loaded] or ["inputs.none = 0;"]
+    evaluate = [writer.define(k, value=f"inputs.t{k}" * (k in loaded)) for k in range(len(writer.terms))]
+    evaluate += ["Results results;", *(f"results.out{k} = t{term};" for k, term in enumerate(writer.results))]
+    compute = f"return evaluate(ARGUMENTS, fetch(ARGUMENTS, at){', product' * product});"
+    stores = [
+        *writer.addresses(writer.stores),
+        *(writer.store(k, f"results.out{k}") for k in range(len(writer.results))),
     ]
-    body += [f"results.out{k} = t{term};" for k, term in enumerate(writer.results)]
-    stores = [writer.store(k, f"results.out{k}") for k in range(len(writer.results))]
     return (
-        f"typedef struct {{ {fields} }} Results;\n"
-        + _function(f"Results compute(PARAMETERS, const int *at{product})", [*body, "return results;"])
-        + _function(
-            "void store(PARAMETERS, const int *at, const Results results)",
-            writer.addresses(writer.stores) + stores,
-        )
+        f"typedef struct {{ {inputs} }} Inputs;\ntypedef struct {{ {outputs} }} Results;\n"
+        + _function("Inputs fetch(PARAMETERS, const int *at)", [*fetch, "return inputs;"])
+        + _function(f"Results evaluate(PARAMETERS, const Inputs inputs{extra})", [*evaluate, "return results;"])
+        + _function(f"Results compute(PARAMETERS, const int *at{extra})", [compute])
+        + _function("void store(PARAMETERS, const int *at, const Results results)", stores)
     )
 
 

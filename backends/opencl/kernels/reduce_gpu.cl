@@ -23,13 +23,14 @@ KERNEL void reduce(PARAMETERS, const Sizes s) {
   while (term + (EACH - 1) * folders < last) {
     T part = NEUTRAL;
     for (int step = 0; step < STRETCH && term + (EACH - 1) * folders < last; step++, term += EACH * folders) {
-      T loaded[EACH];
+      Inputs inputs[EACH];
       UNROLL for (int e = 0; e < EACH; e++) {
         unravel(g, term + e * folders, KEPT, RANK, NO_AXIS, at);
-        loaded[e] = compute(ARGUMENTS, at).out0;
+        inputs[e] = fetch(ARGUMENTS, at);
       }
-      UNROLL for (int e = 1; e < EACH; e++) loaded[0] = combine(loaded[0], loaded[e]);
-      part = combine(part, loaded[0]);
+      T few = evaluate(ARGUMENTS, inputs[0]).out0;
+      UNROLL for (int e = 1; e < EACH; e++) few = combine(few, evaluate(ARGUMENTS, inputs[e]).out0);
+      part = combine(part, few);
     }
     total = combine(total, part);
   }

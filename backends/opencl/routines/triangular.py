@@ -1,5 +1,6 @@
 """Triangular solves of any size: a band of the right-hand sides stays while the triangle passes by."""
 
+import itertools
 from collections.abc import Callable
 from math import prod
 
@@ -58,9 +59,10 @@ def load_band(device: Device, source: Operand, box: Box, room: Strided | None = 
     shape = tiling.extents(box)
     band = device.empty(shape, source.dtype) if room is None else room.laid_out(dense(shape))
     block = blocked.choose_block(device, band.shape, [source], [(band.shape, band.dtype)])
-    parts = (
-        tiling.inside(box, local) for local in tiling.blocks(band.shape, tuple(map(min, block, source.tile_shape)))
-    )
+    # Parts follow the source's grid, not the band's corner, so that no tile is loaded for two of them.
+    sizes = map(min, block, source.tile_shape)
+    grid = (spans(range(span.start // size * size, span.stop), size) for span, size in zip(box, sizes, strict=True))
+    parts = (tiling.overlap(cell, box) for cell in itertools.product(*grid))
     for part in prefetching(device, parts, source):
         copy(device, band.part(part, box), source.read(part))
     return band
