@@ -1,24 +1,45 @@
-"""Holding Ctrl-C back for the moment in which a value is overwritten."""
+"""Holding Ctrl-C back until a moment at which every value and all books on memory are whole."""
 
-import signal
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at several times the cost
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
+from typing import Any
 
 
-@contextmanager
-def deferred() -> Iterator[None]:
-    """Deliver SIGINT after the block instead of inside it."""
-    handler = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
-    if not callable(handler):
-        yield
-        return
-    arrived: list[FrameType | None] = []
-    signal.signal(signal.SIGINT, lambda number, frame: arrived.append(frame))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if arrived:
-            handler(signal.SIGINT, arrived.pop())
+class _Hold:
+    """Within it, SIGINT is delivered by `poll` or at the end. It nests, and needs the runtime's lock."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._handler: Callable[[int, FrameType | None], Any] | None = None
+        self._has_arrived = False
+
+    def __enter__(self) -> None:
+        if not self._depth and threading.current_thread() is threading.main_thread():
+            handler = _signal.getsignal(_signal.SIGINT)
+            if callable(handler):
+                _signal.signal(_signal.SIGINT, self._note)
+                self._handler = handler
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if not self._depth and (handler := self._handler) is not None:
+            self._handler = None
+            _signal.signal(_signal.SIGINT, handler)
+            if self._has_arrived:
+                self._has_arrived = False
+                handler(_signal.SIGINT, None)
+
+    def _note(self, *_: object) -> None:
+        self._has_arrived = True
+
+    def poll(self) -> None:
+        """Say that work may stop here."""
+        if self._has_arrived and self._handler is not None:
+            self._has_arrived = False
+            self._handler(_signal.SIGINT, None)
+
+
+held = _Hold()

@@ -7,7 +7,7 @@ from time import perf_counter_ns
 
 import pyopencl as cl
 
-from clarray.backends import profiling
+from clarray.backends import interrupts, profiling
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.queues import Queues
@@ -30,6 +30,7 @@ class Commands:
 
     def launch(self, program: Program, label: str, groups: int, blocks: Sequence[Block], *structs: bytes) -> None:
         """Run `groups` work-groups of a kernel that takes these buffers, then these structs by value."""
+        interrupts.held.poll()
         self._launches += 1
         if len(self._milestones) > _MILESTONES_AHEAD:
             self._milestones.popleft().wait()  # or the driver's queue would grow without bound

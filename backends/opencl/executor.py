@@ -1,7 +1,6 @@
 """Running a schedule, step by step."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from math import prod
 from typing import Any
 
@@ -42,14 +41,15 @@ class Run:
             self._slots[value.slot] = storage
 
     def finish(self) -> None:
-        try:
-            self._resolve(self._schedule.known, shared=True)
-            if self._may_evict:
-                self._note_next_uses(self._schedule.first_uses)
-            for stage in self._schedule.stages:
-                with_retries(self._device, stage.step.label, self._run, stage)
-        finally:
-            self._slots.clear()
+        with interrupts.held:  # once, which costs less than for each step
+            try:
+                self._resolve(self._schedule.known, shared=True)
+                if self._may_evict:
+                    self._note_next_uses(self._schedule.first_uses)
+                for stage in self._schedule.stages:
+                    with_retries(self._device, stage.step.label, self._run, stage)
+            finally:
+                self._slots.clear()
 
     def _resolve(self, pairs: Sequence[tuple[int, int]], shared: bool = False) -> None:
         """Two nodes never get one storage object: only by their tiles can sharing be seen."""
@@ -75,8 +75,7 @@ class Run:
             and whole.is_sole_owner(slots[step.reads[0]])
         ):
             run, operands = implementation_of(step.routine), map(self._operand, step.inputs)
-            with interrupts.deferred():
-                self._keep(stage, list(run(self._device, step.routine, *operands, overwrite=True)))
+            self._keep(stage, list(run(self._device, step.routine, *operands, overwrite=True)))
         elif type(step) is not Kernel:
             self._keep(stage, self._run_in_parts(step))
         elif try_direct(self._device, step, slots, self._scalars):
@@ -85,9 +84,7 @@ class Run:
             self._keep(stage, self._run_in_parts(step))
         else:
             donors, scalars = whole.overwritten(step, slots), [self._scalars[index] for index in step.scalars]
-            # Between an overwrite and the handing over of its result, neither the old value nor the new is known.
-            with interrupts.deferred() if donors.count(None) < len(donors) else nullcontext():
-                self._keep(stage, whole.run_whole(self._device, step, slots, scalars, donors))
+            self._keep(stage, whole.run_whole(self._device, step, slots, scalars, donors))
         if self._may_evict:
             self._note_next_uses(stage.next_uses[len(step.reads) :])
         for slot, next_use in stage.next_uses:

@@ -6,6 +6,7 @@ from typing import TypeVar, TypeVarTuple
 
 import pyopencl as cl
 
+from clarray.backends import interrupts
 from clarray.backends.opencl import faults
 from clarray.backends.opencl.device import Device
 from clarray.ops.sizes import format_bytes
@@ -23,9 +24,10 @@ def with_retries(device: Device, doing: str, work: Callable[[*Arguments], Result
     limits = memory.limits
     for _ in range(_ATTEMPTS):
         try:
-            if memory.is_refused:
-                memory.shrink()
-            return work(*arguments)
+            with interrupts.held:
+                if memory.is_refused:
+                    memory.shrink()
+                return work(*arguments)
         except BaseException as error:
             # A notebook keeps the last traceback, and its frames would keep their buffers pinned.
             traceback.clear_frames(error.__traceback__)

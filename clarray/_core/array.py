@@ -33,7 +33,8 @@ from clarray.ops.node import SCALAR, Node
 _PICKLE_FORMAT = 1
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 _DLPACK_CPU = (1, 0)
-_REFERENCES_OF_SOLE_OWNER = 3  # the user's name, `self`, and the argument of getrefcount
+# The user's name and, before Python 3.14, `self` and the argument of getrefcount.
+_REFERENCES_OF_SOLE_OWNER = 3 if sys.version_info < (3, 14) else 1
 _LONGEST_UNPACKED, _ELEMENTS_PER_FETCH = 16, 4096
 
 Operator = Callable[["Array", Any], "Array"]

@@ -86,7 +86,7 @@ def with_host_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def fallback_names(module: ModuleType) -> list[str]:
     """The functions of a NumPy module."""
-    members = ((name, vars(module).get(name)) for name in module.__all__)
+    members = ((name, vars(module).get(name)) for name in module.__all__ if not name.startswith("_"))
     return [name for name, member in members if callable(member) and not isinstance(member, type) and name != "test"]
 
 

@@ -70,6 +70,8 @@ KERNEL void lu_panel(global T *matrices, global int *all_pivots, global T *copie
     SYNC;
   }
 
-  for (int i = id; i < s.rows; i += GROUP_SIZE)
-    for (int j = 0; j < s.width; j++) a[i * s.row + j * s.column] = work[j * s.pitch + i];
+  // All work-items take the same number of turns: PoCL 3.0 can miscompile this loop otherwise.
+  for (int first = 0; first < s.rows; first += GROUP_SIZE)
+    for (int j = 0, i = first + id; j < s.width; j++)
+      if (i < s.rows) a[i * s.row + j * s.column] = work[j * s.pitch + i];
 }

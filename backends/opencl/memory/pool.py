@@ -69,6 +69,8 @@ class Pool:
         self._queues = queues
         self._idle: dict[int, deque[Idle]] = {}  # by size; the size that came back longest ago is first
         self._returns: deque[Idle] = deque()
+        # Ctrl-C can cut a block's `__del__` short, which must not free memory under a running kernel.
+        self._all: dict[int, Allocation] = {}
 
     def __del__(self) -> None:
         self._queues.current.finish()  # kernels may still write to memory that goes with the pool
@@ -107,12 +109,14 @@ class Pool:
                 undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
                 cl.enqueue_migrate_mem_objects(self._queues.current, [buffer], flags=undefined)
         self.in_use += size
-        return Block(Allocation(buffer, size, memory), None, self._returns)
+        self._all[id(buffer)] = allocation = Allocation(buffer, size, memory)
+        return Block(allocation, None, self._returns)
 
     def destroy(self, block: Block) -> None:
         """Let a buffer go with its block. Waits, since a driver frees it only once its commands end."""
         block.wait()
         block._returns = None
+        self._all.pop(id(block.buffer), None)
         self.in_use -= block.allocation.size
 
     def trim(self, idle_bytes: int) -> None:

@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 
-from clarray.backends import options, profiling
+from clarray.backends import interrupts, options, profiling
 from clarray.backends.backlog import AGE_LIMIT
 from clarray.backends.opencl.memory.host_tier import HostTier
 from clarray.backends.opencl.memory.limits import Limits, limits_for
@@ -134,6 +134,7 @@ class Residency:
 
     def fill(self, tile: Tile, array: HostArray) -> None:
         """Copy values in: to the device while it has room, and else to the host."""
+        interrupts.held.poll()
         CLOCK.now += min(tile.nbytes * AGE_LIMIT * 16 // self.limits.device, 2 * AGE_LIMIT)
         if self.has_room(tile.nbytes):
             block = self.allocate(tile.nbytes, for_upload=True)

@@ -16,7 +16,7 @@ from clarray.ops import tiling
 from clarray.ops.indexmap import c_strides
 from clarray.ops.steps import Access, Kernel, Output
 
-# Below this, a new buffer from the pool costs less than guarding an overwrite against Ctrl-C.
+# Below this, a new buffer from the pool costs less than the checks for an overwrite.
 _WORTH_OVERWRITING = 1 << 16
 _WORTH_SEVERAL_COPIES = 1 << 20
 

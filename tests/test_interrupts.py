@@ -1,0 +1,56 @@
+"""Ctrl-C may arrive between any two calls, not only where the driver is called."""
+
+import itertools
+import signal
+import sys
+
+import numpy as np
+import pytest
+from support import assert_same, sample
+
+import clarray as ca
+
+
+def evaluate_with_ctrl_c(arrays, moment):
+    """Whether evaluation lasted until that moment, counted in calls."""
+    calls = itertools.count()
+
+    def count(frame, event, _):
+        if event in ("call", "c_return") and next(calls) == moment:
+            signal.raise_signal(signal.SIGINT)
+
+    sys.setprofile(count)
+    try:
+        ca.evaluate(*arrays)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    assert next(calls) <= moment, "the interrupt was lost"
+    return False
+
+
+@pytest.mark.parametrize(("limits", "stride"), [({}, 1), ({"memory_limit": "96KiB", "max_buffer": "8KiB"}, 401)])
+def test_ctrl_c_at_any_moment(monkeypatch, limits, stride):
+    monkeypatch.setattr("clarray.backends.opencl.routines.whole._WORTH_OVERWRITING", 0)
+    host, before = sample(6000), signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def program(xp):
+        a, b = xp.asarray(host.copy()), xp.asarray(host + 1)
+        a[1:] += a[:-1]
+        b += 1
+        return [a, b]
+
+    try:
+        with ca.config(**limits):
+            assert_same(program(ca), program(np))
+            for moment in itertools.count(0, stride):
+                arrays = program(ca)
+                was_interrupted = evaluate_with_ctrl_c(arrays, moment)
+                assert_same(arrays, program(np))
+                if not was_interrupted:
+                    break
+        assert moment > 20 * stride
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
