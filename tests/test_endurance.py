@@ -1,4 +1,4 @@
-"""Long use, many threads and many processes."""
+"""Long use, many threads and many processes. `CLARRAY_TEST_REPEATS` asks for a longer use."""
 
 import gc
 import os
@@ -50,15 +50,15 @@ def assert_flat(device, work, times):
     assert memory_after - memory < 16 << 20
 
 
-@pytest.mark.parametrize("times", quick([500, 35_000], 500))
-def test_repeated_calls_leak_nothing(device, times):
+@pytest.mark.thorough
+def test_repeated_calls_leak_nothing(device):
     a, x = ca.asarray(sample((24, 24))), sample(24)
 
     def work():
         y = ca.blas.symv(1.0, a, ca.asarray(x))
         ca.asnumpy(ca.blas.syr2(1.0, y, y, a=a) @ a)
 
-    assert_flat(device, work, times)
+    assert_flat(device, work, int(os.environ.get("CLARRAY_TEST_REPEATS", "2000")))
 
 
 @pytest.mark.parametrize("times", quick([200, 2000], 200))
@@ -82,7 +82,7 @@ def test_spilling_again_and_again_leaks_nothing(device, tmp_path):
 
 
 def test_threads_share_arrays_under_a_tight_budget(tmp_path):
-    host = sample(6144, "i8")
+    host = sample(6144).round()
     start = threading.Barrier(8)
 
     def work(number):

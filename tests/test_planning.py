@@ -6,7 +6,7 @@ import clarray as ca
 from clarray.ops import planner
 
 
-def test_joining_pieces_that_are_all_computed_in_place(budgets):
+def test_joining_pieces_that_are_all_computed_in_place():
     check(lambda xp, x: xp.concatenate([x + 1, x * 2]), sample(700))
 
 

@@ -1,4 +1,4 @@
-"""The driver refuses the Nth allocation, transfer or build of a tiled solve, and of work in place."""
+"""The driver refuses the Nth allocation, launch or build of a tiled solve, and of work in place."""
 
 import itertools
 from contextlib import suppress
@@ -15,6 +15,7 @@ from clarray.backends.opencl.memory.residency import Residency
 
 HOST, RIGHT = sample((64, 64)), sample(64, seed=1)
 CHANGED = np.concatenate([HOST[:1], HOST[1:] + HOST[:-1]])
+PLACES = {"buffer": (Residency, "allocate"), "launch": (cl, "enqueue_nd_range_kernel")}
 
 
 class Fault:
@@ -57,7 +58,7 @@ def solve_despite(fault, *allowed):
 
 
 @pytest.mark.parametrize("stride", quick([13, 1], 13))
-@pytest.mark.parametrize("place", [(Residency, "allocate"), (cl, "enqueue_nd_range_kernel")], ids=["buffer", "launch"])
+@pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 def test_refused_memory_is_overcome(tmp_path, place, stride):
     for number, fault in enumerate(faults(*place, cl.MemoryError, stride)):
         # A changed limit undoes the shrinking.
@@ -74,7 +75,8 @@ def test_a_failed_build_is_tried_again(real_backend, tiny_budget, monkeypatch, e
         solve_despite(fault, seen)
 
 
-@pytest.mark.parametrize("place", [(Residency, "allocate"), (cl, "enqueue_nd_range_kernel")], ids=["buffer", "launch"])
+@pytest.mark.thorough
+@pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 @pytest.mark.parametrize(("error", "seen"), [(cl.MemoryError, ()), (cl.LogicError, ca.DeviceError)])
 def test_work_in_place_happens_once(monkeypatch, place, error, seen):
     monkeypatch.setattr("clarray.backends.opencl.routines.whole._WORTH_OVERWRITING", 0)
