@@ -3,6 +3,7 @@ import linecache
 import math
 import pickle
 import random
+import types
 
 import cloudpickle
 import numpy as np
@@ -68,6 +69,27 @@ def test_control_flow_and_functions(where):
         assert_same(ca.vectorize(collatz)(np.arange(1, 200)), plain(collatz, np.arange(1, 200)))
         x, y = sample(300), sample(300, seed=1)
         assert_same(ca.vectorize(mixture)(x, y), plain(mixture, x, y), ulps=64, scale=1)
+
+
+def without_source(function):
+    code = function.__code__.replace(co_filename="<unknown>")
+    return types.FunctionType(code, function.__globals__, argdefs=function.__defaults__)
+
+
+def test_bytecode_serves_where_there_is_no_source():
+    x, y, counts = sample(300), sample(300, seed=1), np.arange(1, 301)
+    cases = [(escape, x + 1j * y), (collatz, counts), (mixture, x, y)]
+    cases.append((lambda x: helper(SCALE if x > 0 else -math.pi, offset=x.real or 1), x))
+    got = [ca.vectorize(without_source(function))(*inputs) for function, *inputs in cases]
+    assert_same(got, [plain(*case) for case in cases], ulps=64, scale=1)
+    with pytest.raises(TypeError, match=r"build list.*line"):
+        ca.vectorize(without_source(lambda x: [x, x]))(x)
+
+
+def test_an_edited_file_is_not_believed():
+    function = from_cell("def f(x):\n    return x + 1\n")
+    from_cell("def f(x):\n    return x - 5\n")
+    assert_same(ca.vectorize(function)(np.arange(3)), np.arange(1, 4))
 
 
 def test_lambdas_calls_and_changed_globals(monkeypatch):
@@ -151,4 +173,5 @@ def test_random_functions_match_plain_python(seed):
     x, y = sample(200), np.arange(-100, 100)
     inputs = ca.asarray(x), ca.asarray(y)
     got = [ca.vectorize(f)(*inputs).astype(float) for f in functions]
-    assert_same(got, [plain(f, x, y).astype(float) for f in functions])
+    got += [ca.vectorize(without_source(f))(*inputs).astype(float) for f in functions]
+    assert_same(got, [plain(f, x, y).astype(float) for f in functions] * 2)

@@ -67,7 +67,7 @@ def _mentions(code: CodeType) -> _Mentions:
 
 def _only_updated(function: FunctionType) -> set[str]:
     """Names that occur only as in `calls += 1` or `log.append(1)`, and so cannot affect a result."""
-    definition = sources.definition_of(function.__code__, sources.text_of(function))
+    definition = sources.definition_of(function)
     updates = set()
     for node in ast.walk(definition) if definition else ():
         target: ast.expr | None = node.target if isinstance(node, ast.AugAssign) else None

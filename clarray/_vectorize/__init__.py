@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
@@ -15,8 +14,7 @@ from clarray._core.elementwise import write_result
 from clarray._core.operands import WEAK, node_of
 from clarray._core.results import checked_out
 from clarray._vectorize import signatures
-from clarray._vectorize.compiler import Program, Texts, definition_of
-from clarray._vectorize.expressions import UnsupportedError
+from clarray._vectorize.compiler import Program
 from clarray._vectorize.values import Kind, is_weak
 from clarray.ops import dtypes, graph
 from clarray.ops.compiled import Compiled
@@ -25,19 +23,15 @@ from clarray.ops.node import Node
 
 
 class _Vectorized:
-    def __init__(
-        self, function: FunctionType, given: Sequence[Any], result: DType | None, texts: Texts | None = None
-    ) -> None:
+    def __init__(self, function: FunctionType, given: Sequence[Any], result: DType | None) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._parameters = inspect.signature(function)
         self._signatures = [signatures.Signature(*each) for each in given]
         self._result = result
-        self._texts = texts or {}
         self._compiled: dict[Any, tuple[Compiled, list[tuple[Callable[[], Any], Any]]]] = {}
         if not self._parameters.parameters:
             raise TypeError(f"vectorize needs a function of at least one number, and {function.__name__} takes none")
-        definition_of(function, self._texts)  # now, while the file is still what ran
         if any(len(each.arguments) != len(self._parameters.parameters) for each in self._signatures):
             raise TypeError(f"each signature of {function.__name__} needs {len(self._parameters.parameters)} arguments")
 
@@ -45,20 +39,8 @@ class _Vectorized:
         return f"<vectorized function {self._function.__qualname__}>"
 
     def __reduce__(self) -> Any:
-        if name := pickling.by_name(self):
-            return name
-        # A function's source does not travel with it, nor that of the functions it calls.
-        cells = (cell.cell_contents for cell in self._function.__closure__ or ())
-        for value in (*map(self._function.__globals__.get, self._function.__code__.co_names), *cells):
-            with suppress(UnsupportedError):
-                if isinstance(value, FunctionType) and value.__module__ == self._function.__module__:
-                    definition_of(value, self._texts)
-        return _Vectorized, (
-            pickling.ByValue(self._function),
-            [tuple(each) for each in self._signatures],
-            self._result,
-            pickling.ByValue(self._texts),
-        )
+        given = [tuple(each) for each in self._signatures]
+        return pickling.by_name(self) or (_Vectorized, (pickling.ByValue(self._function), given, self._result))
 
     def _loop_for(self, kinds: list[Kind]) -> tuple[list[Kind], Kind | None]:
         """The types to compile for: those given, or the first signature that they safely cast to."""
@@ -75,7 +57,7 @@ class _Vectorized:
         key = tuple((kind, is_weak(kind)) for kind in kinds)
         known = self._compiled.get(key)
         if known is None or any(read() is not value for read, value in known[1]):
-            program = Program(self._texts)
+            program = Program()
             known = self._compiled[key] = (
                 program.operation(self._function, *self._loop_for(kinds)),
                 program.dependencies,

@@ -4,20 +4,18 @@ import ast
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clarray._core import sources
-from clarray._vectorize.expressions import UnsupportedError
+from clarray._vectorize import bytecode
 from clarray._vectorize.statements import Statements, always_returns
 from clarray._vectorize.values import Kind, Value, joined, storage
 from clarray.ops.compiled import Compiled
 from clarray.ops.dtypes import DType, HostArray
 from clarray.ops.elementwise import TRANSCENDENTAL, Map
-
-Texts = dict[CodeType, str]  # the file or cell that each function came from, which travels in pickles
 
 
 class _Function(NamedTuple):
@@ -42,7 +40,6 @@ class _Translator(Statements):
         ]
         kinds, result = [each.kind for each in given], None
         if hasattr(callee, "_loop_for"):
-            self._program.texts.update(callee._texts)
             kinds, result = callee._loop_for(kinds)
         called = self._program.add(function, kinds, result)
         arguments = ", ".join(map(self.body.converted, given, kinds))
@@ -52,8 +49,7 @@ class _Translator(Statements):
 class Program:
     """The C functions of one vectorized function and of those that it calls."""
 
-    def __init__(self, texts: Texts) -> None:
-        self.texts = texts
+    def __init__(self) -> None:
         self.dependencies: list[tuple[Callable[[], Any], Any]] = []
         self._definitions: dict[str, None] = {}
         self._uses: dict[Map, None] = {}
@@ -67,16 +63,10 @@ class Program:
     def add(self, function: FunctionType, kinds: Sequence[Kind], result: Kind | None) -> _Function:
         if function in self._active:
             raise TypeError("recursion, which OpenCL does not have")
-        definition = definition_of(function, self.texts)
-        statements: list[ast.stmt]
-        if isinstance(definition, ast.Lambda):
-            statements = [ast.copy_location(ast.Return(definition.body), definition)]
-        else:
-            statements = definition.body
         self._active.append(function)
         if result is None:
-            result = joined(*self._translate(function, definition, statements, kinds, None)[0].returned)
-        translator, parameters = self._translate(function, definition, statements, kinds, result)
+            result = joined(*self._translate(function, kinds, None)[0].returned)
+        translator, parameters = self._translate(function, kinds, result)
         self._active.pop()
         body = translator.body
         text = f"({parameters}) {{\n" + "\n".join(body.lines) + "\n}\n"
@@ -86,17 +76,17 @@ class Program:
         self._dtypes |= body.dtypes
         return _Function(name, result)
 
-    def _translate(
-        self,
-        function: FunctionType,
-        definition: sources.Definition,
-        statements: list[ast.stmt],
-        kinds: Sequence[Kind],
-        result: Kind | None,
-    ) -> tuple[_Translator, str]:
-        translator = _Translator(function, result, self)
-        if definition.args.vararg or definition.args.kwarg:
-            translator.refuse(definition, "`*args` or `**kwargs`")
+    def _translate(self, function: FunctionType, kinds: Sequence[Kind], result: Kind | None) -> tuple[_Translator, str]:
+        translator, code = _Translator(function, result, self), function.__code__
+        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            translator.refuse_instruction("*args or **kwargs", code.co_firstlineno)
+        statements: list[ast.stmt]
+        if (definition := sources.definition_of(function)) is None:
+            statements = bytecode.body_of(code, translator.names_a_number, translator.refuse_instruction)
+        elif isinstance(definition, ast.Lambda):
+            statements = [ast.copy_location(ast.Return(definition.body), definition)]
+        else:
+            statements = definition.body
         names = function.__code__.co_varnames[: len(kinds)]
         translator.variables = {
             name: Value(f"a{k}", kind) for k, (name, kind) in enumerate(zip(names, kinds, strict=True))
@@ -132,16 +122,3 @@ class Program:
             inner_types=tuple(self._dtypes),
             definitions=tuple(self._definitions),
         )
-
-
-def definition_of(function: FunctionType, texts: Texts) -> sources.Definition:
-    code = function.__code__
-    found = sources.definition_of(code, texts.get(code))
-    if found is None and (text := sources.text_of(function)) is not None:
-        found, texts[code] = sources.definition_of(code, text), text
-    if found is None:
-        raise UnsupportedError(
-            f"vectorize needs the source of {function.__name__}, and Python has none for {code.co_filename}: "
-            "define the function in a file or a notebook cell"
-        )
-    return found

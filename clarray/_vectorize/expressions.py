@@ -130,7 +130,8 @@ class Expressions:
     def _is_outside(self, node: ast.expr) -> bool:
         while isinstance(node, ast.Attribute):
             node = node.value
-        return isinstance(node, ast.Name) and node.id not in self.function.__code__.co_varnames
+        local = {*self.function.__code__.co_varnames, *self.variables}
+        return isinstance(node, ast.Name) and node.id not in local
 
     def outside(self, node: ast.expr) -> Any:
         """The present value of a literal, a global or closure name, or an attribute of one."""
@@ -149,6 +150,12 @@ class Expressions:
         if found is _MISSING:
             self.refuse(node, "an undefined name")
         return found
+
+    def names_a_number(self, path: str) -> bool:
+        return isinstance(self.outside(ast.parse(path, mode="eval").body), int | float | complex | np.generic)
+
+    def refuse_instruction(self, name: str, line: int) -> NoReturn:
+        self.refuse(ast.Name(name, lineno=line), f"`{name.lower().replace('_', ' ')}`")
 
     def _call(self, node: ast.Call) -> Value:
         target = node.func
