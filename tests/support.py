@@ -64,14 +64,15 @@ def scaled_residual(a, x, b):
     return residual / (np.linalg.norm(a) * np.linalg.norm(x) * a.shape[-1] * np.finfo(x.dtype).eps)
 
 
-def run_python(code, timeout=300, **environment):
-    """Run code in a new process that imports this checkout, and return the finished process."""
+def environment_with(**variables):
+    """For a new process that imports this checkout."""
     path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
-    environment = {
-        **os.environ,
-        "PYTHONPATH": path,
-        **{name: str(value) for name, value in environment.items()},
-    }
+    return {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in variables.items()}}
+
+
+def run_python(code, timeout=300, **variables):
+    """Run code in a new process, and return the finished process."""
+    environment = environment_with(**variables)
     command = [sys.executable, "-c", textwrap.dedent(code)]
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout, check=False)
 

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 import rigged_tuner
-from support import INEXACT, ROOT, check, sample
+from support import INEXACT, check, environment_with, sample
 
 import clarray as ca
 from clarray._cli import bench_cases, main
@@ -104,7 +104,7 @@ def test_a_killed_run_goes_on_where_it_was(monkeypatch, tmp_path, capsys, cache,
         pytest.skip("another process would see the real device")
     log = tmp_path / "log"
     command = [sys.executable, rigged_tuner.__file__, "tuner", json.dumps(["slow", "good", "hang"]), str(log)]
-    with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(ROOT), "CLARRAY_CACHE_DIR": str(cache)}) as run:
+    with subprocess.Popen(command, env=environment_with(CLARRAY_CACHE_DIR=cache)) as run:
         try:
             wait_until(lambda: len(trials(log)) == 3 or run.poll() is not None)
         finally:

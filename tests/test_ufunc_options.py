@@ -1,5 +1,7 @@
 """The keywords and methods of ufuncs."""
 
+import functools
+
 import numpy as np
 import pytest
 from support import assert_same, check, sample
@@ -80,19 +82,12 @@ def test_errors_are_numpys(error, action):
 
 @pytest.mark.parametrize("name", ["subtract", "divide", "power", "arctan2", "remainder", "hypot", "logaddexp"])
 def test_reduce_keeps_the_order(name):
-    def body(xp, x):
-        reduce = getattr(xp, name).reduce
-        # With AVX-512, NumPy's power and arctan2 fold a contiguous axis wrongly: only its ends count.
-        strided = np.asfortranarray(x) if xp is np else x
-        return (
-            reduce(x),
-            reduce(strided, 1, keepdims=True),
-            reduce(strided, 1, initial=2, where=x > 1),
-            reduce(x[:1]),
-            reduce(x, ()),
-        )
-
-    check(body, abs(sample((4, 5))) + 0.5, ulps=4)
+    x, ufunc, reduce = abs(sample((4, 5))) + 0.5, getattr(np, name), getattr(ca, name).reduce
+    check(lambda xp, x: [getattr(xp, name).reduce(*each) for each in ((x,), (x[:1],), (x, ()))], x, ulps=4)
+    # With AVX-512, NumPy's power and arctan2 fold a last axis wrongly, so these are folded step by step.
+    assert_same(reduce(x, 1, keepdims=True), functools.reduce(ufunc, x.T)[:, None], ulps=4)
+    masked = [functools.reduce(ufunc, row[row > 1], 2.0) for row in x]
+    assert_same(reduce(x, 1, initial=2, where=x > 1), np.array(masked), ulps=4)
 
 
 def test_reduce_of_integers_and_booleans():

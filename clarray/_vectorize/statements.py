@@ -64,7 +64,7 @@ class Statements(Expressions):
     ) -> dict[str, list[Kind]]:
         self.variables, self._given = dict(before), {}
         for name, kind in kinds.items():
-            self.variables[name] = self.body.new(kind, self.body.converted(before.get(name, constant(0)), kind))
+            self.variables[name] = self.body.variable(kind, self.body.converted(before.get(name, constant(0)), kind))
         self._statement(node)
         given, self._given = self._given, None
         return given
@@ -80,7 +80,7 @@ class Statements(Expressions):
         if variable is None or not variable.code or not is_same(joined(variable.kind, value.kind), variable.kind):
             # Only while types are being found out.
             variable = self.variables[target.id] = self.body.new(joined(value.kind, (variable or value).kind))
-        self.body.add(f"{variable.code} = {self.body.converted(value, variable.kind)};")
+        self.body.assign(variable, value)
 
     def _snapshot(self, node: ast.expr) -> Value:
         """The value, safe from later assignments to the variable that it may be."""

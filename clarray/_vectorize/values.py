@@ -54,6 +54,7 @@ class Body:
         self.lines: list[str] = []
         self.uses: dict[Map, None] = {}
         self.dtypes: dict[DType, None] = {}
+        self._parts: dict[str, tuple[str, str]] = {}
         self._depth = 1
         self._names = 0
 
@@ -86,6 +87,22 @@ class Body:
         self.add(f"{self.type_name(kind)} v{self._names} = {code};")
         return Value(f"v{self._names}", kind)
 
+    def variable(self, kind: Kind, code: str) -> Value:
+        """One that is assigned again. A complex one is two numbers, which a loop keeps in two registers."""
+        value = self.new(kind, code)
+        if storage(kind).kind != "c":
+            return value
+        real, imag = (self.new(dtypes.real_part(storage(kind)), f"{value.code}.{part}").code for part in "xy")
+        self._parts[pair := f"(({self.type_name(kind)})({real}, {imag}))"] = real, imag
+        return Value(pair, kind)
+
+    def assign(self, variable: Value, value: Value) -> None:
+        new = self.new(variable.kind, self.converted(value, variable.kind)).code
+        if parts := self._parts.get(variable.code):
+            self.add(f"{parts[0]} = {new}.x, {parts[1]} = {new}.y;")
+        else:
+            self.add(f"{variable.code} = {new};")
+
     def converted(self, value: Value, kind: Kind) -> str:
         self.type_name(kind)
         if value.code:
@@ -98,7 +115,13 @@ class Body:
     def apply_map(self, op: Map, operands: list[Value], kind: Kind | None = None) -> Value:
         self.uses[op] = None
         names = [self.new(to, self.converted(each, to)).code for each, to in zip(operands, op.operands, strict=True)]
-        return self.new(op.dtype if kind is None else kind, expression(op, names))
+        if op.dtype.kind == "c" and op.label in ("add", "subtract"):
+            # In a loop, moving between one vector and two numbers costs more than the arithmetic.
+            sign, (a, b) = "+-"[op.label == "subtract"], names
+            code = f"({self.type_name(op.dtype)})({a}.x {sign} {b}.x, {a}.y {sign} {b}.y)"
+        else:
+            code = expression(op, names)
+        return self.new(op.dtype if kind is None else kind, code)
 
     def apply(self, name: str, *operands: Value) -> Value:
         """A ufunc. On Python numbers alone it gives a Python number."""

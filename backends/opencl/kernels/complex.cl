@@ -13,6 +13,19 @@ INLINE T fmin_T(const T a, const T b) { return has_nan_T(b) || less_equal_T(a, b
 
 INLINE T multiply_T(const T a, const T b) { return (T)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 
+// A CPU's library hypot is slow. Away from overflow, a square root corrected by its exact residual rounds as well.
+INLINE R absolute_T(const T z) {
+#if defined(__FMA__) && BITS == 64
+  const R a = __builtin_fabs(z.x), b = __builtin_fabs(z.y), x = GREATER(a, b), y = LESSER(a, b);
+  if (a + b > 0x1p-400 && a + b < 0x1p400) {
+    const R root = __builtin_sqrt(__builtin_fma(x, x, y * y)), square = root * root, xx = x * x;
+    const R excess = __builtin_fma(-y, y, square - xx) + __builtin_fma(root, root, -square) - __builtin_fma(x, x, -xx);
+    return root - excess / (2 * root);
+  }
+#endif
+  return hypot(z.x, z.y);
+}
+
 // Smith's method: no square of b's parts, which could overflow.
 INLINE T divide_T(const T a, const T b) {
   if (b.x == 0 && b.y == 0) return a / (R)0;
