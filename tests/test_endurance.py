@@ -41,6 +41,7 @@ def census(device):
 def assert_flat(device, work, times):
     for _ in range(50):
         work()
+    census(device)  # looking at every object wakes other libraries' lazy ones, which then make more
     exact, rough, memory = census(device)
     for _ in range(times):
         work()
