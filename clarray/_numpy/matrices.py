@@ -8,10 +8,11 @@ from numpy.typing import DTypeLike
 
 import clarray
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, shape_of
+from clarray._core.operands import ArrayLike, node_of, shape_of
 from clarray._numpy.creation import arange, asarray, eye, zeros
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
+from clarray._numpy.selecting import repeated
 from clarray._numpy.views import broadcast_to, diagonal, ravel
 from clarray.ops import dtypes, graph, structure
 from clarray.ops.dtypes import BOOL, FLOAT64, INT64
@@ -75,17 +76,19 @@ def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2:
         _check_cubic(a)
-    values, (offset, shape, strides) = ravel(asarray(val, a.dtype)), a._where()
+    values, (offset, shape, strides) = node_of(val, a.dtype), a._where()
     if not values.size or not a.size:
         return
     width, step = shape[-1], sum(strides)
     count = -(-a.size // (width + 1)) if wrap and a.ndim == 2 else min(shape)
-    values = broadcast_to(values, count) if values.size == 1 else clarray.resize(values, count)
+    values = repeated(values, count) if values.shape else values
+    if count <= width:
+        a._view(Layout(offset, (count,), (step,)))._write(values)
+        return
     # A tall matrix that wraps has several diagonals, with a spare row after each.
-    repeats, rest = divmod(count, width)
-    period = (width + 1) * strides[0]
-    a._view(Layout(offset, (repeats, width), (period, step)))[...] = values[: count - rest].reshape(repeats, width)
-    a._view(Layout(offset + repeats * period, (rest,), (step,)))[...] = values[count - rest :]
+    items, (repeats, rest), period = broadcast_to(Array(values), count), divmod(count, width), (width + 1) * strides[0]
+    a._view(Layout(offset, (repeats, width), (period, step)))[...] = items[: count - rest].reshape(repeats, width)
+    a._view(Layout(offset + repeats * period, (rest,), (step,)))[...] = items[count - rest :]
 
 
 def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:

@@ -6,15 +6,16 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from clarray._core import selections
 from clarray._core.array import Array
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
-from clarray._numpy import elementwise, ufuncs, views
+from clarray._numpy import ufuncs, views
 from clarray.backends import errors
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType
-from clarray.ops.layout import dense
+from clarray.ops import dtypes, elementwise, graph
+from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
+from clarray.ops.node import Node
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "ptp", "std",
@@ -105,10 +106,16 @@ def _mean_types(given: DType, asked: DTypeLike | None) -> tuple[DType, DType]:
     return FLOAT32 if result == FLOAT16 else result, result
 
 
-def _count(a: Array, axis: Axes, keepdims: bool, where: ArrayLike, dtype: DType) -> Any:
+def _total(node: Node, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
+    if where is True and node.dtype == dtype and dtype.kind in "fc":  # nothing to check, cast or mask
+        return Array(selections.reduce("add", node, axes, keepdims))
+    return sum(Array(node), axes, dtype, keepdims=keepdims, where=where)
+
+
+def _count(node: Node, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Any:
     if where is True:
-        return math.prod(a.shape[each] for each in axes_of(axis, a.ndim))
-    return sum(views.broadcast_to(where, a.shape), axis, keepdims=keepdims).astype(dtypes.real_part(dtype))
+        return float(math.prod([node.shape[axis] for axis in axes]))
+    return sum(views.broadcast_to(where, node.shape), axes, keepdims=keepdims).astype(dtypes.real_part(dtype))
 
 
 def mean(
@@ -120,12 +127,12 @@ def mean(
     *,
     where: ArrayLike = True,
 ) -> Array:
-    a = Array(node_of(a))
-    work, result = _mean_types(a.dtype, dtype)
-    count = _count(a, axis, keepdims, where, work)
+    node = node_of(a)
+    axes, (work, result) = axes_of(axis, len(node.shape)), _mean_types(node.dtype, dtype)
+    count = _count(node, axes, work, keepdims, where)
     if where is True and count == 0:
         errors.warn("Mean of empty slice", RuntimeWarning)
-    total = sum(a, axis, work, keepdims=keepdims, where=where)
+    total = _total(node, axes, work, keepdims, where)
     return deliver(node_of(total / count, result), out, "mean", "unsafe")
 
 
@@ -144,16 +151,16 @@ def var(
     """Two passes, so that a large mean costs no accuracy."""
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
-    a, ddof = Array(node_of(a)), float(ddof if correction is None else correction)
-    work, result = _mean_types(a.dtype, dtype)
+    node, ddof = node_of(a), float(ddof if correction is None else correction)
+    axes, (work, result) = axes_of(axis, len(node.shape)), _mean_types(node.dtype, dtype)
     if mean is None:
-        mean = sum(a, axis, work, keepdims=True, where=where) / _count(a, axis, True, where, work)
+        mean = _total(node, axes, work, True, where) / _count(node, axes, work, True, where)
     work, result = dtypes.real_part(work), result if dtype is not None else dtypes.real_part(result)
-    freedom = _count(a, axis, keepdims, where, work) - ddof
+    freedom = _count(node, axes, work, keepdims, where) - ddof
     if where is True and freedom <= 0:
         errors.warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
-    freedom = builtins.max(freedom, 0) if where is True else ufuncs.maximum(freedom, 0)
-    total = sum(squared_magnitude(a - mean), axis, work, keepdims=keepdims, where=where)
+    freedom = builtins.max(freedom, 0.0) if where is True else ufuncs.maximum(freedom, 0)
+    total = _total(squared_magnitude(Array(node) - mean)._read(), axes, work, keepdims, where)
     return deliver(node_of(total / freedom, result), out, "var", "unsafe")
 
 
@@ -186,11 +193,15 @@ def _first_extreme(name: str, a: ArrayLike, axis: int | None, out: Any, keepdims
     count = math.prod(a.shape[each] for each in axes)
     if count == 0:
         raise ValueError(f"attempt to get {name} of an empty sequence")
-    is_extreme = (a == (max if name == "argmax" else min)(a, axes, keepdims=True)) | ufuncs.isnan(a)
+    node = a._read()
+    extreme = graph.reduce("maximum" if name == "argmax" else "minimum", node, axes, keepdims=True)
+    is_extreme = graph.call("equal", node, extreme)
+    if a.dtype.kind in "fc":
+        is_extreme = graph.call("logical_or", is_extreme, graph.call("isnan", node))
     shape = tuple(extent if each in axes else 1 for each, extent in enumerate(a.shape))
-    places = Array(graph.read(graph.iota(count), dense(shape)))
-    candidates = elementwise.where(is_extreme, places, count)
-    return deliver(within(graph.reduce("minimum", candidates._read(), axes, keepdims), count), out, name)
+    places = graph.reshape(graph.iota(count), shape)
+    candidates = graph.apply(elementwise.where(INT64), is_extreme, places, graph.scalar(count, INT64))
+    return deliver(within(graph.reduce("minimum", candidates, axes, keepdims), count), out, name)
 
 
 def argmax(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:

@@ -105,7 +105,7 @@ def cov(
         total = weights.sum()
         lost = ddof if reliabilities is None else ddof * (weights * reliabilities).sum() / total
         weighted, freedom = data * weights, ufuncs.maximum(total - lost, 0)
-    return (data @ (weighted.conj() if weighted.dtype.kind == "c" else weighted).T / freedom).squeeze()  # type: ignore[no-any-return]
+    return (data @ weighted.conj().T / freedom).squeeze()  # type: ignore[no-any-return]
 
 
 def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Array:

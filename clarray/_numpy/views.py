@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarray._core.array import Array
 from clarray._core.nesting import holds_arrays
 from clarray._core.operands import ArrayLike, Axes, ShapeLike, axes_of, shape_of
-from clarray._core.orders import wants_fortran
+from clarray._core.orders import reversed_axes, wants_fortran
 from clarray._numpy.creation import array, asarray
 from clarray.ops import graph
 from clarray.ops.dtypes import Shape
@@ -39,6 +40,7 @@ def size(a: ArrayLike, axis: Axes = None) -> int:
     return prod(extents[each] for each in axes_of(axis, len(extents)))
 
 
+@lru_cache(maxsize=1024)
 def _completed(wanted: Shape, count: int) -> Shape:
     unknown = [axis for axis, extent in enumerate(wanted) if extent < 0]
     if len(unknown) > 1:
@@ -77,8 +79,9 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
 
 def transpose(a: ArrayLike, axes: Axes = None) -> Array:
     a = asarray(a)
-    order = tuple(reversed(range(a.ndim))) if axes is None else axes_of(axes, a.ndim)
-    if len(order) != a.ndim:
+    if axes is None:
+        return a._view(reversed_axes(a._where()))
+    if len(order := axes_of(axes, a.ndim)) != a.ndim:
         raise ValueError("axes don't match array")
     return a._view(a._where().transposed(order))
 
@@ -89,9 +92,9 @@ permute_dims = transpose
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     a = asarray(a)
     order = list(range(a.ndim))
-    first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
+    first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
     order[first], order[second] = second, first
-    return transpose(a, order)
+    return a._view(a._where().transposed(tuple(order)))
 
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
@@ -119,10 +122,12 @@ def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Array:
 
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
     a = asarray(a)
-    dropped = [each for each in axes_of(axis, a.ndim) if axis is not None or a.shape[each] == 1]
-    if any(a.shape[each] != 1 for each in dropped):
+    layout = a._where()
+    named = axes_of(axis, a.ndim)
+    kept = tuple(each for each, extent in enumerate(layout.shape) if extent != 1 or each not in named)
+    if axis is not None and len(kept) + len(named) != a.ndim:
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return a[(*(0 if each in dropped else slice(None) for each in range(a.ndim)), ...)]
+    return a._view(layout.transposed(kept))
 
 
 def flip(m: ArrayLike, axis: Axes = None) -> Array:
@@ -157,11 +162,16 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
     """A read-only view, as in NumPy."""
     if (a := asarray(a)).ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
-    offset = operator.index(offset)
-    corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
-    start, extents, strides = corner._where()
-    layout = Layout(start, (*extents[:-2], min(extents[-2:])), (*strides[:-2], sum(strides[-2:])))
-    return a._view(layout, writeable=False)
+    down, across = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
+    if down == across:
+        raise ValueError("axis1 and axis2 cannot be the same")
+    row, column = max(-operator.index(offset), 0), max(operator.index(offset), 0)
+    start, extents, strides = a._where().transposed(
+        (*(each for each in range(a.ndim) if each not in (down, across)), down, across)
+    )
+    length = max(min(extents[-2] - row, extents[-1] - column), 0)
+    start += row * strides[-2] + column * strides[-1] if length else 0
+    return a._view(Layout(start, (*extents[:-2], length), (*strides[:-2], sum(strides[-2:]))), writeable=False)
 
 
 def _one_or_all(arrays: list[Array]) -> Any:
