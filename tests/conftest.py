@@ -10,28 +10,36 @@ os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+import old_laptop
 import pyopencl as cl
 import pytest
+import support
 
 import clarray as ca
 from clarray.backends import selection
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.memory.pool import Pool
 
-# Arrays over 8 KiB are cut into tiles of 512 elements, and two dozen of those fit.
-TINY = {"memory_limit": "96KiB", "max_buffer": "8KiB"}
-
 
 def pytest_addoption(parser):
     parser.addoption("--as-gpu", action="store_true", help="run the GPU kernels everywhere, even on a CPU device")
+    parser.addoption("--old-laptop", action="store_true", help="run as on a small OpenCL 1.2 GPU without float64")
+
+
+def pytest_configure(config):
+    if config.getoption("--old-laptop"):
+        support.USUAL_DTYPE = "float32"
+        config.addinivalue_line("filterwarnings", "ignore:float64 work:clarray.HostFallbackWarning")
 
 
 @functools.cache
-def _described(backend, **changes):
-    described = OpenCLBackend(backend.device.handle, dataclasses.replace(backend.device.traits, **changes))
-    if backend.device.traits.is_cpu and not described.device.traits.is_cpu:
-        described.device.compiler.flags.append("-cl-opt-disable")  # optimising barriers takes PoCL ten times as long
-    return described
+def _described(handle, traits, is_held_to_limits):
+    backend = OpenCLBackend(handle, traits)
+    if handle.type == cl.device_type.CPU and not traits.is_cpu:
+        backend.device.compiler.flags.append("-cl-opt-disable")  # optimising barriers takes PoCL ten times as long
+    if is_held_to_limits:
+        old_laptop.hold_to_limits(backend)
+    return backend
 
 
 @pytest.fixture(scope="session")
@@ -42,12 +50,13 @@ def real_backend():
 
 
 @pytest.fixture
-def describe_device(real_backend, monkeypatch):
+def describe_device(request, real_backend, monkeypatch):
     """Use the real device as if it had other traits."""
-    choose = selection.backend_for
+    choose, handle, is_laptop = selection.backend_for, real_backend.device.handle, request.config.option.old_laptop
+    traits = old_laptop.traits_on(handle) if is_laptop else real_backend.device.traits
 
     def describe(**changes):
-        backend = _described(real_backend, **changes)
+        backend = _described(handle, dataclasses.replace(traits, **changes), is_laptop)
         monkeypatch.setattr(selection, "backend_for", lambda choice: backend if choice is None else choose(choice))
         return backend
 
@@ -63,7 +72,7 @@ def portable_gpu(describe_device):
 @pytest.fixture(autouse=True)
 def device(request, real_backend):
     """The device that the test runs on."""
-    use_gpu_kernels = request.config.getoption("--as-gpu")
+    use_gpu_kernels = request.config.option.as_gpu or request.config.option.old_laptop
     return (request.getfixturevalue("portable_gpu") if use_gpu_kernels else real_backend).device
 
 
@@ -83,7 +92,7 @@ def interpreted():
 
 @pytest.fixture
 def tiny_budget():
-    with ca.config(**TINY):
+    with ca.config(**support.TINY):
         yield
 
 

@@ -15,6 +15,10 @@ ROOT = Path(__file__).parent.parent
 INEXACT = ["float32", "float64", "complex64", "complex128"]
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES = ["bool", *INTEGERS, "float16", *INEXACT]
+USUAL_DTYPE = "float64"  # of samples; `--old-laptop` makes it float32
+
+# Arrays over 8 KiB are cut into tiles of 512 elements, and two dozen of those fit.
+TINY = {"memory_limit": "96KiB", "max_buffer": "8KiB"}
 
 
 def quick(values, *chosen):
@@ -22,9 +26,9 @@ def quick(values, *chosen):
     return [value if value in chosen else pytest.param(value, marks=pytest.mark.thorough) for value in values]
 
 
-def sample(shape, dtype="float64", seed=0):
+def sample(shape, dtype=None, seed=0):
     """Random values: normal ones, or integers from the type's whole range."""
-    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    rng, dtype = np.random.default_rng(seed), np.dtype(USUAL_DTYPE if dtype is None else dtype)
     if dtype.kind == "b":
         return rng.random(shape) < 0.5
     if dtype.kind in "iu":

@@ -10,15 +10,13 @@ import numpy as np
 import psutil
 import pyopencl as cl
 import pytest
-from support import assert_same, output_of, quick, sample
+from support import TINY, assert_same, output_of, quick, sample
 
 import clarray as ca
 from clarray.backends.folders import cache_folder
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.ops.node import Node
-
-TINY = {"memory_limit": "96KiB", "max_buffer": "8KiB"}
 
 
 def census(device):

@@ -1,0 +1,60 @@
+"""Any device, described as an old laptop's GPU and held to that description."""
+
+import re
+from types import SimpleNamespace
+
+import pyopencl as cl
+
+from clarray.backends.opencl.backend import OpenCLBackend
+from clarray.backends.opencl.traits import read_traits
+
+LAPTOP = SimpleNamespace(
+    type=cl.device_type.GPU,
+    version="OpenCL 1.2",
+    extensions="",  # so no float64
+    single_fp_config=cl.device_fp_config.ROUND_TO_NEAREST | cl.device_fp_config.INF_NAN,
+    max_work_group_size=256,
+    max_work_item_sizes=[256] * 3,
+    max_compute_units=2,
+    local_mem_size=32 << 10,
+    max_parameter_size=1024,
+    address_bits=32,
+    global_mem_size=1 << 30,
+    max_mem_alloc_size=512 << 20,
+)
+
+
+class _Description:
+    def __init__(self, handle):
+        self._handle = handle
+
+    def __getattr__(self, name):
+        return getattr(LAPTOP if hasattr(LAPTOP, name) else self._handle, name)
+
+
+def traits_on(handle):
+    return read_traits(_Description(handle))
+
+
+def hold_to_limits(backend: OpenCLBackend):
+    """Fail at each kernel, launch or buffer that the laptop would refuse."""
+    device, pool = backend.device, backend.device.memory.pool
+    build, launch = device.build, device.launch
+    device.compiler.flags.append("-cl-std=CL1.2")
+
+    def checked_build(name, source, group_size):
+        assert group_size <= LAPTOP.max_work_group_size, name
+        assert device.traits.has_double or "double" not in re.sub(r"//.*", "", source), name
+        program = build(name, source, group_size)
+        local_bytes = program.kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
+        assert local_bytes <= LAPTOP.local_mem_size, name
+        return program
+
+    def checked_launch(program, label, groups, blocks, *structs):
+        assert 8 * len(blocks) + sum(map(len, structs)) <= LAPTOP.max_parameter_size, label
+        assert groups * program.group_size < 2**LAPTOP.address_bits, label
+        assert all(block.buffer.size <= LAPTOP.max_mem_alloc_size for block in blocks), label
+        assert pool.in_use + pool.idle_bytes <= LAPTOP.global_mem_size, label
+        launch(program, label, groups, blocks, *structs)
+
+    device.build, device.launch = checked_build, checked_launch
