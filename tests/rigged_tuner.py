@@ -13,12 +13,12 @@ import numpy as np
 
 from clarray._cli import main
 from clarray.backends.opencl import trial, tuner
-from clarray.backends.opencl.launch import gemm, gemm_family
+from clarray.backends.opencl.launch import gemm, gemm_choice, gemm_launch
 
 
 def rig(patch, plan, log):
     """Each worker writes its process id and its candidate's place in the plan to `log`."""
-    family_for = gemm.family_for
+    family_for = gemm_choice.family_for
 
     def shortened(device, dtype):
         family = family_for(device, dtype)
@@ -26,13 +26,13 @@ def rig(patch, plan, log):
             tuned_sizes=("large",), candidates=lambda *arguments: family.candidates(*arguments)[: len(plan)]
         )
 
-    patch(gemm, "family_for", shortened)
+    patch(gemm_choice, "family_for", shortened)
     patch(tuner, "_timed_shapes", lambda device, size: [(1, 40, 40, 40)])
     patch(tuner, "_WORKER", [sys.executable, __file__, "worker", json.dumps(plan), str(log)])
 
 
 def work(plan, log):
-    multiply, build = gemm.multiply_with, gemm_family.build
+    multiply, build = gemm.multiply_with, gemm_launch._build
     job = json.loads(sys.argv[-1])
     is_logged = False
 
@@ -47,7 +47,7 @@ def work(plan, log):
         if word == "crash":
             signal.raise_signal(signal.SIGTERM)
         if word == "miscompile":
-            gemm_family.build = lambda device, signature, text, size: build(device, signature, "#error no\n", size)
+            gemm_launch._build = lambda device, signature, text, size: build(device, signature, "#error no\n", size)
         if word == "edge" and k > 1000:
             a, b = a.submatrix(0, m, 0, k - 1), b.submatrix(0, k - 1, 0, n)
         if word == "overrun":

@@ -16,7 +16,7 @@ import clarray as ca
 from clarray._cli import bench_cases, main
 from clarray.backends.opencl import tuner, tuning
 from clarray.backends.opencl.journal import STARTED, WITHDRAWN, Journal, Outcome
-from clarray.backends.opencl.launch import gemm, gemm_nvidia, gemm_portable
+from clarray.backends.opencl.launch import gemm, gemm_choice, gemm_launch, gemm_nvidia, gemm_portable
 from clarray.backends.opencl.launch.gemm_family import Factor, Problem
 
 FLOAT32 = np.dtype("float32")
@@ -33,13 +33,13 @@ def untuned(cache, device):
     with ca.config(cache_dir=cache):
         yield
         tuning.forget(device.traits)
-    gemm._prepare.cache_clear()
-    gemm._unbuildable.clear()
+    gemm_launch._prepare.cache_clear()
+    gemm_launch._unbuildable.clear()
 
 
 @pytest.fixture
 def family(device):
-    return gemm.family_for(device, FLOAT32)
+    return gemm_choice.family_for(device, FLOAT32)
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def stored(family, device, candidates):
     for size in ("large", "medium", "small"):
         entry = family.entry(family.candidates(device.traits, FLOAT32, size)[1])
         tuning.store(device.traits, family.entry_name(FLOAT32, size), entry)
-    gemm._prepare.cache_clear()
+    gemm_launch._prepare.cache_clear()
     return candidates[1]
 
 
@@ -225,7 +225,7 @@ def test_products_use_stored_parameters_if_they_build(monkeypatch, device, famil
         made = family.variant(traits, problem, parameters)
         return made if builds or places[-1] == 0 else made._replace(text="#error no\n")
 
-    monkeypatch.setattr(gemm, "_family", lambda device, matrix_units: family._replace(variant=variant))
+    monkeypatch.setattr(gemm, "family_for", lambda device, dtype: family._replace(variant=variant))
     multiply(50, 60, 70)
     tuning.path_for(device.traits).unlink()  # it is not read again
     multiply(51, 61, 71)

@@ -19,7 +19,7 @@ from clarray.backends.errors import DeviceError
 from clarray.backends.opencl import discovery
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import gemm
+from clarray.backends.opencl.launch import gemm, gemm_choice
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import DType, HostArray, Shape
@@ -91,7 +91,7 @@ def _measure(job: dict[str, Any]) -> dict[str, Any]:
     traits = Traits(**job["traits"] | {"compute_capability": capability and tuple(capability)})
     device, dtype = OpenCLBackend(discovery.candidates()[job["device"]].handle, traits).device, np.dtype(job["dtype"])
     device.memory.follow_options()
-    family = next(each for each in gemm.FAMILIES if each.name == job["family"])
+    family = next(each for each in gemm_choice.FAMILIES if each.name == job["family"])
     default = family.candidates(traits, dtype, job["size"])[0]
     candidate = partial(gemm.multiply_with, device, family, type(default)(**job["parameters"]))
     for shape in _EDGES:

@@ -17,7 +17,7 @@ from clarray.backends import folders, options
 from clarray.backends.opencl import binaries, discovery, trial, tuning
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.journal import STARTED, WITHDRAWN, Journal, Outcome
-from clarray.backends.opencl.launch import gemm
+from clarray.backends.opencl.launch import gemm_choice
 from clarray.backends.opencl.launch.gemm_family import Parameters
 from clarray.ops.dtypes import DType, Shape
 
@@ -41,7 +41,7 @@ class Search:
 
     def __init__(self, device: Device, dtype: DType, size: str) -> None:
         self._device, self.dtype, self.size = device, dtype, size
-        self._family = gemm.family_for(device, dtype)
+        self._family = gemm_choice.family_for(device, dtype)
         self._shapes = _timed_shapes(device, size)
         self.operations = (8 if dtype.kind == "c" else 2) * sum(map(prod, self._shapes))
         self.default, *others = self._family.candidates(device.traits, dtype, size)
@@ -106,7 +106,9 @@ class Search:
 
 
 def searches_for(device: Device, dtypes: Sequence[DType]) -> list[Search]:
-    return [Search(device, dtype, size) for dtype in dtypes for size in gemm.family_for(device, dtype).tuned_sizes]
+    return [
+        Search(device, dtype, size) for dtype in dtypes for size in gemm_choice.family_for(device, dtype).tuned_sizes
+    ]
 
 
 def run(searches: Sequence[Search], budget: float, time_limit: float) -> Iterator[Search]:

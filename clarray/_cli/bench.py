@@ -99,12 +99,12 @@ def _kernels_for(name: str) -> AbstractContextManager[None]:
     if name != bench_cases.PORTABLE:
         return nullcontext()
     from clarray.backends.opencl.backend import OpenCLBackend
-    from clarray.backends.opencl.launch import gemm
+    from clarray.backends.opencl.launch import gemm_choice
 
     backend = selection.current_backend()
     if not isinstance(backend, OpenCLBackend) or backend.device.traits.is_cpu:
         raise ValueError(f"{name} times a kernel for GPUs, and {backend.name} is not one")
-    return gemm.without_matrix_units()
+    return gemm_choice.without_matrix_units()
 
 
 def _means_over_shapes(rows: list[dict[str, Any]]) -> dict[str, float]:

@@ -1,14 +1,10 @@
 """What the families of product kernels have in common."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from clarray.backends.opencl import binaries, kernels, tuning
-from clarray.backends.opencl.codegen.arguments import Arguments, Signature
-from clarray.backends.opencl.codegen.source import formula_source
-from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.programs import Program
+from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import DType
 
@@ -49,12 +45,22 @@ class Variant(NamedTuple):
     scratch_bytes: int = 0
 
 
+def _parts_to_fill_device(traits: Traits, problem: Problem) -> int:
+    if problem.k < 2048:
+        return 1
+    edge, per_unit = (128, 1) if traits.is_cpu else (64, 4)
+    tiles = problem.matrices * ceil_div(problem.m, edge) * ceil_div(problem.n, edge)
+    return min(per_unit * traits.compute_units // tiles, problem.k // 256)
+
+
 class Family(NamedTuple):
     name: str
     size_of: Callable[[Traits, Problem], str]  # "large", "medium" or "small": each has its own parameters
     tuned_sizes: tuple[str, ...]
     candidates: Callable[[Traits, DType, str], Sequence[Parameters]]  # the default, then others that the device can run
     variant: Callable[[Traits, Problem, Parameters], Variant]
+    parts: Callable[[Traits, Problem], int] = _parts_to_fill_device  # into how many to cut the sum
+    uses_matrix_units: bool = False  # which take complex factors as real ones
 
     def entry_name(self, dtype: DType, size: str) -> str:
         return f"matmul/{self.name}/{dtype}/{size}"
@@ -69,13 +75,6 @@ class Family(NamedTuple):
         if stored := tuning.results(traits).get(self.entry_name(dtype, size)):
             return next((each for each in candidates if self.entry(each) == stored), candidates[0])
         return candidates[0]
-
-
-@lru_cache(maxsize=1024)
-def build(device: Device, signature: Signature, text: str, group_size: int) -> tuple[Program, Arguments]:
-    arguments = Arguments(signature)
-    source = formula_source(arguments, device.traits) + kernels.text("gemm") + text
-    return device.build("gemm", source, group_size), arguments
 
 
 def multiply_add(dtype: DType) -> dict[str, str]:

@@ -102,4 +102,4 @@ def _text(dtype: DType, tiling: Tiling, each: int, a_along_k: bool, a_width: int
     return names + kernels.text("ptx") + kernels.text("gemm_nvidia")
 
 
-FAMILY = Family("nvidia", _size_of, ("large", "medium"), candidates, variant)
+FAMILY = Family("nvidia", _size_of, ("large", "medium"), candidates, variant, uses_matrix_units=True)

@@ -1,0 +1,72 @@
+"""Which family of product kernels a device gets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+import numpy as np
+import pyopencl as cl
+
+from clarray.backends.errors import DeviceError
+from clarray.backends.opencl import faults
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import gemm_cpu, gemm_nvidia, gemm_portable
+from clarray.backends.opencl.launch.gemm_family import Family
+from clarray.backends.opencl.launch.gemm_launch import launch_for
+from clarray.ops import dtypes, formula
+from clarray.ops.dtypes import DType
+
+FAMILIES = (gemm_cpu.FAMILY, gemm_portable.FAMILY, gemm_nvidia.FAMILY)
+
+_allows_matrix_units = ContextVar("allows_matrix_units", default=True)
+
+
+def family_for(device: Device, dtype: DType) -> Family:
+    return _best_family(device, dtype) if _allows_matrix_units.get() else gemm_portable.FAMILY
+
+
+def has_matrix_units(device: Device, dtype: DType) -> bool:
+    return _best_family(device, dtype).uses_matrix_units
+
+
+@contextmanager
+def without_matrix_units() -> Iterator[None]:
+    """Multiply with the portable kernel, so that it can be timed on any GPU."""
+    token = _allows_matrix_units.set(False)
+    try:
+        yield
+    finally:
+        _allows_matrix_units.reset(token)
+
+
+@cache
+def _best_family(device: Device, dtype: DType) -> Family:
+    if device.traits.is_cpu:
+        return gemm_cpu.FAMILY
+    if dtype.kind == "c":
+        return _best_family(device, dtypes.real_part(dtype))
+    if dtype.kind == "f" and gemm_nvidia.is_candidate(device.traits) and _works(device, gemm_nvidia.FAMILY, dtype):
+        return gemm_nvidia.FAMILY
+    return gemm_portable.FAMILY
+
+
+def _works(device: Device, family: Family, dtype: DType) -> bool:
+    """Inline PTX and large local arrays are beyond what the driver promises, so try them first."""
+    if device.is_rehearsal:
+        return True
+    a, b = np.random.default_rng(0).integers(-2000, 2000, (2, 8, 8)).astype(dtype)
+    result = np.empty_like(a)
+    try:
+        product = device.empty(a.shape, dtype)
+        factors = device.upload(a, dtype), device.upload(b / 1024, dtype)
+        launch = launch_for(device, family, *factors, formula.leaf("load", dtype), [product])
+        launch.run(device, "self-test", *factors, [product])
+        device.memory.transfers.download(product.block, result)
+    except DeviceError:
+        return False
+    except cl.Error as error:
+        if faults.is_out_of_memory(error):
+            raise
+        return False
+    return bool(abs(result - a.astype(float) @ b / 1024).max() < 1e-2)
