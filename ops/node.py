@@ -5,6 +5,7 @@ from math import prod
 from typing import Any, ClassVar
 
 from clarray.ops.dtypes import DType, Shape
+from clarray.ops.home import Home
 
 NEVER = 1 << 62
 
@@ -51,7 +52,7 @@ CLOCK = Clock()
 class Node:
     """A value. Its meaning never changes, though `resolve` swaps its description for its result."""
 
-    __slots__ = ("born", "dtype", "facts", "inputs", "op", "recomputed", "shape", "value")
+    __slots__ = ("born", "dtype", "facts", "home", "inputs", "op", "recomputed", "shape", "value")
 
     def __init__(self, op: Op, inputs: "tuple[Node, ...]", shape: Shape, dtype: DType, value: Any = None) -> None:
         self.op = op
@@ -63,6 +64,7 @@ class Node:
         self.facts: dict[str, Any] | None = None  # what is known of the value, such as that it is triangular
         self.recomputed: bool = False  # whether a plan has computed it, or part of it, without storing that
         born = NEVER  # the time of the oldest pending operation behind this one
+        home: Home | None = None  # none for what is made of numbers alone
         if inputs:
             CLOCK.now = born = CLOCK.now + 1
             for source in inputs:
@@ -70,7 +72,10 @@ class Node:
                     born = source.born
                 if source.recomputed:
                     self.recomputed = True
+                if source.home is not home:
+                    home = source.home if home is None else home.meet(source.home)
         self.born: int = born
+        self.home: Home | None = home
 
     @property
     def size(self) -> int:

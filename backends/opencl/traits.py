@@ -1,6 +1,6 @@
 """What a device can do, read once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyopencl as cl
 
@@ -22,6 +22,8 @@ class Traits:
     rounds_division: bool  # float32 division and square root can be made correctly rounded
     shares_host_memory: bool
     compute_capability: tuple[int, int] | None  # NVIDIA's
+    has_watchdog: bool  # the system may reset it when a kernel runs for long
+    identity: int = field(compare=False)  # tells equal cards apart, within this process
 
     @property
     def is_cpu(self) -> bool:
@@ -37,9 +39,10 @@ class Traits:
 def read_traits(device: cl.Device) -> Traits:
     kinds = (("gpu", cl.device_type.GPU), ("cpu", cl.device_type.CPU))
     extensions = device.extensions.split()
-    capability = None
+    capability, has_watchdog = None, not device.type & cl.device_type.CPU
     if "cl_nv_device_attribute_query" in extensions:
         capability = (device.compute_capability_major_nv, device.compute_capability_minor_nv)
+        has_watchdog = bool(device.kernel_exec_timeout_nv)
     return Traits(
         name=device.name.strip(),
         kind=next((kind for kind, flag in kinds if device.type & flag), "accelerator"),
@@ -56,6 +59,8 @@ def read_traits(device: cl.Device) -> Traits:
         rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         shares_host_memory=bool(device.type & cl.device_type.CPU or _is_unified(device)),
         compute_capability=capability,
+        has_watchdog=has_watchdog,
+        identity=device.int_ptr,
     )
 
 
