@@ -13,7 +13,7 @@ class _Hold:
     def __init__(self) -> None:
         self._depth = 0
         self._handler: Callable[[int, FrameType | None], Any] | None = None
-        self._has_arrived = False
+        self.has_arrived = False
 
     def __enter__(self) -> None:
         if not self._depth and threading.current_thread() is threading.main_thread():
@@ -28,17 +28,17 @@ class _Hold:
         if not self._depth and (handler := self._handler) is not None:
             self._handler = None
             _signal.signal(_signal.SIGINT, handler)
-            if self._has_arrived:
-                self._has_arrived = False
+            if self.has_arrived:
+                self.has_arrived = False
                 handler(_signal.SIGINT, None)
 
     def _note(self, *_: object) -> None:
-        self._has_arrived = True
+        self.has_arrived = True
 
     def poll(self) -> None:
         """Say that work may stop here."""
-        if self._has_arrived and self._handler is not None:
-            self._has_arrived = False
+        if self.has_arrived and self._handler is not None:
+            self.has_arrived = False
             self._handler(_signal.SIGINT, None)
 
 

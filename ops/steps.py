@@ -55,10 +55,17 @@ class Kernel:
     reduction: Reduce | None = None
     write: Write | None = None
 
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return (*self.loads, *(self.product or ()), *((self.write.target,) if self.write else ()))
+
     @cached_property
     def reads(self) -> tuple[int, ...]:
-        accesses = (*self.loads, *(self.product or ()), *((self.write.target,) if self.write else ()))
-        return tuple(dict.fromkeys(access.slot for access in accesses if access.slot is not None))
+        return tuple(dict.fromkeys(access.slot for access in self.accesses if access.slot is not None))
+
+    @cached_property
+    def may_overwrite(self) -> bool:
+        return any(output.reuses is not None for output in self.outputs)
 
     @cached_property
     def folded_shape(self) -> Shape:

@@ -1,17 +1,14 @@
 """Running a schedule, step by step."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import prod
 from typing import Any
 
 from clarray.backends import interrupts
 from clarray.backends.base import Storage
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
-from clarray.backends.opencl.operand import Counting, Operand, fits_whole
-from clarray.backends.opencl.retry import with_retries
+from clarray.backends.opencl.operand import Counting, Operand
+from clarray.backends.opencl.retry import retrying
 from clarray.backends.opencl.routines import blocked, whole
-from clarray.backends.opencl.routines.direct import try_direct
 from clarray.backends.opencl.routines.matmul import product_blocks
 from clarray.backends.opencl.routines.registry import implementation_of
 from clarray.backends.opencl.storage import TiledStorage
@@ -41,13 +38,13 @@ class Run:
             self._slots[value.slot] = storage
 
     def finish(self) -> None:
-        with interrupts.held:  # once, which costs less than for each step
+        with interrupts.held:
             try:
                 self._resolve(self._schedule.known, shared=True)
                 if self._may_evict:
                     self._note_next_uses(self._schedule.first_uses)
                 for stage in self._schedule.stages:
-                    with_retries(self._device, stage.step.label, self._run, stage)
+                    retrying(self._device, stage.step.label, self._run, stage)
             finally:
                 self._slots.clear()
 
@@ -69,22 +66,18 @@ class Run:
         step, slots = stage.step, self._slots
         if self._may_evict:
             self._note_next_uses(stage.next_uses)
-        if (
+        if type(step) is Kernel and whole.try_whole(self._device, step, slots, self._scalars):
+            if stage.resolves:
+                self._resolve(stage.resolves)
+        elif (
             type(step) is Call
             and whole.is_worth_overwriting(step.outputs[0])
             and whole.is_sole_owner(slots[step.reads[0]])
         ):
             run, operands = implementation_of(step.routine), map(self._operand, step.inputs)
             self._keep(stage, list(run(self._device, step.routine, *operands, overwrite=True)))
-        elif type(step) is not Kernel:
-            self._keep(stage, self._run_in_parts(step))
-        elif try_direct(self._device, step, slots, self._scalars):
-            self._resolve(stage.resolves)
-        elif not self._fits(step):
-            self._keep(stage, self._run_in_parts(step))
         else:
-            donors, scalars = whole.overwritten(step, slots), [self._scalars[index] for index in step.scalars]
-            self._keep(stage, whole.run_whole(self._device, step, slots, scalars, donors))
+            self._keep(stage, self._run_in_parts(step))
         if self._may_evict:
             self._note_next_uses(stage.next_uses[len(step.reads) :])
         for slot, next_use in stage.next_uses:
@@ -95,11 +88,6 @@ class Run:
         for output, value in zip(stage.step.outputs, values, strict=True):
             self._slots[output.slot] = value
         self._resolve(stage.resolves)
-
-    def _fits(self, kernel: Kernel) -> bool:
-        results = [(output.shape, output.dtype) for output in kernel.outputs]
-        inputs = [self._slots[slot] for slot in kernel.reads]
-        return prod(kernel.shape) <= MOST_ELEMENTS and fits_whole(self._device, inputs, results)
 
     def _operand(self, access: Access) -> Operand:
         assert access.slot is not None

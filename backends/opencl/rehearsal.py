@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from math import prod
 from typing import Any, NamedTuple
@@ -97,7 +97,7 @@ class _Understudy(Device):
     def _keep_source(self, name: str, source: str, group_size: int) -> Program:
         return Program(Source(name, f"#define GROUP_SIZE {group_size}\n{source}"), group_size)
 
-    def _note_launch(self, program: Program, label: str, groups: int, blocks: Sequence[Block], *structs: bytes) -> None:
+    def _note_launch(self, program: Program, *arguments: Any, at_once: int = 0) -> None:
         if len(self.launched) == _MOST_LAUNCHES:
             raise _Stop
         self.launched.append(program.kernel)

@@ -20,14 +20,19 @@ _SMALLEST_BUDGET = 1 << 16
 
 def with_retries(device: Device, doing: str, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
     """Run work that is safe to repeat. If the driver refuses memory, shrink the budget and start again."""
+    with interrupts.held:
+        return retrying(device, doing, work, *arguments)
+
+
+def retrying(device: Device, doing: str, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+    """`with_retries`, where Ctrl-C is already held back."""
     memory = device.memory
     limits = memory.limits
     for _ in range(_ATTEMPTS):
         try:
-            with interrupts.held:
-                if memory.is_refused:
-                    memory.shrink()
-                return work(*arguments)
+            if memory.is_refused:
+                memory.shrink()
+            return work(*arguments)
         except BaseException as error:
             # A notebook keeps the last traceback, and its frames would keep their buffers pinned.
             traceback.clear_frames(error.__traceback__)

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from math import prod
 
 import numpy as np
+import pyopencl as cl
 
 from clarray.backends.base import Storage
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import copy, dense_copy
-from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.ops import tiling
@@ -61,13 +61,14 @@ class TiledStorage(Storage):
     @classmethod
     def adopt(cls, device: Device, array: Strided) -> "TiledStorage":
         """A value whose one tile is this dense scratch."""
-        return cls.of_block(device, array.block, array.shape, array.dtype, array.size * array.dtype.itemsize)
+        tile = device.memory.new_tile(array.size * array.dtype.itemsize, array.dtype)
+        device.memory.place(tile, array.block)
+        return cls.of_tile(device, tile, array.shape)
 
     @classmethod
-    def of_block(cls, device: Device, block: Block, shape: Shape, dtype: DType, nbytes: int) -> "TiledStorage":
-        storage = cls(device, shape, dtype, shape)
-        tile = storage.tiles[(0,) * len(shape)] = device.memory.new_tile(nbytes, dtype)
-        device.memory.place(tile, block)
+    def of_tile(cls, device: Device, tile: Tile, shape: Shape) -> "TiledStorage":
+        storage = cls(device, shape, tile.dtype, shape)
+        storage.tiles[(0,) * len(shape)] = tile
         return storage
 
     @property
@@ -101,8 +102,7 @@ class TiledStorage(Storage):
     def sharing_tiles(self, shape: Shape | None = None) -> "TiledStorage":
         """An equal value that costs nothing. If there is one tile, it may have another shape."""
         if shape is not None and shape != self.shape:
-            twin = TiledStorage(self.device, shape, self.dtype, shape)
-            twin.tiles[(0,) * len(shape)] = self.only_tile
+            twin = TiledStorage.of_tile(self.device, self.only_tile, shape)
         else:
             twin = TiledStorage(self.device, self.shape, self.dtype, self.tile_shape)
             twin.tiles.update(self.tiles)
@@ -204,6 +204,17 @@ class TiledStorage(Storage):
             is_finished = all(own.stop <= done.stop for own, done in zip(tile_box, box, strict=True))
             if is_finished and self.nbytes - len(self.tiles) * self.tiles[cell].nbytes >= staying:
                 memory.write_behind(self.tiles[cell])
+
+    def fetch_if_small(self, box: Box) -> HostArray | None:
+        """A number that lies on the device. Reading it changes nothing, so it may be interrupted anywhere."""
+        if box or (block := self.tiles[()].block) is None:
+            return None
+        result = np.empty((), self.dtype)
+        try:
+            self.device.memory.transfers.download(block, result)
+        except cl.Error:
+            return None
+        return result
 
     def fetch(self, box: Box) -> HostArray:
         """A new host array with this part."""

@@ -39,6 +39,26 @@ class Prepared(NamedTuple):
         device.launch(self.program, label, self.groups, blocks, self.geometry, values, *self.sizes)
 
 
+class Pass(NamedTuple):
+    """A launch that is yet to be made."""
+
+    prepared: Prepared
+    operands: Sequence[Load]
+    scalars: Sequence[Any]
+    label: str
+
+    def run(self, device: Device) -> None:
+        self.prepared.launch(device, self.label, self.operands, self.scalars)
+
+
+def map_pass(
+    device: Device, body: Formula, loads: Sequence[Load], results: Sequence[Strided], scalars: Sequence[Any], label: str
+) -> Pass:
+    operands = (*loads, *results)
+    prepared = prepare_map(device, body, results[0].shape, tuple([operand.strides for operand in operands]))
+    return Pass(prepared, operands, scalars, label)
+
+
 def run_map(
     device: Device,
     body: Formula,
@@ -48,17 +68,19 @@ def run_map(
     label: str = "map",
 ) -> None:
     """Compute a formula. All operands have one shape, and a result may be a load only element for element."""
-    operands = (*loads, *results)
-    prepared = prepare_map(device, body, results[0].shape, tuple([operand.strides for operand in operands]))
-    prepared.launch(device, label, operands, scalars)
+    map_pass(device, body, loads, results, scalars, label).run(device)
+
+
+def copy_pass(device: Device, target: Strided, source: Strided) -> Pass:
+    body = formula.leaf("load", source.dtype)
+    if target.dtype != source.dtype:
+        body = formula.formula((*body.terms, Term(elementwise.cast(target.dtype), (0,), target.dtype)), (1,))
+    return map_pass(device, body, [source], [target], (), "copy")
 
 
 def copy(device: Device, target: Strided, source: Strided) -> None:
     """Copy between arrays of one shape, converting the type if they differ."""
-    body = formula.leaf("load", source.dtype)
-    if target.dtype != source.dtype:
-        body = formula.formula((*body.terms, Term(elementwise.cast(target.dtype), (0,), target.dtype)), (1,))
-    run_map(device, body, [source], [target], label="copy")
+    copy_pass(device, target, source).run(device)
 
 
 def dense_copy(device: Device, source: Strided) -> Strided:

@@ -1,6 +1,6 @@
 """Reduction kernels. The order of additions depends only on shapes and the device, so results repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -11,13 +11,13 @@ from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Stri
 from clarray.backends.opencl.codegen.source import RUN, formula_source
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import spaces
-from clarray.backends.opencl.launch.maps import Prepared
+from clarray.backends.opencl.launch.maps import Pass, Prepared
 from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.traits import Traits
 from clarray.ops import formula
-from clarray.ops.dtypes import Shape
+from clarray.ops.dtypes import DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 from clarray.ops.indexmap import c_strides
@@ -36,16 +36,33 @@ def run_reduction(
     label: str = "reduce",
 ) -> None:
     """Fold a formula over `shape` into `result`, which has extent 1 along the axes to fold."""
-    strides = (*[load.strides for load in loads], result.strides)
+    for each in passes(device, device.empty, body, combine, shape, loads, result, scalars, label):
+        each.run(device)
+
+
+def passes(
+    device: Device,
+    empty: Callable[[Shape, DType], Strided],
+    body: Formula,
+    combine: Map,
+    shape: Shape,
+    loads: Sequence[Load],
+    result: Strided,
+    scalars: Sequence[Any],
+    label: str,
+) -> Iterator[Pass]:
+    """The launches of a reduction. Each but the last leaves partial results in scratch from `empty`."""
     most_splits = max(1, device.memory.limits.scratch // (result.size * result.dtype.itemsize))
-    prepared, splits = prepare_reduction(device, body, combine, shape, result.shape, strides, most_splits)
-    if splits == 1:
-        prepared.launch(device, label, (*loads, result), scalars)
-        return
-    parts = device.empty((splits, *result.shape), result.dtype)
-    prepared.launch(device, label, (*loads, parts), scalars)
-    copy = formula.leaf("load", result.dtype)
-    run_reduction(device, copy, combine, parts.shape, [parts], result.at(None), label="reduce partial results")
+    while True:
+        strides = (*[load.strides for load in loads], result.strides)
+        prepared, splits = prepare_reduction(device, body, combine, shape, result.shape, strides, most_splits)
+        if splits == 1:
+            yield Pass(prepared, (*loads, result), scalars, label)
+            return
+        parts = empty((splits, *result.shape), result.dtype)
+        yield Pass(prepared, (*loads, parts), scalars, label)
+        body, shape, loads, scalars = formula.leaf("load", result.dtype), parts.shape, [parts], ()
+        result, label = result.at(None), "reduce partial results"
 
 
 @lru_cache(maxsize=4096)

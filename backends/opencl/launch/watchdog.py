@@ -1,0 +1,21 @@
+"""Keeping launches short: a system resets a GPU that drives a display once a kernel has run for about 2 s."""
+
+from clarray.backends.opencl.traits import Traits
+
+# Half a second of the slowest compute units, which manage two billion simple operations a second.
+_OPERATIONS_PER_UNIT = 10**9
+
+
+def is_too_long(traits: Traits, operations: int) -> bool:
+    return traits.has_watchdog and operations > _OPERATIONS_PER_UNIT * traits.compute_units
+
+
+def groups_at_once(traits: Traits, groups: int, operations: int) -> int:
+    """How many of a kernel's work-groups one launch may take, where together they do so many operations.
+
+    The groups must be independent, and know their number as `get_global_id(0) / GROUP_SIZE`.
+    """
+    if not is_too_long(traits, operations):
+        return groups
+    units = traits.compute_units
+    return units * max(1, groups * _OPERATIONS_PER_UNIT // operations)

@@ -1,0 +1,128 @@
+"""The launches of one fused kernel, worked out once, since Python costs more than a small kernel does.
+
+A script names buffers by their place in a list: what the kernel reads, its results, then scratch.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+from typing import Any, TypeAlias, cast
+
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import gemm, maps, reductions
+from clarray.backends.opencl.launch.maps import Pass
+from clarray.backends.opencl.memory.pool import Block
+from clarray.backends.opencl.memory.strided import Load, Positions, Strided
+from clarray.ops import tiling
+from clarray.ops.dtypes import DType, Shape
+from clarray.ops.indexmap import c_strides
+from clarray.ops.steps import Access, Kernel
+
+Scalars: TypeAlias = Mapping[int, Any]  # by traced position
+Launch: TypeAlias = Callable[[list[Block], Scalars], None]
+
+_WORTH_SEVERAL_COPIES = 1 << 20
+
+
+class Script:
+    """`donors` are, for each result, the slot whose buffer it takes over. Only the last launch overwrites one."""
+
+    def __init__(self, device: Device, kernel: Kernel, donors: Sequence[int | None]) -> None:
+        self._device, self._kernel = device, kernel
+        self.sizes: list[int] = []  # of the buffers that a run must add
+        self.launches: list[Launch] = []
+        results = [
+            self._empty(shape, dtype) if donor is None else _dense(kernel.reads.index(donor), shape, dtype)
+            for (_, shape, dtype, _), donor in zip(kernel.outputs, donors, strict=True)
+        ]
+        self.results = [_place(result) for result in results]
+        if kernel.write is None:
+            self._compute(results)
+            return
+        target, (whole,) = kernel.write.target, results
+        region = whole.laid_out(target.layout)
+        if donors[0] is None:
+            self._copy_surroundings(whole, whole._replace(block=self._stored(target).block), target)
+        elif kernel.write.overlaps:
+            staged = self._empty(region.shape, region.dtype)
+            self._compute([staged])
+            self._add(maps.copy_pass(device, region, staged))
+            return
+        self._compute([region])
+
+    def _empty(self, shape: Shape, dtype: DType) -> Strided:
+        self.sizes.append(prod(shape) * dtype.itemsize)
+        return _dense(len(self._kernel.reads) + len(self.sizes) - 1, shape, dtype)
+
+    def _stored(self, access: Access) -> Strided:
+        return Strided(cast(Block, self._kernel.reads.index(access.slot)), access.dtype, *access.layout)
+
+    def _compute(self, results: list[Strided]) -> None:
+        device, kernel = self._device, self._kernel
+        body, scalars, label = kernel.formula, kernel.scalars, kernel.label
+        loads: list[Load] = [Positions(*a.layout) if a.slot is None else self._stored(a) for a in kernel.loads]
+        if kernel.product:
+            self._add_product([*map(self._stored, kernel.product), *loads, *results])
+        elif kernel.reduction:
+            result = _dense(_place(results[0]), kernel.folded_shape, results[0].dtype)
+            combine = kernel.reduction.combine
+            for each in reductions.passes(
+                device, self._empty, body, combine, kernel.shape, loads, result, scalars, label
+            ):
+                self._add(each)
+        else:
+            self._add(maps.map_pass(device, body, loads, results, scalars, label))
+
+    def _add(self, launched: Pass) -> None:
+        prepared, operands, positions, label = launched
+        device, pack = self._device, prepared.arguments.pack_values
+        program, groups, geometry, sizes = prepared.program, prepared.groups, prepared.geometry, prepared.sizes
+        places = [_place(operand) for operand in operands if isinstance(operand, Strided)]
+        offsets = [operand.offset for operand in operands]
+        fixed = b"" if positions else pack(offsets, ())
+
+        def launch(blocks: list[Block], scalars: Scalars) -> None:
+            values = fixed or pack(offsets, [scalars[index] for index in positions])
+            device.launch(program, label, groups, [blocks[place] for place in places], geometry, values, *sizes)
+
+        self.launches.append(launch)
+
+    def _add_product(self, operands: list[Load]) -> None:
+        device, kernel, stores = self._device, self._kernel, len(self._kernel.outputs)
+
+        def launch(blocks: list[Block], scalars: Scalars) -> None:
+            bound: list[Any] = [
+                Strided(blocks[_place(each)], *each[1:]) if isinstance(each, Strided) else each for each in operands
+            ]
+            numbers = [scalars[index] for index in kernel.scalars]
+            a, b, *loads = bound[:-stores]
+            gemm.run_product(device, a, b, kernel.formula, loads, bound[-stores:], numbers, kernel.label)
+
+        self.launches.append(launch)
+
+    def _copy_surroundings(self, new: Strided, old: Strided, target: Access) -> None:
+        box = target.index_map.footprint(tiling.whole(target.shape))
+        if tiling.volume(box) != prod(target.shape) or tiling.volume(box) < _WORTH_SEVERAL_COPIES:
+            sides = [new]
+        else:
+            sides = _paired([new.part(side) for side in tiling.complement(box, new.shape)])
+        for side in sides:
+            self._add(maps.copy_pass(self._device, side, side._replace(block=old.block)))
+
+
+def _dense(place: int, shape: Shape, dtype: DType) -> Strided:
+    return Strided(cast(Block, place), dtype, 0, shape, c_strides(shape))
+
+
+def _place(array: Strided) -> int:
+    return cast(int, array.block)
+
+
+def _paired(sides: list[Strided]) -> list[Strided]:
+    """Opposite sides of equal thickness as one array."""
+    arrays: list[Strided] = []
+    for side in sides:
+        if arrays and (first := arrays[-1]).shape == side.shape:
+            arrays[-1] = first._replace(shape=(2, *side.shape), strides=(side.offset - first.offset, *side.strides))
+        else:
+            arrays.append(side)
+    return arrays
