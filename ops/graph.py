@@ -16,6 +16,7 @@ from clarray.ops.node import SCALAR, Node
 from clarray.ops.primitives import Assign, Iota, Matmul, Reduce, Reshape, View, neutral_element
 
 _LARGEST_BYTES = 2**63 - 1
+_IOTA, _MATMUL, _RESHAPE = Iota(), Matmul(), Reshape()
 
 
 def check_size(shape: Shape, dtype: DType) -> None:
@@ -48,7 +49,7 @@ def full(shape: Shape, value: Any, dtype: DType) -> Node:
 
 
 def iota(count: int) -> Node:
-    return Node(Iota(), (), (count,), INT64)
+    return Node(_IOTA, (), (count,), INT64)
 
 
 def positions(shape: Shape, axis: int) -> Node:
@@ -71,12 +72,21 @@ def cast(node: Node, dtype: DType) -> Node:
 
 
 def view(node: Node, index_map: IndexMap, shape: Shape) -> Node:
+    return _through(node, _view_of(node.shape, index_map, shape), shape)
+
+
+@lru_cache(maxsize=4096)
+def _view_of(source: Shape, index_map: IndexMap, shape: Shape) -> View | None:
+    """None if the view shows its source as it is. Sharing operations also makes plans quick to look up."""
+    return None if shape == source and index_map == identity(shape) else View(index_map)
+
+
+def _through(node: Node, seen: View | None, shape: Shape) -> Node:
     op, inputs = node.op, node.inputs
-    if type(op) is View and inputs and (shape != node.shape or index_map != identity(shape)):
-        index_map, node = index_map.then(op.index_map), inputs[0]
-    if shape == node.shape and index_map == identity(shape):
-        return node
-    return Node(View(index_map), (node,), shape, node.dtype)
+    if seen and type(op) is View and inputs:
+        node = inputs[0]
+        seen = _view_of(node.shape, seen.index_map.then(op.index_map), shape)
+    return Node(seen, (node,), shape, node.dtype) if seen else node
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
@@ -91,17 +101,24 @@ def _merged(node: Node, shape: Shape) -> Node:
     op, inputs = node.op, node.inputs
     if type(op) is Reshape and inputs:
         node = inputs[0]
-    return node if node.shape == shape else Node(Reshape(), (node,), shape, node.dtype)
+    return node if node.shape == shape else Node(_RESHAPE, (node,), shape, node.dtype)
 
 
 def read(node: Node, layout: Layout) -> Node:
     """The elements of `node` that a strided view shows."""
     if 0 in layout.shape:
         return full(layout.shape, 0, node.dtype)
-    source, index_map = as_index_map(layout, node.shape)
-    if source != node.shape and _covers(layout, node):
-        return _merged(node, layout.shape)
-    return view(_merged(node, source), index_map, layout.shape)
+    source, seen = _reading(layout, node.shape)
+    return _through(node if source == node.shape else _merged(node, source), seen, layout.shape)
+
+
+@lru_cache(maxsize=4096)
+def _reading(layout: Layout, shape: Shape) -> tuple[Shape, View | None]:
+    """A strided view as a reshape and an index map."""
+    source, index_map = as_index_map(layout, shape)
+    if source != shape and _covers(layout, shape):
+        return layout.shape, None
+    return source, _view_of(source, index_map, layout.shape)
 
 
 def reshape(node: Node, shape: Shape) -> Node:
@@ -112,41 +129,66 @@ def write(node: Node, layout: Layout, value: Node) -> Node:
     """`node` with `value`, of its type and the view's shape, written through a strided view."""
     if 0 in layout.shape:
         return node
-    if _covers(layout, node):
-        return reshape(value, node.shape)
+    source, assign, order = _writing(layout, node.shape)
+    if assign is None:
+        return reshape(transpose(value, order) if order else value, node.shape)
+    if source == node.shape:
+        return Node(assign, (node, value), source, node.dtype)
+    return _merged(Node(assign, (_merged(node, source), value), source, node.dtype), node.shape)
+
+
+@lru_cache(maxsize=4096)
+def _writing(layout: Layout, shape: Shape) -> tuple[Shape, Assign | None, tuple[int, ...]]:
+    """A write as a reshape and an assignment. One that replaces everything has none, but may need a transpose."""
+    if _covers(layout, shape):
+        return shape, None, ()
     order = tuple(sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis]))
-    if _covers(layout.transposed(order), node):
-        return reshape(transpose(value, order), node.shape)
-    source, index_map = as_index_map(layout, node.shape)
-    return _merged(Node(Assign(index_map), (_merged(node, source), value), source, node.dtype), node.shape)
+    if _covers(layout.transposed(order), shape):
+        return shape, None, order
+    source, index_map = as_index_map(layout, shape)
+    return source, Assign(index_map), ()
 
 
-def _covers(layout: Layout, node: Node) -> bool:
-    return prod(layout.shape) == node.size and layout.is_contiguous
+def _covers(layout: Layout, shape: Shape) -> bool:
+    return prod(layout.shape) == prod(shape) and layout.is_contiguous
 
 
 def only_reshapes(node: Node) -> bool:
     """Whether `node` has its input's elements in the same order."""
-    if isinstance(node.op, View):
-        offset, strides = node.op.index_map.strided(c_strides(node.inputs[0].shape))
-        return _covers(Layout(offset, node.shape, strides), node.inputs[0])
-    return isinstance(node.op, Reshape)
+    if type(node.op) is View:
+        return _keeps_order(node.op.index_map, node.inputs[0].shape, node.shape)
+    return type(node.op) is Reshape
+
+
+@lru_cache(maxsize=4096)
+def _keeps_order(index_map: IndexMap, source: Shape, shape: Shape) -> bool:
+    offset, strides = index_map.strided(c_strides(source))
+    return _covers(Layout(offset, shape, strides), source)
 
 
 def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:
     """Fold `axes` with the table's operation `name`, in the node's own type."""
     if node.dtype == FLOAT16:
         return cast(reduce(name, cast(node, FLOAT32), axes, keepdims), FLOAT16)
-    combine = elementwise.loop(name, node.dtype, node.dtype)
-    shape = tuple(1 if a in axes else n for a, n in enumerate(node.shape) if keepdims or a not in axes)
-    terms = prod(node.shape[axis] for axis in axes)
+    op, shape, terms = _reducing(name, node.dtype, node.shape, axes, keepdims)
     if terms == 0:
         if getattr(np, name).identity is None:
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
-        return full(shape, neutral_element(combine), node.dtype)
-    if terms == 1:
-        return reshape(node, shape)
-    return Node(Reduce(combine, tuple(sorted(axes))), (node,), shape, node.dtype)
+        return full(shape, neutral_element(op.combine), node.dtype)
+    return reshape(node, shape) if terms == 1 else Node(op, (node,), shape, node.dtype)
+
+
+@lru_cache(maxsize=4096)
+def _reducing(
+    name: str, dtype: DType, shape: Shape, axes: tuple[int, ...], keepdims: bool
+) -> tuple[Reduce, Shape, int]:
+    """The operation, its result's shape, and how many terms each result has."""
+    op = Reduce(elementwise.loop(name, dtype, dtype), tuple(sorted(axes)))
+    return op, reduced_shape(shape, axes, keepdims), prod(shape[axis] for axis in axes)
+
+
+def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    return tuple(1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes)
 
 
 def matmul(a: Node, b: Node) -> Node:
@@ -157,4 +199,4 @@ def matmul(a: Node, b: Node) -> Node:
     shape = (*batch, a.shape[-2], b.shape[-1])
     if a.shape[-1] == 0:
         return full(shape, 0, a.dtype)
-    return Node(Matmul(), (broadcast(a, batch + a.shape[-2:]), broadcast(b, batch + b.shape[-2:])), shape, a.dtype)
+    return Node(_MATMUL, (broadcast(a, batch + a.shape[-2:]), broadcast(b, batch + b.shape[-2:])), shape, a.dtype)

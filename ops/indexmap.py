@@ -26,8 +26,7 @@ class IndexMap(NamedTuple):
 
     def then(self, inner: "IndexMap") -> "IndexMap":
         """Follow this map, then `inner` from there."""
-        zero = (0,) * len(inner.start)
-        return IndexMap(inner._moved(self.start, inner.start), tuple(inner._moved(step, zero) for step in self.steps))
+        return _composed(self, inner)
 
     def strided(self, source_strides: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
         """The offset and strides that walk a source laid out with `source_strides`."""
@@ -53,6 +52,12 @@ class IndexMap(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
+def _composed(outer: IndexMap, inner: IndexMap) -> IndexMap:
+    zero = (0,) * len(inner.start)
+    return IndexMap(inner._moved(outer.start, inner.start), tuple(inner._moved(step, zero) for step in outer.steps))
+
+
+@lru_cache(maxsize=4096)
 def broadcasting(source: Shape, shape: Shape) -> IndexMap:
     """Read `source` as if it had `shape`, by NumPy's broadcasting rule."""
     extra = len(shape) - len(source)
@@ -63,6 +68,7 @@ def identity(shape: Shape) -> IndexMap:
     return broadcasting(shape, shape)
 
 
+@lru_cache(maxsize=4096)
 def picking(source: Shape, axes: tuple[int | None, ...]) -> IndexMap:
     """Walk the source's axis `axes[k]` along axis `k`; None stands still."""
     return IndexMap(

@@ -9,6 +9,8 @@ from clarray.ops.dtypes import Shape
 from clarray.ops.indexmap import IndexMap, c_strides
 from clarray.ops.tiling import whole
 
+_PLAIN = frozenset(map(type, (0, None, ...)))
+
 
 class Layout(NamedTuple):
     """Where a view's elements lie among those of a C-ordered value, counted in elements."""
@@ -31,6 +33,19 @@ class Layout(NamedTuple):
 
     def indexed(self, key: tuple[Any, ...]) -> "Layout":
         """Apply a basic index: integers, slices, None and at most one Ellipsis."""
+        # Slices do not hash, and a float or an array in one would pass for the integer that it equals.
+        hashable = []
+        for item in key:
+            if type(item) is slice:
+                item = start, stop, step = item.start, item.stop, item.step
+                if type(start) not in _PLAIN or type(stop) not in _PLAIN or type(step) not in _PLAIN:
+                    return self._indexed(key)
+            elif type(item) not in _PLAIN:
+                return self._indexed(key)
+            hashable.append(item)
+        return _indexed_before(self, *hashable)
+
+    def _indexed(self, key: tuple[Any, ...]) -> "Layout":
         ellipses = sum(item is Ellipsis for item in key)
         if ellipses > 1:
             raise IndexError("an index can only have a single ellipsis ('...')")
@@ -86,6 +101,12 @@ class Layout(NamedTuple):
         return Layout(self.offset, shape, tuple(reversed(strides)))
 
 
+@lru_cache(maxsize=4096)
+def _indexed_before(layout: Layout, *key: Any) -> Layout:
+    return layout._indexed(tuple(slice(*item) if type(item) is tuple else item for item in key))
+
+
+@lru_cache(maxsize=4096)
 def dense(shape: Shape) -> Layout:
     return Layout(0, shape, c_strides(shape))
 

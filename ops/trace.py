@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple, TypeAlias
 
 from clarray.ops import trace_scalars
@@ -51,20 +51,19 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
     """
     nodes = topological(outputs)
     outside = reference_counts(nodes)
-    position = {node: index for index, node in enumerate(nodes)}
-    edges = [tuple([position[source] for source in node.inputs]) for node in nodes]
-    for sources in edges:
-        for source in sources:
-            outside[source] -= 1
+    position = dict(zip(nodes, range(len(nodes)), strict=True)).__getitem__
+    edges = [tuple(map(position, node.inputs)) if node.inputs else () for node in nodes]
+    for source in chain.from_iterable(edges):
+        outside[source] -= 1
     entries = [
         (node.op, sources, node.shape, node.dtype, count and 1 + node.recomputed)
         for node, sources, count in zip(nodes, edges, outside, strict=True)
     ]
     for node in compress(nodes, outside):
-        if len(node.inputs) == 1:
+        if len(node.inputs) == 1 and len(node.shape) > 1:
             keep_facts(node)
-    structure = Structure(tuple(entries), tuple([position[node] for node in outputs]))
+    structure = Structure(tuple(entries), tuple(map(position, outputs)))
     if costly := [node for node in nodes if isinstance(node.op, _COSTLY)]:
-        moderate = tuple([position[scalar] for scalar in trace_scalars.moderate_scalings(costly)])
+        moderate = tuple(map(position, trace_scalars.moderate_scalings(costly)))
         structure = Structure(*structure[:2], moderate, trace_scalars.repeats(nodes, edges, costly))
     return nodes, structure

@@ -51,7 +51,7 @@ def repeats(
     if len({node.shape for node in costly}) == len(costly):
         return ()
     large = {node for node in costly if node.op.flops(node) >= _WORTH_COMPARING}
-    if len(large) < 2:
+    if len({node.shape for node in large}) == len(large):
         return ()
     first_with: dict[Hashable, int] = {}
     firsts: list[int] = []
@@ -62,6 +62,6 @@ def repeats(
         elif node.op is SCALAR:
             key = (node.dtype, node.value.tobytes())
         else:
-            key = (node.op, tuple([firsts[source] for source in sources]), node.shape, node.dtype)
+            key = (node.op, tuple(map(firsts.__getitem__, sources)), node.shape, node.dtype)
         firsts.append(first_with.setdefault(key, index))
     return tuple((index, first) for index, first in enumerate(firsts) if first != index and nodes[index] in large)

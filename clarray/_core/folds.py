@@ -35,13 +35,15 @@ def folding_type(name: str, given: DType, asked: DTypeLike | None) -> DType:
 
 def fold(name: str, node: Node, axes: tuple[int, ...], keepdims: bool, initial: Any, where: ArrayLike) -> Node:
     """Reduce `node`, which has the folding type."""
+    if initial is None and where is True and name in ASSOCIATIVE:
+        return _in_any_order(name, node, axes, keepdims, None, None)
     start = None if initial is None else node_of(initial, node.dtype)
     if start is not None and start.shape:
         raise ValueError("Input object to the reduction's `initial` must be a scalar")
     mask = None if where is True else mask_of(where)
     if mask is not None and graph.broadcast_shapes(mask.shape, node.shape) != node.shape:
         raise ValueError(f"the where mask does not broadcast to the array's shape {node.shape}")
-    shape = tuple(1 if a in axes else n for a, n in enumerate(node.shape) if keepdims or a not in axes)
+    shape = graph.reduced_shape(node.shape, axes, keepdims)
     is_empty = any(node.shape[axis] == 0 for axis in axes)
     if start is None and UFUNCS[name].ufunc.identity is None:
         if mask is not None:
@@ -75,7 +77,7 @@ def _in_any_order(
         node = graph.apply(elementwise.where(kind), mask, node, neutral)
     if name in ("gcd", "hypot") and prod(node.shape[axis] for axis in axes) == 1:
         node = graph.call("absolute", node)  # what combining the only term with the identity does
-    result = selections.reduce(name, node, axes, keepdims)
+    result = (selections.reduce if node.inputs else graph.reduce)(name, node, axes, keepdims)
     return result if start is None else graph.call(name, start, result)
 
 

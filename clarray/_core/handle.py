@@ -77,7 +77,8 @@ class Handle:
 
     def _view(self, layout: Layout, writeable: bool = True) -> Self:
         view = object.__new__(type(self))
-        view._owner, view._layout, view._writeable = self._root, layout, writeable and self._writeable
+        view._owner = self if self._owner is None else self._owner
+        view._layout, view._writeable = layout, writeable and self._writeable
         return view
 
     def _component(self, part: str) -> Self:
@@ -90,12 +91,13 @@ class Handle:
         """The value as it is now."""
         if self._owner is None or self._layout is None:
             return self._value
-        self._narrow()
+        if sys.getrefcount(self._owner) <= _SOLE_REFERENCE:
+            self._narrow()
         return graph.read(self._owner._value, self._layout)
 
     def _narrow(self) -> None:
         """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
-        if self._owner is None or sys.getrefcount(self._owner) > _SOLE_REFERENCE or isinstance(self._owner, Component):
+        if self._owner is None or isinstance(self._owner, Component):
             return
         whole = self._owner._value
         if whole.inputs and 0 < 2 * self.size <= whole.size and exclusive(ends_in_product)(whole):

@@ -12,9 +12,7 @@ from clarray.ops import graph
 
 H = TypeVar("H", bound=Handle)
 
-
-def _is_basic(item: object) -> bool:
-    return type(item) is int or type(item) is slice or item is None or item is Ellipsis
+_are_basic = frozenset(map(type, (0, slice(0), None, ...))).issuperset
 
 
 def _as_integer(item: Any) -> Any:
@@ -30,7 +28,7 @@ def _as_integer(item: Any) -> Any:
 
 def get(array: H, key: Any) -> H:
     key = key if isinstance(key, tuple) else (key,)
-    if not all(map(_is_basic, key)) and not all(map(_is_basic, key := tuple(map(_as_integer, key)))):
+    if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
         from clarray._core import selections  # it extends `Array`, which imports this module
 
         return cast(H, selections.read(Key(array, key)))
@@ -42,12 +40,12 @@ def get(array: H, key: Any) -> H:
 
 def put(array: Handle, key: Any, value: Any) -> None:
     key = key if isinstance(key, tuple) else (key,)
-    if not all(map(_is_basic, key)) and not all(map(_is_basic, key := tuple(map(_as_integer, key)))):
+    if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
         from clarray._core import selections
 
         selections.write(Key(array, key), value)
         return
-    target = array._view(array._where().indexed(key))
+    layout = array._where().indexed(key)
     # `x[key] += y` has written through the view already, and then assigns it to itself.
-    if not (isinstance(value, Handle) and value._owner is target._owner and value._layout == target._layout):
-        target._write(node_of(value, array.dtype))
+    if not (isinstance(value, Handle) and value._owner is array._root and value._layout == layout):
+        array._view(layout)._write(node_of(value, array.dtype))

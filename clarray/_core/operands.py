@@ -77,6 +77,8 @@ def promoted(*values: ArrayLike) -> list[Node]:
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
     return tuple(normalize_axis_tuple(axis, ndim))  # type: ignore[arg-type]
 
 
