@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_same, check, sample
+from support import DTYPES, assert_same, check, quick, sample
 
 import clarray as ca
 
@@ -39,6 +39,24 @@ def test_weighted_sums_are_repeatable_and_keep_bins_apart(families, rng):
 def test_histogram_on_the_device(budgets):
     values = np.concatenate([sample(3000).round(1), [np.nan, np.inf, -np.inf, -2, 2]])
     same_call("histogram", values, bins=40, range=(-2, 2))
+
+
+@pytest.mark.parametrize("dtype", quick(["float64", "float32"], "float64"))
+def test_values_beside_every_edge(rng, dtype):
+    for low, width, bins in [(0.1, 7.6, 33), (-1e3, 0.37, 100), (1e-30, 1e-28, 7), (-5, 10, 4096)]:
+        edges = np.histogram_bin_edges(np.array([low, low + width], dtype), bins)
+        values = np.concatenate([edges, np.nextafter(edges[1:], edges[0]), np.nextafter(edges[:-1], edges[-1])])
+        same_call("histogram", values, bins=bins)
+
+
+def test_bincount_measures_its_numbers_once(rng):
+    numbers = ca.asarray(rng.integers(200, size=5003))
+    counts = ca.bincount(numbers)
+    with ca.profile() as profile:
+        ca.bincount(numbers, sample(5003)), counts[numbers]
+    assert profile.launches == 0
+    with pytest.raises(IndexError):
+        counts[:-1][numbers]
 
 
 @pytest.mark.thorough

@@ -1,12 +1,11 @@
 import itertools
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_same, check, sample
+from support import DTYPES, assert_same, check, quick, sample
 
 import clarray as ca
-from clarray._numpy import order_statistics
+from clarray._numpy.order_statistics import order_statistics
 from clarray._numpy.quantile_methods import METHODS
 
 SHARES = [0, 0.1, 0.125, 0.25, 0.375, 0.5, 0.77, 1]
@@ -34,16 +33,33 @@ def test_rows_with_gaps_on_the_device(budgets):
     same_call("nanmedian", with_gaps((60, 50)), axis=1)
 
 
-@pytest.mark.parametrize("device_choice", ["numpy", pytest.param(None, marks=pytest.mark.thorough)])
-def test_selection_in_a_long_row(monkeypatch, budgets, device_choice):
-    monkeypatch.setattr(order_statistics, "_LONG_ROW", 2000)
-    values = sample(5001)
-    with ca.config(device=device_choice) if device_choice else nullcontext():
-        for each in (values, values.round(), np.sort(values), np.zeros(2048), with_gaps(5001), values[None]):
-            same_call("quantile", each, SHARES, -1)
-            same_call("median", each)
-        same_call("nanquantile", with_gaps(5001), SHARES)
-        same_call("nanmedian", with_gaps(5001))
+@pytest.mark.parametrize("dtype", quick(["float64", "float32", "int64", "uint32", "int8"], "float64"))
+def test_selection_gives_what_a_sort_would(families, budgets, rng, dtype):
+    values = sample((2, 17001), dtype)
+    clustered = values if values.dtype.kind != "f" else 1 + values * np.finfo(dtype).eps * 300
+    if values.dtype.kind == "f":
+        values[:, :5] = np.nan, -np.nan, np.inf, -np.inf, -0.0
+    for rows, count in ((values, 15), (values[0], 255), (clustered, 3), (values[:, :4200] > 0, 1)):
+        rows = rows.astype(dtype)
+        ranks = rng.integers(rows.shape[-1], size=(*rows.shape[:-1], count))
+        ranks[..., 1:3] = [0, rows.shape[-1] - 1][: count - 1]
+        assert_same(order_statistics(ca.asarray(rows), ranks), np.take_along_axis(np.sort(rows), ranks, -1))
+
+
+def test_a_long_row_is_neither_sorted_nor_read_back():
+    values = ca.asarray(sample(5001))
+    with ca.profile() as profile:
+        ca.evaluate(ca.quantile(values, SHARES))
+    assert profile.bytes_to_host == 0
+    assert not any("sort" in label for label in profile.kernel_seconds)
+
+
+@pytest.mark.thorough
+def test_long_rows_with_gaps(budgets):
+    same_call("nanquantile", with_gaps((5001, 3)), SHARES, 0)
+    same_call("nanmedian", with_gaps((3, 5001)), 1)
+    same_call("nanmedian", with_gaps(6001))
+    same_call("median", sample((2, 5000, 2)), 1)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -59,6 +59,16 @@ def count_true(mask: Node) -> int:
     return int(facts["count"])
 
 
+def largest_unsigned(index: Node) -> int:
+    """The largest element as a uint64, in which a negative one is huge. So one reduction finds either."""
+    facts = facts_of(index)
+    if "largest" not in facts:
+        facts["largest"] = largest = int(runtime.fetch(_over_all("maximum", graph.cast(index, np.dtype(np.uint64)))))
+        if largest < 2**63 and index.dtype.kind in "iu":
+            within(index, largest + 1)
+    return int(facts["largest"])
+
+
 def true_positions(mask: Node) -> Node:
     """The C-order positions of a mask's true elements. Only their number is computed now."""
     return within(compact(mask, count_true(mask)), mask.size)

@@ -63,8 +63,8 @@ def bin_count(bins: Any, name: str = "bins") -> int:
     return count
 
 
-def edges_for(a: Array, bins: Any, limits: Any) -> Array:
-    """The edges that `histogram` takes `bins` and `range` to mean."""
+def edges_for(a: Array, bins: Any, limits: Any) -> Array | HostArray:
+    """The edges that `histogram` takes `bins` and `range` to mean. Those that it spaces itself are on the host."""
     if isinstance(bins, str):
         if bins not in _WIDTHS:
             raise ValueError(f"{bins!r} is not a valid estimator for `bins`")
@@ -79,7 +79,7 @@ def edges_for(a: Array, bins: Any, limits: Any) -> Array:
     edges = np.linspace(low, high, count + 1, dtype=np.float64 if dtype.kind in "iu" else dtype)
     if (edges[:-1] >= edges[1:]).any():
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
-    return Array(node_of(edges))
+    return edges
 
 
 def _estimated_count(a: Array, rule: str, limits: Limits) -> int:

@@ -9,11 +9,12 @@ import numpy as np
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.index_arrays import largest_unsigned
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import bin_edges, creation, sorting, views
 from clarray._numpy.elementwise import where
 from clarray.backends import errors
-from clarray.ops import elementwise, graph
+from clarray.ops import elementwise, even_bins, graph
 from clarray.ops.dtypes import COMPLEX128, FLOAT64, INT32, INT64
 from clarray.ops.node import Node
 from clarray.ops.sorting import position_type
@@ -60,9 +61,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise ValueError("The weights and list don't have the same length.")
     if numbers.size == 0:
         return creation.zeros(bins, INT64)
-    # Read as unsigned, a negative number is huge, so one reduction finds both it and the largest.
-    largest = int(numbers.astype(np.uint64).max())
-    if largest >= 2**63:
+    if (largest := largest_unsigned(numbers._read())) >= 2**63:
         raise ValueError("'list' argument must have no negative elements")
     graph.check_size((largest + 1,), INT64)
     return totals_by_bin(numbers, terms, max(bins, largest + 1))
@@ -102,19 +101,23 @@ def _widths(edges: Array) -> Array:
 
 
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Array:
-    return bin_edges.edges_for(_flattened(a, bins, weights)[0], bins, range)
+    return Array(node_of(bin_edges.edges_for(_flattened(a, bins, weights)[0], bins, range)))
 
 
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Array, Array]:
     values, terms = _flattened(a, bins, weights)
-    edges = bin_edges.edges_for(values, bins, range)
+    chosen = bin_edges.edges_for(values, bins, range)
+    edges = Array(node_of(chosen))
     if edges.size < 2:
         return creation.zeros(0, FLOAT64 if density else INT64 if terms is None else terms.dtype), edges
     count = edges.size - 1
-    place, is_inside = _binned(values, edges)
-    numbers = where(is_inside, place, count).astype(position_type(count))
+    if isinstance(chosen, np.ndarray) and (computed := even_bins.bin_numbers(values._read(), chosen)):
+        numbers = Array(computed)
+    else:
+        place, is_inside = _binned(values, edges)
+        numbers = where(is_inside, place, count).astype(position_type(count))
     totals = totals_by_bin(numbers, None, count) if terms is None else _sums(numbers, terms, count)
     return totals / _widths(edges) / totals.sum() if density else totals, edges
 

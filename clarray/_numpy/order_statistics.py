@@ -1,36 +1,23 @@
-"""The values at a few ranks, without sorting all of a long row."""
+"""The values at a few ranks, without sorting long rows."""
 
-import numpy as np
-
-import clarray
 from clarray._core.array import Array
-from clarray._core.operands import node_of
-from clarray._numpy import histograms, sorting
-from clarray.ops.dtypes import INT32, HostArray
+from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy import sorting
+from clarray.ops import graph
+from clarray.ops.node import Node
+from clarray.ops.ranks import LONGEST_ROW, MOST_RANKS, Ranked
+from clarray.ops.sorting import sortable_type
 
-_BUCKETS = 1024
-_LONG_ROW = 1 << 22  # a shorter one is sorted in the time that selection spends waiting for counts
-
-
-def order_statistics(rows: Array, ranks: HostArray) -> Array:
-    """The values that would have these places in each sorted row."""
-    if rows.size == rows.shape[-1] >= _LONG_ROW and len(ranks) <= _BUCKETS // 4:
-        candidates, ranks = _narrowed(rows.reshape(-1), ranks)
-        rows = candidates.reshape(*rows.shape[:-1], -1)
-    result: Array = clarray.take(sorting.sort(rows), ranks, axis=-1)
-    return result
+_LONG_ROW = 4096  # a shorter one is sorted in fewer steps
 
 
-def _narrowed(row: Array, ranks: HostArray) -> tuple[Array, HostArray]:
-    """Split the values into buckets at a sample of them, and keep those buckets that hold the ranks.
-
-    Gives the kept values and the ranks among them. A poor sample costs time, but never accuracy.
-    """
-    step = row.size // _BUCKETS
-    splitters = sorting.sort(row[step::step][: _BUCKETS - 1])
-    buckets = sorting.searchsorted(splitters, row)
-    counts = np.asarray(histograms.totals_by_bin(buckets.astype(INT32), None, _BUCKETS))
-    homes = np.searchsorted(counts.cumsum(), ranks, "right")
-    is_kept = np.isin(np.arange(_BUCKETS), homes)
-    dropped_before = np.where(is_kept, 0, counts).cumsum()
-    return row[Array(node_of(is_kept))[buckets]], ranks - dropped_before[homes]
+def order_statistics(rows: Array, ranks: ArrayLike) -> Array:
+    """The values that would have these places in each sorted row. Rows have ranks of their own, or share them."""
+    places = node_of(ranks)
+    length, count = rows.shape[-1], places.shape[-1]
+    places = graph.broadcast(places, (*rows.shape[:-1], count))
+    if rows.dtype.kind == "c" or places.size == 0 or count > MOST_RANKS or not _LONG_ROW < length <= LONGEST_ROW:
+        return sorting.gathered(sorting.sort(rows), Array(places))
+    lines, dtype = rows.size // length, sortable_type(rows.dtype)
+    inputs = (graph.reshape(node_of(rows, dtype), (lines, length)), graph.reshape(places, (lines, count)))
+    return Array(graph.reshape(graph.cast(Node(Ranked(), inputs, (lines, count), dtype), rows.dtype), places.shape))

@@ -58,8 +58,9 @@ def _median(a: ArrayLike, axis: Axes, out: Any, keepdims: bool, skips_nan: bool)
         return reductions.mean(a, axes, out=out, keepdims=keepdims)
     rows, skips_nan = _without_nan(_as_rows(a, axes), skips_nan)
     if skips_nan:
-        counts, rows = _count_numbers(rows), sorting.sort(rows)
-        lower, upper = gathered(rows, ufuncs.maximum(counts - 1, 0) // 2), gathered(rows, counts // 2)
+        counts = _count_numbers(rows)
+        picked = order_statistics(rows, ufuncs.maximum(counts - np.array([1, 0]), 0) // 2)
+        lower, upper = picked[..., :1], picked[..., 1:]
         total = (lower.astype(FLOAT32) if a.dtype == FLOAT16 else lower) + upper
         result = where(counts % 2, lower, (total / 2).astype(a.dtype))
     else:
@@ -101,12 +102,10 @@ def _of_all(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
 
 def _of_numbers(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
     lower, upper, share = ranks_for(clarray, method, _count_numbers(rows), Array(node_of(q)))
-    rows = sorting.sort(rows)
-    return (
-        gathered(rows, lower)
-        if share is None
-        else _between(gathered(rows, lower), gathered(rows, upper), share, is_weak)
-    )
+    if share is None:
+        return order_statistics(rows, lower)
+    picked = order_statistics(rows, clarray.concatenate([lower, upper], -1))
+    return _between(picked[..., : len(q)], picked[..., len(q) :], share, is_weak)
 
 
 def _weights_as_rows(weights: ArrayLike, a: Array, axis: Axes) -> Array:

@@ -1,7 +1,4 @@
-// A work-item takes a stretch of the mask. One launch counts, and the next writes positions after those of earlier ones.
-typedef struct { long origin; int offset, stride, length, span, writes, unused; } Sizes;
-
-KERNEL void compact(global const uchar *mask, global int *counts, global long *positions, const Sizes s) {
+KERNEL void compact(PARAMETERS) {
   const int stretch = get_global_id(0), first = stretch * s.span, last = first + LESSER(s.span, s.length - first);
   mask += s.offset;
   int found = 0;
@@ -11,9 +8,9 @@ KERNEL void compact(global const uchar *mask, global int *counts, global long *p
     return;
   }
   for (int earlier = 0; earlier < stretch; earlier++) found += counts[earlier];
-  // A false element's position is overwritten by the next, which costs less than a branch on random data.
+  // A false element's item is overwritten by the next, which costs less than a branch on random data.
   for (int i = first, end = found + counts[stretch]; found < end; i++) {
-    positions[found] = s.origin + i;
+    out[found] = ITEM(i);
     found += mask[i * s.stride] != 0;
   }
 }

@@ -1,6 +1,3 @@
-// A work-group takes a stretch of the mask. One launch counts, and the next writes positions after those of earlier ones.
-typedef struct { long origin; int offset, stride, length, span, writes, unused; } Sizes;
-
 // Leave in `sums` the running sums of the work-items' values.
 INLINE void add_up(local int *sums, int value) {
   const int id = get_local_id(0);
@@ -14,14 +11,14 @@ INLINE void add_up(local int *sums, int value) {
   LOCAL_BARRIER;
 }
 
-KERNEL void compact(global const uchar *mask, global int *counts, global long *positions, const Sizes s) {
+KERNEL void compact(PARAMETERS) {
   local int sums[GROUP_SIZE], staged[GROUP_SIZE * EACH];
   const int id = get_local_id(0), stretch = get_group_id(0);
   const int first = stretch * s.span, last = first + LESSER(s.span, s.length - first);
   mask += s.offset;
   int own = 0;
   if (s.writes) for (int earlier = id; earlier < stretch; earlier += GROUP_SIZE) own += counts[earlier];
-  else for (int i = first + id; i < last; i += GROUP_SIZE) own += mask[i * s.stride] != 0;
+  else _Pragma("unroll 8") for (int i = first + id; i < last; i += GROUP_SIZE) own += mask[i * s.stride] != 0;
   add_up(sums, own);
   int written = sums[GROUP_SIZE - 1];
   if (!s.writes && id == 0) counts[stretch] = written;
@@ -38,7 +35,11 @@ KERNEL void compact(global const uchar *mask, global int *counts, global long *p
       if (bits >> e & 1) staged[place++] = mine + e;
     LOCAL_BARRIER;
     const int found = sums[GROUP_SIZE - 1];
-    for (int i = id; i < found; i += GROUP_SIZE) positions[written + i] = s.origin + staged[i];
+    T items[EACH];
+    UNROLL for (int e = 0; e < EACH; e++)
+      if (e * GROUP_SIZE + id < found) items[e] = ITEM(staged[e * GROUP_SIZE + id]);
+    UNROLL for (int e = 0; e < EACH; e++)
+      if (e * GROUP_SIZE + id < found) out[written + e * GROUP_SIZE + id] = items[e];
     written += found;
   }
 }

@@ -19,7 +19,7 @@ from clarray.ops.gather import Walks, indexed_axes
 from clarray.ops.indexmap import c_strides
 
 _MOVE, _RESET, _CLAIM, _MOVE_IF_OWNER = range(4)
-_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
+BITS_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
 _ELEMENTS_PER_CPU_ITEM = 1 << 14
 _ELEMENTS_PER_GPU_ITEM = 4
 _LEAST_RANK = 2  # lower ranks are padded, to share its kernel
@@ -110,7 +110,7 @@ def _move(
 def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: int) -> Program:
     names = [f"index{k}" for k in range(indices)]
     source = types.prelude() + types.defines(
-        T=_TYPES[itemsize],
+        T=BITS_TYPES[itemsize],
         RANK=rank,
         INDICES=indices,
         INDEX_NAMES=", ".join(names),

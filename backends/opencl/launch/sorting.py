@@ -41,7 +41,7 @@ def sort_rows(device: Device, source: Strided, descending: bool, keeps_order: bo
     """Sort along the last axis into new dense arrays. Positions are int32."""
     is_short = source.shape[-1] <= (_LONGEST_SHORT_CPU_ROW if device.traits.is_cpu else _TILE)
     method = _sort_short_rows if is_short else _radix_sort
-    return method(device, contiguous(device, source), _ordering(source.dtype, descending), keeps_order)
+    return method(device, contiguous(device, source), ordering_of(source.dtype, descending), keeps_order)
 
 
 def _sort_short_rows(device: Device, source: Strided, ordering: bytes, keeps_order: bool) -> Sorted:
@@ -49,7 +49,7 @@ def _sort_short_rows(device: Device, source: Strided, ordering: bytes, keeps_ord
     rows, log_width = source.size // length, (length - 1).bit_length()
     result = _room_for(device, source, keeps_order)
     device.launch(
-        _build(device, "sort_short", source.dtype.itemsize, TILE=_TILE),
+        build_with_keys(device, "sort_short", source.dtype.itemsize, TILE=_TILE),
         "sort short rows",
         ceil_div(rows, _TILE >> log_width),
         (source.block, result.values.block, _order_of(result).block),
@@ -67,7 +67,7 @@ def _radix_sort(device: Device, source: Strided, ordering: bytes, keeps_order: b
     chunk_length = round_up(ceil_div(length, wanted), _TILE)
     chunks = ceil_div(length, chunk_length)
     counts, varying = device.empty((rows, chunks, _DIGITS), INT32), device.empty((rows, chunks), _UINT64)
-    counter, mover = (_build(device, name, width, EACH=_EACH) for name in ("radix_count", "radix_move"))
+    counter, mover = (build_with_keys(device, name, width, EACH=_EACH) for name in ("radix_count", "radix_move"))
 
     def sizes(values: Strided, shift: int) -> bytes:
         return integers(values.offset, length, chunks, chunk_length, shift, values is source, keeps_order)
@@ -85,7 +85,7 @@ def _radix_sort(device: Device, source: Strided, ordering: bytes, keeps_order: b
         new, own_sizes = rooms[index % 2], sizes(old.values, shift)
         if shift:
             count(old.values, shift)
-        device.launch(_build(device, "radix_starts", 4), "sort: find places", rows, (counts.block,), own_sizes)
+        device.launch(build_with_keys(device, "radix_starts", 4), "sort: find places", rows, (counts.block,), own_sizes)
         blocks = [each.block for each in (old.values, _order_of(old), counts, new.values, _order_of(new))]
         device.launch(mover, "sort: move", rows * chunks, blocks, own_sizes, ordering)
         old = new
@@ -100,12 +100,12 @@ def merge(device: Device, a: Sorted, b: Sorted, count: int, descending: bool) ->
     inputs = (a.values, b.values, _order_of(a), _order_of(b))
     position = types.value_type(INT32 if order is None else order.dtype)
     device.launch(
-        _build(device, "sort_merge", dtype.itemsize, I=position, EACH=each),
+        build_with_keys(device, "sort_merge", dtype.itemsize, I=position, EACH=each),
         "sort: merge",
         ceil_div(count, each * device.traits.group_size),
         [array.block for array in (*inputs, result.values, _order_of(result), used)],
         integers(*(array.offset for array in inputs), a.values.size, b.values.size, count, order is not None),
-        _ordering(dtype, descending),
+        ordering_of(dtype, descending),
     )
     return result, int(_download(device, used)[0])
 
@@ -117,12 +117,14 @@ def search(device: Device, table: Strided, values: Strided, result: Strided, cou
     element = _key_type(part.itemsize) + "2" * is_complex
     position, rounds = types.value_type(result.dtype), 512 if device.traits.is_cpu else 1
     device.launch(
-        _build(device, "search_sorted", part.itemsize, T=element, I=position, IS_COMPLEX=is_complex, EACH=_EACH),
+        build_with_keys(
+            device, "search_sorted", part.itemsize, T=element, I=position, IS_COMPLEX=is_complex, EACH=_EACH
+        ),
         "searchsorted",
         ceil_div(values.size, rounds * _EACH * device.traits.group_size),
         (table.block, values.block, result.block),
         integers(table.offset, table.size, values.offset, values.size, counts_equal, adds, rounds),
-        _ordering(part, descending=False),
+        ordering_of(part),
     )
 
 
@@ -141,7 +143,8 @@ def _download(device: Device, array: Strided) -> HostArray:
     return result
 
 
-def _ordering(dtype: DType, descending: bool) -> bytes:
+def ordering_of(dtype: DType, descending: bool = False) -> bytes:
+    """A kernel's `Order`."""
     return integers(dtype.kind == "f", dtype.kind == "i", descending)
 
 
@@ -150,7 +153,9 @@ def _key_type(width: int) -> str:
 
 
 @lru_cache(maxsize=128)
-def _build(device: Device, name: str, width: int, **defines: object) -> Program:
-    files = ["sort_keys", *["radix"] * name.startswith("radix"), name]
+def build_with_keys(device: Device, name: str, width: int, **defines: object) -> Program:
+    """A kernel for values of `width` bytes. Those named radix_ and ranks_ have a file in common."""
+    family = name.partition("_")[0]
+    files = ["sort_keys", *[family] * (family in ("radix", "ranks")), name]
     source = types.prelude() + types.defines(K=_key_type(width), **defines) + "".join(map(kernels.text, files))
     return device.build(name, source, device.traits.group_size)

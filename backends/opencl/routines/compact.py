@@ -1,7 +1,7 @@
 """Compaction of a mask of any size."""
 
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch.compact import count_stretches, write_positions
+from clarray.backends.opencl.launch.compact import count_stretches, write_selected
 from clarray.backends.opencl.operand import Operand, fits_whole
 from clarray.backends.opencl.routines import blocked
 from clarray.backends.opencl.routines.registry import implements
@@ -12,20 +12,20 @@ from clarray.ops.dtypes import INT64
 
 
 @implements(Compact)
-def run_compact(device: Device, routine: Compact, mask: Operand) -> list[TiledStorage]:
-    shape = (routine.count,)
-    if fits_whole(device, [mask.storage], [(shape, INT64), (mask.shape, mask.dtype)]):
-        part, positions = mask.read(), device.empty(shape, INT64)
-        write_positions(device, part, count_stretches(device, part), positions)
-        return [TiledStorage.adopt(device, positions)]
-    mask = blocked.boxed(device, mask)
-    output, done = TiledStorage(device, shape, INT64), 0
-    for box in blocked.each_block(mask.shape, (device.memory.limits.tile_elements(INT64),), routine.name):
-        part = mask.read(box)
-        counts = count_stretches(device, part)
+def run_compact(device: Device, routine: Compact, mask: Operand, values: Operand | None = None) -> list[TiledStorage]:
+    shape, dtype = (routine.count,), values.dtype if values else INT64
+    if fits_whole(device, {mask.storage, (values or mask).storage}, [(shape, dtype), (mask.shape, mask.dtype)]):
+        inputs, result = (mask.read(), values and values.read()), device.empty(shape, dtype)
+        write_selected(device, *inputs, count_stretches(device, *inputs), result)
+        return [TiledStorage.adopt(device, result)]
+    mask, values = blocked.boxed(device, mask), values and blocked.boxed(device, values)
+    output, done = TiledStorage(device, shape, dtype), 0
+    for box in blocked.each_block(mask.shape, (device.memory.limits.tile_elements(dtype),), routine.name):
+        inputs = mask.read(box), values and values.read(box)
+        counts = count_stretches(device, *inputs)
         if found := int(TiledStorage.adopt(device, counts).fetch(tiling.whole(counts.shape)).sum()):
-            positions = device.empty((found,), INT64)
-            write_positions(device, part, counts, positions, box[0].start)
-            output.write((range(done, done + found),), positions)
+            result = device.empty((found,), dtype)
+            write_selected(device, *inputs, counts, result, box[0].start)
+            output.write((range(done, done + found),), result)
             done += found
     return [output]
