@@ -20,6 +20,10 @@ __all__ = [
 ]  # fmt: skip
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def matmul(
     x1: ArrayLike,
     x2: ArrayLike,
@@ -33,13 +37,7 @@ def matmul(
     axes: Any = None,
 ) -> Any:
     """`numpy.matmul`."""
-    factors = [clarray.asarray(x1), clarray.asarray(x2)]
-    if axes is not None:
-        for index, factor in enumerate(factors):
-            factors[index] = clarray.moveaxis(factor, axes[index], _last_axes(axes[index]))
-    product = clarray.matmul(*factors, dtype=dtype, casting=casting)
-    if axes is not None:
-        product = clarray.moveaxis(product, _last_axes(axes[2]), axes[2])
+    product = clarray.matmul(x1, x2, dtype=dtype, casting=casting, axes=axes)
     if out is not None:
         (out,) = out if isinstance(out, tuple) else (out,)
         if out.shape != product.shape:
@@ -146,10 +144,6 @@ def _exactly_into(out: Any, result: Array, inputs: tuple[Any, ...]) -> Any:
         raise ValueError(f"out must be a C-contiguous array of shape {result.shape} and type {result.dtype}")
     out[...] = clarray.asnumpy(result)
     return out
-
-
-def _last_axes(axes: Any) -> tuple[int, ...]:
-    return tuple(range(-np.size(axes), 0))
 
 
 def _wrapped(result: Any, inputs: tuple[Any, ...]) -> Any:

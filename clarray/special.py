@@ -16,6 +16,10 @@ from clarray.ops import dtypes, elementwise, graph, special
 __all__ = ["erf", "erfc", "expit", "gamma", "gammaln", "log_softmax", "logit", "logsumexp", "softmax"]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def _elementwise(name: str, x: ArrayLike, out: Any, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
     node, target = node_of(x), checked_out(out)
     kind = special.result_type(name, node.dtype) if dtype is None else dtypes.checked(dtype)
@@ -66,8 +70,7 @@ def gammaln(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype:
 
 
 def _finite_or_zero(peak: Array) -> Array:
-    is_finite: Array = clarray.isfinite(peak)
-    return clarray.where(is_finite, peak, 0)
+    return clarray.where(clarray.isfinite(peak), peak, 0)
 
 
 def softmax(x: ArrayLike, axis: Axes = None) -> Array:

@@ -12,3 +12,7 @@ def __getattr__(name: str) -> _Any:
         raise AttributeError(f"module 'clarray.testing' has no attribute {name!r}")
     member = getattr(module, name)
     return _with_host_arguments(member) if name.startswith("assert_") else member
+
+
+def __dir__() -> list[str]:
+    return list(__getattr__("__all__"))

@@ -159,3 +159,19 @@ def test_calls_fuse():
     for result in (ca.tanh(ca.blas.gemm(2, a, a, 3, a, trans_a=1)), ca.blas.dot(ca.blas.scal(2, x.copy()), x)):
         steps = [kind for _, kind in ca.explain(result).to_networkx().nodes(data="kind")]
         assert steps.count("kernel") == 1
+
+
+@pytest.mark.parametrize("n", [0, 1, 32, 33, 150])
+def test_an_infinity_reaches_only_the_rows_that_trmm_multiplies_it_into(interpreted, n):
+    a, b = abs(sample((n, n))), sample((n, 3), seed=1)
+    b[n // 2 : n // 2 + 1, 0] = np.inf
+    for lower in (0, 1):
+        is_used = np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T
+        expected = 2 * np.where(is_used[..., None], a[..., None] * b, 0).sum(axis=1)
+        assert_same(ca.blas.trmm(2, poisoned(a, lower), b, lower=lower), expected, ulps=64, scale=n)
+        assert_same(ca.blas.trmm(2, a.T, b.T, side=1, lower=1 - lower), expected.T, ulps=64, scale=n)
+
+
+@pytest.mark.thorough
+def test_trmm_in_several_levels_on_the_device(budgets):
+    compare("trmm", "float64", 1.5, poisoned(sample((130, 130)), 1), sample((130, 40), seed=1), lower=1)

@@ -139,7 +139,10 @@ average(v, weights=0 * v); average(m, 0, w, True); cov(m); cov(v); cov(v, t); co
 cov(f, dtype='f4'); cov(z, v); cov(c); cov(m, ddof=1.5); cov(e); cov(v, t, fweights=i)
 cov(v, t, aweights=abs(t), ddof=0); cov(v, t, fweights=i, aweights=abs(t)); cov(v, fweights=t); cov(v, aweights=t)
 cov(v, aweights=w); cov(m[:, :1]); cov(m, w, False); cov(v, t, False); corrcoef(m); corrcoef(v); corrcoef(z, t)
-corrcoef(f, rowvar=False, dtype='f4')
+corrcoef(f, rowvar=False, dtype='f4'); clip(v, 0, 1, dtype='f4'); clip(v, 0, 1, min=0); clip(v, 0, None, dtype='f4')
+clip(v, 0, 1, out=t.copy(), where=b); clip(9 * v, 0, 5, out=i.copy(), casting='unsafe'); diagonal(c, -1, 2, 0)
+matmul(c, q, axes=[(1, 2), (1, 0), (2, 0)]); matmul(q, m, order='F').flags.f_contiguous * s; matmul(q, w, subok=True)
+diagonal(m, 9); diagonal(m, 0, 1, 1); squeeze(m, 0); squeeze(c[:1, :1], 1)
 """
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import math
 import pickle
 import types
@@ -237,3 +238,23 @@ def test_random_programs_give_the_same_with_and_without(seed):
         inputs = [sample(shape, "i8", data + index) for index, shape in enumerate(SHAPES)]
         given = [ca.asarray(each) for each in inputs]
         assert_same([*jitted(given), *given], [*program(np, inputs), *inputs])
+
+
+def test_awkward_arguments_give_what_the_plain_function_does():
+    @dataclasses.dataclass(frozen=True)
+    class State:
+        values: ca.Array
+
+    x = ca.asarray(np.arange(8.0))
+    buffer = bytearray(1)
+    cases = [
+        (lambda a: a + 1, lambda k: x[x > k]),
+        (lambda part: x[part] + 1, lambda k: slice(k, None)),
+        (lambda state: state.values + 1, lambda k: State(x + k)),
+        (lambda number: x + number if type(number) is float else x + 100, float),
+        (lambda data: x + data[0], lambda k: buffer.__setitem__(0, k) or buffer),
+    ]
+    for function, argument in cases:
+        jitted = ca.jit(function)
+        for k in range(4):
+            assert_same(jitted(argument(k)), ca.asnumpy(function(argument(k))))

@@ -175,3 +175,24 @@ def test_random_functions_match_plain_python(seed):
     got = [ca.vectorize(f)(*inputs).astype(float) for f in functions]
     got += [ca.vectorize(without_source(f))(*inputs).astype(float) for f in functions]
     assert_same(got, [plain(f, x, y).astype(float) for f in functions] * 2)
+
+
+def test_functions_of_math_are_compiled():
+    x = sample(20)
+    with ca.config(fallback="raise"):
+        assert_same(ca.vectorize(math.erf)(x), plain(math.erf, x), ulps=16)
+        assert_same(ca.vectorize(max)(x, 0.5), np.maximum(x, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "arguments"),
+    [
+        ({1: 2.5, 2: 4.0}.get, {}, [[1, 2, 1]]),
+        (lambda row: row.sum(), {"signature": "(n)->()"}, [np.eye(3)]),
+        (lambda index, table: table[index], {"excluded": [1]}, [[0, 2], (5, 6, 7)]),
+    ],
+)
+def test_numpys_other_forms_are_announced_fallbacks(interpreted, function, options, arguments):
+    with pytest.warns(ca.HostFallbackWarning, match="vectorize"):
+        got = ca.vectorize(function, **options)(ca.asarray(arguments[0]), *arguments[1:])
+    assert_same(got, np.vectorize(function, **options)(*arguments))

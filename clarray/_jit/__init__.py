@@ -8,6 +8,7 @@ from types import MethodType
 from typing import Any
 
 from clarray._core import pickling
+from clarray._core.handle import Handle
 from clarray._jit import traces, trees
 from clarray._jit.arguments import Arguments
 from clarray._jit.surroundings import Surroundings, Unwatchable, whole_of
@@ -137,7 +138,7 @@ class _Jitted:
 
 def _check_separate(arguments: Arguments, surroundings: Surroundings) -> None:
     if surroundings.arrays:
-        arrays = (leaf for leaf in arguments.leaves if hasattr(type(leaf), "_base"))
+        arrays = (leaf for leaf in arguments.leaves if isinstance(leaf, Handle))
         if any(id(whole_of(array)) in surroundings.arrays for array in arrays):
             raise Untraceable("an argument is also one of its global or closure arrays")
 

@@ -8,12 +8,24 @@ import numpy as np
 from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
+from clarray._core.selections import Uncounted
 from clarray._jit import trees
 from clarray._jit.surroundings import whole_of
 from clarray.backends import runtime
 from clarray.ops.live import Condition, LiveNumber
 
 _NUMBERS = (int, float, complex)
+
+
+def _key_for(value: Any) -> Hashable:
+    """What cannot be hashed goes by identity. A trace watches it, and so keeps that identity from being reused."""
+    if type(value) is slice:
+        return tuple(map(_key_for, (value.start, value.stop, value.step)))
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return value  # type: ignore[no-any-return]
 
 
 class Arguments:
@@ -41,9 +53,11 @@ class Arguments:
                 self.hosts[id(leaf)] = (leaf, Array(node_of(leaf))._as_true_array())
                 self.hosts[id(leaf)][1]._writeable = leaf.flags.writeable
             leaf = self.hosts[id(leaf)][1]
+        elif isinstance(leaf, Uncounted):
+            leaf._read()  # which gives it a shape, and makes it a plain array
         elif kind is not Array:
             self.others.append(leaf)
-            return kind, leaf if isinstance(leaf, Hashable) else id(leaf)
+            return kind, _key_for(leaf)
         owner, layout = leaf._root, leaf._layout
         if owner is not leaf and self._is_lone_window(leaf):
             owner, layout = Array(leaf._read())._as_true_array(), None
@@ -57,7 +71,7 @@ class Arguments:
     def _is_lone_window(self, view: Array) -> bool:
         """A contiguous view that aliases nothing goes by value, so that its offset needs no new trace."""
         owner = view._base
-        sharers = sum(type(leaf) is Array and (whole_of(leaf)) is owner for leaf in self.leaves)
+        sharers = sum(type(leaf) is Array and whole_of(leaf) is owner for leaf in self.leaves)
         return sharers == 1 and view._owner is owner and view._where().is_contiguous
 
     @property
@@ -69,7 +83,8 @@ class Arguments:
         """The leaves, with device copies for NumPy arrays."""
         return [self.hosts[id(leaf)][1] if type(leaf) is np.ndarray else leaf for leaf in self.leaves]
 
-    def for_tracing(self, conditions: list[Condition]) -> list[Any]:
+    def for_tracing(self, conditions: list[Condition], fix_numbers: bool) -> list[Any]:
+        """The leaves, with stand-ins for views and, unless they are fixed, for Python's numbers."""
         stand_ins = {id(self.windows[id(owner)]): owner for owner in self.owners if id(owner) in self.windows}
         leaves, count = [], 0
         for leaf in self.on_device():
@@ -78,7 +93,11 @@ class Arguments:
                 leaf = stand_ins[id(leaf)]
             elif type(leaf) in _NUMBERS or isinstance(leaf, np.number):
                 number = LiveNumber(leaf, lambda numbers, index=count: numbers[index], conditions)  # type: ignore[misc]
-                leaf, count = Array(number.node(leaf.dtype)) if isinstance(leaf, np.number) else number, count + 1
+                count += 1
+                if isinstance(leaf, np.number):
+                    leaf = Array(number.node(leaf.dtype))
+                else:
+                    leaf = number.fixed() if fix_numbers else number
             leaves.append(leaf)
         return leaves
 

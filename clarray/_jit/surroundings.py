@@ -24,6 +24,7 @@ _UNCHANGING = (
     np.generic, np.dtype, np.ufunc,
 )  # fmt: skip
 _STATEFUL_MODULES = ("random", "time", "datetime", "secrets", "uuid", "environ")
+_HARMLESS_PACKAGES = ("builtins", "clarray", "numpy", "logging")
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _MOST_PROBES = 5000
 _MISSING = object()
@@ -92,8 +93,9 @@ class Surroundings:
 
     def __init__(self, *roots: Any) -> None:
         self.arrays: dict[int, Handle] = {}  # owners, by identity
+        self.asks_for_types = False  # `type(x)` would see through a number's stand-in
         self._probes: list[tuple[Callable[[], Any], Any]] = []
-        self._seen: dict[int, Any] = {}
+        self._seen: dict[int, tuple[Any, bool]] = {}
         self._draws = False
         self._names = {"__call__"}
         self._namespaces: list[tuple[Any, set[str]]] = []  # modules and classes, and the names followed in each
@@ -121,9 +123,8 @@ class Surroundings:
             raise Unwatchable("it reaches too much global data to watch")
 
     def _visit(self, value: Any, matters: bool) -> None:
-        if value is _MISSING or isinstance(value, _UNCHANGING) or (id(value) in self._seen and not matters):
-            return
-        if self._seen.get(id(value), (None, False))[1]:
+        _, mattered = self._seen.get(id(value), (None, None))
+        if value is _MISSING or isinstance(value, _UNCHANGING) or mattered in (True, matters):
             return
         self._seen[id(value)] = (value, matters)
         if isinstance(value, Handle):
@@ -132,7 +133,7 @@ class Surroundings:
             self._probes += [(partial(getattr, owner, "_value"), owner._value), (value._where, value._where())]
         elif isinstance(value, np.ndarray):
             self._probes.append((value.tobytes, value.tobytes()))
-        elif isinstance(value, list | tuple | set | dict | deque):
+        elif isinstance(value, list | tuple | set | dict | deque | bytearray):
             self._visit_container(value, matters)
         elif isinstance(value, ModuleType | type):
             self._visit_namespace(value)
@@ -157,6 +158,7 @@ class Surroundings:
         mentions = _mentions(code)
         self._names |= mentions.all_names
         self._draws |= mentions.draws
+        self.asks_for_types |= "type" in mentions.global_names
         for name in mentions.global_names:
             self._watch(partial(function.__globals__.get, name, _MISSING), name not in ignored)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -194,12 +196,7 @@ class Surroundings:
             self._queue.extend((part, True) for part in (type(value), getattr(value, "__dict__", None)))
             for slot in (name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())):
                 self._watch(partial(getattr, value, slot, _MISSING))
-        elif not (callable(value) or hasattr(value, "__get__")) and module.partition(".")[0] not in (
-            "builtins",
-            "clarray",
-            "numpy",
-            "logging",
-        ):
+        elif not (callable(value) or hasattr(value, "__get__") or module.partition(".")[0] in _HARMLESS_PACKAGES):
             raise Unwatchable(f"it uses a {type(value).__name__}, whose changes cannot be seen")
         if isinstance(value, Iterator):
             raise Unwatchable("it uses an iterator")

@@ -90,7 +90,7 @@ def record(call: Callable[[Any], Any], roots: tuple[Any, ...], arguments: Argume
     for owner, node in zip(owners, inputs, strict=True):
         owner._value = node
     recorder = Tape(selection.current_backend(), inputs)
-    given = arguments.for_tracing(recorder.conditions)
+    given = arguments.for_tracing(recorder.conditions, fix_numbers=before.asks_for_types)
     values = trees.rebuild(arguments.form, iter(given))
     originals = arguments.originals(values, given)
     token = tape.recording.set(recorder)

@@ -8,9 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, axes_of
+from clarray._numpy.conversions import operand
 from clarray._numpy.creation import asarray
 from clarray._numpy.joining import along, concatenate, stack
-from clarray._numpy.logic import operand
 from clarray._numpy.views import broadcast_to, moveaxis, ndim, ravel
 from clarray.backends import errors
 from clarray.ops.dtypes import FLOAT64

@@ -95,17 +95,17 @@ def ravel_multi_index(
     return Array(within(total._read(), size))
 
 
+def _index_vector(given: ArrayLike) -> Array:
+    if not isinstance(given, Array):
+        values = np.asarray(given)
+        is_index = values.dtype == INT64 or (values.size == 0 and not isinstance(given, np.ndarray))
+        to_node = integer_node if is_index else mask_node if values.dtype == BOOL else node_of
+        given = Array(to_node(given))
+    if given.ndim != 1:
+        raise ValueError("Cross index must be 1 dimensional")
+    return flatnonzero(given) if given.dtype == BOOL else given
+
+
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
-    result = []
-    for axis, given in enumerate(args):
-        if not isinstance(given, Array):
-            values = np.asarray(given)
-            is_index = values.dtype == INT64 or (values.size == 0 and not isinstance(given, np.ndarray))
-            given = Array(
-                integer_node(given) if is_index else mask_node(values) if values.dtype == BOOL else node_of(values)
-            )
-        if given.ndim != 1:
-            raise ValueError("Cross index must be 1 dimensional")
-        index = flatnonzero(given) if given.dtype == BOOL else given
-        result.append(index[(*(None,) * axis, ..., *(None,) * (len(args) - axis - 1))])
-    return tuple(result)
+    vectors = enumerate(map(_index_vector, args))
+    return tuple(vector[(*(None,) * axis, ..., *(None,) * (len(args) - axis - 1))] for axis, vector in vectors)

@@ -108,9 +108,8 @@ def _searched(text: str, shapes: tuple[Shape, ...], method: str, most_elements: 
     import opt_einsum
 
     equation = f"{','.join(inputs)}->{output}"
-    path: Path = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=method, memory_limit=most_elements)[
-        0
-    ]
+    path: Path
+    path, _ = opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=method, memory_limit=most_elements)
     return path
 
 

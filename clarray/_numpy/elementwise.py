@@ -9,6 +9,7 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of, promoted
 from clarray._core.results import deliver
 from clarray._numpy import ufuncs
+from clarray._numpy.conversions import from_parts
 from clarray._numpy.coordinates import nonzero
 from clarray._numpy.creation import asarray
 from clarray.ops import elementwise, graph
@@ -37,7 +38,11 @@ def clip(
     *,
     min: ArrayLike = None,
     max: ArrayLike = None,
+    **options: Any,
 ) -> Array:
+    """The options are those of ufuncs."""
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
     result = Array(node_of(a))
     low, high = a_min if min is None else min, a_max if max is None else max
     if result.dtype.kind in "iu":  # a Python integer beyond the type's range bounds nothing
@@ -45,6 +50,8 @@ def clip(
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
     result = result if low is None else ufuncs.maximum(result, low)
+    if options:  # the minimum with itself serves only to apply them
+        return ufuncs.minimum(result, result if high is None else high, out=out, **options)
     result = result if high is None else ufuncs.minimum(result, high)
     return deliver(result._read(), out, "clip")
 
@@ -55,8 +62,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
     if a.dtype.kind in "iu" and decimals >= 0:
         result = a
     elif a.dtype.kind == "c" and decimals:
-        parts = (round(part, decimals)._read() for part in (a.real, a.imag))
-        result = Array(graph.apply(elementwise.from_components(a.dtype), *parts))
+        result = from_parts(round(a.real, decimals), round(a.imag, decimals))
     elif decimals == 0:
         result = ufuncs.rint(a)
     else:

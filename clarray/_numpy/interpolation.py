@@ -6,10 +6,10 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
 from clarray._numpy import ufuncs
+from clarray._numpy.conversions import as_result, from_parts
 from clarray._numpy.creation import asarray, astype
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate, stack, unstack
-from clarray._numpy.logic import as_result, from_parts
 from clarray.ops.dtypes import COMPLEX128, FLOAT64
 
 __all__ = ["interp"]

@@ -1,39 +1,24 @@
-"""Comparing whole arrays, and questions about values and memory."""
+"""Comparing whole arrays, and questions about values."""
 
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from clarray._core.array import Array
-from clarray._core.handle import Component, Handle
-from clarray._core.operands import WEAK, ArrayLike, node_of
+from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray._numpy import ufuncs
+from clarray._numpy.conversions import as_result, from_parts
+from clarray._numpy.conversions import operand as operand
 from clarray._numpy.creation import array, asarray, zeros_like
 from clarray._numpy.elementwise import where
-from clarray.ops import elementwise, graph
-from clarray.ops.dtypes import BOOL, HostArray
+from clarray._numpy.overlap import may_share_memory, shares_memory
+from clarray.ops.dtypes import BOOL
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "asarray_chkfinite", "fix", "isclose", "iscomplex", "iscomplexobj",
     "isneginf", "isposinf", "isreal", "isrealobj", "may_share_memory", "nan_to_num", "real_if_close", "shares_memory",
 ]  # fmt: skip
-
-
-def operand(value: ArrayLike) -> Any:
-    """An array, unless it is one of Python's numbers, which must keep its weak type."""
-    return value if type(value) in WEAK else Array(node_of(value))
-
-
-def as_result(a: Array) -> Array:
-    """With no dimensions, `a` then behaves as NumPy's scalars do."""
-    return Array(a._read())
-
-
-def from_parts(real: Array, imag: Array) -> Array:
-    dtype = np.result_type(real.dtype, imag.dtype, np.complex64)
-    return Array(graph.apply(elementwise.from_components(dtype), real._read(), imag._read()))
 
 
 def isclose(
@@ -144,37 +129,3 @@ def asarray_chkfinite(a: ArrayLike, dtype: Any = None, order: str | None = None)
     if (a := asarray(a, dtype, order)).dtype.kind in "fc" and not ufuncs.isfinite(a).all():
         raise ValueError("array must not contain infs or NaNs")
     return a
-
-
-_ORIGIN = np.empty(1, np.uint8)
-
-
-def _addresses(a: Array) -> HostArray:
-    """A NumPy array that lies as `a` would in NumPy, for NumPy to reason about. It is never read."""
-    (offset, shape, strides), root = a._where(), a._root
-    unit = _holder(a).dtype.itemsize
-    start = offset * unit + a.itemsize * (isinstance(root, Component) and root.part == "imag")
-    first = as_strided(_ORIGIN, (start + a.itemsize,), (1,))[start:].view(a.dtype)
-    return as_strided(first, shape, [stride * unit for stride in strides], writeable=False)
-
-
-def _holder(a: Array) -> Handle:
-    return a if a._base is None else a._base
-
-
-def _overlap(test: Any, a: Any, b: Any, max_work: int | None) -> bool:
-    options = {} if max_work is None else {"max_work": max_work}
-    if not isinstance(a, Array) and not isinstance(b, Array):
-        return bool(test(a, b, **options))
-    if not (isinstance(a, Array) and isinstance(b, Array) and _holder(a) is _holder(b) and a.size and b.size):
-        return False
-    return bool(test(_addresses(a), _addresses(b), **options))
-
-
-def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
-    """Whether a write to some element of one would show in the other."""
-    return _overlap(np.shares_memory, a, b, max_work)
-
-
-def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
-    return _overlap(np.may_share_memory, a, b, max_work)

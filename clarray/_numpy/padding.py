@@ -78,11 +78,8 @@ def _mirrored(a: Array, axis: int, width: int, is_odd: bool, skipped: int) -> Ar
     if length == 1:
         return _stretched(edge, a, axis, width)
     if not is_odd and width > length - skipped:
-        return _last(
-            concatenate((along(a, axis, 0, length - skipped), along(a, axis, -1, skipped - 1 - length, -1)), axis),
-            axis,
-            width,
-        )
+        there, back = along(a, axis, 0, length - skipped), along(a, axis, -1, skipped - 1 - length, -1)
+        return _last(concatenate((there, back), axis), axis, width)
     image = flip(along(a, axis, skipped, skipped + width), axis)
     image = asarray(2 * edge - image, a.dtype) if is_odd else image
     if (missing := width - image.shape[axis]) == 0:

@@ -11,10 +11,11 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
 from clarray._numpy import ufuncs
+from clarray._numpy.conversions import as_result
 from clarray._numpy.creation import arange, asarray, ones, zeros, zeros_like
 from clarray._numpy.editing import trim_zeros
 from clarray._numpy.joining import concatenate
-from clarray._numpy.logic import array_equal, as_result
+from clarray._numpy.logic import array_equal
 from clarray._numpy.matrices import vander
 from clarray._numpy.padding import pad
 from clarray._numpy.reductions import squared_magnitude

@@ -8,7 +8,9 @@ from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._core.orders import in_order, wants_fortran
 from clarray._core.results import deliver
+from clarray._numpy.views import moveaxis
 from clarray.ops import dtypes, graph
 from clarray.ops.dtypes import DType
 from clarray.ops.node import Node
@@ -35,6 +37,8 @@ def _check_aligned(name: str, a: Node, b: Node) -> None:
 
 
 def product_type(name: str, a: Node, b: Node, dtype: DTypeLike | None, casting: Any) -> DType:
+    if dtype is None and a.dtype == b.dtype and casting == "same_kind":
+        return a.dtype
     kind = np.promote_types(a.dtype, b.dtype) if dtype is None else dtypes.checked(dtype)
     for given in (a.dtype, b.dtype):
         if not np.can_cast(given, kind, casting):
@@ -52,14 +56,29 @@ def matmul(
     *,
     dtype: DTypeLike | None = None,
     casting: Any = "same_kind",
+    order: str | None = "K",
+    subok: bool = True,  # there are no subclasses to keep
+    axes: Any = None,
 ) -> Array:
     """The matrix product, over stacks that broadcast. What is done to its elements next joins its kernel."""
+    if axes is not None:
+        if len(axes) != 3:
+            raise ValueError("matmul: axes should be a list with an entry for both operands and for the result")
+        x1, x2 = moveaxis(x1, axes[0], _last_axes(axes[0])), moveaxis(x2, axes[1], _last_axes(axes[1]))
     a, b = node_of(x1), node_of(x2)
     if not a.shape or not b.shape:
         raise ValueError("matmul: an operand does not have enough dimensions; use * for scalars")
     _check_aligned("matmul", a, b)
-    kind = product_type("matmul", a, b, dtype, casting)
-    return deliver(_product(a, b, kind), out, "matmul", casting)
+    product = _product(a, b, product_type("matmul", a, b, dtype, casting))
+    if axes is not None:
+        product = moveaxis(Array(product), _last_axes(axes[2]), axes[2])._read()
+    if order != "K" and wants_fortran(order) and out is None and product.shape:
+        return in_order(Array, product, fortran=True)
+    return deliver(product, out, "matmul", casting)
+
+
+def _last_axes(axes: Any) -> tuple[int, ...]:
+    return tuple(range(-np.size(axes), 0))
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:

@@ -49,9 +49,8 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     if counts.size == 1:
         if (count := int(counts.item())) < 0:
             raise ValueError("repeats may not contain negative values.")
-        return _spread(
-            a, (*before, length, 1, *after), (*before, length, count, *after), (*before, length * count, *after)
-        )
+        gaps, filled = (*before, length, 1, *after), (*before, length, count, *after)
+        return _spread(a, gaps, filled, (*before, length * count, *after))
     if counts.size != length:
         raise ValueError(f"operands could not be broadcast together with shape ({length},) ({counts.size},)")
     if (counts < 0).any():

@@ -10,10 +10,10 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
 from clarray._numpy import ufuncs
+from clarray._numpy.conversions import operand
 from clarray._numpy.creation import arange, array, asarray
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate
-from clarray._numpy.logic import operand
 from clarray._numpy.padding import pad
 from clarray.lib.stride_tricks import sliding_window_view
 from clarray.ops import graph
@@ -57,7 +57,7 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     a, v = _vectors(asarray(a), asarray(v))
-    v = ufuncs.conjugate(v) if v.dtype.kind == "c" else v
+    v = v.conj()
     if len(a) >= len(v):
         return _sliding_products(a, v, mode, leans_left=True)
     return _sliding_products(v[::-1], a[::-1], mode, leans_left=False)

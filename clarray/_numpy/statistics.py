@@ -8,10 +8,10 @@ from numpy.typing import DTypeLike
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, axes_of
 from clarray._numpy import ufuncs
+from clarray._numpy.conversions import as_result, from_parts
 from clarray._numpy.creation import array, asarray, full
 from clarray._numpy.elementwise import clip
 from clarray._numpy.joining import concatenate
-from clarray._numpy.logic import as_result, from_parts
 from clarray._numpy.views import diagonal
 from clarray.backends import errors
 from clarray.ops.dtypes import FLOAT64
@@ -92,9 +92,9 @@ def cov(
     count = data.shape[1]
     frequencies = None if fweights is None else _weights(fweights, "fweights", count)
     reliabilities = None if aweights is None else _weights(aweights, "aweights", count)
-    weights = (
-        reliabilities if frequencies is None else frequencies if reliabilities is None else frequencies * reliabilities
-    )
+    weights = reliabilities if frequencies is None else frequencies
+    if frequencies is not None and reliabilities is not None:
+        weights = frequencies * reliabilities
     data -= average(data, 1, weights, keepdims=True)
     freedom: int | Array
     if weights is None:

@@ -11,9 +11,10 @@ import numpy as np
 from clarray._core import pickling
 from clarray._core.array import Array
 from clarray._core.elementwise import write_result
+from clarray._core.host import run_on_host
 from clarray._core.operands import WEAK, node_of
 from clarray._core.results import checked_out
-from clarray._vectorize import signatures
+from clarray._vectorize import library, signatures
 from clarray._vectorize.compiler import Program
 from clarray._vectorize.values import Kind, is_weak
 from clarray.ops import dtypes, graph
@@ -77,6 +78,27 @@ class _Vectorized:
         return target
 
 
+def _for_any_count(builtin: Any, given: Sequence[Any], result: DType | None) -> Callable[..., Array]:
+    """A function such as `math.erf` has no parameters to read, so the call says how many there are."""
+    callers: dict[int, Any] = {
+        1: lambda x: builtin(x),
+        2: lambda x, y: builtin(x, y),
+        3: lambda x, y, z: builtin(x, y, z),
+    }
+    compiled = functools.cache(lambda count: _Vectorized(callers[count], given, result))
+
+    def call(*args: Any, out: Any = None) -> Array:
+        if len(args) not in callers:
+            raise TypeError(f"vectorized {builtin.__name__} takes one to three arguments, not {len(args)}")
+        return compiled(len(args))(*args, out=out)
+
+    return call
+
+
+def _on_host(vectorized: np.vectorize) -> Callable[..., Any]:
+    return lambda *args, **kwargs: run_on_host(vectorized, "numpy.vectorize", args, kwargs)
+
+
 def vectorize(
     function_or_signatures: Any = (),
     /,
@@ -85,23 +107,36 @@ def vectorize(
     target: str = "parallel",
     nopython: bool = True,
     cache: bool = True,
+    excluded: Any = None,
+    signature: str | None = None,
 ) -> Any:
     """Compile a function of numbers into an elementwise operation on arrays.
 
     Use it bare, or with Numba-style signatures such as `["float64(float64, int32)"]`. `otypes` fixes the
     result's type, as in NumPy. Numba's `target`, `nopython` and `cache` are accepted, and ask for what
     always holds: the function is compiled, kept on disk, and run in parallel on the configured device.
+
+    NumPy's `excluded` and `signature`, and callables that are neither Python's nor `math`'s, are host fallbacks.
     """
     if target not in ("cpu", "parallel", "cuda"):
         raise ValueError(f"target must be 'cpu', 'parallel' or 'cuda', not {target!r}")
-    if otypes is not None and len(otypes) != 1:
-        raise ValueError("otypes must name one type: a vectorized function has one result")
-    result = None if otypes is None else dtypes.checked(otypes[0])
 
-    def decorate(function: Any, given: Sequence[Any]) -> _Vectorized:
+    def decorate(function: Any, given: Sequence[Any]) -> Any:
+        if not callable(function):
+            raise TypeError(f"vectorize takes a function, not {function!r}")
+        is_builtin = library.translation_of(function) is not None
+        if not given and (excluded or signature or not (is_builtin or isinstance(function, FunctionType))):
+            return _on_host(np.vectorize(function, otypes, excluded=excluded, signature=signature))
+        if excluded or signature:
+            raise TypeError("vectorize takes `excluded` and `signature` only without Numba-style signatures")
+        if otypes is not None and len(otypes) != 1:
+            raise ValueError("otypes must name one type: a vectorized function has one result")
+        result, parsed = None if otypes is None else dtypes.checked(otypes[0]), list(map(signatures.parse, given))
+        if is_builtin:
+            return _for_any_count(function, parsed, result)
         if not isinstance(function, FunctionType):
-            raise TypeError(f"vectorize takes a function written in Python, not {function!r}")
-        return _Vectorized(function, [signatures.parse(each) for each in given], result)
+            raise TypeError(f"vectorize can only compile a function written in Python, not {function!r}")
+        return _Vectorized(function, parsed, result)
 
     if callable(function_or_signatures) and not hasattr(function_or_signatures, "return_type"):
         return decorate(function_or_signatures, ())

@@ -30,7 +30,7 @@ class _Translator(Statements):
 
     def call(self, callee: Any, args: list[Value], keywords: dict[str, Value]) -> Value | None:
         function = inspect.unwrap(callee)
-        if function.__module__.partition(".")[0] in ("numpy", "scipy", "clarray"):
+        if (function.__module__ or "").partition(".")[0] in ("numpy", "scipy", "clarray"):
             return None
         bound = inspect.signature(function).bind(*args, **keywords)
         bound.apply_defaults()
@@ -87,7 +87,7 @@ class Program:
             statements = [ast.copy_location(ast.Return(definition.body), definition)]
         else:
             statements = definition.body
-        names = function.__code__.co_varnames[: len(kinds)]
+        names = code.co_varnames[: len(kinds)]
         translator.variables = {
             name: Value(f"a{k}", kind) for k, (name, kind) in enumerate(zip(names, kinds, strict=True))
         }

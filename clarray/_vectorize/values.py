@@ -14,6 +14,7 @@ from clarray.ops.elementwise import UFUNCS, Map
 
 # A dtype; or int, float or complex for a Python number, which takes the other operand's precision.
 Kind = Any
+_PYTHON_TYPES = {"i": int, "f": float, "c": complex}
 
 
 class Value(NamedTuple):
@@ -44,7 +45,7 @@ def joined(*kinds: Kind) -> Kind:
     """The type of a variable that holds values of all these."""
     result = np.result_type(*(kind(0) if is_weak(kind) else kind for kind in kinds))
     stays_weak = all(is_weak(kind) or kind == BOOL for kind in kinds) and result != BOOL
-    return {"i": int, "f": float, "c": complex}[result.kind] if stays_weak else result
+    return _PYTHON_TYPES[result.kind] if stays_weak else result
 
 
 class Body:
@@ -116,8 +117,8 @@ class Body:
         self.uses[op] = None
         names = [self.new(to, self.converted(each, to)).code for each, to in zip(operands, op.operands, strict=True)]
         if op.dtype.kind == "c" and op.label in ("add", "subtract"):
-            # In a loop, moving between one vector and two numbers costs more than the arithmetic.
-            sign, (a, b) = "+-"[op.label == "subtract"], names
+            # By parts, as `variable` keeps them. Adding vectors makes a Mandelbrot loop 1.5 times as slow on PoCL.
+            sign, (a, b) = "+" if op.label == "add" else "-", names
             code = f"({self.type_name(op.dtype)})({a}.x {sign} {b}.x, {a}.y {sign} {b}.y)"
         else:
             code = expression(op, names)
@@ -130,9 +131,7 @@ class Body:
         if stays_weak and not any(each.code for each in operands):
             with np.errstate(all="ignore"):
                 return constant(op.function(*(each.constant for each in operands)).item())
-        return self.apply_map(
-            op, list(operands), {"i": int, "f": float, "c": complex}[op.dtype.kind] if stays_weak else None
-        )
+        return self.apply_map(op, list(operands), _PYTHON_TYPES[op.dtype.kind] if stays_weak else None)
 
     def select(self, condition: Value, chosen: Value, other: Value) -> Value:
         kind = joined(chosen.kind, other.kind)

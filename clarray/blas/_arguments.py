@@ -9,29 +9,24 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import WEAK, ArrayLike, node_of
 from clarray.ops import graph
-from clarray.ops.dtypes import FLOAT32, DType, Shape
+from clarray.ops.dtypes import FLOAT32, Shape
 
 
 def operands(*values: Any) -> list[Any]:
     """The values of arrays and scalars, in the one floating type that holds them all. None stays None."""
-    arrays = [each if each is None or _is_number(each) else Array(node_of(each)) for each in values]
+    given = [each if each is None or _is_number(each) else Array(node_of(each)) for each in values]
     # As in SciPy, the arrays choose the precision. A scalar can only make it complex.
-    types = [each.dtype for each in arrays if isinstance(each, Array) and each.ndim]
-    is_complex = any(np.iscomplexobj(each) if _is_number(each) else _is_complex(each) for each in arrays)
-    dtype = np.result_type(FLOAT32, *types, 1j if is_complex else 1.0)
-    return [None if each is None else dtype.type(each) if _is_number(each) else _as(each, dtype) for each in arrays]
+    types = [each.dtype for each in given if isinstance(each, Array) and each.ndim]
+    dtype = np.result_type(FLOAT32, *types, 1j if any(map(clarray.iscomplexobj, given)) else 1.0)
+
+    def converted(value: Any) -> Any:
+        return Array(node_of(value, dtype)) if isinstance(value, Array) else dtype.type(value)
+
+    return [None if each is None else converted(each) for each in given]
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, (*WEAK, np.number, np.bool_))
-
-
-def _is_complex(array: Any) -> bool:
-    return array is not None and array.dtype.kind == "c"
-
-
-def _as(array: Any, dtype: DType) -> Array:
-    return Array(node_of(array, dtype))
 
 
 def is_zero(scalar: Any) -> bool:
@@ -75,15 +70,10 @@ def square(a: Array) -> Array:
     return matrix(a, (len(matrix(a)),) * 2)
 
 
-def conjugate(a: Any) -> Any:
-    return a.conj() if a.dtype.kind == "c" else a
-
-
 def turned(a: Array, trans: int) -> Array:
     """`a`, its transpose for 1, or its conjugate transpose for 2."""
     matrix(a)
-    result: Array = a if flag("trans", trans, 3) == 0 else a.T if trans == 1 else conjugate(a).T
-    return result
+    return a if flag("trans", trans, 3) == 0 else a.T if trans == 1 else a.conj().T
 
 
 def mask(n: int, comparison: str) -> Array:

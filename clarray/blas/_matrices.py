@@ -10,6 +10,7 @@ from clarray.blas._arguments import (
     completed,
     delivered,
     flag,
+    in_triangle,
     matrix,
     operands,
     square,
@@ -22,6 +23,8 @@ from clarray.ops.lu import TriangularSolve
 from clarray.ops.solves import solve_node
 
 __all__ = ["gemm", "hemm", "her2k", "herk", "symm", "syr2k", "syrk", "trmm", "trsm"]
+
+_SMALL_TRIANGLE = 32
 
 
 def gemm(
@@ -114,14 +117,51 @@ def her2k(
     return delivered(_hermitian_update(1, half + turned(half, 2), beta, old, lower), c, overwrite_c)
 
 
+def _acting_from_the_left(
+    name: str, a: Array, b: Array, side: int, lower: int, trans_a: int
+) -> tuple[Array, Array, bool]:
+    """The triangular matrix as it acts on the left, what it acts on, and whether it is then lower.
+
+    On the right, x a is (a.T x.T).T.
+    """
+    left, right = turned(turned(square(a), trans_a), flag("side", side)), turned(b, side)
+    if len(left) != len(right):
+        raise ValueError(f"{name}: a of shape {a.shape} does not fit b of shape {b.shape}")
+    return left, right, (flag("lower", lower) + bool(trans_a) + side) % 2 == 1
+
+
+def _triangle_times(a: Array, b: Array, lower: bool) -> Array:
+    """`a @ b` with no terms from the other triangle, since a zero would not cancel an infinity in `b`.
+
+    The triangle is a row of small ones, and of squares that double in size and lie beside the diagonal.
+    """
+    n, m = b.shape
+    levels = (max(n - 1, 0) // _SMALL_TRIANGLE).bit_length()
+    count, width = 1 << levels, -(-n >> levels)
+    padding = (0, count * width - n)
+    a, b = clarray.pad(a, padding), clarray.pad(b, (padding, (0, 0)))
+
+    def diagonal_blocks() -> Array:
+        return clarray.einsum("iaib->iab", a.reshape(count, width, count, width))
+
+    terms = diagonal_blocks()[..., None] * b.reshape(count, 1, width, m)
+    product: Array = clarray.where(in_triangle(width, lower)[..., None], terms, 0).sum(axis=2)
+    read, written = (0, 1) if lower else (1, 0)
+    for _ in range(levels):
+        count, half, width = count // 2, width, 2 * width
+        squares = diagonal_blocks().reshape(count, 2, half, 2, half)[:, written, :, read]
+        product.reshape(count, 2, half, m)[:, written] += squares @ b.reshape(count, 2, half, m)[:, read]
+    return product.reshape(width, m)[:n]
+
+
 def trmm(
     alpha: Any, a: ArrayLike, b: ArrayLike, side: int = 0, lower: int = 0, trans_a: int = 0, diag: int = 0,
     overwrite_b: int = 0,
 ) -> Array:  # fmt: skip
     """`alpha * a @ b` for a triangular `a`. `side` puts it on the right, and `diag` puts ones on its diagonal."""
     alpha, left, right = operands(alpha, a, b)
-    product = clarray.matmul(*_on_side(turned(triangular(left, lower, diag), trans_a), matrix(right), side))
-    return delivered(combined(alpha, product), b, overwrite_b)
+    left, right, is_lower = _acting_from_the_left("trmm", triangular(left, lower, diag), right, side, lower, trans_a)
+    return delivered(combined(alpha, turned(_triangle_times(left, right, is_lower), side)), b, overwrite_b)
 
 
 def trsm(
@@ -130,10 +170,6 @@ def trsm(
 ) -> Array:  # fmt: skip
     """The x of `a @ x == alpha * b` for a triangular `a`, with `trmm`'s flags. Nothing checks that it is regular."""
     alpha, left, right = operands(alpha, a, b)
-    # x a = b is a.T x.T = b.T.
-    left, right = turned(turned(square(left), trans_a), flag("side", side)), turned(right, side)
-    if len(left) != len(right):
-        raise ValueError(f"trsm: a of shape {left.shape} does not fit b of shape {turned(right, side).shape}")
-    is_lower = (flag("lower", lower) + bool(trans_a) + side) % 2 == 1
+    left, right, is_lower = _acting_from_the_left("trsm", left, right, side, lower, trans_a)
     x = Array(solve_node(TriangularSolve(is_lower, flag("diag", diag) == 1), node_of(right), node_of(left)))
     return delivered(combined(alpha, turned(x, side)), b, overwrite_b)

@@ -8,7 +8,6 @@ from clarray._core.operands import ArrayLike
 from clarray.blas._arguments import (
     combined,
     completed,
-    conjugate,
     delivered,
     elements,
     flag,
@@ -75,15 +74,18 @@ def gerc(
     overwrite_y: int = 1, overwrite_a: int = 0,
 ) -> Array:  # fmt: skip
     """`alpha * outer(x, conj(y)) + a`. The vectors are never overwritten."""
-    return geru(alpha, x, conjugate(clarray.asarray(y)), incx, incy, a, overwrite_x, overwrite_y, overwrite_a)
+    return geru(alpha, x, clarray.asarray(y).conj(), incx, incy, a, overwrite_x, overwrite_y, overwrite_a)
 
 
 ger = gerc  # as `scipy.linalg.get_blas_funcs` has it
 
 
+def _plus(update: Array, old: Array | None) -> Array:
+    return update if old is None else update + matrix(old, update.shape)
+
+
 def _added(alpha: Any, product: Array, old: Array | None) -> Array:
-    scaled = combined(alpha, product)
-    return scaled if old is None else scaled + matrix(old, product.shape)
+    return _plus(combined(alpha, product), old)
 
 
 def _all_from(vector: Array, n: int | None, offset: int, step: int) -> Array:
@@ -107,7 +109,7 @@ def her(
     """`alpha.real * outer(x, conj(x)) + a`, in one triangle."""
     alpha, xs, old = operands(alpha, x, a)
     xs = _all_from(xs, n, offx, incx)
-    new = _added(alpha.real, clarray.outer(xs, conjugate(xs)), old)
+    new = _added(alpha.real, clarray.outer(xs, xs.conj()), old)
     return delivered(updated_triangle(new, old, lower, True), a, overwrite_a)
 
 
@@ -128,10 +130,8 @@ def her2(
     """`alpha * outer(x, conj(y))`, plus its conjugate transpose, plus `a`, in one triangle."""
     alpha, xs, ys, old = operands(alpha, x, y, a)
     xs, ys = _pair(xs, ys, n, offx, incx, offy, incy)
-    half = combined(alpha, clarray.outer(xs, conjugate(ys)))
-    new = half + turned(half, 2)
-    new = new if old is None else new + matrix(old, new.shape)
-    return delivered(updated_triangle(new, old, lower, True), a, overwrite_a)
+    half = combined(alpha, clarray.outer(xs, ys.conj()))
+    return delivered(updated_triangle(_plus(half + turned(half, 2), old), old, lower, True), a, overwrite_a)
 
 
 def _pair(x: Array, y: Array, n: int | None, offx: int, incx: int, offy: int, incy: int) -> tuple[Array, Array]:

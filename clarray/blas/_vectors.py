@@ -5,7 +5,7 @@ from typing import Any
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
-from clarray.blas._arguments import conjugate, delivered, elements, is_zero, operands, span, with_elements
+from clarray.blas._arguments import delivered, elements, is_zero, operands, span, with_elements
 
 __all__ = ["asum", "axpy", "dot", "dotc", "dotu", "iamax", "nrm2", "rot", "scal", "swap"]
 
@@ -49,7 +49,7 @@ def rot(
         n = len(xs[offx :: abs(incx)])
     in_x, in_y = span(xs, n, offx, incx), span(ys, n, offy, incy)
     new_x = with_elements(xs, in_x, c * xs[in_x] + s * ys[in_y])
-    new_y = with_elements(ys, in_y, c * ys[in_y] - conjugate(s) * xs[in_x])
+    new_y = with_elements(ys, in_y, c * ys[in_y] - s.conj() * xs[in_x])
     return delivered(new_x, x, overwrite_x), delivered(new_y, y, overwrite_y)
 
 
@@ -66,7 +66,7 @@ def dotc(
     x: ArrayLike, y: ArrayLike, n: int | None = None, offx: int = 0, incx: int = 1, offy: int = 0, incy: int = 1
 ) -> Array:
     """The sum of `conj(x) * y`."""
-    return dotu(conjugate(clarray.asarray(x)), y, n, offx, incx, offy, incy)
+    return dotu(clarray.asarray(x).conj(), y, n, offx, incx, offy, incy)
 
 
 dot = dotc  # as `scipy.linalg.get_blas_funcs` has it

@@ -79,9 +79,8 @@ class Draws:
         source = self._source()
         radius = Array(graph.apply(random.open_uniform(self.dtype, "first"), *source))
         turns = Array(graph.apply(random.open_uniform(self.dtype, "second"), *source))
-        return clarray.sqrt(-2 * clarray.log(radius)) * Array(
-            graph.apply(random.cospi(self.dtype), (2 * turns)._read())
-        )
+        cosine = Array(graph.apply(random.cospi(self.dtype), (2 * turns)._read()))
+        return clarray.sqrt(-2 * clarray.log(radius)) * cosine
 
     def _gamma_factors(self, shape: ArrayLike) -> tuple[Array, Array | None]:
         """G and L, where G * exp(L) is the variate: below a shape of one, it is G(shape + 1) * U ** (1 / shape)."""

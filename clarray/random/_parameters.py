@@ -53,7 +53,7 @@ def parameter(name: str, value: ArrayLike, rule: Rule | None = ANY, dtype: DType
 
 
 def refuse(is_broken: Any, message: str) -> None:
-    if is_broken is not False and (is_broken is True or is_broken.any()):
+    if is_broken if isinstance(is_broken, bool) else is_broken.any():
         raise ValueError(message)
 
 

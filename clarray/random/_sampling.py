@@ -64,9 +64,9 @@ class Sampling(Multivariate):
         wanted = prod(shape)
         if wanted == 0:
             return clarray.zeros(shape, INT64)
-        if replace and weights is None:
-            return self.integers(count, size=shape)
-        if replace and weights is not None:
+        if replace:
+            if weights is None:
+                return self.integers(count, size=shape)
             # Sums that are rounded in another order can differ across a weight of zero, which must never come up.
             edges = clarray.maximum.accumulate(clarray.where(weights > 0, clarray.cumsum(weights), 0))
             return clarray.searchsorted(edges / edges[-1], self.random(shape), side="right")

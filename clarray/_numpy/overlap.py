@@ -1,0 +1,46 @@
+"""Whether two arrays show the same elements."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from clarray._core.array import Array
+from clarray._core.handle import Component, Handle
+from clarray._core.operands import ArrayLike
+from clarray.ops.dtypes import HostArray
+
+__all__ = ["may_share_memory", "shares_memory"]
+
+_ORIGIN = np.empty(1, np.uint8)
+
+
+def _addresses(a: Array) -> HostArray:
+    """A NumPy array that lies as `a` would in NumPy, for NumPy to reason about. It is never read."""
+    (offset, shape, strides), root = a._where(), a._root
+    unit = _holder(a).dtype.itemsize
+    start = offset * unit + a.itemsize * (isinstance(root, Component) and root.part == "imag")
+    first = as_strided(_ORIGIN, (start + a.itemsize,), (1,))[start:].view(a.dtype)
+    return as_strided(first, shape, [stride * unit for stride in strides], writeable=False)
+
+
+def _holder(a: Array) -> Handle:
+    return a if a._base is None else a._base
+
+
+def _overlap(test: Any, a: Any, b: Any, max_work: int | None) -> bool:
+    options = {} if max_work is None else {"max_work": max_work}
+    if not isinstance(a, Array) and not isinstance(b, Array):
+        return bool(test(a, b, **options))
+    if not (isinstance(a, Array) and isinstance(b, Array) and _holder(a) is _holder(b) and a.size and b.size):
+        return False
+    return bool(test(_addresses(a), _addresses(b), **options))
+
+
+def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
+    """Whether a write to some element of one would show in the other."""
+    return _overlap(np.shares_memory, a, b, max_work)
+
+
+def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
+    return _overlap(np.may_share_memory, a, b, max_work)
