@@ -97,7 +97,7 @@ KERNEL void condense_update(global T *matrices, global T *works, global R *all_b
     const int i = first + e, place = s.depth * n + i;
     const T v = V(i);
     right[place] = CONJUGATE(v);
-    if (s.top > 0) matrices[(matrix * n + s.top - 1) * n + i] = v;
+    if (s.top > 0) matrices[matrix * n * n + (IS_HERMITIAN ? i * n + s.top - 1 : (s.top - 1) * n + i)] = v;
     if (i == head) bands[s.step] = h.beta, taus[matrix * 2 * n + s.step] = tau;
     if (i < s.top) continue;
     T w = TIMES(tau, M_TIMES_V(i) - product[e]);

@@ -11,14 +11,26 @@ INLINE void post(global Slot *slot, const uint tag, const uint2 words) {
                :: "l"(slot), "l"(upsample(tag, words.x)), "l"(upsample(tag, words.y)) : "memory");
 }
 
+// What a slot holds now. Several of these can be on their way at once, which several `await`s cannot.
+INLINE Slot peek(global const Slot *slot) {
+  ulong first, second;
+  asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];" : "=l"(first), "=l"(second) : "l"(slot) : "memory");
+  return (Slot)(first, second);
+}
+
+INLINE bool has_tag(const Slot seen, const uint tag) { return ((uint)(seen.x >> 32) == tag) & ((uint)(seen.y >> 32) == tag); }
+INLINE uint2 words_of(const Slot seen) { return (uint2)((uint)seen.x, (uint)seen.y); }
+
+// After some ten seconds, an error is better than a hung device.
+INLINE void count_try(uint *tries) {
+  if (++*tries == 1u << 25) asm volatile("trap;");
+}
+
 INLINE uint2 await(global const Slot *slot, const uint tag) {
-  for (uint tries = 0; tries < 1u << 25; tries++) {
-    ulong first, second;
-    asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];" : "=l"(first), "=l"(second) : "l"(slot) : "memory");
-    if (first >> 32 == tag && second >> 32 == tag) return (uint2)((uint)first, (uint)second);
+  for (uint tries = 0;; count_try(&tries)) {
+    const Slot seen = peek(slot);
+    if (has_tag(seen, tag)) return words_of(seen);
   }
-  asm volatile("trap;");  // after some ten seconds, an error is better than a hung device
-  return (uint2)(0, 0);
 }
 
 // One value of T takes this many slots.
@@ -46,3 +58,11 @@ INLINE uint warp_max(const uint x) {
 }
 
 INLINE uint warp_min(const uint x) { return ~warp_max(~x); }
+
+// The value of the lane whose number differs by these bits.
+INLINE T warp_exchange(const T value, const int bits) {
+  union { T value; uint words[sizeof(T) / 4]; } own = {value};
+  UNROLL for (int k = 0; k < sizeof(T) / 4; k++)
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(own.words[k]) : "r"(bits));
+  return own.value;
+}

@@ -1,85 +1,109 @@
-// The merge of divide and conquer, with a work-group for each root, weight or vector. See launch/secular.py.
-// The roots x of 1 + sum of z_i^2 / (p_i - x) lie between the poles p_i, which are d_i, or d_i^2 if `squares`.
-// Each is kept as an offset from the nearer pole, so that its distance from every pole is accurate.
-typedef struct { int pitch, count, squares, order, is_left, first_rotation, rotations; } Sizes;
-
-// Rows of `numbers`, and of `indices`.
-#define D(i) numbers[i]
-#define Z(i) numbers[s.pitch + (i)]
-#define COSINE(i) numbers[2 * s.pitch + (i)]
-#define SINE(i) numbers[3 * s.pitch + (i)]
-#define OFFSET(j) numbers[4 * s.pitch + (j)]
-#define WEIGHT(i) numbers[5 * s.pitch + (i)]
-#define PLACE(i) indices[i]
-#define SOURCE(j) indices[s.pitch + (j)]
-#define ROTATED(i, which) indices[(2 + which) * s.pitch + (i)]
-
+// The merges of one level of divide and conquer, with a work-group for each root, weight or vector.
 #define GAP(a, b) (((a) - (b)) * (s.squares ? (a) + (b) : 1))
 #define ORIGIN(j) D((j) + (OFFSET(j) < 0))
-#define EACH_POLE(i) VECTORISED for (int i = get_local_id(0); i < s.count; i += GROUP_SIZE)
-#define LAST_ROOT_BOUND ((R)4)  // above the sum of z_i^2, as the host scales them
+#define FIND_OWN(j)                                                                            \
+  const int group = get_global_id(0) / GROUP_SIZE, block = group / s.size, j = group % s.size; \
+  const Summary summary = summaries[block];                                                    \
+  FIND_TABLES(block)
 
-KERNEL void secular_roots(global R *numbers, const Sizes s) {
-  local R shared[GROUP_SIZE];
-  const int j = get_group_id(0);
-  const bool is_last = j == s.count - 1;
-  const R reach = is_last ? LAST_ROOT_BOUND : GAP(D(j + 1), D(j)) / 2;
-  KEY low = AS_KEY(TINY), high = AS_KEY(reach);
-  R origin = D(j), side = 1;
-  // The first step looks halfway between the poles, to find the nearer.
-  for (int step = 0; step < BITS; step++) {
-    const KEY middle = step ? MIDDLE(low, high) : high;
-    const R offset = side * AS_NUMBER(middle);
-    R sum = 0;
-    EACH_POLE(i) sum += Z(i) * Z(i) / (GAP(D(i), origin) - offset);
-    FOLD(sum, +=, shared)
-    const bool is_further = side * (1 + sum) < 0;
-    if (step == 0 && is_further && !is_last) origin = D(j + 1), side = -1;
-    if (step > 0 && is_further) low = middle;
-    if (step > 0 && !is_further) high = middle;
+#define LAST_ROOT_BOUND ((R)4)  // above the sum of z_i^2, as they are scaled
+#define MOST_MODEL_STEPS 24     // then bisection takes over, which is sure to end
+
+// Over these poles, the sum's terms at `offset` from the origin, and the offset's size times their slopes.
+#define ADD_TERMS(sum, slope, from, to) VECTORISED MINE(i, from, to) { \
+    const R ratio = Z(i) / (GAP(D(i), origin) - offset);               \
+    sum += ratio * Z(i), slope += ratio * t * ratio;                   \
   }
-  if (get_local_id(0) == 0) OFFSET(j) = side * AS_NUMBER(high);
+
+// The root is at a distance t from its origin, towards the next pole at `gap`. The function is modelled by a constant
+// and those two poles, to match its `value` and its slope. Times t, that is `near` from one pole and `far` from the other.
+INLINE R root_of_model(const R t, const R gap, const R value, const R near, const R far) {
+  const R part = t / gap, a = part * (value + near) - far * (1 - part), b = value + near - far * (1 - part) + near * part;
+  const R root = sqrt(fabs(b * b - 4 * a * near));
+  return t * (b > 0 ? 2 * near / (b + root) : (b - root) / (2 * a));
+}
+
+KERNEL void secular_roots(TABLES, const Sizes s) {
+  local R4 shared[GROUP_SIZE];
+  FIND_OWN(j);
+  if (j >= summary.roots) return;
+  const bool is_last = j == summary.roots - 1;
+  const R gap = is_last ? 2 * LAST_ROOT_BOUND : GAP(D(j + 1), D(j));
+  R origin = D(j), side = 1, t = gap / 2, last_value = 0;
+  KEY low = AS_KEY(TINY), high = AS_KEY(t);
+  // The model's near pole has either its true weight or that of all the poles on its side, as suits (Li).
+  bool has_true_weight = !is_last, is_found = false;
+  for (int step = 0; !is_found; step++) {
+    const R offset = side * t;
+    R below = 0, above = 0, slope_below = 0, slope_above = 0;
+    ADD_TERMS(below, slope_below, 0, j + 1)
+    ADD_TERMS(above, slope_above, j + 1, summary.roots)
+    R4 sums = (R4)(below, above, slope_below, slope_above);
+    FOLD(sums, +=, shared)
+    // The first step looks halfway between the poles, to find the nearer.
+    if (step == 0 && !is_last && 1 + sums.x + sums.y < 0) origin = D(j + 1), side = -1;
+    const R value = side * (1 + sums.x + sums.y), z = Z(j + (side < 0));
+    if (value < 0) low = AS_KEY(t);
+    else high = AS_KEY(t);
+    if (value * last_value > 0 && fabs(value) > fabs(last_value) / 10) has_true_weight ^= !is_last;
+    last_value = value;
+
+    const R near = has_true_weight ? z / t * z : side > 0 ? sums.z : sums.w;
+    const R far = !has_true_weight ? side > 0 ? sums.w : sums.z : fmax(sums.z + sums.w - near, (R)0);
+    const R next = root_of_model(t, gap, value, near, far);
+    const bool is_inside = next > AS_NUMBER(low) && next < AS_NUMBER(high);
+    is_found = fabs(value) <= 2 * EPSILON * (1 - sums.x + sums.y) || high - low <= 1;
+    if (is_inside && step < MOST_MODEL_STEPS) t = next;
+    else if (!is_found) t = AS_NUMBER(MIDDLE(low, high));
+  }
+  if (get_local_id(0) == 0) OFFSET(j) = side * t, VALUE(j) = s.squares ? sqrt(origin * origin + side * t) : origin + side * t;
 }
 
 // The z of which the computed roots are the exact ones. Vectors made from it are orthogonal (Gu and Eisenstat).
-KERNEL void secular_weights(global R *numbers, const Sizes s) {
+KERNEL void secular_weights(TABLES, const Sizes s) {
   local R shared[GROUP_SIZE];
-  const int i = get_group_id(0);
+  FIND_OWN(i);
+  if (i >= summary.roots) return;
   R product = 1;
-  for (int j = get_local_id(0); j < s.count; j += GROUP_SIZE)
-    product *= (OFFSET(j) - GAP(D(i), ORIGIN(j))) / (j == i ? 1 : GAP(D(j), D(i)));
+  VECTORISED MINE(j, 0, summary.roots) {
+    const R before = D(j), after = D(j + 1), origin = OFFSET(j) < 0 ? after : before;
+    product *= (OFFSET(j) - GAP(D(i), origin)) / (j == i ? 1 : GAP(before, D(i)));
+  }
   FOLD(product, *=, shared)
   if (get_local_id(0) == 0) WEIGHT(i) = copysign(sqrt(fabs(product)), Z(i));
 }
 
-// Row r of `vectors` is that of root SOURCE(r), or else the unit vector ~SOURCE(r), with deflation's rotations undone.
-KERNEL void secular_vectors(global const R *numbers, global const int *indices, global R *vectors, const Sizes s) {
+// The vector of a root, or the unit vector of a deflated entry, with deflation's rotations undone. It goes where its value ranks.
+KERNEL void secular_vectors(TABLES, global R *values, global R *vectors, const Sizes s) {
   local R shared[GROUP_SIZE];
-  const int id = get_local_id(0), source = SOURCE(get_group_id(0)), j = GREATER(source, 0);
-  const int count = source < 0 ? 0 : s.count;
-  global R *vector = vectors + get_group_id(0) * s.order;
-  for (int i = id; i < s.order; i += GROUP_SIZE) vector[i] = i == ~source;
+  FIND_OWN(j);
+  const bool is_padding = j >= summary.count, is_root = j < summary.roots;
+  const R value = is_padding ? 0 : VALUE(j);
+  R rank = 0;
+  VECTORISED MINE(i, 0, summary.count) rank += (VALUE(i) < value) | ((VALUE(i) == value) & (i < j));
+  FOLD(rank, +=, shared)
+  const int row = is_padding ? j : (int)rank, unit = is_padding || is_root ? -1 : PLACE(j);
+  global R *vector = vectors + (2 * block * s.size + row) * s.child;
+  MINE(i, 0, 2 * s.child) vector[PLACE_OF(i)] = PLACE_OF(i) == unit;
   SYNC;
 
-  const R offset = count ? OFFSET(j) : 1, origin = count ? ORIGIN(j) : 1;
-  const R size = s.is_left ? offset / sqrt(origin * origin + offset) : offset;  // keeps the squares in range
+  const int count = is_root ? summary.roots : 0;
+  const R offset = is_root ? OFFSET(j) : 1, origin = is_root ? ORIGIN(j) : 1;
+  const R size = s.is_left ? offset / value : offset;  // keeps the squares in range
+#define ENTRY(i) (s.is_left && i == 0 ? -size : WEIGHT(i) * (size / (GAP(D(i), origin) - offset)) * (s.is_left ? D(i) : 1))
   R square = 0;
-  for (int i = id; i < count; i += GROUP_SIZE) {
-    R entry = WEIGHT(i) * (size / (GAP(D(i), origin) - offset));
-    if (s.is_left) entry = i ? D(i) * entry : -size;
-    vector[PLACE(i)] = entry;
-    square += entry * entry;
-  }
+  VECTORISED MINE(i, 0, count) square += ENTRY(i) * ENTRY(i);
   FOLD(square, +=, shared)
-  const R length = sqrt(square);
-  for (int i = id; i < count; i += GROUP_SIZE) vector[PLACE(i)] /= length;
+  const R scale = 1 / sqrt(square);
+  VECTORISED MINE(i, 0, count) vector[PLACE(i)] = ENTRY(i) * scale;
   SYNC;
 
-  if (id == 0)
-    for (int k = s.rotations - 1; k >= s.first_rotation; k--) {
-      const int p = ROTATED(k, 0), q = ROTATED(k, 1);
-      const R x = vector[p], y = vector[q];
-      vector[p] = COSINE(k) * x + SINE(k) * y;
-      vector[q] = COSINE(k) * y - SINE(k) * x;
-    }
+  if (get_local_id(0) > 0 || is_padding) return;
+  values[block * s.size + row] = ldexp(value, summary.exponent);
+  for (int k = summary.rotations - 1; k >= s.is_left; k--) {  // the first, between null vectors, is on the right only
+    const int p = ROTATED(k, 0), q = ROTATED(k, 1);
+    const R x = vector[p], y = vector[q];
+    vector[p] = COSINE(k) * x + SINE(k) * y;
+    vector[q] = COSINE(k) * y - SINE(k) * x;
+  }
 }

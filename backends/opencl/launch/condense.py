@@ -9,6 +9,7 @@ copy of A^T take turns, so that both read along rows. Reflectors are left in the
 from typing import NamedTuple
 
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import tridiagonal_grid
 from clarray.backends.opencl.launch.gemm import subtract_product
 from clarray.backends.opencl.launch.householder import apply_reflectors
 from clarray.backends.opencl.launch.maps import copy, dense_copy, fill
@@ -25,13 +26,13 @@ _X_ROW, _PANEL_ROW = 4, 6  # of the workspace: see condense.cl for those before
 class Reflectors(NamedTuple):
     """A unitary matrix that leaves the first `skipped` coordinates alone."""
 
-    rows: Strided
+    columns: Strided
     taus: Strided
     skipped: int
 
     def apply(self, device: Device, c: Strided) -> None:
         n = c.shape[-1]
-        packed = self.rows.transposed().submatrix(self.skipped, n, 0, n - self.skipped)
+        packed = self.columns.submatrix(self.skipped, n, 0, n - self.skipped)
         apply_reflectors(device, packed, self.taus, c.submatrix(self.skipped, n, 0, n))
 
 
@@ -47,17 +48,24 @@ def condense(device: Device, a: Strided, is_hermitian: bool) -> Condensed:
     matrices, n, _ = a.shape
     panel = _Panel(device, a, is_hermitian)
     turned = a if is_hermitian else dense_copy(device, a.transposed())
+    in_grid = tridiagonal_grid.largest_order(device, a) if is_hermitian else 0
+    remaining = n  # rows and columns that are up to date, from the last finished one on
     for j in range(n):
+        if remaining <= in_grid:
+            tridiagonal_grid.reduce_corner(device, a, remaining, panel.bands, panel.taus)
+            break
         panel.step(a, 0, j)
         if not is_hermitian:
             panel.step(turned, 1, j)
         if panel.depth == panel.capacity and j + 1 < n:
-            rest = a.submatrix(j + 1, n, j + 1, n)
+            remaining = n - j
+            first = j if remaining <= in_grid else j + 1
+            rest = a.submatrix(first, n, first, n)
             panel.subtract_from(rest)
             if not is_hermitian:
                 copy(device, turned.submatrix(j + 1, n, j + 1, n), rest.transposed())
-    right = Reflectors(a, panel.taus.at(slice(matrices), slice(2, None, 2)), 1)
-    left = Reflectors(turned, panel.taus.at(slice(matrices), slice(1, None, 2)), 0)
+    right = Reflectors(a if is_hermitian else a.transposed(), panel.taus.at(slice(matrices), slice(2, None, 2)), 1)
+    left = Reflectors(turned.transposed(), panel.taus.at(slice(matrices), slice(1, None, 2)), 0)
     return Condensed(panel.bands, [right] if is_hermitian else [left, right])
 
 

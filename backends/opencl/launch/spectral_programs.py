@@ -13,16 +13,18 @@ from clarray.ops.dtypes import DType
 
 
 @lru_cache(maxsize=256)
-def build(device: Device, file: str, name: str, dtype: DType, group_size: int, **constants: int) -> Program:
+def build(device: Device, files: str | tuple[str, ...], name: str, dtype: DType, group_size: int, **constants: int) -> Program:
     real = dtypes.real_part(dtype)
     limits, key = np.finfo(real), "long" if dtypes.is_double(real) else "int"
     about_numbers = types.defines(
         EPSILON=types.literal(limits.eps, real),
         TINY=types.literal(limits.smallest_normal, real),
+        R4=f"{types.value_type(real)}4",
         BITS=limits.bits,
         KEY=key,
         AS_KEY=f"as_{key}",
         AS_NUMBER=f"as_{types.value_type(real)}",
     )
     source = types.algebra(dtype) + about_numbers + types.defines(**constants)
-    return device.build(name, source + kernels.text("spectral") + kernels.text(file), group_size)
+    files = (files,) if isinstance(files, str) else files
+    return device.build(name, source + "".join(map(kernels.text, ("spectral", *files))), group_size)

@@ -2,13 +2,12 @@
 
 from math import isqrt, prod
 
-import numpy as np
-
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import bands, small_spectrum
+from clarray.backends.opencl.launch import small_spectrum
+from clarray.backends.opencl.launch.bisection import bisect_spectrum
 from clarray.backends.opencl.launch.condense import condense
+from clarray.backends.opencl.launch.divide_and_conquer import MOST_PADDING, divide_and_conquer
 from clarray.backends.opencl.launch.maps import copy, dense_copy, run_map
-from clarray.backends.opencl.launch.secular import download
 from clarray.backends.opencl.launch.stacks import as_stack
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.memory.strided import Strided
@@ -77,16 +76,14 @@ def _decompose(device: Device, a: Strided, is_hermitian: bool, sides: int) -> li
         return small_spectrum.diagonalise(device, a, is_hermitian, sides)
     condensed = condense(device, a, is_hermitian)
     if not sides:
-        return [bands.bisect_spectrum(device, condensed.bands, is_hermitian)]
-    real, solve = condensed.bands.dtype, bands.tridiagonal_eigh if is_hermitian else bands.bidiagonal_svd
-    values, vectors = np.empty(a.shape[:-1]), list[Strided]()
-    for index, band in enumerate(download(device, condensed.bands)):
-        values[index], own = solve(device, real, band[1::2], band[2::2])
-        vectors = vectors or [device.empty(a.shape, a.dtype) for _ in own]
-        for stack in vectors:
-            copy(device, stack.at(index), own.pop(0))
+        return [bisect_spectrum(device, condensed.bands, is_hermitian)]
+    values, *views = divide_and_conquer(device, condensed.bands, is_hermitian)
+    vectors = []
+    while views:
+        vectors.append(device.empty(a.shape, a.dtype))
+        copy(device, vectors[-1], views.pop(0))
     for reflectors, stack in zip(condensed.sides, vectors, strict=True):
         reflectors.apply(device, stack)
     if not is_hermitian and a.dtype.kind == "c":
         run_map(device, formula.single(elementwise.loop("conjugate", a.dtype)), vectors[:1], vectors[:1])
-    return [device.upload(values, real), *vectors]
+    return [dense_copy(device, values), *vectors]
