@@ -1,5 +1,6 @@
 """The folders that clarray writes to."""
 
+import os
 from pathlib import Path
 
 import platformdirs
@@ -22,3 +23,12 @@ def make_private(folder: Path) -> Path:
         if not step.is_dir():
             step.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+def read_own(path: Path) -> bytes:
+    """The content of a file that nobody but this user could have written."""
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        if hasattr(os, "geteuid") and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
+            raise PermissionError(f"{path} is not this user's alone")
+        return file.read()

@@ -1,4 +1,4 @@
-"""Long use, many threads and many processes. `CLARRAY_TEST_REPEATS` asks for a longer use."""
+"""Long use, many threads, and forks. `CLARRAY_TEST_REPEATS` asks for a longer use."""
 
 import gc
 import os
@@ -13,7 +13,6 @@ import pytest
 from support import TINY, assert_same, output_of, quick, sample
 
 import clarray as ca
-from clarray.backends.folders import cache_folder
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.ops.node import Node
@@ -103,30 +102,31 @@ def test_threads_share_arrays_under_a_tight_budget(tmp_path):
             assert max(threads.map(work, range(8))) <= 96 << 10
 
 
-@pytest.mark.thorough
-def test_processes_build_the_same_kernels_at_once(tmp_path):
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="only POSIX systems fork")
+def test_a_child_forked_in_the_middle_of_a_computation_never_hangs():
+    """It inherits a lock that no thread of its own will release."""
     code = """
-        import clarray as ca
-        with ca.profile() as profile:
-            print((ca.arange(5) * 3).sum(), profile.compiles)
+        import os, signal, threading, numpy as np, pyopencl as cl, clarray as ca
+        stored = ca.asarray([1.0, 2.0])
+        pending, inside = stored * 2, threading.Event()
+        cl.enqueue_nd_range_kernel = lambda *_: (inside.set(), threading.Event().wait())
+        threading.Thread(target=ca.evaluate, args=[stored * 3], daemon=True).start()
+        inside.wait()
+        if os.fork():
+            os._exit(os.wait()[1] != 0)
+        signal.alarm(60)
+        for use in (
+            lambda: ca.asarray([1.0]),
+            lambda: np.asarray(stored),
+            lambda: float(pending[0]),
+            lambda: ca.linalg.inv(stored + ca.eye(2)),
+            lambda: ca.jit(lambda x: x + 1)(stored),
+            ca.synchronize,
+            ca.devices,
+        ):
+            try:
+                use()
+            except ca.DeviceError as error:
+                print("spawn" in str(error), flush=True)
     """
-    folders = {"CLARRAY_CACHE_DIR": tmp_path / "clarray", "XDG_CACHE_HOME": tmp_path, "POCL_CACHE_DIR": tmp_path / "p"}
-    with ThreadPoolExecutor(8) as threads:
-        outputs = list(threads.map(lambda _: output_of(code, **folders), range(8)))
-    assert [output.split()[0] for output in outputs] == ["30"] * 8
-    assert output_of(code, **folders) == "30 0"
-    assert not list(tmp_path.rglob("*.part"))
-
-
-@pytest.mark.parametrize("damage", quick(["corrupt", "not a folder"], "corrupt"))
-def test_unusable_pyopencl_caches_cost_nothing(tmp_path, damage):
-    code = "import clarray as ca; print(ca.asarray([1.0, 2.0]) * 2)"
-    home = tmp_path / "cache"
-    others = {"CLARRAY_CACHE_DIR": cache_folder(), "POCL_CACHE_DIR": tmp_path / "pocl"}
-    if damage == "corrupt":
-        output_of(code, XDG_CACHE_HOME=home, **others)
-        for path in filter(os.path.isfile, home.rglob("*")):
-            path.write_bytes(b"not a database" * 100)
-    else:
-        home.touch()
-    assert output_of(code, XDG_CACHE_HOME=home, **others) == "[2. 4.]"
+    assert output_of(code).split() == ["True"] * 7

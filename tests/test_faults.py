@@ -6,7 +6,7 @@ import os
 
 import pyopencl as cl
 import pytest
-from support import assert_same, run_python, sample, scaled_residual
+from support import assert_same, run_python, sample
 
 import clarray as ca
 from clarray.backends.opencl.memory.pool import Pool
@@ -88,36 +88,6 @@ def test_a_driver_that_always_refuses(monkeypatch):
             with pytest.raises(MemoryError, match="Another program"):
                 ca.evaluate(x + 1)
         assert_same(x + 1, sample(12_345) + 1)
-
-
-FAULTS = {
-    "interrupted launch": (cl, "enqueue_nd_range_kernel", KeyboardInterrupt, KeyboardInterrupt),
-    "interrupted transfer": (cl, "enqueue_copy", KeyboardInterrupt, KeyboardInterrupt),
-    "interrupted spill": (SpillFile, "write", KeyboardInterrupt, KeyboardInterrupt),
-    "failed launch": (cl, "enqueue_nd_range_kernel", lambda: cl.LogicError("invalid"), ca.DeviceError),
-    "failed spill": (SpillFile, "write", lambda: OSError(errno.EIO, "I/O error"), OSError),
-}
-
-
-@pytest.mark.parametrize(("owner", "name", "error", "seen"), FAULTS.values(), ids=FAULTS)
-def test_a_fault_at_any_point_of_a_tiled_solve(spilling, monkeypatch, owner, name, error, seen):
-    host, right = sample((64, 64)), sample(64, seed=1)
-    changed = host.copy()
-    changed[1:] += host[:-1]
-    for point in itertools.count(0, 7):
-        ballast, a = ca.asarray(sample((90, 90))), ca.asarray(host)
-        a[1:] += a[:-1]
-        with monkeypatch.context() as patch:
-            failures = failing(patch, owner, name, error, point.__eq__)
-            try:
-                ca.evaluate(ca.linalg.solve(a, right))
-            except seen:
-                assert failures
-        assert_same([a, ballast], [changed, sample((90, 90))])
-        if not failures:
-            break
-    assert point > 0
-    assert scaled_residual(changed, ca.asnumpy(ca.linalg.solve(a, right)), right) < 1
 
 
 def test_ctrl_c_waits_for_an_overwrite():

@@ -1,84 +1,144 @@
-"""The driver refuses the Nth allocation, launch or build of a tiled solve, and of work in place."""
+"""The Nth allocation, transfer, build, launch or spill fails or is interrupted, for every N.
 
+Either the result is right or the error is clear. Arrays keep their values, and the next computation works.
+"""
+
+import errno
 import itertools
-from contextlib import suppress
+import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import assert_same, quick, sample, scaled_residual
+from support import TINY, assert_same, quick, sample, scaled_residual
 
 import clarray as ca
 from clarray.backends import selection
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.memory.residency import Residency
+from clarray.backends.opencl.memory.spill import SpillFile
 
-HOST, RIGHT = sample((64, 64)), sample(64, seed=1)
+HOST, RIGHT, BALLAST = sample((64, 64)), sample(64, seed=1), sample((90, 90))
 CHANGED = np.concatenate([HOST[:1], HOST[1:] + HOST[:-1]])
-PLACES = {"buffer": (Residency, "allocate"), "launch": (cl, "enqueue_nd_range_kernel")}
+
+
+def driver_error(kind, code):
+    return kind(cl._cl._ErrorRecord(msg="", code=getattr(cl.status_code, code), routine="clSomething"))
+
+
+def out_of_memory(number):
+    """Drivers say it in three ways."""
+    return [
+        driver_error(cl.MemoryError, "MEM_OBJECT_ALLOCATION_FAILURE"),
+        driver_error(cl.RuntimeError, "OUT_OF_RESOURCES"),
+        driver_error(cl.RuntimeError, "OUT_OF_HOST_MEMORY"),
+    ][number % 3]
+
+
+PLACES = {
+    "allocation": (Residency, "allocate"),
+    "transfer": (cl, "enqueue_copy"),
+    "build": (cl.Program, "build"),
+    "launch": (cl, "enqueue_nd_range_kernel"),
+    "flush": (cl.CommandQueue, "flush"),
+    "wait": (cl.Event, "wait"),
+    "spill": (SpillFile, "write"),
+}
+# What is raised, then what the user may see of it, and in which words.
+ERRORS = {
+    "refused": (out_of_memory, (), ""),
+    "failed": (lambda _: driver_error(cl.LogicError, "INVALID_OPERATION"), ca.DeviceError, "clarray info"),
+    "interrupted": (lambda _: KeyboardInterrupt(), KeyboardInterrupt, ""),
+    "full": (lambda _: OSError(errno.ENOSPC, "No space left on device"), OSError, "spill_dir"),
+}
+
+
+def cases(*places):
+    return [f"{error} {place}" for place in places for error in ("refused", "failed", "interrupted")]
 
 
 class Fault:
-    """While entered, the call of `owner.name` with this number raises."""
+    def __init__(self, case, number):
+        error, place = case.split()
+        (self._make, self._seen, self._words), (self._owner, self._name) = ERRORS[error], PLACES[place]
+        self.number, self.has_struck = number, False
 
-    def __init__(self, owner, name, error, number):
-        self.owner, self.name, self.error, self.calls_left = owner, name, error, number
-
-    def __enter__(self):
-        self.real = getattr(self.owner, self.name)
+    @contextmanager
+    def armed(self):
+        """Within it the call with this number raises, and only a clear error may come of that."""
+        real, calls = getattr(self._owner, self._name), itertools.count()
 
         def failing(*args, **kwargs):
-            self.calls_left -= 1
-            if self.calls_left == -1:
-                raise self.error("refused")
-            return self.real(*args, **kwargs)
+            if next(calls) == self.number:
+                self.has_struck = True
+                raise self._make(self.number)
+            return real(*args, **kwargs)
 
-        setattr(self.owner, self.name, failing)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(self._owner, self._name, failing)
+            try:
+                yield
+            except self._seen as error:
+                assert self.has_struck
+                assert self._words in str(error)
+            else:
+                assert not (self.has_struck and self._seen is KeyboardInterrupt), "the interrupt was lost"
 
-    def __exit__(self, *_):
-        setattr(self.owner, self.name, self.real)
 
-
-def faults(owner, name, error, stride=1):
+def faults(case, stride=1):
     """One for each call, until the work ends before the fault."""
     for number in itertools.count(0, stride):
-        yield (fault := Fault(owner, name, error, number))
-        if fault.calls_left >= 0:
+        yield (fault := Fault(case, number))
+        if not fault.has_struck:
             assert number > 0
             return
 
 
-def solve_despite(fault, *allowed):
-    a = ca.asarray(HOST)
-    a[1:] += a[:-1]
-    with fault, suppress(*allowed):
+def solve_despite(fault, spill_dir):
+    # A changed limit undoes the shrinking that follows a refusal.
+    limits = TINY | {"memory_limit": (96 << 10) + fault.number, "host_memory_limit": "16KiB"}
+    with ca.config(**limits, spill_dir=spill_dir):
+        ballast, a = ca.asarray(BALLAST), ca.asarray(HOST)
+        a[1:] += a[:-1]
+        with fault.armed():
+            assert scaled_residual(CHANGED, ca.asnumpy(ca.linalg.solve(a, RIGHT)), RIGHT) < 1
+        assert_same([a, ballast], [CHANGED, BALLAST])
         assert scaled_residual(CHANGED, ca.asnumpy(ca.linalg.solve(a, RIGHT)), RIGHT) < 1
-    assert_same(a, CHANGED)
-    assert scaled_residual(CHANGED, ca.asnumpy(ca.linalg.solve(a, RIGHT)), RIGHT) < 1
 
 
-@pytest.mark.parametrize("stride", quick([13, 1], 13))
-@pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
-def test_refused_memory_is_overcome(tmp_path, place, stride):
-    for number, fault in enumerate(faults(*place, cl.MemoryError, stride)):
-        # A changed limit undoes the shrinking.
-        with ca.config(memory_limit=(200 << 10) + number, max_buffer="8KiB", spill_dir=tmp_path):
-            solve_despite(fault)
+@pytest.mark.parametrize("stride", quick([17, 1], 17))
+@pytest.mark.parametrize(
+    "case", [*cases("allocation", "transfer", "launch", "flush"), "full spill", "interrupted spill"]
+)
+def test_a_solve_beyond_memory(tmp_path, case, stride):
+    for fault in faults(case, stride):
+        solve_despite(fault, tmp_path)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(("error", "seen"), [(cl.RuntimeError, ca.DeviceError), (KeyboardInterrupt,) * 2])
-def test_a_failed_build_is_tried_again(real_backend, tiny_budget, monkeypatch, error, seen):
-    for fault in faults(cl, "Kernel", error):
-        fresh = OpenCLBackend(real_backend.device.handle, real_backend.device.traits)
+@pytest.mark.parametrize("case", cases("transfer", "wait"))
+def test_a_solve_whose_tiles_travel_in_the_background(portable_gpu, monkeypatch, tmp_path, case):
+    users = [each for name, each in sys.modules.items() if name.startswith("clarray") and "LARGE_BYTES" in vars(each)]
+    assert users
+    for module in users:
+        monkeypatch.setattr(module, "LARGE_BYTES", 1024)
+    for fault in faults(case, stride=7):
+        solve_despite(fault, tmp_path)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("case", cases("build"))
+def test_a_failed_build_is_tried_again(device, monkeypatch, tmp_path, case):
+    for fault in faults(case):
+        fresh = OpenCLBackend(device.handle, device.traits)
         monkeypatch.setattr(selection, "backend_for", lambda _, fresh=fresh: fresh)
-        solve_despite(fault, seen)
+        solve_despite(fault, tmp_path)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
-@pytest.mark.parametrize(("error", "seen"), [(cl.MemoryError, ()), (cl.LogicError, ca.DeviceError)])
-def test_work_in_place_happens_once(monkeypatch, place, error, seen):
+@pytest.mark.parametrize("case", cases("allocation", "launch"))
+def test_work_in_place_happens_once(monkeypatch, case):
     monkeypatch.setattr("clarray.backends.opencl.routines.whole._WORTH_OVERWRITING", 0)
 
     def update(xp):
@@ -89,9 +149,9 @@ def test_work_in_place_happens_once(monkeypatch, place, error, seen):
         x[rows] += 2
         return x
 
-    for number, fault in enumerate(faults(*place, error)):
-        with ca.config(memory_limit=(64 << 20) + number):
+    for fault in faults(case):
+        with ca.config(memory_limit=(64 << 20) + fault.number):
             x = update(ca)
-            with fault, suppress(seen):
+            with fault.armed():
                 ca.evaluate(x)
             assert_same(x, update(np))

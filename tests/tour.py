@@ -57,7 +57,6 @@ def factors(real):
 
 
 @mock.patch("clarray.backends.opencl.launch.small_spectrum.LARGEST", 12)
-@mock.patch("clarray.backends.opencl.launch.bands._LARGEST_PIECE", 12)
 def spectra(real):
     """The kernels for large matrices start early here, since a simulator would take minutes to reach them."""
     for n in (6, 11, 19):
