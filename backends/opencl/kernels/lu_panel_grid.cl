@@ -1,16 +1,7 @@
 // LU with partial pivoting of one panel by many work-groups, each work-item keeping a row in registers.
 // For each column, every group offers its best row, and all then read the best of those.
 // No row moves: each only tracks the place that it would have. `exchange_rows` follows, for all columns.
-typedef struct { int offset, row, column, rows, width, pivots_offset, first_row, first_tag; } Sizes;
-
-#define WARPS (GROUP_SIZE / 32)
-#define NOWHERE UINT_MAX
-
-// A magnitude's leading 32 bits, which are enough to choose by. 0 is for rows that are out, 1 for zeros.
-INLINE uint rank_of(const T x) {
-  const union { R size; uint words[2]; } bits = {MAGNITUDE(x)};
-  return 1 + (bits.size != 0) + (bits.words[sizeof(R) / 8] & 0x7fffffff);
-}
+typedef struct { int offset, row, column, rows, width, pivots_offset, first_row; } Sizes;
 
 KERNEL void lu_panel_grid(global T *matrix, global int *pivots, global Slot *mailbox, const Sizes s) {
   local uint2 warp_best[WARPS], chosen;
@@ -24,7 +15,7 @@ KERNEL void lu_panel_grid(global T *matrix, global int *pivots, global Slot *mai
   UNROLL for (int c = 0; c < WIDTH; c++) x[c] = place != NOWHERE && c < s.width ? mine[c * s.column] : ZERO;
 
   ROLLED for (int j = 0; j < s.width; j++) {
-    const uint tag = s.first_tag + j;
+    const uint tag = s.first_row + j + 1;
     global Slot *offers = mailbox + tag % 2 * MOST_GROUPS * (1 + WIDTH * SLOTS_PER_VALUE), *rows = offers + MOST_GROUPS;
 
     const uint rank = place == NOWHERE ? 0 : rank_of(x[0]);
@@ -62,7 +53,7 @@ KERNEL void lu_panel_grid(global T *matrix, global int *pivots, global Slot *mai
       place = NOWHERE;
     } else if (place != NOWHERE) {
       place = place == j ? best.y : place;
-      const T factor = best.x > 1 ? OVER(x[0], pivot_row[0]) : x[0];  // a column of zeros stays as it is
+      const T factor = best.x > 0 ? OVER(x[0], pivot_row[0]) : x[0];  // a column of zeros stays as it is
       mine[j * s.column] = factor;
       UNROLL for (int c = 1; c < WIDTH; c++) x[c - 1] = x[c] - TIMES(factor, pivot_row[c]);
     }

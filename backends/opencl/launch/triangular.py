@@ -1,16 +1,14 @@
 """Triangular solves. Halving the triangle leaves nearly all the work to matrix products."""
 
-from functools import lru_cache
-
-from clarray.backends.opencl import kernels
-from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import relay
+from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.gemm import subtract_product
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.launch.stacks import split_point
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.programs import Program
-from clarray.ops.dtypes import DType
+
+_FEW_COLUMNS = 8
 
 
 def _largest_triangle(device: Device) -> int:
@@ -22,7 +20,10 @@ def solve_triangular(device: Device, t: Strided, x: Strided, lower: bool, unit: 
     _, n, columns = x.shape
     largest = _largest_triangle(device)
     if n <= largest:
-        _substitute(device, t, x, lower, unit)
+        _substitute(device, *_forwards(t, x, lower), unit)
+        return
+    if columns <= _FEW_COLUMNS and x.size <= relay.capacity(device, x.dtype):
+        _substitute_in_relay(device, *_forwards(t, x, lower), unit)
         return
     middle = split_point(n, largest)
     first, second = ((0, middle), (middle, n))[:: 1 if lower else -1]
@@ -32,22 +33,30 @@ def solve_triangular(device: Device, t: Strided, x: Strided, lower: bool, unit: 
     solve_triangular(device, t.submatrix(*second, *second), rest, lower, unit)
 
 
-def _substitute(device: Device, t: Strided, x: Strided, lower: bool, unit: bool) -> None:
+def _forwards(t: Strided, x: Strided, lower: bool) -> tuple[Strided, Strided]:
+    """The system with a lower triangle, which an upper one is when read backwards."""
+    if lower:
+        return t, x
+    backwards = slice(None, None, -1)
+    return t.at(slice(None), backwards, backwards), x.at(slice(None), backwards)
+
+
+def _substitute_in_relay(device: Device, t: Strided, x: Strided, unit: bool) -> None:
     matrices, n, columns = x.shape
-    if not lower:
-        backwards = slice(None, None, -1)
-        t, x = t.at(slice(None), backwards, backwards), x.at(slice(None), backwards)
+    program = build(device, "substitute_relay", (*relay.TEXTS, "substitute_relay"), x.dtype, 256)
+    blocks = (t.block, x.block, relay.blank_board(device, x.size, x.dtype))
+    sizes = integers(t.offset, *t.strides, x.offset, *x.strides, n, columns, matrices * columns, unit)
+    device.launch(program, "triangular solve, few columns", matrices * columns * ceil_div(n, 32), blocks, sizes)
+
+
+def _substitute(device: Device, t: Strided, x: Strided, unit: bool) -> None:
+    matrices, n, columns = x.shape
+    largest = _largest_triangle(device)
     if device.traits.is_cpu:
         size, each = 1, 4 * device.traits.vector_bytes // x.dtype.itemsize if columns > 2 else 1
     else:
-        largest = _largest_triangle(device)
         size, each = min(32, largest) if n <= 32 else largest, 4 if columns > 256 else 1
     groups = ceil_div(columns, each)
     sizes = integers(t.offset, *t.strides, x.offset, *x.strides, n, columns, groups, unit)
-    device.launch(_build(device, x.dtype, size, each), "triangular solve", matrices * groups, (t.block, x.block), sizes)
-
-
-@lru_cache(maxsize=64)
-def _build(device: Device, dtype: DType, size: int, each: int) -> Program:
-    source = types.algebra(dtype) + types.defines(EACH=each, LARGEST=_largest_triangle(device))
-    return device.build("substitute", source + kernels.text("substitute"), size)
+    program = build(device, "substitute", ("substitute",), x.dtype, size, EACH=each, LARGEST=largest)
+    device.launch(program, "triangular solve", matrices * groups, (t.block, x.block), sizes)
