@@ -1,20 +1,22 @@
 """Every portable kernel under Oclgrind, a strict OpenCL 1.2 that reports races and stray accesses.
 
-It runs in a process of its own, as `oclgrind python test_other_drivers.py DEVICE JOB`.
+It runs in a process of its own, as `oclgrind python test_other_drivers.py cpu|laptop [JOB ...]`.
 """
 
 import dataclasses
-import os
+import functools
+import itertools
 import re
 import shutil
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
-import pyopencl as cl
+import old_laptop
 import pytest
 import tour
-from support import ROOT
+from support import ROOT, environment_with
 
 import clarray as ca
 from clarray.backends import selection
@@ -22,63 +24,68 @@ from clarray.backends.opencl.backend import OpenCLBackend
 
 pytestmark = pytest.mark.thorough
 
-DEVICES = {
-    "cpu": {"kind": "cpu"},
-    "old laptop GPU": {"kind": "gpu", "max_group": 256, "has_double": False},
-}
-ARGUMENT_BYTES, LOCAL_BYTES = 1024, 32 << 10
 NVIDIA_ONLY = {"lu_panel_grid"}
 
 
-def simulate(device, jobs, cache):
-    """The names of the kernels that the jobs launched."""
+def simulate(device, folder):
+    """The sources of the kernels that the tour built."""
     assert shutil.which("oclgrind"), "these tests need Oclgrind: install the package oclgrind"
-    log = cache / "findings"
-    command = ["oclgrind", "--data-races", "--max-errors", "5", "--log", log, sys.executable, __file__, device, *jobs]
-    path = os.pathsep.join(map(str, [ROOT, ROOT / "tests"]))
-    environment = {**os.environ, "PYTHONPATH": path, "CLARRAY_CACHE_DIR": str(cache), "CLARRAY_DEVICE": "oclgrind"}
-    process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900, check=False)
+    log = folder / "findings"
+    command = ["oclgrind", "--data-races", "--max-errors", "5", "--log", log, sys.executable, __file__, device]
+    environment = environment_with(CLARRAY_CACHE_DIR=folder, CLARRAY_DEVICE="oclgrind")
+    process = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=1800, check=False
+    )
     assert log.read_text() == ""
     assert process.returncode == 0, process.stderr[-4000:]
-    return set(process.stdout.split())
+    return sorted(folder.glob("*.cl"))
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_every_kernel_runs_clean(tmp_path, device):
-    launched = simulate(device, [job.__name__ for job in tour.JOBS], tmp_path)
+def assert_all_kernels_among(sources):
     texts = "".join(path.read_text() for path in (ROOT / "backends/opencl/kernels").glob("*.cl"))
     written = set(re.findall(r"KERNEL void (\w+)", texts)) - NVIDIA_ONLY - {"self_test"}
-    assert written - launched == set(), "add a job to tour.py"
+    assert written - {path.name.partition(".")[0] for path in sources} == set(), "add a job to tour.py"
 
 
-def run(name, jobs):
-    """Run jobs on the simulator, within the limits that every device has, and print the kernels' names."""
+def test_every_kernel_runs_clean_as_on_a_cpu(tmp_path):
+    assert_all_kernels_among(simulate("cpu", tmp_path))
+
+
+def test_every_kernel_runs_clean_as_on_an_old_laptop(tmp_path):
+    sources = simulate("laptop", tmp_path)
+    assert_all_kernels_among(sources)
+    # The simulator has 64-bit addresses and float64 whatever it is told. This target has neither.
+    assert shutil.which("clang"), "this test needs Clang: install the package clang"
+    target = ["-target", "spir", "-cl-std=CL1.2", "-Xclang", "-cl-ext=-cl_khr_fp64,-cl_khr_fp16"]
+    style = ["-Wno-bitwise-conditional-parentheses", "-Wno-constant-logical-operand"]
+    command = ["clang", *target, "-fsyntax-only", "-Werror", *style, *sources]
+    process = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
+    assert process.returncode == 0, process.stderr[:4000]
+
+
+def run(kind, jobs):
+    """Run jobs on the simulator, within the laptop's limits, and save each kernel's source in this folder."""
     warnings.simplefilter("error", ca.HostFallbackWarning)
-    simulator, choose = selection.current_backend().device, selection.backend_for
-    backend = OpenCLBackend(simulator.handle, dataclasses.replace(simulator.traits, compute_units=2, **DEVICES[name]))
+    simulator, choose = selection.current_backend().device.handle, selection.backend_for
+    traits = old_laptop.traits_on(simulator)
+    backend = OpenCLBackend(
+        simulator, dataclasses.replace(traits, kind="cpu", has_double=True) if kind == "cpu" else traits
+    )
     selection.backend_for = lambda choice: choose(choice) if choice == "numpy" else backend
-    device = backend.device
-    build, launch = device.build, device.launch
+    old_laptop.hold_to_limits(backend)
+    build, numbers = backend.device.build, itertools.count()
 
-    def checked_build(name, source, group_size):
-        assert group_size <= device.traits.max_group, name
-        if not device.traits.has_double:
-            assert "double" not in re.sub(r"//.*", "", source), name
+    @functools.cache
+    def saving_build(name, source, group_size):
+        Path(f"{name}.{next(numbers)}.cl").write_text(f"#define GROUP_SIZE {group_size}\n{source}")
         # The simulator lacks the instructions that these stand for.
         source = re.sub(r"__builtin_(sqrt|fabs|copysign|floor|ceil|trunc|rint)f?\(", r"\1(", source)
-        program = build(name, source, group_size)
-        used = program.kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
-        assert used <= LOCAL_BYTES, name
-        print(name)
-        return program
+        return build(name, source, group_size)
 
-    def checked_launch(program, label, groups, blocks, *structs):
-        assert 8 * len(blocks) + sum(map(len, structs)) <= ARGUMENT_BYTES, label
-        launch(program, label, groups, blocks, *structs)
-
-    device.build, device.launch = checked_build, checked_launch
-    for job in jobs:
-        getattr(tour, job)("float64" if device.traits.has_double else "float32")
+    backend.device.build = saving_build
+    for job in tour.JOBS:
+        if not jobs or job.__name__ in jobs:
+            job("float64" if backend.has_double else "float32")
 
 
 if __name__ == "__main__":
