@@ -2,14 +2,36 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.home import Home
 from clarray.ops.node import Node
 from clarray.ops.plan import Schedule
 from clarray.ops.primitives import Routine
-from clarray.ops.tiling import Box
+from clarray.ops.tiling import Box, whole
 from clarray.ops.trace import Structure
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A usable device. It can be passed wherever one is named: to `config`, `to_device` and `device=`."""
+
+    index: int | None  # in `clarray.devices()`, which lists neither the interpreter nor a caller's context
+    name: str
+    kind: str
+    vendor: str = ""
+    driver: str = ""
+    memory: int = 0
+    max_buffer: int = 0
+    has_float64: bool = True
+    queue: Any = field(default=None, repr=False)  # the pyopencl queue that clarray has adopted, if any
+
+    def __str__(self) -> str:
+        if self.queue is not None:
+            return f"{self.name} in the pyopencl context {self.queue.context.int_ptr:#x}"
+        return f"the {self.name}" if self.index is None else f"device {self.index} ({self.name})"
 
 
 class Storage(ABC):
@@ -29,8 +51,19 @@ class Backend(ABC):
     """Runs graphs. Callers hold the runtime's lock."""
 
     name: str
+    home: Home | None = None  # a backend with none does the work of every home while it is the default
     has_double = True
     is_large_gpu = False  # one that only large problems keep busy
+
+    @property
+    def info(self) -> DeviceInfo:
+        return DeviceInfo(None, self.name, "numpy")
+
+    def take(self, storage: Storage) -> Storage:
+        """The value on this backend, wherever it was computed."""
+        if storage.backend is self:
+            return storage
+        return self.store(storage.backend.fetch(storage, whole(storage.shape)), storage.dtype)
 
     @abstractmethod
     def store(self, array: HostArray, dtype: DType, borrow: bool = False) -> Storage:

@@ -2,23 +2,33 @@
 
 import dataclasses
 import difflib
+import math
 import operator
 import os
+import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from clarray.backends.base import DeviceInfo
 from clarray.ops.sizes import parse_bytes
+
+
+class Several(NamedTuple):
+    """Devices that share large operations. Without `shares`, their speeds decide."""
+
+    devices: tuple[Hashable, ...]
+    shares: tuple[float, ...] | None
 
 
 @dataclass(frozen=True)
 class Options:
     """None leaves the choice to clarray."""
 
-    device: str | int | None = None
+    device: Hashable = None  # a name, an index, a pyopencl queue or context, or `Several`
     memory_limit: int | None = None
     max_buffer: int | None = None
     host_memory_limit: int | None = None
@@ -27,6 +37,10 @@ class Options:
     fallback: str = "warn"
     rewrites: bool = True
     progress: bool | None = None
+    own_limits: tuple[tuple[int, int], ...] = ()  # devices by `Traits.identity`, each with a `memory_limit` of its own
+
+    def memory_limit_of(self, identity: int) -> int | None:
+        return dict(self.own_limits).get(identity, self.memory_limit)
 
 
 def _size(value: Any) -> int:
@@ -46,10 +60,36 @@ def _positive_size(value: Any) -> int:
     return size
 
 
-def _device(value: Any) -> str | int:
-    if not isinstance(value, str):
+def _one_device(value: Any) -> Hashable:
+    if isinstance(value, str):
+        return int(value) if value.strip().isdecimal() else value.strip().lower()
+    if isinstance(value, DeviceInfo):
+        return value.queue or (value.kind if value.index is None else value.index)
+    if (cl := sys.modules.get("pyopencl")) and isinstance(value, cl.CommandQueue | cl.Context):
+        adopted: Hashable = value
+        return adopted
+    try:
         return operator.index(value)
-    return int(value) if value.strip().isdecimal() else value.strip().lower()
+    except TypeError:
+        raise TypeError("expected a name, an index, an entry of clarray.devices() or a pyopencl queue") from None
+
+
+def _device(value: Any) -> Hashable:
+    """One device, a list of them, or a dict of their shares. As text, "0,1" or "0=3,1=1"."""
+    if isinstance(value, str) and ("," in value or "=" in value):
+        items = [item.partition("=") for item in value.split(",")]
+        value = {name: share for name, _, share in items} if "=" in value else [name for name, _, _ in items]
+    if not isinstance(value, list | tuple | range | dict):
+        return _one_device(value)
+    if isinstance(value, Several):
+        return value
+    devices = tuple(map(_one_device, value))
+    shares = tuple(map(float, value.values())) if isinstance(value, dict) else None
+    if not devices or "" in devices:
+        raise ValueError("name each device, and at least one")
+    if not all(0 < share < math.inf for share in shares or ()):
+        raise ValueError("each share must be a positive number")
+    return Several(devices, shares) if len(devices) > 1 else devices[0]
 
 
 def _folder(value: Any) -> Path:
@@ -173,5 +213,5 @@ class Change:
         _block.set(self._outer)
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in vars(current()).items())
+        settings = ", ".join(f"{name}={getattr(current(), name)!r}" for name in _READERS)
         return f"config({settings})"

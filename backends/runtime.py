@@ -8,12 +8,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from clarray.backends import options, profiling, selection, tape
+from clarray.backends import homes, options, profiling, selection, tape
 from clarray.backends.base import Backend, Storage
 from clarray.backends.interpreter import INTERPRETER
 from clarray.ops import planner, tiling
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.elementwise import Map
+from clarray.ops.home import Home
 from clarray.ops.indexmap import IndexMap, c_strides
 from clarray.ops.layout import Layout
 from clarray.ops.node import CLOCK, DATA, SCALAR, Node
@@ -25,6 +26,7 @@ from clarray.ops.trace import trace
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
+_WAITING_BYTES_PER_TICK = 2 << 20
 
 _lock = threading.RLock()
 _used: dict[Backend, None] = {}
@@ -41,50 +43,77 @@ def exclusive(function: Function) -> Function:
     return cast(Function, locked)
 
 
-def _backend() -> Backend:
-    backend = selection.current_backend()
-    if backend is INTERPRETER and options.current().device is None:
+def _backend(home: Home | None) -> Backend:
+    backend = homes.backend_at(home)
+    if backend is INTERPRETER and home is not homes.ON_HOST and options.current().device is None:
         profiling.count("fallbacks")
     _used[backend] = None
     return backend
 
 
-def _leaf(storage: Storage) -> Node:
-    return Node(DATA, (), storage.shape, storage.dtype, storage)
+def leaf(storage: Storage, home: Home | None) -> Node:
+    node = Node(DATA, (), storage.shape, storage.dtype, storage)
+    node.home = home
+    return node
 
 
 def store(array: HostArray, dtype: DType, borrow: bool = False) -> Node:
     """A node with the values that `array` has now."""
-    backend = _backend()
+    backend = _backend(None)
+    home = backend.home
+    if home and len(homes.inhabited) > (home in homes.inhabited) and homes.destination.get() is None:
+        backend = INTERPRETER  # it may be an operand for any device, so the copy waits on the host
+        CLOCK.now += array.nbytes // _WAITING_BYTES_PER_TICK
     with _lock:
-        return _leaf(backend.store(array, dtype, borrow))
+        return leaf(backend.store(array, dtype, borrow), home and home.loose)
+
+
+def copy_to(node: Node, home: Home | None) -> Node:
+    """The node's value, computed where it lives and copied to another home."""
+    backend = _backend(None) if home is None else home.backend
+    _used[backend] = None
+    with _lock:
+        evaluate([node])
+        if (recorder := tape.recording.get()) is not None:
+            recorder.refuse("it copies an array to another device")
+        copy = leaf(backend.take(node.value.alias()), None)
+    homes.settle(copy, home)
+    return copy
 
 
 def evaluate(outputs: Sequence[Node]) -> None:
     """Plan `outputs` together and start computing them."""
-    backend = _backend()
     with _lock:
-        pending = []
+        pending: list[Node] = []
+        elsewhere: list[Node] = []
+        chosen = None
         for node in outputs:
             if node.op is DATA:
                 continue
-            if 0 in node.shape:
-                node.resolve(backend.store(np.empty(node.shape, node.dtype), node.dtype))
+            if chosen is None:
+                chosen = _backend(home := node.home)
+            if node.home is not home and homes.backend_at(node.home) is not chosen:
+                elsewhere.append(node)
+            elif 0 in node.shape:
+                node.resolve(chosen.store(np.empty(node.shape, node.dtype), node.dtype))
             else:
                 pending.append(node)
-        if pending:
+        if pending and chosen:
             now = CLOCK.now
-            backend.compute(*trace(pending))
+            chosen.compute(*trace(pending))
             CLOCK.now = now  # or a miss in the plan cache, which makes nodes too, would move later cuts
+        if elsewhere:
+            evaluate(elsewhere)
 
 
 def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
     """Run a routine now. Its inputs must not be empty."""
-    backend = _backend()
+    home = homes.common(inputs)
+    backend = _backend(home)
     with _lock:
         evaluate([_strided_source(node) for node in inputs])
         profiling.count("flops", routine.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
-        results = tuple(map(_leaf, backend.call(routine, inputs)))
+        results = tuple([leaf(storage, home) for storage in backend.call(routine, inputs)])
         if (recorder := tape.recording.get()) is not None:
             recorder.note_call(routine, inputs, results)
         return results
@@ -121,11 +150,10 @@ def fetch(node: Node) -> HostArray:
     """A new NumPy array with the node's values."""
     if 0 in node.shape:
         return np.empty(node.shape, node.dtype)
-    if options.current().device != "numpy":
-        selection.check_process()
+    selection.check_choice()
     with _lock:
         if node.op is DATA:
-            return _fetch_box(node, tiling.whole(node.shape))
+            return _fetch_box(node, node.shape and tiling.whole(node.shape))
         if node.op is SCALAR:
             return np.array(node.value)
         if isinstance(node.op, Reshape):
@@ -140,7 +168,7 @@ def fetch(node: Node) -> HostArray:
             del base
         if node.op is not DATA:
             evaluate([node])
-        return _fetch_box(node, tiling.whole(node.shape))
+        return _fetch_box(node, node.shape and tiling.whole(node.shape))
 
 
 def _fetch_box(node: Node, box: Box) -> HostArray:
@@ -166,8 +194,7 @@ def explain(outputs: Sequence[Node]) -> Plan:
 
 
 def synchronize() -> None:
-    if options.current().device != "numpy":
-        selection.check_process()
+    selection.check_choice()
     with _lock:
         for backend in _used:
             backend.synchronize()

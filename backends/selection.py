@@ -2,15 +2,12 @@
 
 import os
 import threading
+from collections.abc import Hashable
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
 from clarray.backends import errors, options
-from clarray.backends.base import Backend
+from clarray.backends.base import Backend, DeviceInfo
 from clarray.backends.interpreter import INTERPRETER
-
-if TYPE_CHECKING:
-    from clarray.backends.opencl.traits import Traits
 
 _lock = threading.RLock()
 _forked_after_use = False
@@ -36,30 +33,51 @@ def check_process() -> None:
         )
 
 
+def check_choice() -> None:
+    """`check_process`, unless the interpreter is chosen."""
+    if _forked_after_use and options.current().device != "numpy":
+        check_process()
+
+
 def current_backend() -> Backend:
-    choice = options.current().device
+    if _forked_after_use:
+        check_choice()
+    return backend_for(options.current().device)
+
+
+def backend_named(device: object) -> Backend:
+    """For an argument that names one device. None is the default."""
+    choice = options.current().device if device is None else options.parse("device", device)
+    if device is not None and isinstance(choice, options.Several):
+        raise ValueError(f"an array lives on one device, not on {device!r}: share work with clarray.config(device=...)")
     if choice != "numpy":
         check_process()
     return backend_for(choice)
 
 
-def usable_traits() -> "list[Traits]":
+def usable() -> list[DeviceInfo]:
     check_process()
     with _lock:
         from clarray.backends.opencl import discovery
 
         _watch_forks()
-        return [backend.device.traits for backend in discovery.usable()]
+        return [backend.info for backend in discovery.usable()]
 
 
 @lru_cache(maxsize=64)
-def backend_for(choice: str | int | None) -> Backend:
+def backend_for(choice: Hashable) -> Backend:
     if choice == "numpy":
         return INTERPRETER
     with _lock:
         from clarray.backends.opencl import discovery
 
         _watch_forks()
+        if isinstance(choice, options.Several):
+            from clarray.backends.opencl.team import Team
+
+            return Team([backend_for(each) for each in choice.devices], choice.shares)
+        if not isinstance(choice, str | int | None):
+            return discovery.adopt(choice)
         if (backend := discovery.choose(choice)) is not None:
             return backend
         if choice is not None:

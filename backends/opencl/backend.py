@@ -3,15 +3,16 @@
 import atexit
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from operator import setitem
 from typing import Any
 
 import pyopencl as cl
 
 from clarray.backends import fallback, interpreter, options, profiling, selection, tape
-from clarray.backends.base import Backend, Storage
+from clarray.backends.base import Backend, DeviceInfo, Storage
 from clarray.backends.errors import DeviceError
+from clarray.backends.opencl import spread
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.executor import Run
 from clarray.backends.opencl.launch import gemm
@@ -20,22 +21,39 @@ from clarray.backends.opencl.retry import with_retries
 from clarray.backends.opencl.routines.registry import implementation_of
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.backends.opencl.traits import Traits
-from clarray.ops import dtypes, indexmap, planner, tiling
+from clarray.ops import dtypes, indexmap, planner
 from clarray.ops.dtypes import DType, HostArray
+from clarray.ops.home import Home
 from clarray.ops.node import Node
 from clarray.ops.plan import Schedule
 from clarray.ops.primitives import Routine, View
 from clarray.ops.tiling import Box
 from clarray.ops.trace import Structure
 
+_homes: dict[int, Home] = {}  # by `Traits.identity`
+
 
 class OpenCLBackend(Backend):
-    def __init__(self, handle: cl.Device, traits: Traits) -> None:
+    home: Home
+
+    def __init__(self, handle: cl.Device, traits: Traits, adopted: cl.CommandQueue | None = None) -> None:
         self.name = traits.name
+        self._adopted = adopted
         self.has_double = traits.has_double
         self.is_large_gpu = not traits.shares_host_memory and traits.memory >= 15 << 30
-        self.device = Device(handle, traits, self)
+        self.device = Device(handle, traits, self, adopted)
+        self.home = _homes.setdefault(traits.identity, Home(self))
         atexit.register(self._finish_at_exit)
+
+    @cached_property
+    def info(self) -> DeviceInfo:
+        from clarray.backends.opencl import discovery
+
+        t = self.device.traits
+        index = discovery.index_of(t)
+        return DeviceInfo(
+            index, t.name, t.kind, t.vendor, t.driver, t.memory, t.max_buffer, t.has_double, self._adopted
+        )
 
     def _finish_at_exit(self) -> None:
         """A CPU device's kernels must end before the memory that they work on is freed."""
@@ -52,16 +70,20 @@ class OpenCLBackend(Backend):
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:
         assert isinstance(storage, TiledStorage)
+        if (number := storage.fetch_if_small(box)) is not None:
+            return number
         return with_retries(self.device, "copying to the host", storage.fetch, box)
 
-    def _own(self, storage: Storage) -> Storage:
-        """The value on this device, though it may have been computed while another was chosen."""
+    def take(self, storage: Storage) -> Storage:
         if storage.backend is self:
             return storage
-        return self.store(storage.backend.fetch(storage, tiling.whole(storage.shape)), storage.dtype)
+        self._follow_options()
+        return spread.on_device(self.device, storage)
 
     def _take_in(self, node: Node) -> Storage:
-        node.value = storage = self._own(node.value)
+        storage: Storage = node.value
+        if storage.backend is not self:
+            node.value = storage = self.take(storage)
         return storage
 
     def _announce_no_double(self) -> None:
@@ -73,25 +95,22 @@ class OpenCLBackend(Backend):
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = planner.schedule(structure, options.current().rewrites)
+        is_beyond_it = schedule.needs_double and not self.has_double
+        inputs = [] if is_beyond_it else [self._take_in(nodes[value.slot]) for value in schedule.inputs]
         if (recorder := tape.recording.get()) is not None:
             recorder.note_compute(schedule, nodes, compares_scalars=bool(structure.repeats))
-        if schedule.needs_double and not self.has_double:
+        if is_beyond_it:
             self._announce_no_double()
             interpreter.compute_on_host(self, nodes, structure)
             return
         self._follow_options()
         scalars = {index: nodes[index].value for index in schedule.scalars}
         waiting = {index: nodes[index] for index in schedule.resolved}
-        run = Run(
-            self.device,
-            schedule,
-            [self._take_in(nodes[value.slot]) for value in schedule.inputs],
-            scalars,
-            lambda index, storage: waiting.pop(index).resolve(storage),
-        )
+        run = Run(self.device, schedule, inputs, scalars, lambda index, storage: waiting.pop(index).resolve(storage))
         for index in schedule.left_lazy:
             nodes[index].recomputed = True
         nodes.clear()
+        inputs.clear()
         self._finish(run, schedule)
 
     def replay(
@@ -103,7 +122,7 @@ class OpenCLBackend(Backend):
         values: list[Any],
     ) -> None:
         self._follow_options()
-        own = [self._own(storage) for storage in inputs]
+        own = [storage if storage.backend is self else self.take(storage) for storage in inputs]
         self._finish(
             Run(self.device, schedule, own, scalars, lambda k, value: setitem(values, places[k], value)), schedule
         )

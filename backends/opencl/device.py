@@ -18,14 +18,16 @@ from clarray.ops.indexmap import c_strides
 class Device:
     is_rehearsal = False  # a stand-in that only collects kernels' sources
 
-    def __init__(self, handle: cl.Device, traits: Traits, backend: Backend) -> None:
+    def __init__(
+        self, handle: cl.Device, traits: Traits, backend: Backend, adopted: cl.CommandQueue | None = None
+    ) -> None:
         self.backend = backend
         self.handle = handle
         self.traits = traits
-        self.context = cl.Context([handle])
+        self._queues = Queues(handle, backend, adopted)
+        self.context = self._queues.context
         self.compiler = Compiler(self.context, traits)
         self.build = self.compiler.build
-        self._queues = Queues(self.context)
         self.launch = Commands(self._queues).launch
         self.memory = Residency(self._queues, traits)
 

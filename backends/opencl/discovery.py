@@ -3,7 +3,8 @@
 import platform
 import shutil
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -17,11 +18,14 @@ from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.spaces import integers
 from clarray.backends.opencl.traits import Traits, read_traits
 
+_opened: dict[tuple[cl.Context, cl.Device], OpenCLBackend] = {}
+
 
 @dataclass
 class Candidate:
     handle: cl.Device
     traits: Traits
+    adopted: cl.CommandQueue | None = None
 
     @cached_property
     def opened(self) -> OpenCLBackend | str:
@@ -31,10 +35,13 @@ class Candidate:
                 return "the driver reports it as unavailable, or has no compiler"
             if "PoCL 3.0" in self.traits.driver and sys.platform == "linux" and not shutil.which("ld"):
                 return "PoCL needs the linker `ld` on the PATH: install the package binutils"
-            backend = OpenCLBackend(self.handle, self.traits)
-            return backend if _passes_self_test(backend.device) else "its self-test gave wrong results"
+            backend = OpenCLBackend(self.handle, self.traits, self.adopted)
+            if not _passes_self_test(backend.device):
+                return "its self-test gave wrong results"
         except (cl.Error, DeviceError) as error:
             return f"its self-test failed: {error}"
+        _opened[backend.device.context, self.handle] = backend
+        return backend
 
     def matches(self, choice: str) -> bool:
         traits = self.traits
@@ -80,15 +87,42 @@ def candidates() -> tuple[Candidate, ...]:
 
 
 def usable() -> list[OpenCLBackend]:
-    return [each.opened for each in candidates() if isinstance(each.opened, OpenCLBackend)]
+    return list(_working())
+
+
+def _working(choice: str | None = None) -> Iterator[OpenCLBackend]:
+    """The working devices that match, each opened only when its turn comes."""
+    matching = (each.opened for each in candidates() if choice is None or each.matches(choice))
+    return (opened for opened in matching if isinstance(opened, OpenCLBackend))
 
 
 def choose(choice: str | int | None) -> OpenCLBackend | None:
     """The best working device that `choice` names. Worse ones are not even opened."""
     if isinstance(choice, int):
-        return dict(enumerate(usable())).get(choice)
-    matching = (each.opened for each in candidates() if choice is None or each.matches(choice))
-    return next((opened for opened in matching if isinstance(opened, OpenCLBackend)), None)
+        return next((backend for index, backend in enumerate(_working()) if index == choice), None)
+    return next(_working(choice), None)
+
+
+def index_of(traits: Traits) -> int | None:
+    """The place of a device among the usable ones. Worse ones are not even opened."""
+    identities = [each.traits.identity for each in candidates()]
+    if traits.identity not in identities:
+        return None
+    return sum(isinstance(each.opened, OpenCLBackend) for each in candidates()[: identities.index(traits.identity)])
+
+
+def adopt(given: cl.CommandQueue | cl.Context) -> OpenCLBackend:
+    """The backend for a queue's device in its context. The first queue that is seen there runs the kernels."""
+    if isinstance(given, cl.Context) and len(given.devices) > 1:
+        raise ValueError("this pyopencl context has several devices: pass a queue on one of them")
+    context, handle = (given, given.devices[0]) if isinstance(given, cl.Context) else (given.context, given.device)
+    if (backend := _opened.get((context, handle))) is not None:
+        return backend
+    queue = cl.CommandQueue(context) if given is context else given
+    candidate = Candidate(handle, replace(read_traits(handle), identity=queue.int_ptr), queue)
+    if isinstance(candidate.opened, str):
+        raise DeviceError(f"{candidate.traits.name} was refused: {candidate.opened}")
+    return candidate.opened
 
 
 def refusals() -> list[str]:

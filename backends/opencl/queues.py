@@ -2,15 +2,24 @@
 
 import pyopencl as cl
 
+from clarray.backends.base import Backend
+
+_PROPERTIES = cl.command_queue_properties
+
 
 class Queues:
     """Timing makes each launch half again as slow, so it has a queue of its own that only profiles use."""
 
-    def __init__(self, context: cl.Context) -> None:
-        self.context = context
+    def __init__(self, handle: cl.Device, backend: Backend, adopted: cl.CommandQueue | None = None) -> None:
+        self.handle, self.backend = handle, backend
+        self.context = cl.Context([handle]) if adopted is None else adopted.context
         self.is_timed = False
-        self.current = cl.CommandQueue(context)
-        self._other = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        is_usable = adopted is not None and not adopted.properties & _PROPERTIES.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self.current = self.plain = adopted if is_usable else self.new()
+        self._other = self.new(_PROPERTIES.PROFILING_ENABLE)
+
+    def new(self, properties: int = 0) -> cl.CommandQueue:
+        return cl.CommandQueue(self.context, self.handle, properties)
 
     def switch(self) -> None:
         self.current.finish()

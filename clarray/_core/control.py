@@ -2,13 +2,13 @@
 
 import json
 import os
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from clarray._core.handle import Handle
 from clarray.backends import options, profiling, runtime, selection
+from clarray.backends.base import DeviceInfo
 from clarray.ops.dtypes import HostArray
 from clarray.ops.node import Node
 from clarray.ops.plan import Plan
@@ -22,7 +22,8 @@ def _values(arrays: tuple[Any, ...]) -> list[Node]:
     for array in arrays:
         if isinstance(array, Handle):
             array._narrow()
-            nodes.append(array._root._value)
+            base = array._base
+            nodes.append((array if base is None else base)._value)
         elif isinstance(array, list | tuple):
             nodes += _values(tuple(array))
         elif not isinstance(array, np.ndarray | np.generic | int | float | complex):
@@ -88,35 +89,28 @@ def profile() -> Profile:
     return Profile()
 
 
+def _own_limit(item: tuple[Any, Any]) -> tuple[int, int | None]:
+    if (home := selection.backend_named(item[0]).home) is None:
+        raise ValueError("the NumPy interpreter has no memory_limit")
+    return home.backend.device.traits.identity, options.parse("memory_limit", item[1])
+
+
 def config(**changes: Any) -> options.Change:
     """Set options for the process or, as a `with` block, for that block alone.
 
     The options are `device`, `memory_limit`, `max_buffer`, `host_memory_limit`, `spill_dir`, `cache_dir`,
-    `fallback`, `rewrites` and `progress`. None restores one's default.
+    `fallback`, `rewrites` and `progress`. None restores one's default. A list of devices shares large
+    operations among them, and `memory_limit` may be a dict that gives each device its own.
     """
+    own_limits = changes.pop("memory_limit") if isinstance(changes.get("memory_limit"), dict) else None
     parsed = {name: options.parse(name, value) for name, value in changes.items()}
+    if own_limits is not None or "memory_limit" in parsed:
+        parsed["own_limits"] = tuple(map(_own_limit, (own_limits or {}).items()))
     if parsed.get("device") is not None:
         selection.backend_for(parsed["device"])
     return options.Change(parsed)
 
 
-@dataclass(frozen=True)
-class DeviceInfo:
-    """A usable device. `config(device=index)` chooses it."""
-
-    index: int
-    name: str
-    kind: str
-    vendor: str
-    driver: str
-    memory: int
-    max_buffer: int
-    has_float64: bool
-
-
 def devices() -> list[DeviceInfo]:
     """The OpenCL devices that pass the self-test, best first."""
-    return [
-        DeviceInfo(index, t.name, t.kind, t.vendor, t.driver, t.memory, t.max_buffer, t.has_double)
-        for index, t in enumerate(selection.usable_traits())
-    ]
+    return selection.usable()

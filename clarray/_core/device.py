@@ -1,20 +1,123 @@
-"""The array API's device object. Arrays move by themselves, so one object stands for the configured device."""
+"""Where arrays live: the `device=` of creation functions, `Array.device` and `Array.to_device`."""
 
 import enum
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias, TypeVar, cast
+
+from clarray._core.handle import Handle
+from clarray._core.orders import in_order, is_fortran
+from clarray.backends import homes, runtime, selection
+from clarray.backends.base import DeviceInfo
+from clarray.ops import graph
+from clarray.ops.home import Home
+from clarray.ops.node import Node
+
+DeviceLike: TypeAlias = object  # a name, an index, a `DeviceInfo`, or a pyopencl queue or context
+Function = TypeVar("Function", bound=Callable[..., Any])
+H = TypeVar("H", bound=Handle)
 
 
 class Device(enum.Enum):
     CONFIGURED = "configured"
 
-    def __repr__(self) -> str:
-        return "<clarray's configured device>"
-
-    __str__ = __repr__
-
 
 def check_device(device: object) -> None:
-    if device is not None and device is not Device.CONFIGURED:
-        raise ValueError(
-            f"device must be None or an array's `.device`, not {device!r}: "
-            "choose where to compute with clarray.config(device=...), and leave with clarray.asnumpy"
-        )
+    pass
+
+
+def home_of(array: Handle) -> Home | None:
+    return _stored_value(array).home
+
+
+def _stored_value(array: Handle) -> Node:
+    base = array._base
+    return (array if base is None else base)._value
+
+
+def device_of(array: Handle) -> DeviceInfo:
+    """The device that works on the array. One that was made of host data alone settles there, so that this holds."""
+    backend = homes.backend_at(home_of(array))
+    homes.settle(_stored_value(array), backend.home)
+    return backend.info
+
+
+def to_device(array: H, device: DeviceLike, stream: None = None) -> H:
+    """The array itself if it is on that device, and else a copy."""
+    if stream is not None:
+        raise ValueError("clarray has no streams: stream must be None")
+    home = homes.named(device)
+    device_of(array)
+    return _at(array, home)
+
+
+def _at(array: H, home: Home | None) -> H:
+    homes.settle(_stored_value(array), home)
+    if home is None or home_of(array) is home:
+        return array
+    node, axes = array._read(), tuple(reversed(range(array.ndim)))
+    if is_fortran(array):
+        return in_order(type(array), graph.transpose(runtime.copy_to(graph.transpose(node, axes), home), axes), True)
+    copy = type(array)(runtime.copy_to(node, home))
+    return copy if array._is_scalar else copy._as_true_array()
+
+
+def creates(function: Function) -> Function:
+    """For a function that makes arrays out of no others. It gains the keyword `device`, and need not look at it.
+
+    Without one, results live with the function's array arguments, or with `like`, or else on the default device.
+    What clarray makes for its own use gets no home, and so follows the operands that it meets.
+    """
+
+    @functools.wraps(function)
+    def create(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
+        if device is None and is_internal(sys._getframe(1).f_globals):
+            return function(*args, **kwargs)
+        return made(function, args, kwargs, device)
+
+    with suppress(ValueError):  # some of NumPy's readers have no signature
+        create.__signature__ = _with_device(inspect.signature(function))  # type: ignore[attr-defined]
+    return cast(Function, create)
+
+
+def is_internal(caller: dict[str, Any]) -> bool:
+    """Whether these are the globals of one of clarray's modules."""
+    return bool(caller.get("__name__", "").startswith("clarray."))
+
+
+def made(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], device: DeviceLike) -> Any:
+    """The results of a creation function, on their device."""
+    if device is not None:
+        home = homes.named(device)
+    else:
+        home = selection.current_backend().home
+        for model in (*args, *kwargs.values()):
+            if isinstance(model, Handle) and (own := home_of(model)) and own.firm is own:
+                home = own
+                break
+    token = homes.destination.set(home)
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        homes.destination.reset(token)
+    placed = _placed(result, home, device is not None)
+    if placed is not result and kwargs.get("copy") is False:
+        raise ValueError(f"Unable to avoid copy while moving an array from {device_of(result)} to {device_of(placed)}")
+    return placed
+
+
+def _placed(result: Any, home: Home | None, insists: bool) -> Any:
+    if isinstance(result, Handle):
+        homes.settle(_stored_value(result), home)
+        return _at(result, home) if insists else result
+    return tuple([_placed(each, home, insists) for each in result]) if type(result) is tuple else result
+
+
+def _with_device(signature: inspect.Signature) -> inspect.Signature:
+    device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default=None)
+    if "device" in signature.parameters:
+        return signature
+    return signature.replace(parameters=sorted([*signature.parameters.values(), device], key=lambda each: each.kind))

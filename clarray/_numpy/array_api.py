@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.device import Device, check_device
+from clarray._core.device import DeviceLike, creates
 from clarray._numpy.creation import asarray
+from clarray.backends import selection
+from clarray.backends.base import DeviceInfo
 from clarray.ops.dtypes import DType
 
 __all__ = ["__array_api_version__", "__array_namespace_info__", "from_dlpack"]
@@ -22,26 +24,28 @@ class __array_namespace_info__:
     def capabilities(self) -> dict[str, Any]:
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
-    def default_device(self) -> Device:
-        return Device.CONFIGURED
+    def default_device(self) -> DeviceInfo:
+        return selection.current_backend().info
 
-    def devices(self) -> list[Device]:
-        return [Device.CONFIGURED]
+    def devices(self) -> list[DeviceInfo]:
+        default = self.default_device()
+        return [default] if default.index is None else selection.usable()
 
-    def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
-        check_device(device)
+    def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, DType]:
+        selection.backend_named(device)
         return dict(np.__array_namespace_info__().default_dtypes())  # type: ignore[arg-type]
 
-    def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:
-        check_device(device)
+    def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, DType]:
+        selection.backend_named(device)
         return dict(np.__array_namespace_info__().dtypes(kind=kind))
 
 
-def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
+@creates
+def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
     """Copy another library's array, by way of the host."""
     if isinstance(x, Array):
-        return asarray(x, device=device, copy=copy)
+        return asarray(x, copy=copy)
     if copy is False:
         raise BufferError("clarray cannot take another library's memory without a copy")
     is_on_host = x.__dlpack_device__()[0] == 1
-    return asarray(np.from_dlpack(x, device=None if is_on_host else "cpu"), device=device)
+    return asarray(np.from_dlpack(x, device=None if is_on_host else "cpu"))

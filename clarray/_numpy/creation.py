@@ -1,19 +1,24 @@
-"""Making arrays. Constants and ranges take no memory until something needs them stored."""
+"""Making arrays. Constants and ranges take no memory until something needs them stored.
+
+`device` is dealt with by the decorator `creates`.
+"""
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.device import Device, check_device
+from clarray._core.device import DeviceLike, creates, home_of, is_internal, made
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, shape_of
 from clarray._core.orders import in_order
 from clarray._core.orders import wants_fortran as wants_fortran
+from clarray.backends import homes
 from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.dtypes import FLOAT64, INT64, DType
 
@@ -23,8 +28,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _check_placement(device: Device | None, like: ArrayLike = None) -> None:
-    check_device(device)
+def _check_like(like: ArrayLike) -> None:
     if like is not None and not isinstance(like, Array):
         raise TypeError(f"clarray makes only its own arrays, so `like` cannot be a {type(like).__name__}")
 
@@ -33,6 +37,7 @@ def _dtype(dtype: DTypeLike | None) -> DType | None:
     return None if dtype is None else dtypes.checked(dtype)
 
 
+@creates
 def array(
     object: ArrayLike,
     dtype: DTypeLike | None = None,
@@ -42,10 +47,11 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
     ndmax: int = 64,
+    device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
     """A new array with these values."""
-    _check_placement(None, like)
+    _check_like(like)
     wanted, fortran = _dtype(dtype), wants_fortran(order, object)
     if isinstance(object, Array) and not copy and not object._is_scalar and object.ndim <= ndmax:
         letter = (order or "K").upper()
@@ -66,27 +72,33 @@ def asarray(
     dtype: DTypeLike | None = None,
     order: str | None = None,
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
     copy: bool | None = None,
     like: ArrayLike = None,
 ) -> Array:
     """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
-    if type(a) is Array and dtype is None and order is None and not copy and not a._is_scalar:
-        if device is not None or like is not None:
-            _check_placement(device, like)
+    if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a
-    check_device(device)
-    return array(a, dtype, copy=copy, order=order, like=like)
+    if device is None and is_internal(sys._getframe(1).f_globals):
+        return array(a, dtype, copy=copy, order=order, like=like)
+    result: Array = made(array, (a, dtype), {"copy": copy, "order": order, "like": like}, device)
+    return result
 
 
 asanyarray = asarray
 
 
-def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: ArrayLike = None) -> Array:
+@creates
+def ascontiguousarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: ArrayLike = None
+) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 
-def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: ArrayLike = None) -> Array:
+@creates
+def asfortranarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: ArrayLike = None
+) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
 
@@ -95,6 +107,7 @@ def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
     return array(a, order=order)
 
 
+@creates
 def astype(
     x: ArrayLike,
     dtype: DTypeLike,
@@ -103,9 +116,8 @@ def astype(
     casting: Any = "unsafe",
     *,
     copy: bool = True,
-    device: Device | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    check_device(device)
     x, dtype = x if isinstance(x, Array) else asarray(x), dtypes.checked(dtype)
     if casting == "same_value":
         cast = Array(graph.cast(x._read(), dtype))
@@ -118,16 +130,17 @@ def astype(
     return array(x, dtype, copy=copy or None, order=order)
 
 
+@creates
 def full(
     shape: ShapeLike,
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "C",
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    _check_placement(device, like)
+    _check_like(like)
     if type(fill_value) in (float, complex) and dtype is not None and np.dtype(dtype).kind in "iu":
         fill_value = np.asarray(fill_value)  # cast as an array is, so that NaN is a warning
     shape, value = shape_of(shape), node_of(fill_value, _dtype(dtype))
@@ -135,28 +148,31 @@ def full(
     return in_order(Array, graph.broadcast(trimmed_to_fit(value, shape), shape), wants_fortran(order))
 
 
+@creates
 def zeros(
     shape: ShapeLike,
     dtype: DTypeLike | None = None,
     order: str = "C",
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    return full(shape, 0, dtypes.checked(dtype), order, device=device, like=like)
+    return full(shape, 0, dtypes.checked(dtype), order, like=like)
 
 
+@creates
 def ones(
     shape: ShapeLike,
     dtype: DTypeLike | None = None,
     order: str = "C",
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    return full(shape, 1, dtypes.checked(dtype), order, device=device, like=like)
+    return full(shape, 1, dtypes.checked(dtype), order, like=like)
 
 
+@creates
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
@@ -165,14 +181,18 @@ def full_like(
     subok: bool = True,
     shape: ShapeLike | None = None,
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
 ) -> Array:
     model = a if isinstance(a, Array | np.ndarray) else asarray(a)
     order = "F" if wants_fortran(order, model) else "C"
     dtype = model.dtype if dtype is None else dtype
-    return full(model.shape if shape is None else shape, fill_value, dtype, order, device=device)
+    result = full(model.shape if shape is None else shape, fill_value, dtype, order)
+    if isinstance(a, Array):
+        homes.settle(result._root._value, homes.destination.get() or home_of(a))
+    return result
 
 
+@creates
 def zeros_like(
     a: ArrayLike,
     dtype: DTypeLike | None = None,
@@ -180,11 +200,12 @@ def zeros_like(
     subok: bool = True,
     shape: ShapeLike | None = None,
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    return full_like(a, 0, dtype, order, subok, shape, device=device)
+    return full_like(a, 0, dtype, order, subok, shape)
 
 
+@creates
 def ones_like(
     a: ArrayLike,
     dtype: DTypeLike | None = None,
@@ -192,15 +213,16 @@ def ones_like(
     subok: bool = True,
     shape: ShapeLike | None = None,
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    return full_like(a, 1, dtype, order, subok, shape, device=device)
+    return full_like(a, 1, dtype, order, subok, shape)
 
 
 # Zeros cost nothing until they are read, and keep every run the same.
 empty = zeros
 
 
+@creates
 def empty_like(
     prototype: ArrayLike,
     dtype: DTypeLike | None = None,
@@ -208,25 +230,26 @@ def empty_like(
     subok: bool = True,
     shape: ShapeLike | None = None,
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
 ) -> Array:
-    return zeros_like(prototype, dtype, order, subok, shape, device=device)
+    return zeros_like(prototype, dtype, order, subok, shape)
 
 
 def _number(value: Any) -> Any:
     return np.asarray(value)[()] if isinstance(value, Array | np.ndarray) else value
 
 
+@creates
 def arange(
     start: Any = None,
     stop: Any = None,
     step: Any = None,
     dtype: DTypeLike | None = None,
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    _check_placement(device, like)
+    _check_like(like)
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
     bounds = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
@@ -257,6 +280,7 @@ def arange(
     return Array(graph.cast(values, kind))
 
 
+@creates
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
@@ -266,9 +290,8 @@ def linspace(
     dtype: DTypeLike | None = None,
     axis: int = 0,
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
 ) -> Any:
-    check_device(device)
     if (num := operator.index(num)) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     ends = [each if isinstance(each, Array) or np.isscalar(each) else asarray(each) for each in (start, stop)]
@@ -288,6 +311,7 @@ def linspace(
     return (values, step) if retstep else values
 
 
+@creates
 def eye(
     N: int,
     M: int | None = None,
@@ -295,10 +319,10 @@ def eye(
     dtype: DTypeLike | None = FLOAT64,
     order: str = "C",
     *,
-    device: Device | None = None,
+    device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    _check_placement(device, like)
+    _check_like(like)
     shape, dtype = shape_of((N, N if M is None else M)), dtypes.checked(dtype)
     graph.check_size(shape, dtype)
     k = min(max(operator.index(k), -shape[0]), shape[1])
@@ -308,5 +332,6 @@ def eye(
     )
 
 
-def identity(n: int, dtype: DTypeLike | None = None, *, like: ArrayLike = None) -> Array:
+@creates
+def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: ArrayLike = None) -> Array:
     return eye(n, dtype=dtype, like=like)

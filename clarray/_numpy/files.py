@@ -11,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from clarray._core.device import DeviceLike, creates
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy.creation import array, asarray
 from clarray.backends import runtime
@@ -22,7 +23,8 @@ __all__ = ["load", "save"]
 File = str | bytes | os.PathLike[str] | IO[bytes]
 
 
-def load(file: File, mmap_mode: str | None = None, allow_pickle: bool = False) -> Any:
+@creates
+def load(file: File, mmap_mode: str | None = None, allow_pickle: bool = False, *, device: DeviceLike = None) -> Any:
     """Read a `.npy` file. An `.npz` archive opens as in NumPy, and gives NumPy arrays.
 
     With `mmap_mode="r"`, tiles are read from the file when they are needed, so it must not change

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
+from clarray._core.device import DeviceLike, creates
 from clarray._core.operands import WEAK, ArrayLike, ShapeLike, shape_of
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import arange, array, asarray, empty, linspace
@@ -41,21 +42,30 @@ def _dense(vectors: tuple[Array, ...]) -> Array:
     return Array(assembly.selected(layers, 0, vectors[0].dtype))
 
 
-def indices(dimensions: ShapeLike, dtype: DTypeLike = INT64, sparse: bool = False) -> Any:
+@creates
+def indices(dimensions: ShapeLike, dtype: DTypeLike = INT64, sparse: bool = False, *, device: DeviceLike = None) -> Any:
     if min(shape := shape_of(dimensions), default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
     vectors = tuple(_laid_along(arange(n, dtype=dtype), axis, len(shape)) for axis, n in enumerate(shape))
     return vectors if sparse else _dense(vectors) if vectors else empty(0, dtype)
 
 
+@creates
 def fromfunction(
-    function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike = float, like: ArrayLike = None, **kwargs: Any
+    function: Callable[..., Any],
+    shape: ShapeLike,
+    *,
+    dtype: DTypeLike = float,
+    device: DeviceLike = None,
+    like: ArrayLike = None,
+    **kwargs: Any,
 ) -> Any:
     return function(
         *(array(grid, like=like) for grid in broadcast_arrays(*indices(shape, dtype, sparse=True))), **kwargs
     )
 
 
+@creates
 def logspace(
     start: ArrayLike,
     stop: ArrayLike,
@@ -64,6 +74,8 @@ def logspace(
     base: ArrayLike = 10.0,
     dtype: DTypeLike | None = None,
     axis: int = 0,
+    *,
+    device: DeviceLike = None,
 ) -> Array:
     if ndim(base):
         rank = max(map(ndim, (start, stop, base)))
@@ -73,6 +85,7 @@ def logspace(
     return values if dtype is None else asarray(values, dtype)
 
 
+@creates
 def geomspace(
     start: ArrayLike,
     stop: ArrayLike,
@@ -80,6 +93,8 @@ def geomspace(
     endpoint: bool = True,
     dtype: DTypeLike | None = None,
     axis: int = 0,
+    *,
+    device: DeviceLike = None,
 ) -> Array:
     ends = [each if isinstance(each, Array) else np.asarray(each) for each in (start, stop)]
     if any((each == 0).any() for each in ends):
@@ -111,6 +126,7 @@ class _Grid:
     def __init__(self, sparse: bool) -> None:
         self._sparse = sparse
 
+    @creates
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         if isinstance(key, slice) and not _is_count(key.step):
             return arange(*_bounds(key))

@@ -8,6 +8,7 @@ import numpy as np
 
 from clarray._core import printing
 from clarray._core.array import Array
+from clarray._core.device import creates
 from clarray._core.host import from_host, with_host_arguments
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
 
 
 def _reader(function: Callable[..., Any]) -> Callable[..., Any]:
+    @creates
     @functools.wraps(function)
     def read(*args: Any, like: Array | None = None, **kwargs: Any) -> Any:
         if like is not None and not isinstance(like, Array):
