@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Strides, lane_strides
-from clarray.backends.opencl.codegen.source import RUN, formula_source
+from clarray.backends.opencl.codegen.source import formula_source
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import spaces
+from clarray.backends.opencl.launch import cpu_work, spaces
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.programs import Program
 from clarray.ops import elementwise, formula
 from clarray.ops.dtypes import Shape
 from clarray.ops.formula import Formula, Term
-
-_ELEMENTS_PER_CPU_ITEM = 1 << 14
 
 
 class Prepared(NamedTuple):
@@ -99,19 +97,13 @@ def prepare_map(device: Device, body: Formula, shape: Shape, strides: tuple[Stri
     axes = spaces.collapsed(in_result_order, len(strides), unit_stride=1)
     lane, count = len(axes) - 1, prod(shape)
     if device.traits.is_cpu:
-        if axes[lane][0] < spaces.SHORT_RUN:
-            lane = max(range(len(axes)), key=lambda axis: (axes[axis][0], axis))
-        rows, per_row, rows_first = spaces.runs(axes, lane)
-        per_item = ceil_div(_ELEMENTS_PER_CPU_ITEM, min(axes[lane][0], RUN))
-        groups, sizes = ceil_div(rows * per_row, per_item), integers(rows, per_row, rows_first, per_item)
+        lane = cpu_work.lane_of(axes, lane)
+        groups, sizes = cpu_work.divide_map(axes, lane)
     else:
-        groups, sizes = (
-            ceil_div(count, device.traits.group_size * spaces.elements_per_item(body)),
-            integers(count),
-        )
+        groups, sizes = ceil_div(count, device.traits.group_size * spaces.elements_per_item(body)), (count,)
     extents, steps = spaces.unzip(axes)
     program, arguments = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)))
-    return Prepared(program, arguments, groups, arguments.pack_geometry(extents, steps), (sizes,))
+    return Prepared(program, arguments, groups, arguments.pack_geometry(extents, steps), (integers(*sizes),))
 
 
 @lru_cache(maxsize=2048)

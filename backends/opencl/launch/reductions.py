@@ -8,11 +8,11 @@ from typing import Any
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Strides, lane_strides
-from clarray.backends.opencl.codegen.source import RUN, formula_source
+from clarray.backends.opencl.codegen.source import formula_source
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import spaces
+from clarray.backends.opencl.launch import cpu_work, spaces
 from clarray.backends.opencl.launch.maps import Pass, Prepared
-from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers, round_up
+from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers, round_up, size_of
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.traits import Traits
@@ -21,8 +21,6 @@ from clarray.ops.dtypes import DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 from clarray.ops.indexmap import c_strides
-
-_ELEMENTS_PER_CPU_ITEM = 1 << 15
 
 
 def run_reduction(
@@ -76,7 +74,7 @@ def prepare_reduction(
     most_splits: int,
 ) -> tuple[Prepared, int]:
     """The launch, and into how many partial results it splits each. Those lie densely, one set after another."""
-    divide = _divide_for_cpu if device.traits.is_cpu else _divide_for_gpu
+    divide = cpu_work.divide_reduction if device.traits.is_cpu else _divide_for_gpu
     for result_strides in (strides[-1], c_strides(result_shape)):
         result_strides = tuple(s * (n > 1) for n, s in zip(result_shape, result_strides, strict=True))
         every = spaces.axes_of(shape, (*strides[:-1], result_strides))
@@ -106,31 +104,7 @@ def _lane(kept: list[Axis], folded: list[Axis], leader: int, traits: Traits) -> 
     last_kept, last_folded = len(kept) - 1, len(axes) - 1
     distances = [abs(axes[axis][1][leader]) or float("inf") for axis in (last_kept, last_folded)]
     lane = last_kept if distances[0] < distances[1] else last_folded
-    if traits.is_cpu and axes[lane][0] < spaces.SHORT_RUN:
-        lane = max(range(len(axes)), key=lambda axis: (axes[axis][0], axis == lane))
-    return lane
-
-
-def _size(axes: list[Axis]) -> int:
-    return prod(extent for extent, _ in axes)
-
-
-def _divide_for_cpu(
-    traits: Traits, kept: list[Axis], folded: list[Axis], lane: int, most_splits: int
-) -> tuple[int, int, tuple[int, ...]]:
-    """Work-items for one split, the number of splits, and the kernel's sizes."""
-    run_length = min((kept + folded)[lane][0], RUN)
-    if lane < len(kept):
-        runs = spaces.runs(kept, lane)
-        tasks, steps, longest = runs[0] * runs[1], _size(folded), 1 << 14
-    else:
-        runs = spaces.runs(folded, lane - len(kept))
-        tasks, steps, longest = _size(kept), runs[0] * runs[1], 1 << 8
-    busy = min(ceil_div(4 * traits.compute_units, tasks), steps * run_length // _ELEMENTS_PER_CPU_ITEM)
-    span = ceil_div(steps, min(max(busy, ceil_div(steps, longest)), most_splits))
-    per_item = ceil_div(_ELEMENTS_PER_CPU_ITEM, span * run_length)
-    items = ceil_div(tasks, per_item)
-    return items, ceil_div(steps, span), (*runs, tasks, steps, per_item, items, span)
+    return cpu_work.lane_of(axes, lane) if traits.is_cpu else lane
 
 
 def _power_of_two(at_least: int) -> int:
@@ -141,7 +115,7 @@ def _divide_for_gpu(
     traits: Traits, kept: list[Axis], folded: list[Axis], lane: int, most_splits: int
 ) -> tuple[int, int, tuple[int, ...]]:
     """Work-groups for one split, the number of splits, and the kernel's sizes."""
-    results, terms, size = _size(kept), _size(folded), traits.group_size
+    results, terms, size = size_of(kept), size_of(folded), traits.group_size
     enough_groups = 16 * traits.compute_units
     if lane >= len(kept):
         width = size // min(size, _power_of_two(ceil_div(terms, 16)))

@@ -5,15 +5,12 @@ from collections.abc import Sequence
 from math import prod
 
 from clarray.backends.opencl.codegen.arguments import Strides
-from clarray.backends.opencl.codegen.source import RUN
 from clarray.ops.dtypes import Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 
 # An axis: its extent, and its stride in each operand.
 Axis = tuple[int, tuple[int, ...]]
-
-SHORT_RUN = 12
 
 
 def integers(*values: int) -> bytes:
@@ -33,6 +30,10 @@ def axes_of(shape: Shape, strides: Sequence[Strides]) -> list[Axis]:
     return list(zip(shape, zip(*strides, strict=True), strict=True))
 
 
+def size_of(axes: Sequence[Axis]) -> int:
+    return prod(extent for extent, _ in axes)
+
+
 def unzip(axes: Sequence[Axis]) -> tuple[Shape, list[Strides]]:
     return tuple(extent for extent, _ in axes), list(zip(*(strides for _, strides in axes), strict=True))
 
@@ -47,13 +48,6 @@ def collapsed(axes: Sequence[Axis], operands: int, unit_stride: int = 0) -> list
             extent *= result.pop()[0]
         result.append((extent, strides))
     return result or [(1, (unit_stride,) * operands)]
-
-
-def runs(axes: Sequence[Axis], lane: int) -> tuple[int, int, int]:
-    """The `Runs` of a CPU kernel."""
-    extent, strides = axes[lane]
-    rows = prod(each for each, _ in axes) // extent
-    return rows, ceil_div(extent, RUN), any(abs(stride) > 1 for stride in strides)
 
 
 def elements_per_item(formula: Formula) -> int:

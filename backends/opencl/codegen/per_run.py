@@ -1,0 +1,53 @@
+"""A formula for a CPU: `run` computes and stores up to RUN neighbouring indices, in loops that vectorise."""
+
+
+from clarray.backends.opencl.codegen import types
+from clarray.backends.opencl.codegen.expressions import is_vector_call
+from clarray.backends.opencl.codegen.writer import Writer, function
+from clarray.ops.elementwise import Map
+
+RUN = 512
+
+
+def per_run(writer: Writer, vector_bytes: int, reduces: bool) -> str:
+    """Vector calls cut the loop over lanes into phases, which pass values on in private arrays."""
+    terms = writer.terms
+    is_call = [is_vector_call(term.op) for term in terms]
+    phase: list[int] = []
+    for number, term in enumerate(terms):
+        phase.append(max((phase[a] for a in term.arguments), default=0) + is_call[number])
+    last = max(phase)
+    arrays: dict[str, str] = {}
+    loops: list[list[str]] = []
+    for now in reversed(range(last + 1)):  # backwards, so that a phase knows what later ones need of it
+        calls = [k for k in range(len(terms)) if is_call[k] and phase[k] == now + 1]
+        inline = [k for k, term in enumerate(terms) if term.arguments and not is_call[k] and phase[k] == now]
+        needed = {a for k in inline + calls for a in terms[k].arguments} | set(writer.results * (now == last))
+        body = []
+        for k in sorted(needed.difference(inline)):
+            if terms[k].arguments:
+                arrays[f"kept{k}"] = writer.type_of(k)
+            body.append(writer.define(k, "i", f"kept{k}[i]" * bool(terms[k].arguments)))
+        body += [writer.define(k, "i") for k in inline]
+        body += [f"kept{k}[i] = t{k};" for k in inline if f"kept{k}" in arrays]
+        after = []
+        for k in calls:
+            op, width = terms[k].op, vector_bytes // terms[k].dtype.itemsize
+            assert isinstance(op, Map)
+            names = [f"argument{k}_{a}" for a in range(len(op.operands))]
+            arrays.update(dict.fromkeys([f"kept{k}", *names], writer.type_of(k)))
+            body += [f"{name}[i] = {value};" for name, value in zip(names, writer.arguments_of(k), strict=True)]
+            after += [f"PAD({name}, {width})" for name in names]
+            call = op.code.format(*(f"vload{width}(0, {name} + i)" for name in names))
+            after.append(f"for (int i = 0; i < count; i += {width}) vstore{width}({call}, 0, kept{k} + i);")
+        if now == last and reduces:
+            body.append(f"terms[i] = t{writer.results[0]};")
+        elif now == last:
+            body += [writer.store(k, f"t{term}", "i") for k, term in enumerate(writer.results)]
+        loops.append(["EACH_LANE {", *(f"  {line}" for line in body), "}", *after])
+    extra = f", {writer.type_of(writer.results[0])} *terms" * reduces
+    extra += f", global const {writer.type_of(0)} *product" * writer.signature.has_product
+    lines = writer.addresses(writer.loads if reduces else range(len(writer.operands)))
+    lines += [f"{kind} {name}[RUN] ALIGNED(64);" for name, kind in arrays.items()]
+    lines += [line for loop in reversed(loops) for line in loop]
+    return types.defines(RUN=RUN) + function(f"void run(PARAMETERS, const int *at, const int count{extra})", lines)
