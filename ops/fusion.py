@@ -22,6 +22,7 @@ _MOST_TERMS = 160
 _CHEAP = 10  # work per element, in additions, that costs less than a trip through memory
 _LOAD_COST = 2
 _FEW_ELEMENTS = 1 << 16  # so few that a launch costs more than any repeated work
+_MANY_ELEMENTS = 1 << 20
 
 
 @dataclass(eq=False)
@@ -90,11 +91,22 @@ class _Partition:
         self._readers: defaultdict[Node, list[tuple[Group, IndexMap]]] = defaultdict(list)
         self._cost: dict[Node, int] = {}
         for node in order:
+            self._store_widely_broadcast_inputs(node)
             self._cost[node] = self._cost_of(node)
         for node in reversed(order):
             if node.op is not DATA:
                 self._place(node)
         self.groups.reverse()
+
+    def _store_widely_broadcast_inputs(self, node: Node) -> None:
+        """Computing a small value for each element of a large one would make the large one look worth storing."""
+        if not isinstance(node.op, Map | View) or node.size < _MANY_ELEMENTS:
+            return
+        for source in node.inputs:
+            base = source.inputs[0] if isinstance(source.op, View) else source
+            if isinstance(base.op, Map) and 16 * base.size <= node.size and self._cost[base] > 2 * _LOAD_COST:
+                self._stored.add(base)
+                self._cost[source] = _LOAD_COST
 
     def _cost_of(self, node: Node) -> int:
         if is_generated(node):

@@ -1,13 +1,18 @@
 """Rules that put a graph into the form that fuses best."""
 
+from functools import partial, reduce
+from itertools import product
 from math import prod
 
 from clarray.ops import graph
 from clarray.ops.draft import Draft, rule
 from clarray.ops.elementwise import Map
-from clarray.ops.indexmap import picking
+from clarray.ops.indexmap import IndexMap, picking
 from clarray.ops.node import Node
-from clarray.ops.primitives import Matmul, Reshape, View
+from clarray.ops.primitives import Matmul, Reduce, Reshape, View
+
+_FEW_TERMS = 4
+_MANY_RESULTS = 1 << 14  # fewer would not repay a kernel for each number of terms
 
 
 @rule("", View)
@@ -42,3 +47,18 @@ def thin_product_as_sum(node: Node, draft: Draft) -> Node | None:
     rows = graph.view(a, picking(a.shape, (*range(rank), rank, None, rank + 1)), shape)
     columns = graph.view(b, picking(b.shape, (*range(rank), None, rank + 1, rank)), shape)
     return graph.reduce("add", graph.call("multiply", rows, columns), (rank + 2,))
+
+
+@rule("short reduction as map", Reduce)
+def short_reduction_as_map(node: Node, draft: Draft) -> Node | None:
+    """Many folds of a few terms, such as the lengths of vectors in space, then fuse on both sides."""
+    assert isinstance(node.op, Reduce)
+    (source,), axes = node.inputs, node.op.axes
+    if node.size < _MANY_RESULTS or source.size > _FEW_TERMS * node.size:
+        return None
+    rank = len(source.shape)
+    kept = tuple(None if a in axes else a for a in range(rank) if a not in axes or len(node.shape) == rank)
+    steps = picking(source.shape, kept).steps
+    starts = product(*(range(extent if axis in axes else 1) for axis, extent in enumerate(source.shape)))
+    terms = [graph.view(source, IndexMap(start, steps), node.shape) for start in starts]
+    return reduce(partial(graph.apply, node.op.combine), terms)

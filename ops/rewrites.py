@@ -1,9 +1,10 @@
 """The rules that replace a node by a cheaper equivalent, in the order in which they apply."""
 
 from clarray.ops.assembly_rules import pieces_in_place, rolls_as_views
+from clarray.ops.compact import select_without_positions
 from clarray.ops.draft import Rule
 from clarray.ops.rewrite_chains import chain_order
-from clarray.ops.rewrite_fusion import reshape_before_map, thin_product_as_sum, view_of_view
+from clarray.ops.rewrite_fusion import reshape_before_map, short_reduction_as_map, thin_product_as_sum, view_of_view
 from clarray.ops.rewrite_parts import part_of_product
 from clarray.ops.rewrite_products import scaled_product, symmetric_product, transposed_product
 from clarray.ops.rewrite_sharing import common_subexpression, common_view
@@ -18,4 +19,4 @@ PHASES: tuple[tuple[Rule, ...], ...] = (
     (pieces_in_place,),  # last, since it leaves gaps that look equal and are not
 )
 # How operations reach kernels. These run last, so that the algebra sees whole products.
-LOWERING: tuple[Rule, ...] = (thin_product_as_sum,)
+LOWERING: tuple[Rule, ...] = (thin_product_as_sum, short_reduction_as_map, select_without_positions)
