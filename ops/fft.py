@@ -45,6 +45,7 @@ class Fft(Routine):
         return (terms[(slice(None),) * self.axis + (slice(self.kept),)] * self.scale,)
 
 
+@cache
 def complex_type(dtype: DType) -> DType:
     return np.promote_types(dtype, COMPLEX64)
 

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 
 
@@ -28,6 +29,7 @@ def _in_units(cycles: Array, n: int, d: Any, dtype: DTypeLike | None) -> Array:
     return (cycles.astype(work) * clarray.asarray(step, work)).astype(dtype)
 
 
+@creates
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
     """The frequencies of the terms of `fft`, for `n` samples that are `d` apart."""
     _check_count(n)
@@ -35,6 +37,7 @@ def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None
     return _in_units(clarray.where(index < (int(n) + 1) // 2, index, index - int(n)), n, d, dtype)
 
 
+@creates
 def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
     """The frequencies of the terms of `rfft`."""
     _check_count(n)

@@ -66,7 +66,7 @@ def _over(a: ArrayLike, s: Integers, axes: Integers, norm: Norm, inverse: bool, 
         raise IndexError("a real transform needs at least one axis")
     if s is None:  # an axis that is named twice has the input's length both times
         keeps_default = len(steps) - 1 if real == "output" else None
-        steps = [(None if k == keeps_default else np.take(node.shape, x), x) for k, (_, x) in enumerate(steps)]
+        steps = [(None if k == keeps_default else node.shape[x], x) for k, (_, x) in enumerate(steps)]
     order = range(len(steps))
     for k in order if real == "output" else reversed(order):
         node = _along(node, *steps[k], norm, inverse, real if k == order[-1] else None)

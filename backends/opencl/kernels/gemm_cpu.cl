@@ -6,6 +6,15 @@
 #pragma OPENCL FP_CONTRACT ON
 #define NR (NV * W)
 #define PARTS (IS_COMPLEX ? 2 : 1)
+#define LINE (64 / (int)sizeof(S))
+
+// OpenCL's own `prefetch` does nothing on a CPU, and its `vload` is a call.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#else
+#define PREFETCH(address)
+#endif
+typedef struct __attribute__((packed)) { V vector; } Unaligned;
 
 typedef struct { int block_rows, block_columns, panel_rows, depth, blocks, workers, per_worker; } Sizes;
 
@@ -29,7 +38,7 @@ INLINE void pack_b(global const S *b, const Factor f, const int columns, const i
       const int last = LESSER(first + together, steps);
       if (!IS_COMPLEX && f.outer == 1 && left + NR <= columns) {
         for (int k = first; k < last; k++)
-          UNROLL for (int v = 0; v < NV; v++) ((global V *)panel)[k * NV + v] = LOAD(v, b + (long)k * f.inner + left);
+          UNROLL for (int v = 0; v < NV; v++) ((global V *)panel)[k * NV + v] = ((global const Unaligned *)(b + (long)k * f.inner + left))[v].vector;
         continue;
       }
       for (int j = 0; j < NR / PARTS; j++) {
@@ -47,6 +56,7 @@ INLINE void pack_b(global const S *b, const Factor f, const int columns, const i
 }
 
 INLINE void multiply_panels(global const S *a, global const V *b, const int depth, global V *sums, const int stride, const int adds) {
+  UNROLL for (int r = 0; r < MR; r++) UNROLL for (int j = 0; j < NR; j += LINE) PREFETCH((global S *)(sums + r * stride) + j);
   V c[MR][NV];
   UNROLL for (int r = 0; r < MR; r++) UNROLL for (int v = 0; v < NV; v++) c[r][v] = 0;
   _Pragma("unroll 4") for (int k = 0; k < depth; k++, a += MR, b += NV)
@@ -82,10 +92,14 @@ KERNEL void gemm(global const S *a_base, global const S *b_base, global S *scrat
         const int height = LESSER(s.panel_rows, rows - first);
         global S *sums = all_sums + (extent > s.depth ? first * stride : 0);
         pack_a(a + ((long)first * p.a.outer + (long)k * p.a.inner) * PARTS, p.a, height, depth, packed_a);
+        const int share = LESSER((NR * depth * MR / height + LINE - 1) / LINE, 16) * LINE;
         for (int j = 0; j < columns * PARTS; j += NR)
-          for (int i = 0; i < height; i += MR)
+          for (int i = 0, fetched = 0; i < height; i += MR) {
+            // Each step brings a share of B's next panel nearer.
+            for (int end = fetched + share; fetched < end; fetched += LINE) PREFETCH(packed_b + (j + NR) * depth + fetched);
             multiply_panels(packed_a + i * depth, (global const V *)(packed_b + j * depth), depth,
                             (global V *)(sums + i * stride + j), stride / W, k > 0);
+          }
         if (k + s.depth < extent) continue;
         for (int i = 0; i < height; i++)
           for (int j = 0; j < columns; j += RUN) {

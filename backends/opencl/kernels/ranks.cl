@@ -11,7 +11,7 @@ typedef struct {
 
 // Unlike a sort's keys these tell the zeros apart, so that the value can be had from the key.
 INLINE K exact_key_of(const K bits, const Order o) {
-  const K flip = !o.is_float ? (o.is_signed ? TOP_BIT : 0) : bits & TOP_BIT ? LAST_KEY : TOP_BIT;
+  const K flip = !o.is_float ? (o.is_signed ? TOP_BIT : 0) : SIGN_MASK(bits) | TOP_BIT;
   return o.is_float && (bits & ~TOP_BIT) > INFINITY_BITS ? LAST_KEY : bits ^ flip;
 }
 

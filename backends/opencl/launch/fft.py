@@ -14,12 +14,14 @@ from clarray.backends.opencl.codegen.arguments import division_magic
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import dense_copy
 from clarray.backends.opencl.launch.spaces import ceil_div
+from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.storage import TiledStorage
-from clarray.ops import dtypes, tiling
+from clarray.ops import dtypes
 from clarray.ops.dtypes import DType, HostArray
 from clarray.ops.fft import PRIMES, Fft, balanced_factors, complex_type, roots_of_unity, small_factors
+from clarray.ops.layout import Layout, dense
 
 _LOCAL_BYTES = 32 << 10
 _SECTOR_BYTES = 32  # a GPU that moves less at a time wastes its memory's bandwidth
@@ -32,21 +34,41 @@ class _Pass(NamedTuple):
     done: int  # the product of the lengths of earlier passes
 
 
+class _Launch(NamedTuple):
+    program: Program
+    groups: int
+    sizes: bytes
+    length: int
+
+
 def transform_lines(device: Device, op: Fft, source: Strided) -> Strided:
     """A dense array with the transform. On the way it may hold two complex arrays of whole lines."""
-    shape, dtype = op.result_shape(source.shape), complex_type(source.dtype)
-    outer, inner = prod(shape[: op.axis]), prod(shape[op.axis + 1 :])
-    while (layout := source.layout.reshaped((outer, source.shape[op.axis], inner))) is None:
+    dtype, shape = complex_type(source.dtype), source.shape
+    while (launches := _prepare(device, op, source.dtype, source.layout, _longest_pass(device, dtype))) is None:
         source = dense_copy(device, source)
-    source = source.laid_out(layout)
-    *early, last = _passes(op.length, _longest_pass(device, dtype), _sector_lines(device, dtype), inner > 1)
-    for step in early:
-        target = device.empty((outer, op.length, inner), dtype)
-        _run_pass(device, op, step, source, target)
+    for launch in launches:
+        roots = _on_device(device, _roots(device, launch.length, dtype))
+        if launch is launches[-1]:
+            turns, target = roots, device.empty(op.result_shape(shape), op.result_type(dtype))
+        else:
+            turns = _on_device(device, _turns(device, op.length, dtype))
+            target = device.empty((prod(shape) // shape[op.axis], op.length), dtype)
+        device.launch(launch.program, "fft", launch.groups, (source.block, target.block, roots, turns), launch.sizes)
         source = target
-    result = device.empty(shape, op.result_type(dtype))
-    _run_pass(device, op, last, source, result._replace(shape=(outer, op.kept, inner)))
-    return result
+    return source
+
+
+@lru_cache(maxsize=1024)
+def _prepare(device: Device, op: Fft, dtype: DType, layout: Layout, longest: int) -> tuple[_Launch, ...] | None:
+    """None if the axes before or after that of the transform cannot be walked as one."""
+    outer, inner = prod(layout.shape[: op.axis]), prod(layout.shape[op.axis + 1 :])
+    if (source := layout.reshaped((outer, layout.shape[op.axis], inner))) is None:
+        return None
+    launches = []
+    for step in _passes(op.length, longest, _sector_lines(device, complex_type(dtype)), inner > 1):
+        launches.append(_prepare_pass(device, op, step, dtype, source))
+        dtype, source = complex_type(dtype), dense((outer, op.length, inner))
+    return tuple(launches)
 
 
 def _capacity(device: Device, dtype: DType) -> int:
@@ -55,6 +77,10 @@ def _capacity(device: Device, dtype: DType) -> int:
         return _CPU_CAPACITY
     # Arguments may take some local memory too, so a device that has just 32 KB gets half of it.
     return _power_of_two_within(min(_LOCAL_BYTES, device.traits.local_memory - 1024) // dtype.itemsize)
+
+
+def _group_size(device: Device) -> int:
+    return device.traits.group_size
 
 
 def _power_of_two_within(count: int) -> int:
@@ -69,7 +95,6 @@ def _sector_lines(device: Device, dtype: DType) -> int:
     return 1 if device.traits.is_cpu else _SECTOR_BYTES // dtype.itemsize
 
 
-@lru_cache(maxsize=1024)
 def _passes(length: int, longest: int, sector_lines: int, is_strided: bool) -> tuple[_Pass, ...]:
     """The fewest passes that fit. Where a line's terms are apart, a group needs several lines to fill sectors."""
     if length <= longest and not is_strided:
@@ -80,7 +105,6 @@ def _passes(length: int, longest: int, sector_lines: int, is_strided: bool) -> t
     return tuple(_Pass(each, prod(lengths[:index])) for index, each in enumerate(lengths))
 
 
-@lru_cache(maxsize=1024)
 def _radices(length: int) -> tuple[int, ...]:
     """Eights first: the first stage reads the input, and should have many loads under way."""
     factors = small_factors(length) or ()
@@ -88,9 +112,9 @@ def _radices(length: int) -> tuple[int, ...]:
     return (8,) * eights + tuple(prime for prime in reversed(factors) if prime > 2) + (1 << twos,) * bool(twos)
 
 
-def _run_pass(device: Device, op: Fft, step: _Pass, source: Strided, target: Strided) -> None:
-    dtype, length = complex_type(source.dtype), step.length
-    outer, kept, inner = target.shape
+def _prepare_pass(device: Device, op: Fft, step: _Pass, source_type: DType, source: Layout) -> _Launch:
+    dtype, length = complex_type(source_type), step.length
+    outer, present, inner = source.shape
     apart = op.length // length
     lines, is_last = outer * apart * inner, step.done == apart
     if device.traits.is_cpu:
@@ -98,7 +122,7 @@ def _run_pass(device: Device, op: Fft, step: _Pass, source: Strided, target: Str
     else:
         # No more lines than leave each compute unit a group, nor fewer than fill a sector.
         spread = max(lines // device.traits.compute_units, _sector_lines(device, dtype))
-        group_lines = _power_of_two_within(min(_capacity(device, dtype) // length, device.traits.group_size, spread))
+        group_lines = _power_of_two_within(min(_capacity(device, dtype) // length, _group_size(device), spread))
     reads_across = apart * inner > 1 or (outer > 1 and abs(source.strides[0]) < abs(source.strides[1]))
     sizes = struct.pack(
         f"@2{dtypes.real_part(dtype).char}Q{'iIi' * 3}16i0Q",
@@ -107,15 +131,12 @@ def _run_pass(device: Device, op: Fft, step: _Pass, source: Strided, target: Str
         *(field for divisor in (inner, apart, step.done) for field in (divisor, *division_magic(divisor))),
         op.length, length, lines, _fine_bits(op.length),
         source.offset, *source.strides,
-        source.shape[1], source.dtype.kind == "c", op.hermitian and step.done == 1,
-        kept, target.dtype.kind != "c",
+        present, source_type.kind == "c", op.hermitian and step.done == 1,
+        op.kept if is_last else op.length, is_last and op.hermitian,
         group_lines, reads_across, step.done * inner > 1,
     )  # fmt: skip
-    roots = _on_device(_roots(device, length, dtype))
-    turns = roots if is_last else _on_device(_turns(device, op.length, dtype))
     program = _build(device, dtype, 8 if length.bit_count() == 1 else max(PRIMES))
-    blocks = (source.block, target.block, roots.block, turns.block)
-    device.launch(program, "fft", ceil_div(lines, group_lines), blocks, sizes)
+    return _Launch(program, ceil_div(lines, group_lines), sizes, length)
 
 
 def _table(device: Device, dtype: DType, *parts: HostArray) -> TiledStorage:
@@ -124,8 +145,8 @@ def _table(device: Device, dtype: DType, *parts: HostArray) -> TiledStorage:
     return TiledStorage.from_host(device, table, dtype, tile_shape=table.shape)
 
 
-def _on_device(table: TiledStorage) -> Strided:
-    return table.read(tiling.whole(table.shape))
+def _on_device(device: Device, table: TiledStorage) -> Block:
+    return device.memory.for_reading(table.only_tile, table.shape)
 
 
 @lru_cache(maxsize=32)
@@ -163,4 +184,4 @@ def _build(device: Device, dtype: DType, most_radix: int) -> Program:
         ROOT_HALF=types.literal(part.type(0.5**0.5), part),
     )
     text = kernels.text("fft") + kernels.text("fft_cpu" if is_cpu else "fft_gpu")
-    return device.build("fft", types.prelude(dtype) + names + text, device.traits.group_size)
+    return device.build("fft", types.prelude(dtype) + names + text, _group_size(device))

@@ -47,7 +47,7 @@ def _width(traits: Traits, dtype: DType) -> int:
 @lru_cache(maxsize=64)
 def _text(dtype: DType, rows: int, vectors: int, width: int) -> str:
     scalar = arithmetic_type(types.value_type(dtypes.real_part(dtype)), dtype)
-    names = {"T": types.value_type(dtype), "S": scalar, "V": f"{scalar}{width}", "LOAD": f"vload{width}"}
+    names = {"T": types.value_type(dtype), "S": scalar, "V": f"{scalar}{width}"}
     sizes = {"MR": rows, "NV": vectors, "W": width, "IS_COMPLEX": dtype.kind == "c"}
     return types.defines(**names, **sizes, **multiply_add(dtype)) + kernels.text("gemm_cpu")
 
