@@ -111,9 +111,8 @@ def test_array_api_entry_points():
     assert info.devices() == [info.default_device()] == [x.device]
     assert set(info.dtypes(kind="real floating")) == {"float32", "float64"}
     assert x.to_device(x.device) is ca.asarray(x, device=x.device) is x
-    for action in (lambda: ca.zeros(2, device="cuda"), lambda: x.to_device("cpu"), lambda: ca.eye(2, device=0)):
-        with pytest.raises(ValueError, match=r"clarray\.config"):
-            action()
+    with pytest.raises(ValueError, match="no usable device"):
+        ca.zeros(2, device="abacus")
     with pytest.raises(ValueError, match="not supported"):
         x.__array_namespace__(api_version="1999.12")
 

@@ -10,7 +10,8 @@ def trace(timeline: Timeline) -> dict[str, Any]:
     # Spans of one thread must nest, so transfers that overlap get a thread each.
     threads: dict[tuple[str, int], int] = {}
     busy_until: dict[tuple[str, int], int] = {}
-    for lane, label, start, end, size in timeline.spans():
+    for span in timeline.spans():
+        lane, label, start, end, size = span[:5]
         track = next((lane, k) for k in range(len(threads) + 1) if busy_until.get((lane, k), start) <= start)
         if track not in threads:
             threads[track] = len(threads) + 1

@@ -66,7 +66,8 @@ class Arguments:
             if known is owner:
                 return index, layout, leaf._writeable, owner is leaf
         self.owners.append(owner)
-        return owner._value.shape, owner._value.dtype, layout, leaf._writeable, owner is leaf
+        value = owner._value
+        return value.shape, value.dtype, value.home, layout, leaf._writeable, owner is leaf
 
     def _is_lone_window(self, view: Array) -> bool:
         """A contiguous view that aliases nothing goes by value, so that its offset needs no new trace."""

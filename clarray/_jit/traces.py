@@ -12,11 +12,12 @@ from clarray._core.handle import Component, Handle
 from clarray._jit import trees
 from clarray._jit.arguments import Arguments
 from clarray._jit.surroundings import Surroundings, whole_of
-from clarray.backends import runtime, selection, tape
+from clarray.backends import homes, runtime, tape
 from clarray.backends.tape import Tape
+from clarray.ops.home import Home
 from clarray.ops.layout import Layout
 from clarray.ops.live import LiveNumber
-from clarray.ops.node import DATA, Node
+from clarray.ops.node import Node
 
 _CONSTANTS = (type(None), int, float, complex, str, bytes, np.generic, np.dtype, type)
 
@@ -42,14 +43,15 @@ class Trace:
     form: Hashable
     results: list[Any]
     shared: set[int]  # values that are also an argument or another result
+    homes: dict[int, Home | None]  # by value
 
     def replay(self, arguments: Arguments) -> Any:
         values = runtime.replay(self.tape, [owner._value for owner in arguments.owners], arguments.numbers)
         owners: list[Any] = list(arguments.owners)
         for index, value in self.changed:
-            owners[index]._value = _node(values[value], value in self.shared)
+            owners[index]._value = _node(values[value], self.homes[value], value in self.shared)
         for value, layout, writeable in self.new_owners:
-            owners.append(owner := Array(_node(values[value], value in self.shared)))
+            owners.append(owner := Array(_node(values[value], self.homes[value], value in self.shared)))
             owner._layout, owner._writeable = layout, writeable
         if self.changed:
             arguments.write_back([owners[index] for index, _ in self.changed])
@@ -65,9 +67,9 @@ class Trace:
         return trees.rebuild(self.form, iter(leaves))
 
 
-def _node(storage: Any, is_shared: bool = True) -> Node:
+def _node(storage: Any, home: Home | None, is_shared: bool = True) -> Node:
     """No two nodes may have one storage object."""
-    return Node(DATA, (), storage.shape, storage.dtype, storage.alias() if is_shared else storage)
+    return runtime.leaf(storage.alias() if is_shared else storage, home)
 
 
 class Untraceable(Exception):
@@ -83,13 +85,17 @@ def record(call: Callable[[Any], Any], roots: tuple[Any, ...], arguments: Argume
     if any(isinstance(owner, Component) for owner in owners):
         raise Untraceable("an argument is the real or imaginary part of another array")
     touchable = [*owners, *Surroundings(*roots).arrays.values()]
+    try:
+        backend = homes.backend_of(*(owner._value for owner in touchable))
+    except ValueError:
+        raise Untraceable("its arrays are on several devices") from None
     runtime.evaluate([owner._value for owner in touchable])
     before, saved = Surroundings(*roots), [owner._value for owner in touchable]
     # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
-    inputs = [_node(owner._value.value) for owner in owners]
+    inputs = [_node(owner._value.value, owner._value.home) for owner in owners]
     for owner, node in zip(owners, inputs, strict=True):
         owner._value = node
-    recorder = Tape(selection.current_backend(), inputs)
+    recorder = Tape(backend, inputs)
     given = arguments.for_tracing(recorder.conditions, fix_numbers=before.asks_for_types)
     values = trees.rebuild(arguments.form, iter(given))
     originals = arguments.originals(values, given)
@@ -147,7 +153,8 @@ def _trace_of(
     new = [(value, owner._layout, owner._writeable) for value, owner in zip(values, owners, strict=True)][len(inputs) :]
     recorder.close(set(values))
     shared = {value for value in values if value < len(inputs) or values.count(value) > 1}
-    return Trace(recorder, surroundings, changed, new, form, results, shared)
+    places = {value: owner._value.home for value, owner in zip(values, owners, strict=True)}
+    return Trace(recorder, surroundings, changed, new, form, results, shared, places)
 
 
 def _described(leaf: Any, owners: list[Handle], surroundings: Surroundings) -> Any:

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import creates
 from clarray._core.operands import ArrayLike, node_of, shape_of
 from clarray._numpy.creation import arange, asarray, eye, zeros
 from clarray._numpy.elementwise import where
@@ -24,6 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@creates
 def tri(
     N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = FLOAT64, *, like: ArrayLike = None
 ) -> Array:
@@ -100,6 +102,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
     return powers if increasing else powers[:, ::-1].copy()
 
 
+@creates
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
     return (arange(n),) * ndim
 
@@ -111,10 +114,12 @@ def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
     return diag_indices(len(arr), arr.ndim)
 
 
+@creates
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     return clarray.nonzero(tri(n, m, k, BOOL))
 
 
+@creates
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     return clarray.nonzero(~tri(n, m, k - 1, BOOL))
 

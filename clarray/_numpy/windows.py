@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from clarray._core.array import Array
+from clarray._core.device import creates
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import arange, ones
 from clarray._numpy.signals import i0
@@ -17,18 +18,22 @@ def _span(M: Any) -> Array:
     return arange(1 - length, length, 2) / (length - 1 or 1)
 
 
+@creates
 def bartlett(M: int) -> Array:
     return 1 - abs(_span(M))
 
 
+@creates
 def hanning(M: int) -> Array:
     return 0.5 + 0.5 * ufuncs.cos(math.pi * _span(M))
 
 
+@creates
 def hamming(M: int) -> Array:
     return 0.54 + 0.46 * ufuncs.cos(math.pi * _span(M))
 
 
+@creates
 def blackman(M: int) -> Array:
     if M == 1:  # the three terms add up to slightly less
         return ones(1)
@@ -36,5 +41,6 @@ def blackman(M: int) -> Array:
     return 0.42 + 0.5 * ufuncs.cos(angle) + 0.08 * ufuncs.cos(2 * angle)
 
 
+@creates
 def kaiser(M: int, beta: float) -> Array:
     return i0(beta * ufuncs.sqrt(1 - _span(M) ** 2)) / i0(float(beta))

@@ -4,6 +4,7 @@ from typing import Any
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray.backends import errors
 from clarray.ops.dtypes import INT64
@@ -25,6 +26,7 @@ def _square_root(cov: Array, method: str) -> Array:
 
 
 class Multivariate(Univariate):
+    @creates
     def dirichlet(self, alpha: ArrayLike, size: Size = None) -> Array:
         alphas = parameter("alpha", alpha, NON_NEGATIVE)
         if alphas.ndim != 1:
@@ -34,6 +36,7 @@ class Multivariate(Univariate):
             return clarray.zeros(logs.shape)
         return clarray.special.softmax(logs, axis=-1)
 
+    @creates
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
         """How many of `n` trials have each outcome. The last outcome has whatever chance the others leave."""
         trials, chances = parameter("n", n, NON_NEGATIVE, INT64), parameter("pvals", pvals, PROBABILITY)
@@ -56,6 +59,7 @@ class Multivariate(Univariate):
             counts = clarray.where(clarray.arange(2) == 0, first, counts[..., None] - first).reshape(*shape, 2 << level)
         return counts[..., :outcomes].copy()
 
+    @creates
     def multivariate_normal(
         self,
         mean: ArrayLike,
@@ -86,6 +90,7 @@ class Multivariate(Univariate):
             errors.warn(message, RuntimeWarning)
         return centre + self._stream.take(result_shape(size) + centre.shape).normal() @ root
 
+    @creates
     def multivariate_hypergeometric(
         self, colors: ArrayLike, nsample: Any, size: Size = None, method: str = "marginals"
     ) -> Array:

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
 from clarray.ops.dtypes import FLOAT64, INT64
@@ -79,6 +80,7 @@ class Sampling(Multivariate):
         times = clarray.log(self.standard_exponential(count)) - clarray.log(weights)
         return clarray.argsort(times)[:wanted].reshape(shape)
 
+    @creates
     def choice(
         self,
         a: ArrayLike,
@@ -99,6 +101,7 @@ class Sampling(Multivariate):
         indices = self._indices(count, shape, replace, None if p is None else _checked_weights(p, count))
         return _picked(population, indices, axis) if population.ndim else Array(indices._read())
 
+    @creates
     def permutation(self, x: ArrayLike, axis: int = 0) -> Any:
         """A shuffled copy of `x`, or of `arange(x)`."""
         population = _population(x)
@@ -122,6 +125,7 @@ class Sampling(Multivariate):
             for place, item in enumerate([x[index] for index in np.asarray(self._order(count))]):
                 x[place] = item
 
+    @creates
     def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Any = None) -> Array:
         """A copy in which each line along `axis` is shuffled by itself, or else all elements together."""
         x = clarray.asarray(x)

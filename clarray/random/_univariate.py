@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import creates
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
@@ -60,10 +61,12 @@ class Univariate:
         result: Array = run_on_host(draw, f"numpy.random.Generator.{name}", args, {})
         return result
 
+    @creates
     def random(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
         """Uniform values from 0, and below 1."""
         return deliver(self._standard("random", size, dtype, out).uniform()._read(), out, "random")
 
+    @creates
     def integers(
         self,
         low: ArrayLike,
@@ -95,6 +98,7 @@ class Univariate:
         words = self._stream.take((-(-length // 8),)).bits()
         return np.asarray(words).astype("<u8").tobytes()[:length]
 
+    @creates
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
         return self._uniform(size, parameter("low", low), parameter("high", high), in_order=True)
 
@@ -107,17 +111,21 @@ class Univariate:
         draws, [start, width] = self._take(size, low, widths)
         return start + width * draws.uniform()
 
+    @creates
     def standard_normal(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
         return deliver(self._standard("standard_normal", size, dtype, out).normal()._read(), out, "standard_normal")
 
+    @creates
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         return loc + scale * draws.normal()
 
+    @creates
     def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [mean, sigma] = self._begin(size, mean=(mean, ANY), sigma=(sigma, NON_NEGATIVE))
         return clarray.exp(mean + sigma * draws.normal())
 
+    @creates
     def standard_exponential(
         self, size: Size = None, dtype: DTypeLike = FLOAT64, method: str = "zig", out: Any = None
     ) -> Array:
@@ -127,78 +135,96 @@ class Univariate:
         draws = self._standard("standard_exponential", size, dtype, out)
         return deliver(draws.exponential()._read(), out, "standard_exponential")
 
+    @creates
     def exponential(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [scale] = self._begin(size, scale=(scale, NON_NEGATIVE))
         return scale * draws.exponential()
 
+    @creates
     def standard_gamma(self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
         shape = parameter("shape", shape, NON_NEGATIVE, real_type("standard_gamma", dtype))
         draws = self._standard("standard_gamma", size, dtype, out, shape)
         return deliver(draws.gamma(shape)._read(), out, "standard_gamma")
 
+    @creates
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [shape, scale] = self._begin(size, shape=(shape, NON_NEGATIVE), scale=(scale, NON_NEGATIVE))
         return scale * draws.gamma(shape)
 
+    @creates
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Array:
         draws, [a, b] = self._begin(size, a=(a, POSITIVE), b=(b, POSITIVE))
         return clarray.special.expit(draws.log_gamma(a) - draws.log_gamma(b))
 
+    @creates
     def chisquare(self, df: ArrayLike, size: Size = None) -> Array:
         draws, [df] = self._begin(size, df=(df, POSITIVE))
         return draws.chisquare(df)
 
+    @creates
     def noncentral_chisquare(self, df: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
         draws, [df, nonc] = self._begin(size, df=(df, POSITIVE), nonc=(nonc, NON_NEGATIVE))
         return _noncentral_chisquare(draws, df, nonc)
 
+    @creates
     def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> Array:
         draws, [dfnum, dfden] = self._begin(size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
         return clarray.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) * (dfden / dfnum)
 
+    @creates
     def noncentral_f(self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
         draws, [dfnum, dfden, nonc] = self._begin(
             size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE), nonc=(nonc, NON_NEGATIVE)
         )
         return _noncentral_chisquare(draws, dfnum, nonc) / draws.chisquare(dfden) * (dfden / dfnum)
 
+    @creates
     def standard_t(self, df: ArrayLike, size: Size = None) -> Array:
         draws, [df] = self._begin(size, df=(df, POSITIVE))
         return draws.normal() * clarray.sqrt(df / draws.chisquare(df))
 
+    @creates
     def standard_cauchy(self, size: Size = None) -> Array:
         return clarray.tan(np.pi * (self._take(size)[0].open_uniform() - 0.5))
 
+    @creates
     def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         signed = 2 * draws.open_uniform() - 1
         return loc + scale * clarray.copysign(clarray.log1p(-abs(signed)), signed)
 
+    @creates
     def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         u = draws.open_uniform()
         return loc + scale * clarray.log(u / (1 - u))
 
+    @creates
     def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         return loc - scale * clarray.log(draws.exponential())
 
+    @creates
     def weibull(self, a: ArrayLike, size: Size = None) -> Array:
         draws, [a] = self._begin(size, a=(a, NON_NEGATIVE))
         return clarray.where(a == 0, 0, draws.exponential() ** (1 / a))[()]
 
+    @creates
     def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [scale] = self._begin(size, scale=(scale, NON_NEGATIVE))
         return scale * clarray.sqrt(2 * draws.exponential())
 
+    @creates
     def pareto(self, a: ArrayLike, size: Size = None) -> Array:
         draws, [a] = self._begin(size, a=(a, POSITIVE))
         return clarray.expm1(draws.exponential() / a)
 
+    @creates
     def power(self, a: ArrayLike, size: Size = None) -> Array:
         draws, [a] = self._begin(size, a=(a, POSITIVE))
         return clarray.exp(-draws.exponential() / a)
 
+    @creates
     def triangular(self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None) -> Array:
         corners = parameter("left", left), parameter("mode", mode), parameter("right", right)
         refuse(corners[0] > corners[1], "left > mode")
@@ -210,6 +236,7 @@ class Univariate:
         falling = right - clarray.sqrt((1 - u) * width * (right - mode))
         return clarray.where(u * width < mode - left, rising, falling)[()]
 
+    @creates
     def wald(self, mean: ArrayLike, scale: ArrayLike, size: Size = None) -> Array:
         # Michael, Schucany and Haas: a chi-square variate fixes two roots, mean * ratio and mean / ratio.
         draws, [mean, scale] = self._begin(size, mean=(mean, POSITIVE), scale=(scale, POSITIVE))
@@ -217,14 +244,17 @@ class Univariate:
         ratio = 1 + half + clarray.sqrt(half * (2 + half))
         return mean * clarray.where(draws.uniform() * (1 + ratio) < 1, ratio, 1 / ratio)
 
+    @creates
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [lam] = self._begin(size, lam=(lam, MEAN_COUNT))
         return draws.poisson(lam)
 
+    @creates
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         draws, [p, n] = self._take(size, parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64))
         return draws.binomial(n, p)
 
+    @creates
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         successes, chance = parameter("n", n, POSITIVE), parameter("p", p, SOME_CHANCE)
         odds = (1 - chance) / chance
@@ -232,23 +262,28 @@ class Univariate:
         draws, [successes, odds] = self._take(size, successes, odds)
         return draws.poisson(clarray.minimum(draws.gamma(successes) * odds, LARGEST_MEAN))
 
+    @creates
     def geometric(self, p: ArrayLike, size: Size = None) -> Array:
         draws, [p] = self._begin(size, p=(p, SOME_CHANCE))
         return _trials_until_success(draws, clarray.log1p(-p))
 
+    @creates
     def logseries(self, p: ArrayLike, size: Size = None) -> Array:
         # Kemp: a geometric variate whose chance of success is (1 - p) ** U.
         draws, [p] = self._begin(size, p=(p, NO_CERTAINTY))
         return _trials_until_success(draws, clarray.log1p(-clarray.exp(draws.open_uniform() * clarray.log1p(-p))))
 
+    @creates
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:
         """A host fallback."""
         return self._on_host("hypergeometric", ngood, nbad, nsample, size)
 
+    @creates
     def vonmises(self, mu: ArrayLike, kappa: ArrayLike, size: Size = None) -> Array:
         """A host fallback."""
         return self._on_host("vonmises", mu, kappa, size)
 
+    @creates
     def zipf(self, a: ArrayLike, size: Size = None) -> Array:
         """A host fallback."""
         return self._on_host("zipf", a, size)
