@@ -52,6 +52,21 @@ class LuSolve(Routine):
 
 
 @dataclass(frozen=True, slots=True)
+class Eliminate(Routine):
+    """A (n, n) and B (n, k) give the X of A X = B and U's diagonal. Not keeping the factors spares moving them."""
+
+    name = "solve"
+
+    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
+        lu, pivots = LuFactor().on_host(inputs[0])
+        return *LuSolve().on_host(lu, pivots, inputs[1]), lu.diagonal().copy()
+
+    def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:
+        a, b = shapes
+        return LuFactor().count_flops((a,), dtype) + LuSolve().count_flops((a, a[1:], b), dtype)
+
+
+@dataclass(frozen=True, slots=True)
 class TriangularSolve(Routine):
     """T (..., n, n) and B (..., n, k) give the X of T X = B. Only T's triangle is read."""
 

@@ -178,3 +178,12 @@ def test_the_budget_holds_near_the_largest_whole_matrix(families, shape):
 def test_work_groups_of_one(describe_device):
     describe_device(kind="gpu", max_group=1, compute_units=2, compute_capability=None)
     assert_factors(positive_definite((70, 70)))
+
+
+def test_solving_with_a_factor_needs_no_further_check():
+    a = sample((9, 9))
+    factor = ca.linalg.cholesky(a @ a.T + np.eye(9))
+    with ca.profile() as profile:
+        x = ca.linalg.solve(factor.T, ca.linalg.solve(factor, a))
+    assert (profile.launches, profile.bytes_to_host) == (0, 0)
+    np.testing.assert_allclose((a @ a.T + np.eye(9)) @ ca.asnumpy(x), a, atol=1e-12)

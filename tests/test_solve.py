@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import INEXACT, check, quick, sample, scaled_residual
+from support import INEXACT, assert_same, check, quick, sample, scaled_residual
 
 import clarray as ca
 
@@ -102,3 +102,55 @@ def test_bad_shapes():
             ca.linalg.solve(a, ca.ones(3))
     with pytest.raises(ValueError, match="needs b of shape"):
         ca.linalg.solve(ca.eye(3), ca.ones(4))
+
+
+def test_a_system_too_large_to_keep_moves_its_factors_once():
+    a, b = sample((384, 384)), sample((384, 2), seed=1)
+    with ca.config(memory_limit=a.nbytes // 4):
+        matrix = ca.asarray(a)
+        with ca.profile() as direct:
+            x = ca.asnumpy(ca.linalg.solve(matrix, b))
+        with ca.profile() as by_factors:
+            y = ca.asnumpy(ca.linalg.lu_solve(ca.linalg.lu_factor(matrix, check_finite=False), b))
+    assert scaled_residual(a, x, b) < 1 and scaled_residual(a, y, b) < 1
+    assert direct.flops == by_factors.flops
+    assert direct.bytes_to_host < a.nbytes < by_factors.bytes_to_host
+    assert direct.bytes_to_device < 0.8 * by_factors.bytes_to_device
+
+
+@pytest.mark.parametrize("n", [200, 400])
+def test_elimination_with_views_and_columns_in_several_buffers(n):
+    a, b = sample((n, n)), sample((n, 4), "f4", 1)
+    with ca.config(memory_limit="1MiB", max_buffer="8KiB" if n == 400 else None):
+        x = ca.asnumpy(ca.linalg.solve(ca.asarray(a).T, ca.asarray(b)[::-1]))
+    assert scaled_residual(a.T, x, b[::-1]) < 1
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", INEXACT)
+def test_each_height_of_panel(dtype):
+    """NVIDIA cards have a kernel for each, and one for few right-hand sides."""
+    for shape in ((33, 33), (3, 130, 130), (515, 515), (2051, 70), (4100, 70)):
+        a = sample(shape, dtype)
+        lu, pivots = map(ca.asnumpy, ca.linalg.lu_factor(a))
+        rows, n = shape[-2:]
+        product = (np.tril(lu, -1) + np.eye(rows, n)) @ np.triu(lu[..., :n, :])
+        for matrix, steps in zip(product.reshape(-1, rows, n), pivots.reshape(-1, n), strict=True):
+            for j in reversed(range(n)):
+                matrix[[j, steps[j]]] = matrix[[steps[j], j]]
+        assert abs(product - a).max() < 10 * n * np.finfo(dtype).eps
+        assert abs(np.tril(lu, -1)).max() < (1.42 if a.dtype.kind == "c" else 1.00001)
+    assert_solves(sample((515, 515), dtype), sample((515, 3), dtype, 1))
+
+
+def test_extreme_values_in_a_large_system():
+    n = 300
+    a, b = sample((n, n)), sample(n, seed=1)
+    assert_same(ca.linalg.solve(a * 2.0**1000, b * 2.0**1000), np.linalg.solve(a, b), ulps=1e6, scale=1)
+    tiny = np.diag(np.full(n, 2.0**-1060))  # whose inverse overflows
+    assert_same(ca.linalg.solve(tiny[::-1], tiny.diagonal() * np.arange(n)), np.arange(n)[::-1] * 1.0)
+    a[7, 3] = np.array(-1).view(np.float64)  # the NaN whose bits are all ones
+    assert np.isnan(ca.asnumpy(ca.linalg.solve(a, b))).all()
+    a[:, 3] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        ca.linalg.solve(a, b)

@@ -6,11 +6,13 @@ from numpy.linalg import LinAlgError
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import runtime
-from clarray.linalg._inputs import check_square, working_type
+from clarray.linalg._factors import diagonal_of, mark_regular
+from clarray.linalg._inputs import as_columns, check_finite_values, check_square, shaped_like, working_type
 from clarray.ops import graph
 from clarray.ops.cholesky import Cholesky
 from clarray.ops.lu import TriangularSolve
 from clarray.ops.node import Node
+from clarray.ops.solves import solve_node
 from clarray.ops.structure import conjugated, mark_triangular, transposed
 
 __all__ = ["cho_factor", "cho_solve", "cholesky"]
@@ -42,7 +44,7 @@ def cho_factor(
     if matrix.shape[-1] != matrix.shape[-2]:
         raise ValueError(f"cho_factor: the matrix must be square, not of shape {matrix.shape}")
     if check_finite:
-        _check_finite(matrix)
+        check_finite_values(matrix)
     factor, failed_order = _factor(matrix, lower)
     if failed_order:
         raise LinAlgError(f"{failed_order}-th leading minor of the array is not positive definite")
@@ -60,25 +62,15 @@ def cho_solve(
     factor, right = node_of(c), node_of(b)
     if len(factor.shape) < 2 or factor.shape[-1] != factor.shape[-2]:
         raise ValueError(f"cho_solve: the factor must be square, not of shape {factor.shape}")
-    n, is_vector = factor.shape[-1], len(right.shape) == 1
-    if not right.shape or right.shape[0 if is_vector else -2] != n:
+    if not right.shape or right.shape[-min(len(right.shape), 2)] != factor.shape[-1]:
         raise ValueError(f"cho_solve: incompatible dimensions ({factor.shape} and {right.shape})")
     if check_finite:
-        _check_finite(factor, right)
-    dtype = working_type(factor, right)
-    right = graph.cast(graph.reshape(right, (n, 1)) if is_vector else right, dtype)
-    stack = graph.broadcast_shapes(factor.shape[:-2], right.shape[:-2])
-    x = graph.broadcast(right, (*stack, *right.shape[-2:]))
-    factor = graph.cast(factor, dtype)
+        check_finite_values(factor, right)
+    factor, x = graph.cast(factor, working_type(factor, right)), as_columns("cho_solve", factor, right)
     adjoint = transposed(conjugated(factor))
     for triangle, is_lower in zip((factor, adjoint) if lower else (adjoint, factor), (True, False), strict=True):
-        x = Node(TriangularSolve(is_lower, False), (graph.broadcast(triangle, (*stack, n, n)), x), x.shape, dtype)
-    return Array(graph.reshape(x, x.shape[:-1]) if is_vector else x)
-
-
-def _check_finite(*nodes: Node) -> None:
-    if not all(Array(graph.call("isfinite", node)).all() for node in nodes):
-        raise ValueError("array must not contain infs or NaNs")
+        x = solve_node(TriangularSolve(is_lower, unit=False), x, triangle)
+    return Array(shaped_like(x, right))
 
 
 def _factor(matrix: Node, lower: bool) -> tuple[Array, int]:
@@ -89,6 +81,10 @@ def _factor(matrix: Node, lower: bool) -> tuple[Array, int]:
     # A = U^H U makes A^T = U^T (U^T)^H, so the upper factor needs no conjugates.
     (factor,) = runtime.call(Cholesky(), matrix if lower else transposed(matrix))
     mark_triangular(factor, lower=True)
-    failed = Array(factor).diagonal(0, -2, -1).real <= 0
-    order = int(np.asarray(failed).argmax()) % matrix.shape[-1] + 1 if failed.any() else 0
-    return Array(factor if lower else mark_triangular(transposed(factor), lower=False)), order
+    diagonal = diagonal_of(factor).real
+    # Whatever is not finite in a row of the factor reaches its diagonal.
+    if ((diagonal > 0) & (diagonal < np.inf)).all():
+        mark_regular(factor)
+    elif (failed := diagonal <= 0).any():
+        return Array(factor), int(failed.argmax()) % matrix.shape[-1] + 1
+    return Array(factor if lower else mark_triangular(transposed(factor), lower=False)), 0

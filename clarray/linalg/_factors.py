@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from clarray._core.array import Array
-from clarray.backends import options, runtime, selection
+from clarray.backends import homes, options, runtime
 from clarray.ops import graph, structure
 from clarray.ops.dtypes import DType
 from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
@@ -54,13 +54,18 @@ class _Shelf(dict[Hashable, Factors]):
         return sum(factors.matrix.nbytes for factors in self.values())
 
 
+_ALL_VIEWS = "all views"
 _lock = threading.RLock()
 _shelves: "weakref.WeakValueDictionary[int, _Shelf]" = weakref.WeakValueDictionary()  # least recently used first
 
 
-def _keep(shelf: _Shelf, key: Hashable, factors: Factors) -> None:
+def room_for_factors(matrix: Node) -> int:
     """All kept factors together take at most a quarter of the device's budget."""
-    room = 4 * selection.current_backend().pending_bytes_limit()
+    return 4 * homes.backend_of(matrix).pending_bytes_limit()
+
+
+def _keep(shelf: _Shelf, key: Hashable, factors: Factors) -> None:
+    room = room_for_factors(factors.matrix)
     if factors.matrix.nbytes > room:
         return
     with _lock:
@@ -75,6 +80,11 @@ def _keep(shelf: _Shelf, key: Hashable, factors: Factors) -> None:
                 oldest.clear()
             shelf[key] = factors
         _shelves[id(shelf)] = shelf
+
+
+def mark_regular(triangle: Node) -> None:
+    """Note that this triangular stack is finite and has no zero on its diagonal, which spares a solve the check."""
+    structure.facts_of(triangle)["regular"] = {_ALL_VIEWS: True}
 
 
 def _is_regular_triangle(matrix: Node) -> bool:
@@ -99,12 +109,12 @@ def factors_of(matrix: Node, dtype: DType) -> Factors:
     while isinstance(base.op, View | Reshape):
         path.append((base.op, base.shape))
         base = base.inputs[0]
-    facts, key = structure.facts_of(base), (*path, dtype, selection.current_backend())
+    facts, key = structure.facts_of(base), (*path, dtype, homes.backend_of(matrix))
     if (triangle := structure.triangle_of(matrix)) is not None:
         checked = facts.setdefault("regular", {})
         if key not in checked:
             runtime.evaluate([base])
-            checked[key] = _is_regular_triangle(matrix)
+            checked[key] = _ALL_VIEWS in checked or _is_regular_triangle(matrix)
         if checked[key]:
             return Factors(structure.mark_triangular(graph.cast(matrix, dtype), triangle == "lower"))
     shelf: _Shelf = facts.setdefault("factors", _Shelf())

@@ -1,8 +1,12 @@
 """`numpy.linalg`'s rules for its arguments."""
 
+from functools import reduce
+from operator import and_
+
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from clarray._core.array import Array
 from clarray.ops import graph
 from clarray.ops.dtypes import FLOAT16, FLOAT64, DType
 from clarray.ops.node import Node
@@ -17,6 +21,13 @@ def working_type(*nodes: Node) -> DType:
 def check_matrices(node: Node) -> None:
     if len(node.shape) < 2:
         raise LinAlgError(f"{len(node.shape)}-dimensional array given. Array must be at least two-dimensional")
+
+
+def check_finite_values(*nodes: Node) -> None:
+    """SciPy's `check_finite`, in one read."""
+    verdicts = [Array(graph.call("isfinite", node)).all() for node in nodes if node.dtype.kind in "fc"]
+    if verdicts and not reduce(and_, verdicts):
+        raise ValueError("array must not contain infs or NaNs")
 
 
 def check_square(node: Node) -> None:

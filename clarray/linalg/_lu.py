@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import errors, runtime
 from clarray.linalg._factors import diagonal_of
-from clarray.linalg._inputs import as_columns, shaped_like
+from clarray.linalg._inputs import as_columns, check_finite_values, shaped_like
 from clarray.ops import elementwise, graph
 from clarray.ops.dtypes import FLOAT32, INT32, DType
 from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
@@ -25,13 +24,6 @@ _TRANSPOSITIONS: dict[Any, int] = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 
 def _working_type(*nodes: Node) -> DType:
     return np.result_type(FLOAT32, *(node.dtype for node in nodes))
-
-
-def _check_finite(*nodes: Node) -> None:
-    verdicts = [clarray.isfinite(Array(node)).all() for node in nodes if node.dtype.kind in "fc"]
-    clarray.evaluate(verdicts)
-    if not all(verdicts):
-        raise ValueError("array must not contain infs or NaNs")
 
 
 def _check_square(matrix: Node) -> None:
@@ -67,7 +59,7 @@ def solve_triangular(
     columns = as_columns("solve_triangular", matrix, right)
     triangle, is_turned = _turned(graph.cast(matrix, _working_type(matrix, right)), trans)
     if check_finite:
-        _check_finite(matrix, right)
+        check_finite_values(matrix, right)
     if not unit_diagonal and right.size and (at := _first_zero_on_diagonal(matrix)) is not None:
         raise LinAlgError(f"singular matrix: resolution failed at diagonal {at}")
     x = solve_node(TriangularSolve(bool(lower) != is_turned, bool(unit_diagonal)), columns, triangle)
@@ -80,7 +72,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     if len(matrix.shape) < 2:
         raise ValueError(f"expected a matrix, not shape {matrix.shape}")
     if check_finite:
-        _check_finite(matrix)
+        check_finite_values(matrix)
     matrix = graph.cast(matrix, _working_type(matrix))
     *stack, m, n = matrix.shape
     if 0 in matrix.shape:
@@ -118,7 +110,7 @@ def lu_solve(
     factors, is_turned = _turned(graph.cast(lu, _working_type(lu, right)), trans)
     pivots = _checked_pivots(pivots, lu)
     if check_finite:
-        _check_finite(right)
+        check_finite_values(right)
     if is_turned:
         return Array(shaped_like(transposed_lu_solve(columns, transposed(factors), pivots), right))
     return Array(shaped_like(solve_node(LuSolve(), columns, factors, pivots), right))

@@ -8,10 +8,12 @@ from numpy.linalg import LinAlgError
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.linalg._factors import factors_of
+from clarray.backends import homes, runtime
+from clarray.linalg._factors import factors_of, room_for_factors
 from clarray.linalg._inputs import as_columns, check_square, shaped_like, working_type
 from clarray.ops import graph, structure
 from clarray.ops.dtypes import DType
+from clarray.ops.lu import Eliminate
 from clarray.ops.node import Node
 
 __all__ = ["inv", "solve", "tensorinv", "tensorsolve"]
@@ -21,19 +23,32 @@ def _solved(matrix: Node, columns: Node, dtype: DType) -> Node:
     stack = graph.broadcast_shapes(matrix.shape[:-2], columns.shape[:-2])
     if 0 in matrix.shape:
         return graph.full((*stack, *columns.shape[-2:]), 0, dtype)
-    factors = factors_of(matrix, dtype)
-    if factors.is_singular:
-        raise LinAlgError("Singular matrix")
-    return factors.solve(columns)
+    if _suits_elimination(matrix, columns, dtype):
+        x, diagonal = runtime.call(Eliminate(), graph.cast(matrix, dtype), graph.cast(columns, dtype))
+        if Array(diagonal).all():
+            return x
+    elif not (factors := factors_of(matrix, dtype)).is_singular:
+        return factors.solve(columns)
+    raise LinAlgError("Singular matrix")
+
+
+def _suits_elimination(matrix: Node, columns: Node, dtype: DType) -> bool:
+    """Whether this is one system whose factors are too large to keep, with few enough columns to go along."""
+    if len(matrix.shape) > 2 or len(columns.shape) > 2:
+        return False
+    room = room_for_factors(matrix) // dtype.itemsize
+    return matrix.size > room and 0 < columns.size <= room // 4 and structure.triangle_of(matrix) is None
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """The x for which `a @ x == b`, over stacks that broadcast.
 
-    `a` is factored now, so a singular matrix raises `LinAlgError` here. The rest stays lazy.
+    `a` is factored now, so a singular matrix raises `LinAlgError` here. The rest stays lazy, unless
+    the factors are too large to keep.
     """
     matrix, right = node_of(a), node_of(b)
     check_square(matrix)
+    homes.keep(matrix, right.home)
     x = _solved(matrix, as_columns("solve", matrix, right), working_type(matrix, right))
     return Array(shaped_like(x, right))
 

@@ -48,7 +48,7 @@ KERNEL void cholesky_panel(global const T *panels, global T *factors, const Size
 // A share and the square stay in a work-group's registers. Columns are divided by their pivots' roots only at the end.
 KERNEL void cholesky_panel(global const T *panels, global T *factors, const Sizes s) {
   local T columns[2][SECTIONS][EACH] ALIGNED(16);
-  const int matrix = get_group_id(0) / s.shares, share = get_group_id(0) % s.shares;
+  const int group = get_global_id(0) / GROUP_SIZE, matrix = group / s.shares, share = group % s.shares;
   const int k = get_local_id(0) % WIDTH, section = get_local_id(0) / WIDTH;
 #define MATRIX_ROW (IS_TOP ? ROW : s.width + share * SHARE + ROW - WIDTH)
 #define EXISTS (k < s.width && MATRIX_ROW < (IS_TOP ? s.width : s.rows))

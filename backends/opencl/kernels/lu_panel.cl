@@ -13,7 +13,7 @@ KERNEL void lu_panel(global T *matrices, global int *all_pivots, global T *copie
   local T above[WIDTH];  // U's part of the current column
   local R sizes[GROUP_SIZE + SECTIONS];
   local int places[GROUP_SIZE + SECTIONS];
-  const int id = get_local_id(0), matrix = get_group_id(0);
+  const int id = get_local_id(0), matrix = get_global_id(0) / GROUP_SIZE;
   global T *a = matrices + (s.offset + matrix * s.stack), *work = copies + (long)matrix * s.pitch * s.width;
   global int *pivots = all_pivots + (s.pivots_offset + matrix * s.pivots_stack);
 

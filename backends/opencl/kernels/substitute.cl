@@ -6,7 +6,7 @@ typedef struct {
 } Sizes;
 
 KERNEL void substitute(global const T *triangles, global T *solutions, const Sizes s) {
-  const int matrix = get_group_id(0) / s.groups_per_matrix, left = get_group_id(0) % s.groups_per_matrix * EACH;
+  const int group = get_global_id(0) / GROUP_SIZE, matrix = group / s.groups_per_matrix, left = group % s.groups_per_matrix * EACH;
   const int count = LESSER(EACH, s.columns - left);
   global const T *t = triangles + (s.t_offset + matrix * s.t_stack);
   global T *x = solutions + (s.x_offset + matrix * s.x_stack + left * s.x_column);

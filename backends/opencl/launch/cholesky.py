@@ -4,19 +4,17 @@ Each band of columns is brought up to date by one product with all earlier ones,
 is half the work of updating squares. Within a band the columns are halved until a kernel takes a narrow panel.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
-from clarray.backends.opencl import kernels
-from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import watchdog
+from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.gemm import run_product
 from clarray.backends.opencl.launch.maps import fill
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.launch.stacks import split_point
 from clarray.backends.opencl.launch.triangles import conjugated
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.programs import Program
 from clarray.ops import formula
 from clarray.ops.dtypes import DType
 from clarray.ops.tiling import spans
@@ -93,17 +91,10 @@ def _factor_panel(device: Device, kernel: _PanelKernel, panel: Strided, factor: 
     count = matrices * shares
     sizes = integers(panel.offset, *panel.strides, factor.offset, *factor.strides, rows, width, shares, count)
     groups = ceil_div(count, kernel.group_size) if kernel.is_serial else count
-    device.launch(_build(device, panel.dtype, kernel), "Cholesky panel", groups, (panel.block, factor.block), sizes)
-
-
-@lru_cache(maxsize=64)
-def _build(device: Device, dtype: DType, kernel: _PanelKernel) -> Program:
-    constants = types.defines(
-        WIDTH=kernel.width,
-        SHARE=kernel.share,
-        HEIGHT=kernel.width + kernel.share,
-        LANES=4 * device.traits.vector_bytes // dtype.itemsize if device.traits.is_cpu else 1,
-        IS_SERIAL=kernel.is_serial,
-    )
-    source = types.algebra(dtype) + constants + kernels.text("sections") + kernels.text("cholesky_panel")
-    return device.build("cholesky_panel", source, kernel.group_size)
+    program = build(
+        device, "cholesky_panel", ("sections", "cholesky_panel"), panel.dtype, kernel.group_size,
+        WIDTH=kernel.width, SHARE=kernel.share, HEIGHT=kernel.width + kernel.share, IS_SERIAL=kernel.is_serial,
+        LANES=4 * device.traits.vector_bytes // panel.dtype.itemsize if device.traits.is_cpu else 1,
+    )  # fmt: skip
+    at_once = watchdog.groups_at_once(device.traits, groups, 2 * panel.size * width)
+    device.launch(program, "Cholesky panel", groups, (panel.block, factor.block), sizes, at_once=at_once)

@@ -7,7 +7,7 @@ to be exchanged along with those beside it.
 from typing import NamedTuple
 
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import grid, relay
+from clarray.backends.opencl.launch import grid, relay, watchdog
 from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Strided
@@ -114,4 +114,5 @@ class GroupPanels:
         work = device.empty((matrices, width, pitch), panel.dtype)
         sizes = integers(panel.offset, *panel.strides, rows, width, pitch, pivots.offset + top, pivots.strides[0], top)
         program = build(device, "lu_panel", ("lu_panel",), panel.dtype, size, EACH=each, WIDTH=self._WIDEST)
-        device.launch(program, "LU panel", matrices, (panel.block, pivots.block, work.block), sizes)
+        at_once = watchdog.groups_at_once(device.traits, matrices, panel.size * width)
+        device.launch(program, "LU panel", matrices, (panel.block, pivots.block, work.block), sizes, at_once=at_once)

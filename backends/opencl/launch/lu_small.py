@@ -1,11 +1,9 @@
 """LU and its solves for long stacks of tiny matrices: one launch each, with a matrix to a work-item."""
 
-from functools import lru_cache
 from math import prod
 
-from clarray.backends.opencl import kernels
-from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
@@ -37,7 +35,6 @@ def solve(device: Device, lu: Strided, pivots: Strided, b: Strided, x: Strided) 
     device.launch(program, "solve of small matrices", groups, (lu.block, pivots.block, b.block, x.block), sizes)
 
 
-@lru_cache(maxsize=64)
 def _build(device: Device, dtype: DType, n: int, factors: bool) -> Program:
-    source = types.algebra(dtype) + types.defines(N=n, FACTORS=factors) + kernels.text("lu_small")
-    return device.build("lu_small", source, min(64, 1 << (device.traits.max_group.bit_length() - 1)))
+    size = min(64, 1 << (device.traits.max_group.bit_length() - 1))
+    return build(device, "lu_small", ("lu_small",), dtype, size, N=n, FACTORS=factors)

@@ -1,7 +1,7 @@
 """Triangular solves. Halving the triangle leaves nearly all the work to matrix products."""
 
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import relay
+from clarray.backends.opencl.launch import relay, watchdog
 from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.gemm import subtract_product
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
@@ -59,4 +59,5 @@ def _substitute(device: Device, t: Strided, x: Strided, unit: bool) -> None:
     groups = ceil_div(columns, each)
     sizes = integers(t.offset, *t.strides, x.offset, *x.strides, n, columns, groups, unit)
     program = build(device, "substitute", ("substitute",), x.dtype, size, EACH=each, LARGEST=largest)
-    device.launch(program, "triangular solve", matrices * groups, (t.block, x.block), sizes)
+    at_once = watchdog.groups_at_once(device.traits, matrices * groups, x.size * n)
+    device.launch(program, "triangular solve", matrices * groups, (t.block, x.block), sizes, at_once=at_once)

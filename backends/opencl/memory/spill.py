@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from clarray.backends import folders, profiling
+from clarray.backends.opencl.memory.pool import size_class
 from clarray.ops.dtypes import HostArray
 from clarray.ops.sizes import format_bytes
 
@@ -23,6 +24,11 @@ class Extent:
     def read(self) -> HostArray:
         """The bytes, mapped, so that reading part of a tile costs only that part."""
         return np.asarray(np.memmap(self._spill.file, np.uint8, "r", self._offset, (self._size,)))
+
+
+def _room_for(size: int) -> int:
+    """Similar sizes share stretches, or ever new ones would make the file grow without end."""
+    return size_class(size, 2 * size)
 
 
 class SpillFile:
@@ -42,8 +48,8 @@ class SpillFile:
     def write(self, raw: HostArray) -> Extent:
         while self.returned:
             offset, size = self.returned.popleft()
-            self._free[size].append(offset)
-        free = self._free[raw.size]
+            self._free[_room_for(size)].append(offset)
+        free = self._free[_room_for(raw.size)]
         offset = free[-1] if free else self._end
         self.file.seek(offset)
         left = raw.data
@@ -52,7 +58,7 @@ class SpillFile:
         if free:
             free.pop()
         else:
-            self._end += raw.size
+            self._end += _room_for(raw.size)
         profiling.count("bytes_to_disk", raw.size)
         return Extent(self, offset, raw.size)
 

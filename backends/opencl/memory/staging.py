@@ -42,8 +42,8 @@ def shaped(raw: HostArray, like: HostArray, dtype: DType, offset: int = 0) -> Ho
 class Lane:
     """One direction of transfer: its queue, threads and pinned buffers."""
 
-    def __init__(self, context: cl.Context, name: str) -> None:
-        self.queue = cl.CommandQueue(context)
+    def __init__(self, own_queue: cl.CommandQueue, name: str) -> None:
+        self.queue = own_queue
         self._threads = ThreadPoolExecutor(THREADS, f"clarray-{name}")
         self._ring: queue.SimpleQueue[tuple[HostArray, cl.Event | None]] = queue.SimpleQueue()
         self._growing = threading.Lock()

@@ -21,8 +21,8 @@ _SMALL_UPLOADS_IN_FLIGHT = 32
 class Transfers:
     def __init__(self, queues: Queues) -> None:
         self._queues = queues
-        self._up = Lane(queues.context, "upload")
-        self._down = Lane(queues.context, "download")
+        self._up = Lane(queues.new(), "upload")
+        self._down = Lane(queues.new(), "download")
         self._background = ThreadPoolExecutor(2, "clarray-write-behind")
         self._prefetching = ThreadPoolExecutor(3, "clarray-prefetch")
         self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
@@ -86,7 +86,8 @@ class Transfers:
             self._queues.current.finish()  # waiting for kernels is no part of the copy's time
         dense = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
         with timed:
-            cl.enqueue_copy(self._queues.current, dense, block.buffer, src_offset=offset)
+            # `enqueue_copy` takes longer to find this function than a small read does.
+            cl._cl._enqueue_read_buffer(self._queues.current, block.buffer, dense, offset)
         if dense is not out:
             out[...] = dense
 

@@ -1,20 +1,18 @@
-"""LU factorisation and solves of any size.
+"""LU factorisation and solves of any size."""
 
-A matrix that does not fit is factored in bands of whole columns, so that pivoting sees the whole
-column. Each band is brought up to date by all earlier ones (left-looking), and written once.
-"""
+from collections import deque
 
-from clarray.backends import progress
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import lu_small
+from clarray.backends.opencl.launch.gemm import subtract_product
 from clarray.backends.opencl.launch.lu import exchange_rows, factor_columns
 from clarray.backends.opencl.launch.maps import dense_copy
-from clarray.backends.opencl.launch.spaces import round_up
 from clarray.backends.opencl.launch.stacks import as_stack
 from clarray.backends.opencl.launch.triangular import solve_triangular
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.operand import Operand, fits_whole
 from clarray.backends.opencl.routines import blocked
+from clarray.backends.opencl.routines.lu_bands import BandedLu
 from clarray.backends.opencl.routines.registry import implements
 from clarray.backends.opencl.routines.triangular import (
     band_shape,
@@ -25,10 +23,9 @@ from clarray.backends.opencl.routines.triangular import (
     sweep,
 )
 from clarray.backends.opencl.storage import TiledStorage
-from clarray.ops import tiling
 from clarray.ops.dtypes import INT32
-from clarray.ops.lu import LuFactor, LuSolve
-from clarray.ops.tiling import Box, spans
+from clarray.ops.lu import Eliminate, LuFactor, LuSolve
+from clarray.ops.tiling import Box
 
 
 @implements(LuFactor)
@@ -45,46 +42,16 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
         return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
     a = blocked.boxed(device, a)
     band = band_shape(device, a.shape, a.dtype)
-    packed, all_pivots = (
-        band_storage(device, a.shape, a.dtype, band),
-        band_storage(device, (*a.shape[:-2], a.shape[-1]), INT32, (*band[:-2], a.shape[-1])),
-    )
+    packed = band_storage(device, a.shape, a.dtype, band)
+    all_pivots = band_storage(device, (*a.shape[:-2], a.shape[-1]), INT32, (*band[:-2], a.shape[-1]))
     for stack in blocked.each_block(a.shape[:-2], band[:-2], routine.name):
-        pivots = device.empty((*tiling.extents(stack), a.shape[-1]), INT32)
-        _factor_in_bands(device, a, packed, stack, as_stack(device, pivots, core_rank=1), band[-1])
-        all_pivots.write((*stack, range(a.shape[-1])), pivots)
+        banded = BandedLu(device, a, packed, stack, band[-1])
+        deque(banded.factor(), maxlen=0)
+        banded.reorder_lower()
+        steps = banded.pivots
+        del banded
+        all_pivots.write((*stack, range(a.shape[-1])), steps)
     return [packed, all_pivots]
-
-
-def _factor_in_bands(device: Device, a: Operand, packed: TiledStorage, stack: Box, pivots: Strided, width: int) -> None:
-    m, n = a.shape[-2:]
-    # Every later band reads the earlier ones, so the narrowest goes first.
-    step = packed.tile_shape[-1] if width < n else width
-    first = min(round_up((n - 1) % width + 1, step), n)
-    bands = [range(first), *spans(range(first, n), width)]
-    room = device.empty((*tiling.extents(stack), m, width), a.dtype)
-    streams = blocked.is_streaming(device, a.storage, packed)
-    for index, own in enumerate(progress.tracked(bands, len(bands), LuFactor.name)):
-        box = (*stack, range(m), own)
-        band = load_band(device, a, box, room)
-        x = as_stack(device, band)
-        for earlier in bands[:index]:
-            # L's columns still have the row order of their own time, so exchanges and updates take turns.
-            exchange_rows(device, x, pivots, earlier)
-            sweep(device, Operand.of(packed), stack, x, earlier, lower=True, unit=True)
-        factor_columns(device, x, pivots, own.start)
-        packed.write(box, band)
-        if streams:
-            packed.write_behind(box)
-    for own in bands[-2::-1]:  # the latest first, since it may still be on the device
-        box = (*stack, range(own.stop, m), own)
-        below = load_band(device, Operand.of(packed), box, room)
-        x = as_stack(device, below)
-        # Pivots count rows from the top of the matrix, and none of these points above the band.
-        exchange_rows(device, x._replace(offset=-own.stop * x.strides[1]), pivots, range(own.stop, n))
-        packed.write(box, below)
-        if streams:
-            packed.write_behind(box)
 
 
 @implements(LuSolve)
@@ -112,3 +79,40 @@ def run_lu_solve(device: Device, routine: LuSolve, lu: Operand, pivots: Operand,
         sweep(device, lu, stack, x, everything, lower=False, unit=False)
 
     return [solve_in_bands(device, b, solve, routine.name)]
+
+
+@implements(Eliminate)
+def run_eliminate(device: Device, routine: Eliminate, a: Operand, b: Operand) -> list[TiledStorage]:
+    """B meets each band of L while that is on the device. So L is not read again or reordered."""
+    a, b, (n, k) = blocked.boxed(device, a), blocked.boxed(device, b), b.shape
+    band, each = band_shape(device, a.shape, a.dtype), max(device.memory.limits.tile_elements(a.dtype) // n, 1)
+    packed, diagonal = band_storage(device, a.shape, a.dtype, band), TiledStorage(device, (n,), a.dtype)
+    y = TiledStorage(device, b.shape, b.dtype, (n, min(each, k)))
+    for _, box in y.cells():
+        load_band(device, b, box, y.open(box))
+    unsolved = _eliminate(device, BandedLu(device, a, packed, (), band[-1]), y, diagonal)
+
+    def finish(stack: Box, x: Strided) -> None:
+        sweep(device, Operand.of(packed), stack, x, unsolved, lower=False, unit=False)
+
+    return [solve_in_bands(device, Operand.of(y), finish, routine.name), diagonal]
+
+
+def _eliminate(device: Device, banded: BandedLu, y: TiledStorage, diagonal: TiledStorage) -> range:
+    """Solve with all of L and with U's last band, which is never saved. Returns the other columns of U."""
+    n, steps = y.shape[0], as_stack(device, banded.pivots, core_rank=1)
+    for own, factors in banded.factor(saves_last=False):
+        square = factors.submatrix(own.start, own.stop, 0, len(own))
+        diagonal.write((own,), Strided(square.block, y.dtype, square.offset, (len(own),), (sum(square.strides[1:]),)))
+        for _, box in y.cells():
+            x = as_stack(device, y.open(box))
+            exchange_rows(device, x, steps, own)
+            solved = x.at(slice(None), slice(own.start, own.stop))
+            solve_triangular(device, square, solved, lower=True, unit=True)
+            if own.stop == n:
+                solve_triangular(device, square, solved, lower=False, unit=False)
+            rest = (slice(None), slice(own.start) if own.stop == n else slice(own.stop, n))
+            if len(own) < n:
+                subtract_product(device, x.at(*rest), factors.at(*rest), solved)
+            del x, solved
+    return range(banded.bands[-1].start)
