@@ -59,6 +59,11 @@ class Backend(ABC):
     def info(self) -> DeviceInfo:
         return DeviceInfo(None, self.name, "numpy")
 
+    @property
+    def members(self) -> Sequence["Backend"]:
+        """The backends that do this one's work."""
+        return (self,)
+
     def take(self, storage: Storage) -> Storage:
         """The value on this backend, wherever it was computed."""
         if storage.backend is self:

@@ -138,6 +138,11 @@ def parse(name: str, value: Any, origin: str = "") -> Any:
 
 def _from_environment() -> Options:
     variables = {name: f"CLARRAY_{name.upper()}" for name in _READERS}
+    for variable in os.environ.keys() - variables.values():
+        if variable.startswith("CLARRAY_") and (
+            close := difflib.get_close_matches(variable[8:].lower(), _READERS, 1, 0.8)
+        ):
+            raise ValueError(f"unknown variable {variable}: did you mean {variables[close[0]]}?")
     given = {name: text for name, variable in variables.items() if (text := os.environ.get(variable, "").strip())}
     return Options(**{name: parse(name, text, variables[name]) for name, text in given.items()})
 

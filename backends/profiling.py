@@ -1,11 +1,13 @@
 """Counting what the device does inside a `profile` block."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from time import perf_counter_ns
 from typing import Literal, Self
 
+from clarray.backends.base import Backend, DeviceInfo
 from clarray.backends.timeline import DeviceTimes, Lane, Span, Timeline
 from clarray.ops.sizes import format_bytes
 
@@ -18,6 +20,8 @@ _MOMENTS: dict[Counter, tuple[Lane, str]] = {
     "bytes_to_disk": ("to disk", "spill to disk"),
 }
 _UNWATCHED = nullcontext()
+
+_lock = threading.Lock()  # devices that share a step count from a thread each
 
 
 class Profile:
@@ -37,6 +41,7 @@ class Profile:
         self.largest_buffer = 0
         self.fallbacks = 0
         self._seconds: dict[str, float] = {}
+        self._launches: dict[Backend, int] = {}
         self._untimed: list[tuple[str, Callable[[], DeviceTimes]]] = []
         self._timeline = Timeline()
 
@@ -54,10 +59,17 @@ class Profile:
         self._read_clocks(len(self._untimed))
         return dict(sorted(self._seconds.items(), key=lambda item: -item[1]))
 
+    @property
+    def launches_by_device(self) -> dict[DeviceInfo, int]:
+        """How many kernels ran on each device. Reading it waits for them."""
+        self._read_clocks(len(self._untimed))
+        return {backend.info: launches for backend, launches in self._launches.items()}
+
     def _read_clocks(self, count: int) -> None:
         for label, read_times in self._untimed[:count]:
             times = read_times()
             self._seconds[label] = self._seconds.get(label, 0.0) + (times.end - times.start) * 1e-9
+            self._launches[times.clock] = self._launches.get(times.clock, 0) + 1
             self._timeline.add_launch(label, times)
         del self._untimed[:count]
 
@@ -70,6 +82,8 @@ class Profile:
             f"  peak {format_bytes(self.peak_device_bytes)}, largest buffer {format_bytes(self.largest_buffer)}",
         ]
         lines += [f"  {seconds * 1e3:10.3f} ms  {label[:80]}" for label, seconds in self.kernel_seconds.items()]
+        if len(self._launches) > 1:
+            lines += [f"  {launches} launches on {device}" for device, launches in self.launches_by_device.items()]
         return "\n".join(lines)
 
 
@@ -79,7 +93,8 @@ active = _active.get
 
 def count(counter: Counter, amount: int = 1) -> None:
     for profile in active():
-        setattr(profile, counter, getattr(profile, counter) + amount)
+        with _lock:
+            setattr(profile, counter, getattr(profile, counter) + amount)
         if counter in _MOMENTS:
             now = perf_counter_ns()
             profile._timeline.add(Span(*_MOMENTS[counter], now, now, amount * (counter == "bytes_to_disk")))
@@ -111,7 +126,8 @@ def note_memory(in_use: int, new_buffer: int = 0) -> None:
 
 def note_launch(label: str, read_times: Callable[[], DeviceTimes]) -> None:
     for profile in active():
-        profile.launches += 1
-        profile._untimed.append((label, read_times))
-        if len(profile._untimed) > _MOST_UNTIMED:
-            profile._read_clocks(_MOST_UNTIMED // 2)
+        with _lock:
+            profile.launches += 1
+            profile._untimed.append((label, read_times))
+            if len(profile._untimed) > _MOST_UNTIMED:
+                profile._read_clocks(_MOST_UNTIMED // 2)

@@ -193,13 +193,17 @@ def explain(outputs: Sequence[Node]) -> Plan:
         return Plan(planner.schedule(structure, options.current().rewrites))
 
 
+def _members() -> set[Backend]:
+    return {member for backend in _used for member in backend.members}
+
+
 def synchronize() -> None:
     selection.check_choice()
     with _lock:
-        for backend in _used:
+        for backend in _members():
             backend.synchronize()
 
 
 def bytes_in_use() -> int:
     with _lock:
-        return sum(backend.bytes_in_use() for backend in _used)
+        return sum(backend.bytes_in_use() for backend in _members())

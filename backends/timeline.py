@@ -1,8 +1,9 @@
 """When things happened inside a profile."""
 
-from collections.abc import Hashable
 from time import perf_counter_ns
 from typing import Literal, NamedTuple
+
+from clarray.backends.base import Backend
 
 Lane = Literal["kernels", "to device", "to host", "to disk", "compiles", "fallbacks"]
 
@@ -17,12 +18,13 @@ class Span(NamedTuple):
     start: int
     end: int
     bytes: int = 0
+    device: str = ""  # of a kernel, if the profile saw several
 
 
 class DeviceTimes(NamedTuple):
     """A launch by its device's clock, whose origin is unknown."""
 
-    clock: Hashable
+    clock: Backend
     sent: int  # by the host's clock, just before it was queued
     queued: int
     start: int
@@ -35,11 +37,11 @@ class Timeline:
     def __init__(self) -> None:
         self.origin = self.end = perf_counter_ns()
         self.is_cut_short = False
-        self._spans: list[tuple[Hashable, Span]] = []
+        self._spans: list[tuple[Backend | None, Span]] = []
         self._levels: list[tuple[int, int]] = []
-        self._offsets: dict[Hashable, int] = {None: 0}  # from each clock to the host's
+        self._offsets: dict[Backend | None, int] = {None: 0}  # from each clock to the host's
 
-    def add(self, span: Span, clock: Hashable = None) -> None:
+    def add(self, span: Span, clock: Backend | None = None) -> None:
         if len(self._spans) < MOST_RECORDS:
             self._spans.append((clock, span))
         else:
@@ -61,8 +63,10 @@ class Timeline:
 
     def spans(self) -> list[Span]:
         """In order, timed from the start of the profile."""
-        shifted = ((span, self._offsets[clock] - self.origin) for clock, span in self._spans)
-        spans = (span._replace(start=span.start + shift, end=span.end + shift) for span, shift in shifted)
+        devices = [clock for clock in self._offsets if clock is not None]
+        names: dict[Backend | None, str] = {each: str(each.info) for each in devices if len(devices) > 1}
+        shifted = ((span, self._offsets[clock] - self.origin, names.get(clock, "")) for clock, span in self._spans)
+        spans = (span._replace(start=span.start + by, end=span.end + by, device=name) for span, by, name in shifted)
         return sorted(spans, key=lambda span: span.start)
 
     def levels(self) -> list[tuple[int, int]]:

@@ -12,6 +12,7 @@ from clarray import special as special
 from clarray import testing as testing
 from clarray._core.array import Array as Array
 from clarray._core.control import *
+from clarray._core.exchange import *
 from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
 from clarray._jit import jit as jit
 from clarray._numpy.applying import *
@@ -20,8 +21,10 @@ from clarray._numpy.bits import *
 from clarray._numpy.calculus import *
 from clarray._numpy.constants import *
 from clarray._numpy.contractions import *
+from clarray._numpy.coordinates import *
 from clarray._numpy.creation import *
 from clarray._numpy.editing import *
+from clarray._numpy.einstein import *
 from clarray._numpy.elementwise import *
 from clarray._numpy.files import *
 from clarray._numpy.flat import flatiter as flatiter
@@ -33,6 +36,7 @@ from clarray._numpy.joining import *
 from clarray._numpy.logic import *
 from clarray._numpy.matrices import *
 from clarray._numpy.nan_reductions import *
+from clarray._numpy.overlap import *
 from clarray._numpy.padding import *
 from clarray._numpy.polynomials import *
 from clarray._numpy.products import *

@@ -1,7 +1,7 @@
 """The OpenCL backend as the runtime sees it."""
 
 import atexit
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from operator import setitem
@@ -12,7 +12,7 @@ import pyopencl as cl
 from clarray.backends import fallback, interpreter, options, profiling, selection, tape
 from clarray.backends.base import Backend, DeviceInfo, Storage
 from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import spread
+from clarray.backends.opencl import loans, spread
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.executor import Run
 from clarray.backends.opencl.launch import gemm
@@ -30,11 +30,14 @@ from clarray.ops.primitives import Routine, View
 from clarray.ops.tiling import Box
 from clarray.ops.trace import Structure
 
+Deliver = Callable[[int, Storage], None]  # takes each traced node's value
+
 _homes: dict[int, Home] = {}  # by `Traits.identity`
 
 
 class OpenCLBackend(Backend):
     home: Home
+    has_loans = False  # whether pyopencl arrays have ever shared its buffers
 
     def __init__(self, handle: cl.Device, traits: Traits, adopted: cl.CommandQueue | None = None) -> None:
         self.name = traits.name
@@ -70,6 +73,9 @@ class OpenCLBackend(Backend):
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:
         assert isinstance(storage, TiledStorage)
+        if self.has_loans and (lent := loans.among([storage])):
+            with loans.in_turn(self.device, lent):
+                return with_retries(self.device, "copying to the host", storage.fetch, box)
         if (number := storage.fetch_if_small(box)) is not None:
             return number
         return with_retries(self.device, "copying to the host", storage.fetch, box)
@@ -77,7 +83,7 @@ class OpenCLBackend(Backend):
     def take(self, storage: Storage) -> Storage:
         if storage.backend is self:
             return storage
-        self._follow_options()
+        self.follow_options()
         return spread.on_device(self.device, storage)
 
     def _take_in(self, node: Node) -> Storage:
@@ -89,7 +95,7 @@ class OpenCLBackend(Backend):
     def _announce_no_double(self) -> None:
         fallback.announce("float64 work", f"is not possible on {self.name} (float32 is)")
 
-    def _follow_options(self) -> None:
+    def follow_options(self) -> None:
         if self.device.memory.is_behind_options:
             with_retries(self.device, "making room", self.device.memory.follow_options)
 
@@ -103,15 +109,12 @@ class OpenCLBackend(Backend):
             self._announce_no_double()
             interpreter.compute_on_host(self, nodes, structure)
             return
-        self._follow_options()
         scalars = {index: nodes[index].value for index in schedule.scalars}
         waiting = {index: nodes[index] for index in schedule.resolved}
-        run = Run(self.device, schedule, inputs, scalars, lambda index, storage: waiting.pop(index).resolve(storage))
         for index in schedule.left_lazy:
             nodes[index].recomputed = True
         nodes.clear()
-        inputs.clear()
-        self._finish(run, schedule)
+        self._execute(schedule, inputs, scalars, lambda index, storage: waiting.pop(index).resolve(storage))
 
     def replay(
         self,
@@ -121,23 +124,33 @@ class OpenCLBackend(Backend):
         places: Mapping[int, int],
         values: list[Any],
     ) -> None:
-        self._follow_options()
         own = [storage if storage.backend is self else self.take(storage) for storage in inputs]
-        self._finish(
-            Run(self.device, schedule, own, scalars, lambda k, value: setitem(values, places[k], value)), schedule
-        )
+        self._execute(schedule, own, scalars, lambda index, storage: setitem(values, places[index], storage))
 
-    def _finish(self, run: Run, schedule: Schedule) -> None:
+    def _execute(self, schedule: Schedule, inputs: list[Storage], scalars: Mapping[int, Any], deliver: Deliver) -> None:
+        """Empties `inputs`, so that spent values can be freed."""
+        device = self.device
+        self.follow_options()
         if schedule.flops:
             profiling.count("flops", schedule.flops)
-        run.finish()
-        self.device.queue.flush()
+        lent = self.has_loans and loans.among(inputs)
+        run = Run(device, schedule, inputs, scalars, deliver)
+        inputs.clear()
+        if lent:
+            with loans.in_turn(device, lent):
+                run.finish()
+        else:
+            run.finish()
+        try:
+            device.queue.flush()
+        except cl.Error:  # GPUs report late failures here
+            with_retries(device, "starting kernels", device.queue.flush)
 
     def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
         if not self.has_double and any(dtypes.is_double(node.dtype) for node in inputs):
             self._announce_no_double()
             return interpreter.call_on_host(self, routine, inputs)
-        self._follow_options()
+        self.follow_options()
         operands = []
         for node in inputs:
             source = node.inputs[0] if node.inputs else node
@@ -145,7 +158,8 @@ class OpenCLBackend(Backend):
             index_map = node.op.index_map if isinstance(node.op, View) else indexmap.identity(node.shape)
             operands.append(Operand(source.value, index_map, node.shape))
         run = partial(implementation_of(routine), self.device, routine, *operands)
-        return tuple(with_retries(self.device, f"{routine.name} of shape {inputs[0].shape}", run))
+        with loans.in_turn(self.device, loans.among(each.storage for each in operands) if self.has_loans else set()):
+            return tuple(with_retries(self.device, f"{routine.name} of shape {inputs[0].shape}", run))
 
     def product_kernels(self) -> str:
         """Which family of kernels multiplies real matrices here."""
@@ -155,6 +169,7 @@ class OpenCLBackend(Backend):
 
     def synchronize(self) -> None:
         with_retries(self.device, "waiting for kernels", self.device.queue.finish)
+        loans.release_retired()
 
     def bytes_in_use(self) -> int:
         self.device.memory.collect()

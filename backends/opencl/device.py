@@ -24,16 +24,16 @@ class Device:
         self.backend = backend
         self.handle = handle
         self.traits = traits
-        self._queues = Queues(handle, backend, adopted)
-        self.context = self._queues.context
+        self.queues = Queues(handle, backend, adopted)
+        self.context = self.queues.context
         self.compiler = Compiler(self.context, traits)
         self.build = self.compiler.build
-        self.launch = Commands(self._queues).launch
-        self.memory = Residency(self._queues, traits)
+        self.launch = Commands(self.queues).launch
+        self.memory = Residency(self.queues, traits)
 
     @property
     def queue(self) -> cl.CommandQueue:
-        return self._queues.current
+        return self.queues.current
 
     def empty(self, shape: Shape, dtype: DType) -> Strided:
         """Scratch. It counts against the budget, and stays on the device while it is referred to."""

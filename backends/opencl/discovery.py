@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import kernels
+from clarray.backends.opencl import kernels, pocl_cache
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.device import Device
@@ -57,8 +57,9 @@ def _passes_self_test(device: Device) -> bool:
     buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
     program.kernel.set_arg(0, buffer)
     program.kernel._set_arg_buf(1, integers(2))
-    cl.enqueue_nd_range_kernel(device.queue, program.kernel, values.shape, (size,))
-    cl.enqueue_copy(device.queue, values, buffer)
+    queue = device.queues.new()  # a caller's own may be waiting for something
+    cl.enqueue_nd_range_kernel(queue, program.kernel, values.shape, (size,))
+    cl.enqueue_copy(queue, values, buffer)
     return bool((values == 3 * np.arange(len(values))).all())
 
 
@@ -71,6 +72,7 @@ def _rank(candidate: Candidate) -> tuple[bool, bool, bool, int]:
 @cache
 def candidates() -> tuple[Candidate, ...]:
     """All devices, best first. A driver that is installed twice counts once; two equal cards count twice."""
+    pocl_cache.provide()
     found: list[Candidate] = []
     try:
         platforms = cl.get_platforms()

@@ -44,6 +44,13 @@ class Spread(Storage):
         pieces = (*self.pieces, *self.copies.values())
         return next((each for each in pieces if each.storage.device is device and each.holds(box)), None)
 
+    def missing_from(self, device: Device, box: Box) -> int:
+        """How many elements of this part the device lacks."""
+        if self.found_on(device, box):
+            return 0
+        here = (tiling.overlap(own, box) for own, storage in self.pieces if storage.device is device)
+        return tiling.volume(box) - sum(map(tiling.volume, here))
+
     def brought_to(self, device: Device, box: Box) -> Piece:
         if (piece := self.found_on(device, box)) is None:
             self.copies.pop(device, None)

@@ -8,6 +8,7 @@ import pyopencl as cl
 from clarray.backends.base import Storage
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.retry import with_retries
+from clarray.backends.opencl.spread import Spread
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops.dtypes import Shape
 
@@ -29,6 +30,10 @@ def _nearest_copy(tile: Tile) -> Place:
 
 
 def tiles_of(storage: Storage) -> Tiles:
+    if isinstance(storage, Spread):
+        parts = [tiles_of(piece.storage) for piece in storage.pieces]
+        places = [place for part in parts for place in part.places]
+        return parts[0] if len(parts) == 1 else Tiles(parts[0].shape, (len(places),), places)
     assert isinstance(storage, TiledStorage)
     grid = tuple(-(-extent // max(edge, 1)) for extent, edge in zip(storage.shape, storage.tile_shape, strict=True))
     places = [(_nearest_copy(tile), tile.nbytes) for _, tile in sorted(storage.tiles.items())]
@@ -37,6 +42,8 @@ def tiles_of(storage: Storage) -> Tiles:
 
 def becomes_idle(storage: Storage, seconds: float) -> bool:
     """Whether the value's device finishes what it has been given within this time."""
+    if isinstance(storage, Spread):
+        return all(becomes_idle(piece.storage, seconds / len(storage.pieces)) for piece in storage.pieces)
     assert isinstance(storage, TiledStorage)
     queue, deadline = storage.device.queue, time.monotonic() + seconds
 

@@ -1,6 +1,5 @@
 """Where arrays live: the `device=` of creation functions, `Array.device` and `Array.to_device`."""
 
-import enum
 import functools
 import inspect
 import sys
@@ -19,14 +18,6 @@ from clarray.ops.node import Node
 DeviceLike: TypeAlias = object  # a name, an index, a `DeviceInfo`, or a pyopencl queue or context
 Function = TypeVar("Function", bound=Callable[..., Any])
 H = TypeVar("H", bound=Handle)
-
-
-class Device(enum.Enum):
-    CONFIGURED = "configured"
-
-
-def check_device(device: object) -> None:
-    pass
 
 
 def home_of(array: Handle) -> Home | None:

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
 from clarray._core.device import DeviceLike, creates, home_of, is_internal, made
+from clarray._core.exchange import detached, from_pyopencl, is_pyopencl_array
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, shape_of
@@ -52,6 +53,8 @@ def array(
 ) -> Array:
     """A new array with these values."""
     _check_like(like)
+    if is_pyopencl_array(object):
+        object = from_pyopencl(object)
     wanted, fortran = _dtype(dtype), wants_fortran(order, object)
     if isinstance(object, Array) and not copy and not object._is_scalar and object.ndim <= ndmax:
         letter = (order or "K").upper()
@@ -60,6 +63,8 @@ def array(
     if copy is False and not (isinstance(object, Array) and object._is_scalar):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     node = node_of(object, wanted)
+    if isinstance(object, Array):
+        node = detached(object, node)
     if max(len(node.shape), ndmin) > ndmax:
         raise ValueError(f"the requested array would have more than ndmax={ndmax} dimensions")
     result = in_order(Array, graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)

@@ -11,10 +11,10 @@ from clarray._core.array import Array
 from clarray._core.device import DeviceLike, creates
 from clarray._core.operands import WEAK, ArrayLike, ShapeLike, shape_of
 from clarray._numpy import ufuncs
+from clarray._numpy.conversions import operand
 from clarray._numpy.creation import arange, array, asarray, empty, linspace
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
-from clarray._numpy.logic import operand
 from clarray._numpy.views import broadcast_arrays, expand_dims, moveaxis, ndim
 from clarray.ops import assembly
 from clarray.ops.dtypes import INT64

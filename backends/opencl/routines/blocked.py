@@ -43,7 +43,9 @@ def choose_block(
         # The other half of the working set is for the tiles that the parts lie in.
         return max(max(parts) / limits.tile, 2 * sum(parts) / limits.working_set, prod(block) / MOST_ELEMENTS)
 
-    return tiling.block_shape(shape, excess)
+    # A block within one tile of the largest source is read with no copy.
+    largest = max(stored, key=lambda source: source.storage.nbytes, default=None)
+    return tiling.block_shape(largest.tile_shape if largest and largest.reads_boxes else shape, excess)
 
 
 def each_block(shape: Shape, block: Shape, label: str) -> Iterator[Box]:

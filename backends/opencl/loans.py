@@ -1,0 +1,75 @@
+"""Buffers that the caller's own OpenCL code holds too, and the order of the two sides' commands on them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyopencl as cl
+
+from clarray.backends.base import Storage
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.memory.pool import Block
+from clarray.backends.opencl.retry import with_retries
+from clarray.backends.opencl.storage import TiledStorage
+
+# A buffer over host memory frees that memory with its Python object, even under a running kernel.
+_retired: list[Any] = []
+
+
+class Loan:
+    """What a tile with such a buffer has. It pins the block, and forbids overwriting it."""
+
+    def __init__(self, block: Block, events: list[cl.Event]) -> None:
+        self.block = block
+        self.events = events  # the list that the caller's arrays share
+        self.queues: set[cl.CommandQueue] = set()  # the caller's
+        self._last: cl.Event | None = None
+
+    def __del__(self, retire: Any = _retired.append) -> None:
+        if getattr(self.block.buffer, "hostbuf", None) is not None:
+            retire(self.block.buffer)
+
+    def await_caller(self, queue: cl.CommandQueue) -> None:
+        """Have `queue` wait for what the caller has started."""
+        others = self.queues - {queue}
+        markers = [cl.enqueue_marker(other) for other in others]
+        for other in others:
+            other.flush()
+        self.block.last_use = cl.enqueue_barrier(queue, wait_for=[*self.events, *markers])
+
+    def hand_back(self, queue: cl.CommandQueue) -> None:
+        """Have the caller's later commands wait for what `queue` has been given."""
+        done = cl.enqueue_marker(queue)
+        queue.flush()
+        self.events[:] = [*(event for event in self.events if event is not self._last), done]
+        self._last = done
+        for other in self.queues - {queue}:
+            cl.enqueue_barrier(other, wait_for=[done])
+
+
+def loan_of(storage: Storage) -> Loan | None:
+    loan = storage.only_tile.loan if isinstance(storage, TiledStorage) and len(storage.tiles) == 1 else None
+    return loan if isinstance(loan, Loan) else None
+
+
+def among(inputs: Iterable[Storage]) -> set[Loan]:
+    release_retired()
+    return set(filter(None, map(loan_of, inputs)))
+
+
+@contextmanager
+def in_turn(device: Device, loans: set[Loan]) -> Iterator[None]:
+    """For work that reads these buffers."""
+    for loan in loans:
+        with_retries(device, "waiting for pyopencl's commands", loan.await_caller, device.queue)
+    try:
+        yield
+    finally:
+        for loan in loans:
+            with_retries(device, "handing a buffer back to pyopencl", loan.hand_back, device.queue)
+
+
+def release_retired() -> None:
+    """Let go of the buffers that no command and no other handle refers to."""
+    for buffer in [each for each in _retired if each.reference_count == 1]:
+        _retired.remove(buffer)
