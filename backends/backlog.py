@@ -1,11 +1,13 @@
 """Running a graph by itself once it is long or keeps much memory alive."""
 
 import threading
+from functools import lru_cache
+from math import prod
 from types import CodeType, FrameType
 
-from clarray.backends import errors, runtime, selection
-from clarray.ops.node import CLOCK, DATA, Node, topological
-from clarray.ops.trace import reference_counts
+from clarray.backends import errors, homes, runtime
+from clarray.ops.node import CLOCK, DATA, Node
+from clarray.ops.trace import Structure, trace
 
 # In ticks of `CLOCK`: operations, and new storage in proportion to the backend's limit.
 AGE_LIMIT = 192
@@ -46,21 +48,25 @@ def _has_looped(previous: _Position, position: _Position) -> bool:
     return len(previous) == len(position)
 
 
+@runtime.exclusive
 def _is_heavy(root: Node) -> bool:
     """Measure the graph. If its age came from other work, make it young again."""
-    nodes = topological([root])
-    outside = reference_counts(nodes)
-    outside_by_node = dict(zip(nodes, outside, strict=True))
-    for node in nodes:
-        for source in node.inputs:
-            outside_by_node[source] -= 1
-    pending = [node for node in nodes if node.inputs]
-    retained = sum(node.nbytes for node in nodes if node.op is DATA and not outside_by_node[node])
+    nodes, structure = trace([root])
+    pending, retained = _weight(structure)
     if len(pending) >= AGE_LIMIT // 2:
         return True
     # One spent input is the old state of a loop, which running sooner would only swap for a new one.
-    if retained > max(2 * root.nbytes, selection.current_backend().pending_bytes_limit()):
+    if retained > max(2 * root.nbytes, homes.backend_of(root).pending_bytes_limit()):
         return True
-    for node in pending:
-        node.born = CLOCK.now - len(pending)
+    born = CLOCK.now - len(pending)
+    for index in pending:
+        nodes[index].born = born
     return False
+
+
+@lru_cache(maxsize=512)
+def _weight(structure: Structure) -> tuple[list[int], int]:
+    """The positions of the pending nodes, and the bytes of the values that only they keep alive."""
+    entries = structure.entries
+    retained = sum(prod(shape) * dtype.itemsize for op, _, shape, dtype, held in entries if op is DATA and not held)
+    return [index for index, entry in enumerate(entries) if entry[1]], retained

@@ -30,11 +30,7 @@ class IndexMap(NamedTuple):
 
     def strided(self, source_strides: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
         """The offset and strides that walk a source laid out with `source_strides`."""
-        offset, *strides = (
-            sum(count * stride for count, stride in zip(row, source_strides, strict=True))
-            for row in (self.start, *self.steps)
-        )
-        return offset, tuple(strides)
+        return _strided(self, source_strides)
 
     def footprint(self, box: Box) -> Box:
         """The smallest box of the source that holds everything `box` reads."""
@@ -49,6 +45,15 @@ class IndexMap(NamedTuple):
         """The same map, with indices on both sides counted from the corners of these boxes."""
         corner = self._moved(tuple(span.start for span in box), self.start)
         return IndexMap(tuple(at - span.start for at, span in zip(corner, source_box, strict=True)), self.steps)
+
+
+@lru_cache(maxsize=4096)
+def _strided(index_map: IndexMap, source_strides: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
+    offset, *strides = (
+        sum(count * stride for count, stride in zip(row, source_strides, strict=True))
+        for row in (index_map.start, *index_map.steps)
+    )
+    return offset, tuple(strides)
 
 
 @lru_cache(maxsize=4096)

@@ -37,7 +37,10 @@ class Operand(NamedTuple):
 
     def read(self, box: Box | None = None, detach: bool = False) -> Strided:
         """This part, or everything, on the device, to be read. Unless `detach`, it may pin a whole tile."""
-        box = tiling.whole(self.shape) if box is None else box
+        if box is None:
+            if not detach and (stored := self.storage.if_resident()):
+                return stored.through(self.index_map, self.shape)
+            box = tiling.whole(self.shape)
         source = self.index_map.footprint(box)
         part = self.storage.copy_of(source) if detach else self.storage.read(source)
         return part.through(self.index_map.between(box, source), tiling.extents(box))

@@ -136,6 +136,13 @@ class TiledStorage(Storage):
             return self.device.upload(part, self.dtype)
         return self._view(cell, tile_box).part(box, tile_box)
 
+    def if_resident(self) -> Strided | None:
+        """All of the value, if it lies on the device in one piece. Do not write to it."""
+        shape = self.shape
+        if self.tile_shape != shape or (tile := self.only_tile).block is None:
+            return None
+        return Strided(self.device.memory.for_reading(tile, shape), self.dtype, 0, shape, c_strides(shape))
+
     def read(self, box: Box) -> Strided:
         """This part on the device: a view if one tile holds it, or else a copy. Do not write to it."""
         (cell, tile_box), *others = self.cells(box)

@@ -1,5 +1,7 @@
-"""A formula for a GPU: `fetch` loads the inputs at one index, `evaluate` gives the results, `compute` does both, and
-`store` writes them. Loads cannot move past a branch, such as a division has, so kernels fetch for several indices first.
+"""A formula for a GPU.
+
+`fetch` loads the inputs at one index, `evaluate` gives the results, `compute` does both, and `store` writes them.
+Loads cannot move past a branch, such as a division has, so kernels fetch for several indices first.
 """
 
 from clarray.backends.opencl.codegen.writer import Writer, function
