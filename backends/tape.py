@@ -20,7 +20,10 @@ from clarray.ops.tiling import Box
 
 _LARGEST_CHECK = 4096  # bytes
 # Where values leave clarray for the caller's own code.
-_EXITS = ("clarray._core.array", "clarray._core.control", "clarray._core.flat", "clarray._numpy.files")
+_EXITS = (
+    *(f"clarray._core.{name}" for name in ("array", "control", "conversion", "flat", "indexing")),
+    "clarray._numpy.files",
+)
 
 
 class Diverged(Exception):

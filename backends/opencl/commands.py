@@ -8,6 +8,7 @@ from time import perf_counter_ns
 import pyopencl as cl
 
 from clarray.backends import interrupts, profiling
+from clarray.backends.base import Backend
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.queues import Queues
@@ -17,7 +18,7 @@ _MILESTONE = 256  # launches
 _MILESTONES_AHEAD = 16
 
 
-def _times(clock: int, sent: int, event: cl.Event) -> DeviceTimes:
+def _times(clock: Backend, sent: int, event: cl.Event) -> DeviceTimes:
     event.wait()
     return DeviceTimes(clock, sent, event.profile.queued, event.profile.start, event.profile.end)
 
@@ -68,4 +69,4 @@ class Commands:
         for block in blocks:
             block.last_use = event
         if sent:
-            profiling.note_launch(label, partial(_times, id(queues), sent, event))
+            profiling.note_launch(label, partial(_times, queues.backend, sent, event))

@@ -1,7 +1,5 @@
 """`Array`: NumPy's attributes, operators and methods on a handle."""
 
-import gc
-import math
 import operator
 import os
 import pickle
@@ -14,83 +12,22 @@ from typing import Any
 import numpy as np
 
 import clarray
-from clarray._core import indexing, printing, protocols
-from clarray._core.device import Device, check_device
-from clarray._core.elementwise import record, write_result
+from clarray._core import indexing, operators, printing, protocols, resizing
+from clarray._core.conversion import Convertible
+from clarray._core.device import device_of, to_device
 from clarray._core.flags import Flags
-from clarray._core.handle import Component, Handle
+from clarray._core.handle import Handle
 from clarray._core.host import run_on_host
-from clarray._core.operands import WEAK, node_of, shape_of
+from clarray._core.operands import node_of
 from clarray._core.orders import in_order, is_fortran
 from clarray._core.reinterpret import reinterpret
-from clarray.backends import runtime
 from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import BOOL, HostArray, Shape
-from clarray.ops.elementwise import UFUNCS
-from clarray.ops.layout import dense
-from clarray.ops.node import SCALAR, Node
+from clarray.ops.dtypes import Shape
 
 _PICKLE_FORMAT = 1
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
-_DLPACK_CPU = (1, 0)
 # The user's name and, before Python 3.14, `self` and the argument of getrefcount.
 _REFERENCES_OF_SOLE_OWNER = 3 if sys.version_info < (3, 14) else 1
-_LONGEST_UNPACKED, _ELEMENTS_PER_FETCH = 16, 4096
-
-Operator = Callable[["Array", Any], "Array"]
-
-
-def _defers_to(other: object) -> bool:
-    """Whether the other operand should get its turn, as for NumPy's own operators."""
-    if isinstance(other, Handle | np.ndarray | np.generic | int | float | complex | list | tuple | range):
-        return False
-    return getattr(other, "__array_ufunc__", None) is None or hasattr(other, "__array_priority__")
-
-
-def _binary(name: str, reflected: bool = False) -> Operator:
-    row = UFUNCS[name]
-    # The commonest calls skip the general rules: two whole arrays of one shape, or one and a number.
-    loops = {} if name == "power" else row._loops
-
-    def method(self: "Array", other: Any) -> "Array":
-        kind = type(other)
-        if self._owner is None:
-            a = self._value
-            if kind is Array and other._owner is None and not reflected:
-                b = other._value
-                if a.shape == b.shape and (loop := loops.get((a.dtype, b.dtype))):
-                    return Array(Node(loop, (a, b), a.shape, loop.dtype))
-            elif kind is float and (loop := loops.get((kind, a.dtype) if reflected else (a.dtype, kind))):
-                dtype = loop.operands[not reflected]
-                b = Node(SCALAR, (), (), dtype, dtype.type(other))
-                return Array(Node(loop, (b, a) if reflected else (a, b), a.shape, loop.dtype))
-        if kind is not Array and kind not in WEAK:
-            if name in ("equal", "not_equal") and isinstance(other, str | bytes | None):
-                return Array(graph.full(self.shape, name == "not_equal", BOOL))
-            repeats = name == "multiply" and kind in (list, tuple) and self._is_scalar and self.dtype.kind in "iu"
-            if repeats or _defers_to(other):
-                return NotImplemented  # type: ignore[no-any-return]
-        return Array(record(row, (other, self) if reflected else (self, other)))
-
-    return method
-
-
-def _operators(name: str) -> tuple[Operator, Operator, Operator]:
-    """The plain, reflected and in-place forms."""
-    row, plain = UFUNCS[name], _binary(name)
-
-    def in_place(self: "Array", other: Any) -> "Array":
-        if self._is_scalar:
-            return plain(self, other)
-        write_result(self, record(row, (self, other)), name)
-        return self
-
-    return plain, _binary(name, reflected=True), in_place
-
-
-def _unary(name: str) -> Callable[["Array"], "Array"]:
-    row = UFUNCS[name]
-    return lambda self: Array(record(row, (self,)))
 
 
 def _function(name: str) -> Callable[..., Any]:
@@ -103,7 +40,7 @@ def _function(name: str) -> Callable[..., Any]:
     return method
 
 
-class Array(Handle):
+class Array(Convertible):
     """A NumPy-style array whose values are computed on the device when they are needed.
 
     Make one with `clarray.asarray` or a creation function. Where NumPy returns a scalar, clarray
@@ -113,21 +50,21 @@ class Array(Handle):
     __slots__ = ()
     __module__ = "clarray"
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("power")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
-    __lt__, __le__, __gt__, __ge__ = map(_binary, ("less", "less_equal", "greater", "greater_equal"))
-    __eq__, __ne__ = map(_binary, ("equal", "not_equal"))  # type: ignore[assignment]
-    __neg__, __pos__, __abs__, __invert__ = map(_unary, ("negative", "positive", "absolute", "invert"))
+    __add__, __radd__, __iadd__ = operators.forms("add")
+    __sub__, __rsub__, __isub__ = operators.forms("subtract")
+    __mul__, __rmul__, __imul__ = operators.forms("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = operators.forms("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators.forms("floor_divide")
+    __mod__, __rmod__, __imod__ = operators.forms("remainder")
+    __pow__, __rpow__, __ipow__ = operators.forms("power")
+    __and__, __rand__, __iand__ = operators.forms("bitwise_and")
+    __or__, __ror__, __ior__ = operators.forms("bitwise_or")
+    __xor__, __rxor__, __ixor__ = operators.forms("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = operators.forms("left_shift")
+    __rshift__, __rrshift__, __irshift__ = operators.forms("right_shift")
+    __lt__, __le__, __gt__, __ge__ = map(operators.binary, ("less", "less_equal", "greater", "greater_equal"))
+    __eq__, __ne__ = map(operators.binary, ("equal", "not_equal"))  # type: ignore[assignment]
+    __neg__, __pos__, __abs__, __invert__ = map(operators.unary, ("negative", "positive", "absolute", "invert"))
     __class_getitem__: Any = classmethod(GenericAlias)
 
     def __hash__(self) -> int:
@@ -142,10 +79,10 @@ class Array(Handle):
         return other // self, other % self
 
     def __matmul__(self, other: Any) -> "Array":
-        return NotImplemented if _defers_to(other) else clarray.matmul(self, other)
+        return NotImplemented if operators.defers_to(other) else clarray.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> "Array":
-        return NotImplemented if _defers_to(other) else clarray.matmul(other, self)
+        return NotImplemented if operators.defers_to(other) else clarray.matmul(other, self)
 
     def __imatmul__(self, other: Any) -> "Array":
         return clarray.matmul(self, other, out=self)
@@ -196,24 +133,8 @@ class Array(Handle):
 
     def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
         """Cut the elements short or add zeros, in place. With `refcheck=False`, views keep the old values."""
-        shape = shape_of(new_shape[0] if len(new_shape) == 1 else new_shape or self.shape)
-        graph.check_size(shape, self.dtype)
-        if not self._where().is_contiguous:
-            raise ValueError("resize only works on C-contiguous arrays")
-        if math.prod(shape) == self.size:
-            self.shape = shape
-            return
-        if self._owner is not None:
-            raise ValueError("cannot resize this array: it does not own its data")
-        referrers = gc.get_referrers(self) if sys.getrefcount(self) > _REFERENCES_OF_SOLE_OWNER else []
-        for view in (each for each in referrers if isinstance(each, Handle)):
-            if refcheck:
-                raise ValueError("cannot resize an array that has views: use the resize function or refcheck=False")
-            setattr(view, "whole" if isinstance(view, Component) else "_owner", Array(self._value))
-        resized, kept = clarray.zeros(math.prod(shape), self.dtype), min(self.size, math.prod(shape))
-        resized[:kept] = self.ravel()[:kept]
-        self._value = graph.reshape(resized._read(), shape)
-        self._layout = None if shape else dense(())
+        is_shared = sys.getrefcount(self) > _REFERENCES_OF_SOLE_OWNER
+        resizing.resize(self, new_shape[0] if len(new_shape) == 1 else new_shape or self.shape, refcheck, is_shared)
 
     def setflags(self, write: bool | None = None) -> None:
         if write is not None:
@@ -242,15 +163,6 @@ class Array(Handle):
         key = index[0] if len(index) == 1 else index
         return (self if isinstance(key, tuple) else self.ravel())[key].item()
 
-    def tolist(self) -> Any:
-        return runtime.fetch(self._read()).tolist()
-
-    def tobytes(self, order: Any = "C") -> bytes:
-        return self.__array__().tobytes("F" if order == "A" and is_fortran(self) else order)
-
-    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
-        self.__array__().tofile(fid, sep=sep, format=format)
-
     def dumps(self) -> bytes:
         return pickle.dumps(self)
 
@@ -275,15 +187,11 @@ class Array(Handle):
     def flags(self) -> Flags:
         return Flags(self)
 
-    @property
-    def device(self) -> Device:
-        return Device.CONFIGURED
+    device = property(device_of)
 
-    def to_device(self, device: Device, /, *, stream: None = None) -> "Array":
-        check_device(device)
-        if stream is not None:
-            raise ValueError("clarray has no streams: stream must be None")
-        return self
+    def to_device(self, device: Any, /, *, stream: None = None) -> "Array":
+        """The array itself if it is on that device, and else a copy there."""
+        return to_device(self, device, stream)
 
     @property
     def T(self) -> "Array":
@@ -349,68 +257,13 @@ class Array(Handle):
     def __iter__(self) -> Iterator["Array"]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
-        is_long = self.ndim == 1 and len(self) > _LONGEST_UNPACKED
-        return self._elements() if is_long else (self[index] for index in range(len(self)))
-
-    def _elements(self) -> Iterator["Array"]:
-        """A loop in Python would fetch each element, so they come in batches, which a write makes stale."""
-        root, dtype = self._root, self.dtype
-        for start in range(0, len(self), _ELEMENTS_PER_FETCH):
-            runtime.evaluate([root._value])
-            fetched = root._value
-            for index, value in enumerate(self[start : start + _ELEMENTS_PER_FETCH].__array__(), start):
-                yield Array(Node(SCALAR, (), (), dtype, value)) if root._value is fetched else self[index]
+        return indexing.iterate(self)
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements")
 
     def __contains__(self, value: Any) -> bool:
         return bool(clarray.any(self == value))
-
-    def _only_element(self, complaint: str, error: type[Exception] = TypeError) -> HostArray:
-        if self.size != 1:
-            raise error(complaint)
-        return runtime.fetch(self._read()).reshape(())
-
-    def _as_number(self) -> HostArray:
-        return self._only_element("only arrays with one element can be converted to Python scalars")
-
-    def __bool__(self) -> bool:
-        amount = "more than one element" if self.size else "no elements"
-        complaint = f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()"
-        return bool(self._only_element(complaint, ValueError))
-
-    def __int__(self) -> int:
-        return int(self._as_number())
-
-    def __float__(self) -> float:
-        return float(self._as_number())
-
-    def __complex__(self) -> complex:
-        return complex(self._as_number())
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
-            raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return operator.index(self._as_number())
-
-    def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._as_number().item(), ndigits)
-
-    def __trunc__(self) -> int:
-        return math.trunc(self._as_number().item())  # type: ignore[no-any-return]
-
-    def __floor__(self) -> int:
-        return math.floor(self._as_number().item())  # type: ignore[no-any-return]
-
-    def __ceil__(self) -> int:
-        return math.ceil(self._as_number().item())  # type: ignore[no-any-return]
-
-    def is_integer(self) -> bool:
-        return float(self).is_integer()
-
-    def as_integer_ratio(self) -> Any:
-        return self._as_number().item().as_integer_ratio()
 
     def __repr__(self) -> str:
         return printing.representation(self)
@@ -432,12 +285,6 @@ class Array(Handle):
     def __format__(self, spec: str) -> str:
         return super().__format__(spec) if self.shape else format(self._as_number()[()], spec)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
-        if copy is False:
-            raise ValueError("a clarray array lives on the device, so NumPy cannot have it without a copy")
-        values = runtime.fetch(self._read())
-        return values if dtype is None else values.astype(dtype, copy=False)
-
     __array_ufunc__ = protocols.array_ufunc
     __array_function__ = protocols.array_function
 
@@ -445,17 +292,6 @@ class Array(Handle):
         if api_version is not None and api_version not in _API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
         return clarray
-
-    def __dlpack__(
-        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
-    ) -> Any:
-        """Export a copy in host memory."""
-        if copy is False:
-            raise BufferError("a clarray array lives on the device, so DLPack cannot have it without a copy")
-        return self.__array__().__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
-
-    def __dlpack_device__(self, /) -> tuple[int, int]:
-        return _DLPACK_CPU
 
     def __copy__(self) -> "Array":
         return self.copy("K")

@@ -4,6 +4,7 @@ import sys
 from math import prod
 from typing import Self
 
+from clarray.backends import homes
 from clarray.backends.backlog import AGE_LIMIT, relieve
 from clarray.backends.runtime import exclusive
 from clarray.ops import elementwise, graph
@@ -63,6 +64,10 @@ class Handle:
         return self._owner.whole if isinstance(self._owner, Component) else self._owner
 
     @property
+    def _holder(self) -> "Handle":
+        return self if (base := self._base) is None else base
+
+    @property
     def _is_scalar(self) -> bool:
         """Whether NumPy would have an immutable scalar here. A true 0-d array has a layout."""
         return self._layout is None and not self._value.shape
@@ -97,7 +102,7 @@ class Handle:
 
     def _narrow(self) -> None:
         """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
-        if self._owner is None or isinstance(self._owner, Component):
+        if self._owner is None or sys.getrefcount(self._owner) > _SOLE_REFERENCE or isinstance(self._owner, Component):
             return
         whole = self._owner._value
         if whole.inputs and 0 < 2 * self.size <= whole.size and exclusive(ends_in_product)(whole):
@@ -109,10 +114,17 @@ class Handle:
         if not self._writeable:
             raise ValueError("assignment destination is read-only")
         shape, root = self.shape, self._root
-        node = graph.cast(node, root._value.dtype)
+        old = root._value
+        if node.dtype is not old.dtype:
+            node = graph.cast(node, old.dtype)
         if node.shape != shape:
             node = _fitted(node, shape)
-        root._value = node = node if root is self else graph.write(root._value, self._where(), node)
+        if root is not self:
+            node = graph.write(old, self._where(), node)
+        if node.home is not old.home:
+            homes.keep(node, old.home)
+        root._value = node
+        del old  # or the plan below would take the old value for one that the user still holds
         if CLOCK.now - node.born > AGE_LIMIT:
             relieve(node)
 

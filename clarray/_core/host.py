@@ -13,7 +13,7 @@ import clarray
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
 from clarray._core.orders import in_order
-from clarray.backends import fallback, runtime
+from clarray.backends import fallback, homes, runtime
 from clarray.ops import dtypes
 from clarray.ops.dtypes import HostArray
 
@@ -65,9 +65,14 @@ def run_on_host(function: Callable[..., Any], name: str, args: tuple[Any, ...], 
     def come_back(item: Any) -> Any:
         if id(item) in copies:
             return copies[id(item)][0]
-        return item if any(item is out for out in outs) else _stored(item)
+        stored = item if any(item is out for out in outs) else _stored(item)
+        if isinstance(stored, Handle):
+            homes.settle(stored._root._value, home)
+        return stored
 
-    result = function(*_mapped(leave, args), **_mapped(leave, kwargs))
+    arguments, keywords = _mapped(leave, args), _mapped(leave, kwargs)
+    home = homes.common(array._root._value for array, _, _ in copies.values())
+    result = function(*arguments, **keywords)
     for array, values, before in copies.values():
         if values.tobytes() != before:
             array._write(node_of(values))

@@ -1,6 +1,7 @@
-"""`array[key]`, for reading and writing."""
+"""`array[key]`, for reading and writing, and loops over an array."""
 
 import operator
+from collections.abc import Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -8,10 +9,13 @@ import numpy as np
 from clarray._core.advanced import Key
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
+from clarray.backends import runtime
 from clarray.ops import graph
+from clarray.ops.node import SCALAR, Node
 
 H = TypeVar("H", bound=Handle)
 
+_LONGEST_UNPACKED, _ELEMENTS_PER_FETCH = 16, 4096
 _are_basic = frozenset(map(type, (0, slice(0), None, ...))).issuperset
 
 
@@ -49,3 +53,20 @@ def put(array: Handle, key: Any, value: Any) -> None:
     # `x[key] += y` has written through the view already, and then assigns it to itself.
     if not (isinstance(value, Handle) and value._owner is array._root and value._layout == layout):
         array._view(layout)._write(node_of(value, array.dtype))
+
+
+def iterate(array: H) -> Iterator[H]:
+    """A loop in Python would fetch each element of a vector, so they come in batches, which a write makes stale."""
+    root, length = array._root, array.shape[0]
+    if array.ndim > 1 or length <= _LONGEST_UNPACKED:
+        yield from (get(array, index) for index in range(length))
+        return
+    for start in range(0, length, _ELEMENTS_PER_FETCH):
+        runtime.evaluate([root._value])
+        fetched = root._value
+        batch = runtime.fetch(get(array, slice(start, start + _ELEMENTS_PER_FETCH))._read())
+        for index, value in enumerate(batch, start):
+            if root._value is fetched:
+                yield type(array)(Node(SCALAR, (), (), array.dtype, value))
+            else:
+                yield get(array, index)

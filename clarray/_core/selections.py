@@ -15,7 +15,7 @@ from clarray._core.advanced import Key
 from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK
-from clarray.backends import runtime, selection
+from clarray.backends import homes, runtime
 from clarray.ops import graph, masked
 from clarray.ops.dtypes import DType
 from clarray.ops.masked import Masking
@@ -140,7 +140,7 @@ def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False)
     if (masking := masked.masking_behind(node)) is None or 0 in node.shape:
         return result
     unselected = prod(masking.shape) * node.dtype.itemsize
-    cheap = _CHEAP_ON_A_LARGE_GPU if selection.current_backend().is_large_gpu else _CHEAP_ELSEWHERE
+    cheap = _CHEAP_ON_A_LARGE_GPU if homes.backend_of(node).is_large_gpu else _CHEAP_ELSEWHERE
     if unselected > max(cheap, 4 * node.nbytes):
         return result
     direct = masked.reduce_without_selecting(name, node, axes, masking)

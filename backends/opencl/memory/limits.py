@@ -60,8 +60,8 @@ def limits_for(traits: Traits, options: Options) -> Limits:
             traits.memory - max(traits.memory // 8, min(traits.memory // 4, 512 << 20)),
             usable * 5 // 8,
         )
-    if options.memory_limit is not None:
-        device = min(options.memory_limit, traits.memory)
+    if (limit := options.memory_limit_of(traits.identity)) is not None:
+        device = min(limit, traits.memory)
     if options.host_memory_limit is not None:
         host = options.host_memory_limit
     return Limits(device, min(options.max_buffer or device, traits.max_buffer), host)

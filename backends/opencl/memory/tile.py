@@ -26,6 +26,7 @@ class Tile:
         "is_dirty",
         "key",
         "loading",
+        "loan",
         "nbytes",
         "next_use",
         "saving",
@@ -42,6 +43,7 @@ class Tile:
         self.borrowed: HostArray | None = None  # part of the user's read-only file, in any order
         self.saving: tuple[Future[None], HostArray] | None = None  # a host copy that is on its way
         self.loading: Future[None] | None = None  # the device's copy is on its way
+        self.loan: object = None  # set while the caller's own OpenCL code has the buffer too; it pins the block
         self.is_dirty = True  # written since it last was on the host
         self.next_use = NEVER  # the stage of the running plan that reads it next
 

@@ -28,7 +28,7 @@ def is_worth_overwriting(output: Output) -> bool:
 
 
 def is_sole_owner(storage: TiledStorage) -> bool:
-    return storage.is_whole and _tile_references(storage.tiles) <= _UNSHARED
+    return storage.is_whole and _tile_references(storage.tiles) <= _UNSHARED and storage.only_tile.loan is None
 
 
 def _takes_over(kernel: Kernel, output: Output, slots: Sequence[TiledStorage]) -> bool:

@@ -1,0 +1,99 @@
+"""The methods by which an array's values leave the device: for Python's numbers, NumPy and DLPack."""
+
+import math
+import operator
+from typing import Any
+
+from clarray._core.handle import Handle
+from clarray._core.index_arrays import count_true
+from clarray._core.orders import is_fortran
+from clarray.backends import runtime
+from clarray.ops.dtypes import HostArray
+from clarray.ops.node import Node
+from clarray.ops.primitives import Reduce
+
+_DLPACK_CPU = (1, 0)
+
+
+def _asked_for_any(node: Node) -> Node | None:
+    """The mask, if `node` is a pending `mask.any()`."""
+    op, inputs = node.op, node.inputs
+    is_any = type(op) is Reduce and op.combine.label == "logical_or" and node.size == 1
+    return inputs[0] if is_any and inputs else None
+
+
+class Convertible(Handle):
+    __slots__ = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("a clarray array lives on the device, so NumPy cannot have it without a copy")
+        values = runtime.fetch(self._read())
+        return values if dtype is None else values.astype(dtype, copy=False)
+
+    def tolist(self) -> Any:
+        return runtime.fetch(self._read()).tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self.__array__().tobytes("F" if order == "A" and is_fortran(self) else order)
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        self.__array__().tofile(fid, sep=sep, format=format)
+
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """Export a copy in host memory."""
+        if copy is False:
+            raise BufferError("a clarray array lives on the device, so DLPack cannot have it without a copy")
+        return self.__array__().__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def _only_element(self, complaint: str, error: type[Exception] = TypeError) -> HostArray:
+        if self.size != 1:
+            raise error(complaint)
+        return runtime.fetch(self._read()).reshape(())
+
+    def _as_number(self) -> HostArray:
+        return self._only_element("only arrays with one element can be converted to Python scalars")
+
+    def __bool__(self) -> bool:
+        if (mask := _asked_for_any(self._read())) is not None:
+            return count_true(mask) > 0  # at the same cost, and `x[mask]`, which often follows, need not wait again
+        amount = "more than one element" if self.size else "no elements"
+        complaint = f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()"
+        return bool(self._only_element(complaint, ValueError))
+
+    def __int__(self) -> int:
+        return int(self._as_number())
+
+    def __float__(self) -> float:
+        return float(self._as_number())
+
+    def __complex__(self) -> complex:
+        return complex(self._as_number())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._as_number())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._as_number().item(), ndigits)
+
+    def __trunc__(self) -> int:
+        return math.trunc(self._as_number().item())  # type: ignore[no-any-return]
+
+    def __floor__(self) -> int:
+        return math.floor(self._as_number().item())  # type: ignore[no-any-return]
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._as_number().item())  # type: ignore[no-any-return]
+
+    def is_integer(self) -> bool:
+        return float(self).is_integer()
+
+    def as_integer_ratio(self) -> Any:
+        return self._as_number().item().as_integer_ratio()

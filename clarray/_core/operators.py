@@ -1,0 +1,83 @@
+"""Python's operators, as methods for `Array`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clarray._core import array
+from clarray._core.elementwise import record, write_result
+from clarray._core.handle import Handle
+from clarray._core.operands import WEAK
+from clarray.ops import graph
+from clarray.ops.dtypes import BOOL
+from clarray.ops.elementwise import UFUNCS
+from clarray.ops.node import SCALAR, Node
+
+Operator = Callable[["array.Array", Any], "array.Array"]
+
+
+def defers_to(other: object) -> bool:
+    """Whether the other operand should get its turn, as for NumPy's own operators."""
+    if isinstance(other, Handle | np.ndarray | np.generic | int | float | complex | list | tuple | range):
+        return False
+    return getattr(other, "__array_ufunc__", None) is None or hasattr(other, "__array_priority__")
+
+
+def _recorder(name: str, reflected: bool) -> Callable[[Handle, Any], Node | None]:
+    """The commonest calls skip the general rules: with another array, or with a number that cannot overflow."""
+    row = UFUNCS[name]
+    loops = {} if name == "power" else row._loops
+
+    def quickly(self: Handle, other: Any) -> Node | None:
+        kind = type(other)
+        if kind is array.Array and not reflected:
+            a = self._value if self._layout is None else self._read()
+            b = other._value if other._layout is None else other._read()
+            if loop := loops.get((a.dtype, b.dtype)):
+                shape = a.shape if a.shape == b.shape else graph.broadcast_shapes(a.shape, b.shape)
+                return Node(loop, (a, b), shape, loop.dtype)
+        elif kind is float or (kind is int and 0 <= other < 128):
+            dtype = self._value.dtype if self._layout is None else self.dtype
+            if loop := loops.get((kind, dtype) if reflected else (dtype, kind)):
+                a, dtype = self._value if self._layout is None else self._read(), loop.operands[not reflected]
+                b = Node(SCALAR, (), (), dtype, dtype.type(other))
+                return Node(loop, (b, a) if reflected else (a, b), a.shape, loop.dtype)
+        return None
+
+    return quickly
+
+
+def binary(name: str, reflected: bool = False) -> Operator:
+    row, quickly = UFUNCS[name], _recorder(name, reflected)
+
+    def method(self: "array.Array", other: Any) -> "array.Array":
+        if node := quickly(self, other):
+            return array.Array(node)
+        if type(other) not in WEAK:
+            if name in ("equal", "not_equal") and isinstance(other, str | bytes | None):
+                return array.Array(graph.full(self.shape, name == "not_equal", BOOL))
+            is_count = name == "multiply" and self._is_scalar and self.dtype.kind in "iu"
+            if (is_count and type(other) in (list, tuple)) or defers_to(other):
+                return NotImplemented  # type: ignore[no-any-return]
+        return array.Array(record(row, (other, self) if reflected else (self, other)))
+
+    return method
+
+
+def forms(name: str) -> tuple[Operator, Operator, Operator]:
+    """The plain, reflected and in-place forms."""
+    row, plain, quickly = UFUNCS[name], binary(name), _recorder(name, reflected=False)
+
+    def in_place(self: "array.Array", other: Any) -> "array.Array":
+        if self._is_scalar:
+            return plain(self, other)
+        write_result(self, quickly(self, other) or record(row, (self, other)), name)
+        return self
+
+    return plain, binary(name, reflected=True), in_place
+
+
+def unary(name: str) -> Callable[["array.Array"], "array.Array"]:
+    row = UFUNCS[name]
+    return lambda self: array.Array(record(row, (self,)))

@@ -1,0 +1,38 @@
+"""`Array.resize`."""
+
+import gc
+import math
+from typing import TYPE_CHECKING
+
+import clarray
+from clarray._core.handle import Component, Handle
+from clarray._core.operands import ShapeLike, shape_of
+from clarray.backends import homes
+from clarray.ops import graph
+from clarray.ops.layout import dense
+
+if TYPE_CHECKING:
+    from clarray._core.array import Array
+
+
+def resize(array: "Array", new_shape: ShapeLike, refcheck: bool, is_shared: bool) -> None:
+    """Views are looked for only if `is_shared`, since that is slow."""
+    shape = shape_of(new_shape)
+    graph.check_size(shape, array.dtype)
+    if not array._where().is_contiguous:
+        raise ValueError("resize only works on C-contiguous arrays")
+    if math.prod(shape) == array.size:
+        array.shape = shape
+        return
+    if array._owner is not None:
+        raise ValueError("cannot resize this array: it does not own its data")
+    referrers = gc.get_referrers(array) if is_shared else []
+    for view in (each for each in referrers if isinstance(each, Handle)):
+        if refcheck:
+            raise ValueError("cannot resize an array that has views: use the resize function or refcheck=False")
+        setattr(view, "whole" if isinstance(view, Component) else "_owner", type(array)(array._value))
+    resized, kept = clarray.zeros(math.prod(shape), array.dtype), min(array.size, math.prod(shape))
+    resized[:kept] = array.ravel()[:kept]
+    homes.keep(resized._value, array._value.home)
+    array._value = graph.reshape(resized._read(), shape)
+    array._layout = None if shape else dense(())
