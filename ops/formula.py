@@ -1,7 +1,7 @@
 """What a fused kernel computes for one element."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from clarray.ops import elementwise
@@ -26,6 +26,11 @@ class Formula:
 
     terms: tuple[Term, ...]
     results: tuple[int, ...]
+
+    @cached_property
+    def cost(self) -> int:
+        """The work for one element, in additions."""
+        return sum(term.op.cost if isinstance(term.op, Map) else 1 for term in self.terms)
 
     def __str__(self) -> str:
         return ", ".join(term.op.label for term in self.terms if isinstance(term.op, Map)) or "copy"

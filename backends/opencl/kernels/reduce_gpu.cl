@@ -1,19 +1,38 @@
 // The first KEPT axes index results and the rest their terms. A work-group is a rectangle of
 // 2^log_width results by as many folders as fit; it folds one split, `span` terms, of each result.
 // Terms are added in short stretches, then the stretches, then the folders, to keep rounding small.
-typedef struct { int results, terms, log_width, log_folders, groups_per_split, span, split_stride; } Sizes;
+typedef struct { int results, terms, log_width, log_folders, groups_per_split, span, splits, split_stride; } Sizes;
 
 #define STRETCH 32
 
+// Leaves each result with its first folder.
+INLINE T fold_folders(local T *folded, const T own, const int folder, const int folders, const int next_folder) {
+  const int id = get_local_id(0);
+  folded[id] = own;
+  for (int distance = folders / 2; distance > 0; distance /= 2) {
+    LOCAL_BARRIER;
+    if (folder < distance) folded[id] = combine(folded[id], folded[id + distance * next_folder]);
+  }
+  return folded[id];
+}
+
+// With JOINS, the group that finishes last folds the splits, in order, which saves a launch.
+// The workspace has COUNTERS zeros, which are left as they were found, and then room for the splits' results.
+#if JOINS
+KERNEL void reduce(global int *workspace, PARAMETERS, const Sizes s) {
+  local int finished;
+#else
 KERNEL void reduce(PARAMETERS, const Sizes s) {
+#endif
   local T folded[GROUP_SIZE];
   const int id = get_local_id(0), width = 1 << s.log_width, folders = 1 << s.log_folders;
   // Neighbouring work-items run along the lane axis, whichever side it is on.
   const int column = LANE < KEPT ? id & (width - 1) : id >> s.log_folders;
   const int folder = LANE < KEPT ? id >> s.log_width : id & (folders - 1);
   const int next_folder = LANE < KEPT ? width : 1;
-  const int split = get_group_id(0) / (uint)s.groups_per_split;
-  const int result = ((get_group_id(0) - split * s.groups_per_split) << s.log_width) + column;
+  const uint group = get_global_id(0) / GROUP_SIZE;
+  const int split = group / s.groups_per_split, rectangle = group - split * s.groups_per_split;
+  const int result = (rectangle << s.log_width) + column;
   const int last = result < s.results ? split * s.span + LESSER(s.span, s.terms - split * s.span) : 0;
 
   int at[RANK];
@@ -41,13 +60,34 @@ KERNEL void reduce(PARAMETERS, const Sizes s) {
   }
 #endif
 
-  folded[id] = total;
-  for (int distance = folders / 2; distance > 0; distance /= 2) {
-    LOCAL_BARRIER;
-    if (folder < distance) folded[id] = combine(folded[id], folded[id + distance * next_folder]);
+  total = fold_folders(folded, total, folder, folders, next_folder);
+  const bool has_result = folder == 0 && result < s.results;
+
+#if JOINS
+  global volatile T *parts = (global volatile T *)(workspace + COUNTERS) + result;
+  if (has_result) parts[split * s.results] = total;
+  DEVICE_FENCE;
+  BARRIER;
+  if (id == 0) finished = atomic_inc(workspace + rectangle) + 1;
+  LOCAL_BARRIER;
+  if (finished < s.splits) return;
+  DEVICE_FENCE;
+  if (id == 0) workspace[rectangle] = 0;
+  total = NEUTRAL;
+  for (int first = folder; first < s.splits && result < s.results; first += 8 * folders) {
+    T few[8];
+    UNROLL for (int e = 0; e < 8; e++) {
+      few[e] = NEUTRAL;
+      if (first + e * folders < s.splits) few[e] = parts[(first + e * folders) * s.results];
+    }
+    UNROLL for (int e = 1; e < 8; e++) few[0] = combine(few[0], few[e]);
+    total = combine(total, few[0]);
   }
-  if (folder == 0 && result < s.results) {
+  total = fold_folders(folded, total, folder, folders, next_folder);
+#endif
+
+  if (has_result) {
     UNROLL for (int axis = KEPT; axis < RANK; axis++) at[axis] = 0;
-    out0[result_at(ARGUMENTS, at) + split * s.split_stride] = folded[id];
+    out0[result_at(ARGUMENTS, at) + (JOINS ? 0 : split * s.split_stride)] = total;
   }
 }

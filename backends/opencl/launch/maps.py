@@ -10,13 +10,17 @@ from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Strides, lane_strides
 from clarray.backends.opencl.codegen.source import formula_source
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import cpu_work, spaces
-from clarray.backends.opencl.launch.spaces import ceil_div, integers
+from clarray.backends.opencl.launch import cpu_work, spaces, watchdog
+from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers
+from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.programs import Program
 from clarray.ops import elementwise, formula
 from clarray.ops.dtypes import Shape
 from clarray.ops.formula import Formula, Term
+
+_ACROSS = 8  # elements that fill a memory sector
+_LONG, _WORTH_TILING = 32, 1 << 18
 
 
 class Prepared(NamedTuple):
@@ -26,15 +30,9 @@ class Prepared(NamedTuple):
     arguments: Arguments
     groups: int
     geometry: bytes
-    sizes: tuple[bytes, ...]
-
-    def launch(
-        self, device: Device, label: str, operands: Sequence[Load], scalars: Sequence[Any], *first: Strided
-    ) -> None:
-        """`first` are buffers that the kernel takes before those of the formula."""
-        values = self.arguments.pack_values([operand.offset for operand in operands], scalars)
-        blocks = [operand.block for operand in (*first, *operands) if operand.block is not None]
-        device.launch(self.program, label, self.groups, blocks, self.geometry, values, *self.sizes)
+    sizes: bytes
+    at_once: int  # groups
+    workspace: tuple[Block, ...] = ()  # comes before the formula's buffers
 
 
 class Pass(NamedTuple):
@@ -46,7 +44,10 @@ class Pass(NamedTuple):
     label: str
 
     def run(self, device: Device) -> None:
-        self.prepared.launch(device, self.label, self.operands, self.scalars)
+        (program, arguments, groups, geometry, sizes, at_once, workspace), operands, scalars, label = self
+        values = arguments.pack_values([operand.offset for operand in operands], scalars)
+        blocks = [*workspace, *[operand.block for operand in operands if operand.block is not None]]
+        device.launch(program, label, groups, blocks, geometry, values, sizes, at_once=at_once)
 
 
 def map_pass(
@@ -95,23 +96,40 @@ def fill(device: Device, target: Strided, value: Any) -> None:
 def prepare_map(device: Device, body: Formula, shape: Shape, strides: tuple[Strides, ...]) -> Prepared:
     in_result_order = sorted(spaces.axes_of(shape, strides), key=lambda axis: -abs(axis[1][-1]))
     axes = spaces.collapsed(in_result_order, len(strides), unit_stride=1)
-    lane, count = len(axes) - 1, prod(shape)
-    if device.traits.is_cpu:
-        lane = cpu_work.lane_of(axes, lane)
+    traits, lane, each = device.traits, len(axes) - 1, spaces.elements_per_item(body)
+    sizes: tuple[int, ...]
+    if traits.is_cpu:
+        template, lane = "map_cpu", cpu_work.lane_of(axes, lane)
         groups, sizes = cpu_work.divide_map(axes, lane)
+    elif traits.group_size >= _ACROSS**2 and (crossing := _crossing_axis(axes)) is not None:
+        axes.insert(-1, axes.pop(crossing))
+        sizes = ceil_div(axes[-1][0], _ACROSS * each), ceil_div(axes[-2][0], traits.group_size // _ACROSS)
+        template, groups = "map_tiled_gpu", prod(sizes) * spaces.size_of(axes[:-2])
     else:
-        groups, sizes = ceil_div(count, device.traits.group_size * spaces.elements_per_item(body)), (count,)
+        template, groups, sizes = "map_gpu", ceil_div(prod(shape), traits.group_size * each), (prod(shape),)
     extents, steps = spaces.unzip(axes)
-    program, arguments = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)))
-    return Prepared(program, arguments, groups, arguments.pack_geometry(extents, steps), (integers(*sizes),))
+    program, arguments = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)), template)
+    at_once = watchdog.groups_at_once(traits, groups, watchdog.operations_of(body, shape))
+    return Prepared(program, arguments, groups, arguments.pack_geometry(extents, steps), integers(*sizes), at_once)
+
+
+def _crossing_axis(axes: list[Axis]) -> int | None:
+    """The axis along which a large transposed operand lies."""
+    columns, lane_steps = axes[-1]
+    if columns < _LONG or spaces.size_of(axes) < _WORTH_TILING:
+        return None
+    for axis, (extent, steps) in enumerate(axes[:-1]):
+        if extent >= _LONG and any(abs(a) == 1 and abs(b) >= _LONG for a, b in zip(steps, lane_steps, strict=True)):
+            return axis
+    return None
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature) -> tuple[Program, Arguments]:
+def _build(device: Device, signature: Signature, template: str) -> tuple[Program, Arguments]:
     arguments = Arguments(signature)
     source = formula_source(arguments, device.traits)
     if device.traits.is_cpu:
-        source += kernels.text("runs") + kernels.text("map_cpu")
+        source += kernels.text("runs")
     else:
-        source += types.defines(EACH=spaces.elements_per_item(signature.formula)) + kernels.text("map_gpu")
-    return device.build("map", source, device.traits.group_size), arguments
+        source += types.defines(EACH=spaces.elements_per_item(signature.formula), ACROSS=_ACROSS)
+    return device.build("map", source + kernels.text(template), device.traits.group_size), arguments

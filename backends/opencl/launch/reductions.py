@@ -10,7 +10,7 @@ from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Strides, lane_strides
 from clarray.backends.opencl.codegen.source import formula_source
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import cpu_work, spaces
+from clarray.backends.opencl.launch import cpu_work, joining, spaces, watchdog
 from clarray.backends.opencl.launch.maps import Pass, Prepared
 from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers, round_up, size_of
 from clarray.backends.opencl.memory.strided import Load, Strided
@@ -21,6 +21,8 @@ from clarray.ops.dtypes import DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 from clarray.ops.indexmap import c_strides
+
+_TERMS_PER_FOLDER = 16
 
 
 def run_reduction(
@@ -74,7 +76,8 @@ def prepare_reduction(
     most_splits: int,
 ) -> tuple[Prepared, int]:
     """The launch, and into how many partial results it splits each. Those lie densely, one set after another."""
-    divide = cpu_work.divide_reduction if device.traits.is_cpu else _divide_for_gpu
+    traits = device.traits
+    divide = cpu_work.divide_reduction if traits.is_cpu else _divide_for_gpu
     for result_strides in (strides[-1], c_strides(result_shape)):
         result_strides = tuple(s * (n > 1) for n, s in zip(result_shape, result_strides, strict=True))
         every = spaces.axes_of(shape, (*strides[:-1], result_strides))
@@ -82,15 +85,19 @@ def prepare_reduction(
         folded = [axis for axis, n in zip(every, result_shape, strict=True) if n == 1]
         leader = _largest_operand(every)
         folded = spaces.collapsed(sorted(folded, key=lambda axis: -abs(axis[1][leader])), len(strides))
-        lane = _lane(kept, folded, leader, device.traits)
-        groups, splits, sizes = divide(device.traits, kept, folded, lane, most_splits)
-        if splits == 1:
+        lane = _lane(kept, folded, leader, traits)
+        groups, splits, sizes = divide(traits, kept, folded, lane, most_splits)
+        operations, partial_bytes = watchdog.operations_of(body, shape), splits * size_of(kept) * combine.dtype.itemsize
+        at_once = watchdog.groups_at_once(traits, groups * splits, operations)
+        joins = splits > 1 and at_once >= groups * splits and joining.is_possible(traits, groups, partial_bytes)
+        if splits == 1 or joins:
             break
     extents, steps = spaces.unzip(kept + folded)
     signature = Signature(body, len(extents), lane, lane_strides(steps, lane))
-    program, arguments = _build(device, signature, combine, len(kept))
-    packed = integers(*sizes, prod(result_shape))
-    return Prepared(program, arguments, groups * splits, arguments.pack_geometry(extents, steps), (packed,)), splits
+    program, arguments = _build(device, signature, combine, len(kept), joins)
+    geometry, packed = arguments.pack_geometry(extents, steps), integers(*sizes, prod(result_shape))
+    workspace = (joining.workspace(device),) if joins else ()
+    return Prepared(program, arguments, groups * splits, geometry, packed, at_once, workspace), 1 if joins else splits
 
 
 def _largest_operand(axes: list[Axis]) -> int:
@@ -118,7 +125,7 @@ def _divide_for_gpu(
     results, terms, size = size_of(kept), size_of(folded), traits.group_size
     enough_groups = 16 * traits.compute_units
     if lane >= len(kept):
-        width = size // min(size, _power_of_two(ceil_div(terms, 16)))
+        width = size // min(size, _power_of_two(ceil_div(terms, _TERMS_PER_FOLDER)))
     else:
         width = size if terms <= 32 or results >= size * enough_groups else min(size, 64)
     width = min(width, _power_of_two(results))
@@ -126,16 +133,17 @@ def _divide_for_gpu(
     busy = min(enough_groups // groups, terms // (16 * folders)) if terms > 64 * folders else 1
     splits = min(max(busy, ceil_div(terms, folders << 14)), most_splits)
     span = round_up(ceil_div(terms, splits), 4 * folders)
-    sizes = (results, terms, width.bit_length() - 1, folders.bit_length() - 1, groups, span)
-    return groups, ceil_div(terms, span), sizes
+    splits = ceil_div(terms, span)
+    return groups, splits, (results, terms, width.bit_length() - 1, folders.bit_length() - 1, groups, span, splits)
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature, combine: Map, kept: int) -> tuple[Program, Arguments]:
+def _build(device: Device, signature: Signature, combine: Map, kept: int, joins: bool) -> tuple[Program, Arguments]:
     arguments = Arguments(signature)
     source = formula_source(arguments, device.traits, combine) + types.defines(KEPT=kept)
     if device.traits.is_cpu:
         source += kernels.text("runs") + kernels.text("reduce_cpu")
     else:
-        source += types.defines(EACH=spaces.elements_per_item(signature.formula)) + kernels.text("reduce_gpu")
+        source += types.defines(EACH=spaces.elements_per_item(signature.formula), JOINS=int(joins))
+        source += joining.defines(device.traits) * joins + kernels.text("reduce_gpu")
     return device.build("reduce", source, device.traits.group_size), arguments

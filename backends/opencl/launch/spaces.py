@@ -6,7 +6,6 @@ from math import prod
 
 from clarray.backends.opencl.codegen.arguments import Strides
 from clarray.ops.dtypes import Shape
-from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 
 # An axis: its extent, and its stride in each operand.
@@ -52,5 +51,4 @@ def collapsed(axes: Sequence[Axis], operands: int, unit_stride: int = 0) -> list
 
 def elements_per_item(formula: Formula) -> int:
     """A short formula waits for memory, so a GPU's work-item should have several loads under way."""
-    cost = sum(term.op.cost if isinstance(term.op, Map) else 1 for term in formula.terms)
-    return 4 if cost <= 64 else 2 if cost <= 160 else 1
+    return 4 if formula.cost <= 64 else 2 if formula.cost <= 160 else 1

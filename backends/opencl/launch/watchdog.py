@@ -1,9 +1,19 @@
 """Keeping launches short: a system resets a GPU that drives a display once a kernel has run for about 2 s."""
 
+from math import prod
+
 from clarray.backends.opencl.traits import Traits
+from clarray.ops.dtypes import Shape
+from clarray.ops.formula import Formula
 
 # Half a second of the slowest compute units, which manage two billion simple operations a second.
 _OPERATIONS_PER_UNIT = 10**9
+_MEMORY_ACCESS = 16
+
+
+def operations_of(body: Formula, shape: Shape) -> int:
+    """What a formula amounts to over an index space, memory traffic included."""
+    return prod(shape) * (2 * body.cost + _MEMORY_ACCESS * sum(term.op == "load" for term in body.terms))
 
 
 def is_too_long(traits: Traits, operations: int) -> bool:

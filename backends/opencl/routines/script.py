@@ -73,16 +73,16 @@ class Script:
             self._add(maps.map_pass(device, body, loads, results, scalars, label))
 
     def _add(self, launched: Pass) -> None:
-        prepared, operands, positions, label = launched
-        device, pack = self._device, prepared.arguments.pack_values
-        program, groups, geometry, sizes = prepared.program, prepared.groups, prepared.geometry, prepared.sizes
+        (program, arguments, groups, geometry, sizes, at_once, workspace), operands, positions, label = launched
+        device, pack = self._device, arguments.pack_values
         places = [_place(operand) for operand in operands if isinstance(operand, Strided)]
         offsets = [operand.offset for operand in operands]
         fixed = b"" if positions else pack(offsets, ())
 
         def launch(blocks: list[Block], scalars: Scalars) -> None:
-            values = fixed or pack(offsets, [scalars[index] for index in positions])
-            device.launch(program, label, groups, [blocks[place] for place in places], geometry, values, *sizes)
+            values = fixed or pack(offsets, [*map(scalars.__getitem__, positions)])
+            buffers = [*workspace, *map(blocks.__getitem__, places)]
+            device.launch(program, label, groups, buffers, geometry, values, sizes, at_once=at_once)
 
         self.launches.append(launch)
 

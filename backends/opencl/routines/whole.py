@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS, Limits
 from clarray.backends.opencl.routines.script import Scalars, Script
 from clarray.backends.opencl.storage import TiledStorage
@@ -14,6 +15,7 @@ from clarray.ops.steps import Kernel, Output
 
 # Below this, a new buffer from the pool costs less than the checks for an overwrite.
 _WORTH_OVERWRITING = 1 << 16
+_MOST_PER_MULTIPLY_ADD = 8  # operations, as the watchdog counts them
 
 
 def _tile_references(tiles: dict[Any, Any]) -> int:
@@ -52,7 +54,14 @@ def _fits(kernel: Kernel, limits: Limits) -> bool:
 
 @lru_cache(maxsize=4096)
 def _script(device: Device, kernel: Kernel, limits: Limits, donors: tuple[int | None, ...]) -> Script | None:
-    return Script(device, kernel, donors or [None] * len(kernel.outputs)) if _fits(kernel, limits) else None
+    if not _fits(kernel, limits):
+        return None
+    operations = watchdog.operations_of(kernel.formula, kernel.shape)
+    if kernel.product:
+        operations += _MOST_PER_MULTIPLY_ADD * prod(kernel.shape) * kernel.product[0].shape[-1]
+    if not donors or watchdog.is_too_long(device.traits, operations):  # a fault could come between its launches
+        donors = (None,) * len(kernel.outputs)
+    return Script(device, kernel, donors)
 
 
 def try_whole(device: Device, kernel: Kernel, slots: list[Any], scalars: Scalars) -> bool:

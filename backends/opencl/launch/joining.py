@@ -1,0 +1,36 @@
+"""Joining a split reduction within its own launch: see `kernels/reduce_gpu.cl`."""
+
+from collections import deque
+from functools import cache
+
+import numpy as np
+import pyopencl as cl
+
+from clarray.backends.opencl.codegen import types
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.memory.pool import Allocation, Block
+from clarray.backends.opencl.traits import Traits
+
+_COUNTERS = 1024
+_BYTES = 1 << 20
+
+
+def fence_of(traits: Traits) -> str | None:
+    """C that makes a work-item's writes visible to all other groups. OpenCL 1.2 itself has none."""
+    return 'asm volatile("membar.gl;" ::: "memory")' if traits.compute_capability else None
+
+
+def is_possible(traits: Traits, rectangles: int, partial_bytes: int) -> bool:
+    return fence_of(traits) is not None and rectangles <= _COUNTERS and 4 * _COUNTERS + partial_bytes <= _BYTES
+
+
+def defines(traits: Traits) -> str:
+    return types.defines(COUNTERS=_COUNTERS, DEVICE_FENCE=fence_of(traits))
+
+
+@cache
+def workspace(device: Device) -> Block:
+    """One serves all launches, since they run in order. Like a kernel's code, it is outside the budget."""
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    buffer = None if device.is_rehearsal else cl.Buffer(device.context, flags, hostbuf=np.zeros(_BYTES, np.uint8))
+    return Block(Allocation(buffer, _BYTES, None), None, deque(maxlen=0))
