@@ -191,6 +191,24 @@ def test_a_timeline_has_copies_and_kernels_in_order(families, size, tmp_path):
     assert all(part in words(profile) for part in ("1 launch", "kernels", "to device", "to host", "memory"))
 
 
+@pytest.mark.thorough
+def test_each_device_has_a_lane_of_its_own(device, tmp_path):
+    if "Portable Computing Language" not in device.traits.platform:
+        pytest.skip("only PoCL can show one processor as two devices")
+    code = f"""
+        import clarray as ca
+        with ca.profile() as profile:
+            for index in (0, 1):
+                ca.asnumpy(ca.arange(9.0, device=index) + 1)
+        profile.export_chrome_trace({str(tmp_path / "trace.json")!r})
+        print(ascii(profile._repr_html_()))
+    """
+    page, trace = output_of(code, POCL_DEVICES="pthread pthread"), (tmp_path / "trace.json").read_text()
+    for index in (0, 1):
+        assert f">device {index}</text>" in page
+        assert f"kernels on device {index}" in trace
+
+
 def test_a_long_timeline_is_cut_short_and_says_so(monkeypatch):
     monkeypatch.setattr(timeline, "MOST_RECORDS", 5)
     a = ca.asarray([1.0, 2.0])

@@ -8,6 +8,7 @@ import types
 import cloudpickle
 import numpy as np
 import pytest
+import scipy.special
 from support import assert_same, output_of, quick, sample
 
 import clarray as ca
@@ -175,6 +176,24 @@ def test_random_functions_match_plain_python(seed):
     got = [ca.vectorize(f)(*inputs).astype(float) for f in functions]
     got += [ca.vectorize(without_source(f))(*inputs).astype(float) for f in functions]
     assert_same(got, [plain(f, x, y).astype(float) for f in functions] * 2)
+
+
+def test_integers_stay_integers_in_powers_and_rounding():
+    def mixed(n):
+        return 2**n + (-1) ** n + round(7 * n, -1) + round(n, 1)
+
+    n = np.array([-7, -2, 0, 3, 12])
+    expected = [int(2**k) + int((-1) ** k) + round(7 * k, -1) + k for k in n.tolist()]
+    assert_same(ca.vectorize(mixed)(n), np.array(expected))
+
+
+def test_special_functions_and_clarrays_own_names():
+    def mixed(x):
+        return ca.where(x > 0, scipy.special.gammaln(x), ca.special.expit(x)) if x < 1 else float("inf")
+
+    x = sample(20)
+    expected = np.where(x < 1, np.where(x > 0, scipy.special.gammaln(x), scipy.special.expit(x)), np.inf)
+    assert_same(ca.vectorize(mixed)(x), expected, ulps=64, scale=1)
 
 
 def test_functions_of_math_are_compiled():

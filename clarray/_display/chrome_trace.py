@@ -10,12 +10,12 @@ def trace(timeline: Timeline) -> dict[str, Any]:
     # Spans of one thread must nest, so transfers that overlap get a thread each.
     threads: dict[tuple[str, int], int] = {}
     busy_until: dict[tuple[str, int], int] = {}
-    for span in timeline.spans():
-        lane, label, start, end, size = span[:5]
-        track = next((lane, k) for k in range(len(threads) + 1) if busy_until.get((lane, k), start) <= start)
+    for lane, label, start, end, size, device in timeline.spans():
+        name = f"{lane} on {device}" if device else lane
+        track = next((name, k) for k in range(len(threads) + 1) if busy_until.get((name, k), start) <= start)
         if track not in threads:
             threads[track] = len(threads) + 1
-            events.append({"ph": "M", "name": "thread_name", "tid": threads[track], "args": {"name": lane}})
+            events.append({"ph": "M", "name": "thread_name", "tid": threads[track], "args": {"name": name}})
         busy_until[track] = end
         kind = {"ph": "i", "s": "t"} if start == end and lane != "kernels" else {"ph": "X", "dur": (end - start) / 1e3}
         arguments = {"bytes": size} if size else {}

@@ -52,8 +52,10 @@ def _x(time: float, total: int) -> float:
 def _chart(spans: list[Span], levels: list[tuple[int, int]], total: int, colours: Mapping[str, str]) -> Content:
     parts, top = [], 0
     for lane in get_args(Lane):
-        if own := [span for span in spans if span.lane == lane]:
-            parts += [_band(lane, top, _LANE), _bars(own, top, total, colours)]
+        for device in sorted({span.device for span in spans if span.lane == lane}):
+            own = [span for span in spans if (span.lane, span.device) == (lane, device)]
+            name = shortened(device.partition(" (")[0], 10) or lane
+            parts += [_band(name, top, _LANE), _bars(own, top, total, colours)]
             top += _LANE + _GAP
     parts += [_band("memory", top, _MEMORY), _memory(levels, top, total)]
     bottom = top + _MEMORY

@@ -10,21 +10,23 @@ from numpy.typing import DTypeLike
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, axes_of, node_of
 from clarray._core.results import deliver
-from clarray._numpy.einstein import einsum, einsum_path, summed
-from clarray._numpy.products import product_type
+from clarray._numpy.einstein import summed
+from clarray._numpy.products import dot, product_type
 from clarray._numpy.subscripts import Subscripts
 from clarray.ops import graph
 from clarray.ops.indexmap import picking
 from clarray.ops.node import Node
 from clarray.ops.structure import conjugated
 
-__all__ = ["einsum", "einsum_path", "inner", "kron", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
+__all__ = ["inner", "kron", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 
 
 def _contracted(name: str, a: Node, b: Node, left: tuple[int, ...], right: tuple[int, ...]) -> Array:
     """Sum over these pairs of axes. The other axes of `a`, then of `b`, remain."""
     if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
         raise ValueError(f"{name}: shape-mismatch for sum over axes {left} of {a.shape} and {right} of {b.shape}")
+    if len(a.shape) == len(b.shape) == len(left) == 1:
+        return dot(Array(a), Array(b))
     partner = dict(zip(right, left, strict=True))
     first = "".join(map(chr, range(len(a.shape))))
     second = "".join(chr(partner.get(axis, len(first) + axis)) for axis in range(len(b.shape)))

@@ -8,16 +8,14 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray._numpy import ufuncs
-from clarray._numpy.conversions import as_result, from_parts
-from clarray._numpy.conversions import operand as operand
+from clarray._numpy.conversions import as_result, from_parts, operand
 from clarray._numpy.creation import array, asarray, zeros_like
 from clarray._numpy.elementwise import where
-from clarray._numpy.overlap import may_share_memory, shares_memory
 from clarray.ops.dtypes import BOOL
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "asarray_chkfinite", "fix", "isclose", "iscomplex", "iscomplexobj",
-    "isneginf", "isposinf", "isreal", "isrealobj", "may_share_memory", "nan_to_num", "real_if_close", "shares_memory",
+    "isneginf", "isposinf", "isreal", "isrealobj", "nan_to_num", "real_if_close",
 ]  # fmt: skip
 
 

@@ -11,15 +11,14 @@ from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import check_bounds, in_range, integer_node, is_outside, mask_node, true_positions
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
 from clarray._core.results import deliver
-from clarray._numpy.coordinates import argwhere, flatnonzero, ix_, nonzero, ravel_multi_index, unravel_index
 from clarray.ops import elementwise, gather, graph
 from clarray.ops.dtypes import BOOL, INT64
 from clarray.ops.node import Node
 from clarray.ops.scan import scan
 
 __all__ = [
-    "argwhere", "choose", "compress", "copyto", "extract", "flatnonzero", "ix_", "nonzero", "place", "put",
-    "put_along_axis", "putmask", "ravel_multi_index", "select", "take", "take_along_axis", "unravel_index",
+    "choose", "compress", "copyto", "extract", "place", "put", "put_along_axis", "putmask", "select", "take",
+    "take_along_axis",
 ]  # fmt: skip
 
 

@@ -84,6 +84,8 @@ class Expressions:
                 return self._branch(head, *(sides if isinstance(op, ast.And) else sides[::-1]))
             case ast.IfExp(test, chosen, other):
                 return self._branch(self.value(test), partial(self.value, chosen), partial(self.value, other))
+            case ast.Call(callee, [ast.Constant(str(text))], []) if self.outside(callee) is float:
+                return constant(float(text))  # as in float("inf")
             case ast.Call():
                 return self._call(node)
         return self.refuse(node)

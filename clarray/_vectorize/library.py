@@ -2,14 +2,14 @@
 
 import cmath
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from clarray._vectorize.values import Body, Value, constant, is_weak, joined, storage
-from clarray.ops import dtypes, elementwise
+from clarray.ops import dtypes, elementwise, special
 from clarray.ops.dtypes import BOOL, FLOAT64
 from clarray.ops.elementwise import UFUNCS
 
@@ -51,8 +51,14 @@ def component(body: Body, value: Value, name: str) -> Value:
 def power(body: Body, base: Value, exponent: Value) -> Value:
     if not exponent.code and is_weak(exponent.kind) and exponent.constant == 2:
         return body.apply("square", base if exponent.kind is int else _inexact(body, base))
-    is_negative = not exponent.code and exponent.kind is int and exponent.constant < 0
-    return body.apply("power", _inexact(body, base) if is_negative else base, exponent)
+    if not exponent.code and exponent.kind is int and exponent.constant < 0:
+        return body.apply("power", _inexact(body, base), exponent)
+    if not exponent.code or storage(joined(base.kind, exponent.kind)).kind != "i":
+        return body.apply("power", base, exponent)
+    # The result is an integer whatever the exponent's sign, so a fraction is cut to zero.
+    is_large = body.apply("greater", body.apply("absolute", base), constant(1))
+    is_fraction = body.apply("logical_and", is_large, body.apply("less", exponent, constant(0)))
+    return body.select(is_fraction, constant(0), body.apply("power", base, body.apply("absolute", exponent)))
 
 
 def _inexact(body: Body, value: Value) -> Value:
@@ -99,7 +105,20 @@ def _round(body: Body, value: Value, digits: Value | None = None) -> Value:
     if digits is None:
         return _whole("rint")(body, value)
     scale = power(body, constant(10.0), digits)
-    return body.apply("divide", body.apply("rint", body.apply("multiply", value, scale)), scale)
+    rounded = body.apply("divide", body.apply("rint", body.apply("multiply", value, scale)), scale)
+    if storage(value.kind).kind in "fc":
+        return rounded
+    whole = body.new(value.kind, body.converted(body.apply("rint", rounded), value.kind))
+    return body.select(body.apply("less", digits, constant(0)), whole, value)
+
+
+def _special(name: str) -> Translation:
+    def translate(body: Body, value: Value) -> Value:
+        value = _real(body, value)
+        op = special.loop(name, special.result_type(name, storage(value.kind)))
+        return body.apply_map(op, [value], float if is_weak(value.kind) else None)
+
+    return translate
 
 
 def _phase(body: Body, value: Value) -> Value:
@@ -108,6 +127,7 @@ def _phase(body: Body, value: Value) -> Value:
 
 _SHARED = ("sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite")
 _INVERSES = {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_SPECIAL = ("erf", "erfc", "expit", "gamma", "gammaln", "logit")
 _REAL_ONLY = ("cbrt", "exp2", "expm1", "log2", "log1p", "fabs", "hypot", "copysign", "fmod", "degrees", "radians")
 
 _FUNCTIONS: dict[Any, Translation] = {
@@ -141,9 +161,15 @@ _FUNCTIONS: dict[Any, Translation] = {
 
 
 def translation_of(function: Any) -> Translation | None:
-    if type(function).__name__ == "ufunc" and function.__name__ in UFUNCS:  # NumPy's or clarray's
-        return lambda body, *values: body.apply(function.__name__, *values)
+    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
+    is_ufunc = type(function).__name__ == "ufunc"  # NumPy's, SciPy's or clarray's
+    if is_ufunc and name in UFUNCS:
+        return lambda body, *values: body.apply(name, *values)
+    if (is_ufunc or module == "clarray.special") and name in _SPECIAL:
+        return _special(name)
+    if module.startswith("clarray._numpy"):
+        function = getattr(np, name, None)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
         kind = dtypes.checked(function)
         return lambda body, value: body.new(kind, body.converted(value, kind))
-    return _FUNCTIONS.get(function) if function.__hash__ else None
+    return _FUNCTIONS.get(function) if isinstance(function, Hashable) else None

@@ -126,6 +126,8 @@ class Body:
 
     def apply(self, name: str, *operands: Value) -> Value:
         """A ufunc. On Python numbers alone it gives a Python number."""
+        if len(operands) != (count := UFUNCS[name].ufunc.nin):
+            raise TypeError(f"{len(operands)} arguments where {name} takes {count}")
         op = UFUNCS[name].resolve(tuple(each.kind for each in operands))
         stays_weak = all(is_weak(each.kind) for each in operands) and op.dtype.kind in "ifc"
         if stays_weak and not any(each.code for each in operands):
