@@ -21,7 +21,8 @@ _HOST_MODULES = ("clarray._numpy.constants", "clarray._numpy.host_io")
 
 def _always_runs_on_host(function):
     """Whether a call of a fallback stands in the function's body, outside any branch."""
-    if not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
+    function = inspect.unwrap(function)
+    if not inspect.isfunction(function) or not function.__module__.startswith("clarray"):
         return False
     body = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     simple = [line for line in getattr(body, "body", []) if isinstance(line, ast.Return | ast.Assign | ast.AnnAssign)]
