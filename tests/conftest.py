@@ -8,6 +8,9 @@ import os
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 # Idle BLAS threads spin, on the cores that compile kernels.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Where bytecode may not lie beside the sources, each process that a test starts would compile them all again.
+if os.environ.pop("PYTHONDONTWRITEBYTECODE", ""):
+    os.environ.setdefault("PYTHONPYCACHEPREFIX", os.path.abspath(f"{__file__}/../../.pytest_cache/bytecode"))
 
 import numpy as np
 import old_laptop
@@ -28,8 +31,17 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--old-laptop"):
-        support.USUAL_DTYPE = "float32"
+        config.option.as_gpu, support.USUAL_DTYPE = True, "float32"
         config.addinivalue_line("filterwarnings", "ignore:float64 work:clarray.HostFallbackWarning")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The quick suite has the portable kernels and the tiny budget each by itself."""
+    for item in items:
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        if (chosen.get("families"), chosen.get("budgets")) == ("portable", "tiny"):
+            item.add_marker(pytest.mark.thorough)
 
 
 @functools.cache
@@ -72,8 +84,7 @@ def portable_gpu(describe_device):
 @pytest.fixture(autouse=True)
 def device(request, real_backend):
     """The device that the test runs on."""
-    use_gpu_kernels = request.config.option.as_gpu or request.config.option.old_laptop
-    return (request.getfixturevalue("portable_gpu") if use_gpu_kernels else real_backend).device
+    return (request.getfixturevalue("portable_gpu") if request.config.option.as_gpu else real_backend).device
 
 
 @pytest.fixture(params=["native", "portable"])

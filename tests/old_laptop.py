@@ -50,11 +50,11 @@ def hold_to_limits(backend: OpenCLBackend):
         assert local_bytes <= LAPTOP.local_mem_size, name
         return program
 
-    def checked_launch(program, label, groups, blocks, *structs):
+    def checked_launch(program, label, groups, blocks, *structs, **options):
         assert 8 * len(blocks) + sum(map(len, structs)) <= LAPTOP.max_parameter_size, label
         assert groups * program.group_size < 2**LAPTOP.address_bits, label
         assert all(block.buffer.size <= LAPTOP.max_mem_alloc_size for block in blocks), label
         assert pool.in_use + pool.idle_bytes <= LAPTOP.global_mem_size, label
-        launch(program, label, groups, blocks, *structs)
+        launch(program, label, groups, blocks, *structs, **options)
 
     device.build, device.launch = checked_build, checked_launch

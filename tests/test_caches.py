@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import output_of, quick
+from support import output_of
 
 import clarray as ca
 from clarray.backends.folders import cache_folder
@@ -108,7 +108,8 @@ def test_processes_build_the_same_kernels_at_once(tmp_path):
     assert not list(tmp_path.rglob("*.part"))
 
 
-@pytest.mark.parametrize("damage", quick(["corrupt", "not a folder"], "corrupt"))
+@pytest.mark.thorough
+@pytest.mark.parametrize("damage", ["corrupt", "not a folder"])
 def test_unusable_caches_of_pyopencl_and_the_driver_cost_nothing(tmp_path, monkeypatch, damage):
     home = tmp_path / "cache"
     monkeypatch.delenv("POCL_CACHE_DIR", raising=False)

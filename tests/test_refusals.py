@@ -39,6 +39,7 @@ def out_of_memory(number):
 PLACES = {
     "allocation": (Residency, "allocate"),
     "transfer": (cl, "enqueue_copy"),
+    "read": (cl._cl, "_enqueue_read_buffer"),
     "build": (cl.Program, "build"),
     "launch": (cl, "enqueue_nd_range_kernel"),
     "flush": (cl.CommandQueue, "flush"),
@@ -109,7 +110,7 @@ def solve_despite(fault, spill_dir):
 
 @pytest.mark.parametrize("stride", quick([17, 1], 17))
 @pytest.mark.parametrize(
-    "case", [*cases("allocation", "transfer", "launch", "flush"), "full spill", "interrupted spill"]
+    "case", [*cases("allocation", "transfer", "read", "launch", "flush"), "full spill", "interrupted spill"]
 )
 def test_a_solve_beyond_memory(tmp_path, case, stride):
     for fault in faults(case, stride):
