@@ -28,7 +28,7 @@ def load(key: str) -> bytes | None:
     """The stored binary, if it is whole: drivers may crash on one that is not."""
     path = _folder() / key
     try:
-        content = path.read_bytes()
+        content = folders.read_own(path)
     except OSError:
         return None
     with suppress(OSError):
@@ -61,9 +61,11 @@ def save_failed_source(key: str, source: str) -> Path | None:
 
 def prune() -> None:
     """Delete the entries that were used longest ago, down to the size limit."""
-    entries = sorted(((path.stat(), path) for path in _folder().iterdir()), key=lambda entry: -entry[0].st_mtime)
-    total = 0
-    for status, path in entries:
+    entries, total = [], 0
+    for path in _folder().iterdir():
+        with suppress(FileNotFoundError):  # another process has renamed or deleted it
+            entries.append((path.stat(), path))
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         total += status.st_size
         if total > LARGEST_CACHE_BYTES:
             path.unlink(missing_ok=True)

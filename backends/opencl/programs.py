@@ -1,5 +1,6 @@
 """From source to a kernel that can be launched."""
 
+import re
 import warnings
 from contextlib import suppress
 from functools import lru_cache
@@ -12,6 +13,8 @@ from clarray.backends.errors import DeviceError
 from clarray.backends.opencl import binaries, faults
 from clarray.backends.opencl.traits import Traits
 
+_HOPPER_ONLY = "//sm_90a "  # see kernels/ptx_hopper.cl
+
 
 class Program(NamedTuple):
     kernel: cl.Kernel
@@ -21,9 +24,10 @@ class Program(NamedTuple):
 class Compiler:
     """Builds each program once: it looks in memory, then on disk, then asks the driver."""
 
-    def __init__(self, context: cl.Context, traits: Traits) -> None:
+    def __init__(self, context: cl.Context, traits: Traits, handle: cl.Device | None = None) -> None:
         self._context = context
         self._traits = traits
+        self._handle = handle or context.devices[0]
         self.flags = ["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.rounds_division else []
         self.build = lru_cache(maxsize=2048)(self._build)
 
@@ -34,11 +38,12 @@ class Compiler:
         key = binaries.key_of(traits.name, traits.platform, traits.driver, *self.flags, source)
         if binary := binaries.load(key):
             with suppress(cl.Error):
-                program = cl.Program(self._context, self._context.devices, [binary])
-                return Program(_kernel(self._linked(program), name), group_size)
+                return Program(_kernel(self._loaded(binary), name), group_size)
         profiling.count("compiles")
         try:
             program = self._linked(cl.Program(self._context, source))
+            if _HOPPER_ONLY in source:
+                program = self._loaded(_for_hopper(self._binary(program)))
         except cl.Error as error:
             if faults.is_out_of_memory(error):
                 raise
@@ -46,13 +51,24 @@ class Compiler:
             saved = f"Its source is saved as {path}." if path else "Its source could not be saved."
             raise DeviceError(f"{traits.name} could not compile the kernel {name}. {saved}\n{error}") from None
         with suppress(cl.Error):
-            binaries.save(key, bytes(program.binaries[0]))
+            binaries.save(key, self._binary(program))
         return Program(_kernel(program, name), group_size)
+
+    def _binary(self, program: cl.Program) -> bytes:
+        return bytes(program.binaries[program.devices.index(self._handle)])
+
+    def _loaded(self, binary: bytes) -> cl.Program:
+        return self._linked(cl.Program(self._context, [self._handle], [binary]))
 
     def _linked(self, program: cl.Program) -> cl.Program:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # compilers chat, and pyopencl passes that on
-            return program.build([*self.flags, "-w"], cache_dir=False)
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # compilers chat, and pyopencl passes that on
+            return program.build([*self.flags, "-w"], devices=[self._handle], cache_dir=False)
+
+
+def _for_hopper(ptx: bytes) -> bytes:
+    """NVIDIA's binaries are PTX text, and the driver loads them for a target that it will not compile for."""
+    return re.sub(f"(exit; )?{_HOPPER_ONLY}".encode(), b"", re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx))
 
 
 def _kernel(program: cl.Program, name: str) -> cl.Kernel:

@@ -91,10 +91,11 @@ class Search:
 
     def _job(self, candidate: Parameters, time_limit: float) -> dict[str, Any]:
         default = self.outcomes().get(self.default)
+        memory_limit = options.current().memory_limit_of(self._device.traits.identity)
         return {
             "device": [each.handle for each in discovery.candidates()].index(self._device.handle),
             "traits": dataclasses.asdict(self._device.traits),
-            "options": {"cache_dir": str(folders.cache_folder()), "memory_limit": options.current().memory_limit},
+            "options": {"cache_dir": str(folders.cache_folder()), "memory_limit": memory_limit},
             "family": self._family.name,
             "dtype": str(self.dtype),
             "size": self.size,

@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ def _read(path: Path, traits: Traits) -> dict[str, Any]:
         return {}
 
 
-_read_once = cache(_read)
+_read_once = lru_cache(maxsize=16)(_read)
 
 
 def store(traits: Traits, name: str, entry: Mapping[str, Any]) -> None:

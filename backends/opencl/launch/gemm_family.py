@@ -16,7 +16,7 @@ class Factor(NamedTuple):
 
     outer: int
     inner: int
-    is_aligned: bool  # its start, its larger stride and the stack's strides are multiples of 16 bytes
+    is_aligned: bool  # its lines, which run along the smaller stride, start and end at multiples of 16 bytes
 
     @property
     def along_k(self) -> bool:

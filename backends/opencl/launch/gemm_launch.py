@@ -14,7 +14,7 @@ from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen.arguments import Arguments, Signature, Strides, lane_strides
 from clarray.backends.opencl.codegen.source import formula_source
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import spaces
+from clarray.backends.opencl.launch import spaces, watchdog
 from clarray.backends.opencl.launch.gemm_family import Factor, Family, Parameters, Problem, Variant
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Load, Strided
@@ -32,6 +32,7 @@ class Launch(NamedTuple):
     program: Program
     arguments: Arguments
     groups: int
+    at_once: int
     geometry: bytes
     product: struct.Struct  # the `Product` of gemm.cl: each factor's offset, and the fields after it
     after_offsets: tuple[bytes, bytes]
@@ -41,7 +42,7 @@ class Launch(NamedTuple):
     def run(
         self, device: Device, label: str, a: Strided, b: Strided, operands: Sequence[Load], scalars: Sequence[Any] = ()
     ) -> None:
-        _, program, arguments, groups, geometry, product, (after_a, after_b), sizes, scratch_bytes = self
+        _, program, arguments, groups, at_once, geometry, product, (after_a, after_b), sizes, scratch_bytes = self
         blocks, offsets = [a.block, b.block], []
         if scratch_bytes:
             blocks.append(device.memory.allocate(scratch_bytes))
@@ -50,7 +51,7 @@ class Launch(NamedTuple):
             if operand.block is not None:
                 blocks.append(operand.block)
         values, factors = arguments.pack_values(offsets, scalars), product.pack(a.offset, after_a, b.offset, after_b)
-        device.launch(program, label, groups, blocks, geometry, values, factors, *sizes)
+        device.launch(program, label, groups, blocks, geometry, values, factors, *sizes, at_once=at_once)
 
 
 def launch_for(
@@ -83,12 +84,7 @@ def _prepare(
 ) -> Launch:
     dtype = body.terms[0].dtype
     *_, a, b = strides
-    stack = [axis for axis, extent in enumerate(shape[:-2]) if extent > 1]
-    factors = (
-        _factor(dtype, a[-2], a[-1], [phases[0], *(a[axis] for axis in stack)]),
-        _factor(dtype, b[-1], b[-2], [phases[1], *(b[axis] for axis in stack)]),
-    )
-    problem = Problem(dtype, prod(shape[:-2]), shape[-2], shape[-1], k, *factors, 1, scratch_limit)
+    problem = _problem(dtype, shape, k, a, b, phases, scratch_limit)
     span = k if forced else _span(device, family, problem)
     is_split = span < k
     parts = ceil_div(k, span) if is_split else 1
@@ -107,6 +103,7 @@ def _prepare(
         program,
         arguments,
         variant.groups,
+        watchdog.groups_at_once(device.traits, variant.groups, _operations(problem)),
         arguments.pack_geometry(space, steps),
         struct.Struct(f"i{len(after_a)}si{len(after_b)}s"),
         (after_a, after_b),
@@ -115,9 +112,20 @@ def _prepare(
     )
 
 
-def _factor(dtype: DType, outer: int, inner: int, shifts: Sequence[int]) -> Factor:
-    unit = 16 // dtypes.real_part(dtype).itemsize
-    return Factor(outer, inner, all(step % unit == 0 for step in (max(outer, inner, key=abs), *shifts)))
+def _problem(
+    dtype: DType, shape: Shape, k: int, a: Strides, b: Strides, phases: tuple[int, int], scratch_limit: int
+) -> Problem:
+    *stack, m, n = shape
+    scalar_bytes = dtypes.real_part(dtype).itemsize
+
+    def factor(count: int, outer: int, inner: int, phase: int, strides: Strides) -> Factor:
+        length, pitch = (k, outer) if abs(inner) < abs(outer) else (count, inner)
+        steps = phase, length, pitch, *(stride for extent, stride in zip(stack, strides, strict=False) if extent > 1)
+        return Factor(outer, inner, all(step * scalar_bytes % 16 == 0 for step in steps))
+
+    scalars_across = n * dtype.itemsize // scalar_bytes
+    factors = factor(m, a[-2], a[-1], phases[0], a), factor(scalars_across, b[-1], b[-2], phases[1], b)
+    return Problem(dtype, prod(stack), m, n, k, *factors, 1, scratch_limit)
 
 
 def _span(device: Device, family: Family, problem: Problem) -> int:
@@ -125,6 +133,11 @@ def _span(device: Device, family: Family, problem: Problem) -> int:
     affordable = problem.scratch_limit // (problem.matrices * problem.m * problem.n * problem.dtype.itemsize)
     parts = min(family.parts(device.traits, problem), affordable)
     return problem.k if parts < 2 else min(problem.k, round_up(ceil_div(problem.k, parts), 32))
+
+
+def _operations(problem: Problem) -> int:
+    dtype, matrices, m, n, k = problem[:5]
+    return matrices * m * n * k * (2 if dtype.kind == "f" else 8)
 
 
 def _axes(shape: Shape, strides: Sequence[Strides], is_split: bool) -> list[spaces.Axis]:
