@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray.linalg._inputs import check_square
@@ -24,6 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@follows
 def matrix_power(a: ArrayLike, n: SupportsIndex) -> Array:
     """`a @ a @ ... @ a`, by repeated squaring. A negative power is one of the inverse."""
     square = node_of(a)

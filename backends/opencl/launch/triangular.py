@@ -9,10 +9,11 @@ from clarray.backends.opencl.launch.stacks import split_point
 from clarray.backends.opencl.memory.strided import Strided
 
 _FEW_COLUMNS = 8
+_STEP = 8  # rows for each work-item of a GPU
 
 
 def _largest_triangle(device: Device) -> int:
-    return 64 if device.traits.is_cpu else min(128, device.traits.group_size)
+    return 64 if device.traits.is_cpu else min(128, _STEP * device.traits.group_size)
 
 
 def solve_triangular(device: Device, t: Strided, x: Strided, lower: bool, unit: bool) -> None:
@@ -51,11 +52,12 @@ def _substitute_in_relay(device: Device, t: Strided, x: Strided, unit: bool) -> 
 
 def _substitute(device: Device, t: Strided, x: Strided, unit: bool) -> None:
     matrices, n, columns = x.shape
-    largest = _largest_triangle(device)
+    size, largest = device.traits.group_size, _largest_triangle(device)
     if device.traits.is_cpu:
-        size, each = 1, 4 * device.traits.vector_bytes // x.dtype.itemsize if columns > 2 else 1
+        each = 4 * device.traits.vector_bytes // x.dtype.itemsize if columns > 2 else 1
     else:
-        size, each = min(32, largest) if n <= 32 else largest, 4 if columns > 256 else 1
+        size, largest = (min(32, size), min(32, largest)) if n <= 32 else (size, largest)
+        each = size * _STEP // largest
     groups = ceil_div(columns, each)
     sizes = integers(t.offset, *t.strides, x.offset, *x.strides, n, columns, groups, unit)
     program = build(device, "substitute", ("substitute",), x.dtype, size, EACH=each, LARGEST=largest)

@@ -26,7 +26,8 @@ Chunk = tuple[int, HostArray]
 
 def chunks_of(array: HostArray, dtype: DType, offset: int = 0) -> list[Chunk]:
     """Cut an array that the device holds as `dtype` in C order from byte `offset` on."""
-    elements = min(CHUNK_BYTES // dtype.itemsize, max(array.size // 4, CHUNK_BYTES // 8 // dtype.itemsize))
+    share = array.size * dtype.itemsize // max(THREADS, 4)  # so that no thread is idle
+    elements = min(max(share, CHUNK_BYTES // 8), CHUNK_BYTES) // dtype.itemsize
     chunks = []
     for box in tiling.blocks(array.shape, tiling.slab_shape(array.shape, elements)):
         chunks.append((offset, array[tiling.slices(box)]))

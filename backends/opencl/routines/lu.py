@@ -1,7 +1,5 @@
 """LU factorisation and solves of any size."""
 
-from collections import deque
-
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import lu_small
 from clarray.backends.opencl.launch.gemm import subtract_product
@@ -45,11 +43,7 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
     packed = band_storage(device, a.shape, a.dtype, band)
     all_pivots = band_storage(device, (*a.shape[:-2], a.shape[-1]), INT32, (*band[:-2], a.shape[-1]))
     for stack in blocked.each_block(a.shape[:-2], band[:-2], routine.name):
-        banded = BandedLu(device, a, packed, stack, band[-1])
-        deque(banded.factor(), maxlen=0)
-        banded.reorder_lower()
-        steps = banded.pivots
-        del banded
+        steps = BandedLu(device, a, packed, stack, band[-1]).factor()
         all_pivots.write((*stack, range(a.shape[-1])), steps)
     return [packed, all_pivots]
 
@@ -101,7 +95,7 @@ def run_eliminate(device: Device, routine: Eliminate, a: Operand, b: Operand) ->
 def _eliminate(device: Device, banded: BandedLu, y: TiledStorage, diagonal: TiledStorage) -> range:
     """Solve with all of L and with U's last band, which is never saved. Returns the other columns of U."""
     n, steps = y.shape[0], as_stack(device, banded.pivots, core_rank=1)
-    for own, factors in banded.factor(saves_last=False):
+    for own, factors in banded.each_band(saves_last=False):
         square = factors.submatrix(own.start, own.stop, 0, len(own))
         diagonal.write((own,), Strided(square.block, y.dtype, square.offset, (len(own),), (sum(square.strides[1:]),)))
         for _, box in y.cells():

@@ -36,7 +36,14 @@ class BandedLu:
         self._room = device.empty((*tiling.extents(stack), m, width), a.dtype)
         self._streams = blocked.is_streaming(device, a.storage, packed)
 
-    def factor(self, saves_last: bool = True) -> Iterator[tuple[range, Strided]]:
+    def factor(self) -> Strided:
+        """Leave `packed` as `LuFactor` defines it, and return the pivots."""
+        for _ in self.each_band(saves_last=True):
+            pass
+        self._reorder_lower()
+        return self.pivots
+
+    def each_band(self, saves_last: bool) -> Iterator[tuple[range, Strided]]:
         """Yield each band's columns and its factors, as a stack. L keeps the row order of its own band's time."""
         device, stack, m = self._device, self._stack, self._a.shape[-2]
         for index, own in enumerate(progress.tracked(self.bands, len(self.bands), LuFactor.name)):
@@ -55,7 +62,7 @@ class BandedLu:
             if saves:
                 self._save((*stack, range(top, m), own), band, box)
 
-    def reorder_lower(self) -> None:
+    def _reorder_lower(self) -> None:
         """Give all of L the final row order."""
         device, (m, n) = self._device, self._a.shape[-2:]
         for own in self.bands[-2::-1]:  # the latest first, since it may still be on the device
