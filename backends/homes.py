@@ -18,6 +18,11 @@ inhabited: set[Home] = set()  # the homes that arrays have had
 destination: ContextVar[Home | None] = ContextVar("clarray_destination", default=None)
 
 
+def has_others(home: Home | None) -> bool:
+    """Whether arrays have lived anywhere but there."""
+    return len(inhabited) > (home in inhabited)
+
+
 def named(device: object) -> Home | None:
     """The home that a `device=` argument names. The interpreter is none while it is the default."""
     backend = selection.backend_named(device)

@@ -37,7 +37,9 @@ class Options:
     fallback: str = "warn"
     rewrites: bool = True
     progress: bool | None = None
-    own_limits: tuple[tuple[int, int], ...] = ()  # devices by `Traits.identity`, each with a `memory_limit` of its own
+    own_limits: tuple[
+        tuple[int, int | None], ...
+    ] = ()  # devices by `Traits.identity`, each with a `memory_limit` of its own
 
     def memory_limit_of(self, identity: int) -> int | None:
         return dict(self.own_limits).get(identity, self.memory_limit)

@@ -61,7 +61,7 @@ def store(array: HostArray, dtype: DType, borrow: bool = False) -> Node:
     """A node with the values that `array` has now."""
     backend = _backend(None)
     home = backend.home
-    if home and len(homes.inhabited) > (home in homes.inhabited) and homes.destination.get() is None:
+    if home and homes.has_others(home) and homes.destination.get() is None:
         backend = INTERPRETER  # it may be an operand for any device, so the copy waits on the host
         CLOCK.now += array.nbytes // _WAITING_BYTES_PER_TICK
     with _lock:

@@ -63,19 +63,21 @@ class Node:
         self.value = value
         self.facts: dict[str, Any] | None = None  # what is known of the value, such as that it is triangular
         self.recomputed: bool = False  # whether a plan has computed it, or part of it, without storing that
-        born = NEVER  # the time of the oldest pending operation behind this one
-        home: Home | None = None  # none for what is made of numbers alone
-        if inputs:
-            CLOCK.now = born = CLOCK.now + 1
-            for source in inputs:
-                if source.born < born:
-                    born = source.born
-                if source.recomputed:
-                    self.recomputed = True
-                if source.home is not home:
-                    home = source.home if home is None else home.meet(source.home)
-        self.born: int = born
-        self.home: Home | None = home
+        if not inputs:
+            self.born: int = NEVER  # the time of the oldest pending operation behind this one
+            self.home: Home | None = None  # none for what is made of numbers alone
+            return
+        CLOCK.now = born = CLOCK.now + 1
+        home = inputs[0].home
+        for source in inputs:
+            if source.born < born:
+                born = source.born
+            if source.recomputed:
+                self.recomputed = True
+            if source.home is not home and source.home is not None:
+                home = source.home if home is None else home.meet(source.home)
+        self.born = born
+        self.home = home
 
     @property
     def size(self) -> int:

@@ -183,7 +183,7 @@ def test_each_device_has_its_own_budget(first, second):
             a = ca.asarray(x, device=device)
             assert_same(a + a, x + x)
             assert backend(device).device.memory.limits.device == limit
-        assert backend(first).bytes_in_use() < 96 << 10 or backend(second).bytes_in_use() <= 96 << 10
+        assert backend(second).bytes_in_use() <= 96 << 10 < x.nbytes
         with ca.config(memory_limit="2MiB"):
             assert options.current().memory_limit_of(backend(second).device.traits.identity) == 2 << 20
     for limits in ({"numpy": "1MiB"}, {first: "lots"}, {99: "1MiB"}):
@@ -244,6 +244,11 @@ def test_compositions_follow_their_operands(name, second):
         assert_same(result, COMPOSITIONS[name](np, x.copy(), x), ulps=1000, scale=1)
     assert result.device == second
     assert profile.launches_by_device.keys() == {second}
+
+
+def test_a_plan_shows_the_kernels_of_its_device(second):
+    a = ca.ones(3, device=second)
+    assert selection.backend_for(ca.explain(a + a)._options.device) is backend(second)
 
 
 def test_random_numbers_follow_their_parameters(second):

@@ -26,7 +26,7 @@ class Device:
         self.traits = traits
         self.queues = Queues(handle, backend, adopted)
         self.context = self.queues.context
-        self.compiler = Compiler(self.context, traits)
+        self.compiler = Compiler(self.context, traits, handle)
         self.build = self.compiler.build
         self.launch = Commands(self.queues).launch
         self.memory = Residency(self.queues, traits)

@@ -1,7 +1,8 @@
 """Buffers that the caller's own OpenCL code holds too, and the order of the two sides' commands on them."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyopencl as cl
@@ -13,7 +14,7 @@ from clarray.backends.opencl.retry import with_retries
 from clarray.backends.opencl.storage import TiledStorage
 
 # A buffer over host memory frees that memory with its Python object, even under a running kernel.
-_retired: list[Any] = []
+_retired: deque[Any] = deque()
 
 
 class Loan:
@@ -71,5 +72,7 @@ def in_turn(device: Device, loans: set[Loan]) -> Iterator[None]:
 
 def release_retired() -> None:
     """Let go of the buffers that no command and no other handle refers to."""
-    for buffer in [each for each in _retired if each.reference_count == 1]:
-        _retired.remove(buffer)
+    for _ in range(len(_retired)):
+        with suppress(IndexError):  # another device's thread may be at it too
+            if (buffer := _retired.popleft()).reference_count > 1:
+                _retired.append(buffer)

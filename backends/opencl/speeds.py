@@ -26,6 +26,7 @@ def relative(backends: Sequence[OpenCLBackend]) -> tuple[float, ...]:
 
 
 def _remembered(backend: OpenCLBackend, model: str) -> float:
+    backend.follow_options()
     largest = min(_LARGEST_ORDER, isqrt(backend.device.memory.limits.whole // FLOAT32.itemsize))
     key = binaries.key_of("speed", model, str(largest))
     if stored := binaries.load(key):

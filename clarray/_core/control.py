@@ -2,14 +2,16 @@
 
 import json
 import os
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from clarray._core.handle import Handle
-from clarray.backends import options, profiling, runtime, selection
+from clarray.backends import homes, options, profiling, runtime, selection
 from clarray.backends.base import DeviceInfo
 from clarray.ops.dtypes import HostArray
+from clarray.ops.home import Home
 from clarray.ops.node import Node
 from clarray.ops.plan import Plan
 
@@ -47,11 +49,13 @@ def synchronize() -> None:
 
 
 class _DrawnPlan(Plan):
-    """Remembers the options, which decide the kernels that a notebook shows."""
+    """Remembers the device and the options, which decide the kernels that a notebook shows."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, home: Home | None) -> None:
         super().__init__(plan._schedule)
         self._options = options.current()
+        if home is not None and (backend := homes.backend_at(home).members[0]) is not selection.current_backend():
+            self._options = replace(self._options, device=options.parse("device", backend.info))
 
     def _repr_html_(self) -> str:
         from clarray._display import plan
@@ -61,7 +65,7 @@ class _DrawnPlan(Plan):
 
 def explain(*arrays: Any) -> Plan:
     """The plan that `evaluate` would run. Nothing is computed."""
-    return _DrawnPlan(runtime.explain(_values(arrays)))
+    return _DrawnPlan(runtime.explain(nodes := _values(arrays)), nodes[0].home if nodes else None)
 
 
 class Profile(profiling.Profile):

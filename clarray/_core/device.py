@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
-from clarray._core.handle import Handle
+from clarray._core.handle import Component, Handle
 from clarray._core.orders import in_order, is_fortran
 from clarray.backends import homes, runtime, selection
 from clarray.backends.base import DeviceInfo
@@ -25,8 +25,8 @@ def home_of(array: Handle) -> Home | None:
 
 
 def _stored_value(array: Handle) -> Node:
-    base = array._base
-    return (array if base is None else base)._value
+    owner = array._owner
+    return (array if owner is None else owner.whole if type(owner) is Component else owner)._value
 
 
 def device_of(array: Handle) -> DeviceInfo:
@@ -65,7 +65,7 @@ def creates(function: Function) -> Function:
 
     @functools.wraps(function)
     def create(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
-        if device is None and is_internal(sys._getframe(1).f_globals):
+        if device is None and is_internal(sys._getframe(1).f_globals.get("__name__")):
             return function(*args, **kwargs)
         return made(function, args, kwargs, device)
 
@@ -74,37 +74,63 @@ def creates(function: Function) -> Function:
     return cast(Function, create)
 
 
-def is_internal(caller: dict[str, Any]) -> bool:
-    """Whether these are the globals of one of clarray's modules."""
-    return bool(caller.get("__name__", "").startswith("clarray."))
+def follows(function: Function) -> Function:
+    """For a function that computes temporaries apart from its operands, or has results that do not depend on them.
+
+    Those then go to the operands' device, where they would otherwise go to the default one.
+    """
+
+    @functools.wraps(function)
+    def follow(*args: Any, **kwargs: Any) -> Any:
+        if (home := _home_among(args, kwargs)) is None:
+            return function(*args, **kwargs)
+        return _placed(_called_at(home, function, args, kwargs), home, insists=False)
+
+    return cast(Function, follow)
+
+
+@functools.lru_cache(maxsize=1024)
+def is_internal(module: str | None) -> bool:
+    return (module or "").startswith("clarray.")
 
 
 def made(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], device: DeviceLike) -> Any:
     """The results of a creation function, on their device."""
     if device is not None:
         home = homes.named(device)
+    elif homes.has_others(home := selection.current_backend().home):
+        home = _home_among(args, kwargs) or home
     else:
-        home = selection.current_backend().home
-        for model in (*args, *kwargs.values()):
-            if isinstance(model, Handle) and (own := home_of(model)) and own.firm is own:
-                home = own
-                break
-    token = homes.destination.set(home)
-    try:
-        result = function(*args, **kwargs)
-    finally:
-        homes.destination.reset(token)
+        return _placed(function(*args, **kwargs), home, False)
+    result = _called_at(home, function, args, kwargs)
     placed = _placed(result, home, device is not None)
     if placed is not result and kwargs.get("copy") is False:
         raise ValueError(f"Unable to avoid copy while moving an array from {device_of(result)} to {device_of(placed)}")
     return placed
 
 
+def _home_among(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Home | None:
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, Handle) and (home := home_of(value)) and home.firm is home:
+            return home
+    return None
+
+
+def _called_at(home: Home | None, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    token = homes.destination.set(home)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        homes.destination.reset(token)
+
+
 def _placed(result: Any, home: Home | None, insists: bool) -> Any:
     if isinstance(result, Handle):
-        homes.settle(_stored_value(result), home)
+        homes.settle(result._value if result._owner is None else _stored_value(result), home)
         return _at(result, home) if insists else result
-    return tuple([_placed(each, home, insists) for each in result]) if type(result) is tuple else result
+    if type(result) in (tuple, list):
+        return type(result)([_placed(each, home, insists) for each in result])
+    return result
 
 
 def _with_device(signature: inspect.Signature) -> inspect.Signature:

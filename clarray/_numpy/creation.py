@@ -53,7 +53,7 @@ def array(
 ) -> Array:
     """A new array with these values."""
     _check_like(like)
-    if is_pyopencl_array(object):
+    if type(object) is not Array and is_pyopencl_array(object):
         object = from_pyopencl(object)
     wanted, fortran = _dtype(dtype), wants_fortran(order, object)
     if isinstance(object, Array) and not copy and not object._is_scalar and object.ndim <= ndmax:
@@ -84,7 +84,7 @@ def asarray(
     """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
     if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a
-    if device is None and is_internal(sys._getframe(1).f_globals):
+    if device is None and is_internal(sys._getframe(1).f_globals.get("__name__")):
         return array(a, dtype, copy=copy, order=order, like=like)
     result: Array = made(array, (a, dtype), {"copy": copy, "order": order, "like": like}, device)
     return result
@@ -146,11 +146,21 @@ def full(
     like: ArrayLike = None,
 ) -> Array:
     _check_like(like)
+    return _full(shape, fill_value, dtype, order)
+
+
+def _full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None, order: str) -> Array:
     if type(fill_value) in (float, complex) and dtype is not None and np.dtype(dtype).kind in "iu":
         fill_value = np.asarray(fill_value)  # cast as an array is, so that NaN is a warning
     shape, value = shape_of(shape), node_of(fill_value, _dtype(dtype))
     graph.check_size(shape, value.dtype)
     return in_order(Array, graph.broadcast(trimmed_to_fit(value, shape), shape), wants_fortran(order))
+
+
+def _constant(shape: ShapeLike, value: int, dtype: DTypeLike | None, order: str) -> Array:
+    shape, dtype = shape_of(shape), dtypes.checked(dtype)
+    graph.check_size(shape, dtype)
+    return in_order(Array, graph.full(shape, value, dtype), wants_fortran(order))
 
 
 @creates
@@ -162,7 +172,8 @@ def zeros(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    return full(shape, 0, dtypes.checked(dtype), order, like=like)
+    _check_like(like)
+    return _constant(shape, 0, dtype, order)
 
 
 @creates
@@ -174,7 +185,8 @@ def ones(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    return full(shape, 1, dtypes.checked(dtype), order, like=like)
+    _check_like(like)
+    return _constant(shape, 1, dtype, order)
 
 
 @creates
@@ -188,10 +200,14 @@ def full_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
+    return _like(a, fill_value, dtype, order, shape)
+
+
+def _like(a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None, order: str, shape: ShapeLike | None) -> Array:
     model = a if isinstance(a, Array | np.ndarray) else asarray(a)
     order = "F" if wants_fortran(order, model) else "C"
     dtype = model.dtype if dtype is None else dtype
-    result = full(model.shape if shape is None else shape, fill_value, dtype, order)
+    result = _full(model.shape if shape is None else shape, fill_value, dtype, order)
     if isinstance(a, Array):
         homes.settle(result._root._value, homes.destination.get() or home_of(a))
     return result
@@ -207,7 +223,7 @@ def zeros_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    return full_like(a, 0, dtype, order, subok, shape)
+    return _like(a, 0, dtype, order, shape)
 
 
 @creates
@@ -220,7 +236,7 @@ def ones_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    return full_like(a, 1, dtype, order, subok, shape)
+    return _like(a, 1, dtype, order, shape)
 
 
 # Zeros cost nothing until they are read, and keep every run the same.
@@ -237,7 +253,7 @@ def empty_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    return zeros_like(prototype, dtype, order, subok, shape)
+    return _like(prototype, 0, dtype, order, shape)
 
 
 def _number(value: Any) -> Any:

@@ -72,7 +72,9 @@ class DevicePlugin(WorkerPlugin):  # type: ignore[misc]
         if not isinstance(backend, OpenCLBackend):
             return {"device": device}
         traits, current = backend.device.traits, options.current()
-        whole = limits_for(traits, replace(current, memory_limit=self._memory_limit or current.memory_limit))
+        if self._memory_limit:
+            current = replace(current, memory_limit=self._memory_limit, own_limits=())
+        whole = limits_for(traits, current)
         sharers = sum(devices[other % len(devices)] == device for other in range(seats))
         budget, host = whole.device // (seats if traits.shares_host_memory else sharers), whole.host // seats
         if allowance:
@@ -82,7 +84,9 @@ class DevicePlugin(WorkerPlugin):  # type: ignore[misc]
 
 
 def _best_devices() -> list[Any]:
-    if (chosen := options.current().device) is not None or not (found := clarray.devices()):
+    if isinstance(chosen := options.current().device, options.Several):
+        return list(chosen.devices)
+    if chosen is not None or not (found := clarray.devices()):
         return [chosen]
     return [each.index for each in found if (each.kind, each.driver) == (found[0].kind, found[0].driver)]
 
