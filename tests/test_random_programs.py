@@ -76,7 +76,7 @@ def run(xp, seed):
     return arrays
 
 
-@pytest.mark.parametrize("seed", quick(range(SEEDS), 0, 1))
+@pytest.mark.parametrize("seed", quick(range(SEEDS), 0))
 def test_on_the_device(budgets, seed):
     for got, expected in zip(run(ca, seed), run(np, seed), strict=True):
         assert_same(got, expected)

@@ -64,6 +64,12 @@ class _Memory:
         tile.block = self.allocate(nbytes)
         return tile
 
+    def tile_in(self, block: Block, nbytes: int, dtype: DType) -> Tile:
+        return self.new_tile(nbytes, dtype)
+
+    def resident(self, tiles: list[Tile]) -> list[Block | None]:
+        return [tile.block for tile in tiles]
+
     def for_reading(self, tile: Tile, shape: Shape) -> Block | None:
         return tile.block
 

@@ -61,8 +61,7 @@ class TiledStorage(Storage):
     @classmethod
     def adopt(cls, device: Device, array: Strided) -> "TiledStorage":
         """A value whose one tile is this dense scratch."""
-        tile = device.memory.new_tile(array.size * array.dtype.itemsize, array.dtype)
-        device.memory.place(tile, array.block)
+        tile = device.memory.tile_in(array.block, array.size * array.dtype.itemsize, array.dtype)
         return cls.of_tile(device, tile, array.shape)
 
     @classmethod

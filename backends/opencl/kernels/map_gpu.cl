@@ -2,7 +2,7 @@
 typedef struct { int count; } Sizes;
 
 KERNEL void map(PARAMETERS, const Sizes s) {
-  const int first = (int)(get_global_id(0) / GROUP_SIZE) * (GROUP_SIZE * EACH) + get_local_id(0);
+  const int first = (int)(get_group_id(0) + get_global_offset(0) / GROUP_SIZE) * (GROUP_SIZE * EACH) + get_local_id(0);
   int at[EACH][RANK];
   Inputs inputs[EACH];
   UNROLL for (int e = 0; e < EACH; e++) {

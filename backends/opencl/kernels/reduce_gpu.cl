@@ -30,7 +30,7 @@ KERNEL void reduce(PARAMETERS, const Sizes s) {
   const int column = LANE < KEPT ? id & (width - 1) : id >> s.log_folders;
   const int folder = LANE < KEPT ? id >> s.log_width : id & (folders - 1);
   const int next_folder = LANE < KEPT ? width : 1;
-  const uint group = get_global_id(0) / GROUP_SIZE;
+  const uint group = get_group_id(0) + get_global_offset(0) / GROUP_SIZE;
   const int split = group / s.groups_per_split, rectangle = group - split * s.groups_per_split;
   const int result = (rectangle << s.log_width) + column;
   const int last = result < s.results ? split * s.span + LESSER(s.span, s.terms - split * s.span) : 0;

@@ -23,7 +23,7 @@ def is_too_long(traits: Traits, operations: int) -> bool:
 def groups_at_once(traits: Traits, groups: int, operations: int) -> int:
     """How many of a kernel's work-groups one launch may take, where together they do so many operations.
 
-    The groups must be independent, and know their number as `get_global_id(0) / GROUP_SIZE`.
+    The groups must be independent, and know their number as `get_group_id(0) + get_global_offset(0) / GROUP_SIZE`.
     """
     if not is_too_long(traits, operations):
         return groups

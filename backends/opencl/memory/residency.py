@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import sys
 import weakref
-from collections import deque
+from collections import OrderedDict, deque
 from contextlib import suppress
 
 from clarray.backends import interrupts, options, profiling
@@ -53,7 +53,7 @@ class Residency:
         self._options = options.current()
         self._configured = self.limits = limits_for(traits, self._options)
         self.host.limit = self.limits.host
-        self._resident: dict[int, weakref.ref[Tile]] = {}  # least recently used first
+        self._resident: OrderedDict[int, weakref.ref[Tile]] = OrderedDict()  # least recently used first
         self._deaths: deque[int] = deque()
         self._saving: list[weakref.ref[Tile]] = []
         self._high_water = 0
@@ -93,7 +93,8 @@ class Residency:
         while self._deaths:
             key = self._deaths.popleft()
             self._resident.pop(key, None)
-            self.host.forget(key, recycle=True)
+            if self.host.in_use:
+                self.host.forget(key, recycle=True)
         self.pool.collect()
 
     def allocate(self, size: int, for_upload: bool = False, memory: HostArray | None = None) -> Block:
@@ -128,6 +129,11 @@ class Residency:
     def new_tile(self, nbytes: int, dtype: DType) -> Tile:
         return Tile(nbytes, dtype, self._deaths)
 
+    def tile_in(self, block: Block, nbytes: int, dtype: DType) -> Tile:
+        tile = Tile(nbytes, dtype, self._deaths)
+        self._resident[tile.key], tile.block = weakref.ref(tile), block
+        return tile
+
     def place(self, tile: Tile, block: Block) -> None:
         self._resident[tile.key] = weakref.ref(tile)
         tile.block = block
@@ -145,12 +151,22 @@ class Residency:
             self.transfers.copy_on_host(raw, array, tile.dtype)
             self.host.keep(tile, raw)
 
+    def resident(self, tiles: list[Tile]) -> list[Block]:
+        """The tiles' buffers if all are ready to be read, and else none."""
+        blocks = []
+        for tile in tiles:
+            if tile.block is None or tile.loading is not None:
+                return []
+            self._resident.move_to_end(tile.key)
+            blocks.append(tile.block)
+        return blocks
+
     def for_reading(self, tile: Tile, shape: Shape) -> Block:
         """The tile's buffer, loaded if need be."""
         if tile.loading is not None:
             self._finish_loading(tile)
         if (block := tile.block) is not None:
-            self._resident[tile.key] = self._resident.pop(tile.key)
+            self._resident.move_to_end(tile.key)
             return block
         if self.pool.wraps_host_memory and tile.host is not None and tile.host.size <= self.limits.buffer:
             return self._adopt_host_copy(tile, tile.host)

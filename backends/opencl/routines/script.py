@@ -34,7 +34,11 @@ class Script:
             self._empty(shape, dtype) if donor is None else _dense(kernel.reads.index(donor), shape, dtype)
             for (_, shape, dtype, _), donor in zip(kernel.outputs, donors, strict=True)
         ]
-        self.results = [_place(result) for result in results]
+        # Each with its place, and its size if it is new.
+        self.results = [
+            (output, _place(result), result.size * result.dtype.itemsize * (donor is None))
+            for output, result, donor in zip(kernel.outputs, results, donors, strict=True)
+        ]
         if kernel.write is None:
             self._compute(results)
             return

@@ -9,8 +9,11 @@ from typing import Any
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS, Limits
+from clarray.backends.opencl.memory.pool import Block
+from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.routines.script import Scalars, Script
 from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops.dtypes import Shape
 from clarray.ops.steps import Kernel, Output
 
 # Below this, a new buffer from the pool costs less than the checks for an overwrite.
@@ -70,28 +73,33 @@ def try_whole(device: Device, kernel: Kernel, slots: list[Any], scalars: Scalars
     donors: tuple[int | None, ...] = ()
     if kernel.may_overwrite:
         donors = tuple([output.reuses if _takes_over(kernel, output, slots) else None for output in outputs])
-    tiles = []
+    script = _script(device, kernel, memory.limits, donors)
+    if script is None:
+        return False
+    tiles: list[Tile] = []
     for slot in kernel.reads:
         storage = slots[slot]
         if storage.tile_shape != storage.shape:
             return False
         tiles += storage.tiles.values()
-    script = _script(device, kernel, memory.limits, donors)
-    if script is None:
-        return False
-    blocks: list[Any] = [tile.block for tile in tiles]  # pinned, before loading one could evict another
-    for place, slot in enumerate(kernel.reads):
-        blocks[place] = memory.for_reading(tiles[place], slots[slot].shape)
+    blocks = memory.resident(tiles) or _loaded(device, tiles, [slots[slot].shape for slot in kernel.reads])
     blocks += map(memory.allocate, script.sizes)
     results = []
-    for (_, shape, dtype, _), place in zip(outputs, script.results, strict=True):
-        if place < len(tiles):
-            memory.for_writing(tile := tiles[place], shape)
+    for (slot, shape, dtype, _), place, size in script.results:
+        if size:
+            tile = memory.tile_in(blocks[place], size, dtype)
         else:
-            memory.place(tile := memory.new_tile(script.sizes[place - len(tiles)], dtype), blocks[place])
-        results.append(TiledStorage.of_tile(device, tile, shape))
+            memory.for_writing(tile := tiles[place], shape)
+        results.append((slot, TiledStorage.of_tile(device, tile, shape)))
     for launch in script.launches:
         launch(blocks, scalars)
-    for output, result in zip(outputs, results, strict=True):
-        slots[output.slot] = result
+    for slot, result in results:
+        slots[slot] = result
     return True
+
+
+def _loaded(device: Device, tiles: list[Tile], shapes: list[Shape]) -> list[Block]:
+    pinned = [tile.block for tile in tiles]  # or loading one could evict another
+    blocks = list(map(device.memory.for_reading, tiles, shapes))
+    del pinned
+    return blocks
