@@ -19,6 +19,7 @@ def test_info_names_the_device_and_its_limits(capsys):
     assert "memory_limit" in text
 
 
+@pytest.mark.thorough
 def test_demo(capsys):
     assert main(["demo"]) == 0
     text = capsys.readouterr().out

@@ -35,11 +35,6 @@ _PLACES = {
 }
 
 
-def _holder(array: Array) -> Handle:
-    array._narrow()
-    return array if array._base is None else array._base
-
-
 def _pending(node: Node) -> list[Node]:
     return [each for each in topological([node]) if each.inputs]
 
@@ -78,7 +73,8 @@ def _is_busy(node: Node) -> bool:
 
 def _settle(array: Array) -> str:
     """Compute the array if that is cheap, and say "computed", "computing" or "pending"."""
-    node = _holder(array)._value
+    array._narrow()
+    node = array._holder._value
     if not array.size:
         return "computed"
     if node.op is DATA:
@@ -91,7 +87,7 @@ def _settle(array: Array) -> str:
 
 def text(array: Array) -> str:
     """What `repr` gives, unless that could take long or move tiles."""
-    state, node = _settle(array), _holder(array)._value
+    state, node = _settle(array), array._holder._value
     is_tiled = _is_on_device(node) and not node.value.is_whole
     # `repr` computes all of a real or imaginary part.
     if state == "computed" and not is_tiled and _is_cheap(array._root._value):
@@ -100,7 +96,7 @@ def text(array: Array) -> str:
 
 
 def html(array: Array) -> str:
-    state, holder = _settle(array), _holder(array)
+    state, holder = _settle(array), array._holder
     node = holder._value
     heading = row(
         tag("b", "Array"),

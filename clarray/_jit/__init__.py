@@ -11,7 +11,7 @@ from clarray._core import pickling
 from clarray._core.handle import Handle
 from clarray._jit import traces, trees
 from clarray._jit.arguments import Arguments
-from clarray._jit.surroundings import Surroundings, Unwatchable, whole_of
+from clarray._jit.surroundings import Surroundings, Unwatchable
 from clarray._jit.traces import Trace, Untraceable
 from clarray.backends import options, selection, tape
 from clarray.backends.interpreter import INTERPRETER
@@ -139,7 +139,7 @@ class _Jitted:
 def _check_separate(arguments: Arguments, surroundings: Surroundings) -> None:
     if surroundings.arrays:
         arrays = (leaf for leaf in arguments.leaves if isinstance(leaf, Handle))
-        if any(id(whole_of(array)) in surroundings.arrays for array in arrays):
+        if any(id(array._holder) in surroundings.arrays for array in arrays):
             raise Untraceable("an argument is also one of its global or closure arrays")
 
 

@@ -10,7 +10,6 @@ from clarray._core.handle import Handle
 from clarray._core.operands import node_of
 from clarray._core.selections import Uncounted
 from clarray._jit import trees
-from clarray._jit.surroundings import whole_of
 from clarray.backends import runtime
 from clarray.ops.live import Condition, LiveNumber
 
@@ -72,7 +71,7 @@ class Arguments:
     def _is_lone_window(self, view: Array) -> bool:
         """A contiguous view that aliases nothing goes by value, so that its offset needs no new trace."""
         owner = view._base
-        sharers = sum(type(leaf) is Array and whole_of(leaf) is owner for leaf in self.leaves)
+        sharers = sum(type(leaf) is Array and leaf._holder is owner for leaf in self.leaves)
         return sharers == 1 and view._owner is owner and view._where().is_contiguous
 
     @property

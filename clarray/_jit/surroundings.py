@@ -34,11 +34,6 @@ class Unwatchable(Exception):
     """The function reaches state whose changes cannot be seen."""
 
 
-def whole_of(array: Handle) -> Handle:
-    """The array that holds this one's elements."""
-    return array if array._base is None else array._base
-
-
 def _is_library(module_name: str | None) -> bool:
     if (module_name or "").partition(".")[0] in ("clarray", *sys.builtin_module_names):
         return True
@@ -128,7 +123,7 @@ class Surroundings:
             return
         self._seen[id(value)] = (value, matters)
         if isinstance(value, Handle):
-            owner = whole_of(value)
+            owner = value._holder
             self.arrays[id(owner)] = owner
             self._probes += [(partial(getattr, owner, "_value"), owner._value), (value._where, value._where())]
         elif isinstance(value, np.ndarray):

@@ -11,7 +11,7 @@ from clarray._core.array import Array
 from clarray._core.handle import Component, Handle
 from clarray._jit import trees
 from clarray._jit.arguments import Arguments
-from clarray._jit.surroundings import Surroundings, whole_of
+from clarray._jit.surroundings import Surroundings
 from clarray.backends import homes, runtime, tape
 from clarray.backends.tape import Tape
 from clarray.ops.home import Home
@@ -163,7 +163,7 @@ def _described(leaf: Any, owners: list[Handle], surroundings: Surroundings) -> A
         return leaf
     if not isinstance(leaf, Array):
         raise Untraceable(f"it returns a {type(leaf).__name__}")
-    if id(whole_of(leaf)) in surroundings.arrays:
+    if id(leaf._holder) in surroundings.arrays:
         raise Untraceable("it returns a global or closure array")
     leaf._narrow()
     if isinstance(leaf._owner, Component):

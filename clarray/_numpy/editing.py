@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, Axes, axes_of
 from clarray._numpy.creation import arange, array, asarray, empty, ones
 from clarray._numpy.elementwise import where
@@ -37,6 +38,7 @@ def _within(index: int, axis: int, length: int, last: int) -> int:
     return index + length * (index < 0)
 
 
+@follows
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
     a, axis = _with_axis(arr, axis)
     length = a.shape[axis]
@@ -57,6 +59,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
     return a[(*(slice(None),) * axis, is_kept)]
 
 
+@follows
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
     a, axis = _with_axis(arr, axis)
     before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from clarray._core.array import Array
-from clarray._core.handle import Component, Handle
+from clarray._core.handle import Component
 from clarray._core.operands import ArrayLike
 from clarray.ops.dtypes import HostArray
 
@@ -18,21 +18,17 @@ _ORIGIN = np.empty(1, np.uint8)
 def _addresses(a: Array) -> HostArray:
     """A NumPy array that lies as `a` would in NumPy, for NumPy to reason about. It is never read."""
     (offset, shape, strides), root = a._where(), a._root
-    unit = _holder(a).dtype.itemsize
+    unit = a._holder.dtype.itemsize
     start = offset * unit + a.itemsize * (isinstance(root, Component) and root.part == "imag")
     first = as_strided(_ORIGIN, (start + a.itemsize,), (1,))[start:].view(a.dtype)
     return as_strided(first, shape, [stride * unit for stride in strides], writeable=False)
-
-
-def _holder(a: Array) -> Handle:
-    return a if a._base is None else a._base
 
 
 def _overlap(test: Any, a: Any, b: Any, max_work: int | None) -> bool:
     options = {} if max_work is None else {"max_work": max_work}
     if not isinstance(a, Array) and not isinstance(b, Array):
         return bool(test(a, b, **options))
-    if not (isinstance(a, Array) and isinstance(b, Array) and _holder(a) is _holder(b) and a.size and b.size):
+    if not (isinstance(a, Array) and isinstance(b, Array) and a._holder is b._holder and a.size and b.size):
         return False
     return bool(test(_addresses(a), _addresses(b), **options))
 

@@ -9,6 +9,7 @@ from numpy import poly1d
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result
@@ -132,6 +133,7 @@ def poly(seq_of_zeros: ArrayLike) -> Any:
     return result
 
 
+@follows
 def polyfit(
     x: ArrayLike,
     y: ArrayLike,

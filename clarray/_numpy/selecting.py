@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import check_bounds, in_range, integer_node, is_outside, mask_node, true_positions
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
@@ -66,6 +67,7 @@ def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = N
     return deliver(_take(node_of(a), integer_node(indices), axis, mode), out, "take")
 
 
+@follows
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     a = _target(a, "put")
     index, values = in_range(_flat(integer_node(ind)), a.size, mode), node_of(v, a.dtype)
@@ -118,6 +120,7 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
     arr._write(graph.reshape(gather.scatter(table, walks, index, items), arr.shape))
 
 
+@follows
 def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Any = None) -> Array:
     if len((mask := mask_node(condition)).shape) != 1:
         raise ValueError("condition must be a 1-d array")
@@ -128,6 +131,7 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     return Array(_take(node_of(arr), true_positions(mask_node(condition)), None))
 
 
+@follows
 def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Any = None, mode: str = "raise") -> Array:
     index = node_of(a)
     if not np.can_cast(index.dtype, INT64):

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
 from clarray.ops import gather, graph
@@ -57,6 +58,7 @@ def _starts_a_run(ordered: Array, equal_nan: bool) -> Array:
     return result
 
 
+@follows
 def unique(
     ar: ArrayLike,
     return_index: bool = False,

@@ -124,7 +124,7 @@ class _Reader:
                     stack.append(self._named(variable))
                 else:
                     self._emit(f"{variable} = {stack.pop()}")
-        elif name in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        elif name in ("LOAD_CONST", "LOAD_SMALL_INT") or (name == "LOAD_COMMON_CONSTANT" and not callable(value)):
             stack.append(value if isinstance(value, tuple) else _literal(value))
         elif name in ("LOAD_GLOBAL", "LOAD_DEREF"):
             stack.append(self._outside(value))
@@ -145,7 +145,7 @@ class _Reader:
     def _rearrange(self, step: dis.Instruction) -> None:
         name, count, stack = step.opname, step.arg or 0, self._stack
         if name in ("POP_TOP", "POP_ITER"):
-            stack.pop()
+            del stack[dis.stack_effect(step.opcode) :]
         elif name == "COPY":
             stack.append(stack[-count])
         elif name == "SWAP":
@@ -167,7 +167,8 @@ class _Reader:
         elif name == "GET_ITER" and isinstance(stack[-1], _Call):
             bounds = stack.pop().bounds
             bounds = ["0", *bounds, "1"] if len(bounds) == 1 else [*bounds, "1"]
-            stack.append(_Range(*(self._named(f"{each} | 0") for each in bounds[:3])))  # only integers have `|`
+            loop = _Range(*(self._named(f"{each} | 0") for each in bounds[:3]))  # only integers have `|`
+            stack += [loop] * (1 + dis.stack_effect(step.opcode, step.arg))  # from Python 3.15 a loop takes two places
         else:
             self._refuse(name, self._line)
 
