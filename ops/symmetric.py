@@ -27,7 +27,7 @@ class Blocks(NamedTuple):
 
 def lower_blocks(n: int) -> list[Blocks]:
     """Cover the lower triangle: the quarter below the diagonal, then both halves' such quarters, and so on."""
-    leaves = 2 if n < 4 * SMALLEST_EDGE else 4 if n < 48 * SMALLEST_EDGE else 8
+    leaves = 2 if n < 4 * SMALLEST_EDGE else 4 if n < 16 * SMALLEST_EDGE else 8
     even = n - n % (leaves * _ALIGNMENT)
     blocks, count = [], 1
     while count < leaves:

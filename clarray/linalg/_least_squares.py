@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.backends import selection
+from clarray.backends import homes
 from clarray.linalg._inputs import working_type
 from clarray.linalg._qr import householder, upper_triangle
 from clarray.ops import dtypes, graph
@@ -37,7 +37,8 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     if right.shape[0] != m:
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, and b has {right.shape[0]}")
     result_type = working_type(matrix, right)
-    dtype = np.result_type(result_type, FLOAT64) if selection.current_backend().has_double else result_type
+    homes.keep(matrix, right.home)
+    dtype = np.result_type(result_type, FLOAT64) if homes.backend_of(matrix).has_double else result_type
     matrix, right = graph.cast(matrix, dtype), graph.cast(right, dtype)
     cutoff = _cutoff(rcond, max(m, n), dtype)
 

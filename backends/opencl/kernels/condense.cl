@@ -7,6 +7,7 @@ typedef struct { int n, work_stack, left, right, x, next_x, head, top, depth, st
 #define MIRROR 0  // conj(x)
 #define EDGE n    // M's column `head`
 #define DOTS (2 * n)  // with x after `head`: of M's rows, then of each right_k, then of conj(x). Two rows long
+#define SHARE(part) ((FIRST_SHARE + (part)) * n)  // SHARES rows, if any, whose sum stands for the dots of M's rows
 
 #if GROUP_SIZE == 1
 #define SEVERAL_AT_ONCE VECTORISED
@@ -49,6 +50,55 @@ KERNEL void condense_dots(global const T *matrices, global T *works, const Sizes
   }
 }
 
+#if SHARES
+// The same for a Hermitian M, from its upper triangle, by lone work-items. Each has every SHARES-th few rows.
+KERNEL void condense_triangle_dots(global const T *matrices, global T *works, const Sizes s) {
+  const int matrix = get_group_id(0) / SHARES, part = get_group_id(0) % SHARES, n = s.n, start = s.head + 1;
+  global const T *m = matrices + matrix * n * n;
+  global T *work = works + matrix * s.work_stack, *share = work + SHARE(part);
+  global const T *x = work + s.x;
+  for (int c = start; c < n; c++) share[c] = ZERO;
+
+  const int turns = (n - start + (SHARES - part) * ROWS - 1) / (SHARES * ROWS);
+  for (int turn = 0; turn < turns; turn++) {
+    const int first = start + ((s.head % 2 ? turns - 1 - turn : turn) * SHARES + part) * ROWS;  // to and fro, for the cache
+    const int end = LESSER(first + ROWS, n);
+    for (int i = first; i < end; i++)
+      for (int c = first; c < end; c++) share[i] += TIMES(c < i ? CONJUGATE(m[c * n + i]) : m[i * n + c], x[c]);
+    if (end == n) continue;
+    global const T *rows = m + first * n;
+    T own_x[ROWS], sums[ROWS];
+    UNROLL for (int r = 0; r < ROWS; r++) own_x[r] = x[first + r], sums[r] = ZERO;
+    VECTORISED for (int c = end; c < n; c++) {
+      T across = share[c];
+      UNROLL for (int r = 0; r < ROWS; r++) {
+        const T entry = rows[r * n + c];
+        sums[r] += TIMES(entry, x[c]), across += TIMES(CONJUGATE(entry), own_x[r]);
+      }
+      share[c] = across;
+    }
+    UNROLL for (int r = 0; r < ROWS; r++) share[first + r] += sums[r];
+  }
+
+  for (int k = part - 1; k <= s.depth; k += SHARES) {  // first M's row `head`
+    global const T *row = k < 0 ? m + s.head * n : k < s.depth ? work + s.right + k * n : work + MIRROR;
+    T sum = ZERO;
+    VECTORISED for (int c = start; c < n; c++) sum += TIMES(row[c], x[c]);
+    if (k >= 0) work[DOTS + n + k] = sum;
+    if (part == 0 && k < 0) share[s.head] = sum;
+  }
+  if (part > 0) share[s.head] = ZERO;
+  if (part == SHARES - 1)
+    for (int c = s.head; c < n; c++) work[EDGE + c] = CONJUGATE(m[s.head * n + c]);
+}
+#endif
+
+INLINE T dot_of_row(global const T *work, const int n, const int i) {
+  T sum = work[(SHARES ? SHARE(0) : DOTS) + i];
+  UNROLL for (int part = 1; part < SHARES; part++) sum += work[SHARE(part) + i];
+  return sum;
+}
+
 // Each work-group finds the few scalars for itself, which spares a launch. A work-item then has up to EACH rows.
 KERNEL void condense_update(global T *matrices, global T *works, global R *all_bands, global T *taus, const Sizes s) {
   local T shared[GROUP_SIZE], at_head[DEPTH], along_v[DEPTH];  // right_k[head], and right_k^T v
@@ -60,7 +110,7 @@ KERNEL void condense_update(global T *matrices, global T *works, global R *all_b
   const Reflector h = reflector(x[head], REAL_PART(dots[n + s.depth]));
   const T tau = h.tau, scale = h.scale;
 #define V(i) ((i) == head ? ONE : TIMES(x[i], scale))
-#define M_TIMES_V(i) (edge[i] + TIMES(dots[i], scale))
+#define M_TIMES_V(i) (edge[i] + TIMES(dot_of_row(work, n, i), scale))
 
   for (int k = id; k < s.depth; k += GROUP_SIZE) {
     at_head[k] = right[k * n + head];

@@ -9,9 +9,11 @@ Its first right vector is then null, and its first left vector stands for that r
 """
 
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.gemm import multiply
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.launch.spectral_programs import build
+from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
 from clarray.ops.dtypes import INT32
@@ -69,23 +71,28 @@ class _Merges:
 
     def solve(self, level: int, halves: Strided | None) -> None:
         """Find the roots. `halves` has the right vectors of the level below, unless its blocks are single columns."""
-        launch, (matrices, length) = self._device.launch, self._bands.shape
-        blocks, sizes, halves = matrices << level, self._sizes(level), halves or self.values
+        (matrices, length), halves = self._bands.shape, halves or self.values
         children = self.sizes[1:] + [0] * (_MOST_LEVELS + 1 - len(self.sizes))
         arrays = (*self._tables, self._bands.block, self.values.block, halves.block)
         tree = integers(length // 2, level, halves.strides[0], *children)
-        launch(self._program("deflate", "deflate"), "deflation", blocks, arrays, sizes, tree)
-        for stage in ("roots", "weights"):
-            program = self._program("secular", f"secular_{stage}")
-            launch(program, f"secular {stage}", blocks * self.sizes[level], self._tables, sizes)
+        program = self._program("deflate", "deflate")
+        self._device.launch(program, "deflation", matrices << level, arrays, self._sizes(level), tree)
+        self._for_each_column("roots", level)
+        self._for_each_column("weights", level)
 
     def vectors(self, level: int, is_left: bool) -> Strided:
         """For each half, its rows of the merge's vectors. This also sets `values`."""
         blocks, (size, child) = self._bands.shape[0] << level, self.sizes[level : level + 2]
         rows = self._device.empty((2 * blocks, size, child), self._bands.dtype)
-        program, arrays = self._program("secular", "secular_vectors"), (*self._tables, self.values.block, rows.block)
-        self._device.launch(program, "secular vectors", blocks * size, arrays, self._sizes(level, is_left))
+        self._for_each_column("vectors", level, self.values.block, rows.block, is_left=is_left)
         return rows.transposed()
+
+    def _for_each_column(self, stage: str, level: int, *results: Block, is_left: bool = False) -> None:
+        size = self.sizes[level]
+        groups = size * self._bands.shape[0] << level
+        at_once = watchdog.groups_at_once(self._device.traits, groups, 200 * groups * size)
+        program, sizes = self._program("secular", f"secular_{stage}"), self._sizes(level, is_left)
+        self._device.launch(program, f"secular {stage}", groups, (*self._tables, *results), sizes, at_once=at_once)
 
     def _sizes(self, level: int, is_left: bool = False) -> bytes:
         return integers(*self.sizes[level : level + 2], self._squares, is_left)

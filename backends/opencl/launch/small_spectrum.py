@@ -1,6 +1,7 @@
 """Eigenvalues and singular values of a stack of small matrices, in one launch."""
 
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.launch.spectral_programs import build
 from clarray.backends.opencl.memory.strided import Strided
@@ -27,11 +28,11 @@ def diagonalise(device: Device, a: Strided, is_hermitian: bool, sides: int) -> l
     team, largest = (1, _LARGEST_PRIVATE) if is_private else (size, round_up(n, LARGEST))
     copies = values if is_private else device.empty((matrices, 1 + sides, n, n), a.dtype)
     constants = {"IS_HERMITIAN": is_hermitian, "IS_PRIVATE": is_private, "TEAM": team, "LARGEST": largest}
-    program = build(device, "small_spectrum", "small_spectrum", a.dtype, size, **constants)
+    program = build(device, ("small_spectrum",), "small_spectrum", a.dtype, size, **constants)
     left, right = (vectors[0], vectors[-1]) if vectors else (values, values)
     blocks = [array.block for array in (a, values, left, right, copies)]
     sizes = integers(a.offset, *a.strides, matrices, n, sides)
-    device.launch(
-        program, "small eigh" if is_hermitian else "small svd", ceil_div(matrices * team, size), blocks, sizes
-    )
+    groups = ceil_div(matrices * team, size)
+    at_once = watchdog.groups_at_once(device.traits, groups, 100 * a.size * n)
+    device.launch(program, "small eigh" if is_hermitian else "small svd", groups, blocks, sizes, at_once=at_once)
     return [values, *vectors]

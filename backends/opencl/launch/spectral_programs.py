@@ -13,7 +13,9 @@ from clarray.ops.dtypes import DType
 
 
 @lru_cache(maxsize=256)
-def build(device: Device, files: str | tuple[str, ...], name: str, dtype: DType, group_size: int, **constants: int) -> Program:
+def build(
+    device: Device, files: tuple[str, ...], name: str, dtype: DType, group_size: int, **constants: int
+) -> Program:
     real = dtypes.real_part(dtype)
     limits, key = np.finfo(real), "long" if dtypes.is_double(real) else "int"
     about_numbers = types.defines(
@@ -26,5 +28,4 @@ def build(device: Device, files: str | tuple[str, ...], name: str, dtype: DType,
         AS_NUMBER=f"as_{types.value_type(real)}",
     )
     source = types.algebra(dtype) + about_numbers + types.defines(**constants)
-    files = (files,) if isinstance(files, str) else files
     return device.build(name, source + "".join(map(kernels.text, ("spectral", *files))), group_size)

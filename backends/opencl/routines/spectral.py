@@ -5,7 +5,7 @@ from math import isqrt, prod
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import small_spectrum
 from clarray.backends.opencl.launch.bisection import bisect_spectrum
-from clarray.backends.opencl.launch.condense import condense
+from clarray.backends.opencl.launch.condense import bidiagonalise, tridiagonalise
 from clarray.backends.opencl.launch.divide_and_conquer import MOST_PADDING, divide_and_conquer
 from clarray.backends.opencl.launch.maps import copy, dense_copy, run_map
 from clarray.backends.opencl.launch.stacks import as_stack
@@ -55,18 +55,18 @@ def _shaped(dense: Strided, shape: Shape) -> Strided:
 def _matrices_at_once(device: Device, routine: Eigh | Svd, n: int, dtype: DType) -> int:
     limits = device.memory.limits
     with_vectors = 4 if isinstance(routine, Eigh) else 7  # matrices on the device at once, for each one given
-    copies, buffer_copies = with_vectors if routine.vectors else 3, 3 if n <= small_spectrum.LARGEST else 1
     in_buffer, in_all = min(limits.buffer // dtype.itemsize, MOST_ELEMENTS), limits.device * 5 // 8 // dtype.itemsize
-    if count := min(in_buffer // buffer_copies, in_all // copies) // (n * n):
+    own = (with_vectors if routine.vectors else 3) * n * n
+    own_buffer = 3 * n * n if n <= small_spectrum.LARGEST else (n + MOST_PADDING * routine.vectors) ** 2
+    if count := min(in_buffer // own_buffer, in_all // own):
         return count
-    largest = isqrt(min(in_buffer, in_all // with_vectors))
-    if in_buffer < 3 * small_spectrum.LARGEST**2:
-        largest = min(largest, isqrt(in_buffer // 3))
-    size = n * n * dtype.itemsize
+    in_one_buffer = (
+        isqrt(in_buffer) - MOST_PADDING if in_buffer >= 3 * small_spectrum.LARGEST**2 else isqrt(in_buffer // 3)
+    )
     raise DoesNotFit(
-        f"{routine.name} of order {n} needs a memory_limit of about {format_bytes(copies * size * 8 // 5)} "
-        f"and a max_buffer of {format_bytes(buffer_copies * size)}",
-        largest,
+        f"{routine.name} of order {n} needs a memory_limit of about {format_bytes(own * dtype.itemsize * 8 // 5)} "
+        f"and a max_buffer of {format_bytes(own_buffer * dtype.itemsize)}",
+        largest=min(in_one_buffer, isqrt(in_all // with_vectors)),
     )
 
 
@@ -74,7 +74,7 @@ def _decompose(device: Device, a: Strided, is_hermitian: bool, sides: int) -> li
     """The values of the dense stack a, which is overwritten, then `sides` stacks of vectors."""
     if small_spectrum.suits(device, a):
         return small_spectrum.diagonalise(device, a, is_hermitian, sides)
-    condensed = condense(device, a, is_hermitian)
+    condensed = tridiagonalise(device, a) if is_hermitian else bidiagonalise(device, a)
     if not sides:
         return [bisect_spectrum(device, condensed.bands, is_hermitian)]
     values, *views = divide_and_conquer(device, condensed.bands, is_hermitian)
