@@ -26,7 +26,7 @@ Chunk = tuple[int, HostArray]
 
 def chunks_of(array: HostArray, dtype: DType, offset: int = 0) -> list[Chunk]:
     """Cut an array that the device holds as `dtype` in C order from byte `offset` on."""
-    share = array.size * dtype.itemsize // max(THREADS, 4)  # so that no thread is idle
+    share = array.size * dtype.itemsize // 4  # so that several threads have work
     elements = min(max(share, CHUNK_BYTES // 8), CHUNK_BYTES) // dtype.itemsize
     chunks = []
     for box in tiling.blocks(array.shape, tiling.slab_shape(array.shape, elements)):
