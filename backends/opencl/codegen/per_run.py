@@ -1,6 +1,9 @@
-"""A formula for a CPU: `run` computes and stores up to RUN neighbouring indices, in loops that vectorise."""
+"""A formula for a CPU: `run` computes and stores up to RUN neighbouring indices, in loops that vectorise.
 
+In a reduction it combines each lane with its own total instead.
+"""
 
+from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.expressions import is_vector_call
 from clarray.backends.opencl.codegen.writer import Writer, function
@@ -37,17 +40,19 @@ def per_run(writer: Writer, vector_bytes: int, reduces: bool) -> str:
             names = [f"argument{k}_{a}" for a in range(len(op.operands))]
             arrays.update(dict.fromkeys([f"kept{k}", *names], writer.type_of(k)))
             body += [f"{name}[i] = {value};" for name, value in zip(names, writer.arguments_of(k), strict=True)]
-            after += [f"PAD({name}, {width})" for name in names]
-            call = op.code.format(*(f"vload{width}(0, {name} + i)" for name in names))
-            after.append(f"for (int i = 0; i < count; i += {width}) vstore{width}({call}, 0, kept{k} + i);")
+            after += [f"PAD_RUN({name}, {width})" for name in names]
+            result, *vectors = (f"(({writer.type_of(k)}{width} *){name})[i]" for name in (f"kept{k}", *names))
+            after.append(f"for (int i = 0; i * {width} < count; i++) {result} = {op.code.format(*vectors)};")
         if now == last and reduces:
-            body.append(f"terms[i] = t{writer.results[0]};")
+            body.append(f"totals[i] = combine(totals[i], t{writer.results[0]});")
         elif now == last:
             body += [writer.store(k, f"t{term}", "i") for k, term in enumerate(writer.results)]
-        loops.append(["EACH_LANE {", *(f"  {line}" for line in body), "}", *after])
-    extra = f", {writer.type_of(writer.results[0])} *terms" * reduces
+        loops.append(["EACH_OF_RUN {", *(f"  {line}" for line in body), "}", *after])
+    total = writer.type_of(writer.results[0])
+    extra = f", {total} *totals" * reduces
     extra += f", global const {writer.type_of(0)} *product" * writer.signature.has_product
     lines = writer.addresses(writer.loads if reduces else range(len(writer.operands)))
     lines += [f"{kind} {name}[RUN] ALIGNED(64);" for name, kind in arrays.items()]
     lines += [line for loop in reversed(loops) for line in loop]
-    return types.defines(RUN=RUN) + function(f"void run(PARAMETERS, const int *at, const int count{extra})", lines)
+    head = types.defines(RUN=RUN) + kernels.text("lanes") + f"INLINE {total} combine({total}, {total});\n" * reduces
+    return head + function(f"void run(PARAMETERS, const int *at, const int count{extra})", lines)

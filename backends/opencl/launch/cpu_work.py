@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from math import prod
 
 from clarray.backends.opencl.codegen.per_run import RUN
-from clarray.backends.opencl.launch.spaces import Axis, ceil_div, size_of
+from clarray.backends.opencl.launch.spaces import Axis, ceil_div, round_up, size_of
 from clarray.backends.opencl.traits import Traits
 
 _SHORT_RUN = 12
+_WAYS = 4  # results that reduce_cpu.cl folds at once
 _MAPPED_PER_ITEM = 1 << 14
 _FOLDED_PER_ITEM = 1 << 15
 
@@ -43,9 +44,9 @@ def divide_reduction(
         tasks, steps, longest = walk[0] * walk[1], size_of(folded), 1 << 14
     else:
         walk = runs(folded, lane - len(kept))
-        tasks, steps, longest = size_of(kept), walk[0] * walk[1], 1 << 8
+        tasks, steps, longest = size_of(kept), walk[0] * walk[1], 1 << 5
     busy = min(ceil_div(4 * traits.compute_units, tasks), steps * run_length // _FOLDED_PER_ITEM)
     span = ceil_div(steps, min(max(busy, ceil_div(steps, longest)), most_splits))
-    per_item = ceil_div(_FOLDED_PER_ITEM, span * run_length)
+    per_item = round_up(ceil_div(_FOLDED_PER_ITEM, span * run_length), 1 if lane < len(kept) else _WAYS)
     items = ceil_div(tasks, per_item)
     return items, ceil_div(steps, span), (*walk, tasks, steps, per_item, items, span)
