@@ -22,8 +22,6 @@ from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 from clarray.ops.indexmap import c_strides
 
-_TERMS_PER_FOLDER = 16
-
 
 def run_reduction(
     device: Device,
@@ -125,7 +123,8 @@ def _divide_for_gpu(
     results, terms, size = size_of(kept), size_of(folded), traits.group_size
     enough_groups = 16 * traits.compute_units
     if lane >= len(kept):
-        width = size // min(size, _power_of_two(ceil_div(terms, _TERMS_PER_FOLDER)))
+        per_folder = 8 if terms <= 64 else 16  # a short row needs several folders for its loads to coalesce
+        width = size // min(size, _power_of_two(ceil_div(terms, per_folder)))
     else:
         width = size if terms <= 32 or results >= size * enough_groups else min(size, 64)
     width = min(width, _power_of_two(results))
