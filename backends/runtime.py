@@ -153,7 +153,7 @@ def fetch(node: Node) -> HostArray:
     selection.check_choice()
     with _lock:
         if node.op is DATA:
-            return _fetch_box(node, node.shape and tiling.whole(node.shape))
+            return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
         if node.op is SCALAR:
             return np.array(node.value)
         if isinstance(node.op, Reshape):
@@ -168,7 +168,7 @@ def fetch(node: Node) -> HostArray:
             del base
         if node.op is not DATA:
             evaluate([node])
-        return _fetch_box(node, node.shape and tiling.whole(node.shape))
+        return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
 
 
 def _fetch_box(node: Node, box: Box) -> HostArray:
@@ -205,5 +205,6 @@ def synchronize() -> None:
 
 
 def bytes_in_use() -> int:
+    """On the fullest device."""
     with _lock:
-        return sum(backend.bytes_in_use() for backend in _members())
+        return max((backend.bytes_in_use() for backend in _members()), default=0)

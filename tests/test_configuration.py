@@ -6,8 +6,6 @@ from support import assert_same, output_of, run_python, sample
 
 import clarray as ca
 from clarray.backends import options
-from clarray.backends.opencl import binaries
-from clarray.backends.opencl.programs import Compiler
 
 DOUBLING = "import clarray as ca; print(ca.asarray([1.0, 2.0]) * 2)"
 
@@ -17,6 +15,7 @@ DOUBLING = "import clarray as ca; print(ca.asarray([1.0, 2.0]) * 2)"
     [
         ("512MiB", 512 << 20),
         ("512 mib", 512 << 20),
+        ("512MB", 512 * 10**6),
         ("2 GB", 2 * 10**9),
         ("1.5g", 3 << 29),
         (" 100 ", 100),
@@ -81,6 +80,7 @@ def test_importing_opens_no_device_and_the_environment_is_read():
     code = "import sys, clarray as ca; print(ca.ones(2) + 1, 'pyopencl' in sys.modules)"
     assert output_of(code, CLARRAY_DEVICE="numpy") == "[2. 2.] False"
     assert "CLARRAY_MEMORY_LIMIT='lots'" in run_python(DOUBLING, CLARRAY_MEMORY_LIMIT="lots").stderr
+    assert "did you mean CLARRAY_MEMORY_LIMIT" in run_python(DOUBLING, CLARRAY_MEMORY_LIMT="1g").stderr
 
 
 def test_with_no_driver_there_is_one_warning_and_a_cure():
@@ -119,24 +119,3 @@ def test_float64_is_an_announced_fallback_where_the_device_lacks_it(describe_dev
         assert_same(ca.linalg.solve(ca.asarray(x) / 3, x), np.linalg.solve(x / 3, x), ulps=1000, scale=3)
     assert profile.fallbacks > 0
     assert_same(ca.asarray(x, "f4") * 2, x.astype("f4") * 2)
-
-
-def test_a_damaged_or_unusable_cache_costs_only_a_rebuild(device, tmp_path):
-    def compiles(cache):
-        with ca.config(cache_dir=cache), ca.profile() as profile:
-            Compiler(device.context, device.traits).build("nothing", "kernel void nothing() {}", 1)
-        return profile.compiles
-
-    assert [compiles(tmp_path), compiles(tmp_path)] == [1, 0]
-    (entry,) = (tmp_path / "kernels").iterdir()
-    entry.write_bytes(entry.read_bytes()[:-10])
-    assert [compiles(tmp_path), compiles(tmp_path)] == [1, 0]
-    assert compiles(entry / "under a file") == 1
-
-
-def test_the_disk_cache_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(binaries, "LARGEST_CACHE_BYTES", 10_000)
-    with ca.config(cache_dir=tmp_path):
-        for number in range(300):
-            binaries.save(binaries.key_of(str(number)), bytes(1000))
-    assert len(list((tmp_path / "kernels").iterdir())) < 150

@@ -11,8 +11,8 @@ import pytest
 from support import TINY, assert_same, output_of, quick, sample
 
 import clarray as ca
-from clarray.backends import homes, options, selection
-from clarray.backends.opencl import speeds, team
+from clarray.backends import homes, interrupts, options, selection
+from clarray.backends.opencl import shared_run, speeds, team
 
 
 @functools.cache
@@ -323,8 +323,8 @@ def test_shares_decide_the_bands(first, second):
 
 def test_the_devices_work_at_the_same_time(both, monkeypatch):
     meeting = threading.Barrier(2, timeout=60)
-    run_on = team._SharedRun._run_on
-    monkeypatch.setattr(team._SharedRun, "_run_on", lambda *job: (meeting.wait(), run_on(*job))[1])
+    run_on = shared_run.SharedRun._run_on
+    monkeypatch.setattr(shared_run.SharedRun, "_run_on", lambda *job: (meeting.wait(), run_on(*job))[1])
     a = ca.asarray(x := sample((64, 64)))
     assert_same(a + a, x + x)
 
@@ -337,6 +337,18 @@ def test_a_failure_on_one_device_loses_nothing(both, second, monkeypatch):
         with pytest.raises(ZeroDivisionError):
             ca.evaluate(result)
     assert_same([result, a], [x + x, x])
+
+
+def test_an_interrupt_stops_every_device_and_loses_nothing(both, tiny_budget, monkeypatch):
+    a = ca.asarray(x := sample((200, 200)))
+    result, run_on = a + a, shared_run.SharedRun._run_on
+    meeting = threading.Barrier(2, interrupts.held._note, timeout=60)
+    with monkeypatch.context() as patch, ca.profile() as profile, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shared_run.SharedRun, "_run_on", lambda *job: (meeting.wait(), run_on(*job))[1])
+        ca.evaluate(result)
+    with ca.profile() as whole:
+        assert_same(result, x + x)
+    assert profile.launches < whole.launches // 2
 
 
 def test_jit_replays_shared_work(both):

@@ -7,7 +7,7 @@ import pyopencl as cl
 import pyopencl.array
 
 from clarray.backends.base import Backend, Storage
-from clarray.backends.opencl import loans
+from clarray.backends.opencl import loans, spread
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.loans import Loan
 from clarray.backends.opencl.memory.pool import Allocation, Block
@@ -63,7 +63,7 @@ def lend(backend: Backend, value: Storage, is_shared: bool) -> TiledStorage:
     The caller may write to it, so it is a copy if another array or a pending expression has that buffer too.
     """
     assert isinstance(backend, OpenCLBackend)
-    device, storage = backend.device, backend.take(value)
+    device, storage = backend.device, spread.on_device(backend.device, value)
     if loans.loan_of(storage):
         return storage
     if is_shared or not whole.is_sole_owner(storage):

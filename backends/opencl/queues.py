@@ -11,15 +11,16 @@ class Queues:
     """Timing makes each launch half again as slow, so it has a queue of its own that only profiles use."""
 
     def __init__(self, handle: cl.Device, backend: Backend, adopted: cl.CommandQueue | None = None) -> None:
-        self.handle, self.backend = handle, backend
+        self._handle, self.backend = handle, backend
         self.context = cl.Context([handle]) if adopted is None else adopted.context
         self.is_timed = False
         is_usable = adopted is not None and not adopted.properties & _PROPERTIES.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self.current = self.plain = adopted if is_usable else self.new()
+        self.plain: cl.CommandQueue = adopted if is_usable else self.new()
+        self.current = self.plain
         self._other = self.new(_PROPERTIES.PROFILING_ENABLE)
 
     def new(self, properties: int = 0) -> cl.CommandQueue:
-        return cl.CommandQueue(self.context, self.handle, properties)
+        return cl.CommandQueue(self.context, self._handle, properties)
 
     def switch(self) -> None:
         self.current.finish()

@@ -74,7 +74,9 @@ def _within(box: Box, outer: Box) -> Box:
 
 
 def on_device(device: Device, storage: Storage) -> TiledStorage:
-    """All of a value that lies elsewhere, or only partly here."""
+    """All of a value, wherever it lies."""
+    if isinstance(storage, TiledStorage) and storage.device is device:
+        return storage
     if isinstance(storage, Spread):
         return storage.brought_to(device, tiling.whole(storage.shape)).storage
     if isinstance(storage, HostStorage):

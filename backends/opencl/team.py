@@ -4,24 +4,22 @@ The first device does all other work, and is the home of the arrays. A band of a
 computed, until a step needs it elsewhere.
 """
 
-import contextvars
-import warnings
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
-from clarray.backends import interrupts, options, profiling
+from clarray.backends import options, profiling
 from clarray.backends.base import Backend, DeviceInfo, Storage
-from clarray.backends.opencl import speeds
+from clarray.backends.opencl import speeds, spread
 from clarray.backends.opencl.backend import Deliver, OpenCLBackend
 from clarray.backends.opencl.memory.limits import Limits
+from clarray.backends.opencl.shared_run import Part, SharedRun
 from clarray.backends.opencl.spread import Piece, Spread
 from clarray.ops import bands, planner, tiling
+from clarray.ops.dtypes import HostArray
 from clarray.ops.node import Node
-from clarray.ops.plan import Schedule, Stage
+from clarray.ops.plan import Schedule
 from clarray.ops.primitives import Routine
 from clarray.ops.steps import Output, Step
 from clarray.ops.tiling import Box
@@ -30,8 +28,6 @@ from clarray.ops.trace import Structure
 _LARGE_ELEMENTS, _LARGE_FLOPS = 1 << 20, 1 << 27
 # What a device computes in the time that one byte takes from device to device.
 _FLOPS_PER_BYTE, _FLOPS_PER_BYTE_ON_A_LARGE_GPU = 200, 4000
-
-Part = tuple[OpenCLBackend, Box]
 
 
 class Team(OpenCLBackend):
@@ -62,14 +58,14 @@ class Team(OpenCLBackend):
     def _shares(self) -> tuple[float, ...]:
         return self._given_shares or speeds.relative(self._members)
 
-    def fetch(self, storage: Storage, box: Box) -> Any:
+    def fetch(self, storage: Storage, box: Box) -> HostArray:
         assert isinstance(storage, Spread)
         return storage.fetch(box)
 
     def take(self, storage: Storage) -> Storage:
         if isinstance(storage, Spread):
             return storage
-        piece = Piece(tiling.whole(storage.shape), self._first.take(storage))
+        piece = Piece(tiling.whole(storage.shape), spread.on_device(self.device, storage))
         return Spread(self, storage.shape, storage.dtype, [piece])
 
     def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
@@ -78,10 +74,10 @@ class Team(OpenCLBackend):
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = planner.schedule(structure, options.current().rewrites)
         takes_part = self._takes_part(schedule, [nodes[value.slot].value for value in schedule.inputs])
-        (super() if takes_part else self._first).compute(nodes, structure)
+        OpenCLBackend.compute(self if takes_part else self._first, nodes, structure)
 
-    def replay(self, schedule: Schedule, inputs: list[Storage], *rest: Any) -> None:  # type: ignore[override]
-        (super() if self._takes_part(schedule, inputs) else self._first).replay(schedule, inputs, *rest)
+    def replay(self, schedule: Schedule, inputs: list[Storage], *rest: Any) -> None:
+        OpenCLBackend.replay(self if self._takes_part(schedule, inputs) else self._first, schedule, inputs, *rest)
 
     def _takes_part(self, schedule: Schedule, inputs: list[Storage]) -> bool:
         """Whether any step may be shared. If none is, the first device runs the schedule as if it were alone."""
@@ -92,17 +88,18 @@ class Team(OpenCLBackend):
         return is_spread or self._has_large_gain(schedule, self.device.memory.limits)
 
     def _gains(self, schedule: Schedule, limits: Limits) -> bool:
+        """Whether a step would be shared if all values were on the first device. `limits` is for the cache."""
         made = (output for stage in schedule.stages for output in stage.step.outputs)
         values = {value.slot: value for value in (*schedule.inputs, *made)}
-        return any(self.parts_of(stage.step, values) for stage in schedule.stages)
+        return any(self._parts_of(stage.step, values) for stage in schedule.stages)
 
     def _execute(self, schedule: Schedule, inputs: list[Storage], scalars: Mapping[int, Any], deliver: Deliver) -> None:
         profiling.count("flops", schedule.flops)
-        run = _SharedRun(self, schedule, inputs, scalars, deliver)
+        run = SharedRun(self, self._first, schedule, inputs, scalars)
         inputs.clear()
-        run.finish()
+        run.finish(self._parts_of, deliver)
 
-    def parts_of(self, step: Step, values: Mapping[int, Output | Storage]) -> list[Part]:
+    def _parts_of(self, step: Step, values: Mapping[int, Output | Storage]) -> list[Part]:
         """Who computes which band, or nothing if the first device is better left alone with the step."""
         if not bands.free_axes(step):
             return []
@@ -133,81 +130,3 @@ class Team(OpenCLBackend):
             missing = value.missing_from(member.device, box) if isinstance(value, Spread) else None
             total += (tiling.volume(box) * (not is_first) if missing is None else missing) * value.dtype.itemsize
         return total
-
-
-class _SharedRun:
-    """As `executor.Run`, for a team. Each step becomes a schedule of its own, for each member that works on it."""
-
-    def __init__(
-        self,
-        team: Team,
-        schedule: Schedule,
-        inputs: list[Storage],
-        scalars: Mapping[int, Any],
-        deliver: Deliver,
-    ) -> None:
-        self._team, self._schedule, self._scalars, self._deliver = team, schedule, scalars, deliver
-        self._values = {value.slot: storage for value, storage in zip(schedule.inputs, inputs, strict=True)}
-
-    def finish(self) -> None:
-        values = self._values
-        with interrupts.held:
-            try:
-                for index, slot in self._schedule.known:
-                    self._deliver(index, values[slot].alias())
-                for step, resolves, next_uses in self._schedule.stages:
-                    self._run(step)
-                    for place, (index, slot) in enumerate(resolves):
-                        is_repeated = place and resolves[place - 1][1] == slot
-                        self._deliver(index, values[slot].alias() if is_repeated else values[slot])
-                    for slot in (slot for slot, next_use in next_uses if next_use is None):
-                        values.pop(slot, None)
-            finally:
-                values.clear()
-
-    def _run(self, step: Step) -> None:
-        team, values = self._team, self._values
-        if not (parts := team.parts_of(step, values)):
-            first = team._first
-            results = self._run_on(first, step, [first.take(values[slot]) for slot in step.reads])
-            values.update(zip((output.slot for output in step.outputs), results, strict=True))
-            return
-        values.update((slot, team.take(values[slot])) for slot in step.reads)
-        jobs = [self._prepare(step, member, band) for member, band in parts]
-        # Compilers swap the warning filters, which threads would put back in the wrong order.
-        with warnings.catch_warnings(), ThreadPoolExecutor(len(jobs), "clarray-device") as threads:
-            running = [threads.submit(contextvars.copy_context().run, self._run_on, *job) for job in jobs]
-        done = [each.result() for each in running]
-        for place, (slot, shape, dtype, _) in enumerate(step.outputs):
-            pieces = [Piece(band, results[place]) for (_, band), results in zip(parts, done, strict=True)]
-            values[slot] = Spread(team, shape, dtype, pieces)
-
-    def _prepare(self, step: Step, member: OpenCLBackend, band: Box) -> tuple[OpenCLBackend, Step, list[Storage]]:
-        """Send a member what it needs for a band."""
-        member.follow_options()
-        values: Mapping[int, Any] = self._values
-        pieces = {slot: values[slot].brought_to(member.device, box) for slot, box in bands.needs(step, band).items()}
-        part = _restricted(step, band, tuple((slot, piece.box) for slot, piece in pieces.items()))
-        return member, part, [pieces[slot].storage for slot in part.reads]
-
-    def _run_on(self, member: OpenCLBackend, step: Step, inputs: list[Storage]) -> list[Any]:
-        results: list[Any] = [None] * len(step.outputs)
-        operands = tuple(Output(slot, each.shape, each.dtype) for slot, each in zip(step.reads, inputs, strict=True))
-        places = {place: place for place in range(len(results))}
-        member.replay(_alone(self._schedule, step, operands), inputs, self._scalars, places, results)
-        return results
-
-
-@lru_cache(maxsize=512)
-def _restricted(step: Step, band: Box, held: tuple[tuple[int, Box], ...]) -> Step:
-    """Launches are prepared once for each step object."""
-    return bands.restricted(step, band, dict(held))
-
-
-def _alone(schedule: Schedule, step: Step, inputs: tuple[Output, ...]) -> Schedule:
-    """A schedule of one step, whose results are numbered from zero."""
-    touched = (*inputs, *step.outputs)
-    results = tuple(enumerate(output.slot for output in step.outputs))
-    stage = Stage(step, results, tuple((value.slot, None) for value in touched))
-    total = sum(prod(value.shape) * value.dtype.itemsize for value in touched)
-    return replace(schedule, stages=(stage,), inputs=inputs, first_uses=(), known=(), flops=0, total_bytes=total)
