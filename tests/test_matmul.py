@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -5,6 +6,9 @@ import pytest
 from support import DTYPES, INEXACT, assert_same, check, quick, sample
 
 import clarray as ca
+from clarray.backends.opencl import trial
+from clarray.backends.opencl.launch import gemm, gemm_choice, gemm_nvidia
+from clarray.ops import dtypes
 
 
 def assert_product(got, a, b):
@@ -54,7 +58,7 @@ def test_products_that_fill_the_device(device, dtype):
         in_every_order(sample((m, k), dtype), sample((k, m), dtype, 1))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("dtype", quick(["float32", "complex128"], "float32"))
 def test_a_long_sum_is_split(families, dtype):
     a, b = sample((2, 20, 9001), dtype), sample((9001, 30), dtype, 1)
     assert_product(ca.asarray(a[0]) @ ca.asarray(b) * 2, a[0] * 2, b)
@@ -129,6 +133,20 @@ def test_non_finite_and_extreme_values(families):
     for small, large in ((2e-38, 1e30), (1e-33, 1e36)):
         tiny, huge = a * np.float32(small), b * np.float32(large)
         assert_product(ca.asarray(tiny) @ ca.asarray(huge), tiny, huge)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", INEXACT)
+def test_every_default_tiling_in_every_layout(device, dtype):
+    """Only products too large for a test would choose most of these."""
+    dtype, traits = np.dtype(dtype), device.traits
+    families = gemm_nvidia.families_for(traits, dtypes.real_part(dtype)) or [gemm_choice.family_for(device, dtype)]
+    for family in families:
+        sizes = [*family.tuned_sizes, "small"]
+        for parameters in dict.fromkeys(family.candidates(traits, dtype, size)[0] for size in sizes):
+            for shape, transposed in itertools.product([(2, 132, 260, 100), (1, 131, 129, 67)], (False, True)):
+                product = trial.Product(device, dtype, shape, transposed)
+                product.check(functools.partial(gemm.multiply_with, device, family, parameters))
 
 
 def test_shape_errors():

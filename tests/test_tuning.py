@@ -239,21 +239,40 @@ def test_candidates_keep_to_the_device_limits(device, dtype):
         for side, rows, columns, depth in gemm_portable.candidates(traits, dtype, "large"):
             assert 0 < side**2 <= group
             assert depth * (side * rows + 4 + side * columns + 4) * dtype.itemsize <= 32 << 10
-    for size in gemm_nvidia.FAMILY.tuned_sizes:
-        for tiling in gemm_nvidia.candidates(traits, dtype, size):
-            assert tiling.group_size <= 256
-            assert tiling.group_size % tiling.tile_rows == tiling.group_size % tiling.tile_columns == 0
-            assert tiling.depth % (2 * tiling.step) == 0
+    for family in gemm_nvidia.families_for(hopper(device), np.finfo(dtype).dtype):
+        for size in family.tuned_sizes:
+            for tiling in family.candidates(traits, dtype, size):
+                assert tiling.group_size <= 256
+                assert tiling.group_size % tiling.tile_rows == tiling.group_size % tiling.tile_columns == 0
+                assert tiling.depth * np.finfo(dtype).dtype.itemsize % 128 == 0
 
 
-def test_matrix_units_get_tiles_that_fill_the_device(device):
-    traits = dataclasses.replace(device.traits, kind="gpu", max_group=1024, compute_units=132)
-    groups = {}
-    for n, k in [(8192, 8192), (1024, 1024), (512, 512), (4096, 128)]:
-        problem = Problem(FLOAT32, 1, n, n, k, Factor(k, 1, True), Factor(1, n, True), 1, 0)
-        tiling = gemm_nvidia.FAMILY.tuned(traits, FLOAT32, gemm_nvidia.FAMILY.size_of(traits, problem))
-        groups[n] = gemm_nvidia.variant(traits, problem, tiling).groups
-    assert groups == {8192: 64 * 64, 1024: 16 * 8, 512: 8 * 8, 4096: 64 * 64}
+def hopper(device):
+    return dataclasses.replace(device.traits, kind="gpu", max_group=1024, compute_units=132, compute_capability=(9, 0))
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, np.dtype("float64")])
+def test_matrix_units_get_tiles_and_parts_that_fill_the_device(device, dtype):
+    traits = hopper(device)
+    family = gemm_nvidia.families_for(traits, dtype)[0]
+
+    def problem(m, n, k):
+        return Problem(dtype, 1, m, n, k, Factor(k, 1, True), Factor(1, n, True), 1, 0)
+
+    shapes = {"large": (8192, 8192, 8192), "medium": (1024, 1024, 1024), "small": (100_000, 12, 512)}
+    for size, shape in shapes.items():
+        assert (family.size_of(traits, problem(*shape)), family.parts(traits, problem(*shape))) == (size, 1)
+    assert family.parts(traits, problem(256, 256, 100_000)) == 132 // 4
+
+
+def test_matrix_units_are_chosen_by_card_and_type(device):
+    def names(capability, dtype):
+        traits = dataclasses.replace(device.traits, compute_capability=capability)
+        return [family.name for family in gemm_nvidia.families_for(traits, np.dtype(dtype))]
+
+    assert names((9, 0), "float32") == ["hopper", "nvidia"]
+    assert names((9, 0), "float64") == names((10, 0), "float32") == ["nvidia"]
+    assert names((9, 0), "int32") == names((8, 6), "float32") == names(None, "float32") == []
 
 
 @pytest.mark.thorough

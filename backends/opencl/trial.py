@@ -37,7 +37,7 @@ class WrongResult(Exception):
     pass
 
 
-class _Product:
+class Product:
     """Random factors on the device, and room for their product with a margin of NaNs around it."""
 
     def __init__(self, device: Device, dtype: DType, shape: Shape, transposed: bool = False) -> None:
@@ -78,7 +78,7 @@ class _Product:
             raise WrongResult(f"for {m} x {k} times {k} x {n}")
 
 
-def _least_seconds(products: list[_Product], contenders: list[Multiply]) -> list[float]:
+def _least_seconds(products: list[Product], contenders: list[Multiply]) -> list[float]:
     """The contenders take turns, so that changes in load and clock speed touch them all."""
     end, rounds = time.perf_counter() + _TIMING_SECONDS, list[list[list[float]]]()
     while len(rounds) < 3 or time.perf_counter() < end:
@@ -96,8 +96,8 @@ def _measure(job: dict[str, Any]) -> dict[str, Any]:
     candidate = partial(gemm.multiply_with, device, family, type(default)(**job["parameters"]))
     for shape in _EDGES:
         for transposed in (False, True):
-            _Product(device, dtype, shape, transposed).check(candidate)
-    products = [_Product(device, dtype, tuple(shape)) for shape in job["shapes"]]
+            Product(device, dtype, shape, transposed).check(candidate)
+    products = [Product(device, dtype, tuple(shape)) for shape in job["shapes"]]
     for product in products:
         product.check(candidate)
     contenders: list[Multiply] = [candidate]

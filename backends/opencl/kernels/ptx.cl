@@ -1,14 +1,14 @@
-// The NVIDIA instructions that gemm_nvidia.cl needs. A `local` pointer's value is its shared address.
+// The NVIDIA instructions that products need. A `local` pointer's value is its shared address.
 
-// Copy `bytes` in the background, of which the first `valid` are read and the rest are zero.
-#define COPY_ASYNC(to, from, bytes, valid) do {                                                              \
-    if (bytes == 16)                                                                                         \
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"                                           \
-                   :: "r"((uint)(ulong)(to)), "l"(from), "r"(valid) : "memory");                             \
-    else                                                                                                     \
-      asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;"                                           \
-                   :: "r"((uint)(ulong)(to)), "l"(from), "r"(valid), "n"(sizeof(S)) : "memory");             \
+// Copy `width` scalars in the background, or write zeros if `line` is not below `lines`.
+#define COPY_ASYNC(to, from, width, line, lines) do {                                                        \
+    if (width > 1) COPY_THROUGH("cg", to, from, 16, line, lines);                                            \
+    else COPY_THROUGH("ca", to, from, sizeof(S), line, lines);                                               \
   } while (0)
+#define COPY_THROUGH(cache, to, from, bytes, line, lines)                                                    \
+  asm volatile("{ .reg .pred absent; setp.ge.s32 absent, %3, %4;"                                            \
+               "  cp.async." cache ".shared.global [%0], [%1], %2, absent; }"                                \
+               :: "r"((uint)(ulong)(to)), "l"(from), "n"(bytes), "r"(line), "r"(lines) : "memory")
 #define END_COPY_GROUP asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(groups_left) asm volatile("cp.async.wait_group %0;" :: "n"(groups_left) : "memory")
 

@@ -17,7 +17,7 @@ from clarray.backends.opencl.launch.gemm_launch import launch_for
 from clarray.ops import dtypes, formula
 from clarray.ops.dtypes import DType
 
-FAMILIES = (gemm_cpu.FAMILY, gemm_portable.FAMILY, gemm_nvidia.FAMILY)
+FAMILIES = (gemm_cpu.FAMILY, gemm_portable.FAMILY, gemm_nvidia.WARPS, gemm_nvidia.HOPPER)
 
 _allows_matrix_units = ContextVar("allows_matrix_units", default=True)
 
@@ -46,20 +46,19 @@ def _best_family(device: Device, dtype: DType) -> Family:
         return gemm_cpu.FAMILY
     if dtype.kind == "c":
         return _best_family(device, dtypes.real_part(dtype))
-    if dtype.kind == "f" and gemm_nvidia.is_candidate(device.traits) and _works(device, gemm_nvidia.FAMILY, dtype):
-        return gemm_nvidia.FAMILY
-    return gemm_portable.FAMILY
+    working = (family for family in gemm_nvidia.families_for(device.traits, dtype) if _works(device, family, dtype))
+    return next(working, gemm_portable.FAMILY)
 
 
 def _works(device: Device, family: Family, dtype: DType) -> bool:
     """Inline PTX and large local arrays are beyond what the driver promises, so try them first."""
     if device.is_rehearsal:
         return True
-    a, b = np.random.default_rng(0).integers(-2000, 2000, (2, 8, 8)).astype(dtype)
+    a, b = np.random.default_rng(0).standard_normal((2, 40, 40)).astype(dtype)
     result = np.empty_like(a)
     try:
         product = device.empty(a.shape, dtype)
-        factors = device.upload(a, dtype), device.upload(b / 1024, dtype)
+        factors = device.upload(a, dtype), device.upload(b, dtype)
         launch = launch_for(device, family, *factors, formula.leaf("load", dtype), [product])
         launch.run(device, "self-test", *factors, [product])
         device.memory.transfers.download(product.block, result)
@@ -69,4 +68,4 @@ def _works(device: Device, family: Family, dtype: DType) -> bool:
         if faults.is_out_of_memory(error):
             raise
         return False
-    return bool(abs(result - a.astype(float) @ b / 1024).max() < 1e-2)
+    return bool(abs(result - a.astype(float) @ b).max() < 1000 * np.finfo(dtype).eps)

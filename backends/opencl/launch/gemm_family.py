@@ -9,6 +9,7 @@ from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import DType
 
 Parameters = Any  # each family has a named tuple of integers
+Candidates = Callable[[Traits, DType, str], Sequence[Parameters]]  # for a size: the default, then others that fit
 
 
 class Factor(NamedTuple):
@@ -55,9 +56,9 @@ def _parts_to_fill_device(traits: Traits, problem: Problem) -> int:
 
 class Family(NamedTuple):
     name: str
-    size_of: Callable[[Traits, Problem], str]  # "large", "medium" or "small": each has its own parameters
+    size_of: Callable[[Traits, Problem], str]  # such as "large" or "small": each has its own parameters
     tuned_sizes: tuple[str, ...]
-    candidates: Callable[[Traits, DType, str], Sequence[Parameters]]  # the default, then others that the device can run
+    candidates: Candidates
     variant: Callable[[Traits, Problem, Parameters], Variant]
     parts: Callable[[Traits, Problem], int] = _parts_to_fill_device  # into how many to cut the sum
     uses_matrix_units: bool = False  # which take complex factors as real ones

@@ -21,6 +21,7 @@ from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.programs import Program
 from clarray.ops import dtypes, formula
 from clarray.ops.dtypes import DType, Shape
+from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 from clarray.ops.indexmap import c_strides
 
@@ -94,7 +95,7 @@ def _prepare(
     space, (*steps, a, b) = spaces.unzip(_axes(shape, strides, is_split))
     lane = len(space) - 1
     signature = Signature(body, len(space), lane, lane_strides(steps, lane), has_product=True)
-    each = spaces.elements_per_item(body)
+    each = _elements_per_item(body)
     problem = problem._replace(matrices=parts * problem.matrices, k=span, elements_per_item=each)
     variant, program, arguments = _build_best(device, family, signature, problem, forced)
     after_a, after_b = integers(a[-2], a[-1], *a[:-2]), integers(b[-1], b[-2], *b[:-2], k, span, is_split)
@@ -133,6 +134,12 @@ def _span(device: Device, family: Family, problem: Problem) -> int:
     affordable = problem.scratch_limit // (problem.matrices * problem.m * problem.n * problem.dtype.itemsize)
     parts = min(family.parts(device.traits, problem), affordable)
     return problem.k if parts < 2 else min(problem.k, round_up(ceil_div(problem.k, parts), 32))
+
+
+def _elements_per_item(body: Formula) -> int:
+    """Many, so that their loads are under way together, but a long formula takes long to compile."""
+    cost = sum(term.op.cost if isinstance(term.op, Map) else term.dtype.itemsize // 2 for term in body.terms)
+    return next((each for each in (16, 8, 4, 2) if each * cost <= 256), 1)
 
 
 def _operations(problem: Problem) -> int:
