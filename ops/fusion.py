@@ -167,7 +167,7 @@ class _Partition:
         op = node.op
         if isinstance(op, Routine | Reshape) or (graph.only_reshapes(node) and not is_generated(node.inputs[0])):
             group = Group(node.shape, [node], fused=False)
-            for source in node.inputs:
+            for source in node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]:
                 self._read_whole(group, source, strided=isinstance(op, Routine))
             return group
         shape = node.inputs[-1].shape if isinstance(op, Reduce | Assign) else node.shape

@@ -115,9 +115,9 @@ def dense(shape: Shape) -> Layout:
 def as_index_map(layout: Layout, source: Shape) -> tuple[Shape, IndexMap]:
     """Express a non-empty view by an index map, merging axes of the source where it runs across them."""
     while True:
-        start = _unravelled(layout.offset, source)
+        start = unravelled(layout.offset, source)
         steps = tuple(
-            tuple(map(operator.sub, _unravelled(layout.offset + stride * (extent > 1), source), start))
+            tuple(map(operator.sub, unravelled(layout.offset + stride * (extent > 1), source), start))
             for extent, stride in zip(layout.shape, layout.strides, strict=True)
         )
         index_map = IndexMap(start, steps)
@@ -129,7 +129,7 @@ def as_index_map(layout: Layout, source: Shape) -> tuple[Shape, IndexMap]:
         source = (*source[: axis - 1], prod(source[axis - 1 : axis + 1]), *source[axis + 1 :])
 
 
-def _unravelled(position: int, shape: Shape) -> tuple[int, ...]:
+def unravelled(position: int, shape: Shape) -> tuple[int, ...]:
     index = []
     for stride in c_strides(shape):
         count, position = divmod(position, stride)

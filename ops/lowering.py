@@ -23,7 +23,8 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
             is_read_once = [node for node, _, _ in group.whole_inputs].count(first) == 1
             if is_read_once and whole[0].slot == slots[first] and is_spent(first):
                 outputs[0] = outputs[0]._replace(reuses=slots[first])
-        return Call(last.op, tuple(whole), tuple(outputs))
+        numbers = tuple(source.value for source in last.inputs[len(whole) :])
+        return Call(last.op, tuple(whole), tuple(outputs), numbers)
     if not group.fused:
         return Alias((slots[last.inputs[0]],), (outputs[0],))
 

@@ -92,6 +92,7 @@ class Call:
     routine: Routine
     inputs: tuple[Access, ...]
     outputs: tuple[Output, ...]
+    scalars: tuple[int, ...] = ()  # positions of traced nodes
 
     @cached_property
     def reads(self) -> tuple[int, ...]:

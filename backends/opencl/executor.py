@@ -15,7 +15,7 @@ from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import formula
 from clarray.ops.node import NEVER
 from clarray.ops.plan import Schedule, Stage
-from clarray.ops.steps import Access, Alias, Call, Kernel, Step
+from clarray.ops.steps import Access, Alias, Call, Kernel
 
 
 class Run:
@@ -69,13 +69,8 @@ class Run:
         if type(step) is Kernel and whole.try_whole(self._device, step, slots, self._scalars):
             if stage.resolves:
                 self._resolve(stage.resolves)
-        elif (
-            type(step) is Call
-            and whole.is_worth_overwriting(step.outputs[0])
-            and whole.is_sole_owner(slots[step.reads[0]])
-        ):
-            run, operands = implementation_of(step.routine), map(self._operand, step.inputs)
-            self._keep(stage, list(run(self._device, step.routine, *operands, overwrite=True)))
+        elif isinstance(step, Call):
+            self._keep(stage, self._call(step))
         else:
             self._keep(stage, self._run_in_parts(step))
         if self._may_evict:
@@ -84,7 +79,7 @@ class Run:
             if next_use is None:
                 slots[slot] = None
 
-    def _keep(self, stage: Stage, values: list[TiledStorage]) -> None:
+    def _keep(self, stage: Stage, values: Sequence[TiledStorage]) -> None:
         for output, value in zip(stage.step.outputs, values, strict=True):
             self._slots[output.slot] = value
         self._resolve(stage.resolves)
@@ -93,10 +88,14 @@ class Run:
         assert access.slot is not None
         return Operand(self._slots[access.slot], access.index_map, access.shape)
 
-    def _run_in_parts(self, step: Step) -> list[TiledStorage]:
+    def _call(self, step: Call) -> Sequence[TiledStorage]:
+        may_overwrite = step.outputs[0].reuses is not None and whole.is_sole_owner(self._slots[step.reads[0]])
+        inputs = [*map(self._operand, step.inputs), *[self._scalars[index].item() for index in step.scalars]]
+        options = {"overwrite": True} if may_overwrite else {}
+        return implementation_of(step.routine)(self._device, step.routine, *inputs, **options)
+
+    def _run_in_parts(self, step: Kernel | Alias) -> list[TiledStorage]:
         device = self._device
-        if isinstance(step, Call):
-            return list(implementation_of(step.routine)(device, step.routine, *map(self._operand, step.inputs)))
         if isinstance(step, Alias):
             source, shape = self._slots[step.reads[0]], step.outputs[0].shape
             return [source.sharing_tiles(shape) if source.is_whole else blocked.reshape_blocks(device, source, shape)]

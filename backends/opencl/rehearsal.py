@@ -21,7 +21,7 @@ from clarray.backends.opencl.programs import Program
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.backends.options import Options
 from clarray.ops import tiling
-from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.dtypes import INT64, DType, HostArray, Shape
 from clarray.ops.plan import Schedule, Stage
 from clarray.ops.steps import Kernel, Output
 
@@ -143,7 +143,7 @@ def rehearse(backend: Backend, options: Options, schedule: Schedule) -> Iterator
 
 
 def _run(device: _Understudy, schedule: Schedule, stage: Stage, inputs: tuple[Output, ...]) -> None:
-    scalars = {}
+    scalars: dict[int, Any] = dict.fromkeys(getattr(stage.step, "scalars", ()), INT64.type(0))
     if isinstance(stage.step, Kernel):
         zeros = (term.dtype.type(0) for term in stage.step.formula.terms if term.op == "scalar")
         scalars = dict(zip(stage.step.scalars, zeros, strict=True))

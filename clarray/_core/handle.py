@@ -7,7 +7,7 @@ from typing import Self
 from clarray.backends import homes
 from clarray.backends.backlog import AGE_LIMIT, relieve
 from clarray.backends.runtime import exclusive
-from clarray.ops import elementwise, graph
+from clarray.ops import elementwise, graph, moving
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.layout import Layout, dense
 from clarray.ops.node import CLOCK, Node
@@ -98,7 +98,7 @@ class Handle:
             return self._value
         if sys.getrefcount(self._owner) <= _SOLE_REFERENCE:
             self._narrow()
-        return graph.read(self._owner._value, self._layout)
+        return moving.read(self._owner._value, self._layout)
 
     def _narrow(self) -> None:
         """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
@@ -120,7 +120,7 @@ class Handle:
         if node.shape != shape:
             node = _fitted(node, shape)
         if root is not self:
-            node = graph.write(old, self._where(), node)
+            node = moving.write(old, self._where(), node)
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node

@@ -10,7 +10,7 @@ from clarray._core.advanced import Key
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
 from clarray.backends import runtime
-from clarray.ops import graph
+from clarray.ops import moving
 from clarray.ops.node import SCALAR, Node
 
 H = TypeVar("H", bound=Handle)
@@ -39,7 +39,7 @@ def get(array: H, key: Any) -> H:
     layout = array._where().indexed(key)
     if layout.shape or any(item is Ellipsis for item in key):
         return array._view(layout)
-    return type(array)(graph.read(array._root._value, layout))  # one element is a value, not a view
+    return type(array)(moving.read(array._root._value, layout))  # one element is a value, not a view
 
 
 def put(array: Handle, key: Any, value: Any) -> None:

@@ -28,10 +28,6 @@ def _tile_references(tiles: dict[Any, Any]) -> int:
 _UNSHARED = _tile_references({(): object()})
 
 
-def is_worth_overwriting(output: Output) -> bool:
-    return output.reuses is not None and prod(output.shape) >= _WORTH_OVERWRITING
-
-
 def is_sole_owner(storage: TiledStorage) -> bool:
     return storage.is_whole and _tile_references(storage.tiles) <= _UNSHARED and storage.only_tile.loan is None
 
@@ -40,7 +36,7 @@ def _takes_over(kernel: Kernel, output: Output, slots: Sequence[TiledStorage]) -
     if output.reuses is None or not is_sole_owner(slots[output.reuses]):
         return False
     if kernel.write is None:
-        return is_worth_overwriting(output)
+        return prod(output.shape) >= _WORTH_OVERWRITING
     # A write that overlaps its own reads goes through a copy: of its region, or of the rest if that is less.
     return not kernel.write.overlaps or 2 * prod(kernel.shape) <= prod(output.shape)
 
