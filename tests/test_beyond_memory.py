@@ -81,6 +81,7 @@ def test_many_live_arrays_used_in_turn(limited):
     assert limited.bytes_to_host - written == 40 * 8  # clean tiles leave without being written back
 
 
+@pytest.mark.thorough
 def test_a_triangular_solve_with_many_right_hand_sides(limited):
     t, b = np.tril(sample((1500, 1500))) + 100 * np.eye(1500), sample((1500, 10_000), seed=1)
     assert scaled_residual(t, ca.asnumpy(ca.linalg.solve_triangular(t, b, lower=True)), b) < 1

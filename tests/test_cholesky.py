@@ -43,7 +43,7 @@ def test_sizes_around_block_edges(families, budgets, dtype):
         assert_factors(positive_definite((n, n), dtype))
 
 
-@pytest.mark.parametrize("n", [288, 289, 1100])
+@pytest.mark.parametrize("n", quick([288, 289, 1100], 288, 289))
 def test_larger_matrices(n):
     assert_factors(positive_definite((n, n)))
 
