@@ -26,6 +26,11 @@ def quick(values, *chosen):
     return [value if value in chosen else pytest.param(value, marks=pytest.mark.thorough) for value in values]
 
 
+def is_since(module, version):
+    """For what older releases of NumPy and SciPy cannot do, or get wrong, and so are no reference for."""
+    return np.lib.NumpyVersion(module.__version__) >= version
+
+
 def sample(shape, dtype=None, seed=0):
     """Random values: normal ones, or integers from the type's whole range."""
     rng, dtype = np.random.default_rng(seed), np.dtype(USUAL_DTYPE if dtype is None else dtype)
