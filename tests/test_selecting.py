@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import check, sample
+from support import assert_same, check, sample
 
 import clarray as ca
 
@@ -143,3 +143,27 @@ def test_compositions_on_the_device(budgets):
         return [*found, a]
 
     check(body, sample((60, 50)))
+
+
+@pytest.mark.parametrize("method", ["sum", "mean"])
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+@pytest.mark.parametrize("key", [lambda x: x[:, 0, 0] > 0, lambda x: (slice(None), x[0] > 0), lambda x: x[..., 0] > 0])
+def test_folding_a_selection(interpreted, method, axis, key):
+    host = sample((9, 5, 4))
+    array = ca.asarray(host)
+    assert_same(getattr(array[key(array)] * 2, method)(axis), getattr(host[key(host)] * 2, method)(axis), ulps=64)
+
+
+def test_a_mask_is_counted_once_and_a_sum_needs_no_count():
+    x = ca.asarray(sample(100))
+    mask = x > 0
+    with ca.profile() as profile:
+        total = x[mask].sum()
+    assert profile.launches == 0
+    assert mask.any()
+    with ca.profile() as profile:
+        mean = x[mask].mean()
+    assert profile.launches == 0
+    assert_same([total, mean], [sample(100)[sample(100) > 0].sum(), sample(100)[sample(100) > 0].mean()], ulps=16)
+    with pytest.warns(RuntimeWarning, match="empty slice"):
+        assert np.isnan(float(x[x > 99].mean()))

@@ -5,7 +5,6 @@ The shape of `x[mask]` depends on the data, so knowing it means waiting for the 
 """
 
 from collections.abc import Callable
-from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -14,7 +13,8 @@ import numpy as np
 from clarray._core.advanced import Key
 from clarray._core.array import Array
 from clarray._core.handle import Handle
-from clarray._core.operands import WEAK
+from clarray._core.index_arrays import count_true
+from clarray._core.operands import WEAK, Axes
 from clarray.backends import homes, runtime
 from clarray.ops import graph, masked
 from clarray.ops.dtypes import DType
@@ -34,6 +34,18 @@ class _Pending(NamedTuple):
     depth: int
 
 
+def _once(make: Callable[[], Node]) -> Callable[[], Node]:
+    """`functools.cache` takes longer to set up than all the rest of a selection."""
+    made: list[Node] = []
+
+    def get() -> Node:
+        if not made:
+            made.append(make())
+        return made[0]
+
+    return get
+
+
 def _operator(name: str) -> Callable[..., Any]:
     plain = getattr(Array, name)
 
@@ -51,7 +63,7 @@ def _operator(name: str) -> Callable[..., Any]:
             return result._read()
 
         depth = 1 + max(each.depth for each in operands if isinstance(each, _Pending))
-        selected = cache(lambda: apply(lambda each: each.selected()))
+        selected = _once(lambda: apply(lambda each: each.selected()))
         result = self if name in _IN_PLACE else _new()
         _SLOT.__set__(result, _Pending(own.masking, apply(lambda each: each.spread), selected, depth))
         return result
@@ -94,6 +106,17 @@ class Uncounted(Array):
     def dtype(self) -> DType:
         return self._pending.spread.dtype
 
+    def sum(self, axis: Axes = None, *args: Any, **kwargs: Any) -> Any:
+        total = None if args or kwargs else _total(self, axis)
+        return Array.sum(self, axis, *args, **kwargs) if total is None else Array(total)
+
+    def mean(self, axis: Axes = None, *args: Any, **kwargs: Any) -> Any:
+        masking = self._pending.masking if isinstance(self, Uncounted) else None
+        total = None if args or kwargs else _total(self, axis)
+        if total is None or masking is None or not (count := count_true(masking.mask)):
+            return Array.mean(self, axis, *args, **kwargs)
+        return Array(total) / float(count * prod(masking.shape) // masking.mask.size // total.size)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return Array(self._value).__reduce_ex__(protocol)
 
@@ -107,6 +130,28 @@ for _name in _IN_PLACE + _PLAIN:
     setattr(Uncounted, _name, _operator(_name))
 
 
+def _total(array: Array, axis: Axes) -> Node | None:
+    """The sum of a pending selection of floats over its selected axis or all, without a count or a copy."""
+    if not isinstance(array, Uncounted):
+        return None
+    masking, spread, _, _ = array._pending
+    if spread.dtype.char not in "fdFD" or not spread.size or not _is_cheap_to_read(spread, masking):
+        return None
+    if axis is None:
+        axes = range(len(masking.shape))
+    elif type(axis) is int and axis == masking.axis:
+        axes = range(axis, axis + len(masking.mask.shape))
+    else:
+        return None
+    return graph.reduce("add", masking.where(spread, graph.scalar(0, spread.dtype)), tuple(axes))
+
+
+def _is_cheap_to_read(node: Node, masking: Masking) -> bool:
+    """Whether all the elements may be read for the sake of those that are selected."""
+    cheap = _CHEAP_ON_A_LARGE_GPU if homes.backend_of(node).is_large_gpu else _CHEAP_ELSEWHERE
+    return prod(masking.shape) * node.dtype.itemsize <= cheap
+
+
 def _new() -> Uncounted:
     array = object.__new__(Uncounted)
     array._owner, array._layout, array._writeable = None, None, True
@@ -114,11 +159,11 @@ def _new() -> Uncounted:
 
 
 def read(key: Key) -> Array:
-    if (masking := key.masking) is None or "count" in (masking.mask.facts or ()):
+    if (masking := key.masking) is None:
         return Array(key.read())
     key.view = Handle(key.view._read())  # later writes must not show
     result = _new()
-    _SLOT.__set__(result, _Pending(masking, key.view._value, cache(key.read), 0))
+    _SLOT.__set__(result, _Pending(masking, key.view._value, _once(key.read), 0))
     return result
 
 
@@ -139,9 +184,7 @@ def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False)
     result = graph.reduce(name, node, axes, keepdims)
     if (masking := masked.masking_behind(node)) is None or 0 in node.shape:
         return result
-    unselected = prod(masking.shape) * node.dtype.itemsize
-    cheap = _CHEAP_ON_A_LARGE_GPU if homes.backend_of(node).is_large_gpu else _CHEAP_ELSEWHERE
-    if unselected > max(cheap, 4 * node.nbytes):
+    if prod(masking.shape) > 4 * node.size and not _is_cheap_to_read(node, masking):
         return result
     direct = masked.reduce_without_selecting(name, node, axes, masking)
     return result if direct is None else graph.reshape(direct, result.shape)
