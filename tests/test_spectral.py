@@ -77,7 +77,7 @@ def check_svd(a, note="", limit=LIMIT, **options):
 
 
 @pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
-@pytest.mark.parametrize("n", [1, 2, 3, 7, 33, 64, 65, 97, 131])
+@pytest.mark.parametrize("n", quick([1, 2, 3, 7, 33, 64, 65, 97, 131], 1, 2, 3, 7, 33, 65))
 def test_hard_matrices(n, dtype):
     for name, a in hard_matrices(n, dtype, is_hermitian=True).items():
         check_eigh(a, name)
@@ -86,7 +86,7 @@ def test_hard_matrices(n, dtype):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("shape", [(70, 4, 4), (3, 20, 20), (70, 70), (16, 66, 66)])
+@pytest.mark.parametrize("shape", [(70, 4, 4), (3, 20, 20), (140, 140), (2, 70, 70), (16, 66, 66)])
 def test_gpu_kernels(portable_gpu, shape):
     a = sample(shape)
     check_eigh(hermitian(a))
@@ -95,8 +95,8 @@ def test_gpu_kernels(portable_gpu, shape):
 
 def test_equal_entries():
     """Their rounding errors are equal too, and add up in a block of reflectors."""
-    check_eigh(np.ones((131, 131)), limit=50)
-    check_svd(np.ones((131, 131)), limit=50)
+    check_eigh(np.ones((131, 131)), limit=20)
+    check_svd(np.ones((131, 131)), limit=20)
 
 
 @pytest.mark.parametrize("n", [5, 70])
@@ -111,6 +111,26 @@ def test_stacks(shape):
     a = sample(shape) * np.logspace(-3, 3, shape[-3])[:, None, None]
     check_eigh(hermitian(a))
     check_svd(a)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("n", [385, 514, 700])
+def test_orders_of_several_bands_and_launches(n):
+    a = sample((n, n))
+    check_eigh(hermitian(a))
+    check_svd(a)
+
+
+@pytest.mark.parametrize("name", ["eigh", "svd"])
+def test_merges_share_launches_and_never_visit_the_host(name):
+    profiles = []
+    for matrices in (1, 3):
+        a = ca.asarray(hermitian(sample((matrices, 65, 65))))
+        with ca.profile() as profile:
+            ca.evaluate(*getattr(ca.linalg, name)(a))
+        profiles.append(profile)
+    assert profiles[1].launches < 1.2 * profiles[0].launches
+    assert profiles[1].bytes_to_host <= 8
 
 
 def test_a_stack_takes_a_few_launches():
@@ -132,7 +152,7 @@ def test_a_matrix_beyond_the_budget(tiny_budget, name):
     check_svd(hard_matrices(35, "float64", is_hermitian=False)[name])
 
 
-@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("dtype", quick(["float32", "complex128"], "float32"))
 def test_the_method_for_matrices_beyond_the_budget(interpreted, monkeypatch, dtype):
     def refusing(method):
         def on_host(routine, a):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import tridiagonal_grid
+from clarray.backends.opencl.launch.condense_dots import dots_kernel
 from clarray.backends.opencl.launch.gemm import subtract_product
 from clarray.backends.opencl.launch.householder import apply_reflectors
 from clarray.backends.opencl.launch.maps import copy, dense_copy, fill
@@ -20,9 +21,7 @@ from clarray.ops import dtypes
 from clarray.ops.tiling import spans
 
 _DEPTH = 64  # vectors in a panel
-_ROWS_AT_ONCE = 4
-_X_ROW, _SHARE_ROW = 4, 6  # of the workspace: see condense.cl
-_MOST_SHARES = 16
+_X_ROW, _PANEL_ROW = 3, 5  # of the workspace: see condense.cl
 _BAND_HEIGHT = 384  # of the products that change one triangle
 
 
@@ -48,27 +47,31 @@ class Condensed(NamedTuple):
 
 def tridiagonalise(device: Device, a: Strided) -> Condensed:
     """The dense Hermitian stack a is overwritten."""
-    matrices, n, _ = a.shape
     bands, taus = _bands_and_taus(device, a)
-    in_grid = tridiagonal_grid.largest_order(device, a)
-    remaining = n  # rows and columns, from the first that no reflector has been made from
-    if remaining > in_grid:
-        panel = _Panel(device, a, bands, taus, is_hermitian=True)
-        for j in range(n):
-            panel.step(a, 0, j)
-            if panel.is_full:
-                panel.subtract_from(a, j if n - j <= in_grid else j + 1)
-                if n - j <= in_grid:
-                    break
-        remaining = n - j
-    if remaining > 1:
-        tridiagonal_grid.reduce_corner(device, a, remaining, bands, taus)
-    return Condensed(bands, [Reflectors(a, taus.at(slice(matrices), slice(2, None, 2)), 1)])
+    order, in_grid = a.shape[-1], tridiagonal_grid.largest_order(device, a)
+    if order > in_grid:
+        order = _reduce_in_panels(_Panel(device, a, bands, taus, is_hermitian=True), a, in_grid)
+    if order:
+        tridiagonal_grid.reduce_corner(device, a, order, bands, taus)
+    return Condensed(bands, [Reflectors(a, taus.at(..., slice(2, None, 2)), 1)])
+
+
+def _reduce_in_panels(panel: "_Panel", a: Strided, most_left: int) -> int:
+    """Stop once the corner that is left is small enough, and return its order."""
+    n = a.shape[-1]
+    for j in range(n):
+        panel.step(a, 0, j)
+        if panel.is_full and n - j <= most_left:
+            panel.subtract_from(a, j)  # row j is otherwise known only as the next x
+            return n - j
+        if panel.is_full:
+            panel.subtract_from(a, j + 1)
+    return 0
 
 
 def bidiagonalise(device: Device, a: Strided) -> Condensed:
     """The dense stack a is overwritten."""
-    matrices, n, _ = a.shape
+    n = a.shape[-1]
     bands, taus = _bands_and_taus(device, a)
     panel = _Panel(device, a, bands, taus, is_hermitian=False)
     turned = dense_copy(device, a.transposed())
@@ -78,8 +81,8 @@ def bidiagonalise(device: Device, a: Strided) -> Condensed:
         if panel.is_full and (rest := j + 1) < n:
             panel.subtract_from(a, rest)
             copy(device, turned.submatrix(rest, n, rest, n), a.submatrix(rest, n, rest, n).transposed())
-    left = Reflectors(turned.transposed(), taus.at(slice(matrices), slice(1, None, 2)), 0)
-    right = Reflectors(a.transposed(), taus.at(slice(matrices), slice(2, None, 2)), 1)
+    left = Reflectors(turned.transposed(), taus.at(..., slice(1, None, 2)), 0)
+    right = Reflectors(a.transposed(), taus.at(..., slice(2, None, 2)), 1)
     return Condensed(bands, [left, right])
 
 
@@ -90,23 +93,19 @@ def _bands_and_taus(device: Device, a: Strided) -> tuple[Strided, Strided]:
 
 class _Panel:
     def __init__(self, device: Device, a: Strided, bands: Strided, taus: Strided, is_hermitian: bool) -> None:
-        (matrices, n, _), traits = a.shape, device.traits
-        self.device, self.bands, self.taus, self.is_hermitian = device, bands, taus, is_hermitian
+        matrices, n, _ = a.shape
+        self.device, self.is_hermitian = device, is_hermitian
         self.depth = self.steps = 0
-        # A CPU's cores share out one triangle of a Hermitian matrix, and leave the other behind.
-        self.shares = min(traits.compute_units, _MOST_SHARES) if is_hermitian and traits.is_cpu else 0
-        self.first_row = _SHARE_ROW + self.shares
-        self.capacity = min(_DEPTH, (n - self.first_row) // 4 * 2)  # so that the workspace is no larger than a
-        self.work = device.empty((matrices, self.first_row + 2 * self.capacity, n), a.dtype)
+        self.capacity = min(_DEPTH, (n - _PANEL_ROW) // 4 * 2)  # so that the workspace is no larger than a
+        self.work = device.empty((matrices, _PANEL_ROW + 2 * self.capacity, n), a.dtype)
         fill(device, self.work, 0)  # the first step reflects nothing, and only loads the first x
-        self.each = 256 if traits.is_cpu else 1
-        constants = {"ROWS": _ROWS_AT_ONCE, "DEPTH": _DEPTH, "EACH": self.each}
-        constants |= {"SHARES": self.shares, "FIRST_SHARE": _SHARE_ROW}
-        size, dots = traits.group_size, "condense_triangle_dots" if self.shares else "condense_dots"
-        self.update = build(
-            device, ("condense",), "condense_update", a.dtype, size, IS_HERMITIAN=is_hermitian, **constants
-        )
-        self.dots = build(device, ("condense",), dots, a.dtype, min(size, 128), IS_HERMITIAN=False, **constants)
+        self.dots = dots_kernel(device, a.dtype, n, is_hermitian)
+        dots = device.empty((matrices, self.dots.length), a.dtype)
+        self.blocks = self.work.block, dots.block, bands.block, taus.block
+        size, each = device.traits.group_size, 256 if device.traits.is_cpu else 1
+        constants = {"IS_HERMITIAN": is_hermitian, "DEPTH": _DEPTH, "EACH": each}
+        self.update = build(device, ("condense", "condense_update"), "condense_update", a.dtype, size, **constants)
+        self.rows_in_group = each * size
 
     @property
     def is_full(self) -> bool:
@@ -115,26 +114,26 @@ class _Panel:
     def step(self, m: Strided, side: int, head: int) -> None:
         """Side 0 is A, and side 1 is A^T."""
         matrices, rows, n = self.work.shape
-        top, parity, launch = head + side, self.steps % 2, self.device.launch
+        top, parity, launch, blocks = head + side, self.steps % 2, self.device.launch, (m.block, *self.blocks)
+        groups, shares, forms = self.dots.division(top, self.depth)
         sizes = integers(
             n, rows * n,
-            (self.first_row + side * self.capacity) * n, (self.first_row + (1 - side) * self.capacity) * n,
+            (_PANEL_ROW + side * self.capacity) * n, (_PANEL_ROW + (1 - side) * self.capacity) * n,
             (_X_ROW + parity) * n, (_X_ROW + 1 - parity) * n,
-            head, top, self.depth, 2 * head + side,
+            head, top, self.depth, 2 * head + side, self.dots.length, shares, forms,
         )  # fmt: skip
-        groups = self.shares or ceil_div(n - top + self.depth + 1, _ROWS_AT_ONCE)
-        blocks = (m.block, self.work.block, self.bands.block, self.taus.block)
-        launch(self.dots, "matrix times reflector", matrices * groups, blocks[:2], sizes + integers(groups))
-        groups = ceil_div(n - head, self.each * self.update.group_size)
+        launch(self.dots.program, "matrix times reflector", matrices * groups, blocks[:3], sizes + integers(groups))
+        groups = ceil_div(n - head, self.rows_in_group)
         launch(self.update, "next reflector", matrices * groups, blocks, sizes + integers(groups))
         self.depth += 2 if self.is_hermitian else 1
         self.steps += 1
 
     def subtract_from(self, a: Strided, first: int) -> None:
         """Apply the full panel to A's rows and columns from `first` on, and empty it."""
-        n, middle = a.shape[-1], self.first_row + self.capacity
-        for band in spans(range(first, n), _BAND_HEIGHT if self.shares else n):
-            left = self.work.submatrix(self.first_row, middle, band.start, band.stop)
+        n, middle = a.shape[-1], _PANEL_ROW + self.capacity
+        skips_lower = self.is_hermitian and self.device.traits.is_cpu
+        for band in spans(range(first, n), _BAND_HEIGHT if skips_lower else n):
+            left = self.work.submatrix(_PANEL_ROW, middle, band.start, band.stop)
             right = self.work.submatrix(middle, middle + self.capacity, band.start, n)
             subtract_product(self.device, a.submatrix(band.start, band.stop, band.start, n), left.transposed(), right)
         self.depth = 0

@@ -29,13 +29,13 @@ def divide_and_conquer(device: Device, bands: Strided, is_hermitian: bool) -> li
     """For a stack of `Condensed.bands`, views of rising eigenvalues and V, or of falling singular values, U and V."""
     n = bands.shape[1] // 2
     merges = _Merges(device, bands, is_hermitian)
-    sides = [True, False][is_hermitian:]  # whether each is the left
+    sides = [False] if is_hermitian else [True, False]  # whether each has the left vectors
     vectors: list[Strided] = []
     for level in reversed(range(len(merges.sizes) - 1)):
         merges.solve(level, vectors[-1] if vectors else None)
         if vectors:
             vectors = [_combine(device, vectors.pop(0), merges.vectors(level, is_left)) for is_left in sides]
-        else:
+        else:  # the vector of a single column is 1
             vectors = [_dense(merges.vectors(level, is_left), bands.shape[0] << level, 2, 2) for is_left in sides]
     values = _dense(merges.values, bands.shape[0], merges.sizes[0])
     order = slice(n) if is_hermitian else slice(n, 0, -1)
@@ -47,6 +47,7 @@ def _dense(array: Strided, *shape: int) -> Strided:
 
 
 def _combine(device: Device, halves: Strided, merged: Strided) -> Strided:
+    """Each half's vectors times its rows of `merged`, with each pair's products one above the other."""
     count, child, size = merged.shape
     result = device.empty(merged.shape, merged.dtype)
     multiply(device, result, halves, merged)
@@ -61,7 +62,7 @@ class _Merges:
         self.sizes = [round_up(bands.shape[1] // 2 + self._squares, _ALIGNMENT)]
         while (size := self.sizes[-1]) > 1:
             self.sizes.append(round_up(ceil_div(size, 2), _ALIGNMENT) if size > _ALIGNMENT else size // 2)
-        columns = bands.shape[0] << len(self.sizes) - 1  # no level has more than the lowest
+        columns = bands.shape[0] << (len(self.sizes) - 1)  # no level has more than the lowest
         self.values = device.empty((columns,), bands.dtype)
         self._tables = (
             device.empty((columns, _NUMBER_ROWS), bands.dtype).block,
@@ -89,7 +90,7 @@ class _Merges:
 
     def _for_each_column(self, stage: str, level: int, *results: Block, is_left: bool = False) -> None:
         size = self.sizes[level]
-        groups = size * self._bands.shape[0] << level
+        groups = size * (self._bands.shape[0] << level)
         at_once = watchdog.groups_at_once(self._device.traits, groups, 200 * groups * size)
         program, sizes = self._program("secular", f"secular_{stage}"), self._sizes(level, is_left)
         self._device.launch(program, f"secular {stage}", groups, (*self._tables, *results), sizes, at_once=at_once)

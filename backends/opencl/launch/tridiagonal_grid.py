@@ -14,7 +14,6 @@ from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
 from clarray.ops.dtypes import DType
 
-_ENABLED = False
 _GROUP_SIZE = 512
 _STEPS = 128  # in a launch, and a divisor of the group's size. The next launch has room for more of its shorter rows
 _FEWEST_ROWS, _MOST_ROWS = 4, 64  # for a work-group
@@ -24,7 +23,7 @@ _SPARE_WORDS = 120  # registers of a work-item, for rows and vectors
 
 def largest_order(device: Device, a: Strided) -> int:
     """How many of the last rows and columns of this stack `reduce_corner` can take."""
-    if not (_ENABLED and grid.is_available(device, _slots(a)) and _builds(device, a.dtype)):
+    if not (grid.is_available(device, _slots(a)) and _builds(device, a.dtype)):
         return 0
     most_columns = _GROUP_SIZE * min(12, 64 // a.dtype.itemsize)
     return min(most_columns, _MOST_ROWS * (device.traits.compute_units // a.shape[0]))
