@@ -1,6 +1,9 @@
-"""Copying pieces into a new value, one tile of it after another."""
+"""Copying pieces into a new value."""
 
 import itertools
+from collections.abc import Sequence
+from functools import lru_cache
+from operator import mul
 
 from clarray.backends import progress
 from clarray.backends.opencl.device import Device
@@ -11,12 +14,23 @@ from clarray.backends.opencl.routines import blocked
 from clarray.backends.opencl.routines.registry import implements
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import tiling
-from clarray.ops.assembly import Assemble, Roll, box_at
+from clarray.ops.assembly import Assemble, Corner, Roll, box_at
+from clarray.ops.dtypes import Shape
+from clarray.ops.indexmap import IndexMap
 from clarray.ops.tiling import Box
 
 
 @implements(Assemble)
 def assemble(device: Device, routine: Assemble, *pieces: Operand) -> list[TiledStorage]:
+    if not fits_whole(device, {piece.storage for piece in pieces}, [(routine.shape, routine.dtype)]):
+        return [_assemble_tiles(device, routine, pieces)]
+    block, dtype, _, _, strides = result = device.empty(routine.shape, routine.dtype)
+    for corner, piece in zip(routine.corners, pieces, strict=True):
+        copy(device, Strided(block, dtype, sum(map(mul, corner, strides)), piece.shape, strides), piece.read())
+    return [TiledStorage.adopt(device, result)]
+
+
+def _assemble_tiles(device: Device, routine: Assemble, pieces: Sequence[Operand]) -> TiledStorage:
     output = TiledStorage(device, routine.shape, routine.dtype)
     in_tile: dict[Box, list[tuple[Box, Operand]]] = {tile: [] for _, tile in output.cells()}
     for corner, piece in zip(routine.corners, pieces, strict=True):
@@ -32,19 +46,29 @@ def assemble(device: Device, routine: Assemble, *pieces: Operand) -> list[TiledS
             _copy_part(device, output.open(common), piece, box_at(corner, tiling.extents(common)), output.is_whole)
         if streams:
             output.write_behind(tile)
-    return [output]
+    return output
 
 
 @implements(Roll)
 def roll(device: Device, routine: Roll, source: Operand) -> list[TiledStorage]:
+    corners, parts = _parts_of_roll(routine, source.index_map, source.shape)
+    return assemble(
+        device, Assemble(source.shape, source.dtype, corners), *(Operand(source.storage, *part) for part in parts)
+    )
+
+
+@lru_cache(maxsize=256)
+def _parts_of_roll(
+    routine: Roll, index_map: IndexMap, shape: Shape
+) -> tuple[tuple[Corner, ...], list[tuple[IndexMap, Shape]]]:
+    """Where each part goes, and how it is read."""
     moves = [
         [(0, range(extent - shift, extent)), (shift, range(extent - shift))][not shift :]
-        for shift, extent in zip(routine.shifts, source.shape, strict=True)
+        for shift, extent in zip(routine.shifts, shape, strict=True)
     ]
     corners, boxes = zip(*(zip(*move, strict=True) for move in itertools.product(*moves)), strict=True)
-    stored = tiling.whole(source.storage.shape)
-    pieces = [Operand(source.storage, source.index_map.between(box, stored), tiling.extents(box)) for box in boxes]
-    return assemble(device, Assemble(source.shape, source.dtype, corners), *pieces)
+    origin = (range(0),) * len(index_map.start)
+    return corners, [(index_map.between(box, origin), tiling.extents(box)) for box in boxes]
 
 
 def _copy_part(device: Device, target: Strided, piece: Operand, part: Box, is_only_tile: bool) -> None:
