@@ -21,7 +21,7 @@ from clarray.ops.node import CLOCK, DATA, SCALAR, Node
 from clarray.ops.plan import Plan
 from clarray.ops.primitives import Assign, Reduce, Reshape, Routine, View
 from clarray.ops.tiling import Box
-from clarray.ops.trace import trace
+from clarray.ops.trace import Structure, trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -81,8 +81,8 @@ def copy_to(node: Node, home: Home | None) -> Node:
     return copy
 
 
-def evaluate(outputs: Sequence[Node]) -> None:
-    """Plan `outputs` together and start computing them."""
+def evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], bool] | None = None) -> None:
+    """Plan `outputs` together and start computing them, unless `is_due` refuses the traced graph."""
     with _lock:
         pending: list[Node] = []
         elsewhere: list[Node] = []
@@ -100,10 +100,12 @@ def evaluate(outputs: Sequence[Node]) -> None:
                 pending.append(node)
         if pending and chosen:
             now = CLOCK.now
-            chosen.compute(*trace(pending))
+            nodes, structure = trace(pending)
+            if is_due is None or is_due(nodes, structure):
+                chosen.compute(nodes, structure)
             CLOCK.now = now  # or a miss in the plan cache, which makes nodes too, would move later cuts
         if elsewhere:
-            evaluate(elsewhere)
+            evaluate(elsewhere, is_due)
 
 
 def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
