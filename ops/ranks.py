@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clarray.ops import graph
 from clarray.ops.dtypes import HostArray
+from clarray.ops.node import Node
 from clarray.ops.primitives import Routine
+from clarray.ops.sorting import sortable_type
 
-MOST_RANKS = 255
-LONGEST_ROW = 2**31 - 1
+_MOST_RANKS = 255
+_LONG_ROWS = range(4097, 2**31)  # a shorter one is sorted in fewer steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,3 +23,14 @@ class Ranked(Routine):
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         rows, ranks = inputs
         return (np.take_along_axis(np.sort(rows), ranks, -1),)
+
+
+def selected(rows: Node, ranks: Node) -> Node | None:
+    """The values at `ranks`, which rows have to themselves or share. None where a sort should find them."""
+    length, count = rows.shape[-1], ranks.shape[-1]
+    if rows.dtype.kind == "c" or not rows.size or not 0 < count <= _MOST_RANKS or length not in _LONG_ROWS:
+        return None
+    lines, shape, dtype = rows.size // length, (*rows.shape[:-1], count), sortable_type(rows.dtype)
+    table = graph.reshape(graph.cast(rows, dtype), (lines, length))
+    places = graph.reshape(graph.broadcast(ranks, shape), (lines, count))
+    return graph.reshape(graph.cast(Node(Ranked(), (table, places), places.shape, dtype), rows.dtype), shape)

@@ -58,6 +58,16 @@ def test_lines_that_take_several_passes(families, name, dtype):
     check_transform(name, signal_for(name, (5005, 3), dtype), 5005, axis=0)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_programs_for_one_size(portable_gpu, monkeypatch, dtype):
+    monkeypatch.setattr(launch, "_WORTH_OWN_PROGRAM", 0)
+    monkeypatch.setattr(launch, "_prepare", launch._prepare.__wrapped__)
+    for shape, axis in (((19, 256), 1), ((60, 19), 0), ((8192,), 0)):
+        check_transform("fft", sample(shape, dtype), axis=axis)
+        check_transform("rfft", sample(shape, dtype).real, axis=axis)
+
+
 def test_three_passes(families, monkeypatch):
     monkeypatch.setattr(launch, "_longest_pass", lambda device, dtype: 32)
     for name in ONE_AXIS:

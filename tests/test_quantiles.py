@@ -5,8 +5,8 @@ import pytest
 from support import DTYPES, assert_same, check, quick, sample
 
 import clarray as ca
-from clarray._numpy.order_statistics import order_statistics
 from clarray._numpy.quantile_methods import METHODS
+from clarray._numpy.quantiles import order_statistics
 
 SHARES = [0, 0.1, 0.125, 0.25, 0.375, 0.5, 0.77, 1]
 

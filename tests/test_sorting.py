@@ -107,6 +107,23 @@ def test_compositions(interpreted, dtype):
     check(lambda xp, a: xp.take_along_axis(a, xp.argpartition(a, 2, axis=1), 1)[:, 2], values)
 
 
+@pytest.mark.parametrize("where", quick(["numpy", None], "numpy"))
+@pytest.mark.parametrize("dtype", ["float64", "int16"])
+def test_partitions_of_long_rows(where, dtype):
+    values = sample((2, 5001), dtype).round(1)
+    if dtype == "float64":
+        values[0, ::3] = np.nan
+    expected = np.sort(values)
+    with ca.config(**{"device": where} if where else {}):
+        for kth in ([0], [4000, 17, -1, 17]):
+            order = ca.asnumpy(ca.argpartition(values, kth))
+            assert (np.sort(order) == np.arange(5001)).all()
+            for got in (ca.asnumpy(ca.partition(values, kth)), np.take_along_axis(values, order, -1)):
+                np.testing.assert_array_equal(got[:, kth], expected[:, kth])
+                for k in kth:
+                    np.testing.assert_array_equal(np.sort(got[:, :k]), expected[:, :k])
+
+
 def test_keywords(interpreted):
     values = sample(50)
     check(lambda xp, a: xp.searchsorted(a, [0.1, 2], sorter=xp.argsort(a)), values)

@@ -9,6 +9,7 @@ import numpy as np
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.index_arrays import largest_unsigned
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import bin_edges, creation, sorting, views
@@ -100,10 +101,12 @@ def _widths(edges: Array) -> Array:
     return (edges[1:] - edges[:-1]).astype(FLOAT64)
 
 
+@follows
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Array:
     return Array(node_of(bin_edges.edges_for(_flattened(a, bins, weights)[0], bins, range)))
 
 
+@follows
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Array, Array]:
@@ -147,6 +150,7 @@ def _is_sequence(bins: Any) -> bool:
     return isinstance(bins, Sized) and getattr(bins, "ndim", 1) > 0
 
 
+@follows
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Array, list[Array]]:
@@ -178,6 +182,7 @@ def histogramdd(
     return result, all_edges
 
 
+@follows
 def histogram2d(
     x: ArrayLike,
     y: ArrayLike,

@@ -7,15 +7,16 @@ import numpy as np
 
 import clarray
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
 from clarray._numpy import creation, reductions, sorting, ufuncs, views
 from clarray._numpy.elementwise import where
-from clarray._numpy.order_statistics import order_statistics
 from clarray._numpy.quantile_methods import METHODS, ranks_for
 from clarray._numpy.sorting import gathered
 from clarray.backends import errors
 from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, HostArray, Shape
+from clarray.ops.ranks import selected
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -28,6 +29,14 @@ def _as_rows(a: Array, axes: tuple[int, ...]) -> Array:
 
 def _reduced_shape(a: Array, axes: tuple[int, ...], keepdims: bool) -> Shape:
     return tuple(1 if k in axes else extent for k, extent in enumerate(a.shape) if keepdims or k not in axes)
+
+
+def order_statistics(rows: Array, ranks: ArrayLike) -> Array:
+    """The values that would have these places in each sorted row. Rows have ranks of their own, or share them."""
+    places = Array(node_of(ranks))
+    if (found := selected(rows._read(), places._read())) is not None:
+        return Array(found)
+    return gathered(sorting.sort(rows), places[(None,) * (rows.ndim - places.ndim)])
 
 
 def _count_numbers(rows: Array) -> Array:
@@ -187,6 +196,7 @@ def _quantile(
     return deliver(result._read(), out, "quantile")
 
 
+@follows
 def quantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -201,6 +211,7 @@ def quantile(
     return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=False, skips_nan=False)
 
 
+@follows
 def percentile(
     a: ArrayLike,
     q: ArrayLike,
@@ -215,6 +226,7 @@ def percentile(
     return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=True, skips_nan=False)
 
 
+@follows
 def nanquantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -229,6 +241,7 @@ def nanquantile(
     return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=False, skips_nan=True)
 
 
+@follows
 def nanpercentile(
     a: ArrayLike,
     q: ArrayLike,

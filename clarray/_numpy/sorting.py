@@ -1,5 +1,6 @@
 """Sorting and searching. Every sort is stable, whatever `kind` asks for."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -8,16 +9,19 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
+from clarray._core.device import follows
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs, views
 from clarray.backends import runtime
-from clarray.ops import gather, graph
-from clarray.ops.dtypes import COMPLEX64, COMPLEX128, INT32, INT64
+from clarray.ops import gather, graph, ranks
+from clarray.ops.dtypes import COMPLEX64, COMPLEX128, INT32, INT64, HostArray
 from clarray.ops.node import Node
 from clarray.ops.sorting import Search, Sort, position_type, sortable_type
 
 __all__ = ["argpartition", "argsort", "digitize", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
+
+_MOST_PIVOTS = 8
 
 
 def _with_axis_last(a: ArrayLike, axis: int | None) -> tuple[Array, int]:
@@ -137,7 +141,7 @@ def sort_complex(a: ArrayLike) -> Array:
     return Array(node_of(result, COMPLEX64 if result.dtype.char in "bhBH" else COMPLEX128))
 
 
-def _check_partition(rows: Array, kth: ArrayLike, kind: Any, order: Any) -> None:
+def _checked_places(rows: Array, kth: ArrayLike, kind: Any, order: Any) -> HostArray:
     np.empty(1).partition(0, kind=kind, order=order)  # NumPy's own complaints
     places, length = np.asarray(kth), rows.shape[-1]
     if places.dtype.kind == "b":
@@ -149,24 +153,35 @@ def _check_partition(rows: Array, kth: ArrayLike, kind: Any, order: Any) -> None
     for place in places.ravel().tolist() if rows.size else ():
         if not -length <= place < length:
             raise ValueError(f"kth(={place + length * (place < 0)}) out of bounds ({length})")
+    return places.astype(INT64).ravel() % max(length, 1)
+
+
+def _precedes(a: Array, b: Array) -> Array:
+    return (a < b) | (ufuncs.isnan(b) & ~ufuncs.isnan(a)) if a.dtype.kind == "f" else a < b
+
+
+def _classes(rows: Array, places: HostArray) -> Array | None:
+    """Small numbers that sort as the values do beside those at `places`, but in one pass. None if that saves nothing."""
+    if len(places) > _MOST_PIVOTS or (found := ranks.selected(rows._read(), node_of(places))) is None:
+        return None
+    pivots = (Array(found)[..., k : k + 1] for k in range(len(places)))
+    return functools.reduce(operator.add, (_precedes(p, rows).astype(INT32) + ~_precedes(rows, p) for p in pivots))
 
 
 def partition(
     a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
-    """A sorted copy, which is partitioned at every place."""
     rows, axis = _with_axis_last(a, axis)
-    _check_partition(rows, kth, kind, order)
-    return _with_axis_back(_sorted_rows(rows), axis)
+    classes = _classes(rows, _checked_places(rows, kth, kind, order))
+    return _with_axis_back(_sorted_rows(rows) if classes is None else gathered(rows, _order_of_rows(classes)), axis)
 
 
 def argpartition(
     a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
-    """The positions that sort `a`, and so partition it at every place."""
     rows, axis = _with_axis_last(views.atleast_1d(a), axis)
-    _check_partition(rows, kth, kind, order)
-    return _with_axis_back(_order_of_rows(rows), axis)
+    classes = _classes(rows, _checked_places(rows, kth, kind, order))
+    return _with_axis_back(_order_of_rows(rows if classes is None else classes), axis)
 
 
 def _in_order_of(table: Array, sorter: ArrayLike) -> Array:
@@ -182,6 +197,7 @@ def _in_order_of(table: Array, sorter: ArrayLike) -> Array:
     return table[order]
 
 
+@follows
 def searchsorted(
     a: ArrayLike, v: ArrayLike, side: Literal["left", "right"] = "left", sorter: ArrayLike = None
 ) -> Array:
@@ -200,6 +216,7 @@ def searchsorted(
     return _as_indices(graph.reshape(places, values.shape), table.size + 1)
 
 
+@follows
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     values, edges = Array(node_of(x)), Array(node_of(bins))
     if "c" in (values.dtype.kind, edges.dtype.kind):

@@ -1,12 +1,36 @@
 // A work-group transforms `group_lines` lines in local memory. The first stage reads the input and the
 // last one writes the output, so a pass moves each term once in each direction.
+//
+// Working out places takes more instructions than the transform does. So a large job has a program of its own,
+// in which FIX_SIZES makes constants of the sizes that places depend on.
+#ifdef FIX_SIZES
+#define IS_FIXED 1
+#define LOOP UNROLL
+#else
+#define FIX_SIZES
+#define IS_FIXED 0
+#define LOOP ROLLED
+#endif
 
 // Folding high bits into low ones spreads any power-of-two stride over the banks.
 INLINE int banked(const int at) {
   return at ^ (sizeof(T) == 16 ? (at >> 3 ^ at >> 6 ^ at >> 9) & 7 : (at >> 4 ^ at >> 8) & 15);
 }
 
+// Where the stages leave result k: at k with its digits reversed.
+INLINE int place_of(PARAMETERS, uint k) {
+  if (!IS_FIXED) return roots[s.length + k].x;
+  int place = 0;
+  UNROLL for (int stage = 0; stage < 8; stage++) {
+    const uint radix = (uchar)(s.radices >> 8 * stage);
+    if (radix) place = place * radix + k % radix, k /= radix;
+  }
+  return place;
+}
+
 #define EACH_TERM UNROLL for (int r = 0; r < radix; r++)
+// Where sizes are powers of two, `at` and `r * span` have no bits in common, and most of the folding is done once.
+#define SLOT work[IS_FIXED && MOST_RADIX == 8 ? banked(at) ^ banked(r * span) : banked(at + r * span)]
 
 // `blocks` independent transforms of `extent` terms each are left in every line.
 INLINE void stage(PARAMETERS, local T *work, const int group, const int id, const int radix, const int blocks,
@@ -15,16 +39,18 @@ INLINE void stage(PARAMETERS, local T *work, const int group, const int id, cons
   const int line_bits = 31 - clz(s.group_lines), item_bits = 31 - clz(GROUP_SIZE) - line_bits;
   const int across = is_last ? s.writes_across : s.reads_across;
   const int own = across ? id & (s.group_lines - 1) : id >> item_bits;
-  const int number = group * s.group_lines + own;
+  const int item = (across ? id >> line_bits : id) & ((1 << item_bits) - 1), number = group * s.group_lines + own;
   if (number >= s.lines) return;
   const Line line = line_at(s, number);
   const float per_span = 1.0f / span;
-  ROLLED for (int j = across ? id >> line_bits : id & ((1 << item_bits) - 1); j < count; j += 1 << item_bits) {
-    const int block = (int)((j + 0.5f) * per_span), within = j - block * span;
+  LOOP for (int first = 0; first < count; first += 1 << item_bits) {
+    const int j = first + item;
+    if (j >= count) continue;
+    const int block = IS_FIXED ? (uint)j / span : (int)((j + 0.5f) * per_span), within = j - block * span;
     // The last stage goes in the order of its results, so that neighbours write to neighbouring addresses.
-    const int at = own * s.length + (is_last ? (int)roots[s.length + j].x : block * extent + within);
+    const int at = own * s.length + (is_last ? place_of(ARGUMENTS, j) : block * extent + within);
     T values[MOST_RADIX];
-    if (!is_first) EACH_TERM values[r] = work[banked(at + r * span)];
+    if (!is_first) EACH_TERM values[r] = SLOT;
     else if (reads_plainly(s)) EACH_TERM values[r] = load_plain(ARGUMENTS, line, j + r * span);
     else if (reads_reals(s)) EACH_TERM values[r] = load_real(ARGUMENTS, line, j + r * span);
     else EACH_TERM values[r] = load(ARGUMENTS, line, j + r * span);
@@ -32,7 +58,7 @@ INLINE void stage(PARAMETERS, local T *work, const int group, const int id, cons
     EACH_TERM z[r] = term_of(values[r].x, values[r].y);
     butterfly(z, radix, roots, s.length, within * blocks);
     EACH_TERM values[r] = (T)(z[r].x, z[r].y);
-    if (!is_last) EACH_TERM work[banked(at + r * span)] = values[r];
+    if (!is_last) EACH_TERM SLOT = values[r];
     else if (writes_plainly(s)) EACH_TERM store_plain(ARGUMENTS, line, j + r * count, values[r]);
     else EACH_TERM store(ARGUMENTS, line, j + r * count, values[r]);
   }
@@ -52,12 +78,19 @@ int any_stage(PARAMETERS, local T *work, const int group, const int id, const in
   return 0;
 }
 
-KERNEL void fft(POINTERS(restrict), const Sizes s) {
+#define NEXT_STAGE(radix) \
+  extent = any_stage(ARGUMENTS, work, get_group_id(0), get_local_id(0), radix, blocks, extent); \
+  blocks *= radix; \
+  LOCAL_BARRIER;
+
+KERNEL void fft(POINTERS(restrict), const Sizes given) {
   local T work[CAPACITY];
+  Sizes s = given;
+  FIX_SIZES
   int blocks = 1, extent = s.length;
-  ROLLED for (ulong radices = s.radices; radices; radices >>= 8) {
-    extent = any_stage(ARGUMENTS, work, get_group_id(0), get_local_id(0), (uchar)radices, blocks, extent);
-    blocks *= (uchar)radices;
-    LOCAL_BARRIER;
-  }
+#if IS_FIXED
+  STAGES
+#else
+  ROLLED for (ulong radices = s.radices; radices; radices >>= 8) { NEXT_STAGE((uchar)radices) }
+#endif
 }

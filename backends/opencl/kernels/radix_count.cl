@@ -1,10 +1,4 @@
 // Counts each chunk's digits, and notes the bits in which its keys differ from the first of the row.
-#if GROUP_SIZE == 1
-#define COUNT(counter) (counter)++
-#else
-#define COUNT(counter) atomic_inc(&(counter))
-#endif
-
 KERNEL void radix_count(global const K *source, global int *counts, global ulong *varying, const Pass s, const Order o) {
   local int seen[DIGITS];
   local uint halves[2];
@@ -21,7 +15,7 @@ KERNEL void radix_count(global const K *source, global int *counts, global ulong
     UNROLL for (int e = 0; e < EACH; e++) keys[e] = key_of(source[LESSER(first + e * GROUP_SIZE, stop - 1)], o);
     UNROLL for (int e = 0; e < EACH; e++) {
       differing |= keys[e] ^ reference;
-      if (first + e * GROUP_SIZE < stop) COUNT(seen[DIGIT_OF(keys[e])]);
+      if (first + e * GROUP_SIZE < stop) INCREMENT(seen[DIGIT_OF(keys[e])]);
     }
   }
   atomic_or(&halves[0], (uint)differing);

@@ -8,13 +8,3 @@ typedef struct {
 } Digit;
 
 #define EACH_OF(i, count) for (int i = get_local_id(0); i < (count); i += GROUP_SIZE)
-
-// Unlike a sort's keys these tell the zeros apart, so that the value can be had from the key.
-INLINE K exact_key_of(const K bits, const Order o) {
-  const K flip = !o.is_float ? (o.is_signed ? TOP_BIT : 0) : SIGN_MASK(bits) | TOP_BIT;
-  return o.is_float && (bits & ~TOP_BIT) > INFINITY_BITS ? LAST_KEY : bits ^ flip;
-}
-
-INLINE K value_of(const K key, const Order o) {
-  return key ^ (!o.is_float ? (o.is_signed ? TOP_BIT : 0) : key & TOP_BIT ? TOP_BIT : LAST_KEY);
-}

@@ -4,11 +4,6 @@ typedef struct { int offset, row_stride, length, chunks, chunk_length, room, has
 
 #define HASHES 4096
 #define NO_SLOT 255
-#if GROUP_SIZE == 1
-#define INCREMENT(counter) (counter)++
-#else
-#define INCREMENT(counter) atomic_inc(&(counter))
-#endif
 
 KERNEL void ranks_count(global const K *values, global const K *all_prefixes, global int *tables, global K *kept,
                         global int *kept_counts, const Sizes s, const Digit d, const Order o) {

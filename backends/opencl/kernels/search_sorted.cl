@@ -15,7 +15,7 @@ INLINE int precedes(const T a, const T b) {
 #endif
 
 INLINE int is_counted(const T entry, const T key, const int counts_equal) {
-  return counts_equal ? !precedes(key, entry) : precedes(entry, key);
+  return precedes(entry, key) | (counts_equal & !precedes(key, entry));
 }
 
 KERNEL void search_sorted(global const T *table, global const T *values, global I *result, const Sizes s, const Order o) {
@@ -28,7 +28,7 @@ KERNEL void search_sorted(global const T *table, global const T *values, global 
       keys[e] = keys_of(values[LESSER(first + e * GROUP_SIZE, s.count - 1)], o), low[e] = 0;
     for (int left = s.length; left > 1; left -= left / 2)
       UNROLL for (int e = 0; e < EACH; e++)
-        low[e] += -is_counted(keys_of(table[low[e] + left / 2], o), keys[e], s.counts_equal) & left / 2;
+        low[e] += is_counted(keys_of(table[low[e] + left / 2], o), keys[e], s.counts_equal) * (left / 2);
     UNROLL for (int e = 0; e < EACH; e++) {
       const int i = first + e * GROUP_SIZE, found = low[e] + is_counted(keys_of(table[low[e]], o), keys[e], s.counts_equal);
       if (i < s.count) result[i] = found + (s.adds ? result[i] : 0);

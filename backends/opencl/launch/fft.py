@@ -25,6 +25,7 @@ from clarray.ops.layout import Layout, dense
 
 _LOCAL_BYTES = 32 << 10
 _SECTOR_BYTES = 32  # a GPU that moves less at a time wastes its memory's bandwidth
+_WORTH_OWN_PROGRAM = 1 << 22  # terms: a GPU then gains a third from sizes that are constants
 _CPU_CAPACITY = 2048
 _TERMS_PER_CPU_ITEM = 1 << 14
 
@@ -79,10 +80,6 @@ def _capacity(device: Device, dtype: DType) -> int:
     return _power_of_two_within(min(_LOCAL_BYTES, device.traits.local_memory - 1024) // dtype.itemsize)
 
 
-def _group_size(device: Device) -> int:
-    return device.traits.group_size
-
-
 def _power_of_two_within(count: int) -> int:
     return 1 << (count.bit_length() - 1)
 
@@ -122,21 +119,38 @@ def _prepare_pass(device: Device, op: Fft, step: _Pass, source_type: DType, sour
     else:
         # No more lines than leave each compute unit a group, nor fewer than fill a sector.
         spread = max(lines // device.traits.compute_units, _sector_lines(device, dtype))
-        group_lines = _power_of_two_within(min(_capacity(device, dtype) // length, _group_size(device), spread))
+        group_lines = _power_of_two_within(min(_capacity(device, dtype) // length, device.traits.group_size, spread))
     reads_across = apart * inner > 1 or (outer > 1 and abs(source.strides[0]) < abs(source.strides[1]))
+    writes_across = step.done * inner > 1
     sizes = struct.pack(
         f"@2{dtypes.real_part(dtype).char}Q{'iIi' * 3}16i0Q",
         op.scale if is_last else 1, -1 if op.inverse else 1,
-        sum(radix << 8 * stage for stage, radix in enumerate(_radices(length))),
+        _packed(_radices(length)),
         *(field for divisor in (inner, apart, step.done) for field in (divisor, *division_magic(divisor))),
         op.length, length, lines, _fine_bits(op.length),
         source.offset, *source.strides,
         present, source_type.kind == "c", op.hermitian and step.done == 1,
         op.kept if is_last else op.length, is_last and op.hermitian,
-        group_lines, reads_across, step.done * inner > 1,
+        group_lines, reads_across, writes_across,
     )  # fmt: skip
-    program = _build(device, dtype, 8 if length.bit_count() == 1 else max(PRIMES))
+    is_fixed = not device.traits.is_cpu and lines * length >= _WORTH_OWN_PROGRAM
+    fixed = _fixed_sizes(length, group_lines, reads_across, writes_across) if is_fixed else ""
+    program = _build(device, dtype, 8 if length.bit_count() == 1 else max(PRIMES), fixed)
     return _Launch(program, ceil_div(lines, group_lines), sizes, length)
+
+
+def _packed(radices: tuple[int, ...]) -> int:
+    return int.from_bytes(bytes(radices), "little")
+
+
+def _fixed_sizes(length: int, group_lines: int, reads_across: bool, writes_across: bool) -> str:
+    radices = _radices(length)
+    sizes = {"length": length, "radices": _packed(radices), "group_lines": group_lines}
+    sizes |= {"reads_across": reads_across, "writes_across": writes_across}
+    return types.defines(
+        FIX_SIZES=" ".join(f"s.{name} = {value:d};" for name, value in sizes.items()),
+        STAGES=" ".join(f"NEXT_STAGE({radix})" for radix in radices),
+    )
 
 
 def _table(device: Device, dtype: DType, *parts: HostArray) -> TiledStorage:
@@ -170,8 +184,7 @@ def _lanes(device: Device, dtype: DType) -> int:
     return device.traits.vector_bytes // dtypes.real_part(dtype).itemsize
 
 
-@lru_cache(maxsize=64)
-def _build(device: Device, dtype: DType, most_radix: int) -> Program:
+def _build(device: Device, dtype: DType, most_radix: int, fixed: str) -> Program:
     part, is_cpu = dtypes.real_part(dtype), device.traits.is_cpu
     real, lanes = types.value_type(part), _lanes(device, dtype)
     names = types.defines(
@@ -184,4 +197,4 @@ def _build(device: Device, dtype: DType, most_radix: int) -> Program:
         ROOT_HALF=types.literal(part.type(0.5**0.5), part),
     )
     text = kernels.text("fft") + kernels.text("fft_cpu" if is_cpu else "fft_gpu")
-    return device.build("fft", types.prelude(dtype) + names + text, _group_size(device))
+    return device.build("fft", types.prelude(dtype) + names + fixed + text, device.traits.group_size)

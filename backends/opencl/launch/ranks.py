@@ -50,7 +50,8 @@ def _narrow(
     slot_bits = (count - 1).bit_length()
     affordable = min(_COUNTERS, device.memory.limits.scratch // (rows * INT32.itemsize))
     table_bits = max(affordable.bit_length() - 1, slot_bits + 1)
-    counter = build_with_keys(device, "ranks_count", dtype.itemsize, COUNTERS=_COUNTERS, EACH=4)
+    each = 1 if device.traits.is_cpu else 4
+    counter = build_with_keys(device, "ranks_count", dtype.itemsize, COUNTERS=_COUNTERS, EACH=each)
     narrower, ordering = build_with_keys(device, "ranks_narrow", dtype.itemsize), ordering_of(dtype)
     # Each pass reads one table, set of prefixes and set of ranks, and writes the other.
     shapes = (((rows, 1 << table_bits), INT32), (ranks.shape, dtype), (ranks.shape, INT64))
