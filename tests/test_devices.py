@@ -23,9 +23,10 @@ def second_device():
 
 
 @pytest.fixture(autouse=True)
-def forgotten_afterwards(monkeypatch):
-    """Or later tests would run as in a program with several devices."""
+def device(real_backend, monkeypatch):
+    """Always the real one. The others are forgotten, or later tests would run as in a program with several."""
     monkeypatch.setattr(homes, "inhabited", set())
+    return real_backend.device
 
 
 @pytest.fixture
