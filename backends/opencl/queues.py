@@ -14,9 +14,10 @@ class Queues:
         self._handle, self.backend = handle, backend
         self.context = cl.Context([handle]) if adopted is None else adopted.context
         self.is_timed = False
-        is_usable = adopted is not None and not adopted.properties & _PROPERTIES.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self.plain: cl.CommandQueue = adopted if is_usable else self.new()
-        self.current = self.plain
+        if adopted is None or adopted.properties & _PROPERTIES.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            adopted = self.new()
+        self.plain: cl.CommandQueue = adopted
+        self.current: cl.CommandQueue = adopted
         self._other = self.new(_PROPERTIES.PROFILING_ENABLE)
 
     def new(self, properties: int = 0) -> cl.CommandQueue:
