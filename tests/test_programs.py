@@ -1,0 +1,21 @@
+"""The twelve programs of the benchmarks agree with NumPy, with no host fallback."""
+
+import runpy
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import clarray as ca
+
+PROGRAMS = runpy.run_path(str(ROOT / "benchmarks" / "programs.py"))["PROGRAMS"]
+COMPARE = runpy.run_path(str(ROOT / "benchmarks" / "compare.py"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program(name):
+    program, size, _, tolerance = PROGRAMS[name]
+    with ca.config(fallback="raise"):
+        outputs, _, _ = COMPARE["measure"](ca, program, size, repeats=0)
+    COMPARE["check"](outputs, COMPARE["measure"](np, program, size, repeats=0)[0], tolerance)
