@@ -163,3 +163,14 @@ def test_a_graph_runs_before_it_holds_too_much_data():
             total = total + ca.asarray(np.ones(2**18)).sum()
         assert float(total) == 50 * 2**18
     assert profile.bytes_to_host == 8
+
+
+def test_all_pairs_distances_store_nothing_of_their_size():
+    host = sample((1100, 3), "f4")
+    points = ca.asarray(host) * 2 + 1 - host[0]
+    distances = ca.sqrt(((points[:, None] - points) ** 2).sum(axis=-1))
+    profile = profile_of(distances)
+    assert profile.launches == 2
+    assert profile.new_bytes < 1.2 * distances.nbytes
+    moved = host * 2 + 1 - host[0]
+    assert_same(distances, np.sqrt(((moved[:, None] - moved) ** 2).sum(axis=-1)))

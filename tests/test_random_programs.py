@@ -14,6 +14,7 @@ from support import assert_same, quick, sample
 
 import clarray as ca
 from clarray.backends import selection
+from clarray.ops import moving, planner
 
 SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
 SHAPES = [(36, 36), (36, 36), (12, 3, 36), (1296,), (36,)]
@@ -105,8 +106,21 @@ def seen_by(xp, lines, seed):
     return seen + [np.array(scope.pop(name)) for name in held]
 
 
+@pytest.fixture(params=["as small", "as large"])
+def thresholds(request, monkeypatch):
+    """Let small programs take the ways that are meant for large arrays and long loops."""
+    if request.param == "as large":
+        for name in ("rewrite_fusion._MANY_RESULTS", "fusion._MANY_ELEMENTS", "moving._MANY_PLACES"):
+            monkeypatch.setattr(f"clarray.ops.{name}", 2)
+        monkeypatch.setattr(moving, "_SMALL_PART", 2)
+        moving._routines.cache_clear()
+    yield
+    moving._routines.cache_clear()
+    planner.schedule.cache_clear()
+
+
 @pytest.mark.parametrize("seeds", quick([range(8 * SEEDS), range(1000, 1000 + 50 * SEEDS)], range(8 * SEEDS)), ids=str)
-def test_schedules_are_right_and_can_stop_anywhere(monkeypatch, seeds):
+def test_schedules_are_right_and_can_stop_anywhere(monkeypatch, thresholds, seeds):
     follower = ScheduleFollower()
     monkeypatch.setattr(selection, "backend_for", lambda _: follower)
     for seed in seeds:
