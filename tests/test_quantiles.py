@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_same, check, quick, sample
+from support import DTYPES, assert_same, check, is_since, quick, sample
 
 import clarray as ca
 from clarray._numpy.quantile_methods import METHODS
@@ -97,9 +97,10 @@ def test_dtypes(interpreted, dtype):
 @pytest.mark.parametrize("name", ["quantile", "nanquantile"])
 def test_weights(interpreted, rng, name):
     values, weights = with_gaps((6, 20), share=0.02), rng.integers(4, size=(6, 20))
+    shares = SHARES if is_since(np, "2.2.0") else SHARES[1:]  # before, a value of no weight could be the least
     for axis, own in [(None, weights), (1, weights), (1, weights[0])]:
         own = np.broadcast_to(own, values.shape) if name == "nanquantile" else own
-        same_call(name, values, SHARES, axis, method="inverted_cdf", weights=own)
+        same_call(name, values, shares, axis, method="inverted_cdf", weights=own)
 
 
 def test_slices_with_no_numbers(interpreted):

@@ -77,15 +77,16 @@ def true_positions(mask: Node) -> Node:
 @runtime.exclusive
 def check_bounds(indices: Sequence[Node], extents: Sequence[int], axes: Sequence[int]) -> None:
     """Raise NumPy's error for an index that is out of bounds. All of them share one wait."""
-    checks = list(zip(indices, extents, axes, strict=True))
+
+    def in_doubt() -> list[tuple[Node, int, int]]:
+        return [check for check in zip(indices, extents, axes, strict=True) if not _is_known_to_fit(*check[:2])]
+
     for choose in (_worth_measuring, lambda index: index):
-        checks = [check for check in checks if not _is_known_to_fit(*check[:2])]
+        if not (checks := in_doubt()):
+            return
         _measure([choose(index) for index, _, _ in checks])
-    for index, extent, axis in checks:
-        if not _is_known_to_fit(index, extent):
-            raise IndexError(
-                f"index {_first_outside(index, extent)} is out of bounds for axis {axis} with size {extent}"
-            )
+    for index, extent, axis in in_doubt():
+        raise IndexError(f"index {_first_outside(index, extent)} is out of bounds for axis {axis} with size {extent}")
 
 
 def is_outside(index: Node, extent: int) -> Node:
@@ -146,8 +147,7 @@ def _measure(indices: list[Node]) -> None:
     for index in indices:
         wide = graph.cast(index, INT64)
         farthest[index] = _over_all("maximum", graph.call("maximum", wide, graph.call("invert", wide)))
-    if farthest:
-        runtime.evaluate(list(farthest.values()))
+    runtime.evaluate(list(farthest.values()))
     for index, node in farthest.items():
         within(index, int(runtime.fetch(node)) + 1)
 

@@ -161,7 +161,7 @@ def _precedes(a: Array, b: Array) -> Array:
 
 
 def _classes(rows: Array, places: HostArray) -> Array | None:
-    """Small numbers that sort as the values do beside those at `places`, but in one pass. None if that saves nothing."""
+    """Where each value lies among those at `places`, which one pass can sort. None if a whole sort is better."""
     if len(places) > _MOST_PIVOTS or (found := ranks.selected(rows._read(), node_of(places))) is None:
         return None
     pivots = (Array(found)[..., k : k + 1] for k in range(len(places)))

@@ -17,6 +17,7 @@ from clarray.backends.opencl.programs import Program
 from clarray.ops.dtypes import INT32, Shape
 from clarray.ops.gather import Walks, indexed_axes
 from clarray.ops.indexmap import c_strides
+from clarray.ops.layout import Layout
 
 _MOVE, _RESET, _CLAIM, _MOVE_IF_OWNER = range(4)
 BITS_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
@@ -37,9 +38,16 @@ class Window(NamedTuple):
         return cls(table, (0,) * len(table.shape), table.shape)
 
 
+class _Move(NamedTuple):
+    walks: Walks
+    scatters: bool
+    step: int = _MOVE
+    in_order: bool = False  # one work-item takes all the items
+
+
 def gather(device: Device, window: Window, walks: Walks, indices: Sequence[Strided], result: Strided) -> None:
     """Set the elements of `result` whose indices point into the window."""
-    _move(device, "gather", window, walks, indices, result)
+    _move(device, _Move(walks, scatters=False), window, indices, result)
 
 
 def scatter(
@@ -47,13 +55,13 @@ def scatter(
 ) -> None:
     """Write those of `values`, which has the shape of the index space, whose indices point into the window."""
     if not conflicts or device.traits.is_cpu:
-        _move(device, "scatter", window, walks, indices, values, in_order=conflicts)
+        _move(device, _Move(walks, scatters=True, in_order=conflicts), window, indices, values)
         return
     shapes = [index.shape for index in indices]
     owners = device.empty(owners_shape(window.values.shape, walks, shapes), INT32).broadcast(window.values.shape)
     contest = values._replace(shape=tuple(map(max, zip(*shapes, strict=True))))
     for step, items in ((_RESET, contest), (_CLAIM, contest), (_MOVE_IF_OWNER, values)):
-        _move(device, "scatter", window, walks, indices, items, step, owners)
+        _move(device, _Move(walks, scatters=True, step=step), window, indices, items, owners)
 
 
 def owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
@@ -62,27 +70,46 @@ def owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
     return tuple(1 if axis in shared else extent for axis, extent in enumerate(table))
 
 
-def _walked(array: Strided, walks: Walks) -> Strides:
+def _move(
+    device: Device,
+    move: _Move,
+    window: Window,
+    indices: Sequence[Strided],
+    items: Strided,
+    owners: Strided | None = None,
+) -> None:
+    table = window.values
+    arrays = (table, items, owners or table, *indices)  # the kernel needs some buffer even for owners that it ignores
+    layouts = [array.layout for array in arrays]
+    program, groups, structs = _prepare(device, move, table.dtype.itemsize, window.corner, window.table_shape, *layouts)
+    device.launch(program, "scatter" if move.scatters else "gather", groups, [each.block for each in arrays], *structs)
+
+
+def _walked(array: Layout, walks: Walks) -> Strides:
     return tuple(0 if axis is None else array.strides[axis] for axis in walks)
 
 
-def _move(
+def _numbering(shape: Shape, walks: Walks) -> Strides:
+    """The strides by which items that may compete for a place get their numbers."""
+    contested = tuple(extent if axis is None else 1 for extent, axis in zip(shape, walks, strict=True))
+    return tuple(stride * (extent > 1) for extent, stride in zip(contested, c_strides(contested), strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _prepare(
     device: Device,
-    label: str,
-    window: Window,
-    walks: Walks,
-    indices: Sequence[Strided],
-    items: Strided,
-    step: int = _MOVE,
-    owners: Strided | None = None,
-    in_order: bool = False,
-) -> None:
-    table, shape, count = window.values, items.shape, items.size
-    if owners is None:
-        owners, numbers = table, (0,) * len(shape)  # neither is used
-    else:
-        contested = tuple(extent if axis is None else 1 for extent, axis in zip(shape, walks, strict=True))
-        numbers = tuple(s * (n > 1) for n, s in zip(contested, c_strides(contested), strict=True))
+    move: _Move,
+    itemsize: int,
+    corner: tuple[int, ...],
+    table_shape: Shape,
+    table: Layout,
+    items: Layout,
+    owners: Layout,
+    *indices: Layout,
+) -> tuple[Program, int, tuple[bytes, ...]]:
+    """The kernel, its work-groups, and its `Geometry`, `Window` and `Sizes`."""
+    shape, count, walks = items.shape, prod(items.shape), move.walks
+    numbers = (0,) * len(shape) if move.step == _MOVE else _numbering(shape, walks)
     strides = [_walked(table, walks), items.strides, _walked(owners, walks), numbers]
     strides += [index.broadcast(shape).strides for index in indices]
     axes = spaces.collapsed(spaces.axes_of(shape, strides), len(strides))
@@ -91,19 +118,18 @@ def _move(
     magics, shifts = zip(*map(division_magic, extents), strict=True)
     geometry = struct.pack("{0}i{0}I{0}i".format(len(extents)), *extents, *magics, *shifts)
     bounds = b"".join(
-        struct.pack("2q", window.table_shape[a], window.corner[a])
-        + integers(table.shape[a], table.strides[a], owners.strides[a], 0)
+        struct.pack("2q4i", table_shape[a], corner[a], table.shape[a], table.strides[a], owners.strides[a], 0)
         for a in indexed_axes(walks, len(table.shape))
     )
     if device.traits.is_cpu:
-        per_group = count if in_order else _ELEMENTS_PER_CPU_ITEM
+        per_group = count if move.in_order else _ELEMENTS_PER_CPU_ITEM
     else:
         per_group = device.traits.group_size * _ELEMENTS_PER_GPU_ITEM
     offsets = (table.offset, items.offset, owners.offset, 0, *(index.offset for index in indices))
-    sizes = integers(count, per_group, step, *(n for at, each in zip(offsets, steps, strict=True) for n in (at, *each)))
-    program = _build(device, label == "scatter", table.dtype.itemsize, len(extents), len(indices))
-    blocks = [array.block for array in (table, items, owners, *indices)]
-    device.launch(program, label, ceil_div(prod(shape), per_group), blocks, geometry, bounds, sizes)
+    starts_and_steps = (n for start, each in zip(offsets, steps, strict=True) for n in (start, *each))
+    sizes = integers(count, per_group, move.step, *starts_and_steps)
+    program = _build(device, move.scatters, itemsize, len(extents), len(indices))
+    return program, ceil_div(count, per_group), (geometry, bounds, sizes)
 
 
 @lru_cache(maxsize=256)
