@@ -7,7 +7,7 @@ from types import CodeType, FrameType
 
 from clarray.backends import errors, homes, runtime
 from clarray.ops.node import CLOCK, DATA, Node
-from clarray.ops.trace import Structure, trace
+from clarray.ops.trace import Structure
 
 # In ticks of `CLOCK`: operations, and new storage in proportion to the backend's limit.
 AGE_LIMIT = 192
@@ -28,8 +28,8 @@ def relieve(node: Node) -> None:
     previous, then = getattr(_last, "call", ([], 0))
     _last.call = position, now
     is_due = now - node.born >= 2 * AGE_LIMIT or (now - then < AGE_LIMIT and _has_looped(previous, position))
-    if is_due and _is_heavy(node):
-        runtime.evaluate([node])
+    if is_due:
+        runtime.evaluate([node], _is_heavy)
 
 
 def _position() -> _Position:
@@ -48,11 +48,9 @@ def _has_looped(previous: _Position, position: _Position) -> bool:
     return len(previous) == len(position)
 
 
-@runtime.exclusive
-def _is_heavy(root: Node) -> bool:
+def _is_heavy(nodes: list[Node], structure: Structure) -> bool:
     """Measure the graph. If its age came from other work, make it young again."""
-    nodes, structure = trace([root])
-    pending, retained = _weight(structure)
+    root, (pending, retained) = nodes[-1], _weight(structure)
     if len(pending) >= AGE_LIMIT // 2:
         return True
     # One spent input is the old state of a loop, which running sooner would only swap for a new one.
