@@ -19,12 +19,13 @@ INLINE void run_in_turns(PARAMETERS, int at[WAYS][RANK], const int ways, const i
 
 #if LANE < KEPT
 #define STRETCH 128
+#define LONG_RUN (4 * RUN)
 #define TASKS_AT_ONCE 1
 
 // A task is a run of results, and a step adds one term to each.
 INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, const int first, const int last,
                  const int offset) {
-  T part[RUN] ALIGNED(64), total[RUN] ALIGNED(64);
+  T part[LONG_RUN] ALIGNED(64), total[LONG_RUN] ALIGNED(64);
   int corner[RANK], at[WAYS][RANK];
   const int count = locate(g, s.runs, task, 0, KEPT, corner);
   EACH_OF_RUN total[i] = NEUTRAL;

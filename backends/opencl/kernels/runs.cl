@@ -1,6 +1,6 @@
-// A CPU walks an index space in runs of up to RUN elements along the lane axis.
+// A CPU walks an index space in runs of up to `length` elements along the lane axis.
 typedef struct {
-  int rows, per_row;
+  int rows, per_row, length;
   int rows_first;  // where lanes are far apart in memory, the next row reuses their cache lines
 } Runs;
 
@@ -9,6 +9,6 @@ INLINE int locate(const Geometry g, const Runs runs, const int number, const int
   const int divisor = runs.rows_first ? runs.rows : runs.per_row;
   const int outer = divisor == 1 ? number : number / divisor, inner = number - outer * divisor;
   unravel(g, runs.rows_first ? inner : outer, first, last, LANE, at);
-  at[LANE] = (runs.rows_first ? outer : inner) * RUN;
-  return LESSER(RUN, g.shape[LANE] - at[LANE]);
+  at[LANE] = (runs.rows_first ? outer : inner) * runs.length;
+  return LESSER(runs.length, g.shape[LANE] - at[LANE]);
 }

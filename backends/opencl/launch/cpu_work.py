@@ -1,16 +1,29 @@
 """Sharing maps and reductions among a CPU's workers, in runs of neighbouring elements."""
 
 from collections.abc import Sequence
-from math import prod
+from typing import NamedTuple
 
 from clarray.backends.opencl.codegen.per_run import RUN
 from clarray.backends.opencl.launch.spaces import Axis, ceil_div, round_up, size_of
 from clarray.backends.opencl.traits import Traits
 
 _SHORT_RUN = 12
-_WAYS = 4  # results that reduce_cpu.cl folds at once
+_WAYS, _LONG_RUN = 4, 4 * RUN  # as in reduce_cpu.cl
 _MAPPED_PER_ITEM = 1 << 14
 _FOLDED_PER_ITEM = 1 << 15
+
+
+class _Runs(NamedTuple):
+    """The struct of runs.cl."""
+
+    rows: int
+    per_row: int
+    length: int
+    rows_first: bool
+
+    @property
+    def total(self) -> int:
+        return self.rows * self.per_row
 
 
 def lane_of(axes: Sequence[Axis], nearest: int) -> int:
@@ -20,33 +33,32 @@ def lane_of(axes: Sequence[Axis], nearest: int) -> int:
     return max(range(len(axes)), key=lambda axis: (axes[axis][0], axis == nearest, axis))
 
 
-def runs(axes: Sequence[Axis], lane: int) -> tuple[int, int, int]:
-    """The kernel's `Runs`."""
+def _runs(axes: Sequence[Axis], lane: int, longest: int = RUN) -> _Runs:
     extent, strides = axes[lane]
-    rows = prod(each for each, _ in axes) // extent
-    return rows, ceil_div(extent, RUN), any(abs(stride) > 1 for stride in strides)
+    is_scattered = any(abs(stride) > 1 for stride in strides)
+    length = min(extent, RUN if is_scattered else longest)
+    return _Runs(size_of(axes) // extent, ceil_div(extent, length), length, is_scattered)
 
 
 def divide_map(axes: Sequence[Axis], lane: int) -> tuple[int, tuple[int, ...]]:
     """Work-items, and the kernel's sizes."""
-    rows, per_row, rows_first = runs(axes, lane)
-    per_item = ceil_div(_MAPPED_PER_ITEM, min(axes[lane][0], RUN))
-    return ceil_div(rows * per_row, per_item), (rows, per_row, rows_first, per_item)
+    runs = _runs(axes, lane)
+    per_item = ceil_div(_MAPPED_PER_ITEM, runs.length)
+    return ceil_div(runs.total, per_item), (*runs, per_item)
 
 
 def divide_reduction(
     traits: Traits, kept: list[Axis], folded: list[Axis], lane: int, most_splits: int
 ) -> tuple[int, int, tuple[int, ...]]:
     """Work-items for one split, the number of splits, and the kernel's sizes."""
-    run_length = min((kept + folded)[lane][0], RUN)
     if lane < len(kept):
-        walk = runs(kept, lane)
-        tasks, steps, longest = walk[0] * walk[1], size_of(folded), 1 << 14
+        runs = _runs(kept, lane, _LONG_RUN)
+        tasks, steps, longest = runs.total, size_of(folded), 1 << 14
     else:
-        walk = runs(folded, lane - len(kept))
-        tasks, steps, longest = size_of(kept), walk[0] * walk[1], 1 << 5
-    busy = min(ceil_div(4 * traits.compute_units, tasks), steps * run_length // _FOLDED_PER_ITEM)
+        runs = _runs(folded, lane - len(kept))
+        tasks, steps, longest = size_of(kept), runs.total, 1 << 5
+    busy = min(ceil_div(4 * traits.compute_units, tasks), steps * runs.length // _FOLDED_PER_ITEM)
     span = ceil_div(steps, min(max(busy, ceil_div(steps, longest)), most_splits))
-    per_item = round_up(ceil_div(_FOLDED_PER_ITEM, span * run_length), 1 if lane < len(kept) else _WAYS)
+    per_item = round_up(ceil_div(_FOLDED_PER_ITEM, span * runs.length), 1 if lane < len(kept) else _WAYS)
     items = ceil_div(tasks, per_item)
-    return items, ceil_div(steps, span), (*walk, tasks, steps, per_item, items, span)
+    return items, ceil_div(steps, span), (*runs, tasks, steps, per_item, items, span)
