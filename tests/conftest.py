@@ -4,8 +4,6 @@ import dataclasses
 import functools
 import os
 
-# PoCL would compile every kernel a second time for its work-group size, which only costs time here.
-os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 # Idle BLAS threads spin, on the cores that compile kernels.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Where bytecode may not lie beside the sources, each process that a test starts would compile them all again.
@@ -26,7 +24,9 @@ from clarray.backends.opencl.memory.pool import Pool
 
 def pytest_addoption(parser):
     parser.addoption("--as-gpu", action="store_true", help="run the GPU kernels everywhere, even on a CPU device")
-    parser.addoption("--old-laptop", action="store_true", help="run as on a small OpenCL 1.2 GPU without float64")
+    parser.addoption(
+        "--old-laptop", action="store_true", help="run the core as on a small OpenCL 1.2 GPU without float64"
+    )
 
 
 def pytest_configure(config):
@@ -36,12 +36,18 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """The quick suite has the portable kernels and the tiny budget each by itself."""
+def pytest_collection_modifyitems(config, items):
+    if config.option.old_laptop:
+        # Its own kernels are the portable ones.
+        items[:] = [each for each in items if old_laptop.is_in_core(each) and _setting(each)[0] != "portable"]
     for item in items:
-        chosen = item.callspec.params if hasattr(item, "callspec") else {}
-        if (chosen.get("families"), chosen.get("budgets")) == ("portable", "tiny"):
+        if _setting(item) == ("portable", "tiny"):  # the quick suite has each of the two by itself
             item.add_marker(pytest.mark.thorough)
+
+
+def _setting(item):
+    chosen = item.callspec.params if hasattr(item, "callspec") else {}
+    return chosen.get("families"), chosen.get("budgets")
 
 
 @functools.cache

@@ -23,6 +23,34 @@ LAPTOP = SimpleNamespace(
     max_mem_alloc_size=512 << 20,
 )
 
+# The suite's core: these files, less the tests that count on float64 or are too large for unoptimised kernels.
+CORE = """
+    array cholesky creation elementwise fft fusion indexing joining matmul qr random reductions scans solve sorting
+    spectral views
+""".split()  # noqa: SIM905
+LEFT_OUT = {
+    "test_fusion.py::test_a_graph_runs_before_it_holds_too_much_data",
+    "test_fusion.py::test_a_loop_that_never_reads_does_constant_work_in_constant_memory",
+    "test_fusion.py::test_chains_broadcasts_and_views_are_one_kernel",
+    "test_fusion.py::test_sizes_and_scalars_share_programs_and_a_second_process_builds_none",
+    "test_fusion.py::test_writes_run_in_place_unless_the_old_value_is_needed",
+    "test_matmul.py::test_strides_and_offsets",
+    "test_qr.py::test_larger_matrices[shape4]",
+    "test_qr.py::test_larger_matrices[shape5]",
+    "test_qr.py::test_rank",
+    "test_solve.py::test_elimination_with_views_and_columns_in_several_buffers",
+    "test_solve.py::test_extreme_values_in_a_large_system",
+    "test_solve.py::test_larger_systems[1100]",
+    "test_solve.py::test_larger_systems[2100]",
+    "test_spectral.py::test_a_budget_too_small_for_any_way_says_what_is_needed",
+    "test_spectral.py::test_stacks",
+}
+
+
+def is_in_core(item):
+    names = {f"{item.path.name}::{name}" for name in (item.name, item.originalname)}
+    return item.path.stem.removeprefix("test_") in CORE and not names & LEFT_OUT
+
 
 class _Description:
     def __init__(self, handle):

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 INEXACT = ["float32", "float64", "complex64", "complex128"]
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES = ["bool", *INTEGERS, "float16", *INEXACT]
-USUAL_DTYPE = "float64"  # of samples; `--old-laptop` makes it float32
+USUAL_DTYPE = "float64"  # of samples and of quick tests; `--old-laptop` makes it float32
 
 # Arrays over 8 KiB are cut into tiles of 512 elements, and two dozen of those fit.
 TINY = {"memory_limit": "96KiB", "max_buffer": "8KiB"}
@@ -23,6 +23,7 @@ TINY = {"memory_limit": "96KiB", "max_buffer": "8KiB"}
 
 def quick(values, *chosen):
     """Parameters of which only `chosen` run in the quick suite. Each new kernel costs it half a second."""
+    chosen = [USUAL_DTYPE if each == "float64" and USUAL_DTYPE in values else each for each in chosen]
     return [value if value in chosen else pytest.param(value, marks=pytest.mark.thorough) for value in values]
 
 

@@ -43,6 +43,7 @@ def assert_flat(device, work, times):
     for _ in range(times):
         work()
     exact_after, rough_after, memory_after = census(device)
+    print(f"before: {exact | rough}, {memory} bytes\nafter:  {exact_after | rough_after}, {memory_after} bytes")
     assert exact_after == exact
     assert all(rough_after[name] - count < 100 for name, count in rough.items()), (rough, rough_after)
     assert memory_after - memory < 16 << 20

@@ -24,7 +24,16 @@ from clarray.backends.opencl.backend import OpenCLBackend
 
 pytestmark = pytest.mark.thorough
 
-NVIDIA_ONLY = {"lu_panel_grid"}
+FOR_CPUS = ("_cpu", "_serial")
+NVIDIA_ONLY = {
+    "gemm_hopper",
+    "gemm_nvidia",
+    "lu_collect",
+    "lu_panel_grid",
+    "lu_relay",
+    "substitute_relay",
+    "tridiagonal_grid",
+}
 
 
 def simulate(device, folder):
@@ -41,19 +50,21 @@ def simulate(device, folder):
     return sorted(folder.glob("*.cl"))
 
 
-def assert_all_kernels_among(sources):
-    texts = "".join(path.read_text() for path in (ROOT / "backends/opencl/kernels").glob("*.cl"))
-    written = set(re.findall(r"KERNEL void (\w+)", texts)) - NVIDIA_ONLY - {"self_test"}
-    assert written - {path.name.partition(".")[0] for path in sources} == set(), "add a job to tour.py"
+def assert_all_among(sources, is_wanted):
+    """Each wanted file of kernels is part of one of the sources."""
+    built = "".join(path.read_text() for path in sources)
+    texts = {path.stem: path.read_text() for path in (ROOT / "backends/opencl/kernels").glob("*.cl")}
+    missing = {name for name, text in texts.items() if "KERNEL void" in text and is_wanted(name) and text not in built}
+    assert missing - NVIDIA_ONLY - {"self_test"} == set(), "add a job to tour.py"
 
 
 def test_every_kernel_runs_clean_as_on_a_cpu(tmp_path):
-    assert_all_kernels_among(simulate("cpu", tmp_path))
+    assert_all_among(simulate("cpu", tmp_path), lambda name: name.endswith(FOR_CPUS))
 
 
 def test_every_kernel_runs_clean_as_on_an_old_laptop(tmp_path):
     sources = simulate("laptop", tmp_path)
-    assert_all_kernels_among(sources)
+    assert_all_among(sources, lambda name: not name.endswith(FOR_CPUS))
     # The simulator has 64-bit addresses and float64 whatever it is told. This target has neither.
     assert shutil.which("clang"), "this test needs Clang: install the package clang"
     target = ["-target", "spir", "-cl-std=CL1.2", "-Xclang", "-cl-ext=-cl_khr_fp64,-cl_khr_fp16"]

@@ -3,7 +3,7 @@
 from unittest import mock
 
 import numpy as np
-from support import assert_same, check, sample, scaled_residual
+from support import TINY, assert_same, check, sample, scaled_residual
 
 import clarray as ca
 
@@ -15,6 +15,11 @@ def maps(real):
         return a + 1, b, xp.tanh(a[::-1]) * xp.arange(34, dtype=a.dtype), xp.exp(a * 1j), abs(a) ** 1.5 // 0.25
 
     check(body, sample((34, 34), real), ulps=16, scale=1)
+
+
+@mock.patch("clarray.backends.opencl.launch.maps._WORTH_TILING", 0)
+def transposing_maps(real):
+    check(lambda xp, a, b: a.T + b, sample((35, 41), real), sample((41, 35), real))
 
 
 def many_operands(real):
@@ -66,13 +71,27 @@ def spectra(real):
         assert abs(a @ vectors - vectors * values).max() < 10 * n * np.finfo(real).eps
         check(lambda xp, a: xp.linalg.eigvalsh(a), a, ulps=64, scale=n)
     check(lambda xp, a: xp.linalg.svdvals(a), sample((7, 5), real), ulps=64, scale=1)
+    a = sample((19, 19), real)
+    u, values, vh = map(ca.asnumpy, ca.linalg.svd(a))
+    assert abs(u * values @ vh - a).max() < 10 * len(a) * np.finfo(real).eps
 
 
 def sorts(real):
     short, long = sample((5, 37), real), sample(2100, real)
     check(lambda xp, a, b: [xp.sort(a), xp.argsort(b), xp.searchsorted(xp.sort(a[0]), a[1])], short, long)
-    with ca.config(memory_limit="96KiB", max_buffer="8KiB"):
+    with ca.config(**TINY):
         check(lambda xp, a: xp.sort(a), long)
+
+
+def order_statistics(real):
+    check(lambda xp, a: xp.quantile(a, [0.1, 0.5], method="lower"), sample(4100, real))
+
+
+def tallies(real):
+    def body(xp, a):
+        return xp.histogram(a, 12, (-3, 3))[0], xp.histogram(a, 12, (-3, 3), weights=a * a)[0]
+
+    check(body, sample(2100, real), ulps=64)
 
 
 def selections(real):
@@ -101,6 +120,7 @@ def draws(real):
 
 JOBS = [
     maps,
+    transposing_maps,
     many_operands,
     reductions,
     products,
@@ -108,6 +128,8 @@ JOBS = [
     factors,
     spectra,
     sorts,
+    order_statistics,
+    tallies,
     selections,
     scans,
     transforms,

@@ -1,4 +1,4 @@
-"""PoCL offers no device at all where it cannot write to its cache."""
+"""What PoCL keeps in its cache, and where. It reads both from the environment."""
 
 import atexit
 import os
@@ -11,9 +11,15 @@ from clarray.backends import folders
 
 
 def provide() -> None:
-    """Lend PoCL a temporary folder if its usual one is read-only or full. Call it before devices are listed."""
-    if os.name != "posix" or "POCL_CACHE_DIR" in os.environ:
-        return
+    """Call it before devices are listed."""
+    # Or PoCL would compile each kernel a second time, for a work-group size that our kernels state anyway.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    if os.name == "posix" and "POCL_CACHE_DIR" not in os.environ:
+        _lend_a_folder_if_needed()
+
+
+def _lend_a_folder_if_needed() -> None:
+    """PoCL offers no device at all where its usual folder is read-only."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     usual = caches / "pocl/kcache"
     if not _is_writable(usual if os.path.exists(usual) else caches):
