@@ -6,7 +6,7 @@ import pytest
 from support import DTYPES, INEXACT, assert_same, check, quick, sample
 
 import clarray as ca
-from clarray.backends.opencl import trial
+from clarray.backends.opencl import programs, trial
 from clarray.backends.opencl.launch import gemm, gemm_choice, gemm_nvidia
 from clarray.ops import dtypes
 
@@ -140,6 +140,7 @@ def test_non_finite_and_extreme_values(families):
 def test_every_default_tiling_in_every_layout(device, dtype):
     """Only products too large for a test would choose most of these."""
     dtype, traits = np.dtype(dtype), device.traits
+    device.memory.follow_options()
     families = gemm_nvidia.families_for(traits, dtypes.real_part(dtype)) or [gemm_choice.family_for(device, dtype)]
     for family in families:
         sizes = [*family.tuned_sizes, "small"]
@@ -147,6 +148,11 @@ def test_every_default_tiling_in_every_layout(device, dtype):
             for shape, transposed in itertools.product([(2, 132, 260, 100), (1, 131, 129, 67)], (False, True)):
                 product = trial.Product(device, dtype, shape, transposed)
                 product.check(functools.partial(gemm.multiply_with, device, family, parameters))
+
+
+def test_hopper_instructions_are_put_into_the_ptx():
+    ptx = b".target sm_90, texmode_independent\nexit; //sm_90a \n//sm_90a wgmma.fence.sync.aligned;\nexit;\n"
+    assert programs._for_hopper(ptx) == b".target sm_90a, texmode_independent\n\nwgmma.fence.sync.aligned;\nexit;\n"
 
 
 def test_shape_errors():

@@ -278,6 +278,7 @@ def test_matrix_units_are_chosen_by_card_and_type(device):
 @pytest.mark.thorough
 def test_portable_tiles_that_are_not_square(portable_gpu):
     device, family = portable_gpu.device, gemm_portable.FAMILY
+    device.memory.follow_options()
     a, b = sample((131, 37), "float32"), sample((37, 133), "float32", 1)
     for tiling in [(16, 8, 4, 16), (8, 4, 4, 32)]:
         c, result = device.empty((131, 133), FLOAT32), np.empty((131, 133), FLOAT32)

@@ -42,8 +42,9 @@ class Compiler:
         profiling.count("compiles")
         try:
             program = self._linked(cl.Program(self._context, source))
-            if _HOPPER_ONLY in source:
-                program = self._loaded(_for_hopper(self._binary(program)))
+            binary = _for_hopper(_binary(program)) if _HOPPER_ONLY in source else None
+            if binary:
+                program = self._loaded(binary)
         except cl.Error as error:
             if faults.is_out_of_memory(error):
                 raise
@@ -51,11 +52,8 @@ class Compiler:
             saved = f"Its source is saved as {path}." if path else "Its source could not be saved."
             raise DeviceError(f"{traits.name} could not compile the kernel {name}. {saved}\n{error}") from None
         with suppress(cl.Error):
-            binaries.save(key, self._binary(program))
+            binaries.save(key, binary or _binary(program))
         return Program(_kernel(program, name), group_size)
-
-    def _binary(self, program: cl.Program) -> bytes:
-        return bytes(program.binaries[program.devices.index(self._handle)])
 
     def _loaded(self, binary: bytes) -> cl.Program:
         return self._linked(cl.Program(self._context, [self._handle], [binary]))
@@ -64,6 +62,10 @@ class Compiler:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # compilers chat, and pyopencl passes that on
             return program.build([*self.flags, "-w"], devices=[self._handle], cache_dir=False)
+
+
+def _binary(program: cl.Program) -> bytes:
+    return bytes(max(program.binaries, key=len))  # the context's other devices have none
 
 
 def _for_hopper(ptx: bytes) -> bytes:

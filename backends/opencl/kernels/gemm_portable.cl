@@ -11,15 +11,16 @@
 #define SHARE(TILE) (TILE * DEPTH / GROUP_SIZE)
 #define OUTER(TILE, ALONG_K, number) (int)(ALONG_K ? (number) / DEPTH : (number) % TILE)
 #define INNER(TILE, ALONG_K, number) (int)(ALONG_K ? (number) % DEPTH : (number) / TILE)
+// Unsigned, since the offset of an element that does not exist may wrap.
 #define OFFSET(factor, TILE, ALONG_K, number) \
-  (OUTER(TILE, ALONG_K, number) * factor.outer + INNER(TILE, ALONG_K, number) * factor.inner)
+  (OUTER(TILE, ALONG_K, number) * (uint)factor.outer + INNER(TILE, ALONG_K, number) * (uint)factor.inner)
 #define FETCH(next, base, start, factor, count, k_left, TILE, ALONG_K)                                 \
   UNROLL for (int e = 0; e < SHARE(TILE); e++) {                                                       \
     const int exists = OUTER(TILE, ALONG_K, e * GROUP_SIZE) < (count) - OUTER(TILE, ALONG_K, id) &&    \
                        INNER(TILE, ALONG_K, e * GROUP_SIZE) < (k_left) - INNER(TILE, ALONG_K, id);     \
     next[e] = exists ? base[(int)(start + OFFSET(factor, TILE, ALONG_K, e * GROUP_SIZE))] : (S)(0);    \
   }                                                                                                    \
-  start += DEPTH * factor.inner;
+  start += DEPTH * (uint)factor.inner;
 #define FETCH_BOTH(k_left)                                                       \
   FETCH(next_a, a_base, a_start, p.a, rows, k_left, TILE_ROWS, A_ALONG_K)        \
   FETCH(next_b, b_base, b_start, p.b, columns, k_left, TILE_COLUMNS, B_ALONG_K)

@@ -51,7 +51,7 @@ _BY_WARPS: _Sizes = {  # for float64
 _BY_GROUPS: _Sizes = {
     "large": _Size(Tiling(128, 128, 16, 128, 32, 8, 3), 41, 135),
     "medium": _Size(Tiling(128, 64, 16, 64, 32, 8, 4), 28, 110),
-    "small": _Size(Tiling(64, 32, 16, 32, 32, 8, 4), 11, 50, 1.5),
+    "small": _Size(Tiling(64, 32, 16, 32, 32, 8, 4), 11, 85, 1.5),
 }
 # Tiles and their warps. A work-group is a whole number of the tile's rows, and of its columns.
 _WARP_SHAPES = [(128, 128, 64, 32), (128, 128, 32, 64), (128, 64, 64, 32), (64, 128, 32, 64), (64, 64, 32, 32)]
