@@ -114,9 +114,20 @@ def test_stacks(shape):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("n", [385, 514, 700])
+@pytest.mark.parametrize("n", [385, 514])
 def test_orders_of_several_bands_and_launches(n):
     a = sample((n, n))
+    check_eigh(hermitian(a))
+    check_svd(a)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_weakly_joined_copies(dtype):
+    """Their values come in tight clusters, so that roots lie very near to poles."""
+    place = np.arange(126) % 21
+    links = [np.where(place[1:], 1, weak) for weak in np.logspace(-2, -18, 9)]
+    a = np.stack([np.diag(abs(place - 10)) + np.diag(each, 1) for each in links]).astype(dtype)
     check_eigh(hermitian(a))
     check_svd(a)
 

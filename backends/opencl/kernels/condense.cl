@@ -28,7 +28,8 @@ INLINE T panel_dot(global const T *m, global T *work, const Sizes s, const int k
   const int n = s.n;
   global const T *row = k < s.depth ? work + s.right + k * n : k == s.depth ? work + MIRROR : m + s.head * n;
   T sum = ZERO;
-  SEVERAL_AT_ONCE for (int c = s.head + 1 + get_local_id(0); c < n; c += GROUP_SIZE) sum += TIMES(row[c], work[s.x + c]);
+  SEVERAL_AT_ONCE for (int c = s.head + 1 + get_local_id(0); c < n; c += GROUP_SIZE)
+    sum += TIMES(row[c], work[s.x + c]);
   if (k > s.depth) {
     SEVERAL_AT_ONCE for (int c = s.head + get_local_id(0); c < n; c += GROUP_SIZE) work[EDGE + c] = CONJUGATE(row[c]);
   }

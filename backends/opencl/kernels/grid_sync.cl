@@ -18,7 +18,10 @@ INLINE Slot peek(global const Slot *slot) {
   return (Slot)(first, second);
 }
 
-INLINE bool has_tag(const Slot seen, const uint tag) { return ((uint)(seen.x >> 32) == tag) & ((uint)(seen.y >> 32) == tag); }
+INLINE bool has_tag(const Slot seen, const uint tag) {
+  return ((uint)(seen.x >> 32) == tag) & ((uint)(seen.y >> 32) == tag);
+}
+
 INLINE uint2 words_of(const Slot seen) { return (uint2)((uint)seen.x, (uint)seen.y); }
 
 // After some ten seconds, an error is better than a hung device.

@@ -16,9 +16,11 @@
   }
 
 // The root is at a distance t from its origin, towards the next pole at `gap`. The function is modelled by a constant
-// and those two poles, to match its `value` and its slope. Times t, that is `near` from one pole and `far` from the other.
+// and those two poles, to match its `value` and its slope. Of t times that,
+// `near` is the origin's part, `far` the other's.
 INLINE R root_of_model(const R t, const R gap, const R value, const R near, const R far) {
-  const R part = t / gap, a = part * (value + near) - far * (1 - part), b = value + near - far * (1 - part) + near * part;
+  const R part = t / gap, a = part * (value + near) - far * (1 - part);
+  const R b = value + near - far * (1 - part) + near * part;
   const R root = sqrt(fabs(b * b - 4 * a * near));
   return t * (b > 0 ? 2 * near / (b + root) : (b - root) / (2 * a));
 }
@@ -56,7 +58,8 @@ KERNEL void secular_roots(TABLES, const Sizes s) {
     if (is_inside && step < MOST_MODEL_STEPS) t = next;
     else if (!is_found) t = AS_NUMBER(MIDDLE(low, high));
   }
-  if (get_local_id(0) == 0) OFFSET(j) = side * t, VALUE(j) = s.squares ? sqrt(origin * origin + side * t) : origin + side * t;
+  if (get_local_id(0) > 0) return;
+  OFFSET(j) = side * t, VALUE(j) = s.squares ? sqrt(origin * origin + side * t) : origin + side * t;
 }
 
 // The z of which the computed roots are the exact ones. Vectors made from it are orthogonal (Gu and Eisenstat).
@@ -73,7 +76,8 @@ KERNEL void secular_weights(TABLES, const Sizes s) {
   if (get_local_id(0) == 0) WEIGHT(i) = copysign(sqrt(fabs(product)), Z(i));
 }
 
-// The vector of a root, or the unit vector of a deflated entry, with deflation's rotations undone. It goes where its value ranks.
+// The vector of a root, or the unit vector of a deflated entry, with deflation's rotations undone.
+// It goes where its value ranks.
 KERNEL void secular_vectors(TABLES, global R *values, global R *vectors, const Sizes s) {
   local R shared[GROUP_SIZE];
   FIND_OWN(j);
@@ -90,7 +94,8 @@ KERNEL void secular_vectors(TABLES, global R *values, global R *vectors, const S
   const int count = is_root ? summary.roots : 0;
   const R offset = is_root ? OFFSET(j) : 1, origin = is_root ? ORIGIN(j) : 1;
   const R size = s.is_left ? offset / value : offset;  // keeps the squares in range
-#define ENTRY(i) (s.is_left && i == 0 ? -size : WEIGHT(i) * (size / (GAP(D(i), origin) - offset)) * (s.is_left ? D(i) : 1))
+#define ENTRY(i) \
+  (s.is_left && i == 0 ? -size : WEIGHT(i) * (size / (GAP(D(i), origin) - offset)) * (s.is_left ? D(i) : 1))
   R square = 0;
   VECTORISED MINE(i, 0, count) square += ENTRY(i) * ENTRY(i);
   FOLD(square, +=, shared)

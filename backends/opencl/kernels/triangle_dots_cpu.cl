@@ -1,4 +1,4 @@
-// The dots of a Hermitian M, from its upper triangle. Lone work-items take ROWS rows each in turn, and have a share each.
+// The dots of a Hermitian M, from its upper triangle. Lone work-items, each with a share, take turns at the rows.
 KERNEL void triangle_dots(global const T *matrices, global T *works, global T *all_dots, const Sizes s) {
   const int matrix = get_group_id(0) / s.groups, own = get_group_id(0) % s.groups, n = s.n, start = s.head + 1;
   global const T *m = matrices + matrix * n * n;
@@ -8,8 +8,8 @@ KERNEL void triangle_dots(global const T *matrices, global T *works, global T *a
 
   const int turns = (n - start + (s.groups - own) * ROWS - 1) / (s.groups * ROWS);
   for (int turn = 0; turn < turns; turn++) {
-    const int first = start + ((s.head % 2 ? turns - 1 - turn : turn) * s.groups + own) * ROWS;  // to and fro, for the cache
-    const int end = LESSER(first + ROWS, n);
+    const int lap = s.head % 2 ? turns - 1 - turn : turn;  // to and fro, for the cache
+    const int first = start + (lap * s.groups + own) * ROWS, end = LESSER(first + ROWS, n);
     for (int i = first; i < end; i++)
       for (int c = first; c < end; c++) share[i] += TIMES(c < i ? CONJUGATE(m[c * n + i]) : m[i * n + c], x[c]);
     if (end == n) continue;

@@ -1,6 +1,6 @@
-// The dots of a Hermitian M, from its upper triangle. The first work-groups have one of the panel's dots each. The others
-// have a square tile, and sum along its rows and down its columns. Tiles are counted from the one that has `head`.
-// Tile (i, j) writes to share j for its rows, and to share i for its columns.
+// The dots of a Hermitian M, from its upper triangle. The first work-groups have one of the panel's dots each.
+// The others have a square tile (i, j), counted from the one that has `head`. Its sums along rows go to share j, and
+// those down columns to share i.
 #define TILE (SIDE * SPAN)
 #define EACH_COLUMN UNROLL for (int c = 0, column = left + across; c < SPAN; c++, column += SIDE)
 #define X(i) ((i) > s.head && (i) < n ? work[s.x + (i)] : ZERO)

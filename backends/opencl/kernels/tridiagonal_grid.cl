@@ -97,7 +97,8 @@ KERNEL void tridiagonal_grid(global T *matrices, global R *all_bands, global T *
   // A bit for each of this work-item's columns whose row the group has. Those rows are evenly spaced.
   int owned = 0, first_owned = 0, owned_apart = 0;
   for (int e = LAST, column = last_column; e >= 0; e--, column -= GROUP_SIZE)
-    if (column % s.groups == group) owned |= 1 << e, owned_apart = first_owned - column / s.groups, first_owned = column / s.groups;
+    if (column % s.groups == group)
+      owned |= 1 << e, owned_apart = first_owned - column / s.groups, first_owned = column / s.groups;
   LOCAL_BARRIER;
 
   ROLLED for (int step = 0;; step++) {

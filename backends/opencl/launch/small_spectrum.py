@@ -12,7 +12,7 @@ _LARGEST_PRIVATE = 6  # on a GPU, one work-item has all of such a matrix
 
 
 def suits(device: Device, a: Strided) -> bool:
-    """A GPU takes larger matrices this way if there are many, as the blocked way merges one at a time."""
+    """A GPU takes larger matrices this way if there are many, as one launch then keeps it busy."""
     matrices, n, _ = a.shape
     has_room = device.memory.limits.is_whole(3 * a.size, a.dtype)
     return n <= LARGEST or (n <= 2 * LARGEST and matrices >= 16 and has_room and not device.traits.is_cpu)

@@ -60,9 +60,8 @@ def _matrices_at_once(device: Device, routine: Eigh | Svd, n: int, dtype: DType)
     own_buffer = 3 * n * n if n <= small_spectrum.LARGEST else (n + MOST_PADDING * routine.vectors) ** 2
     if count := min(in_buffer // own_buffer, in_all // own):
         return count
-    in_one_buffer = (
-        isqrt(in_buffer) - MOST_PADDING if in_buffer >= 3 * small_spectrum.LARGEST**2 else isqrt(in_buffer // 3)
-    )
+    holds_any_small = in_buffer >= 3 * small_spectrum.LARGEST**2
+    in_one_buffer = isqrt(in_buffer) - MOST_PADDING if holds_any_small else isqrt(in_buffer // 3)
     raise DoesNotFit(
         f"{routine.name} of order {n} needs a memory_limit of about {format_bytes(own * dtype.itemsize * 8 // 5)} "
         f"and a max_buffer of {format_bytes(own_buffer * dtype.itemsize)}",
@@ -79,7 +78,7 @@ def _decompose(device: Device, a: Strided, is_hermitian: bool, sides: int) -> li
         return [bisect_spectrum(device, condensed.bands, is_hermitian)]
     values, *views = divide_and_conquer(device, condensed.bands, is_hermitian)
     vectors = []
-    while views:
+    while views:  # each is freed once it is copied
         vectors.append(device.empty(a.shape, a.dtype))
         copy(device, vectors[-1], views.pop(0))
     for reflectors, stack in zip(condensed.sides, vectors, strict=True):
