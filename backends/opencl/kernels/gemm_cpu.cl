@@ -18,20 +18,30 @@ typedef struct __attribute__((packed)) { V vector; } Unaligned;
 
 typedef struct { int block_rows, block_columns, panel_rows, depth, blocks, workers, per_worker; } Sizes;
 
+// Where a factor lies across the summed axis, it is packed a few steps at a time, so that reads stay near each other.
+INLINE int steps_together(const Factor f, const int steps) { return f.outer == 1 ? 8 : steps; }
+
 // MR rows at a time, interleaved. `depth` counts scalars.
 INLINE void pack_a(global const S *a, const Factor f, const int rows, const int depth, global S *packed) {
-  for (int top = 0; top < rows; top += MR, packed += MR * depth) {
-    global const S *row[MR];
-    UNROLL for (int r = 0; r < MR; r++) row[r] = a + (long)LESSER(top + r, rows - 1) * f.outer * PARTS;
-    for (int k = 0; k < depth / PARTS; k++)
-      UNROLL for (int part = 0; part < PARTS; part++)
-        UNROLL for (int r = 0; r < MR; r++) packed[(k * PARTS + part) * MR + r] = row[r][(long)k * f.inner * PARTS + part];
-  }
+  const int steps = depth / PARTS, together = steps_together(f, steps);
+  const long step = (long)f.inner * PARTS;
+  for (int first = 0; first < steps; first += together)
+    for (int top = 0; top < rows; top += MR) {
+      global const S *row[MR];
+      UNROLL for (int r = 0; r < MR; r++) row[r] = a + (long)LESSER(top + r, rows - 1) * f.outer * PARTS;
+      global S *panel = packed + top * depth;
+      ROLLED for (long k = first; k < LESSER(first + together, steps); k++) {
+        // Of the next steps, or else of each of the next rows in turn.
+        PREFETCH(row[0] + k * step + (f.outer == 1 ? together * step : (MR + k % 8) * f.outer * PARTS));
+        UNROLL for (int part = 0; part < PARTS; part++)
+          UNROLL for (int r = 0; r < MR; r++) panel[(k * PARTS + part) * MR + r] = row[r][k * step + part];
+      }
+    }
 }
 
-// NR scalar columns at a time. A few rows are finished before the next, so that reads stay near each other.
+// NR scalar columns at a time.
 INLINE void pack_b(global const S *b, const Factor f, const int columns, const int depth, global S *packed) {
-  const int steps = depth / PARTS, together = f.outer == 1 ? 8 : steps;
+  const int steps = depth / PARTS, together = steps_together(f, steps);
   for (int first = 0; first < steps; first += together)
     for (int left = 0; left < columns; left += NR / PARTS) {
       global S *panel = packed + left * PARTS * depth;
