@@ -29,6 +29,7 @@ CORE = """
     spectral views
 """.split()  # noqa: SIM905
 LEFT_OUT = {
+    "test_fft.py::test_a_short_axis_is_one_launch_and_the_input_is_kept",
     "test_fusion.py::test_a_graph_runs_before_it_holds_too_much_data",
     "test_fusion.py::test_a_loop_that_never_reads_does_constant_work_in_constant_memory",
     "test_fusion.py::test_chains_broadcasts_and_views_are_one_kernel",
