@@ -113,9 +113,21 @@ def transforms(real):
 
 
 def draws(real):
-    got = ca.random.default_rng(0).standard_normal(50, dtype=real)
+    def drawn():
+        rng = ca.random.default_rng(0)
+        values = [rng.standard_normal(50, real), rng.standard_gamma(2.5, 50, real), rng.integers(7, size=50)]
+        return values + ([rng.poisson(30, 50), rng.binomial(90, 0.4, 50)] if real == "float64" else [])
+
     with ca.config(device="numpy"):
-        assert_same(got, ca.asnumpy(ca.random.default_rng(0).standard_normal(50, dtype=real)), ulps=64, scale=1)
+        expected = [ca.asnumpy(each) for each in drawn()]
+    assert_same(drawn(), expected, ulps=64, scale=1)
+
+
+def other_types(real):
+    """The helpers for halves, integers and special functions."""
+    check(lambda xp, h, i: [h * h + h, i // 7 + i % 5 + xp.gcd(i, 12)], sample(50, "float16"), sample(50, "int16"))
+    check(lambda xp, a: [xp.sin(a), xp.i0(a)], sample(50, real), ulps=16, scale=1)
+    assert_same(ca.special.expit(sample(50, real)), 1 / (1 + np.exp(-sample(50, real))), ulps=16)
 
 
 JOBS = [
@@ -134,4 +146,5 @@ JOBS = [
     scans,
     transforms,
     draws,
+    other_types,
 ]
