@@ -13,7 +13,7 @@ from clarray._core.device import follows
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs, views
-from clarray.backends import runtime
+from clarray.backends import homes, runtime
 from clarray.ops import gather, graph, ranks
 from clarray.ops.dtypes import COMPLEX64, COMPLEX128, INT32, INT64, HostArray
 from clarray.ops.node import Node
@@ -22,6 +22,7 @@ from clarray.ops.sorting import Search, Sort, position_type, sortable_type
 __all__ = ["argpartition", "argsort", "digitize", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
 
 _MOST_PIVOTS = 8
+_QUICKLY_SORTED = 1 << 27  # bytes, which a large GPU sorts in the time that it takes to launch a selection
 
 
 def _with_axis_last(a: ArrayLike, axis: int | None) -> tuple[Array, int]:
@@ -162,7 +163,10 @@ def _precedes(a: Array, b: Array) -> Array:
 
 def _classes(rows: Array, places: HostArray) -> Array | None:
     """Where each value lies among those at `places`, which one pass can sort. None if a whole sort is better."""
-    if len(places) > _MOST_PIVOTS or (found := ranks.selected(rows._read(), node_of(places))) is None:
+    node = rows._read()
+    if len(places) > _MOST_PIVOTS or (node.nbytes < _QUICKLY_SORTED and homes.backend_of(node).is_large_gpu):
+        return None
+    if (found := ranks.selected(node, node_of(places))) is None:
         return None
     pivots = (Array(found)[..., k : k + 1] for k in range(len(places)))
     return functools.reduce(operator.add, (_precedes(p, rows).astype(INT32) + ~_precedes(rows, p) for p in pivots))

@@ -1,0 +1,21 @@
+"""Selecting from a line by a mask, which copies values without making their positions."""
+
+import pytest
+from support import check, quick, sample
+
+import clarray as ca
+
+
+@pytest.mark.parametrize("dtype", quick(["float64", "float32", "int16", "bool", "complex128"], "float64"))
+def test_types_and_views(families, budgets, rng, dtype):
+    values, mask = sample(9001, dtype), rng.random(9001) < 0.6
+    mask[2000:5000] = False
+    check(lambda xp, a, keep: [a[keep], a[:0:-2][keep[1::2]]], values, mask)
+
+
+@pytest.mark.parametrize(("share", "gathers"), [(0.5, False), (0.01, True)])
+def test_only_a_sparse_mask_becomes_positions(rng, share, gathers):
+    values, mask = ca.asarray(sample(9001)), rng.random(9001) < share
+    with ca.profile() as profile:
+        ca.evaluate(values[mask])
+    assert ("gather" in profile.kernel_seconds) == gathers
