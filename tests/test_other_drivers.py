@@ -1,6 +1,6 @@
 """Every portable kernel under Oclgrind, a strict OpenCL 1.2 that reports races and stray accesses.
 
-It runs in a process of its own, as `oclgrind python test_other_drivers.py cpu|laptop [JOB ...]`.
+It runs in a process of its own, as `oclgrind python test_other_drivers.py cpu|gpu|laptop [JOB ...]`.
 """
 
 import dataclasses
@@ -62,6 +62,10 @@ def test_every_kernel_runs_clean_as_on_a_cpu(tmp_path):
     assert_all_among(simulate("cpu", tmp_path), lambda name: name.endswith(FOR_CPUS))
 
 
+def test_every_kernel_runs_clean_as_on_a_gpu_with_float64(tmp_path):
+    assert_all_among(simulate("gpu", tmp_path), lambda name: not name.endswith(FOR_CPUS))
+
+
 def test_every_kernel_runs_clean_as_on_an_old_laptop(tmp_path):
     sources = simulate("laptop", tmp_path)
     assert_all_among(sources, lambda name: not name.endswith(FOR_CPUS))
@@ -80,7 +84,7 @@ def run(kind, jobs):
     simulator, choose = selection.current_backend().device.handle, selection.backend_for
     traits = old_laptop.traits_on(simulator)
     backend = OpenCLBackend(
-        simulator, dataclasses.replace(traits, kind="cpu", has_double=True) if kind == "cpu" else traits
+        simulator, traits if kind == "laptop" else dataclasses.replace(traits, kind=kind, has_double=True)
     )
     selection.backend_for = lambda choice: choose(choice) if choice == "numpy" else backend
     old_laptop.hold_to_limits(backend)

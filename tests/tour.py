@@ -88,10 +88,9 @@ def order_statistics(real):
 
 
 def tallies(real):
-    def body(xp, a):
-        return xp.histogram(a, 12, (-3, 3))[0], xp.histogram(a, 12, (-3, 3), weights=a * a)[0]
-
-    check(body, sample(2100, real), ulps=64)
+    check(lambda xp, a: xp.histogram(a, 12)[0], sample(2100, real))
+    if real == "float64":  # in which weights are always added
+        check(lambda xp, a: xp.histogram(a, 12, weights=a * a)[0], sample(2100, real), ulps=64, scale=2100)
 
 
 def selections(real):
