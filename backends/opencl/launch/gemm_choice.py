@@ -14,8 +14,11 @@ from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import gemm_cpu, gemm_nvidia, gemm_portable
 from clarray.backends.opencl.launch.gemm_family import Family
 from clarray.backends.opencl.launch.gemm_launch import launch_for
+from clarray.backends.opencl.memory.pool import unpooled
+from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops import dtypes, formula
 from clarray.ops.dtypes import DType
+from clarray.ops.indexmap import c_strides
 
 FAMILIES = (gemm_cpu.FAMILY, gemm_portable.FAMILY, gemm_nvidia.WARPS, gemm_nvidia.HOPPER)
 
@@ -55,12 +58,13 @@ def _works(device: Device, family: Family, dtype: DType) -> bool:
     if device.is_rehearsal:
         return True
     a, b = np.random.default_rng(0).standard_normal((2, 40, 40)).astype(dtype)
-    result = np.empty_like(a)
+    result = np.zeros_like(a)
     try:
-        product = device.empty(a.shape, dtype)
-        factors = device.upload(a, dtype), device.upload(b, dtype)
-        launch = launch_for(device, family, *factors, formula.leaf("load", dtype), [product])
-        launch.run(device, "self-test", *factors, [product])
+        left, right, product = (
+            Strided(unpooled(device.context, each), dtype, 0, a.shape, c_strides(a.shape)) for each in (a, b, result)
+        )
+        launch = launch_for(device, family, left, right, formula.leaf("load", dtype), [product])
+        launch.run(device, "self-test", left, right, [product])
         device.memory.transfers.download(product.block, result)
     except DeviceError:
         return False

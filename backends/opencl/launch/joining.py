@@ -1,14 +1,12 @@
 """Joining a split reduction within its own launch: see `kernels/reduce_gpu.cl`."""
 
-from collections import deque
 from functools import cache
 
 import numpy as np
-import pyopencl as cl
 
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.memory.pool import Allocation, Block
+from clarray.backends.opencl.memory.pool import Block, unpooled
 from clarray.backends.opencl.traits import Traits
 
 _COUNTERS = 1024
@@ -30,7 +28,7 @@ def defines(traits: Traits) -> str:
 
 @cache
 def workspace(device: Device) -> Block:
-    """One serves all launches, since they run in order. Like a kernel's code, it is outside the budget."""
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    buffer = None if device.is_rehearsal else cl.Buffer(device.context, flags, hostbuf=np.zeros(_BYTES, np.uint8))
-    return Block(Allocation(buffer, _BYTES, None), None, deque(maxlen=0))
+    """One serves all launches, since they run in order."""
+    if device.is_rehearsal:
+        return device.memory.allocate(_BYTES)
+    return unpooled(device.context, np.zeros(_BYTES, np.uint8))

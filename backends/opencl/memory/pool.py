@@ -46,6 +46,12 @@ class Block:
 Idle = tuple[Allocation, cl.Event | None]
 
 
+def unpooled(context: cl.Context, values: HostArray) -> Block:
+    """A small buffer for clarray's own needs, which must be met whatever the budget."""
+    buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
+    return Block(Allocation(buffer, values.nbytes, None), None, deque(maxlen=0))
+
+
 def aligned_bytes(size: int) -> HostArray:
     raw = np.empty(size + _ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % _ALIGNMENT
