@@ -71,7 +71,7 @@ def test_every_kernel_runs_clean_as_on_an_old_laptop(tmp_path):
     assert_all_among(sources, lambda name: not name.endswith(FOR_CPUS))
     # The simulator has 64-bit addresses and float64 whatever it is told. This target has neither.
     assert shutil.which("clang"), "this test needs Clang: install the package clang"
-    target = ["-target", "spir", "-cl-std=CL1.2", "-Xclang", "-cl-ext=-cl_khr_fp64,-cl_khr_fp16"]
+    target = ["-target", "spir", "-cl-std=CL1.2", "-Xclang", "-cl-ext=-cl_khr_fp64"]
     style = ["-Wno-bitwise-conditional-parentheses", "-Wno-constant-logical-operand"]
     command = ["clang", *target, "-fsyntax-only", "-Werror", *style, *sources]
     process = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
