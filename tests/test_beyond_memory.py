@@ -175,3 +175,10 @@ def test_long_runs_show_progress(tiny_budget, monkeypatch, capsys, wanted):
     with ca.config(progress=wanted):
         ca.evaluate(ca.arange(10_000) + 1)
     assert ("block" in capsys.readouterr().err) == wanted
+
+
+def test_an_upload_cannot_overtake_the_creation_of_its_buffer(portable_gpu):
+    pool = portable_gpu.device.memory.pool
+    block = pool.create(65 * MIB)  # smaller ones are poisoned, which would hide it
+    assert block.last_use.command_type == cl.command_type.MIGRATE_MEM_OBJECTS
+    pool.destroy(block)

@@ -106,6 +106,7 @@ class Pool:
     def create(self, size: int, memory: HostArray | None = None) -> Block:
         """A new buffer. A CPU device uses `memory` as it is."""
         flags, context = cl.mem_flags, self._queues.context
+        committed = None  # an upload, which has another queue, must not overtake this
         if self.wraps_host_memory:
             memory = aligned_bytes(size) if memory is None else memory
             buffer = cl.Buffer(context, flags.READ_WRITE | flags.USE_HOST_PTR, size, hostbuf=memory)
@@ -113,10 +114,10 @@ class Pool:
             buffer = cl.Buffer(context, flags.READ_WRITE, size)
             if size >= _COMMIT_FROM:  # drivers allocate on first use, and a refusal is easier to handle here
                 undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
-                cl.enqueue_migrate_mem_objects(self._queues.current, [buffer], flags=undefined)
+                committed = cl.enqueue_migrate_mem_objects(self._queues.current, [buffer], flags=undefined)
         self.in_use += size
         self._all[id(buffer)] = allocation = Allocation(buffer, size, memory)
-        return Block(allocation, None, self._returns)
+        return Block(allocation, committed, self._returns)
 
     def destroy(self, block: Block) -> None:
         """Let a buffer go with its block. Waits, since a driver frees it only once its commands end."""

@@ -47,7 +47,7 @@ class Lane:
         self.queue = own_queue
         self._threads = ThreadPoolExecutor(THREADS, f"clarray-{name}")
         self._ring: queue.SimpleQueue[tuple[HostArray, cl.Event | None]] = queue.SimpleQueue()
-        self._growing = threading.Lock()
+        self._growing, self._queueing = threading.Lock(), threading.Lock()
         self._pinned: list[cl.Buffer] = []
 
     def each(self, work: Callable[[int, HostArray], Any], chunks: Iterable[Chunk]) -> None:
@@ -73,6 +73,12 @@ class Lane:
                 self._pinned.append(buffer)
                 self._ring.put((mapped, None))
 
+    def _start_copy(self, target: Any, source: Any, **offset: int) -> cl.Event:
+        with self._queueing:  # it is quick, so nothing is lost by sparing the driver many callers at once
+            event = cl.enqueue_copy(self.queue, target, source, is_blocking=False, **offset)
+            self.queue.flush()
+        return event
+
     def upload(self, buffer: cl.Buffer, chunks: list[Chunk], dtype: DType) -> cl.Event:
         """The chunks are free to change on return, and are on the device at the event."""
 
@@ -83,8 +89,7 @@ class Lane:
                     event.wait()
                 staged = shaped(raw, chunk, dtype)
                 np.copyto(staged, chunk, casting="unsafe")
-                event = cl.enqueue_copy(self.queue, buffer, staged, dst_offset=offset, is_blocking=False)
-                self.queue.flush()
+                event = self._start_copy(buffer, staged, dst_offset=offset)
             finally:
                 self._ring.put((raw, event))
 
@@ -99,7 +104,7 @@ class Lane:
             raw, _ = self._ring.get()
             try:
                 staged = shaped(raw, chunk, dtype)
-                cl.enqueue_copy(self.queue, staged, buffer, src_offset=offset, is_blocking=False).wait()
+                self._start_copy(staged, buffer, src_offset=offset).wait()
                 np.copyto(chunk, staged)
             finally:
                 self._ring.put((raw, None))
