@@ -12,6 +12,3 @@
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 // Lanes are independent even where a result overwrites an input, which the compiler cannot know.
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#define EACH_LANE INDEPENDENT for (int i = 0; i < count; i++)
-// A vector builtin may choose its method by all its lanes, so the unused ones must not be random.
-#define PAD(array, width) for (int i = count; i % width; i++) array[i] = 1;
