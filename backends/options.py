@@ -199,12 +199,13 @@ def current() -> Options:
 class Change:
     """Options set for the whole process, unless a `with` block narrows them to itself."""
 
-    def __init__(self, changes: dict[str, Any]) -> None:
+    def __init__(self, changes: dict[str, Any], is_for_a_block: bool = False) -> None:
         self._changes = changes
         self._outer = _block.get()
         shadowed = self._outer.changes.keys() & changes.keys() if self._outer else set()
         self._layer = {name: value for name, value in changes.items() if name not in shadowed}
-        _process.update(add=self._layer)
+        if not is_for_a_block:  # or other threads would see the changes until the block is entered
+            _process.update(add=self._layer)
         if self._outer and shadowed:
             _block.set(_Block(self._outer.changes | {name: changes[name] for name in shadowed}))
         self._after_call = _block.get()

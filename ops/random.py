@@ -156,7 +156,7 @@ def uniform(dtype: DType) -> Map:
 @cache
 def open_uniform(dtype: DType, half: Literal["first", "second"]) -> Map:
     """Strictly between 0 and 1. A compiler computes the bits once for both halves."""
-    code = f"open_{'float' if dtype == FLOAT32 else 'double'}(BLOCK.{half})"
+    code = f"open_float(BLOCK.{half})" if dtype == FLOAT32 else f"((double)odd_53_bits(BLOCK.{half}) * 0x1p-53)"
     return _from_bits("uniform", lambda *halves: _fraction(halves[half == "second"], dtype), dtype, code)
 
 

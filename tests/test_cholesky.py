@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from factorisations import settings
-from support import assert_same, check, quick, sample, scaled_residual
+from support import assert_same, check, is_since, quick, sample, scaled_residual
 
 import clarray as ca
 
@@ -138,7 +138,7 @@ class TestConventions:
     )
     def test_cho_solve_takes_scipys_factors_and_ours(self, lower, left, right):
         a, b = positive_definite(left, "complex128"), sample(right, "float32")
-        for module in (scipy.linalg, ca.linalg):
+        for module in (scipy.linalg, ca.linalg) if a.ndim == 2 or is_since(scipy, "1.16.0") else [ca.linalg]:
             factor, _ = module.cho_factor(a, lower=lower)
             assert_same(ca.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b), ulps=4096, scale=1)
 

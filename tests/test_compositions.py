@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_same, check, quick, sample
+from support import DTYPES, assert_same, check, is_since, quick, sample
 
 import clarray as ca
 
@@ -151,6 +151,7 @@ def listed(text):
 
 
 PAD_MODES = ["edge", "wrap", "reflect", "symmetric", "linear_ramp", "maximum", "minimum", "mean", "median"]
+CHANGED_IN_2_2 = listed("insert(v, b, 0); trim_zeros(pad(m, 2)); trim_zeros(v, 'x')")
 EXPRESSIONS = [
     *listed(CASES),
     *(f"pad({name}, {width}, {mode!r})" for mode in PAD_MODES for name in ("c", "m[:1]") for width in (1, (11, 0), 8)),
@@ -200,6 +201,8 @@ def run_both(expression, inputs):
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_values_types_and_errors_are_numpys(interpreted, expression):
+    if expression in CHANGED_IN_2_2 and not is_since(np, "2.2.0"):
+        pytest.skip("clarray follows a later NumPy here")
     run_both(expression, INPUTS)
 
 

@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import numpy as np
@@ -58,6 +59,24 @@ def test_a_block_is_restored_and_private_to_its_thread():
     assert seen == [("warn", 3)]
     assert profile.launches == 0
     assert options.current().fallback == "warn"
+
+
+def test_no_other_thread_sees_a_block_even_as_it_opens():
+    seen = set()
+
+    def look(*_):
+        thread = threading.Thread(target=lambda: seen.add(options.current().fallback))
+        thread.start()
+        thread.join()
+
+    options.current()
+    sys.setprofile(look)
+    try:
+        with ca.config(fallback="raise"), ca.config(**{"fallback": "allow"}):  # noqa: PIE804
+            assert options.current().fallback == "allow"
+    finally:
+        sys.setprofile(None)
+    assert seen == {"warn"}
 
 
 def test_a_plain_call_lasts():

@@ -4,7 +4,8 @@ import io
 
 import numpy as np
 import pytest
-from support import assert_same, output_of, sample
+import scipy
+from support import assert_same, is_since, output_of, sample
 
 import clarray as ca
 
@@ -205,6 +206,7 @@ _ESTIMATORS = """
 
 
 @pytest.mark.parametrize("where", ["numpy", pytest.param("", marks=pytest.mark.thorough, id="device")])
+@pytest.mark.skipif(not is_since(scipy, "1.14.0"), reason="scikit-learn takes only NumPy's arrays with this SciPy")
 def test_scikit_learn_fits_arrays(where):
     choice = {"CLARRAY_DEVICE": where} if where else {}
     assert output_of(_ESTIMATORS, SCIPY_ARRAY_API=1, CLARRAY_FALLBACK="raise", timeout=900, **choice) == "fitted"

@@ -98,7 +98,8 @@ def test_solve_triangular(interpreted, dtype):
 
 def assert_factors(a):
     lu, pivots = map(ca.asnumpy, ca.linalg.lu_factor(a))
-    expected_lu, expected_pivots = scipy.linalg.lu_factor(a)
+    # Older SciPy refuses empty matrices.
+    expected_lu, expected_pivots = scipy.linalg.lu_factor(a) if a.size else (a, np.zeros(0, np.int32))
     np.testing.assert_array_equal(pivots, expected_pivots, strict=True)
     np.testing.assert_allclose(lu, expected_lu, atol=4096 * np.finfo(a.dtype).eps, strict=True)
 

@@ -3,7 +3,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_same, check
+from support import DTYPES, assert_same, check, is_since
 
 import clarray as ca
 
@@ -42,6 +42,8 @@ def test_unique(interpreted, dtype):
 @pytest.mark.parametrize("shape", [(30, 2), (2, 30), (20, 2, 2), (0, 3), (3, 0), (9,)])
 def test_unique_slices(interpreted, shape):
     for axis, dtype in itertools.product(range(-1, len(shape)), ["int8", "float64"]):
+        if len(shape) == 1 and dtype == "float64" and not is_since(np, "2.4.0"):
+            continue  # before, naming the only axis kept NaNs apart
         check(functools.partial(everything, axis=axis), repetitive(shape, dtype, 2))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from support import DTYPES, assert_same, quick, sample
+from support import DTYPES, assert_same, is_since, quick, sample
 
 import clarray as ca
 
@@ -88,7 +88,7 @@ def test_sums_on_the_device(budgets, name):
 def test_axes_and_types(interpreted, name):
     for axis in (None, 0, -1, (0, 2)):
         check_special(name, 50 * sample((3, 4, 5)), axis, scale=1)
-    for dtype in DTYPES[1:] if name == "logsumexp" else ("int64", "float32"):
+    for dtype in DTYPES[1:] if name == "logsumexp" and is_since(scipy, "1.15.0") else ("int64", "float32"):
         check_special(name, np.arange(5).astype(dtype), scale=1)
     check_special(name, np.array(2.0))
 
@@ -101,6 +101,8 @@ def test_logsumexp_with_weights(interpreted, return_sign):
         ([INF, INF], [1, -1]), ([INF, 1], [-1, 1]), ([1, 1, 0], [1, -1, 3]), ([1, 0], [1, -9]), ([[1, 2], [3, 4]], 2),
         ([1 + 2j, 3 - 5j], None), ([1 + 2j, 3 - 5j], [2j, -1]),
     ]  # fmt: skip
+    if not is_since(scipy, "1.15.0"):  # it rounded the one to 0, and refused the other
+        cases = [case for case in cases if case[0] not in ([0, -40], [])]
     for a, b in cases:
         for keepdims in (False, True):
             a = np.array(a) * 1.0

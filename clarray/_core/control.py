@@ -2,13 +2,14 @@
 
 import json
 import os
+import sys
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from clarray._core.handle import Handle
-from clarray.backends import homes, options, profiling, runtime, selection
+from clarray.backends import homes, options, profiling, runtime, selection, with_blocks
 from clarray.backends.base import DeviceInfo
 from clarray.ops.dtypes import HostArray
 from clarray.ops.home import Home
@@ -112,7 +113,7 @@ def config(**changes: Any) -> options.Change:
         parsed["own_limits"] = tuple(map(_own_limit, (own_limits or {}).items()))
     if parsed.get("device") is not None:
         selection.backend_for(parsed["device"])
-    return options.Change(parsed)
+    return options.Change(parsed, with_blocks.is_opening_one(sys._getframe(1)))
 
 
 def devices() -> list[DeviceInfo]:

@@ -24,7 +24,7 @@ _UNCHANGING = (
     np.generic, np.dtype, np.ufunc,
 )  # fmt: skip
 _STATEFUL_MODULES = ("random", "time", "datetime", "secrets", "uuid", "environ")
-_HARMLESS_PACKAGES = ("builtins", "clarray", "numpy", "logging")
+_HARMLESS_PACKAGES = ("builtins", "clarray", "dataclasses", "numpy", "logging")
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _MOST_PROBES = 5000
 _MISSING = object()

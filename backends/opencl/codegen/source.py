@@ -1,6 +1,5 @@
 """The C functions for a formula, which the kernels in `kernels/` call."""
 
-
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.arguments import Arguments

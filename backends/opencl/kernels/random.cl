@@ -20,7 +20,7 @@ INLINE Bits philox(const ulong key, const ulong position, const ulong attempt) {
 
 // Neither 0 nor 1 comes up. A float takes more bits than it holds, since those near 0 make a distribution's tail.
 #define open_float(bits) ((float)LESSER((int)((bits) >> 33) | 1, 0x7FFFFF80) * 0x1p-31f)
-#define open_double(bits) ((double)((long)((bits) >> 11) | 1) * 0x1p-53)
+#define odd_53_bits(bits) ((long)((bits) >> 11) | 1)
 #endif
 
 #if IS_SIGNED
@@ -40,14 +40,16 @@ INLINE ulong integer_up_to(const ulong largest, const Bits bits) {
 
 #else
 
+INLINE T open_unit_T(const ulong bits) { return sizeof(T) == 4 ? open_float(bits) : (T)odd_53_bits(bits) * 0x1p-53f; }
+
 // Marsaglia and Tsang's method, for a shape of at least one.
 INLINE T standard_gamma_T(const T shape, const ulong key, const ulong position) {
   if (!isfinite(shape)) return shape;
   const T d = shape - (T)1 / 3, c = 1 / (3 * sqrt(d));
   for (ulong attempt = 0;; attempt += 2) {
     const Bits bits = philox(key, position, attempt);
-    const T x = sqrt(-2 * log(open_T(bits.first))) * cospi(2 * open_T(bits.second)), step = c * x;
-    const T u = open_T(philox(key, position, attempt + 1).first), growth = step * (3 + step * (3 + step));
+    const T x = sqrt(-2 * log(open_unit_T(bits.first))) * cospi(2 * open_unit_T(bits.second)), step = c * x;
+    const T u = open_unit_T(philox(key, position, attempt + 1).first), growth = step * (3 + step * (3 + step));
     if (step <= -1) continue;
     if (u < 1 - C(0.0331) * (x * x) * (x * x) || log(u) < x * x / 2 + d * (3 * log1p(step) - growth))
       return d * ((1 + step) * (1 + step) * (1 + step));
@@ -75,12 +77,12 @@ INLINE T search(T u, T probability, const T a, const T b, const T last) {
 
 // Hormann's transformed rejection with a squeeze (PTRS), where a search would take long.
 INLINE long poisson(const T mean, const ulong key, const ulong position) {
-  if (!(mean >= 10)) return search(open_T(philox(key, position, 0).first), exp(-mean), mean, 0, INFINITY);
+  if (!(mean >= 10)) return search(open_unit_T(philox(key, position, 0).first), exp(-mean), mean, 0, INFINITY);
   const T b = 0.931 + 2.53 * sqrt(mean), a = -0.059 + 0.02483 * b;
   const T alpha = 1.1239 + 1.1328 / (b - 3.4), squeeze = 0.9277 - 3.6224 / (b - 2);
   for (ulong attempt = 0;; attempt++) {
     const Bits bits = philox(key, position, attempt);
-    const T u = open_T(bits.first) - 0.5, v = open_T(bits.second), edge = 0.5 - fabs(u);
+    const T u = open_unit_T(bits.first) - 0.5, v = open_unit_T(bits.second), edge = 0.5 - fabs(u);
     const T k = floor((2 * a / edge + b) * u + mean + 0.43);
     if (edge >= 0.07 && v <= squeeze) return k;
     if (k >= 0 && log(v * alpha / (a / (edge * edge) + b)) <= log_poisson(k, mean)) return k;
@@ -90,12 +92,12 @@ INLINE long poisson(const T mean, const ulong key, const ulong position) {
 // The same (BTRS), for p of at most one half. A binomial probability is a product of two Poisson ones, rescaled.
 INLINE long rare_successes(const T p, const T n, const ulong key, const ulong position) {
   const T q = 1 - p, mean = n * p;
-  if (!(mean >= 10)) return search(open_T(philox(key, position, 0).first), exp(n * log1p(-p)), (n + 1) * (p / q), p / q, n);
+  if (!(mean >= 10)) return search(open_unit_T(philox(key, position, 0).first), exp(n * log1p(-p)), (n + 1) * (p / q), p / q, n);
   const T spread = sqrt(mean * q), b = 1.15 + 2.53 * spread, a = -0.0873 + 0.0248 * b + 0.01 * p;
   const T alpha = (2.83 + 5.1 / b) * spread, squeeze = 0.92 - 4.2 / b, mode = floor((n + 1) * p);
   for (ulong attempt = 0;; attempt++) {
     const Bits bits = philox(key, position, attempt);
-    const T u = open_T(bits.first) - 0.5, v = open_T(bits.second), edge = 0.5 - fabs(u);
+    const T u = open_unit_T(bits.first) - 0.5, v = open_unit_T(bits.second), edge = 0.5 - fabs(u);
     const T k = floor((2 * a / edge + b) * u + mean + 0.5);
     if (k < 0 || k > n) continue;
     if (edge >= 0.07 && v <= squeeze) return k;

@@ -65,19 +65,20 @@ INLINE T fold_in_halves(T *totals, int count) {
 // A task is one result, and a step adds a run of terms to its totals.
 INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, const int first, const int last,
                  const int offset) {
-  T totals[WAYS][PIECE] ALIGNED(64);
+  T totals[WAYS * PIECE] ALIGNED(64);
   int at[WAYS][RANK];
   const int count = LESSER(g.shape[LANE], PIECE);
   ROLLED for (int way = 0; way < tasks; way++) {
     unravel(g, task + way, 0, KEPT, NO_AXIS, at[way]);
-    EACH_OF_RUN totals[way][i] = NEUTRAL;
+    EACH_OF_RUN totals[way * PIECE + i] = NEUTRAL;
   }
   for (int step = first; step < last; step++) {
     const int length = locate(g, s.runs, step, KEPT, RANK, at[0]);
     UNROLL for (int way = 1; way < WAYS; way++) UNROLL for (int axis = KEPT; axis < RANK; axis++) at[way][axis] = at[0][axis];
-    run_in_turns(ARGUMENTS, at, tasks, length, totals[0], PIECE, 0);
+    run_in_turns(ARGUMENTS, at, tasks, length, totals, PIECE, 0);
   }
-  ROLLED for (int way = 0; way < tasks; way++) out0[result_at(ARGUMENTS, at[way]) + offset] = fold_in_halves(totals[way], count);
+  ROLLED for (int way = 0; way < tasks; way++)
+    out0[result_at(ARGUMENTS, at[way]) + offset] = fold_in_halves(totals + way * PIECE, count);
 }
 #endif
 
