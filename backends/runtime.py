@@ -11,7 +11,7 @@ import numpy as np
 from clarray.backends import homes, options, profiling, selection, tape
 from clarray.backends.base import Backend, Storage
 from clarray.backends.interpreter import INTERPRETER
-from clarray.ops import planner, tiling
+from clarray.ops import moving, planner, tiling
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.home import Home
@@ -160,8 +160,8 @@ def fetch(node: Node) -> HostArray:
             return np.array(node.value)
         if isinstance(node.op, Reshape):
             return fetch(node.inputs[0]).reshape(node.shape)
-        if isinstance(node.op, View) and (window := _as_window(node.op.index_map, node.shape)):
-            (base,), (box, is_c_order) = node.inputs, window
+        if (index_map := moving.index_map_of(node)) and (window := _as_window(index_map, node.shape)):
+            base, (box, is_c_order) = node.inputs[0], window
             if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
                 evaluate([base])
             if base.op is DATA:

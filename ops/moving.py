@@ -16,7 +16,7 @@ from clarray.ops.dtypes import INT64, HostArray, Shape
 from clarray.ops.indexmap import IndexMap
 from clarray.ops.layout import Layout, as_index_map, unravelled
 from clarray.ops.node import DATA, Node
-from clarray.ops.primitives import Assign, Routine
+from clarray.ops.primitives import Assign, Routine, View
 
 _MANY_PLACES = 64
 _SMALL_PART = 32  # the shifted views of a stencil are many too, but large, and must fuse
@@ -73,6 +73,14 @@ def write(node: Node, layout: Layout, value: Node) -> Node:
     if (routines := _routines(layout, node.shape)) is None:
         return graph.write(node, layout, value)
     return Node(routines[1], (node, value, graph.scalar(layout.offset, INT64)), node.shape, node.dtype)
+
+
+def index_map_of(node: Node) -> IndexMap | None:
+    """How `node` reads its first input, if it is a view, moving or not."""
+    op = node.op
+    if type(op) is MovingRead:
+        return op.index_map(node.inputs[0].shape, int(node.inputs[1].value))
+    return op.index_map if type(op) is View else None
 
 
 @lru_cache(maxsize=4096)

@@ -43,3 +43,10 @@ def test_explain_shows_moving_views():
     history = march(ca, range(400))[1]
     history[399] = 1
     assert "write part" in ca.explain(history)._repr_html_()
+
+
+def test_reading_elements_needs_no_kernel():
+    array = ca.asarray(sample(3000))
+    with ca.profile() as profile:
+        assert [float(array[index]) for index in range(200)] == list(sample(3000)[:200])
+    assert profile.launches == 0

@@ -118,7 +118,7 @@ def test_a_system_too_large_to_keep_moves_its_factors_once():
     assert direct.bytes_to_device < 0.8 * by_factors.bytes_to_device
 
 
-@pytest.mark.parametrize("n", [200, 400])
+@pytest.mark.parametrize("n", quick([200, 400], 200))
 def test_elimination_with_views_and_columns_in_several_buffers(n):
     a, b = sample((n, n)), sample((n, 4), "f4", 1)
     with ca.config(memory_limit="1MiB", max_buffer="8KiB" if n == 400 else None):

@@ -9,7 +9,7 @@ import numpy as np
 import clarray
 from clarray.backends import selection
 
-_SAMPLES, _FEATURES, _PENALTY = 20_000, 500, 1e-3
+_SAMPLES, _FEATURES, _PENALTY = 20_000, 256, 1e-3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _normal_equations(xp: Any, x: Any, y: Any) -> tuple[Any, Any]:
     features = xp.tanh(0.5 * x) + 0.1 * x * x
-    gram = features.T @ features / len(x) + _PENALTY * xp.eye(x.shape[1], dtype=x.dtype)
-    return gram, features.T @ y / len(x)
+    gram = features.T @ features + _PENALTY * len(x) * xp.eye(x.shape[1], dtype=x.dtype)
+    return gram, features.T @ y
 
 
 def _timed_fit(xp: Any, x: Any, y: Any) -> tuple[Any, float]:

@@ -14,7 +14,7 @@ from clarray.backends.opencl.launch.maps import run_map
 from clarray.backends.opencl.launch.reductions import run_reduction
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.ops import elementwise, formula
-from clarray.ops.dtypes import DType
+from clarray.ops.dtypes import DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.formula import Formula
 
@@ -33,8 +33,7 @@ def run_product(
 ) -> None:
     """Compute a formula whose first load is a @ b. The factors' leading axes are those of the results."""
     shape, dtype = results[0].shape, a.dtype
-    # A fused sum reads memory better, but takes up to three launches, which a short sum on a GPU does not repay.
-    if 1 in shape[-2:] and (device.traits.is_cpu or a.shape[-1] > 512 or prod(shape[:-2]) > 1):
+    if 1 in shape[-2:] and _suits_a_sum(device, shape, a.shape[-1]):
         terms, factors, axis = _multiply(dtype), _spread(a, b), len(shape)
     else:
         family, a, b = _as_taken(device, family_for(device, dtype), a, b)
@@ -73,6 +72,13 @@ def multiply_with(device: Device, family: Family, parameters: Parameters, c: Str
     if family.uses_matrix_units and c.dtype.kind == "c":
         a, b = gemm_complex.as_real(device, a, b)
     launch_for(device, family, a, b, formula.leaf("load", c.dtype), [c], parameters).run(device, "trial", a, b, [c])
+
+
+def _suits_a_sum(device: Device, shape: Shape, terms: int) -> bool:
+    """A fused sum reads memory better, but takes up to three kernels, which a small product does not repay."""
+    if prod(shape[:-2]) > 1:
+        return True
+    return prod(shape) * terms > 1 << 16 if device.traits.is_cpu else terms > 512
 
 
 def _as_taken(device: Device, family: Family, a: Strided, b: Strided) -> tuple[Family, Strided, Strided]:
