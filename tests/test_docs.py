@@ -57,3 +57,9 @@ def test_the_options_page_has_every_option():
 def test_the_api_page_is_current():
     pytest.importorskip("distributed")
     assert text_of("api.md") == runpy.run_path(str(ROOT / "docs" / "api.py"))["page"](), "run `python docs/api.py`"
+
+
+def test_the_chart_is_current():
+    chart = runpy.run_path(str(ROOT / "docs" / "chart.py"))["chart"]()
+    assert chart.count("<rect") == 24
+    assert (ROOT / "docs" / "programs.svg").read_text(encoding="utf-8") == chart, "run `python docs/chart.py`"
