@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import signal
 
 # Idle BLAS threads spin, on the cores that compile kernels.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -30,6 +31,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has background jobs ignore it
     if config.getoption("--old-laptop"):
         config.option.as_gpu, support.USUAL_DTYPE = True, "float32"
         config.addinivalue_line("filterwarnings", "ignore:float64 work:clarray.HostFallbackWarning")

@@ -60,7 +60,8 @@ def test_previews_of_each_kind(interpreted):
     assert "float64[0, 3]" in words(ca.zeros((0, 3)))
 
 
-def test_tiles_are_shown_where_they_are(tiny_budget, tmp_path):
+def test_tiles_are_shown_where_they_are(describe_device, tiny_budget, tmp_path):
+    describe_device(name="a device that no other test has left tiles on")
     with ca.config(host_memory_limit="64KiB", spill_dir=tmp_path):
         array = ca.asarray(sample((256, 128)))
         assert all(place in words(array) for place in ("on the device", "in host memory", "spilled to disk"))

@@ -33,7 +33,7 @@ def evaluate_with_ctrl_c(arrays, moment):
 @pytest.mark.parametrize(("limits", "stride"), [({}, 1), ({"memory_limit": "96KiB", "max_buffer": "8KiB"}, 401)])
 def test_ctrl_c_at_any_moment(monkeypatch, limits, stride):
     monkeypatch.setattr("clarray.backends.opencl.routines.whole._WORTH_OVERWRITING", 0)
-    host, before = sample(6000), signal.signal(signal.SIGINT, signal.default_int_handler)
+    host = sample(6000)
 
     def program(xp):
         a, b = xp.asarray(host.copy()), xp.asarray(host + 1)
@@ -41,16 +41,13 @@ def test_ctrl_c_at_any_moment(monkeypatch, limits, stride):
         b += 1
         return [a, b]
 
-    try:
-        with ca.config(**limits):
-            assert_same(program(ca), program(np))
-            for moment in itertools.count(0, stride):
-                arrays = program(ca)
-                was_interrupted = evaluate_with_ctrl_c(arrays, moment)
-                assert_same(arrays, program(np))
-                if not was_interrupted:
-                    break
-        assert moment > 20 * stride
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with ca.config(**limits):
+        assert_same(program(ca), program(np))
+        for moment in itertools.count(0, stride):
+            arrays = program(ca)
+            was_interrupted = evaluate_with_ctrl_c(arrays, moment)
+            assert_same(arrays, program(np))
+            if not was_interrupted:
+                break
+    assert moment > 20 * stride
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
