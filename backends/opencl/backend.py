@@ -76,7 +76,7 @@ class OpenCLBackend(Backend):
         if self.has_loans and (lent := loans.among([storage])):
             with loans.in_turn(self.device, lent):
                 return with_retries(self.device, "copying to the host", storage.fetch, box)
-        if (number := storage.fetch_if_small(box)) is not None:
+        if (number := storage.fetch_if_number(box)) is not None:
             return number
         return with_retries(self.device, "copying to the host", storage.fetch, box)
 

@@ -211,7 +211,7 @@ class TiledStorage(Storage):
             if is_finished and self.nbytes - len(self.tiles) * self.tiles[cell].nbytes >= staying:
                 memory.write_behind(self.tiles[cell])
 
-    def fetch_if_small(self, box: Box) -> HostArray | None:
+    def fetch_if_number(self, box: Box) -> HostArray | None:
         """A number that lies on the device. Reading it changes nothing, so it may be interrupted anywhere."""
         if box or (block := self.tiles[()].block) is None:
             return None
