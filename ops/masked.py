@@ -67,15 +67,13 @@ def masking_behind(node: Node) -> Masking | None:
     return _masking_of(node)
 
 
-def reduce_without_selecting(name: str, node: Node, axes: tuple[int, ...], masking: Masking) -> Node | None:
-    """The fold of `node`, without its folded axes, as a fold of the unselected array with neutral elements in it."""
-    _, shape, axis = masking
-    extra = len(masking.mask.shape) - 1
-    if len(node.shape) + extra != len(shape) or axis not in axes or (terms := masking.spread(node)) is None:
-        return None
-    neutral = graph.scalar(neutral_element(elementwise.loop(name, node.dtype, node.dtype)), node.dtype)
+def reduce_without_selecting(name: str, terms: Node, axes: tuple[int, ...], keepdims: bool, masking: Masking) -> Node:
+    """The fold of a selection along `axes`, its own among them, from the unselected terms and neutral elements."""
+    axis, extra = masking.axis, len(masking.mask.shape) - 1
+    neutral = graph.scalar(neutral_element(elementwise.loop(name, terms.dtype, terms.dtype)), terms.dtype)
     unmerged = {each + extra * (each > axis) for each in axes}.union(range(axis, axis + extra + 1))
-    return graph.reduce(name, masking.where(terms, neutral), tuple(unmerged))
+    result = graph.reduce(name, masking.where(terms, neutral), tuple(unmerged))
+    return graph.reshape(result, graph.reduced_shape(masking.merged, axes, True)) if keepdims else result
 
 
 def depends_only_on_place(values: Node, table: Shape, walks: Walks, indices: Sequence[Node]) -> bool:

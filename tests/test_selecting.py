@@ -158,12 +158,13 @@ def test_a_mask_is_counted_once_and_a_sum_needs_no_count():
     x = ca.asarray(sample(100))
     mask = x > 0
     with ca.profile() as profile:
-        total = x[mask].sum()
+        total, kept = x[mask].sum(), ca.sum(x[mask], 0, keepdims=True)
     assert profile.launches == 0
     assert mask.any()
     with ca.profile() as profile:
-        mean = x[mask].mean()
+        mean = ca.mean(x[mask])
     assert profile.launches == 0
+    assert kept.shape == (1,)
     assert_same([total, mean], [sample(100)[sample(100) > 0].sum(), sample(100)[sample(100) > 0].mean()], ulps=16)
     with pytest.warns(RuntimeWarning, match="empty slice"):
         assert np.isnan(float(x[x > 99].mean()))

@@ -14,10 +14,10 @@ from clarray._core.advanced import Key
 from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._core.index_arrays import count_true
-from clarray._core.operands import WEAK, Axes
+from clarray._core.operands import WEAK
 from clarray.backends import homes, runtime
 from clarray.ops import graph, masked
-from clarray.ops.dtypes import DType
+from clarray.ops.dtypes import DType, Shape
 from clarray.ops.masked import Masking
 from clarray.ops.node import Node
 
@@ -32,6 +32,19 @@ class _Pending(NamedTuple):
     spread: Node  # the value for every element, selected or not
     selected: Callable[[], Node]
     depth: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.spread.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """This counts the mask, but does not select."""
+        merged, axis = self.masking.merged, self.masking.axis
+        return (*merged[:axis], count_true(self.masking.mask), *merged[axis + 1 :])
+
+
+Terms = Node | _Pending  # what `reduce` folds
 
 
 def _once(make: Callable[[], Node]) -> Callable[[], Node]:
@@ -106,16 +119,9 @@ class Uncounted(Array):
     def dtype(self) -> DType:
         return self._pending.spread.dtype
 
-    def sum(self, axis: Axes = None, *args: Any, **kwargs: Any) -> Any:
-        total = None if args or kwargs else _total(self, axis)
-        return Array.sum(self, axis, *args, **kwargs) if total is None else Array(total)
-
-    def mean(self, axis: Axes = None, *args: Any, **kwargs: Any) -> Any:
-        masking = self._pending.masking if isinstance(self, Uncounted) else None
-        total = None if args or kwargs else _total(self, axis)
-        if total is None or masking is None or not (count := count_true(masking.mask)):
-            return Array.mean(self, axis, *args, **kwargs)
-        return Array(total) / float(count * prod(masking.shape) // masking.mask.size // total.size)
+    @property
+    def ndim(self) -> int:
+        return len(self._pending.masking.merged)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return Array(self._value).__reduce_ex__(protocol)
@@ -128,22 +134,6 @@ _PLAIN = [
 ]
 for _name in _IN_PLACE + _PLAIN:
     setattr(Uncounted, _name, _operator(_name))
-
-
-def _total(array: Array, axis: Axes) -> Node | None:
-    """The sum of a pending selection of floats over its selected axis or all, without a count or a copy."""
-    if not isinstance(array, Uncounted):
-        return None
-    masking, spread, _, _ = array._pending
-    if spread.dtype.char not in "fdFD" or not spread.size or not _is_cheap_to_read(spread, masking):
-        return None
-    if axis is None:
-        axes = range(len(masking.shape))
-    elif type(axis) is int and axis == masking.axis:
-        axes = range(axis, axis + len(masking.mask.shape))
-    else:
-        return None
-    return graph.reduce("add", masking.where(spread, graph.scalar(0, spread.dtype)), tuple(axes))
 
 
 def _is_cheap_to_read(node: Node, masking: Masking) -> bool:
@@ -176,15 +166,19 @@ def write(key: Key, value: Any) -> None:
 
 
 @runtime.exclusive
-def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:
+def reduce(name: str, terms: Terms, axes: tuple[int, ...], keepdims: bool = False) -> Node:
     """`graph.reduce`, which folds a selection without making it, unless that would read too much in vain.
 
-    The plan then does not depend on the count, so a loop over masks repeats one.
+    The plan then does not depend on the count, so a loop over masks repeats one. A selection that is still to be
+    counted may prove empty, so its fold must have an identity.
     """
-    result = graph.reduce(name, node, axes, keepdims)
-    if (masking := masked.masking_behind(node)) is None or 0 in node.shape:
-        return result
-    if prod(masking.shape) > 4 * node.size and not _is_cheap_to_read(node, masking):
-        return result
-    direct = masked.reduce_without_selecting(name, node, axes, masking)
-    return result if direct is None else graph.reshape(direct, result.shape)
+    if isinstance(terms, _Pending):
+        if terms.masking.axis in axes and _is_cheap_to_read(terms.spread, terms.masking):
+            return masked.reduce_without_selecting(name, terms.spread, axes, keepdims, terms.masking)
+        terms = terms.selected()
+    masking = masked.masking_behind(terms)
+    if masking and masking.axis in axes and terms.size and len(terms.shape) == len(masking.merged):
+        is_worthwhile = prod(masking.shape) <= 4 * terms.size or _is_cheap_to_read(terms, masking)
+        if is_worthwhile and (spread := masking.spread(terms)) is not None:
+            return masked.reduce_without_selecting(name, spread, axes, keepdims, masking)
+    return graph.reduce(name, terms, axes, keepdims)

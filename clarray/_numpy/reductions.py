@@ -11,6 +11,7 @@ from clarray._core.array import Array
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
+from clarray._core.selections import Terms, Uncounted
 from clarray._numpy import ufuncs, views
 from clarray.backends import errors
 from clarray.ops import dtypes, elementwise, graph
@@ -32,6 +33,8 @@ def sum(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    if type(a) is Uncounted and dtype is out is initial is None and where is True and a.dtype.kind in "fc":
+        return Array(selections.reduce("add", a._pending, axes_of(axis, a.ndim), keepdims))
     return ufuncs.add.reduce(a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -106,15 +109,15 @@ def _mean_types(given: DType, asked: DTypeLike | None) -> tuple[DType, DType]:
     return FLOAT32 if result == FLOAT16 else result, result
 
 
-def _total(node: Node, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
+def _total(node: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
     if where is True and node.dtype == dtype and dtype.kind in "fc":  # nothing to check, cast or mask
         return Array(selections.reduce("add", node, axes, keepdims))
-    return sum(Array(node), axes, dtype, keepdims=keepdims, where=where)
+    return sum(Array(node if isinstance(node, Node) else node.selected()), axes, dtype, keepdims=keepdims, where=where)
 
 
-def _count(node: Node, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Any:
+def _count(node: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Any:
     if where is True:
-        return float(math.prod([node.shape[axis] for axis in axes]))
+        return float(math.prod(map(node.shape.__getitem__, axes)))
     return sum(views.broadcast_to(where, node.shape), axes, keepdims=keepdims).astype(dtypes.real_part(dtype))
 
 
@@ -127,7 +130,7 @@ def mean(
     *,
     where: ArrayLike = True,
 ) -> Array:
-    node = node_of(a)
+    node = a._pending if type(a) is Uncounted else node_of(a)
     axes, (work, result) = axes_of(axis, len(node.shape)), _mean_types(node.dtype, dtype)
     count = _count(node, axes, work, keepdims, where)
     if where is True and count == 0:
