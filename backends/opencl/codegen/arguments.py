@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.formula import Formula
@@ -62,6 +63,19 @@ def division_magic(divisor: int) -> tuple[int, int]:
     """(m, s) with n // divisor == ((n * m >> 32) + n) >> s for all n below 2**31."""
     shift = (divisor - 1).bit_length()
     return ((1 << 32) * ((1 << shift) - divisor)) // divisor + 1, shift
+
+
+def pack_extents(shape: Shape) -> bytes:
+    """A `Geometry` without strides, as `unravelling` declares it."""
+    magics, shifts = zip(*map(division_magic, shape), strict=True)
+    return struct.pack("{0}i{0}I{0}i".format(len(shape)), *shape, *magics, *shifts)
+
+
+def unravelling() -> str:
+    """`unravel`, for a handwritten kernel that has defined RANK."""
+    return "typedef struct { int shape[RANK]; uint magic[RANK]; int shift[RANK]; } Geometry;\n" + kernels.text(
+        "unravel"
+    )
 
 
 class Arguments:

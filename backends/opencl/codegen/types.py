@@ -25,6 +25,7 @@ _NAMES = {
     "c8": "float2",
     "c16": "double2",
 }
+BITS_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}  # by size, for kernels that only move bytes
 _HELPERS = {"b": "integer", "i": "integer", "u": "integer", "f": "real", "c": "complex"}
 
 

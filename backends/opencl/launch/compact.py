@@ -6,7 +6,6 @@ from functools import lru_cache
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch.gather import BITS_TYPES
 from clarray.backends.opencl.launch.spaces import ceil_div, round_up
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
@@ -52,5 +51,5 @@ def _launch(
 @lru_cache(maxsize=64)
 def _build(device: Device, itemsize: int) -> Program:
     text = kernels.text("compact") + kernels.text("compact_cpu" if device.traits.is_cpu else "compact_gpu")
-    source = types.prelude() + types.defines(T=BITS_TYPES[itemsize], EACH=_ELEMENTS_PER_GPU_ITEM) + text
+    source = types.prelude() + types.defines(T=types.BITS_TYPES[itemsize], EACH=_ELEMENTS_PER_GPU_ITEM) + text
     return device.build("compact", source, device.traits.group_size)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
-from clarray.backends.opencl.codegen.arguments import Strides, division_magic
+from clarray.backends.opencl.codegen.arguments import Strides, pack_extents, unravelling
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import spaces
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
@@ -20,7 +20,6 @@ from clarray.ops.indexmap import c_strides
 from clarray.ops.layout import Layout
 
 _MOVE, _RESET, _CLAIM, _MOVE_IF_OWNER = range(4)
-BITS_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
 _ELEMENTS_PER_CPU_ITEM = 1 << 14
 _ELEMENTS_PER_GPU_ITEM = 4
 _LEAST_RANK = 2  # lower ranks are padded, to share its kernel
@@ -115,8 +114,6 @@ def _prepare(
     axes = spaces.collapsed(spaces.axes_of(shape, strides), len(strides))
     extents, steps = spaces.unzip([(1, (0,) * len(strides))] * (_LEAST_RANK - len(axes)) + axes)
 
-    magics, shifts = zip(*map(division_magic, extents), strict=True)
-    geometry = struct.pack("{0}i{0}I{0}i".format(len(extents)), *extents, *magics, *shifts)
     bounds = b"".join(
         struct.pack("2q4i", table_shape[a], corner[a], table.shape[a], table.strides[a], owners.strides[a], 0)
         for a in indexed_axes(walks, len(table.shape))
@@ -129,14 +126,14 @@ def _prepare(
     starts_and_steps = (n for start, each in zip(offsets, steps, strict=True) for n in (start, *each))
     sizes = integers(count, per_group, move.step, *starts_and_steps)
     program = _build(device, move.scatters, itemsize, len(extents), len(indices))
-    return program, ceil_div(count, per_group), (geometry, bounds, sizes)
+    return program, ceil_div(count, per_group), (pack_extents(extents), bounds, sizes)
 
 
 @lru_cache(maxsize=256)
 def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: int) -> Program:
     names = [f"index{k}" for k in range(indices)]
     source = types.prelude() + types.defines(
-        T=BITS_TYPES[itemsize],
+        T=types.BITS_TYPES[itemsize],
         RANK=rank,
         INDICES=indices,
         INDEX_NAMES=", ".join(names),
@@ -145,5 +142,4 @@ def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: in
         IS_CPU=device.traits.is_cpu,
         EACH=_ELEMENTS_PER_GPU_ITEM,
     )
-    source += "typedef struct { int shape[RANK]; uint magic[RANK]; int shift[RANK]; } Geometry;\n"
-    return device.build("move", source + kernels.text("unravel") + kernels.text("move"), device.traits.group_size)
+    return device.build("move", source + unravelling() + kernels.text("move"), device.traits.group_size)

@@ -6,8 +6,10 @@ from functools import lru_cache
 from operator import mul
 
 from clarray.backends import progress
+from clarray.backends.opencl.codegen.arguments import Strides
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import copy
+from clarray.backends.opencl.launch.pieces import Copies, prepare_copies
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.operand import Operand, fits_whole
 from clarray.backends.opencl.routines import blocked
@@ -16,7 +18,8 @@ from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import tiling
 from clarray.ops.assembly import Assemble, Corner, Roll, box_at
 from clarray.ops.dtypes import Shape
-from clarray.ops.indexmap import IndexMap
+from clarray.ops.indexmap import IndexMap, c_strides
+from clarray.ops.layout import Layout
 from clarray.ops.tiling import Box
 
 
@@ -24,10 +27,20 @@ from clarray.ops.tiling import Box
 def assemble(device: Device, routine: Assemble, *pieces: Operand) -> list[TiledStorage]:
     if not fits_whole(device, {piece.storage for piece in pieces}, [(routine.shape, routine.dtype)]):
         return [_assemble_tiles(device, routine, pieces)]
-    block, dtype, _, _, strides = result = device.empty(routine.shape, routine.dtype)
-    for corner, piece in zip(routine.corners, pieces, strict=True):
-        copy(device, Strided(block, dtype, sum(map(mul, corner, strides)), piece.shape, strides), piece.read())
+    result, sources = device.empty(routine.shape, routine.dtype), [piece.read() for piece in pieces]
+    copies = _copies(device, routine, tuple([source[2:] for source in sources]))
+    copies.run(device, result.block, [source.block for source in sources])
     return [TiledStorage.adopt(device, result)]
+
+
+@lru_cache(maxsize=512)
+def _copies(device: Device, routine: Assemble, layouts: tuple[tuple[int, Shape, Strides], ...]) -> Copies:
+    strides = c_strides(routine.shape)
+    moves = [
+        (Layout(sum(map(mul, corner, strides)), layout[1], strides), Layout(*layout))
+        for corner, layout in zip(routine.corners, layouts, strict=True)
+    ]
+    return prepare_copies(device, routine.dtype, moves)
 
 
 def _assemble_tiles(device: Device, routine: Assemble, pieces: Sequence[Operand]) -> TiledStorage:

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any, TypeAlias, cast
 
 from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch import gemm, maps, reductions
+from clarray.backends.opencl.launch import gemm, maps, pieces, reductions
 from clarray.backends.opencl.launch.maps import Pass
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Load, Positions, Strided
@@ -106,11 +106,12 @@ class Script:
     def _copy_surroundings(self, new: Strided, old: Strided, target: Access) -> None:
         box = target.index_map.footprint(tiling.whole(target.shape))
         if tiling.volume(box) != prod(target.shape) or tiling.volume(box) < _WORTH_SEVERAL_COPIES:
-            sides = [new]
-        else:
-            sides = _paired([new.part(side) for side in tiling.complement(box, new.shape)])
-        for side in sides:
-            self._add(maps.copy_pass(self._device, side, side._replace(block=old.block)))
+            self._add(maps.copy_pass(self._device, new, old))
+            return
+        sides = [new.part(side).layout for side in tiling.complement(box, new.shape)]
+        device, to, source = self._device, _place(new), _place(old)
+        copies = pieces.prepare_copies(device, new.dtype, [(side, side) for side in sides])
+        self.launches.append(lambda blocks, _: copies.run(device, blocks[to], [blocks[source]] * len(sides)))
 
 
 def _dense(place: int, shape: Shape, dtype: DType) -> Strided:
@@ -119,14 +120,3 @@ def _dense(place: int, shape: Shape, dtype: DType) -> Strided:
 
 def _place(array: Strided) -> int:
     return cast(int, array.block)
-
-
-def _paired(sides: list[Strided]) -> list[Strided]:
-    """Opposite sides of equal thickness as one array."""
-    arrays: list[Strided] = []
-    for side in sides:
-        if arrays and (first := arrays[-1]).shape == side.shape:
-            arrays[-1] = first._replace(shape=(2, *side.shape), strides=(side.offset - first.offset, *side.strides))
-        else:
-            arrays.append(side)
-    return arrays
