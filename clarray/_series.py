@@ -1,12 +1,15 @@
-"""The classes of `numpy.polynomial`, made to know clarray's arrays."""
+"""The classes and evaluators of `numpy.polynomial`, made to know clarray's arrays."""
 
 import importlib
 from abc import ABCMeta
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any
 
 from clarray._core.array import Array
 from clarray._core.host import to_host
+from clarray._numpy.creation import asarray
+from clarray._numpy.views import ndim
 from clarray.backends import fallback
 
 # Each class, with its module and the function that evaluates it.
@@ -18,6 +21,19 @@ FAMILIES = {
     "Legendre": ("legendre", "legval"),
     "Polynomial": ("polynomial", "polyval"),
 }
+
+
+@cache
+def evaluating(family: str, name: str, on_host: Callable[..., Any]) -> Callable[..., Any]:
+    """A function such as `chebval`. NumPy's only adds and multiplies, so for one series it runs on any array."""
+    evaluate = getattr(importlib.import_module(f"numpy.polynomial.{family}"), name)
+
+    @wraps(on_host)
+    def evaluated(x: Any, c: Any, tensor: bool = True) -> Any:
+        is_one_series = ndim(c) <= 1 and isinstance(x, Array | list | tuple | float | int)
+        return evaluate(asarray(x), to_host(c)) if is_one_series else on_host(x, c, tensor)
+
+    return evaluated
 
 
 @cache

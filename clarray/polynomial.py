@@ -1,4 +1,4 @@
-"""`numpy.polynomial`. Its functions are host fallbacks, and its classes keep their coefficients on the host."""
+"""`numpy.polynomial`. Series keep their coefficients on the host and evaluate on the device. The rest are fallbacks."""
 
 import importlib as _importlib
 import sys as _sys
@@ -17,6 +17,8 @@ def _family(name: str) -> _ModuleType:
 
     def find(member: str) -> _Any:
         found = lent(member)
+        if (name, member) in _series.FAMILIES.values():
+            return _series.evaluating(name, member, found)
         return _series.series_class(member) if member in _series.FAMILIES else found
 
     vars(module).update(__getattr__=find, __dir__=lambda: lent("__all__"))

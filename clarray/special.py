@@ -10,7 +10,7 @@ from clarray._core.array import Array
 from clarray._core.elementwise import write_result
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, Axes, mask_of, node_of, promoted
-from clarray._core.results import checked_out
+from clarray._core.results import as_given, checked_out
 from clarray.ops import dtypes, elementwise, graph, special
 
 __all__ = ["erf", "erfc", "expit", "gamma", "gammaln", "log_softmax", "logit", "logsumexp", "softmax"]
@@ -36,7 +36,7 @@ def _elementwise(name: str, x: ArrayLike, out: Any, where: ArrayLike = True, dty
     if target is None:
         return Array(node)
     write_result(target, node, name)
-    return target
+    return as_given(target)
 
 
 def erf(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:

@@ -38,7 +38,7 @@ def _kind(name, ours, theirs):
         member = getattr(ca.random.Generator, name, member)
     if (inspect.ismodule(ours) and name not in vars(ours)) or _always_runs_on_host(member):
         return "fallback"
-    if ours is ca and name in ("emath", "polynomial"):
+    if ours is ca and name == "polynomial":
         return "fallback"
     is_helper = ours is ca and (name == "testing" or any(name in sys.modules[each].__all__ for each in _HOST_MODULES))
     return "no device work" if is_helper or member is getattr(theirs, name) else "device"

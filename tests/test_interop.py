@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 import scipy
-from support import assert_same, is_since, output_of, sample
+from support import assert_same, check, is_since, output_of, sample
 
 import clarray as ca
 
@@ -62,6 +62,69 @@ def test_numpy_arrays_are_written_in_place():
 
 
 @on_interpreter
+def test_clarray_functions_write_to_numpy_arrays():
+    def body(xp):
+        x, hosts = xp.arange(3.0), np.full((8, 3), 4.0)
+        row, column = hosts[0], hosts[:3, 1]
+        assert xp.add(x, 5, out=row, where=x > 0) is row
+        assert xp.cumsum(x, out=column) is column
+        xp.fill_diagonal(hosts[3:].T, -1)
+        xp.clip(hosts[3], 0, 2, out=hosts[3])
+        xp.add.at(hosts[4], [0, 0, 2], x)
+        xp.putmask(hosts[5], x > 1, 9)
+        xp.copyto(hosts[6:], x)
+        with pytest.raises(ValueError, match="read-only"):
+            xp.exp(x, out=np.broadcast_to(0.0, 3))
+        return hosts
+
+    np.testing.assert_array_equal(body(ca), body(np))
+    with pytest.raises(TypeError, match="must be an array, not list"):
+        ca.fill_diagonal([[1]], 0)
+
+
+@on_interpreter
+def test_nditer_loses_no_writes():
+    x = ca.arange(3)
+    assert [int(a + b) for a, b in ca.nditer([x, x])] == [0, 2, 4]
+    for operands, flags in [(x, ["readwrite"]), ([np.ones(3), x], [["readonly"], ["writeonly"]])]:
+        with pytest.raises(TypeError, match="cannot write"):
+            ca.nditer(operands, op_flags=flags)
+
+
+@on_interpreter
+@pytest.mark.parametrize("dtype", ["int8", "int64", "float32", "float64", "complex64"])
+def test_emath_leaves_the_real_line_only_if_it_must(dtype):
+    def body(xp, x):
+        others = [getattr(xp.emath, name)(x) for name in ("sqrt", "log", "log2", "log10", "arccos", "arcsin")]
+        return [*others, xp.lib.scimath.arctanh(x), xp.emath.logn(3, x), xp.emath.power(x, -2), xp.emath.power(x, 2)]
+
+    for values in ([1, 1], [2, 5], [-3, 4]):
+        check(body, np.array(values, dtype), ulps=8, scale=1)
+
+
+@on_interpreter
+def test_series_are_evaluated_on_the_device():
+    def body(xp, x, c):
+        series = xp.polynomial
+        return series.chebyshev.chebval(x, c), series.legendre.legval([0, 1], [1, 2]), series.polynomial.polyval(x, 3)
+
+    with ca.config(fallback="raise"):
+        check(body, sample((2, 3)), sample(4))
+    with pytest.warns(ca.HostFallbackWarning):
+        check(lambda xp, x: xp.polynomial.hermite.hermval(x, x), sample((2, 3)))
+
+
+@on_interpreter
+def test_results_serve_as_numbers_and_bytes():
+    def body(xp):
+        x = xp.asarray([2.675, 3])
+        count = (x > 0).sum()
+        return round(x[0], 2), bytes(x), bytes(count), xp.fft.fftfreq(count).tolist()
+
+    assert body(ca) == body(np)
+
+
+@on_interpreter
 def test_other_array_types_get_their_turn():
     class Other:
         __array_ufunc__ = None
@@ -75,11 +138,11 @@ def test_other_array_types_get_their_turn():
 @on_interpreter
 def test_fallbacks_are_announced_and_counted():
     x = ca.asarray([-4.0, 9])
-    with ca.profile() as profile, pytest.warns(ca.HostFallbackWarning, match="scimath.sqrt") as caught:
-        assert_same(ca.emath.sqrt(x), np.array([2j, 3]))
+    with ca.profile() as profile, pytest.warns(ca.HostFallbackWarning, match="numpy.roots") as caught:
+        assert_same(ca.roots(x), np.array([2.25]))
     assert (profile.fallbacks, caught[0].filename) == (1, __file__)
-    with ca.config(fallback="raise"), pytest.raises(ca.HostFallbackWarning, match="chebval"):
-        ca.polynomial.chebyshev.chebval(x, [1, 2])
+    with ca.config(fallback="raise"), pytest.raises(ca.HostFallbackWarning, match="chebder"):
+        ca.polynomial.chebyshev.chebder(x)
     with ca.config(fallback="allow"):
         from clarray.polynomial.legendre import leggauss
 
@@ -129,6 +192,7 @@ def test_dlpack_goes_through_the_host():
 @on_interpreter
 def test_scipy_takes_arrays():
     import scipy.linalg
+    import scipy.optimize
     import scipy.sparse
     import scipy.special
 
@@ -137,7 +201,13 @@ def test_scipy_takes_arrays():
     with pytest.warns(ca.HostFallbackWarning, match="j0"):
         assert_same(scipy.special.j0(ca.asarray(x)), scipy.special.j0(x))
     np.testing.assert_array_equal(scipy.linalg.expm(ca.asarray(x)), scipy.linalg.expm(x))
-    np.testing.assert_array_equal(scipy.sparse.eye_array(4) @ ca.asarray(x), x)
+    unit, ours = scipy.sparse.eye_array(4), ca.asarray(x)
+    np.testing.assert_array_equal(unit @ ours, x)
+    assert_same([unit + ours, ours - unit], [unit + x, x - unit])
+    found = scipy.optimize.minimize(
+        lambda p: ca.sum((p - ours[0]) ** 2), ca.zeros(4), jac=lambda p: 2 * (p - ours[0]), method="L-BFGS-B"
+    )
+    np.testing.assert_allclose(found.x, x[0])
 
 
 @on_interpreter
@@ -158,6 +228,21 @@ def test_pandas_takes_arrays():
 
 
 @on_interpreter
+def test_pandas_objects_align_and_skip_nan():
+    import pandas as pd
+
+    prices = pd.Series([1.0, np.nan, 4, 8], list("abcd"))
+
+    def body(xp):
+        columns = [xp.log(prices).diff(), xp.maximum(prices, 9 - prices[::-1]), xp.cumsum(prices), xp.round(prices)]
+        return pd.concat(columns, axis=1) * xp.mean(prices) + xp.add(xp.ones(1), prices)["a"]
+
+    with pytest.warns(ca.HostFallbackWarning, match="got a Series"):
+        pd.testing.assert_frame_equal(body(ca), body(np))
+    assert_same(ca.nanmax(prices), np.nanmax(prices))
+
+
+@on_interpreter
 def test_matplotlib_draws_the_same_picture():
     from matplotlib.figure import Figure
 
@@ -170,14 +255,14 @@ def test_matplotlib_draws_the_same_picture():
         axes[1].scatter(x, x * x, c=x, s=abs(x))
         axes[2].imshow(image, vmax=image.max())
         axes[3].hist(x)
+        axes[3].hist(image)
         axes[4].contourf(image)
         axes[5].bar(xp.arange(30), x)
         axes[5].fill_between(xp.arange(30), x, x + 1)
         figure.savefig(pixels := io.BytesIO(), format="raw")
         return pixels.getvalue()
 
-    with ca.config(fallback="allow"):  # `bar` broadcasts its arrays with None
-        assert picture(ca) == picture(np)
+    assert picture(ca) == picture(np)
 
 
 _ESTIMATORS = """

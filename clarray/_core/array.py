@@ -18,6 +18,7 @@ from clarray._core.device import device_of, to_device
 from clarray._core.flags import Flags
 from clarray._core.handle import Handle
 from clarray._core.host import run_on_host
+from clarray._core.labelled import UNCHECKED
 from clarray._core.operands import node_of
 from clarray._core.orders import in_order, is_fortran
 from clarray._core.reinterpret import reinterpret
@@ -34,7 +35,7 @@ def _function(name: str) -> Callable[..., Any]:
     """A method that is the namespace's function of the same name."""
 
     def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
-        return getattr(clarray, name)(self, *args, **kwargs)
+        return (UNCHECKED.get(name) or getattr(clarray, name))(self, *args, **kwargs)
 
     method.__name__, method.__doc__ = name, f"See `clarray.{name}`."
     return method

@@ -31,6 +31,13 @@ class Convertible(Handle):
         values = runtime.fetch(self._read())
         return values if dtype is None else values.astype(dtype, copy=False)
 
+    def to_numpy(self) -> HostArray:
+        """A copy on the host. matplotlib looks for this method, and without it takes a matrix for a list of rows."""
+        return self.__array__()
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.__index__()) if self._is_scalar and self.dtype.kind in "iu" else self.tobytes()
+
     def tolist(self) -> Any:
         return runtime.fetch(self._read()).tolist()
 
@@ -81,7 +88,7 @@ class Convertible(Handle):
         return operator.index(self._as_number())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._as_number().item(), ndigits)
+        return round(self._as_number().item()) if ndigits is None else round(self._as_number()[()], ndigits)
 
     def __trunc__(self) -> int:
         return math.trunc(self._as_number().item())  # type: ignore[no-any-return]

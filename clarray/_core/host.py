@@ -60,7 +60,7 @@ def run_on_host(function: Callable[..., Any], name: str, args: tuple[Any, ...], 
             return item
         values = runtime.fetch(item._read())
         copies[id(values)] = (item, values, values.tobytes())
-        return values
+        return values[()] if item._is_scalar and not any(item is out for out in outs) else values
 
     def come_back(item: Any) -> Any:
         if id(item) in copies:

@@ -57,6 +57,8 @@ def binary(name: str, reflected: bool = False) -> Operator:
         if type(other) not in WEAK:
             if name in ("equal", "not_equal") and isinstance(other, str | bytes | None):
                 return array.Array(graph.full(self.shape, name == "not_equal", BOOL))
+            if name in ("add", "subtract") and type(other).__module__.startswith("scipy.sparse"):
+                other = other.toarray()  # the result is dense, and SciPy adds only NumPy's arrays
             is_count = name == "multiply" and self._is_scalar and self.dtype.kind in "iu"
             if (is_count and type(other) in (list, tuple)) or defers_to(other):
                 return NotImplemented  # type: ignore[no-any-return]

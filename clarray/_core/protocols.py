@@ -15,6 +15,8 @@ from clarray.ops.dtypes import UnsupportedTypeError
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 _NOT_GIVEN = np._NoValue
+# These convert their arguments with functions such as `atleast_1d`, and count on getting NumPy's arrays.
+_HOST_LIBRARIES = ("matplotlib", "mpl_toolkits", "pandas", "scipy", "seaborn", "skimage", "statsmodels")
 
 
 def _is_foreign(kind: type) -> bool:
@@ -79,7 +81,8 @@ def array_function(
         return NotImplemented
     name, ours = function.__name__, _counterpart(function.__module__, function.__name__)
     writes_to_host = name in _WRITERS and isinstance(args[0] if args else next(iter(kwargs.values())), np.ndarray)
-    if writes_to_host and name == "copyto":
+    is_for_host = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] in _HOST_LIBRARIES
+    if (writes_to_host and name == "copyto") or (is_for_host and name not in _WRITERS and "out" not in kwargs):
         return function(*to_host(args), **to_host(kwargs))
     if ours is None or writes_to_host or isinstance(kwargs.get("out"), np.ndarray):
         return run_on_host(function, f"{function.__module__}.{name}", args, kwargs)

@@ -2,28 +2,65 @@
 
 from typing import Any
 
+import numpy as np
+
 from clarray._core.array import Array
 from clarray._core.elementwise import write_result
+from clarray._core.handle import Handle
+from clarray._core.operands import node_of
+from clarray.backends import runtime
+from clarray.ops.dtypes import HostArray
 from clarray.ops.node import Node
+
+
+class _Mirror(Handle):
+    """The owner of a NumPy array's copy, which passes each write on to that array."""
+
+    __slots__ = ("_copy", "original")
+
+    def __init__(self, original: HostArray) -> None:
+        self.original, self._copy = original, node_of(original)
+        self._owner, self._layout, self._writeable = None, None, True
+
+    @property
+    def _value(self) -> Node:
+        return self._copy
+
+    @_value.setter
+    def _value(self, node: Node) -> None:
+        self.original[...] = runtime.fetch(node)
+        self._copy = node
+
+
+def target_of(array: object, role: str) -> Array:
+    """What to write to, so that an array of either library changes."""
+    if isinstance(array, Array):
+        return array
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{role} must be an array, not {type(array).__name__}")
+    mirror, view = _Mirror(array), object.__new__(Array)
+    view._owner, view._layout, view._writeable = mirror, mirror._where(), array.flags.writeable
+    return view
+
+
+def as_given(target: Array) -> Array:
+    """The array that `target_of` was given."""
+    return target._owner.original if type(target._owner) is _Mirror else target  # type: ignore[return-value]
 
 
 def checked_out(out: Any) -> Array | None:
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
-    if out is ...:
-        return None
-    if out is not None and not isinstance(out, Array):
-        raise TypeError(f"out must be a clarray array, not {type(out).__name__}")
-    return out
+    return None if out is None or out is ... else target_of(out, "out")
 
 
 def deliver(node: Node, out: Any, name: str, casting: str = "same_kind") -> Array:
     """A new array, or `out`, which must have the result's shape."""
     if out is ...:
         return Array(node)._as_true_array()
-    if (out := checked_out(out)) is None:
+    if out is None or (out := checked_out(out)) is None:
         return Array(node)
     if out.shape != node.shape:
         raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {node.shape}")
     write_result(out, node, name, casting)
-    return out
+    return as_given(out)

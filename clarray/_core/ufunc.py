@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarray._core import folds, ufunc_methods
+from clarray._core import folds, labelled, ufunc_methods
 from clarray._core.array import Array
 from clarray._core.elementwise import record, write_result
 from clarray._core.operands import WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
 from clarray._core.orders import in_order, is_fortran, wants_fortran
-from clarray._core.results import checked_out, deliver
+from clarray._core.results import as_given, checked_out, deliver
 from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.elementwise import PAIRS, UFUNCS
 from clarray.ops.node import Node
+
+_USUAL = frozenset((Array, *WEAK))
 
 
 class ufunc:
@@ -40,6 +42,9 @@ class ufunc:
 
     def __call__(self, *args: ArrayLike, **options: Any) -> Array:
         """The options are NumPy's: `out`, `where`, `dtype`, `casting`, `order`, `subok` and `signature`."""
+        is_usual = args and type(args[0]) in _USUAL and type(args[-1]) in _USUAL
+        if not is_usual and any(map(labelled.is_labelled, args)) and labelled.is_called_by_user():
+            return labelled.left_to_owner(self.__name__, args, options)  # type: ignore[no-any-return]
         if not options and len(args) == self.nin and self.nout == 1:
             return Array(record(self._row, args))
         results = self._call(args, **options)
@@ -71,7 +76,7 @@ class ufunc:
         for node, target in zip(nodes, targets, strict=True):
             if target is not None:
                 self._write(target, node, mask, casting)
-                results.append(target)
+                results.append(as_given(target))
                 continue
             if mask is not None:
                 node = graph.apply(elementwise.where(node.dtype), mask, node, graph.scalar(0, node.dtype))

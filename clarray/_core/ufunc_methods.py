@@ -12,7 +12,7 @@ from clarray._core.advanced import Key, Selection
 from clarray._core.array import Array
 from clarray._core.index_arrays import integer_node, is_outside
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
-from clarray._core.results import checked_out, deliver
+from clarray._core.results import checked_out, deliver, target_of
 from clarray.backends import runtime
 from clarray.ops import dtypes, gather, graph
 from clarray.ops.dtypes import INT32, INT64, DType
@@ -70,9 +70,7 @@ def reduceat(
 
 def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
     """Sort the updates by place, keeping their order, so that those of one place are neighbours."""
-    row = UFUNCS[name]
-    if not isinstance(a, Array):
-        raise TypeError(f"first operand must be a clarray array, not {type(a).__name__}")
+    row, a = UFUNCS[name], target_of(a, "first operand")
     if (b is None) != (row.ufunc.nin == 1):
         raise ValueError(
             "second operand needed for ufunc" if b is None else "second operand provided when ufunc is unary"

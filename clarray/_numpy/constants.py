@@ -22,7 +22,7 @@ from numpy import (
     exceptions, finfo, flexible, float16, float32, float64, floating, generic, get_printoptions, getbufsize, geterr,
     geterrcall, half, iinfo, index_exp, inexact, inf, int8, int16, int32, int64, int_, intc, integer, intp, isdtype,
     issubdtype, iterable, little_endian, long, longdouble, longlong, memmap, mintypecode, nan, ndenumerate, ndindex,
-    nditer, newaxis, number, object_, pi, printoptions, promote_types, s_, sctypeDict, set_printoptions, setbufsize,
+    newaxis, number, object_, pi, printoptions, promote_types, s_, sctypeDict, set_printoptions, setbufsize,
     short, signedinteger, single, str_, timedelta64, typecodes, typename, typing, ubyte, uint, uint8, uint16, uint32,
     uint64, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort, void,
 )  # fmt: skip
@@ -61,6 +61,16 @@ class broadcast:
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
         return zip(*(each.ravel() for each in self._arrays), strict=True)
+
+
+def nditer(op: Any, flags: Any = None, op_flags: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's, over copies on the host. Writes would be lost, so they are refused."""
+    operands = op if isinstance(op, list | tuple) else [op]
+    is_shared = not op_flags or isinstance(op_flags[0], str)
+    for operand, given in zip(operands, [op_flags or ()] * len(operands) if is_shared else op_flags, strict=False):
+        if isinstance(operand, Array) and {"readwrite", "writeonly"}.intersection(given):
+            raise TypeError("nditer cannot write to a clarray array: assign to the whole array, or loop over ndindex")
+    return np.nditer(op, flags, op_flags, *args, **kwargs)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:

@@ -6,6 +6,7 @@ from typing import Any, overload
 import numpy as np
 
 from clarray._core.array import Array
+from clarray._core.labelled import respects_labels
 from clarray._core.operands import ArrayLike, node_of, promoted
 from clarray._core.results import deliver
 from clarray._numpy import ufuncs
@@ -30,6 +31,7 @@ def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> 
     return Array(graph.apply(elementwise.where(chosen.dtype), node_of(condition), chosen, other))._as_true_array()
 
 
+@respects_labels
 def clip(
     a: ArrayLike,
     a_min: ArrayLike = None,
@@ -56,6 +58,7 @@ def clip(
     return deliver(result._read(), out, "clip")
 
 
+@respects_labels
 def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
     a, decimals = Array(node_of(a)), operator.index(decimals)
     scale = 10.0 ** abs(decimals)

@@ -10,6 +10,7 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike, node_of, shape_of
+from clarray._core.results import target_of
 from clarray._numpy.creation import arange, asarray, eye, zeros
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
@@ -72,8 +73,7 @@ def _check_cubic(a: Array) -> None:
 
 
 def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
-    if not isinstance(a, Array):
-        raise TypeError(f"fill_diagonal writes to a clarray array, not {type(a).__name__}")
+    a = target_of(a, "the first argument of fill_diagonal")
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from clarray._core import selections
 from clarray._core.array import Array
 from clarray._core.index_arrays import within
+from clarray._core.labelled import respects_labels
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
 from clarray._core.selections import Terms, Uncounted
@@ -24,6 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@respects_labels
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -38,6 +40,7 @@ def sum(
     return ufuncs.add.reduce(a, axis, dtype, out, keepdims, initial, where)
 
 
+@respects_labels
 def prod(
     a: ArrayLike,
     axis: Axes = None,
@@ -50,6 +53,7 @@ def prod(
     return ufuncs.multiply.reduce(a, axis, dtype, out, keepdims, initial, where)
 
 
+@respects_labels
 def max(
     a: ArrayLike,
     axis: Axes = None,
@@ -61,6 +65,7 @@ def max(
     return ufuncs.maximum.reduce(a, axis, None, out, keepdims, initial, where)
 
 
+@respects_labels
 def min(
     a: ArrayLike,
     axis: Axes = None,
@@ -75,10 +80,12 @@ def min(
 amax, amin = max, min
 
 
+@respects_labels
 def all(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True) -> Array:
     return ufuncs.logical_and.reduce(a, axis, BOOL, out, keepdims, None, where)
 
 
+@respects_labels
 def any(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True) -> Array:
     return ufuncs.logical_or.reduce(a, axis, BOOL, out, keepdims, None, where)
 
@@ -121,6 +128,7 @@ def _count(node: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, whe
     return sum(views.broadcast_to(where, node.shape), axes, keepdims=keepdims).astype(dtypes.real_part(dtype))
 
 
+@respects_labels
 def mean(
     a: ArrayLike,
     axis: Axes = None,
@@ -139,6 +147,7 @@ def mean(
     return deliver(node_of(total / count, result), out, "mean", "unsafe")
 
 
+@respects_labels
 def var(
     a: ArrayLike,
     axis: Axes = None,
@@ -171,6 +180,7 @@ def squared_magnitude(a: Array) -> Array:
     return ufuncs.square(a.real) + ufuncs.square(a.imag) if a.dtype.kind == "c" else ufuncs.square(a)
 
 
+@respects_labels
 def std(
     a: ArrayLike,
     axis: Axes = None,
@@ -207,9 +217,11 @@ def _first_extreme(name: str, a: ArrayLike, axis: int | None, out: Any, keepdims
     return deliver(within(graph.reduce("minimum", candidates, axes, keepdims), count), out, name)
 
 
+@respects_labels
 def argmax(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     return _first_extreme("argmax", a, axis, out, keepdims)
 
 
+@respects_labels
 def argmin(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     return _first_extreme("argmin", a, axis, out, keepdims)

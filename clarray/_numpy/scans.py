@@ -6,6 +6,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
+from clarray._core.labelled import respects_labels
 from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray._core.ufunc_methods import accumulate
@@ -21,10 +22,12 @@ def _running(name: str, a: ArrayLike, axis: int | None, dtype: DTypeLike | None,
     return accumulate(name, Array(node), 0 if axis is None else axis, dtype, out)
 
 
+@respects_labels
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
     return _running("add", a, axis, dtype, out)
 
 
+@respects_labels
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
     return _running("multiply", a, axis, dtype, out)
 

@@ -11,7 +11,7 @@ from clarray._core.device import follows
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import check_bounds, in_range, integer_node, is_outside, mask_node, true_positions
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
-from clarray._core.results import deliver
+from clarray._core.results import deliver, target_of
 from clarray.ops import elementwise, gather, graph
 from clarray.ops.dtypes import BOOL, INT64
 from clarray.ops.node import Node
@@ -32,11 +32,7 @@ def _where(mask: Node, chosen: Node, other: Node) -> Node:
 
 
 def _target(array: object, name: str) -> Array:
-    if not isinstance(array, Array):
-        raise TypeError(
-            f"{name} writes to its first argument, which must be a clarray array, not {type(array).__name__}"
-        )
-    return array
+    return target_of(array, f"the first argument of {name}")
 
 
 def _cycled(values: Node, positions: Node) -> Node:
@@ -170,7 +166,8 @@ def _mask_and_values(a: Array, mask: ArrayLike, values: ArrayLike, name: str) ->
 
 
 def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
-    chosen, values = _mask_and_values(_target(arr, "place"), mask, vals, "place")
+    arr = _target(arr, "place")
+    chosen, values = _mask_and_values(arr, mask, vals, "place")
     if values.size == 0 and Array(chosen).any():
         raise ValueError("Cannot insert from an empty array!")
     if values.size:
@@ -180,7 +177,8 @@ def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
 
 
 def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
-    chosen, items = _mask_and_values(_target(a, "putmask"), mask, values, "putmask")
+    a = _target(a, "putmask")
+    chosen, items = _mask_and_values(a, mask, values, "putmask")
     if items.size:
         items = graph.reshape(items, ()) if items.size == 1 else graph.reshape(repeated(items, a.size), a.shape)
         a._write(_where(chosen, items, a._read()))

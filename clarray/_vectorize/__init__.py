@@ -13,7 +13,7 @@ from clarray._core.array import Array
 from clarray._core.elementwise import write_result
 from clarray._core.host import run_on_host
 from clarray._core.operands import WEAK, node_of
-from clarray._core.results import checked_out
+from clarray._core.results import as_given, checked_out
 from clarray._vectorize import library, signatures
 from clarray._vectorize.compiler import Program
 from clarray._vectorize.values import Kind, is_weak
@@ -75,7 +75,7 @@ class _Vectorized:
         if (target := checked_out(out)) is None:
             return Array(node)
         write_result(target, node, op.label)
-        return target
+        return as_given(target)
 
 
 def _for_any_count(builtin: Any, given: Sequence[Any], result: DType | None) -> Callable[..., Array]:
@@ -96,7 +96,11 @@ def _for_any_count(builtin: Any, given: Sequence[Any], result: DType | None) -> 
 
 
 def _on_host(vectorized: np.vectorize) -> Callable[..., Any]:
-    return lambda *args, **kwargs: run_on_host(vectorized, "numpy.vectorize", args, kwargs)
+    @functools.wraps(vectorized, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return run_on_host(vectorized, "numpy.vectorize", args, kwargs)
+
+    return call
 
 
 def vectorize(
@@ -104,6 +108,7 @@ def vectorize(
     /,
     *,
     otypes: Any = None,
+    doc: str | None = None,
     target: str = "parallel",
     nopython: bool = True,
     cache: bool = True,
@@ -113,7 +118,8 @@ def vectorize(
     """Compile a function of numbers into an elementwise operation on arrays.
 
     Use it bare, or with Numba-style signatures such as `["float64(float64, int32)"]`. `otypes` fixes the
-    result's type, as in NumPy. Numba's `target`, `nopython` and `cache` are accepted, and ask for what
+    result's type and `doc` its docstring, as in NumPy.
+    Numba's `target`, `nopython` and `cache` are accepted, and ask for what
     always holds: the function is compiled, kept on disk, and run in parallel on the configured device.
 
     NumPy's `excluded` and `signature`, and callables that are neither Python's nor `math`'s, are host fallbacks.
@@ -126,17 +132,17 @@ def vectorize(
             raise TypeError(f"vectorize takes a function, not {function!r}")
         is_builtin = library.translation_of(function) is not None
         if not given and (excluded or signature or not (is_builtin or isinstance(function, FunctionType))):
-            return _on_host(np.vectorize(function, otypes, excluded=excluded, signature=signature))
+            return _on_host(np.vectorize(function, otypes, doc, excluded=excluded, signature=signature))
         if excluded or signature:
             raise TypeError("vectorize takes `excluded` and `signature` only without Numba-style signatures")
         if otypes is not None and len(otypes) != 1:
             raise ValueError("otypes must name one type: a vectorized function has one result")
         result, parsed = None if otypes is None else dtypes.checked(otypes[0]), list(map(signatures.parse, given))
-        if is_builtin:
-            return _for_any_count(function, parsed, result)
-        if not isinstance(function, FunctionType):
+        if not is_builtin and not isinstance(function, FunctionType):
             raise TypeError(f"vectorize can only compile a function written in Python, not {function!r}")
-        return _Vectorized(function, parsed, result)
+        vectorized = (_for_any_count if is_builtin else _Vectorized)(function, parsed, result)
+        vectorized.__doc__ = doc or function.__doc__
+        return vectorized
 
     if callable(function_or_signatures) and not hasattr(function_or_signatures, "return_type"):
         return decorate(function_or_signatures, ())

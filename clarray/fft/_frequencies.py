@@ -1,5 +1,6 @@
 """Which frequency each term of a transform has."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +13,14 @@ from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 
 
-def _check_count(n: int) -> None:
-    if not isinstance(n, int | np.integer):
-        raise ValueError("n should be an integer")
+def _count(n: int) -> int:
+    try:
+        n = operator.index(n)
+    except TypeError:
+        raise ValueError("n should be an integer") from None
     if n < 0:
         raise ValueError("negative dimensions are not allowed")
+    return n
 
 
 def _in_units(cycles: Array, n: int, d: Any, dtype: DTypeLike | None) -> Array:
@@ -32,7 +36,7 @@ def _in_units(cycles: Array, n: int, d: Any, dtype: DTypeLike | None) -> Array:
 @creates
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
     """The frequencies of the terms of `fft`, for `n` samples that are `d` apart."""
-    _check_count(n)
+    n = _count(n)
     index = clarray.arange(n, device=device)
     return _in_units(clarray.where(index < (int(n) + 1) // 2, index, index - int(n)), n, d, dtype)
 
@@ -40,7 +44,7 @@ def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None
 @creates
 def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Array:
     """The frequencies of the terms of `rfft`."""
-    _check_count(n)
+    n = _count(n)
     return _in_units(clarray.arange(int(n) // 2 + 1, device=device), n, d, dtype)
 
 

@@ -1,3 +1,6 @@
 """The parts of `numpy.lib` that work on arrays."""
 
-from clarray.lib import stride_tricks as stride_tricks
+from clarray import emath as scimath
+from clarray.lib import stride_tricks
+
+__all__ = ["scimath", "stride_tricks"]
