@@ -7,15 +7,12 @@ import numpy as np
 from clarray.ops.dtypes import HostArray
 from clarray.ops.primitives import Routine
 
-# The routine reads its input again for every few hundred bins. With more than this, sorting is quicker.
-MOST_BINS = 4096
-
 
 @dataclass(frozen=True, slots=True)
 class Tally(Routine):
     """Bin numbers (n,), int32 or int64, give int64 counts (bins,). Numbers of no bin are left out.
 
-    With weights (n,), int64 or float64, it gives their sums, added in an order that is the same on every run.
+    With weights (n,), int64 or float64, it gives their sums, with the same bits on every run.
     """
 
     name = "tally"

@@ -11,7 +11,7 @@ def same_call(name, *arrays, ulps=0, **options):
     check(lambda xp, *own: getattr(xp, name)(*own, **options), *arrays, ulps=ulps, scale=1)
 
 
-@pytest.mark.parametrize("bins", [1, 200, 700, 4096])
+@pytest.mark.parametrize("bins", [1, 200, 700, 4096, 5000])
 def test_bincount(families, budgets, rng, bins):
     numbers = rng.integers(bins, size=5003)
     same_call("bincount", numbers)
@@ -27,13 +27,36 @@ def test_bincount_with_many_bins(rng, bins, limits):
         same_call("bincount", numbers, sample(10000), ulps=2)
 
 
-def test_weighted_sums_are_repeatable_and_keep_bins_apart(families, rng):
+@pytest.mark.parametrize("bins", [50, 5000])
+def test_weighted_sums_are_repeatable_and_keep_bins_apart(families, rng, bins):
     numbers = rng.integers(50, size=30000)
     weights = sample(30000) * 10.0 ** (10 * numbers - 250)
     weights[:2] = np.nan, np.inf
-    first, *others = (ca.asnumpy(ca.bincount(numbers, weights)) for _ in range(3))
+    first, *others = (ca.asnumpy(ca.bincount(numbers, weights, bins)) for _ in range(3))
     assert all(each.tobytes() == first.tobytes() for each in others)
-    np.testing.assert_allclose(first, np.bincount(numbers, weights), rtol=1e-11)
+    np.testing.assert_allclose(first, np.bincount(numbers, weights, bins), rtol=1e-11)
+
+
+def test_sums_in_many_bins_span_all_floats(families, rng):
+    tiny, huge, inf = 5e-324, 1.7e308, np.inf
+    rows = [
+        [tiny, 3 * tiny],
+        [2.3e-308, -tiny],
+        [huge, huge],
+        [-huge, -huge],
+        [huge, -huge],
+        [1e300, 1e-300],
+        [0, -0.0],
+    ]
+    rows += [[inf, -1], [-inf, 1], [inf, -inf], [np.nan, inf], [1, 2**-52], [-1, 2**-53], [2.0**53, -1], [0.1, -0.3]]
+    with np.errstate(all="ignore"):
+        same_call("bincount", np.arange(len(rows)).repeat(2), np.ravel(rows), minlength=5000)
+    mostly_one_bin = rng.integers(5000, size=40_000) * (rng.random(40_000) < 0.1)
+    same_call("bincount", mostly_one_bin, rng.integers(-(2**30), 2**30, 40_000) / 64)
+    wrapping = rng.integers(-(2**63), 2**63, 40_000)
+    sums = ca.histogram(mostly_one_bin, np.arange(5001), weights=wrapping)[0]
+    np.add.at(expected := np.zeros(5000, np.int64), mostly_one_bin, wrapping)
+    assert_same(sums, expected)
 
 
 def test_histogram_on_the_device(budgets):

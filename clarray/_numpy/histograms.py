@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.index_arrays import largest_unsigned
@@ -16,10 +15,10 @@ from clarray._numpy import bin_edges, creation, sorting, views
 from clarray._numpy.elementwise import where
 from clarray.backends import errors
 from clarray.ops import elementwise, even_bins, graph
-from clarray.ops.dtypes import COMPLEX128, FLOAT64, INT32, INT64
+from clarray.ops.dtypes import COMPLEX128, FLOAT64, INT64
 from clarray.ops.node import Node
 from clarray.ops.sorting import position_type
-from clarray.ops.tally import MOST_BINS, Tally
+from clarray.ops.tally import Tally
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
@@ -29,17 +28,9 @@ def totals_by_bin(numbers: Array, weights: Array | None, bins: int) -> Array:
     dtype = INT64 if weights is None else weights.dtype
     if numbers.size == 0 or bins == 0:
         return creation.zeros(bins, dtype)
-    if bins <= MOST_BINS:
-        inputs = [node_of(numbers, INT64 if numbers.dtype == INT64 else INT32)]
-        inputs += [] if weights is None else [weights._read()]
-        return Array(Node(Tally(bins), tuple(inputs), (bins,), dtype))
-    if weights is None:
-        kind = position_type(bins)
-        starts = sorting.searchsorted(sorting.sort(numbers.astype(kind)), creation.arange(bins + 1, dtype=kind))
-        return starts[1:] - starts[:-1]
-    sums = creation.zeros(bins + 1, dtype)
-    clarray.add.at(sums, numbers.astype(INT64), weights)
-    return sums[:-1].copy()
+    inputs = [node_of(numbers, INT64 if numbers.dtype == INT64 else position_type(bins))]
+    inputs += [] if weights is None else [weights._read()]
+    return Array(Node(Tally(bins), tuple(inputs), (bins,), dtype))
 
 
 def _float64_weights(weights: ArrayLike) -> Array:

@@ -1,5 +1,5 @@
-// Each work-group gives the totals, of type T, of one chunk of bin numbers in up to BINS bins from `first_bin`.
-typedef struct { int numbers, weights, count, chunk_length, first_bin, bins; } Sizes;
+// Each work-group gives the totals, of type T, of one chunk of bin numbers in up to BINS of the `bins` from `first_bin`.
+typedef struct { long first_bin; int bins, numbers, weights, count, chunk_length, unused; } Sizes;
 
 #define EACH_BIN(b) for (int b = id; b < s.bins; b += GROUP_SIZE)
 #define TILE (GROUP_SIZE * EACH)
@@ -10,11 +10,14 @@ INLINE int bin_of(const I number, const Sizes s) {
   return number >= s.first_bin && number < s.first_bin + s.bins ? number - s.first_bin : s.bins;
 }
 
-KERNEL void tally(global const I *numbers, global const T *weights, global T *all_totals, const Sizes s) {
-  const int id = get_local_id(0), start = get_group_id(0) * s.chunk_length;
-  const int stop = start + LESSER(s.chunk_length, s.count - start);
+KERNEL void tally(global const I *numbers, global const T *weights, global T *all_totals, const Sizes all) {
+  const int readings = (all.bins + BINS - 1) / BINS, chunk = get_group_id(0) / readings;
+  const int id = get_local_id(0), skipped = get_group_id(0) % readings * BINS;
+  Sizes s = all;
+  s.first_bin += skipped, s.bins = LESSER(all.bins - skipped, BINS);
+  const int start = chunk * s.chunk_length, stop = start + LESSER(s.chunk_length, s.count - start);
   numbers += s.numbers, weights += s.weights;
-  global T *totals = all_totals + get_group_id(0) * s.bins;
+  global T *totals = all_totals + chunk * all.bins + skipped;
 
 #if GROUP_SIZE == 1
   local T sums[BINS + 1];
