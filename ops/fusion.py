@@ -1,6 +1,7 @@
 """Which values are stored, and which are computed inside the kernels that need them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import TypeAlias
@@ -154,33 +155,34 @@ class _Partition:
             group.operands[use] = None
             self._readers[use[0]].append((group, use[1]))
 
-    def _read_whole(self, group: Group, node: Node, strided: bool) -> None:
-        source, index_map = node, identity(node.shape)
-        if strided and isinstance(node.op, View) and not is_generated(base := node.inputs[0]):
-            stored_anyway = base in self._stored or not isinstance(base.op, Map)
-            if stored_anyway or 2 * node.size >= base.size:
-                source, index_map = base, node.op.index_map
-        self._stored.add(source)
-        group.whole_inputs.append((source, index_map, node.shape))
+    def _read_whole(self, group: Group, nodes: Sequence[Node], strided: bool) -> None:
+        sources = {}
+        for node in sorted(nodes, key=lambda node: -node.size):  # a large one may store what small ones are views of
+            sources[node] = node, identity(node.shape)
+            if strided and isinstance(node.op, View) and not is_generated(base := node.inputs[0]):
+                stored_anyway = base in self._stored or not isinstance(base.op, Map)
+                if stored_anyway or 2 * node.size >= base.size:
+                    sources[node] = base, node.op.index_map
+            self._stored.add(sources[node][0])
+        group.whole_inputs += [(*sources[node], node.shape) for node in nodes]
 
     def _start_group(self, node: Node) -> Group:
         op = node.op
         if isinstance(op, Routine | Reshape) or (graph.only_reshapes(node) and not is_generated(node.inputs[0])):
             group = Group(node.shape, [node], fused=False)
-            for source in node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]:
-                self._read_whole(group, source, strided=isinstance(op, Routine))
+            sources = node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]
+            self._read_whole(group, sources, strided=isinstance(op, Routine))
             return group
         shape = node.inputs[-1].shape if isinstance(op, Reduce | Assign) else node.shape
         group = Group(shape, [node], fused=True)
         if isinstance(op, Matmul):
-            for source in node.inputs:
-                self._read_whole(group, source, strided=True)
+            self._read_whole(group, node.inputs, strided=True)
         elif isinstance(op, Map | View):
             self._inline(group, node, identity(shape))
         elif isinstance(op, Reduce | Assign):
             self._read(group, root_use(node, shape))
             if isinstance(op, Assign):
-                self._read_whole(group, node.inputs[0], strided=False)
+                self._read_whole(group, node.inputs[:1], strided=False)
         return group
 
 
@@ -215,7 +217,7 @@ def _merged(groups: list[Group], required: set[Node], position: dict[Node, int])
         makers = list(dict.fromkeys(maker[node] for node in group.sources if node in maker))
         steps.add_node(group)
         steps.add_edges_from((other, group) for other in makers)
-        siblings = [last_reader[n] for n, _ in group.operands if n in last_reader and n.shape == group.shape != ()]
+        siblings = [last_reader[n] for n, _ in group.operands if n in last_reader and n.size >= prod(group.shape) > 1]
         target = group
         for other in dict.fromkeys(makers[::-1] + siblings):
             # A path through a third step would become a cycle.

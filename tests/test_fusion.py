@@ -165,6 +165,23 @@ def test_a_graph_runs_before_it_holds_too_much_data():
     assert profile.bytes_to_host == 8
 
 
+def test_results_from_the_columns_of_one_array_share_a_kernel():
+    host = sample((500, 3))
+    x, y, z = ca.asarray(host).T
+    results = x * y, y * z
+    assert profile_of(*results).launches == 1
+    assert_same(results, (host[:, 0] * host[:, 1], host[:, 1] * host[:, 2]))
+
+
+def test_a_column_that_every_row_reads_is_packed_first(monkeypatch):
+    monkeypatch.setattr("clarray.backends.opencl.routines.script._WORTH_PACKING", 0)
+    host = sample((71, 71))
+    a = ca.asarray(host)
+    along, across = a * a[:, 5], a * a[:, 5, None]
+    assert (profile_of(along).launches, profile_of(across).launches) == (2, 1)
+    assert_same([along, across], [host * host[:, 5], host * host[:, 5, None]])
+
+
 def test_all_pairs_distances_store_nothing_of_their_size():
     host = sample((1100, 3), "f4")
     points = ca.asarray(host) * 2 + 1 - host[0]

@@ -69,17 +69,23 @@ def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
     return concatenate((tile(flat, repeats), flat[:rest])).reshape(shape)
 
 
+_rolled = runtime.exclusive(assembly.roll)
+
+
 def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
     a = asarray(a)
     if axis is None:
         return Array(graph.reshape(roll(ravel(a), shift, 0)._read(), a.shape))._as_true_array()
-    pairs = np.broadcast(np.asarray(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))  # type: ignore[arg-type]
-    if pairs.ndim > 1:
-        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     shifts = [0] * a.ndim
-    for distance, each in pairs:
-        shifts[each] += int(distance)
-    return Array(runtime.exclusive(assembly.roll)(a._read(), shifts))._as_true_array()
+    if type(shift) is type(axis) is int:
+        shifts[normalize_axis_index(axis, a.ndim)] = shift
+    else:
+        pairs = np.broadcast(np.asarray(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))  # type: ignore[arg-type]
+        if pairs.ndim > 1:
+            raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
+        for distance, each in pairs:
+            shifts[each] += int(distance)
+    return Array(_rolled(a._read(), shifts))._as_true_array()
 
 
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:

@@ -21,6 +21,7 @@ Scalars: TypeAlias = Mapping[int, Any]  # by traced position
 Launch: TypeAlias = Callable[[list[Block], Scalars], None]
 
 _WORTH_SEVERAL_COPIES = 1 << 20
+_WORTH_PACKING, _REREAD = 1 << 23, 64
 
 
 class Script:
@@ -64,6 +65,9 @@ class Script:
         device, kernel = self._device, self._kernel
         body, scalars, label = kernel.formula, kernel.scalars, kernel.label
         loads: list[Load] = [Positions(*a.layout) if a.slot is None else self._stored(a) for a in kernel.loads]
+        if prod(kernel.shape) >= _WORTH_PACKING and not kernel.product:
+            room = device.memory.limits.scratch // max(len(loads), 1)
+            loads = [self._packed(load) if _is_scattered_and_reread(load, loads, room) else load for load in loads]
         if kernel.product:
             self._add_product([*map(self._stored, kernel.product), *loads, *results])
         elif kernel.reduction:
@@ -75,6 +79,13 @@ class Script:
                 self._add(each)
         else:
             self._add(maps.map_pass(device, body, loads, results, scalars, label))
+
+    def _packed(self, load: Any) -> Strided:
+        """A dense copy of a broadcast operand."""
+        distinct = load._replace(shape=_distinct_shape(load))
+        copy = self._empty(distinct.shape, load.dtype)
+        self._add(maps.copy_pass(self._device, copy, distinct))
+        return copy.broadcast(load.shape)
 
     def _add(self, launched: Pass) -> None:
         (program, arguments, groups, geometry, sizes, at_once, workspace), operands, positions, label = launched
@@ -112,6 +123,21 @@ class Script:
         device, to, source = self._device, _place(new), _place(old)
         copies = pieces.prepare_copies(device, new.dtype, [(side, side) for side in sides])
         self.launches.append(lambda blocks, _: copies.run(device, blocks[to], [blocks[source]] * len(sides)))
+
+
+def _distinct_shape(load: Load) -> Shape:
+    return tuple(extent if stride else 1 for extent, stride in zip(load.shape, load.strides, strict=True))
+
+
+def _is_scattered_and_reread(load: Load, loads: list[Load], room: int) -> bool:
+    """As the column is in `A @ Q[:, k]`: each row of A would fetch a cache line for each of its elements."""
+    count = prod(_distinct_shape(load))
+    if not isinstance(load, Strided) or not _REREAD <= count <= min(load.size // _REREAD, room // load.dtype.itemsize):
+        return False
+    leader = max(loads, key=lambda each: prod(_distinct_shape(each)))
+    steps = zip(load.shape, load.strides, leader.strides, strict=True)
+    lanes = [own for extent, own, leading in steps if extent >= _REREAD and abs(leading) == 1]
+    return any(abs(own) > 1 for own in lanes) and 1 not in map(abs, load.strides)
 
 
 def _dense(place: int, shape: Shape, dtype: DType) -> Strided:
