@@ -1,11 +1,12 @@
 """Seeing through selections: `x[mask] = value` can be a `where`, and `x[mask].sum()` a sum over all of `x`."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 from clarray.ops import elementwise, graph
 from clarray.ops.compact import Compact
-from clarray.ops.dtypes import Shape
+from clarray.ops.dtypes import DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.gather import Gather, Walks, along, placed
 from clarray.ops.node import SCALAR, Node
@@ -70,10 +71,15 @@ def masking_behind(node: Node) -> Masking | None:
 def reduce_without_selecting(name: str, terms: Node, axes: tuple[int, ...], keepdims: bool, masking: Masking) -> Node:
     """The fold of a selection along `axes`, its own among them, from the unselected terms and neutral elements."""
     axis, extra = masking.axis, len(masking.mask.shape) - 1
-    neutral = graph.scalar(neutral_element(elementwise.loop(name, terms.dtype, terms.dtype)), terms.dtype)
+    neutral = graph.scalar(_neutral(name, terms.dtype), terms.dtype)
     unmerged = {each + extra * (each > axis) for each in axes}.union(range(axis, axis + extra + 1))
     result = graph.reduce(name, masking.where(terms, neutral), tuple(unmerged))
     return graph.reshape(result, graph.reduced_shape(masking.merged, axes, True)) if keepdims else result
+
+
+@cache
+def _neutral(name: str, dtype: DType) -> Any:
+    return neutral_element(elementwise.loop(name, dtype, dtype))
 
 
 def depends_only_on_place(values: Node, table: Shape, walks: Walks, indices: Sequence[Node]) -> bool:

@@ -16,7 +16,7 @@ from clarray._core.selections import Terms, Uncounted
 from clarray._numpy import ufuncs, views
 from clarray.backends import errors
 from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
+from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Shape
 from clarray.ops.node import Node
 
 __all__ = [
@@ -122,10 +122,10 @@ def _total(node: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, whe
     return sum(Array(node if isinstance(node, Node) else node.selected()), axes, dtype, keepdims=keepdims, where=where)
 
 
-def _count(node: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Any:
+def _count(shape: Shape, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Any:
     if where is True:
-        return float(math.prod(map(node.shape.__getitem__, axes)))
-    return sum(views.broadcast_to(where, node.shape), axes, keepdims=keepdims).astype(dtypes.real_part(dtype))
+        return float(math.prod([shape[axis] for axis in axes]))
+    return sum(views.broadcast_to(where, shape), axes, keepdims=keepdims).astype(dtypes.real_part(dtype))
 
 
 @respects_labels
@@ -139,8 +139,9 @@ def mean(
     where: ArrayLike = True,
 ) -> Array:
     node = a._pending if type(a) is Uncounted else node_of(a)
-    axes, (work, result) = axes_of(axis, len(node.shape)), _mean_types(node.dtype, dtype)
-    count = _count(node, axes, work, keepdims, where)
+    shape, (work, result) = node.shape, _mean_types(node.dtype, dtype)
+    axes = axes_of(axis, len(shape))
+    count = _count(shape, axes, work, keepdims, where)
     if where is True and count == 0:
         errors.warn("Mean of empty slice", RuntimeWarning)
     total = _total(node, axes, work, keepdims, where)
@@ -166,9 +167,9 @@ def var(
     node, ddof = node_of(a), float(ddof if correction is None else correction)
     axes, (work, result) = axes_of(axis, len(node.shape)), _mean_types(node.dtype, dtype)
     if mean is None:
-        mean = _total(node, axes, work, True, where) / _count(node, axes, work, True, where)
+        mean = _total(node, axes, work, True, where) / _count(node.shape, axes, work, True, where)
     work, result = dtypes.real_part(work), result if dtype is not None else dtypes.real_part(result)
-    freedom = _count(node, axes, work, keepdims, where) - ddof
+    freedom = _count(node.shape, axes, work, keepdims, where) - ddof
     if where is True and freedom <= 0:
         errors.warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
     freedom = builtins.max(freedom, 0.0) if where is True else ufuncs.maximum(freedom, 0)
