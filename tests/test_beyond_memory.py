@@ -1,15 +1,20 @@
 """Large work inside small limits, measured where buffers are made."""
 
+import itertools
+import threading
+import time
 import weakref
 
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import assert_same, output_of, sample, scaled_residual
+from support import assert_same, output_of, quick, sample, scaled_residual
 
 import clarray as ca
+from clarray.backends.opencl.memory import staging
 
 MIB = 2**20
+COMPLETE = cl.command_execution_status.COMPLETE
 
 
 class Meter:
@@ -177,8 +182,72 @@ def test_long_runs_show_progress(tiny_budget, monkeypatch, capsys, wanted):
     assert ("block" in capsys.readouterr().err) == wanted
 
 
-def test_an_upload_cannot_overtake_the_creation_of_its_buffer(portable_gpu):
-    pool = portable_gpu.device.memory.pool
-    block = pool.create(65 * MIB)  # smaller ones are poisoned, which would hide it
-    assert block.last_use.command_type == cl.command_type.MIGRATE_MEM_OBJECTS
-    pool.destroy(block)
+@pytest.mark.parametrize("in_background", [False, True])
+def test_copies_are_queued_one_at_a_time_and_only_once_their_buffer_exists(portable_gpu, monkeypatch, in_background):
+    device, values = portable_gpu.device, sample(3 * MIB, "f4")
+    monkeypatch.undo()  # poisoning would replace the event of the buffer's creation
+    gate, enqueue_copy, alone, seen = cl.UserEvent(device.context), cl.enqueue_copy, threading.Lock(), []
+
+    def watched(*args, **kwargs):
+        is_alone = alone.acquire(blocking=False)
+        seen.append((is_alone, created.command_execution_status == COMPLETE))
+        time.sleep(0.01)
+        if is_alone:
+            alone.release()
+        return enqueue_copy(*args, **kwargs)
+
+    monkeypatch.setattr(cl, "enqueue_copy", watched)
+    monkeypatch.setattr(staging, "_CHUNK_BYTES", MIB)
+    cl.enqueue_barrier(device.queue, wait_for=[gate])
+    threading.Timer(0.2, gate.set_status, [COMPLETE]).start()
+    block, transfers, back = device.memory.pool.create(values.nbytes), device.memory.transfers, np.empty_like(values)
+    created = block.last_use
+    assert created.command_type == cl.command_type.MIGRATE_MEM_OBJECTS
+    if in_background:
+        transfers.start_upload(block, values, values.dtype).result()
+    else:
+        transfers.upload(block, values, values.dtype)
+    transfers.download(block, back)
+    assert seen == [(True, True)] * 24
+    assert np.array_equal(back, values)
+
+
+@pytest.fixture
+def background_transfers(portable_gpu, monkeypatch):
+    """Small tiles take the way of large ones."""
+    for module in ("operand", "storage", "memory.residency", "memory.transfers"):
+        monkeypatch.setattr(f"clarray.backends.opencl.{module}.LARGE_BYTES", 512)
+    portable_gpu.device.memory.follow_options()  # which ends a budget that an earlier test has lowered
+    with ca.config(memory_limit="128KiB"):
+        yield
+
+
+@pytest.mark.parametrize("transposed", quick([False, True], False))
+def test_bands_are_loaded_and_saved_in_the_background(background_transfers, transposed):
+    host, b = sample((220, 220)), sample(220, seed=1)
+    a, host = (ca.asarray(host).T, host.T) if transposed else (ca.asarray(host), host)
+    with ca.profile() as profile:
+        assert scaled_residual(host, ca.asnumpy(ca.linalg.solve(a, b)), b) < 1
+        assert scaled_residual(host, ca.asnumpy(ca.linalg.lu_solve(ca.linalg.lu_factor(a), b)), b) < 1
+    assert profile.peak_device_bytes <= 128 * 1024
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("error", [cl.MemoryError, KeyboardInterrupt])
+@pytest.mark.parametrize("failing", [3, 100, 300])
+def test_a_background_copy_fails(background_transfers, monkeypatch, error, failing):
+    host, b = sample((220, 220)), sample(220, seed=1)
+    a, enqueue_copy, numbers = ca.asarray(host), cl.enqueue_copy, itertools.count()
+
+    def unreliable(*args, **kwargs):
+        if threading.current_thread() is not threading.main_thread() and next(numbers) == failing:
+            raise error("injected")
+        return enqueue_copy(*args, **kwargs)
+
+    monkeypatch.setattr(cl, "enqueue_copy", unreliable)
+    if error is KeyboardInterrupt:
+        with pytest.raises(error):
+            ca.linalg.solve(a, b)
+    assert scaled_residual(host, ca.asnumpy(ca.linalg.solve(a, b)), b) < 1
+    assert next(numbers) > failing
+    assert_same(a, host)

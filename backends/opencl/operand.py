@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from math import prod
 from typing import NamedTuple
 
@@ -78,11 +79,39 @@ class Counting(NamedTuple):
         return Positions(offset, tiling.extents(box), strides)
 
 
+def _loads_ahead(device: Device) -> int:
+    return 0 if device.traits.is_cpu or device.memory.limits.tile < LARGE_BYTES else _TILES_AHEAD
+
+
+class Stream(Iterator[tuple[Box, Strided]]):
+    """Boxes of an operand, each with its values on the device. The next few are on their way from the start.
+
+    Drop each part before asking for the next, which then takes its buffer.
+    """
+
+    def __init__(self, device: Device, operand: Operand, boxes: Iterable[Box]) -> None:
+        self._operand, self._boxes, self._depth = operand, iter(boxes), _loads_ahead(device)
+        self._started: deque[tuple[Box, TiledStorage | None]] = deque()
+        self._start(self._depth)
+
+    def _start(self, count: int) -> None:
+        storage, index_map, _ = self._operand
+        for box in islice(self._boxes, count - len(self._started)):
+            self._started.append((box, storage.start_reading(index_map.footprint(box)) if self._depth else None))
+
+    def __next__(self) -> tuple[Box, Strided]:
+        self._start(self._depth + 1)
+        if not self._started:
+            raise StopIteration
+        (box, part), index_map = self._started.popleft(), self._operand.index_map
+        if part is None:
+            return box, self._operand.read(box)
+        return box, Operand(part, index_map.between(box, index_map.footprint(box)), tiling.extents(box)).read()
+
+
 def prefetching(device: Device, boxes: Iterable[Box], *operands: Operand) -> Iterator[Box]:
     """Yield `boxes`, while the operands' tiles for the next few are loaded in the background."""
-    depth = (
-        0 if device.traits.is_cpu or device.memory.limits.tile < LARGE_BYTES else _TILES_AHEAD // max(len(operands), 1)
-    )
+    depth = _loads_ahead(device) // max(len(operands), 1)
     ahead: deque[Box] = deque()
     for box in boxes:
         ahead.append(box)

@@ -13,6 +13,7 @@ from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import copy, dense_copy
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.memory.tile import Tile
+from clarray.backends.opencl.memory.transfers import LARGE_BYTES
 from clarray.ops import tiling
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.indexmap import c_strides
@@ -152,6 +153,21 @@ class TiledStorage(Storage):
         for cell, tile_box in () if self.is_whole else self.cells(box):
             if 2 * volume(tiling.overlap(box, tile_box)) > volume(tile_box):
                 self.device.memory.prefetch(self.tiles[cell], extents(tile_box))
+
+    def start_reading(self, box: Box) -> "TiledStorage | None":
+        """Start loading this part. If its tile is not worth keeping on the device, it comes as a value of its own."""
+        memory = self.device.memory
+        (cell, tile_box), *others = self.cells(box)
+        tile, size = self.tiles[cell], volume(box) * self.dtype.itemsize
+        is_worth_keeping = 2 * size > tile.nbytes and self.nbytes <= memory.limits.device
+        if others or tile.block is not None or is_worth_keeping or size < LARGE_BYTES:
+            self.prefetch(box)
+            return None
+        # Buffers of one size can follow each other. For another size, the driver must free and allocate.
+        part = memory.new_tile(max(size, min(tile.nbytes, memory.limits.tile)), self.dtype)
+        part.borrowed, part.next_use = tile.off_device(extents(tile_box))[tiling.slices(box, tile_box)], -1
+        memory.prefetch(part, extents(box))
+        return TiledStorage.of_tile(self.device, part, extents(box))
 
     def copy_of(self, box: Box) -> Strided:
         joined = self.device.empty(extents(box), self.dtype)

@@ -243,6 +243,8 @@ class Residency:
         if candidates:
             # Kernels may still be running on the newest tiles, and reusing those would wait for them.
             self._evict(max(candidates[: len(candidates) * 3 // 4 + 1], key=lambda tile: tile.next_use))
+        elif self.transfers.finish_uploads():
+            return self._evict_one()
         self.collect()
         return bool(candidates) or self.pool.in_use < before
 

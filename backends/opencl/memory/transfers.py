@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from clarray.backends import profiling
 from clarray.backends.opencl.memory.pool import Allocation, Block
-from clarray.backends.opencl.memory.staging import Lane, chunks_of, shaped
+from clarray.backends.opencl.memory.staging import Staging, shaped
 from clarray.backends.opencl.queues import Queues
 from clarray.ops.dtypes import DType, HostArray
 
@@ -21,10 +21,10 @@ _SMALL_UPLOADS_IN_FLIGHT = 32
 class Transfers:
     def __init__(self, queues: Queues) -> None:
         self._queues = queues
-        self._up = Lane(queues.new(), "upload")
-        self._down = Lane(queues.new(), "download")
-        self._background = ThreadPoolExecutor(2, "clarray-write-behind")
-        self._prefetching = ThreadPoolExecutor(3, "clarray-prefetch")
+        self._staging = Staging(queues)
+        self._background = ThreadPoolExecutor(3, "clarray-write-behind")
+        self._prefetching = ThreadPoolExecutor(4, "clarray-prefetch")
+        self._started: list[Future[None]] = []  # uploads
         self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
 
     def upload(self, block: Block, array: HostArray, dtype: DType) -> None:
@@ -40,40 +40,41 @@ class Transfers:
                 self._in_flight.popleft().wait()
             return
         self._queues.current.flush()  # so that kernels run during the copy
-        block.wait()
         if block.allocation.memory is None:
             with timed:
-                block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+                block.last_use = self._staging.upload(block.buffer, block.last_use, array, dtype)
             self.await_upload(block)
             return
-        with timed, _mapped(self._up.queue, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
+        block.wait()
+        with timed, _mapped(self._staging.up, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
             self.copy_on_host(raw, array, dtype)
 
     def start_upload(self, block: Block, array: HostArray, dtype: DType) -> Future[None]:
         """Upload an array that never changes, while the caller goes on. Call `await_upload` before using it."""
 
         def send() -> None:
-            block.wait()
+            target = lent.pop()
             with timed:
-                block.last_use = self._up.upload(block.buffer, chunks_of(array, dtype), dtype)
+                target.last_use = self._staging.upload(target.buffer, target.last_use, array, dtype)
 
+        lent = [block]  # the thread keeps `send` for a while after it is done, and that must not pin the block
         timed = profiling.transfer("to device", array.size * dtype.itemsize)
         self._queues.current.flush()
-        return self._prefetching.submit(send)
+        self._started = [*(each for each in self._started if not each.done()), self._prefetching.submit(send)]
+        return self._started[-1]
+
+    def finish_uploads(self) -> bool:
+        """Wait for those in the background, which pin their blocks. Returns whether there were any."""
+        had_any = bool(wait(self._started).done)
+        self._started = []
+        return had_any
 
     def await_upload(self, block: Block) -> None:
         cl.enqueue_barrier(self._queues.current, wait_for=[block.last_use])
 
     def copy_on_host(self, raw: HostArray, array: HostArray, dtype: DType) -> None:
         """Write `array` into the bytes `raw` as `dtype` in C order."""
-
-        def copy(offset: int, chunk: HostArray) -> None:
-            np.copyto(shaped(raw, chunk, dtype, offset), chunk, casting="unsafe")
-
-        if raw.size < LARGE_BYTES:
-            copy(0, array)
-        else:
-            self._up.each(copy, chunks_of(array, dtype))
+        self._staging.copy(shaped(raw, array, dtype), array)
 
     def download(self, block: Block, out: HostArray, offset: int = 0) -> None:
         """Fill `out` from the elements that lie in C order from byte `offset` on."""
@@ -107,13 +108,12 @@ class Transfers:
     ) -> None:
         if written is not None:
             written.wait()
-        chunks = chunks_of(out, out.dtype, offset)
         if source.memory is None:
             with timed:
-                self._down.download(source.buffer, chunks, out.dtype)
+                self._staging.download(source.buffer, offset, out)
             return
-        with timed, _mapped(self._down.queue, source, cl.map_flags.READ) as raw:
-            self._down.each(lambda at, chunk: np.copyto(chunk, shaped(raw, chunk, out.dtype, at)), chunks)
+        with timed, _mapped(self._staging.down, source, cl.map_flags.READ) as raw:
+            self._staging.copy(out, shaped(raw, out, out.dtype, offset))
 
     def settle(self, block: Block) -> None:
         """Make the host memory behind a CPU device's buffer current."""

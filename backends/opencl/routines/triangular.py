@@ -11,13 +11,12 @@ from clarray.backends.opencl.launch.stacks import as_stack
 from clarray.backends.opencl.launch.triangular import solve_triangular
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.operand import Operand, fits_whole, prefetching
+from clarray.backends.opencl.operand import Operand, Stream, fits_whole
 from clarray.backends.opencl.routines import blocked
 from clarray.backends.opencl.routines.registry import implements
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops import tiling
 from clarray.ops.dtypes import DType, Shape
-from clarray.ops.layout import dense
 from clarray.ops.lu import TriangularSolve
 from clarray.ops.sizes import format_bytes
 from clarray.ops.tiling import Box, spans
@@ -54,24 +53,28 @@ def band_storage(device: Device, shape: Shape, dtype: DType, band: Shape) -> Til
     return TiledStorage(device, shape, dtype, tiling.tile_shape((*band[:-1], band[-1] & -band[-1]), limit))
 
 
-def load_band(device: Device, source: Operand, box: Box, room: Strided | None = None) -> Strided:
-    """A dense copy of this part, which may be much larger than a tile, in new scratch or over `room`."""
+def band_parts(device: Device, source: Operand, box: Box) -> Stream:
+    """This part, which may be much larger than a tile, from the top down."""
     shape = tiling.extents(box)
-    band = device.empty(shape, source.dtype) if room is None else room.laid_out(dense(shape))
-    block = blocked.choose_block(device, band.shape, [source], [(band.shape, band.dtype)])
+    block = blocked.choose_block(device, shape, [source], [(shape, source.dtype)])
     # Parts follow the source's grid, not the band's corner, so that no tile is loaded for two of them.
     sizes = map(min, block, source.tile_shape)
     grid = (spans(range(span.start // size * size, span.stop), size) for span, size in zip(box, sizes, strict=True))
-    parts = (tiling.overlap(cell, box) for cell in itertools.product(*grid))
-    for part in prefetching(device, parts, source):
-        copy(device, band.part(part, box), source.read(part))
+    return Stream(device, source, (tiling.overlap(cell, box) for cell in itertools.product(*grid)))
+
+
+def load_band(device: Device, source: Operand, box: Box, room: Strided | None = None) -> Strided:
+    """A copy of this part, in `room` or in new scratch."""
+    band = device.empty(tiling.extents(box), source.dtype) if room is None else room
+    for part, values in band_parts(device, source, box):
+        copy(device, band.part(part, box), values)
+        del values
     return band
 
 
-def sweep(device: Device, t: Operand, stack: Box, x: Strided, columns: range, lower: bool, unit: bool) -> None:
-    """Substitute with these columns of the triangle, and update all rows of x that come after them."""
-    limit = device.memory.limits.tile_elements(t.dtype) // prod(tiling.extents(stack))
-    n, width = x.shape[-2:]
+def triangle_parts(device: Device, t: Operand, stack: Box, columns: range, lower: bool) -> Stream:
+    """These columns of the triangle in the order of substitution: a square on the diagonal, then the rows after it."""
+    limit, n = device.memory.limits.tile_elements(t.dtype) // prod(tiling.extents(stack)), t.shape[-2]
     edge = n if n * n <= limit else min(t.tile_shape[-1], 1 << limit.bit_length() // 2)
     height = max(edge, min(t.tile_shape[-2], limit // edge))
     boxes = []
@@ -79,13 +82,23 @@ def sweep(device: Device, t: Operand, stack: Box, x: Strided, columns: range, lo
         after = range(own.stop, n) if lower else range(own.start)
         rests = (tiling.overlap((rows,), (after,))[0] for rows in spans(range(n), height))
         boxes += [(*stack, rows, own) for rows in (own, *rests) if rows]
-    for box in prefetching(device, boxes, t):
-        rows, own = box[-2:]
-        part, solved = as_stack(device, t.read(box)), x.submatrix(own.start, own.stop, 0, width)
-        if rows == own:
-            solve_triangular(device, part, solved, lower, unit)
-        else:
-            subtract_product(device, x.submatrix(rows.start, rows.stop, 0, width), part, solved)
+    return Stream(device, t, boxes)
+
+
+def substitute(device: Device, box: Box, part: Strided, x: Strided, lower: bool, unit: bool) -> None:
+    """Apply one of `triangle_parts` to x."""
+    (rows, own), width = box[-2:], x.shape[-1]
+    t, solved = as_stack(device, part), x.submatrix(own.start, own.stop, 0, width)
+    if rows == own:
+        solve_triangular(device, t, solved, lower, unit)
+    else:
+        subtract_product(device, x.submatrix(rows.start, rows.stop, 0, width), t, solved)
+
+
+def sweep(device: Device, t: Operand, stack: Box, x: Strided, columns: range, lower: bool, unit: bool) -> None:
+    """Substitute with these columns of the triangle, and update all rows of x that come after them."""
+    for box, part in triangle_parts(device, t, stack, columns, lower):
+        substitute(device, box, part, x, lower, unit)
         del part
 
 
