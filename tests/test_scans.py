@@ -105,6 +105,20 @@ def test_at_and_reduceat(interpreted, body):
     check(body, np.arange(12).reshape(3, 4))
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "float64"])
+@pytest.mark.parametrize("columns", [3, 400])
+def test_dense_updates_are_tallied(families, budgets, rng, dtype, columns):
+    table, terms = sample((20, columns), dtype), sample((2, 1500), dtype, seed=1)
+    key = rng.integers(-19, 0, 1500), rng.integers(columns, size=(2, 1500))
+    table[0] = -0.0  # which nothing updates
+    for name in ("add", "subtract"):
+        result = updated(getattr(ca, name), ca.asarray(table), key, terms)
+        assert "tally" in str(ca.explain(result))
+        assert_same(result, updated(getattr(np, name), table.copy(), key, terms), ulps=16, scale=8)
+        assert result[0].tobytes() == table[0].tobytes()
+
+
 @pytest.mark.parametrize(
     ("error", "mistake"),
     [

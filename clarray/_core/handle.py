@@ -14,6 +14,7 @@ from clarray.ops.node import CLOCK, Node
 from clarray.ops.rewrite_parts import ends_in_product
 
 _SOLE_REFERENCE = 2  # a view's own, and the argument of getrefcount
+_ends_in_product = exclusive(ends_in_product)
 
 
 class Handle:
@@ -105,7 +106,7 @@ class Handle:
         if self._owner is None or sys.getrefcount(self._owner) > _SOLE_REFERENCE or isinstance(self._owner, Component):
             return
         whole = self._owner._value
-        if whole.inputs and 0 < 2 * self.size <= whole.size and exclusive(ends_in_product)(whole):
+        if whole.inputs and 0 < 2 * self.size <= whole.size and _ends_in_product(whole):
             part = type(self)(graph.read(whole, self._where()))._as_true_array()
             self._owner, self._layout = part, dense(part.shape)
 

@@ -13,12 +13,15 @@ from clarray._core.array import Array
 from clarray._core.index_arrays import integer_node, is_outside
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
 from clarray._core.results import checked_out, deliver, target_of
-from clarray.backends import runtime
-from clarray.ops import dtypes, gather, graph
-from clarray.ops.dtypes import INT32, INT64, DType
+from clarray.backends import homes, runtime
+from clarray.ops import dtypes, elementwise, gather, graph
+from clarray.ops.dtypes import FLOAT64, INT32, INT64, DType
 from clarray.ops.elementwise import UFUNCS, Map
 from clarray.ops.node import Node
 from clarray.ops.scan import ASSOCIATIVE, scan
+from clarray.ops.tally import Tally
+
+_SPARSEST_TALLY = 16  # elements of the table for each update
 
 
 def _terms(name: str, method: str, array: ArrayLike, axis: Any, dtype: DTypeLike | None, out: Any) -> tuple[Node, int]:
@@ -69,7 +72,7 @@ def reduceat(
 
 
 def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
-    """Sort the updates by place, keeping their order, so that those of one place are neighbours."""
+    """Tally the updates by place, or else sort them stably, so that those of one place are neighbours."""
     row, a = UFUNCS[name], target_of(a, "first operand")
     if (b is None) != (row.ufunc.nin == 1):
         raise ValueError(
@@ -88,12 +91,17 @@ def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
         return
     order = (*gather.indexed_axes(selection.walks, len(selection.table.shape)), *_walked(selection))
     turned = graph.transpose(selection.table, order)
-    places, permutation = _sorted_places(selection)
+    places = _places(selection)
     width = prod(shape) // places.size
     table = graph.reshape(turned, (turned.size // width, width))
-    terms = [_in_sorted_rows(operand, selection, permutation) for operand in operands]
-    update = _update_by_scan if terms and _can_regroup(loop, a.dtype) else _update_in_rounds
-    result = graph.reshape(update(loop, table, places, *terms), turned.shape)
+    can_regroup = bool(operands) and _can_regroup(loop, a.dtype)
+    if can_regroup and _suits_a_tally(loop, table, places):
+        updated = _update_by_tally(loop, table, places, graph.broadcast(operands[0], shape))
+    else:
+        places, permutation = _sorted(places)
+        terms = [_in_sorted_rows(operand, selection, permutation) for operand in operands]
+        updated = (_update_by_scan if can_regroup else _update_in_rounds)(loop, table, places, *terms)
+    result = graph.reshape(updated, turned.shape)
     key.view._write(graph.reshape(graph.transpose(result, tuple(map(order.index, range(len(order))))), key.view.shape))
 
 
@@ -101,16 +109,21 @@ def _walked(selection: Selection) -> list[int]:
     return [axis for axis in selection.walks if axis is not None]
 
 
-def _sorted_places(selection: Selection) -> tuple[Node, Node]:
-    """The C-order positions that the indices name among the indexed axes, sorted, and their stable order."""
-    from clarray._numpy.sorting import sorted_with_order  # which is built on ufuncs
-
+def _places(selection: Selection) -> Node:
+    """The C-order positions that the indices name among the indexed axes."""
     table, walks, indices, _ = selection
     extents = [table.shape[axis] for axis in gather.indexed_axes(walks, len(table.shape))]
     places = Array(graph.scalar(0, INT64))
     for index, extent in zip(map(Array, indices), extents, strict=True):
         places = places * extent + index + (index < 0) * extent
-    values, order = sorted_with_order(places.astype(INT32 if prod(extents) < 2**31 else INT64).ravel())
+    return node_of(places.ravel(), INT32 if prod(extents) < 2**31 else INT64)
+
+
+def _sorted(places: Node) -> tuple[Node, Node]:
+    """The places in order, and the stable permutation that puts them so."""
+    from clarray._numpy.sorting import sorted_with_order  # which is built on ufuncs
+
+    values, order = sorted_with_order(Array(places))
     return node_of(values, INT64), order._read()
 
 
@@ -130,6 +143,21 @@ def _can_regroup(loop: Map, target: DType) -> bool:
         return False
     wraps = loop.label in ("add", "subtract", "multiply") and loop.dtype.kind in "iu" and target.kind in "iu"
     return loop.dtype == target or wraps or loop.dtype.kind == target.kind in "fc"
+
+
+def _suits_a_tally(loop: Map, table: Node, places: Node) -> bool:
+    """Tallies add single elements in 64 bits, and go over the whole table."""
+    if loop.label not in ("add", "subtract") or table.shape[1] > 1 or table.size > _SPARSEST_TALLY * places.size:
+        return False
+    return loop.dtype.kind in "iu" or (loop.dtype.kind == "f" and homes.backend_of(table, places).has_double)
+
+
+def _update_by_tally(loop: Map, table: Node, places: Node, terms: Node) -> Node:
+    wide = FLOAT64 if loop.dtype.kind == "f" else INT64
+    weights = graph.reshape(graph.cast(graph.cast(terms, loop.dtype), wide), places.shape)
+    totals = graph.reshape(Node(Tally(table.size), (places, weights), (table.size,), wide), table.shape)
+    updated = graph.cast(graph.apply(loop, table, graph.cast(totals, loop.dtype)), table.dtype)
+    return graph.apply(elementwise.where(table.dtype), totals, updated, table)  # adding 0.0 would change -0.0
 
 
 def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
