@@ -20,6 +20,9 @@ def test_star_import_and_dir_give_only_public_names():
     assert not [name for name in names if name.startswith("_") or name in ("ops", "backends", "np", "Any")]
     with pytest.raises(AttributeError, match="import it from numpy"):
         ca.matrix  # noqa: B018
+    for name, advice in [("NaN", "np.nan"), ("int", "Python's int")]:
+        with pytest.raises(AttributeError, match=advice):
+            getattr(ca, name)
 
 
 @on_interpreter

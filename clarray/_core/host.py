@@ -100,6 +100,15 @@ def public_names(namespace: dict[str, Any]) -> set[str]:
     return {name for name in namespace if not name.startswith("_") and name not in hidden}
 
 
+def _advice(module: ModuleType, name: str) -> str:
+    if name in module.__all__:
+        return f": import it from {module.__name__}, and give it host arrays"
+    if name in vars(module).get("__former_attrs__", ()):
+        return f": use Python's {name}, since NumPy has dropped this alias"
+    successor = vars(module).get("__expired_attributes__", {}).get(name)
+    return f", which NumPy 2 has dropped. {successor}" if successor else ""
+
+
 def numpy_fallbacks(module_name: str, ours: str = "", lends_the_rest: bool = False) -> Callable[[str], Any]:
     """A module's `__getattr__`, which offers the rest of a NumPy module's functions as host fallbacks.
 
@@ -119,8 +128,7 @@ def numpy_fallbacks(module_name: str, ours: str = "", lends_the_rest: bool = Fal
         if name not in fallback_names(module):
             if lends_the_rest and name in module.__all__:
                 return getattr(module, name)
-            hint = f": import it from {module_name}, and give it host arrays" if name in module.__all__ else ""
-            raise AttributeError(f"module {ours!r} has no attribute {name!r}{hint}")
+            raise AttributeError(f"module {ours!r} has no attribute {name!r}{_advice(module, name)}")
         function = getattr(module, name)
 
         @functools.wraps(function)

@@ -1,6 +1,7 @@
 """Elementwise functions that are not ufuncs."""
 
 import operator
+import sys
 from typing import Any, overload
 
 import numpy as np
@@ -61,7 +62,7 @@ def clip(
 @respects_labels
 def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
     a, decimals = Array(node_of(a)), operator.index(decimals)
-    scale = 10.0 ** abs(decimals)
+    scale = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else np.inf
     if a.dtype.kind in "iu" and decimals >= 0:
         result = a
     elif a.dtype.kind == "c" and decimals:
