@@ -26,6 +26,7 @@ class Sort(Routine):
     name = "sort"
     gives: tuple[Literal["values", "order"], ...]
     descending: bool = False  # NaN is still last
+    exact: range | None = None  # other places may hold their values in any order, which makes it a partition
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         (values,) = inputs

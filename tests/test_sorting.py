@@ -39,6 +39,7 @@ def test_rows_of_any_length(families, budgets, shape):
 def test_every_dtype(families, dtype):
     assert_sorts(awkward((5, 50), dtype))
     assert_sorts(awkward(5000, dtype))
+    assert_sorts(awkward(9000, dtype))
 
 
 @pytest.mark.thorough
@@ -47,14 +48,33 @@ def test_other_widths_beyond_the_budget(tiny_budget, dtype):
     assert_sorts(awkward(9001, dtype))
 
 
-@pytest.mark.parametrize("values", [np.full(5000, 3.0), np.arange(5000.0), -np.arange(5000.0), np.arange(5000.0) % 4])
+@pytest.mark.parametrize("values", [np.full(9000, 3.0), np.arange(9000.0), -np.arange(9000.0), np.arange(9000.0) % 4])
 def test_ordered_input_and_bytes_that_never_vary(families, budgets, values):
     assert_sorts(values)
 
 
-def test_small_keys_take_one_pass(rng):
+def _uneven(rng, shape):
+    """Keys that defeat a scale: they share their leading bits, at one depth or at all."""
+    normal, is_rare = rng.standard_normal(shape), rng.random(shape) < 0.002
+    yield np.where(is_rare, 0, 1e9 + normal)
+    yield np.where(is_rare, normal, np.nan)
+    yield np.where(is_rare, normal, 0.0 * normal)
+    yield normal * 2.0 ** rng.integers(-1070, 1000, shape)
+    yield normal.round(1) + 1e-13 * rng.integers(3, size=shape)
+    yield rng.integers(2**63, size=shape) >> rng.integers(63, size=shape)
+    yield np.where(is_rare, np.iinfo("int64").min, np.iinfo("int64").max - rng.integers(2, size=shape))
+    yield np.sort(normal.astype("float32"))[..., ::-1]
+
+
+@pytest.mark.parametrize("shape", [(700, 17), (21, 1024), (21, 1025), (2, 70_001), (300_000,)])
+def test_unevenly_spread_keys(rng, shape):
+    for values in _uneven(rng, shape):
+        assert_sorts(values)
+
+
+def test_small_keys_take_one_pass(portable_gpu, rng):
     def launches(high):
-        keys = ca.asarray(rng.integers(high, size=5000))
+        keys = ca.asarray(rng.integers(high, size=9000))
         with ca.profile() as profile:
             ca.evaluate(ca.sort(keys))
         return profile.launches
@@ -73,7 +93,7 @@ def test_any_axis_and_views(budgets):
     check(lambda xp, a: xp.sort(xp.broadcast_to(a[0, :, :1], (20, 300))), values)
 
 
-@pytest.mark.parametrize("length", [100, 5000])
+@pytest.mark.parametrize("length", [100, 5000, 9000])
 def test_descending_is_stable_with_nan_last(families, budgets, length):
     values = awkward(length)
     order = np.argsort(-values, kind="stable")
@@ -107,21 +127,32 @@ def test_compositions(interpreted, dtype):
     check(lambda xp, a: xp.take_along_axis(a, xp.argpartition(a, 2, axis=1), 1)[:, 2], values)
 
 
-@pytest.mark.parametrize("where", quick(["numpy", None], "numpy"))
+def assert_partitions(values, kth):
+    expected, order = np.sort(values), ca.asnumpy(ca.argpartition(values, kth))
+    assert (np.sort(order) == np.arange(values.shape[-1])).all()
+    for got in (ca.asnumpy(ca.partition(values, kth)), np.take_along_axis(values, order, -1)):
+        np.testing.assert_array_equal(got[..., kth], expected[..., kth])
+        np.testing.assert_array_equal(np.sort(got), expected)
+        for k in kth:
+            np.testing.assert_array_equal(np.sort(got[..., :k]), expected[..., :k])
+
+
+@pytest.mark.parametrize("where", quick(["interpreted", "device", "portable_gpu"], "interpreted"))
 @pytest.mark.parametrize("dtype", ["float64", "int16"])
-def test_partitions_of_long_rows(where, dtype):
+def test_partitions_of_long_rows(request, where, dtype):
+    request.getfixturevalue(where)
     values = sample((2, 5001), dtype).round(1)
     if dtype == "float64":
         values[0, ::3] = np.nan
-    expected = np.sort(values)
-    with ca.config(**{"device": where} if where else {}):
-        for kth in ([0], [4000, 17, -1, 17]):
-            order = ca.asnumpy(ca.argpartition(values, kth))
-            assert (np.sort(order) == np.arange(5001)).all()
-            for got in (ca.asnumpy(ca.partition(values, kth)), np.take_along_axis(values, order, -1)):
-                np.testing.assert_array_equal(got[:, kth], expected[:, kth])
-                for k in kth:
-                    np.testing.assert_array_equal(np.sort(got[:, :k]), expected[:, :k])
+    for kth in ([0], [4000, 17, -1, 17]):
+        assert_partitions(values, kth)
+
+
+@pytest.mark.parametrize("shape", [(9, 3000), (70_001,)])
+def test_partitions_of_unevenly_spread_keys(rng, shape):
+    for values in _uneven(rng, shape):
+        for kth in ([-1], [1500], [1100, 1200]):
+            assert_partitions(values, kth)
 
 
 def test_keywords(interpreted):

@@ -81,6 +81,9 @@ def sorts(real):
     check(lambda xp, a, b: [xp.sort(a), xp.argsort(b), xp.searchsorted(xp.sort(a[0]), a[1])], short, long)
     with ca.config(**TINY):
         check(lambda xp, a: xp.sort(a), long)
+    # What longer rows get: a radix sort on a GPU, and on a CPU several workers.
+    with mock.patch.multiple("clarray.backends.opencl.launch.sorting", _WOVEN_PER_UNIT=0, _LEAST_CPU_SHARE=1024):
+        check(lambda xp, a: xp.argsort(a, kind="stable"), sample(4100, real).round(2))
 
 
 def order_statistics(real):
@@ -89,8 +92,11 @@ def order_statistics(real):
 
 def tallies(real):
     check(lambda xp, a: xp.histogram(a, 12)[0], sample(2100, real))
+    numbers = np.arange(2100) ** 2 % 5000
+    check(lambda xp, n: xp.bincount(n), numbers)
     if real == "float64":  # in which weights are always added
         check(lambda xp, a: xp.histogram(a, 12, weights=a * a)[0], sample(2100, real), ulps=64, scale=2100)
+        check(lambda xp, n, w: [xp.bincount(n, w), xp.bincount(n % 700, w)], numbers, sample(2100), ulps=64, scale=10)
 
 
 def selections(real):

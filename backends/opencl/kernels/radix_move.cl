@@ -12,14 +12,6 @@ KERNEL void radix_move(global const K *source, global const int *old_order, glob
   if (s.keeps_order) old_order += ROW_START, order += ROW_START;
   EACH_DIGIT(d) cursors[d] = chunk_starts[get_group_id(0) * DIGITS + d];
 
-#if GROUP_SIZE == 1
-  for (int i = CHUNK_START; i < stop; i++) {
-    const K bits = source[i];
-    const int place = cursors[DIGIT_OF(key_of(bits, o))]++;
-    values[place] = bits;
-    if (s.keeps_order) order[place] = POSITION(i);
-  }
-#else
   // A tile is first ordered in local memory, so that neighbours write to neighbouring places.
   // Each team of work-items ranks a stretch of it. Those with one digit find each other in a word of bits.
   local K staged[TILE];
@@ -84,5 +76,4 @@ KERNEL void radix_move(global const K *source, global const int *old_order, glob
       UNROLL for (int e = 0; e < EACH; e++)
         if (tile + e * GROUP_SIZE + id < stop) order[places[e]] = staged[e * GROUP_SIZE + id];
   }
-#endif
 }

@@ -1,5 +1,5 @@
 // Turns a row's counts into the place where each chunk's first value with each digit goes.
-#define AT_ONCE (GROUP_SIZE > 1 ? 32 : 1)  // a lone work-group is quick only with many loads under way
+#define AT_ONCE 32  // a lone work-group is quick only with many loads under way
 
 KERNEL void radix_starts(global int *counts, const Pass s) {
   local int totals[DIGITS], sections[DIGITS / SECTION];
@@ -10,17 +10,11 @@ KERNEL void radix_starts(global int *counts, const Pass s) {
       UNROLL for (int c = 0; c < AT_ONCE; c++) total += first + c < s.chunks ? counts[(first + c) * DIGITS + d] : 0;
     totals[d] = total;
   }
-#if GROUP_SIZE == 1
-  int place = 0;
-#else
   LOCAL_BARRIER;
   sum_sections(totals, sections);
   LOCAL_BARRIER;
-#endif
   EACH_DIGIT(d) {
-#if GROUP_SIZE > 1
     int place = sum_below(totals, sections, d);
-#endif
     for (int first = 0; first < s.chunks; first += AT_ONCE) {
       int own[AT_ONCE];
       UNROLL for (int c = 0; c < AT_ONCE; c++) own[c] = first + c < s.chunks ? counts[(first + c) * DIGITS + d] : 0;

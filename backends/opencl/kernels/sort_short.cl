@@ -1,17 +1,18 @@
-// Sorts rows of up to TILE values in local memory, as many as fit for each work-group.
+// Sorts rows of up to TILE values in local memory, as many as fit for each work-group, or one run of a longer row.
 // A bitonic network on rows padded to a power of two. Ties go by position, which makes it stable.
-typedef struct { int offset, rows, length, log_width, keeps_order; } Sizes;
+typedef struct { int offset, rows, length, runs, log_width, keeps_order; } Sizes;
 
 KERNEL void sort_short(global const K *source, global K *values, global int *order, const Sizes s, const Order o) {
   local K keys[TILE];
   local ushort places[TILE];
-  const int id = get_local_id(0), width = 1 << s.log_width, first_row = get_group_id(0) * (TILE >> s.log_width);
+  const int id = get_local_id(0), group = get_group_id(0), width = 1 << s.log_width;
+  const int first_row = group / s.runs * (TILE >> s.log_width), skipped = group % s.runs * TILE, length = s.length - skipped;
   const int slots = LESSER(TILE >> s.log_width, s.rows - first_row) << s.log_width;
   source += s.offset;
 
   for (int i = id; i < slots; i += GROUP_SIZE) {
     const int row = first_row + (i >> s.log_width), place = i & (width - 1);
-    keys[i] = place < s.length ? key_of(source[row * s.length + place], o) : LAST_KEY;
+    keys[i] = place < length ? key_of(source[row * s.length + skipped + place], o) : LAST_KEY;
     places[i] = place;
   }
   SYNC;
@@ -31,8 +32,8 @@ KERNEL void sort_short(global const K *source, global K *values, global int *ord
     }
 
   for (int i = id; i < slots; i += GROUP_SIZE) {
-    const int start = (first_row + (i >> s.log_width)) * s.length, place = i & (width - 1);
-    if (place < s.length) values[start + place] = source[start + places[i]];
-    if (place < s.length && s.keeps_order) order[start + place] = places[i];
+    const int start = (first_row + (i >> s.log_width)) * s.length + skipped, place = i & (width - 1);
+    if (place < length) values[start + place] = source[start + places[i]];
+    if (place < length && s.keeps_order) order[start + place] = skipped + places[i];
   }
 }

@@ -4,6 +4,7 @@ Kernels move values as bits and are told how to order them, so all types of one 
 """
 
 from functools import lru_cache
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,13 @@ from clarray.ops import dtypes
 from clarray.ops.dtypes import INT32, DType, HostArray
 
 _TILE = 2048  # values that a work-group holds in local memory
-_LONGEST_SHORT_CPU_ROW = 256
 _DIGITS = 256
 _EACH = 8
 _CHUNKS_PER_UNIT = 4
+_WAYS = 4
+_WOVEN_PER_UNIT = 4096  # more values than this repay the launches of a radix sort
+_BIN_BITS, _FEW = 12, 16  # see sort_cpu.cl
+_LEAST_CPU_SHARE = 1 << 15  # values for a worker
 _UINT64 = np.dtype(np.uint64)
 
 
@@ -37,26 +41,72 @@ def contiguous(device: Device, array: Strided) -> Strided:
     return array if array.layout.is_contiguous else dense_copy(device, array)
 
 
-def sort_rows(device: Device, source: Strided, descending: bool, keeps_order: bool) -> Sorted:
-    """Sort along the last axis into new dense arrays. Positions are int32."""
-    is_short = source.shape[-1] <= (_LONGEST_SHORT_CPU_ROW if device.traits.is_cpu else _TILE)
-    method = _sort_short_rows if is_short else _radix_sort
-    return method(device, contiguous(device, source), ordering_of(source.dtype, descending), keeps_order)
+def sort_rows(
+    device: Device, source: Strided, descending: bool, keeps_order: bool, exact: range | None = None
+) -> Sorted:
+    """Sort along the last axis into new dense arrays. Positions are int32. `exact` is as for `Sort`."""
+    source, ordering, length = contiguous(device, source), ordering_of(source.dtype, descending), source.shape[-1]
+    if device.traits.is_cpu:
+        return _sort_on_cpu(device, source, ordering, keeps_order, exact or range(length))
+    if length <= _TILE or source.size <= _WOVEN_PER_UNIT * device.traits.compute_units:
+        return _woven(device, _sort_runs(device, source, ordering, keeps_order), ordering)
+    return _radix_sort(device, source, ordering, keeps_order)
 
 
-def _sort_short_rows(device: Device, source: Strided, ordering: bytes, keeps_order: bool) -> Sorted:
+def _sort_on_cpu(device: Device, source: Strided, ordering: bytes, keeps_order: bool, exact: range) -> Sorted:
+    length, workers = source.shape[-1], _CHUNKS_PER_UNIT * device.traits.compute_units
+    rows = source.size // length
+    # Each chunk of a row reads the counts of all the others.
+    chunks = max(1, min(workers // rows, length // _LEAST_CPU_SHARE, isqrt(length >> 10)))
+    rows_each = max(rows // workers, ceil_div(_LEAST_CPU_SHARE, 4 * length))
+    result, spare = (_room_for(device, source, keeps_order) for _ in range(2))
+    stacks = device.empty((ceil_div(source.size, _FEW), 3), INT32)
+    counts = device.empty((rows, chunks, 1 << _BIN_BITS), INT32) if chunks > 1 else stacks
+    arrays = (source, result.values, _order_of(result), spare.values, _order_of(spare), stacks, counts)
+    program = build_with_keys(device, "sort_cpu", source.dtype.itemsize, BIN_BITS=_BIN_BITS, FEW=_FEW)
+    for phase in (1, 2, 3) if chunks > 1 else (0,):
+        device.launch(
+            program,
+            ("sort", "sort: count", "sort: move", "sort: finish")[phase],
+            ceil_div(rows, rows_each) * chunks,
+            [array.block for array in arrays],
+            integers(source.offset, rows, length, rows_each, chunks, phase, keeps_order, exact.start, exact.stop),
+            ordering,
+        )
+    return result
+
+
+def _sort_runs(device: Device, source: Strided, ordering: bytes, keeps_order: bool) -> Sorted:
+    """Sort each `_TILE` values of a row by themselves."""
     length = source.shape[-1]
-    rows, log_width = source.size // length, (length - 1).bit_length()
+    rows, runs, log_width = source.size // length, ceil_div(length, _TILE), (min(length, _TILE) - 1).bit_length()
     result = _room_for(device, source, keeps_order)
     device.launch(
         build_with_keys(device, "sort_short", source.dtype.itemsize, TILE=_TILE),
         "sort short rows",
-        ceil_div(rows, _TILE >> log_width),
+        ceil_div(rows, _TILE >> log_width) * runs,
         (source.block, result.values.block, _order_of(result).block),
-        integers(source.offset, rows, length, log_width, keeps_order),
+        integers(source.offset, rows, length, runs, log_width, keeps_order),
         ordering,
     )
     return result
+
+
+def _woven(device: Device, runs: Sorted, ordering: bytes) -> Sorted:
+    """Merge the runs of each row until one is left."""
+    run, length, keeps_order = _TILE, runs.values.shape[-1], runs.order is not None
+    while run < length:
+        merged = _room_for(device, runs.values, keeps_order)
+        device.launch(
+            build_with_keys(device, "sort_weave", runs.values.dtype.itemsize, WAYS=_WAYS),
+            "sort: merge runs",
+            ceil_div(runs.values.size, device.traits.group_size),
+            [array.block for each in (runs, merged) for array in (each.values, _order_of(each))],
+            integers(runs.values.size, length, run, keeps_order),
+            ordering,
+        )
+        runs, run = merged, run * _WAYS
+    return runs
 
 
 def _radix_sort(device: Device, source: Strided, ordering: bytes, keeps_order: bool) -> Sorted:

@@ -45,7 +45,7 @@ def run_sort(device: Device, routine: Sort, source: Operand) -> list[TiledStorag
     # The passes go to and fro between two buffers, and a view may need a dense copy first.
     buffers = [(shape, source.dtype)] * 3 + [(shape, INT32)] * (2 * keeps_order)
     if fits_whole(device, [source.storage], buffers):
-        result = sort_rows(device, source.read(), routine.descending, keeps_order)
+        result = sort_rows(device, source.read(), routine.descending, keeps_order, routine.exact)
         return [TiledStorage.adopt(device, getattr(result, name)) for name in routine.gives]
 
     source = blocked.boxed(device, source)
@@ -76,7 +76,7 @@ def _sorted_parts(device: Device, routine: Sort, source: Operand) -> Iterator[tu
     at_once = min(min(limits.buffer, 2 * limits.tile) // source.dtype.itemsize, MOST_ELEMENTS)
     if source.shape[-1] <= at_once:
         for box in blocked.each_block(source.shape, tiling.slab_shape(source.shape, at_once), routine.name):
-            yield box, sort_rows(device, source.read(box), routine.descending, "order" in routine.gives)
+            yield box, sort_rows(device, source.read(box), routine.descending, "order" in routine.gives, routine.exact)
         return
     for place in tiling.blocks(source.shape[:-1], (1,) * (len(source.shape) - 1)):
         row, length, run = _sorted_runs(device, routine, source, place, at_once), source.shape[-1], at_once
