@@ -212,6 +212,18 @@ def _streaming(name: str, work: Callable[..., Any], reads: int, writes: int) -> 
     return case
 
 
+def _sorting(name: str, dtype: DType, size: int | None, large: bool) -> Case:
+    count = size**2 if size else 2**26 if large else 2**23
+    (x,) = _random(dtype, (count,))
+    exact, gives_order = np.sort(x), name == "argsort"
+
+    def error(result: HostArray) -> Any:
+        return np.mean((x[result] if gives_order else result) != exact)
+
+    moved = x.nbytes + count * (8 if gives_order else dtype.itemsize)
+    return Case(name, dtype, count, [x], lambda xp, x: getattr(xp, name)(x), moved, "GB/s", error, 0)
+
+
 def _ten_operations(xp: Any, x: Any, y: Any) -> Any:
     return xp.sqrt(x * x + y * y) * 0.5 + (x - y) / (xp.abs(y) + 1.5)
 
@@ -244,4 +256,6 @@ CASES: dict[str, Maker] = {
     "qr": _factorisation("qr", (2048, 4096), 8 / 3, _qr_error),
     "eigh": _factorisation("eigh", (1024, 4096), 9, _eigh_error),
     "svd": _factorisation("svd", (1024, 4096), 21, _svd_error),
+    "sort": partial(_sorting, "sort"),
+    "argsort": partial(_sorting, "argsort"),
 }
