@@ -88,7 +88,8 @@ class Convertible(Handle):
         return operator.index(self._as_number())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._as_number().item()) if ndigits is None else round(self._as_number()[()], ndigits)
+        number: Any = self._as_number()[()]
+        return round(number.item()) if ndigits is None else round(number, ndigits)
 
     def __trunc__(self) -> int:
         return math.trunc(self._as_number().item())  # type: ignore[no-any-return]
