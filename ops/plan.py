@@ -25,6 +25,7 @@ class Schedule:
     slots: int
     inputs: tuple[Output, ...]
     first_uses: tuple[tuple[int, int], ...]  # (input slot, stage)
+    needed_until: dict[int, int]  # by slot: the last stage that reads it, or before which a pending node may
     known: tuple[tuple[int, int], ...]  # (traced node, slot) pairs that rewriting alone settled
     resolved: tuple[int, ...]  # all traced nodes that get a value
     scalars: tuple[int, ...]  # traced nodes that kernels take as arguments

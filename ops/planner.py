@@ -63,6 +63,7 @@ def schedule(structure: Structure, rewrite: bool) -> Schedule:
         slots=len(slots),
         inputs=inputs,
         first_uses=tuple((value.slot, upcoming[value.slot]) for value in inputs if value.slot in upcoming),
+        needed_until={slots[node]: NEVER if node in required else needed_until.get(node, -1) for node in made_at},
         known=tuple(resolves[-1]),
         resolved=tuple(index for pairs in resolves.values() for index, _ in pairs),
         scalars=tuple(node.value for node in order if node.op is SCALAR),

@@ -86,7 +86,8 @@ def test_on_the_device(budgets, seed):
 @pytest.mark.parametrize("seed", quick(range(100, 100 + SEEDS // 3), 100))
 def test_evaluated_together_and_overwriting_in_place(monkeypatch, seed):
     monkeypatch.setattr("clarray.backends.opencl.routines.whole._WORTH_OVERWRITING", 0)
-    assert_same(run(ca, seed), run(np, seed))
+    for _ in range(2):  # the second time in batches
+        assert_same(run(ca, seed), run(np, seed))
 
 
 def test_on_the_interpreter():

@@ -139,7 +139,9 @@ def test_a_failed_build_is_tried_again(device, monkeypatch, tmp_path, case):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("case", cases("allocation", "launch"))
-def test_work_in_place_happens_once(monkeypatch, case):
+@pytest.mark.parametrize("runs_before_batches", [0, 1])
+def test_work_in_place_happens_once(monkeypatch, case, runs_before_batches):
+    monkeypatch.setattr("clarray.backends.opencl.batches._RUNS_ALONE", runs_before_batches)
     monkeypatch.setattr("clarray.backends.opencl.routines.whole._WORTH_OVERWRITING", 0)
 
     def update(xp):
@@ -148,6 +150,8 @@ def test_work_in_place_happens_once(monkeypatch, case):
         xp.add.at(x, rows, 1)
         x[1:9] += x[:8]
         x[rows] += 2
+        for _ in range(3):
+            x[1:9] += x[:8]
         return x
 
     for fault in faults(case):

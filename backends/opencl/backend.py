@@ -30,7 +30,7 @@ from clarray.ops.primitives import Routine, View
 from clarray.ops.tiling import Box
 from clarray.ops.trace import Structure
 
-Deliver = Callable[[int, Storage], None]  # takes each traced node's value
+Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
 
 _homes: dict[int, Home] = {}  # by `Traits.identity`
 
@@ -114,7 +114,13 @@ class OpenCLBackend(Backend):
         for index in schedule.left_lazy:
             nodes[index].recomputed = True
         nodes.clear()
-        self._execute(schedule, inputs, scalars, lambda index, storage: waiting.pop(index).resolve(storage))
+
+        def deliver(index: int, storage: Storage | None) -> None:
+            node = waiting.pop(index)
+            if storage is not None:
+                node.resolve(storage)
+
+        self._execute(schedule, inputs, scalars, deliver)
 
     def replay(
         self,

@@ -5,6 +5,7 @@ from typing import Any
 
 from clarray.backends import interrupts
 from clarray.backends.base import Storage
+from clarray.backends.opencl import batches
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.operand import Counting, Operand
 from clarray.backends.opencl.retry import retrying
@@ -19,9 +20,12 @@ from clarray.ops.steps import Access, Alias, Call, Kernel
 
 
 class Run:
-    """Each value goes to its node as soon as it exists, so a run that stops leaves a graph that can go on."""
+    """Each value goes to its node as soon as it exists, so a run that stops leaves a graph that can go on.
 
-    __slots__ = ("_deliver", "_device", "_may_evict", "_scalars", "_schedule", "_slots")
+    A node that is no longer needed may be given None instead.
+    """
+
+    __slots__ = ("_batches", "_deliver", "_device", "_done", "_may_evict", "_scalars", "_schedule", "_slots")
 
     def __init__(
         self,
@@ -29,10 +33,12 @@ class Run:
         schedule: Schedule,
         inputs: Sequence[Storage],
         scalars: Mapping[int, Any],
-        deliver: Callable[[int, TiledStorage], None],
+        deliver: Callable[[int, TiledStorage | None], None],
     ) -> None:
         self._device, self._schedule, self._scalars, self._deliver = device, schedule, scalars, deliver
         self._may_evict = device.memory.pool.in_use + schedule.total_bytes > device.memory.limits.device // 2
+        self._batches = {} if self._may_evict or len(schedule.stages) < 3 else batches.by_first_stage(device, schedule)
+        self._done = 0  # stages
         self._slots: list[Any] = [None] * schedule.slots
         for value, storage in zip(schedule.inputs, inputs, strict=True):
             self._slots[value.slot] = storage
@@ -43,8 +49,9 @@ class Run:
                 self._resolve(self._schedule.known, shared=True)
                 if self._may_evict:
                     self._note_next_uses(self._schedule.first_uses)
-                for stage in self._schedule.stages:
-                    retrying(self._device, stage.step.label, self._run, stage)
+                stages = self._schedule.stages
+                while self._done < len(stages):
+                    retrying(self._device, stages[self._done].step.label, self._advance)
             finally:
                 self._slots.clear()
 
@@ -53,7 +60,7 @@ class Run:
         previous = None
         for index, slot in pairs:
             storage = self._slots[slot]
-            self._deliver(index, storage.alias() if shared or slot == previous else storage)
+            self._deliver(index, storage.alias() if storage and (shared or slot == previous) else storage)
             previous = slot
 
     def _note_next_uses(self, uses: Sequence[tuple[int, int | None]]) -> None:
@@ -61,6 +68,27 @@ class Run:
             if (storage := self._slots[slot]) is not None:
                 for tile in storage.tiles.values():
                     tile.next_use = NEVER if stage is None else stage
+
+    def _advance(self) -> None:
+        """Run a batch, or else one stage. After a fault, which may have cut the budget, there are no more batches."""
+        if self._done in self._batches:
+            remaining, self._batches = self._batches, {}
+            has_run = remaining[self._done].run(self._slots, self._scalars, self._pass_stages)
+            self._batches = remaining
+            if has_run:
+                return
+        self._run(self._schedule.stages[self._done])
+        self._done += 1
+
+    def _pass_stages(self, count: int) -> None:
+        slots, stages = self._slots, self._schedule.stages[self._done : self._done + count]
+        self._done += count
+        for stage in stages:
+            self._resolve(stage.resolves)
+        for stage in stages:
+            for slot, next_use in stage.next_uses:
+                if next_use is None:
+                    slots[slot] = None
 
     def _run(self, stage: Stage) -> None:
         step, slots = stage.step, self._slots

@@ -1,7 +1,7 @@
 """A fused kernel whose operands all fit, run in place where that is safe."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -32,8 +32,13 @@ def is_sole_owner(storage: TiledStorage) -> bool:
     return storage.is_whole and _tile_references(storage.tiles) <= _UNSHARED and storage.only_tile.loan is None
 
 
-def _takes_over(kernel: Kernel, output: Output, slots: Sequence[TiledStorage]) -> bool:
-    if output.reuses is None or not is_sole_owner(slots[output.reuses]):
+def donors_of(kernel: Kernel, is_unshared: Callable[[int], bool]) -> tuple[int | None, ...]:
+    """For each result, the slot whose buffer it takes over."""
+    return tuple([each.reuses if _takes_over(kernel, each, is_unshared) else None for each in kernel.outputs])
+
+
+def _takes_over(kernel: Kernel, output: Output, is_unshared: Callable[[int], bool]) -> bool:
+    if output.reuses is None or not is_unshared(output.reuses):
         return False
     if kernel.write is None:
         return prod(output.shape) >= _WORTH_OVERWRITING
@@ -41,7 +46,7 @@ def _takes_over(kernel: Kernel, output: Output, slots: Sequence[TiledStorage]) -
     return not kernel.write.overlaps or 2 * prod(kernel.shape) <= prod(output.shape)
 
 
-def _fits(kernel: Kernel, limits: Limits) -> bool:
+def fits(kernel: Kernel, limits: Limits) -> bool:
     inputs = {each.slot: (each.source_shape, each.dtype) for each in kernel.accesses if each.slot is not None}
     values = [*inputs.values(), *((output.shape, output.dtype) for output in kernel.outputs)]
     return (
@@ -52,8 +57,8 @@ def _fits(kernel: Kernel, limits: Limits) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _script(device: Device, kernel: Kernel, limits: Limits, donors: tuple[int | None, ...]) -> Script | None:
-    if not _fits(kernel, limits):
+def script_for(device: Device, kernel: Kernel, limits: Limits, donors: tuple[int | None, ...]) -> Script | None:
+    if not fits(kernel, limits):
         return None
     operations = watchdog.operations_of(kernel.formula, kernel.shape)
     if kernel.product:
@@ -65,11 +70,9 @@ def _script(device: Device, kernel: Kernel, limits: Limits, donors: tuple[int | 
 
 def try_whole(device: Device, kernel: Kernel, slots: list[Any], scalars: Scalars) -> bool:
     """Run the kernel and fill its results' slots, unless it must run in blocks. A failure leaves every value intact."""
-    memory, outputs = device.memory, kernel.outputs
-    donors: tuple[int | None, ...] = ()
-    if kernel.may_overwrite:
-        donors = tuple([output.reuses if _takes_over(kernel, output, slots) else None for output in outputs])
-    script = _script(device, kernel, memory.limits, donors)
+    memory = device.memory
+    donors = donors_of(kernel, lambda slot: is_sole_owner(slots[slot])) if kernel.may_overwrite else ()
+    script = script_for(device, kernel, memory.limits, donors)
     if script is None:
         return False
     tiles: list[Tile] = []
