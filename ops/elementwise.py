@@ -92,7 +92,7 @@ _row("multiply", b="{0} & {1}", iu="({U}){0} * ({U}){1}", f="{0} * {1}", c=_help
 _row("divide", DIVISION, f="{0} / {1}", c=_helper("divide", 2))
 _row("floor_divide", TRANSCENDENTAL, iuf=_helper("floor_divide", 2))
 _row("remainder", TRANSCENDENTAL, iuf=_helper("remainder", 2))
-_row("fmod", TRANSCENDENTAL, iu=_helper("fmod", 2), f="fmod({0}, {1})")
+_row("fmod", TRANSCENDENTAL, iuf=_helper("fmod", 2))
 _row("power", TRANSCENDENTAL, iuc=_helper("power", 2), f="pow({0}, {1})")
 _row("float_power", TRANSCENDENTAL, c=_helper("power", 2), f="pow({0}, {1})")
 _row("negative", iu="-({U}){0}", fc="-{0}")

@@ -73,6 +73,15 @@ def test_ufuncs_with_two_results(dtype):
     check(lambda xp, x, y: [*xp.frexp(x), *xp.modf(x), *xp.divmod(x, y), xp.nextafter(x, y), xp.spacing(x)], x, y)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_remainders_beside_whole_multiples(rng, dtype):
+    divisors = sample(3000, dtype)
+    multiples = (divisors * np.rint(2 ** rng.uniform(0, 60, 3000))).astype(dtype)
+    near = np.stack([multiples, np.nextafter(multiples, 0), -np.nextafter(multiples, 2 * multiples)])
+    check(lambda xp, a, b: [xp.fmod(a, b), a % b], near, divisors)
+
+
 def test_small_angles_beside_huge_ones():
     x = np.geomspace(1e-30, 1, 3000, dtype="f4")
     x[::3] = 1e30

@@ -2,8 +2,17 @@
 
 INLINE T sign_T(const T x) { return x != x ? x : (x > 0) - (x < 0); }
 
+// A CPU's library fmod is slow. A fused residual that lies in range is exact, so it proves the quotient right.
+INLINE T fmod_T(const T a, const T b) {
+#if defined(__FMA__)
+  const T x = a < 0 ? -a : a, y = b < 0 ? -b : b, rest = C(__builtin_fma)(-C(__builtin_trunc)(x / y), y, x);
+  if (rest >= 0 && rest < y) return C(__builtin_copysign)(rest, a);
+#endif
+  return fmod(a, b);
+}
+
 INLINE T remainder_T(const T a, const T b) {
-  const T rest = fmod(a, b);
+  const T rest = fmod_T(a, b);
   if (rest == 0) return copysign((T)0, b);
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
@@ -11,7 +20,7 @@ INLINE T remainder_T(const T a, const T b) {
 // The whole number q for which q * b + remainder(a, b) is a.
 INLINE T floor_divide_T(const T a, const T b) {
   if (b == 0) return a / b;
-  const T rest = fmod(a, b);
+  const T rest = fmod_T(a, b);
   const T quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
   if (quotient == 0) return copysign((T)0, a / b);
   const T below = floor(quotient);
