@@ -1,4 +1,4 @@
-"""The twelve programs of the benchmarks agree with NumPy, with no host fallback."""
+"""The programs of the benchmarks agree with NumPy, with no host fallback."""
 
 import runpy
 
@@ -8,8 +8,10 @@ from support import ROOT
 
 import clarray as ca
 
-PROGRAMS = runpy.run_path(str(ROOT / "benchmarks" / "programs.py"))["PROGRAMS"]
-COMPARE = runpy.run_path(str(ROOT / "benchmarks" / "compare.py"))
+TWELVE, MORE, COMPARE = (
+    runpy.run_path(str(ROOT / "benchmarks" / f"{name}.py")) for name in ("programs", "more_programs", "compare")
+)
+PROGRAMS = TWELVE["PROGRAMS"] | MORE["PROGRAMS"]
 
 
 @pytest.mark.thorough
@@ -17,5 +19,5 @@ COMPARE = runpy.run_path(str(ROOT / "benchmarks" / "compare.py"))
 def test_program(name):
     program, size, _, tolerance = PROGRAMS[name]
     with ca.config(fallback="raise"):
-        outputs, _, _ = COMPARE["measure"](ca, program, size, repeats=0)
+        outputs, _, _ = COMPARE["measure"](ca, program, size, repeats=1)  # the second run is batched
     COMPARE["check"](outputs, COMPARE["measure"](np, program, size, repeats=0)[0], tolerance)
