@@ -208,6 +208,12 @@ def same_bits(source: DType, target: DType) -> Map:
 
 
 @cache
+def whole_power(dtype: DType) -> Map:
+    """A real number to a small whole power, at a fraction of the cost of `pow`."""
+    return Map("power", np.power, (dtype, dtype), dtype, _helper("whole_power", 2), 2 * DIVISION)
+
+
+@cache
 def where(dtype: DType) -> Map:
     return Map("where", np.where, (BOOL, dtype, dtype), dtype, "{0} ? {1} : {2}")
 

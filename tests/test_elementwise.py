@@ -153,6 +153,28 @@ def test_signed_and_unsigned_compare_exactly():
     )
 
 
+@pytest.mark.parametrize("dtype", quick(["float64", "float32", "float16"], "float64"))
+def test_small_whole_powers_round_as_well_as_numpys(dtype):
+    limits = np.finfo(dtype)
+    edges = [
+        0,
+        -0.0,
+        2,
+        -3,
+        np.inf,
+        -np.inf,
+        np.nan,
+        limits.max,
+        -limits.tiny,
+        limits.max ** (1 / 3),
+        -(limits.tiny**0.3),
+    ]
+    x = np.concatenate([sample(2000, dtype), np.array(edges, dtype)])
+    with np.errstate(all="ignore"):
+        for exponent in (3, 4, 7.0, 12, 16):
+            check(lambda xp, x, n=exponent: [x**n, xp.signbit(x**n) & (x == x)], x, ulps=1, scale=limits.tiny)
+
+
 def test_powers():
     check(lambda xp, x: [x**2, x**0.5, x**-1, x**1], np.array([4, -np.inf, 0.3, -0.0], "f4"))
     check(lambda xp, x: [x**3, 2**x, x**x], np.arange(9))

@@ -7,7 +7,7 @@ import numpy as np
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK, ArrayLike, node_of
 from clarray.backends import runtime
-from clarray.ops import graph, live
+from clarray.ops import elementwise, graph, live
 from clarray.ops.dtypes import BOOL, DType
 from clarray.ops.elementwise import UFUNCS, Map, Ufunc
 from clarray.ops.node import SCALAR, Node
@@ -15,6 +15,7 @@ from clarray.ops.node import SCALAR, Node
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _POWER = UFUNCS["power"]
 _SIMPLE_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+_WHOLE_POWERS = frozenset(range(3, 17))
 
 
 def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None, casting: Any = None) -> Node:
@@ -75,6 +76,8 @@ def _power(loop: Map, base: Node, exponent: Node) -> Node | None:
         every_axis = tuple(range(len(exponent.shape)))
         if exponent.value < 0 if exponent.op is SCALAR else runtime.fetch(graph.reduce("add", negative, every_axis)):
             raise ValueError("Integers to negative integer powers are not allowed.")
+    if kind == "f" and exponent.op is SCALAR and float(exponent.value) in _WHOLE_POWERS:
+        return graph.apply(elementwise.whole_power(loop.dtype), base, exponent)
     name = _SIMPLE_POWERS.get(exponent.value) if exponent.op is SCALAR else None
     if name is None or (kind in "iu" and name != "square"):
         return None

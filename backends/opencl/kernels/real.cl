@@ -1,11 +1,17 @@
 // Floating-point operations that OpenCL lacks, or defines otherwise than NumPy.
 
+#if defined(__FMA__)  // a CPU's instruction, which the library's function would hide from the compiler
+#define FUSED C(__builtin_fma)
+#else
+#define FUSED fma
+#endif
+
 INLINE T sign_T(const T x) { return x != x ? x : (x > 0) - (x < 0); }
 
 // A CPU's library fmod is slow. A fused residual that lies in range is exact, so it proves the quotient right.
 INLINE T fmod_T(const T a, const T b) {
 #if defined(__FMA__)
-  const T x = a < 0 ? -a : a, y = b < 0 ? -b : b, rest = C(__builtin_fma)(-C(__builtin_trunc)(x / y), y, x);
+  const T x = a < 0 ? -a : a, y = b < 0 ? -b : b, rest = FUSED(-C(__builtin_trunc)(x / y), y, x);
   if (rest >= 0 && rest < y) return C(__builtin_copysign)(rest, a);
 #endif
   return fmod(a, b);
@@ -25,6 +31,17 @@ INLINE T floor_divide_T(const T a, const T b) {
   if (quotient == 0) return copysign((T)0, a / b);
   const T below = floor(quotient);
   return below + (quotient - below > C(0.5));
+}
+
+// For a small whole n >= 2. Each product's rounding error is carried along, so the result rounds about once.
+INLINE T whole_power_T(const T x, const T n) {
+  T power = x, error = 0;
+  for (int k = n; k > 1; k--) {
+    const T product = power * x;
+    error = FUSED(error, x, FUSED(power, x, -product));
+    power = product;
+  }
+  return error != 0 && error - error == 0 ? power + error : power;
 }
 
 INLINE T logaddexp_T(const T a, const T b) {
