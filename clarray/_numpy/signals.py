@@ -23,6 +23,7 @@ from clarray.ops.elementwise import TRANSCENDENTAL, Map
 __all__ = ["angle", "convolve", "correlate", "i0", "sinc", "unwrap"]
 
 _MODES: dict[Any, str] = {0: "valid", 1: "same", 2: "full"}
+_LONG_SIGNAL = 1 << 15
 
 
 def _sliding_products(signal: Array, taps: Array, mode: Any, leans_left: bool) -> Array:
@@ -32,6 +33,14 @@ def _sliding_products(signal: Array, taps: Array, mode: Any, leans_left: bool) -
     widths = {"valid": (0, 0), "same": (before, spare - before), "full": (spare, spare)}.get(_MODES.get(mode, mode))
     if widths is None:
         raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
+    if not any(widths) or len(signal) < max(_LONG_SIGNAL, 4 * spare):
+        return _padded_products(signal, taps, widths)
+    # Only the ends need padding, and the test for it.
+    ends = (signal[:spare], (widths[0], 0)), (signal, (0, 0)), (signal[-spare:], (0, widths[1]))
+    return concatenate([_padded_products(part, taps, own) for part, own in ends if len(part) + sum(own) > spare])
+
+
+def _padded_products(signal: Array, taps: Array, widths: tuple[int, int]) -> Array:
     dtype = np.result_type(signal.dtype, taps.dtype)
     work = FLOAT32 if dtype == FLOAT16 else dtype
     terms = sliding_window_view(pad(signal, widths), len(taps)).astype(work) * taps.astype(work)

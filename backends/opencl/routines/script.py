@@ -21,7 +21,7 @@ Scalars: TypeAlias = Mapping[int, Any]  # by traced position
 Launch: TypeAlias = Callable[[list[Block], Scalars], None]
 
 _WORTH_SEVERAL_COPIES = 1 << 20
-_WORTH_PACKING, _REREAD = 1 << 23, 64
+_WORTH_PACKING, _REREAD, _SHORTEST_LANE = 1 << 23, 64, 16
 
 
 class Script:
@@ -130,14 +130,14 @@ def _distinct_shape(load: Load) -> Shape:
 
 
 def _is_scattered_and_reread(load: Load, loads: list[Load], room: int) -> bool:
-    """As the column is in `A @ Q[:, k]`: each row of A would fetch a cache line for each of its elements."""
+    """As the column is in `A @ Q[:, k]`: it would be read element by element, again for each row of A."""
     count = prod(_distinct_shape(load))
-    if not isinstance(load, Strided) or not _REREAD <= count <= min(load.size // _REREAD, room // load.dtype.itemsize):
+    if not isinstance(load, Strided) or count > min(load.size // _REREAD, room // load.dtype.itemsize):
         return False
     leader = max(loads, key=lambda each: prod(_distinct_shape(each)))
     steps = zip(load.shape, load.strides, leader.strides, strict=True)
-    lanes = [own for extent, own, leading in steps if extent >= _REREAD and abs(leading) == 1]
-    return any(abs(own) > 1 for own in lanes) and 1 not in map(abs, load.strides)
+    lanes = [own for extent, own, leading in steps if extent >= _SHORTEST_LANE and leading == 1]
+    return any(lanes) and 1 not in load.strides
 
 
 def _dense(place: int, shape: Shape, dtype: DType) -> Strided:
