@@ -47,7 +47,8 @@ def checked(dtype: DTypeLike | None) -> DType:
     except KeyError:
         family = _FAMILIES.get(given.kind, "this type")
         raise UnsupportedTypeError(
-            f"clarray cannot hold {family} (dtype {given}): use bool, an integer, float16/32/64 or complex64/128"
+            f"clarray cannot hold {family} (dtype {given}): use bool, an integer, float16/32/64 or complex64/128, "
+            "or keep such data in NumPy"
         ) from None
 
 

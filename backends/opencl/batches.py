@@ -100,9 +100,10 @@ class Batch:
                 own += map(new_place, script.sizes)
                 places.update((output.slot, own[place]) for output, place, _ in script.results)
                 layout.overwritten.update(own[place] for _, place, _ in script.results if own[place] < count)
+                layout.stages.append((script.launches, own))
             else:
                 places[step.outputs[0].slot] = own[0]
-            layout.stages.append((script.launches if isinstance(step, Kernel) else [], own))
+                layout.stages.append(([], own))
 
             in_use = {*own, *places.values()}
             places = {slot: place for slot, place in places.items() if self._schedule.needed_until[slot] > number}
