@@ -46,23 +46,24 @@ def _as_indices(positions: Node, extent: int) -> Array:
     return Array(within(graph.cast(within(positions, extent), INT64), extent))
 
 
-def _sorted_rows(rows: Array, descending: bool = False) -> Array:
+def _sorted_rows(rows: Array, descending: bool = False, exact: range | None = None) -> Array:
     if rows.size == 0 or rows.shape[-1] == 1:
         return rows
     if rows.dtype.kind == "c":
         return gathered(rows, _order_of_rows(rows, descending))
     source = _widened(rows)
-    return Array(graph.cast(Node(Sort(("values",), descending), (source,), rows.shape, source.dtype), rows.dtype))
+    values = Node(Sort(("values",), descending, exact), (source,), rows.shape, source.dtype)
+    return Array(graph.cast(values, rows.dtype))
 
 
-def _order_of_rows(rows: Array, descending: bool = False) -> Array:
+def _order_of_rows(rows: Array, descending: bool = False, exact: range | None = None) -> Array:
     if rows.size == 0 or rows.shape[-1] == 1:
         return Array(graph.full(rows.shape, 0, INT64))
     if rows.dtype.kind == "c":
         real, imag = rows.real, rows.imag
         nans = 2 * ufuncs.isnan(real).astype(INT32) + ufuncs.isnan(imag)
         return _order_by_keys([imag, real, -nans if descending else nans], descending)
-    order = Node(Sort(("order",), descending), (_widened(rows),), rows.shape, position_type(rows.shape[-1]))
+    order = Node(Sort(("order",), descending, exact), (_widened(rows),), rows.shape, position_type(rows.shape[-1]))
     return _as_indices(order, rows.shape[-1])
 
 
@@ -162,9 +163,11 @@ def _precedes(a: Array, b: Array) -> Array:
 
 
 def _classes(rows: Array, places: HostArray) -> Array | None:
-    """Where each value lies among those at `places`, which one pass can sort. None if a whole sort is better."""
+    """Where each value lies among those at `places`, which one pass can sort. None if sorting the values is better."""
     node = rows._read()
-    if len(places) > _MOST_PIVOTS or (node.nbytes < _QUICKLY_SORTED and homes.backend_of(node).is_large_gpu):
+    backend = homes.backend_of(node)
+    sorts_quickly = backend.info.kind == "cpu" or (node.nbytes < _QUICKLY_SORTED and backend.is_large_gpu)
+    if len(places) > _MOST_PIVOTS or sorts_quickly:
         return None
     if (found := ranks.selected(node, node_of(places))) is None:
         return None
@@ -172,20 +175,28 @@ def _classes(rows: Array, places: HostArray) -> Array | None:
     return functools.reduce(operator.add, (_precedes(p, rows).astype(INT32) + ~_precedes(rows, p) for p in pivots))
 
 
+def _covering(places: HostArray) -> range | None:
+    return range(places.min(), places.max() + 1) if places.size else None
+
+
 def partition(
     a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
     rows, axis = _with_axis_last(a, axis)
-    classes = _classes(rows, _checked_places(rows, kth, kind, order))
-    return _with_axis_back(_sorted_rows(rows) if classes is None else gathered(rows, _order_of_rows(classes)), axis)
+    places = _checked_places(rows, kth, kind, order)
+    if (classes := _classes(rows, places)) is None:
+        return _with_axis_back(_sorted_rows(rows, exact=_covering(places)), axis)
+    return _with_axis_back(gathered(rows, _order_of_rows(classes)), axis)
 
 
 def argpartition(
     a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
     rows, axis = _with_axis_last(views.atleast_1d(a), axis)
-    classes = _classes(rows, _checked_places(rows, kth, kind, order))
-    return _with_axis_back(_order_of_rows(rows if classes is None else classes), axis)
+    places = _checked_places(rows, kth, kind, order)
+    if (classes := _classes(rows, places)) is None:
+        return _with_axis_back(_order_of_rows(rows, exact=_covering(places)), axis)
+    return _with_axis_back(_order_of_rows(classes), axis)
 
 
 def _in_order_of(table: Array, sorter: ArrayLike) -> Array:
