@@ -128,6 +128,18 @@ def test_results_serve_as_numbers_and_bytes():
 
 
 @on_interpreter
+def test_updating_a_scalar_result_leaves_its_other_names():
+    def body(xp, a):
+        linalg = xp.linalg
+        kept = [linalg.det(a), linalg.cond(a), linalg.norm(a, 1), a.sum().T, xp.squeeze(a.max()), xp.real(a[0, 0])]
+        for value in kept:
+            value += 1
+        return kept
+
+    check(body, sample((3, 3)), ulps=64)
+
+
+@on_interpreter
 def test_other_array_types_get_their_turn():
     class Other:
         __array_ufunc__ = None

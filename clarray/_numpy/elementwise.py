@@ -78,7 +78,7 @@ around = round
 
 
 def _component(part: str, val: ArrayLike) -> Array:
-    a = val if isinstance(val, Array) else asarray(val)
+    a = val if isinstance(val, Array) else Array(node_of(val)) if np.isscalar(val) else asarray(val)
     if a.dtype.kind == "c":
         return Array(a._component(part)._read()) if a._is_scalar else a._component(part)
     if part == "real":

@@ -78,6 +78,8 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
 
 
 def transpose(a: ArrayLike, axes: Axes = None) -> Array:
+    if type(a) is Array and axes is None and a._is_scalar:
+        return a
     a = asarray(a)
     if axes is None:
         return a._view(reversed_axes(a._where()))
@@ -121,6 +123,8 @@ def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Array:
 
 
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
+    if type(a) is Array and axis is None and a._is_scalar:
+        return a
     a = asarray(a)
     layout = a._where()
     named = axes_of(axis, a.ndim)

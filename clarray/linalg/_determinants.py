@@ -8,6 +8,7 @@ import numpy as np
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy.conversions import as_result
 from clarray.linalg._factors import diagonal_of, factors_of
 from clarray.linalg._inputs import check_square, working_type
 from clarray.ops import graph
@@ -53,4 +54,4 @@ def det(a: ArrayLike) -> Array:
     logarithms = clarray.log(abs(terms))
     # The plain product is the more accurate, where no part of it can overflow or underflow.
     is_safe = abs(logarithms).sum(axis=-1) < -log(np.finfo(terms.dtype).tiny)
-    return clarray.where(is_safe, terms.prod(axis=-1), _sign(terms) * clarray.exp(logarithms.sum(axis=-1)))
+    return as_result(clarray.where(is_safe, terms.prod(axis=-1), _sign(terms) * clarray.exp(logarithms.sum(axis=-1))))

@@ -9,6 +9,7 @@ from numpy.linalg import LinAlgError
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
+from clarray._numpy.conversions import as_result
 from clarray._numpy.reductions import squared_magnitude
 from clarray.linalg._inputs import check_square, working_type
 from clarray.ops import dtypes
@@ -37,7 +38,7 @@ def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: bool = Fals
     if rows == columns:
         raise ValueError("Duplicate axes given.")
     result = _of_matrices(a, ord, rows, columns)
-    return result if keepdims else result.squeeze((rows, columns)).copy()
+    return result if keepdims else as_result(result.squeeze((rows, columns)))
 
 
 def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Array:
@@ -63,7 +64,7 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
         check_square(a._read())
         a = a.astype(working_type(a._read()))
         ratio = matrix_norm(a, ord=p) * _norm_of_inverse(a, p)
-    return clarray.where(clarray.isnan(ratio) & ~clarray.isnan(a).any((-2, -1)), np.inf, ratio)
+    return as_result(clarray.where(clarray.isnan(ratio) & ~clarray.isnan(a).any((-2, -1)), np.inf, ratio))
 
 
 def _norm_of_inverse(a: Array, ord: Any) -> Array:
