@@ -81,6 +81,8 @@ def test_clarray_functions_write_to_numpy_arrays():
         return hosts
 
     np.testing.assert_array_equal(body(ca), body(np))
+    ca.random.default_rng(1).random(out=(draws := np.zeros(4)))
+    assert_same(ca.random.default_rng(1).random(4), draws)
     with pytest.raises(TypeError, match="must be an array, not list"):
         ca.fill_diagonal([[1]], 0)
 
