@@ -99,7 +99,7 @@ class Batch:
                 assert script is not None
                 own += map(new_place, script.sizes)
                 places.update((output.slot, own[place]) for output, place, _ in script.results)
-                layout.overwritten.update(own[place] for _, place, _ in script.results if own[place] < count)
+                layout.overwritten.update(own[place] for place, _ in script.overwritten if own[place] < count)
                 layout.stages.append((script.launches, own))
             else:
                 places[step.outputs[0].slot] = own[0]

@@ -46,7 +46,8 @@ class Run:
     def finish(self) -> None:
         with interrupts.held:
             try:
-                self._resolve(self._schedule.known, shared=True)
+                if self._schedule.known:
+                    self._resolve(self._schedule.known, shared=True)
                 if self._may_evict:
                     self._note_next_uses(self._schedule.first_uses)
                 stages = self._schedule.stages

@@ -40,6 +40,7 @@ class Script:
             (output, _place(result), result.size * result.dtype.itemsize * (donor is None))
             for output, result, donor in zip(kernel.outputs, results, donors, strict=True)
         ]
+        self.overwritten = [(place, output.shape) for output, place, size in self.results if not size]
         if kernel.write is None:
             self._compute(results)
             return

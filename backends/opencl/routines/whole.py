@@ -83,17 +83,13 @@ def try_whole(device: Device, kernel: Kernel, slots: list[Any], scalars: Scalars
         tiles += storage.tiles.values()
     blocks = memory.resident(tiles) or _loaded(device, tiles, [slots[slot].shape for slot in kernel.reads])
     blocks += map(memory.allocate, script.sizes)
-    results = []
-    for (slot, shape, dtype, _), place, size in script.results:
-        if size:
-            tile = memory.tile_in(blocks[place], size, dtype)
-        else:
-            memory.for_writing(tile := tiles[place], shape)
-        results.append((slot, TiledStorage.of_tile(device, tile, shape)))
+    for place, shape in script.overwritten:
+        memory.for_writing(tiles[place], shape)
     for launch in script.launches:
         launch(blocks, scalars)
-    for slot, result in results:
-        slots[slot] = result
+    for (slot, shape, dtype, _), place, size in script.results:
+        tile = memory.tile_in(blocks[place], size, dtype) if size else tiles[place]
+        slots[slot] = TiledStorage.of_tile(device, tile, shape)
     return True
 
 
