@@ -26,17 +26,16 @@ def random_matrix(n, seed):
 
 
 def timed(work, repeats):
-    """The last result and its profile, and the median time of the runs after the first."""
+    """The last result, and the median time of the runs after the first."""
     times = []
     for _ in range(repeats + 1):
         result = None
-        with ca.profile() as profile:
-            start = time.perf_counter()
-            result = work()
-            ca.evaluate(result)
-            ca.synchronize()
-            times.append(time.perf_counter() - start)
-    return result, profile, statistics.median(times[1:])
+        start = time.perf_counter()
+        result = work()
+        ca.evaluate(result)
+        ca.synchronize()
+        times.append(time.perf_counter() - start)
+    return result, statistics.median(times[1:])
 
 
 def compare(name, work, inputs, data_bytes, flops, error, repeats):
@@ -44,7 +43,9 @@ def compare(name, work, inputs, data_bytes, flops, error, repeats):
     for label, limit in (("in memory", None), ("quarter", data_bytes // 4)):
         with ca.config(memory_limit=limit, rewrites=False):
             arrays = [ca.asarray(each) for each in inputs]
-            result, profile, seconds[label] = timed(lambda arrays=arrays: work(*arrays), repeats)
+            with ca.profile() as profile:  # it slows launches, so it has a run of its own
+                ca.evaluate(work(*arrays))
+            result, seconds[label] = timed(lambda arrays=arrays: work(*arrays), repeats)
             print(
                 f"{name} {label}: {seconds[label]:.2f} s, {flops / seconds[label] / 1e12:.2f} TFLOP/s, "
                 f"error {error(result):.1e}, {profile.bytes_to_device / 2**30:.1f} GiB in, "
@@ -76,8 +77,8 @@ def solve(n, repeats):
 
 def transfer(n, repeats):
     host = random_matrix(n // 2, 0)
-    array, _, up = timed(lambda: ca.asarray(host), repeats)
-    back, _, down = timed(lambda: ca.asnumpy(array), repeats)
+    array, up = timed(lambda: ca.asarray(host), repeats)
+    back, down = timed(lambda: ca.asnumpy(array), repeats)
     assert np.array_equal(back, host)
     print(f"transfer: {host.nbytes / up / 1e9:.1f} GB/s up, {host.nbytes / down / 1e9:.1f} GB/s down")
 

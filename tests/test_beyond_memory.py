@@ -234,13 +234,14 @@ def test_bands_are_loaded_and_saved_in_the_background(background_transfers, tran
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("error", [cl.MemoryError, KeyboardInterrupt])
-@pytest.mark.parametrize("failing", [3, 100, 300])
-def test_a_background_copy_fails(background_transfers, monkeypatch, error, failing):
+@pytest.mark.parametrize(("target", "failing"), [(cl.Buffer, 3), (cl.Buffer, 150), (np.ndarray, 40)])
+def test_a_background_copy_fails(background_transfers, monkeypatch, error, target, failing):
     host, b = sample((220, 220)), sample(220, seed=1)
     a, enqueue_copy, numbers = ca.asarray(host), cl.enqueue_copy, itertools.count()
 
     def unreliable(*args, **kwargs):
-        if threading.current_thread() is not threading.main_thread() and next(numbers) == failing:
+        is_in_background = threading.current_thread() is not threading.main_thread()
+        if is_in_background and isinstance(args[1], target) and next(numbers) == failing:
             raise error("injected")
         return enqueue_copy(*args, **kwargs)
 
@@ -251,3 +252,20 @@ def test_a_background_copy_fails(background_transfers, monkeypatch, error, faili
     assert scaled_residual(host, ca.asnumpy(ca.linalg.solve(a, b)), b) < 1
     assert next(numbers) > failing
     assert_same(a, host)
+
+
+def test_a_buffer_is_not_reused_under_an_upload_that_nobody_wants_any_more(portable_gpu, monkeypatch):
+    memory, values = portable_gpu.device.memory, sample(MIB // 4, "f4")
+    monkeypatch.undo()
+    gate, enqueue_copy = cl.UserEvent(portable_gpu.device.context), cl.enqueue_copy
+    monkeypatch.setattr(cl, "enqueue_copy", lambda *args, **kwargs: enqueue_copy(*args, wait_for=[gate], **kwargs))
+    memory.follow_options()
+    tile = memory.new_tile(values.nbytes, values.dtype)
+    tile.borrowed = values
+    threading.Timer(0.2, gate.set_status, [COMPLETE]).start()
+    memory.prefetch(tile, values.shape)
+    tile.loading.result()
+    arrived = tile.block.last_use
+    del tile
+    memory.allocate(values.nbytes)
+    assert arrived.command_execution_status == COMPLETE

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from math import prod
 from typing import NamedTuple
 
@@ -79,8 +78,8 @@ class Counting(NamedTuple):
         return Positions(offset, tiling.extents(box), strides)
 
 
-def _loads_ahead(device: Device) -> int:
-    return 0 if device.traits.is_cpu or device.memory.limits.tile < LARGE_BYTES else _TILES_AHEAD
+def _loads_ahead(device: Device) -> bool:
+    return not device.traits.is_cpu and device.memory.limits.tile >= LARGE_BYTES
 
 
 class Stream(Iterator[tuple[Box, Strided]]):
@@ -89,29 +88,30 @@ class Stream(Iterator[tuple[Box, Strided]]):
     Drop each part before asking for the next, which then takes its buffer.
     """
 
-    def __init__(self, device: Device, operand: Operand, boxes: Iterable[Box]) -> None:
-        self._operand, self._boxes, self._depth = operand, iter(boxes), _loads_ahead(device)
-        self._started: deque[tuple[Box, TiledStorage | None]] = deque()
-        self._start(self._depth)
+    def __init__(self, device: Device, operand: Operand, boxes: Iterable[Box], ahead: int = _TILES_AHEAD) -> None:
+        self.boxes = deque(boxes)  # those that are still to come
+        self._operand, self._at_once = operand, ahead + 1 if _loads_ahead(device) else 0
+        self._started: deque[TiledStorage | None] = deque()
+        self._start()
 
-    def _start(self, count: int) -> None:
+    def _start(self) -> None:
         storage, index_map, _ = self._operand
-        for box in islice(self._boxes, count - len(self._started)):
-            self._started.append((box, storage.start_reading(index_map.footprint(box)) if self._depth else None))
+        for index in range(len(self._started), min(self._at_once, len(self.boxes))):
+            self._started.append(storage.start_reading(index_map.footprint(self.boxes[index])))
 
     def __next__(self) -> tuple[Box, Strided]:
-        self._start(self._depth + 1)
-        if not self._started:
+        if not self.boxes:
             raise StopIteration
-        (box, part), index_map = self._started.popleft(), self._operand.index_map
-        if part is None:
+        self._start()
+        box, index_map = self.boxes.popleft(), self._operand.index_map
+        if (part := self._started.popleft() if self._started else None) is None:
             return box, self._operand.read(box)
         return box, Operand(part, index_map.between(box, index_map.footprint(box)), tiling.extents(box)).read()
 
 
 def prefetching(device: Device, boxes: Iterable[Box], *operands: Operand) -> Iterator[Box]:
     """Yield `boxes`, while the operands' tiles for the next few are loaded in the background."""
-    depth = _loads_ahead(device) // max(len(operands), 1)
+    depth = _TILES_AHEAD // max(len(operands), 1) if _loads_ahead(device) else 0
     ahead: deque[Box] = deque()
     for box in boxes:
         ahead.append(box)

@@ -55,6 +55,7 @@ class Residency:
         self.host.limit = self.limits.host
         self._resident: OrderedDict[int, weakref.ref[Tile]] = OrderedDict()  # least recently used first
         self._deaths: deque[int] = deque()
+        self._loading: set[int] = set()  # tiles whose upload the queue has not been told to wait for
         self._saving: list[weakref.ref[Tile]] = []
         self._high_water = 0
         self.is_refused = False  # by the driver, and not yet answered by `shrink`
@@ -93,6 +94,9 @@ class Residency:
         while self._deaths:
             key = self._deaths.popleft()
             self._resident.pop(key, None)
+            if key in self._loading:  # or the upload could overwrite what its buffer holds next
+                self.transfers.finish_uploads()
+                self._loading.discard(key)
             if self.host.in_use:
                 self.host.forget(key, recycle=True)
         self.pool.collect()
@@ -108,7 +112,7 @@ class Residency:
         size = size_class(size, limits.buffer) if memory is None else memory.size
         self.collect()
         while pool.in_use + size > limits.device:
-            if not self._evict_one():
+            if not self._evict_one(size):
                 raise MemoryError(
                     f"one step needs at least {format_bytes(pool.in_use + size)} of device memory, but the "
                     f"budget is {format_bytes(limits.device)}: raise memory_limit"
@@ -183,6 +187,7 @@ class Residency:
         with suppress(MemoryError):
             block = self.allocate(tile.nbytes, for_upload=True)
             tile.loading = self.transfers.start_upload(block, tile.off_device(shape), tile.dtype)
+            self._loading.add(tile.key)
             self.place(tile, block)
 
     def _finish_loading(self, tile: Tile) -> None:
@@ -192,6 +197,7 @@ class Residency:
             raise failure
         if tile.block is not None:
             self.transfers.await_upload(tile.block)
+        self._loading.discard(tile.key)
         tile.loading = None
 
     def _adopt_host_copy(self, tile: Tile, raw: HostArray) -> Block:
@@ -234,17 +240,19 @@ class Residency:
                 raise failure
             self.host.keep(tile, raw)
 
-    def _evict_one(self) -> bool:
+    def _evict_one(self, wanted: int = 0) -> bool:
         """Evict the tile that the plan needs last. Among equals, the one that was used longest ago."""
         tiles = (reference() for reference in self._resident.values())
         usable = (tile for tile in tiles if tile and tile.block and not _is_pinned(tile))
         candidates = list(itertools.islice(usable, _CANDIDATES))
+        # Writing a small tile back waits for all kernels, and makes next to no room.
+        candidates = [tile for tile in candidates if tile.nbytes * _CANDIDATES >= wanted] or candidates
         before = self.pool.in_use
         if candidates:
             # Kernels may still be running on the newest tiles, and reusing those would wait for them.
             self._evict(max(candidates[: len(candidates) * 3 // 4 + 1], key=lambda tile: tile.next_use))
         elif self.transfers.finish_uploads():
-            return self._evict_one()
+            return self._evict_one(wanted)
         self.collect()
         return bool(candidates) or self.pool.in_use < before
 

@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from clarray.backends import profiling
 from clarray.backends.opencl.memory.pool import Allocation, Block
-from clarray.backends.opencl.memory.staging import Staging, shaped
+from clarray.backends.opencl.memory.staging import Staging, shaped, sleep_until
 from clarray.backends.opencl.queues import Queues
 from clarray.ops.dtypes import DType, HostArray
 
@@ -23,7 +23,7 @@ class Transfers:
         self._queues = queues
         self._staging = Staging(queues)
         self._background = ThreadPoolExecutor(3, "clarray-write-behind")
-        self._prefetching = ThreadPoolExecutor(4, "clarray-prefetch")
+        self._prefetching = ThreadPoolExecutor(5, "clarray-prefetch")
         self._started: list[Future[None]] = []  # uploads
         self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
 
@@ -66,6 +66,7 @@ class Transfers:
     def finish_uploads(self) -> bool:
         """Wait for those in the background, which pin their blocks. Returns whether there were any."""
         had_any = bool(wait(self._started).done)
+        self._staging.up.finish()
         self._started = []
         return had_any
 
@@ -74,14 +75,18 @@ class Transfers:
 
     def copy_on_host(self, raw: HostArray, array: HostArray, dtype: DType) -> None:
         """Write `array` into the bytes `raw` as `dtype` in C order."""
-        self._staging.copy(shaped(raw, array, dtype), array)
+        if raw.size < LARGE_BYTES:
+            np.copyto(shaped(raw, array, dtype), array, "unsafe")
+        else:
+            self._staging.to_bytes(raw, array, dtype)
 
     def download(self, block: Block, out: HostArray, offset: int = 0) -> None:
         """Fill `out` from the elements that lie in C order from byte `offset` on."""
         timed = profiling.transfer("to host", out.nbytes)
         if out.nbytes >= LARGE_BYTES:
             self._queues.current.flush()
-            self._download_large(block.allocation, block.last_use, out, offset, timed)
+            block.wait()
+            self._download_large(block.allocation, None, out, offset, timed)
             return
         if self._queues.is_timed:
             self._queues.current.finish()  # waiting for kernels is no part of the copy's time
@@ -106,14 +111,13 @@ class Transfers:
         offset: int,
         timed: AbstractContextManager[None],
     ) -> None:
-        if written is not None:
-            written.wait()
+        sleep_until(written)
         if source.memory is None:
             with timed:
                 self._staging.download(source.buffer, offset, out)
             return
         with timed, _mapped(self._staging.down, source, cl.map_flags.READ) as raw:
-            self._staging.copy(out, shaped(raw, out, out.dtype, offset))
+            self._staging.from_bytes(raw, offset, out)
 
     def settle(self, block: Block) -> None:
         """Make the host memory behind a CPU device's buffer current."""

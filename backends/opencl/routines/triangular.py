@@ -53,26 +53,26 @@ def band_storage(device: Device, shape: Shape, dtype: DType, band: Shape) -> Til
     return TiledStorage(device, shape, dtype, tiling.tile_shape((*band[:-1], band[-1] & -band[-1]), limit))
 
 
-def band_parts(device: Device, source: Operand, box: Box) -> Stream:
-    """This part, which may be much larger than a tile, from the top down."""
+def band_parts(device: Device, source: Operand, box: Box) -> list[Box]:
+    """Cut a box that may be much larger than a tile, from the top down."""
     shape = tiling.extents(box)
     block = blocked.choose_block(device, shape, [source], [(shape, source.dtype)])
     # Parts follow the source's grid, not the band's corner, so that no tile is loaded for two of them.
     sizes = map(min, block, source.tile_shape)
     grid = (spans(range(span.start // size * size, span.stop), size) for span, size in zip(box, sizes, strict=True))
-    return Stream(device, source, (tiling.overlap(cell, box) for cell in itertools.product(*grid)))
+    return [tiling.overlap(cell, box) for cell in itertools.product(*grid)]
 
 
 def load_band(device: Device, source: Operand, box: Box, room: Strided | None = None) -> Strided:
     """A copy of this part, in `room` or in new scratch."""
     band = device.empty(tiling.extents(box), source.dtype) if room is None else room
-    for part, values in band_parts(device, source, box):
+    for part, values in Stream(device, source, band_parts(device, source, box)):
         copy(device, band.part(part, box), values)
         del values
     return band
 
 
-def triangle_parts(device: Device, t: Operand, stack: Box, columns: range, lower: bool) -> Stream:
+def triangle_parts(device: Device, t: Operand, stack: Box, columns: range, lower: bool) -> list[Box]:
     """These columns of the triangle in the order of substitution: a square on the diagonal, then the rows after it."""
     limit, n = device.memory.limits.tile_elements(t.dtype) // prod(tiling.extents(stack)), t.shape[-2]
     edge = n if n * n <= limit else min(t.tile_shape[-1], 1 << limit.bit_length() // 2)
@@ -82,7 +82,7 @@ def triangle_parts(device: Device, t: Operand, stack: Box, columns: range, lower
         after = range(own.stop, n) if lower else range(own.start)
         rests = (tiling.overlap((rows,), (after,))[0] for rows in spans(range(n), height))
         boxes += [(*stack, rows, own) for rows in (own, *rests) if rows]
-    return Stream(device, t, boxes)
+    return boxes
 
 
 def substitute(device: Device, box: Box, part: Strided, x: Strided, lower: bool, unit: bool) -> None:
@@ -97,7 +97,7 @@ def substitute(device: Device, box: Box, part: Strided, x: Strided, lower: bool,
 
 def sweep(device: Device, t: Operand, stack: Box, x: Strided, columns: range, lower: bool, unit: bool) -> None:
     """Substitute with these columns of the triangle, and update all rows of x that come after them."""
-    for box, part in triangle_parts(device, t, stack, columns, lower):
+    for box, part in Stream(device, t, triangle_parts(device, t, stack, columns, lower)):
         substitute(device, box, part, x, lower, unit)
         del part
 

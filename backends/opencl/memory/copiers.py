@@ -1,0 +1,57 @@
+"""Threads that share copies within host memory, since one alone is far slower than a bus."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from functools import cache, partial
+from queue import SimpleQueue
+
+import numpy as np
+
+from clarray.ops import tiling
+from clarray.ops.dtypes import HostArray
+
+THREADS = max(1, min(14, (os.cpu_count() or 1) * 7 // 8))
+PIECE_BYTES = 8 << 20
+_LEAST_PIECE_BYTES = 1 << 20
+_FEWEST_PIECES = 4
+
+# An executor holds the interpreter's lock for each job so long that its threads stand idle.
+_jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+_starting = threading.Lock()
+
+
+def _work() -> None:
+    while True:
+        _jobs.get()()
+
+
+@cache
+def _start_threads() -> None:
+    for _ in range(THREADS):
+        threading.Thread(target=_work, name="clarray-copy", daemon=True).start()
+
+
+def copy_together(target: HostArray, source: HostArray) -> None:
+    """Not for the main thread, where Ctrl-C would leave the others at work."""
+    size = min(max(target.nbytes // _FEWEST_PIECES, _LEAST_PIECE_BYTES), PIECE_BYTES)
+    boxes = list(tiling.blocks(target.shape, tiling.slab_shape(target.shape, size // target.itemsize)))
+    finished, failures, is_running = itertools.count(1), [], threading.Lock()
+
+    def copy(to: HostArray, piece: HostArray) -> None:
+        try:
+            np.copyto(to, piece, "unsafe")
+        except BaseException as error:
+            failures.append(error)
+        if next(finished) == len(boxes):
+            is_running.release()
+
+    with _starting:
+        _start_threads()
+    is_running.acquire()
+    for index in map(tiling.slices, boxes):
+        _jobs.put(partial(copy, target[index], source[index]))
+    is_running.acquire()
+    if failures:
+        raise failures[0]
