@@ -182,33 +182,48 @@ def test_long_runs_show_progress(tiny_budget, monkeypatch, capsys, wanted):
     assert ("block" in capsys.readouterr().err) == wanted
 
 
+class SlowEvent:
+    """Ends late, and only for those who wait."""
+
+    def __init__(self, event):
+        self.event, self.command_type, self.is_over = event, event.command_type, False
+
+    def wait(self):
+        time.sleep(0.05)
+        self.event.wait()
+        self.is_over = True
+
+
+@pytest.mark.parametrize("chunks", [1, 8])
 @pytest.mark.parametrize("in_background", [False, True])
-def test_copies_are_queued_one_at_a_time_and_only_once_their_buffer_exists(portable_gpu, monkeypatch, in_background):
-    device, values = portable_gpu.device, sample(3 * MIB, "f4")
+def test_copies_are_queued_one_at_a_time_and_only_once_their_buffer_is_ready(
+    portable_gpu, monkeypatch, in_background, chunks
+):
+    """Either fault has crashed NVIDIA's driver."""
+    device, values = portable_gpu.device, sample(chunks * MIB // 4, "f4")
     monkeypatch.undo()  # poisoning would replace the event of the buffer's creation
-    gate, enqueue_copy, alone, seen = cl.UserEvent(device.context), cl.enqueue_copy, threading.Lock(), []
+    enqueue_copy, alone, seen = cl.enqueue_copy, threading.Lock(), []
 
     def watched(*args, **kwargs):
         is_alone = alone.acquire(blocking=False)
-        seen.append((is_alone, created.command_execution_status == COMPLETE))
-        time.sleep(0.01)
+        seen.append((is_alone, ready.is_over))
+        time.sleep(0.005)
         if is_alone:
             alone.release()
         return enqueue_copy(*args, **kwargs)
 
     monkeypatch.setattr(cl, "enqueue_copy", watched)
     monkeypatch.setattr(staging, "_CHUNK_BYTES", MIB)
-    cl.enqueue_barrier(device.queue, wait_for=[gate])
-    threading.Timer(0.2, gate.set_status, [COMPLETE]).start()
     block, transfers, back = device.memory.pool.create(values.nbytes), device.memory.transfers, np.empty_like(values)
-    created = block.last_use
-    assert created.command_type == cl.command_type.MIGRATE_MEM_OBJECTS
-    if in_background:
-        transfers.start_upload(block, values, values.dtype).result()
-    else:
-        transfers.upload(block, values, values.dtype)
-    transfers.download(block, back)
-    assert seen == [(True, True)] * 24
+    assert block.last_use.command_type == cl.command_type.MIGRATE_MEM_OBJECTS
+    for _ in ("fresh", "used"):
+        ready = block.last_use = SlowEvent(block.last_use)
+        if in_background:
+            transfers.start_upload(block, values, values.dtype).result()
+        else:
+            transfers.upload(block, values, values.dtype)
+        transfers.download(block, back)
+    assert seen == [(True, True)] * 4 * chunks
     assert np.array_equal(back, values)
 
 

@@ -6,7 +6,6 @@ interpreter's lock from thread to thread several times, so chunks are large, and
 """
 
 import threading
-import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -23,7 +22,6 @@ from clarray.ops.dtypes import DType, HostArray
 
 _CHUNK_BYTES = PIECE_BYTES << (THREADS.bit_length() - 1)
 _CHUNKS_AT_ONCE = 6
-_NAP_SECONDS = 5e-5
 
 # A contiguous run of a buffer: its offset in bytes, and the host array that corresponds to it.
 Chunk = tuple[int, HostArray]
@@ -35,17 +33,9 @@ class _Slot:
     raw: HostArray
     last_copy: cl.Event | None = None
 
-
-def _is_over(event: cl.Event | None) -> bool:
-    return event is None or event.command_execution_status <= cl.command_execution_status.COMPLETE
-
-
-def sleep_until(event: cl.Event | None) -> None:
-    """A driver may spin while it waits, on a core that copies need."""
-    while not _is_over(event):
-        time.sleep(_NAP_SECONDS)
-    if event is not None:
-        event.wait()  # which raises if the command failed
+    @property
+    def is_idle(self) -> bool:
+        return self.last_copy is None or self.last_copy.command_execution_status == cl.command_execution_status.COMPLETE
 
 
 def shaped(raw: HostArray, like: HostArray, dtype: DType, offset: int = 0) -> HostArray:
@@ -77,20 +67,26 @@ class Staging:
 
     def upload(self, buffer: cl.Buffer, last_use: cl.Event | None, array: HostArray, dtype: DType) -> cl.Event:
         """Nothing is sent before `last_use`. The array is free to change on return, and has arrived at the event."""
+        chunks = list(_chunks(array, dtype))
         sent: list[cl.Event] = []
+        # A lone chunk is staged while kernels still read its buffer. Nothing is started on one that does not exist yet.
+        if last_use is not None and (len(chunks) > 1 or last_use.command_type == cl.command_type.MIGRATE_MEM_OBJECTS):
+            last_use.wait()
+            last_use = None
 
         def send(offset: int, chunk: HostArray) -> None:
             with self._slot(self.up, chunk.size * dtype.itemsize) as slot:
                 staged = shaped(slot.raw, chunk, dtype)
                 copy_together(staged, chunk)
-                sleep_until(last_use)
+                if last_use is not None:
+                    last_use.wait()
                 with self._lock:
                     slot.last_copy = cl.enqueue_copy(self.up, buffer, staged, dst_offset=offset, is_blocking=False)
                     sent.append(slot.last_copy)
                     self.up.flush()
 
         try:
-            self._each(send, _chunks(array, dtype))
+            self._each(send, chunks)
         except BaseException:
             self.up.finish()
             raise
@@ -103,7 +99,7 @@ class Staging:
                 with self._lock:
                     slot.last_copy = cl.enqueue_copy(self.down, staged, buffer, src_offset=offset, is_blocking=False)
                     self.down.flush()
-                sleep_until(slot.last_copy)
+                slot.last_copy.wait()
                 copy_together(chunk, staged)
 
         self._each(receive, _chunks(out, out.dtype, offset))
@@ -126,11 +122,12 @@ class Staging:
         size = PIECE_BYTES if size <= PIECE_BYTES else _CHUNK_BYTES
         with self._lock:
             free = self._free[size]
-            can_reuse = free and (self._pinned[size] == _CHUNKS_AT_ONCE or _is_over(free[0].last_copy))
+            can_reuse = free and (self._pinned[size] == _CHUNKS_AT_ONCE or free[0].is_idle)
             slot = free.popleft() if can_reuse else self._pin(queue, size)
         try:
             last_copy, slot.last_copy = slot.last_copy, None
-            sleep_until(last_copy)
+            if last_copy is not None:
+                last_copy.wait()
             yield slot
         finally:
             free.append(slot)

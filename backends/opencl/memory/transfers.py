@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from clarray.backends import profiling
 from clarray.backends.opencl.memory.pool import Allocation, Block
-from clarray.backends.opencl.memory.staging import Staging, shaped, sleep_until
+from clarray.backends.opencl.memory.staging import Staging, shaped
 from clarray.backends.opencl.queues import Queues
 from clarray.ops.dtypes import DType, HostArray
 
@@ -85,8 +85,7 @@ class Transfers:
         timed = profiling.transfer("to host", out.nbytes)
         if out.nbytes >= LARGE_BYTES:
             self._queues.current.flush()
-            block.wait()
-            self._download_large(block.allocation, None, out, offset, timed)
+            self._download_large(block.allocation, block.last_use, out, offset, timed)
             return
         if self._queues.is_timed:
             self._queues.current.finish()  # waiting for kernels is no part of the copy's time
@@ -111,7 +110,8 @@ class Transfers:
         offset: int,
         timed: AbstractContextManager[None],
     ) -> None:
-        sleep_until(written)
+        if written is not None:
+            written.wait()
         if source.memory is None:
             with timed:
                 self._staging.download(source.buffer, offset, out)
