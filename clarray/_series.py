@@ -3,7 +3,7 @@
 import importlib
 from abc import ABCMeta
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from typing import Any
 
 from clarray._core.array import Array
@@ -23,7 +23,7 @@ FAMILIES = {
 }
 
 
-@cache
+@lru_cache(maxsize=64)
 def evaluating(family: str, name: str, on_host: Callable[..., Any]) -> Callable[..., Any]:
     """A function such as `chebval`. NumPy's only adds and multiplies, so for one series it runs on any array."""
     evaluate = getattr(importlib.import_module(f"numpy.polynomial.{family}"), name)

@@ -314,7 +314,10 @@ def test_what_cannot_be_tuned_is_a_message(describe_device, capsys):
 def test_each_benchmark_tells_right_from_wrong(name):
     case = bench_cases.CASES[name](FLOAT32, 24, False)
     result = case.work(np, *case.inputs)
-    spoiled = (*result[:-1], result[-1][::-1]) if isinstance(result, tuple) else result * 1.01 + 0.01
+    if isinstance(result, tuple):
+        spoiled = (*result[:-1], result[-1][::-1])
+    else:
+        spoiled = np.roll(result, 1) if result.dtype.kind == "i" else result * 1.01 + 0.01
     assert case.error(result) <= case.tolerance < case.error(spoiled)
 
 
