@@ -1,6 +1,6 @@
 """Programs in other styles than those of programs.py: loops over slices, rolls, masks, gathers and many small steps.
 
-python benchmarks/compare.py clarray cupy --large --programs benchmarks/more_programs.py
+python benchmarks/compare.py clarray --reference cupy --large --programs benchmarks/more_programs.py
 """
 
 import math

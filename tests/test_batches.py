@@ -40,6 +40,7 @@ def relax(xp, u, steps=3):
 
 
 def test_later_runs_give_the_same_values_and_store_only_what_is_held(monkeypatch):
+    ca.evaluate(ca.asarray(HOST) @ HOST)  # a GPU's first product launches a self-test
     tile_in, tiles, counts = Residency.tile_in, [], []
     monkeypatch.setattr(Residency, "tile_in", lambda *args: tiles.append(args[2]) or tile_in(*args))
     for _ in range(3):

@@ -247,6 +247,16 @@ def test_bands_are_loaded_and_saved_in_the_background(background_transfers, tran
     assert profile.peak_device_bytes <= 128 * 1024
 
 
+@pytest.mark.parametrize("transposed", quick([False, True], False))
+def test_the_factors_of_a_product_are_loaded_in_the_background(background_transfers, transposed):
+    left, right = np.rint(4 * sample((2, 150, 150)))
+    a, left = (ca.asarray(left).T, left.T) if transposed else (ca.asarray(left), left)
+    with ca.profile() as profile:
+        assert_same(a @ right + 1, left @ right + 1)
+        assert_same(a[3:, 5:] @ a[:-5, :20], left[3:, 5:] @ left[:-5, :20])
+    assert profile.peak_device_bytes <= 128 * 1024
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("error", [cl.MemoryError, KeyboardInterrupt])
 @pytest.mark.parametrize(("target", "failing"), [(cl.Buffer, 3), (cl.Buffer, 150), (np.ndarray, 40)])

@@ -15,7 +15,7 @@ from clarray.backends.opencl.launch import gemm
 from clarray.backends.opencl.launch.maps import run_map
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.operand import Operand
+from clarray.backends.opencl.operand import Operand, Stream
 from clarray.backends.opencl.routines import blocked
 from clarray.backends.opencl.routines.blocked import Source
 from clarray.backends.opencl.storage import TiledStorage
@@ -23,6 +23,8 @@ from clarray.ops import tiling
 from clarray.ops.dtypes import Shape
 from clarray.ops.formula import Formula
 from clarray.ops.tiling import Box, spans
+
+_AHEAD = 2  # parts of each factor. They fit in what the working set leaves
 
 
 def _tile_extents(shape: Shape, k: int, limit: int) -> tuple[Shape, int]:
@@ -80,6 +82,10 @@ def product_blocks(
     )
     ticks = progress.tracked(itertools.count(), len(groups) * len(depths), label)
 
+    steps = [(stack, rows, inner, columns) for stack, rows, columns in groups for inner in depths]
+    lefts = Stream(device, a, [(*stack, row, inner) for stack, rows, inner, _ in steps for row in rows], _AHEAD)
+    rights = Stream(device, b, [(*stack, inner, own) for stack, _, inner, columns in steps for own in columns], _AHEAD)
+
     def finish(box: Box, product: Strided) -> None:
         for local in tiling.blocks(product.shape, formula_block):
             part = tiling.inside(box, local)
@@ -92,10 +98,10 @@ def product_blocks(
             next(ticks)
             left = {}
             for column in columns:
-                right = b.read((*stack, inner, column))
+                _, right = next(rights)
                 for row in rows:
                     if row not in left:  # read late, so that the first product need not wait for all
-                        left[row] = a.read((*stack, row, inner))
+                        _, left[row] = next(lefts)
                     box = (*stack, row, column)
                     if inner.start:
                         gemm.add_product(device, sums[box], left[row], right)
@@ -109,6 +115,7 @@ def product_blocks(
                     del sums[box]
                     for output in outputs if streams else ():
                         output.write_behind(box)
+                del right
 
     for group in groups:
         compute_group(*group)
