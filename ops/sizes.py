@@ -21,8 +21,8 @@ def parse_bytes(text: str) -> int:
 
 
 def format_bytes(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1024 or unit == "TiB":
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"):
+        if count < 1024 or unit == "EiB":
             break
         count /= 1024
     return f"{count:.4g} {unit}"

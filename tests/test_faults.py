@@ -3,14 +3,20 @@
 import errno
 import itertools
 import os
+import pickle
+import shutil
+import weakref
 
+import numpy as np
 import pyopencl as cl
 import pytest
 from support import assert_same, run_python, sample
 
 import clarray as ca
+from clarray.backends.opencl.memory import spill
 from clarray.backends.opencl.memory.pool import Pool
 from clarray.backends.opencl.memory.spill import SpillFile
+from clarray.backends.opencl.routines import blocked, whole
 
 
 def failing(monkeypatch, owner, name, error, when):
@@ -56,6 +62,55 @@ def test_a_full_disk_names_the_cure(spilling, monkeypatch):
     assert_same([x, y], [sample((200, 200)), sample((200, 200)) + 1])
 
 
+@pytest.fixture
+def small_disk(spilling, monkeypatch):
+    """It has 1 MiB to spare, less what is spilled. So nothing here can fill the real one."""
+    real, write, files = shutil.disk_usage, SpillFile.write, weakref.WeakSet()
+    monkeypatch.setattr(SpillFile, "write", lambda file, raw: files.add(file) or write(file, raw))
+
+    def usage(folder):
+        return real(folder)._replace(free=spill._LEFT_FREE + 2**20 - sum(file.length for file in files))
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ca.ones((2**24, 2**24)) + 1,
+        lambda: ca.ones((2**24, 2**24)).cumsum(0),
+        lambda: ca.ones((2**12, 2)) @ ca.ones((2, 2**12)),
+        lambda: ca.linalg.solve(ca.eye(2**22), ca.ones(2**22)),
+        lambda: ca.sort(ca.arange(2**45)),
+        lambda: ca.bincount([2**42]),
+        lambda: ca.asarray(np.broadcast_to(np.ones(3), (2**45, 3))),
+    ],
+    ids=["map", "scan", "product", "solve", "sort", "bincount", "upload"],
+)
+def test_an_array_that_fits_nowhere_is_refused_before_it_spills(make, small_disk):
+    with ca.profile() as profile, pytest.raises(MemoryError, match=r"shape .* takes \d+ .iB.*spill_dir") as raised:
+        ca.evaluate(make())
+    assert profile.bytes_to_disk < 2**18  # inputs and older arrays
+    assert isinstance(raised.value, OSError)
+    assert pickle.loads(pickle.dumps(raised.value)).errno == errno.ENOSPC  # as a worker process hands it on
+    assert_same(ca.arange(5) + 1, np.arange(5) + 1)
+
+
+def test_spilling_stops_short_of_filling_the_disk(small_disk):
+    first = ca.asarray(sample((300, 300)))
+    with pytest.raises(OSError, match="cannot spill"):
+        ca.asarray(sample((300, 300)))
+    assert_same(first, sample((300, 300)))
+
+
+def test_a_mapped_file_needs_no_room(small_disk, tmp_path):
+    expected = sample((500, 500))
+    np.save(tmp_path / "x.npy", expected)
+    x = ca.load(tmp_path / "x.npy", mmap_mode="c")
+    x[7, 7] = expected[7, 7] = 100
+    assert_same(x.max(0), expected.max(0))
+
+
 def test_a_budget_too_small_for_one_step():
     a = ca.asarray(sample((300, 300)))
     with ca.config(max_buffer="1KiB"), pytest.raises(MemoryError, match=r"KiB.*max_buffer"):
@@ -88,6 +143,22 @@ def test_a_driver_that_always_refuses(monkeypatch):
             with pytest.raises(MemoryError, match="Another program"):
                 ca.evaluate(x + 1)
         assert_same(x + 1, sample(12_345) + 1)
+
+
+def test_a_long_reduction_queues_little_for_ctrl_c_to_wait_for(monkeypatch):
+    events, unfinished, launch = [], [], cl.enqueue_nd_range_kernel
+
+    def watched(*args):
+        unfinished.append(sum(each.command_execution_status > 0 for each in events))
+        events.append(launch(*args))
+        return events[-1]
+
+    monkeypatch.setattr(blocked, "MOST_ELEMENTS", 2**24)
+    monkeypatch.setattr(whole, "try_whole", lambda *_: False)
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", watched)
+    assert (ca.arange(2**29) % 8).sum() == 28 * 2**26
+    assert len(events) >= 32
+    assert max(unfinished) <= len(events) * 4 // 32  # of 32 blocks, however many launches each takes
 
 
 def test_ctrl_c_waits_for_an_overwrite():

@@ -46,7 +46,7 @@ class _Stop(Exception):
 
 
 class _Memory:
-    """Stands in for `Residency`, its pool, its transfers and the queue. Its buffers have no bytes."""
+    """Stands in for `Residency`, its parts and the queue. Its buffers have no bytes."""
 
     in_use = 0
     is_refused = is_behind_options = False
@@ -54,7 +54,7 @@ class _Memory:
 
     def __init__(self, device: Device, options: Options) -> None:
         self.limits = limits_for(device.traits, options)
-        self.pool = self.transfers = self
+        self.pool = self.host = self.transfers = self
 
     def allocate(self, size: int, for_upload: bool = False) -> Block:
         return Block(Allocation(None, size, None), None, deque(maxlen=0))
@@ -80,7 +80,7 @@ class _Memory:
         pass
 
     for_writing = for_reading
-    place = fill = follow_options = flush = upload = prefetch = write_behind = _ignore
+    place = fill = follow_options = flush = upload = prefetch = write_behind = check_room = _ignore
 
 
 class _Understudy(Device):

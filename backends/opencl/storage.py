@@ -27,11 +27,15 @@ class TiledStorage(Storage):
 
     __slots__ = ("_shared", "backend", "device", "dtype", "shape", "tile_shape", "tiles")
 
-    def __init__(self, device: Device, shape: Shape, dtype: DType, tile_shape: Shape | None = None) -> None:
+    def __init__(
+        self, device: Device, shape: Shape, dtype: DType, tile_shape: Shape | None = None, needs_room: bool = True
+    ) -> None:
         if tile_shape is None:
             limits = device.memory.limits
             is_whole = limits.is_whole(prod(shape), dtype)
             tile_shape = shape if is_whole else tiling.tile_shape(shape, limits.tile_elements(dtype))
+        if tile_shape != shape and needs_room:
+            device.memory.host.check_room(shape, dtype, device.memory.limits.device)
         self.device = device
         self.shape = shape
         self.dtype = dtype
@@ -49,7 +53,7 @@ class TiledStorage(Storage):
         borrow: bool = False,
         tile_shape: Shape | None = None,
     ) -> "TiledStorage":
-        storage = cls(device, array.shape, dtype, tile_shape)
+        storage = cls(device, array.shape, dtype, tile_shape, needs_room=not borrow)
         for cell, box in storage.cells() if array.size else ():
             tile = storage.tiles[cell] = device.memory.new_tile(volume(box) * dtype.itemsize, dtype)
             part = array[tiling.slices(box)]
@@ -104,7 +108,7 @@ class TiledStorage(Storage):
         if shape is not None and shape != self.shape:
             twin = TiledStorage.of_tile(self.device, self.only_tile, shape)
         else:
-            twin = TiledStorage(self.device, self.shape, self.dtype, self.tile_shape)
+            twin = TiledStorage(self.device, self.shape, self.dtype, self.tile_shape, needs_room=False)
             twin.tiles.update(self.tiles)
         twin._shared = set(twin.tiles)
         return twin

@@ -2,12 +2,13 @@
 
 import sys
 import weakref
+from math import prod
 
 from clarray.backends import folders
 from clarray.backends.opencl.memory import spill
 from clarray.backends.opencl.memory.pool import aligned_bytes
 from clarray.backends.opencl.memory.tile import Tile
-from clarray.ops.dtypes import HostArray
+from clarray.ops.dtypes import DType, HostArray, Shape
 
 _RECYCLE_FROM = 16 << 20
 
@@ -70,6 +71,15 @@ class HostTier:
                     tile.extent = self._write(tile.host[: tile.nbytes])
                 tile.host = None
             self.forget(key)
+
+    def check_room(self, shape: Shape, dtype: DType, on_device: int) -> None:
+        """Refuse a value that could not be held even alone, before it fills memory and the disk in vain."""
+        memory = on_device + self.limit
+        if (excess := prod(shape) * dtype.itemsize - memory) > 0:
+            folder, file = folders.spill_folder(), self._spill() if self._spill else None
+            disk = spill.free_bytes(folder) + (file.length if file else 0)
+            if excess > disk:
+                raise spill.explain_lack(shape, dtype, memory, disk, folder)
 
     def _write(self, raw: HostArray) -> spill.Extent:
         folder = folders.spill_folder()

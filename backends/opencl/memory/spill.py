@@ -1,15 +1,37 @@
 """Tiles on disk. The file has no name, so the system removes it however the process ends."""
 
+import errno
+import os
+import shutil
+import sys
 import tempfile
 from collections import defaultdict, deque
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from clarray.backends import folders, profiling
 from clarray.backends.opencl.memory.pool import size_class
-from clarray.ops.dtypes import HostArray
+from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.sizes import format_bytes
+
+_LEFT_FREE = 64 << 20  # on the disk, so that the user can still save a notebook
+_CURE = "Free some space there, set spill_dir to a larger disk, or raise host_memory_limit or memory_limit"
+
+
+class NoRoom(OSError, MemoryError):
+    """A value that fits nowhere: a `MemoryError` as in NumPy, and an `OSError` as for a full disk."""
+
+
+def free_bytes(folder: Path) -> int:
+    """What may be written in `folder`, which need not exist yet. If that is unknown, writing will tell."""
+    try:
+        existing = next(each for each in (folder, *folder.parents) if each.exists())
+        usage = shutil.disk_usage(existing)
+    except (OSError, StopIteration):
+        return sys.maxsize
+    return max(usage.free - _LEFT_FREE, 0) if usage.total else sys.maxsize  # some network disks report nothing
 
 
 class Extent:
@@ -39,7 +61,7 @@ class SpillFile:
         self.file = tempfile.TemporaryFile(buffering=0, dir=folders.make_private(folder))  # noqa: SIM115
         self.returned: deque[tuple[int, int]] = deque()
         self._free: defaultdict[int, list[int]] = defaultdict(list)
-        self._end = 0
+        self.length = 0
 
     def __del__(self) -> None:
         if hasattr(self, "file"):
@@ -50,7 +72,9 @@ class SpillFile:
             offset, size = self.returned.popleft()
             self._free[_room_for(size)].append(offset)
         free = self._free[_room_for(raw.size)]
-        offset = free[-1] if free else self._end
+        if not free and raw.size > free_bytes(self.folder):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        offset = free[-1] if free else self.length
         self.file.seek(offset)
         left = raw.data
         while left:
@@ -58,14 +82,18 @@ class SpillFile:
         if free:
             free.pop()
         else:
-            self._end += _room_for(raw.size)
+            self.length += _room_for(raw.size)
         profiling.count("bytes_to_disk", raw.size)
         return Extent(self, offset, raw.size)
 
 
 def explain_failure(error: OSError, size: int, folder: Path) -> OSError:
-    return OSError(
-        error.errno,
-        f"cannot spill {format_bytes(size)} to {folder}: {error.strerror or error}. Free some space there, "
-        "set spill_dir to a larger disk, or raise host_memory_limit or memory_limit",
+    return OSError(error.errno, f"cannot spill {format_bytes(size)} to {folder}: {error.strerror or error}. {_CURE}")
+
+
+def explain_lack(shape: Shape, dtype: DType, memory: int, disk: int, folder: Path) -> NoRoom:
+    return NoRoom(
+        errno.ENOSPC,
+        f"an array of shape {shape} of {dtype} takes {format_bytes(prod(shape) * dtype.itemsize)}, but there is room "
+        f"for {format_bytes(memory)} in memory and {format_bytes(disk)} in {folder}. {_CURE}",
     )

@@ -3,6 +3,7 @@
 Intermediates exist only inside each launch. No input is overwritten, so a failure loses nothing.
 """
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
@@ -25,6 +26,7 @@ from clarray.ops.tiling import Box
 Source = Operand | Counting
 
 _MOST_OPEN_TILES = 5  # of sources, and again of results
+_BLOCKS_AHEAD = 2  # of a reduction
 
 
 def choose_block(
@@ -156,10 +158,15 @@ def reduce_blocks(
     order = (*kept, *axes)  # each result is finished before the next begins
     turned = each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), label)
     boxes = (tuple(each[order.index(axis)] for axis in range(len(shape))) for each in turned)
+    queued: deque[Any] = deque()
     for box in prefetching(device, boxes, *_operands(sources)):
         place = tuple(range(1) if axis in axes else span for axis, span in enumerate(box))
         total = output.open(tuple(place[axis] for axis in present))
         fold(box, total.through(indexmap.picking(total.shape, with_folded_axes), tiling.extents(place)))
+        # No transfer slows a fold of computed values, and Ctrl-C would have to wait for all that is queued.
+        queued.append(total.block.last_use)
+        if len(queued) > _BLOCKS_AHEAD and (event := queued.popleft()) is not None:
+            event.wait()
     return output
 
 
