@@ -91,6 +91,8 @@ def test_clarray_functions_write_to_numpy_arrays():
 def test_nditer_loses_no_writes():
     x = ca.arange(3)
     assert [int(a + b) for a, b in ca.nditer([x, x])] == [0, 2, 4]
+    assert isinstance(ca.nditer(x), ca.nditer)
+    assert not isinstance(x, ca.nditer)
     for operands, flags in [(x, ["readwrite"]), ([np.ones(3), x], [["readonly"], ["writeonly"]])]:
         with pytest.raises(TypeError, match="cannot write"):
             ca.nditer(operands, op_flags=flags)

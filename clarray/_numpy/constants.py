@@ -63,14 +63,25 @@ class broadcast:
         return zip(*(each.ravel() for each in self._arrays), strict=True)
 
 
-def nditer(op: Any, flags: Any = None, op_flags: Any = None, *args: Any, **kwargs: Any) -> Any:
+class _StandsForNditer(type):
+    """NumPy's class cannot be subclassed."""
+
+    def __instancecheck__(cls, instance: object) -> Any:
+        return isinstance(instance, np.nditer)
+
+
+class nditer(metaclass=_StandsForNditer):
     """NumPy's, over copies on the host. Writes would be lost, so they are refused."""
-    operands = op if isinstance(op, list | tuple) else [op]
-    is_shared = not op_flags or isinstance(op_flags[0], str)
-    for operand, given in zip(operands, [op_flags or ()] * len(operands) if is_shared else op_flags, strict=False):
-        if isinstance(operand, Array) and {"readwrite", "writeonly"}.intersection(given):
-            raise TypeError("nditer cannot write to a clarray array: assign to the whole array, or loop over ndindex")
-    return np.nditer(op, flags, op_flags, *args, **kwargs)
+
+    def __new__(cls, op: Any, flags: Any = None, op_flags: Any = None, *args: Any, **kwargs: Any) -> Any:
+        operands = op if isinstance(op, list | tuple) else [op]
+        each_flags = [op_flags or ()] * len(operands) if not op_flags or isinstance(op_flags[0], str) else op_flags
+        for operand, given in zip(operands, each_flags, strict=False):
+            if isinstance(operand, Array) and {"readwrite", "writeonly"}.intersection(given):
+                raise TypeError(
+                    "nditer cannot write to a clarray array: assign to the whole array, or loop over ndindex"
+                )
+        return np.nditer(op, flags, op_flags, *args, **kwargs)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
