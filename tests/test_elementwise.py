@@ -82,6 +82,17 @@ def test_remainders_beside_whole_multiples(rng, dtype):
     check(lambda xp, a, b: [xp.fmod(a, b), a % b], near, divisors)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_special_values_do_not_disturb_their_neighbours(rng, dtype):
+    """A driver's vector functions choose their method by all lanes at once."""
+    ordinary = (rng.choice([-1, 1], (2, 40_000)) * 10 ** rng.uniform(-6, 2, (2, 40_000))).astype(dtype)
+    limits = np.finfo(dtype)
+    special = np.array([0, -0.0, 1, -2, np.inf, -np.inf, np.nan, limits.max, limits.tiny, limits.tiny / 8], dtype)
+    x, y = np.where(rng.random(ordinary.shape) < 0.08, rng.choice(special, ordinary.shape), ordinary)
+    compare(ROUNDED, x, y, ulps=16, scale=0.1)
+
+
 def test_small_angles_beside_huge_ones():
     x = np.geomspace(1e-30, 1, 3000, dtype="f4")
     x[::3] = 1e30

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from clarray.backends.opencl.codegen import types
-from clarray.ops.dtypes import FLOAT16, FLOAT32, DType
+from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from clarray.ops.elementwise import Map
 
 # A CPU compiler leaves a call of a builtin scalar, while its vector form is several times as fast.
@@ -26,6 +26,13 @@ def is_vector_call(op: object) -> bool:
     if not isinstance(op, Map) or not _BUILTIN_CALL.fullmatch(op.code) or _INSTRUCTION.match(op.code):
         return False
     return op.dtype.kind == "f" and op.dtype != FLOAT16 and set(op.operands) == {op.dtype}
+
+
+def lanes_of_call(op: Map, vector_bytes: int) -> int:
+    # With AVX-512, PoCL 3.0's pow of eight doubles is wrong in lanes beside a base that is zero or not normal.
+    if op.dtype == FLOAT64 and op.code.startswith("pow("):
+        vector_bytes = min(vector_bytes, 32)
+    return vector_bytes // op.dtype.itemsize
 
 
 def definitions(ops: Iterable[Map], used: Iterable[DType]) -> str:

@@ -5,7 +5,7 @@ In a reduction it combines each lane with its own total instead.
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.codegen import types
-from clarray.backends.opencl.codegen.expressions import is_vector_call
+from clarray.backends.opencl.codegen.expressions import is_vector_call, lanes_of_call
 from clarray.backends.opencl.codegen.writer import Writer, function
 from clarray.ops.elementwise import Map
 
@@ -35,8 +35,9 @@ def per_run(writer: Writer, vector_bytes: int, reduces: bool) -> str:
         body += [f"kept{k}[i] = t{k};" for k in inline if f"kept{k}" in arrays]
         after = []
         for k in calls:
-            op, width = terms[k].op, vector_bytes // terms[k].dtype.itemsize
+            op = terms[k].op
             assert isinstance(op, Map)
+            width = lanes_of_call(op, vector_bytes)
             names = [f"argument{k}_{a}" for a in range(len(op.operands))]
             arrays.update(dict.fromkeys([f"kept{k}", *names], writer.type_of(k)))
             body += [f"{name}[i] = {value};" for name, value in zip(names, writer.arguments_of(k), strict=True)]
