@@ -45,11 +45,17 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if _setting(item) == ("portable", "tiny"):  # the quick suite has each of the two by itself
             item.add_marker(pytest.mark.thorough)
+        is_a_repeat = _setting(item)[1] == "tiny" or "complex128" in item.name
+        if is_a_repeat and item.get_closest_marker("thorough"):
+            item.add_marker(pytest.mark.exhaustive)
+
+
+def _parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
 
 
 def _setting(item):
-    chosen = item.callspec.params if hasattr(item, "callspec") else {}
-    return chosen.get("families"), chosen.get("budgets")
+    return _parameters(item).get("families"), _parameters(item).get("budgets")
 
 
 @functools.cache

@@ -35,6 +35,7 @@ LEFT_OUT = {
     "test_fusion.py::test_chains_broadcasts_and_views_are_one_kernel",
     "test_fusion.py::test_sizes_and_scalars_share_programs_and_a_second_process_builds_none",
     "test_fusion.py::test_writes_run_in_place_unless_the_old_value_is_needed",
+    "test_matmul.py::test_products_that_fill_the_device",
     "test_matmul.py::test_strides_and_offsets",
     "test_qr.py::test_larger_matrices[shape4]",
     "test_qr.py::test_larger_matrices[shape5]",

@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import assert_same, output_of, quick, sample, scaled_residual
+from support import assert_same, output_of, sample, scaled_residual
 
 import clarray as ca
 from clarray.backends.opencl.memory import staging
@@ -49,6 +49,7 @@ def limited(monkeypatch, device):
     assert 0 < profile.largest_buffer <= 8 * MIB
 
 
+@pytest.mark.thorough
 def test_matmul_moves_little_more_than_it_must(limited):
     n = 3000
     a, b = sample((n, n)), sample((n, n), seed=1)
@@ -122,6 +123,7 @@ def test_values_move_between_backends():
     assert_same(y * x, (sample(10) * 2 + 1) * (sample(10) * 2))
 
 
+@pytest.mark.thorough
 def test_more_than_2_31_elements():
     count = 2**31 + 1001
     assert int((ca.arange(count) >= 2**31 - 5).sum()) == 1006
@@ -161,6 +163,7 @@ def test_a_file_larger_than_all_limits_is_reduced_in_little_memory(tmp_path):
     assert int(peak) < 2**30
 
 
+@pytest.mark.thorough
 def test_work_grows_only_as_the_job_does(tiny_budget):
     def cost(rows):
         x = ca.asarray(sample((rows, 64)))
@@ -237,7 +240,8 @@ def background_transfers(portable_gpu, monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("transposed", quick([False, True], False))
+@pytest.mark.thorough
+@pytest.mark.parametrize("transposed", [False, True])
 def test_bands_are_loaded_and_saved_in_the_background(background_transfers, transposed):
     host, b = sample((220, 220)), sample(220, seed=1)
     a, host = (ca.asarray(host).T, host.T) if transposed else (ca.asarray(host), host)
@@ -247,7 +251,8 @@ def test_bands_are_loaded_and_saved_in_the_background(background_transfers, tran
     assert profile.peak_device_bytes <= 128 * 1024
 
 
-@pytest.mark.parametrize("transposed", quick([False, True], False))
+@pytest.mark.thorough
+@pytest.mark.parametrize("transposed", [False, True])
 def test_the_factors_of_a_product_are_loaded_in_the_background(background_transfers, transposed):
     left, right = np.rint(4 * sample((2, 150, 150)))
     a, left = (ca.asarray(left).T, left.T) if transposed else (ca.asarray(left), left)

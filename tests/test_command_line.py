@@ -26,6 +26,7 @@ def test_demo(capsys):
     assert all(word in text for word in ("Device: ", "Plan: ", "product", "residual", "NumPy"))
 
 
+@pytest.mark.thorough
 def test_bench_checks_results_and_gives_json(capsys):
     assert (
         main(

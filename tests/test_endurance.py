@@ -74,6 +74,7 @@ def test_short_lived_threads_leak_nothing(device, times):
     assert answers[36] > times
 
 
+@pytest.mark.thorough
 def test_spilling_again_and_again_leaks_nothing(device, tmp_path):
     with ca.config(**TINY, host_memory_limit="16KiB", spill_dir=tmp_path):
         a = ca.asarray(sample(16_384))

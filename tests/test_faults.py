@@ -145,6 +145,7 @@ def test_a_driver_that_always_refuses(monkeypatch):
         assert_same(x + 1, sample(12_345) + 1)
 
 
+@pytest.mark.thorough
 def test_a_long_reduction_queues_little_for_ctrl_c_to_wait_for(monkeypatch):
     events, unfinished, launch = [], [], cl.enqueue_nd_range_kernel
 

@@ -100,6 +100,7 @@ def test_explain_computes_nothing():
     assert str(ca.explain(a)) == "Plan: nothing to compute"
 
 
+@pytest.mark.thorough
 def test_sizes_and_scalars_share_programs_and_a_second_process_builds_none(tmp_path):
     code = """
         import numpy as np, clarray as ca
@@ -115,6 +116,7 @@ def test_sizes_and_scalars_share_programs_and_a_second_process_builds_none(tmp_p
     assert int(output_of(code, CLARRAY_CACHE_DIR=tmp_path)) == 0
 
 
+@pytest.mark.thorough
 def test_a_loop_that_never_reads_does_constant_work_in_constant_memory():
     x = ca.zeros(1000)
 

@@ -262,6 +262,7 @@ def test_pandas_objects_align_and_skip_nan():
 
 
 @on_interpreter
+@pytest.mark.thorough
 def test_matplotlib_draws_the_same_picture():
     from matplotlib.figure import Figure
 
@@ -309,7 +310,9 @@ _ESTIMATORS = """
 """
 
 
-@pytest.mark.parametrize("where", ["numpy", pytest.param("", marks=pytest.mark.thorough, id="device")])
+@pytest.mark.parametrize(
+    "where", ["numpy", pytest.param("", marks=[pytest.mark.thorough, pytest.mark.exhaustive], id="device")]
+)
 @pytest.mark.skipif(not is_since(scipy, "1.14.0"), reason="scikit-learn takes only NumPy's arrays with this SciPy")
 def test_scikit_learn_fits_arrays(where):
     choice = {"CLARRAY_DEVICE": where} if where else {}

@@ -12,10 +12,13 @@ TWELVE, MORE, COMPARE = (
     runpy.run_path(str(ROOT / "benchmarks" / f"{name}.py")) for name in ("programs", "more_programs", "compare")
 )
 PROGRAMS = TWELVE["PROGRAMS"] | MORE["PROGRAMS"]
+BEYOND_CI = {"mlp_training", *MORE["PROGRAMS"]}
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.exhaustive] * (name in BEYOND_CI)) for name in PROGRAMS]
+)
 def test_program(name):
     program, size, _, tolerance = PROGRAMS[name]
     with ca.config(fallback="raise"):

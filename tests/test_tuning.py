@@ -76,6 +76,7 @@ def has_ended(pid):
         return True
 
 
+@pytest.mark.thorough
 def test_each_kind_of_bad_candidate_costs_only_itself(monkeypatch, tmp_path, capsys, device, family, candidates):
     plan = ["slow", "crash", "hang", "miscompile", "edge", "good"]
     rigged_tuner.rig(monkeypatch.setattr, plan, tmp_path / "log")
@@ -99,6 +100,7 @@ def test_each_kind_of_bad_candidate_costs_only_itself(monkeypatch, tmp_path, cap
     assert os.name != "posix" or path.stat().st_mode & 0o077 == path.parent.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.thorough
 def test_a_killed_run_goes_on_where_it_was(monkeypatch, tmp_path, capsys, cache, request, device, family, candidates):
     if request.config.getoption("--as-gpu"):
         pytest.skip("another process would see the real device")
