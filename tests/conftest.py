@@ -43,19 +43,17 @@ def pytest_collection_modifyitems(config, items):
         # Its own kernels are the portable ones.
         items[:] = [each for each in items if old_laptop.is_in_core(each) and _setting(each)[0] != "portable"]
     for item in items:
-        if _setting(item) == ("portable", "tiny"):  # the quick suite has each of the two by itself
-            item.add_marker(pytest.mark.thorough)
-        is_a_repeat = _setting(item)[1] == "tiny" or "complex128" in item.name
-        if is_a_repeat and item.get_closest_marker("thorough"):
+        family, budget = _setting(item)
+        is_a_repeat = budget == "tiny" or "complex128" in item.name
+        if (is_a_repeat and item.get_closest_marker("thorough")) or (family, budget) == ("portable", "tiny"):
             item.add_marker(pytest.mark.exhaustive)
-
-
-def _parameters(item):
-    return item.callspec.params if hasattr(item, "callspec") else {}
+        if family == "portable":  # a second set of kernels to compile
+            item.add_marker(pytest.mark.thorough)
 
 
 def _setting(item):
-    return _parameters(item).get("families"), _parameters(item).get("budgets")
+    chosen = item.callspec.params if hasattr(item, "callspec") else {}
+    return chosen.get("families"), chosen.get("budgets")
 
 
 @functools.cache
