@@ -174,7 +174,7 @@ def test_copies_and_pickles_are_independent(protocol):
 
 
 def test_a_pickle_of_the_first_format_opens():
-    matrix, scalar = pickle.loads((Path(__file__).parent / "format1.pickle").read_bytes())
+    matrix, scalar = pickle.loads((Path(__file__).parent / "compat/6f0f59f/first_array.pickle").read_bytes())
     assert_same([matrix, scalar], [np.arange(6, dtype="f4").reshape(2, 3), np.int64(7)])
 
 
