@@ -63,7 +63,7 @@ def page():
         "`clarray.ops` and `clarray.backends`, are private.",
         *_table(
             "`clarray`",
-            "See [laziness](laziness.md), [options](options.md) and [decorators](decorators.md).",
+            "See [laziness](laziness.md), [options](options.md), [jit](jit.md) and [vectorize](vectorize.md).",
             _members(ca, np) | {"vectorize": ca.vectorize},
         ),
         "",

@@ -1,6 +1,8 @@
 // a * b + c rounds twice, as in NumPy. Products turn contraction on for their inner loops.
 #pragma OPENCL FP_CONTRACT OFF
+#ifndef INLINE
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define UNROLL _Pragma("unroll")
