@@ -68,10 +68,16 @@ def check(body, *inputs, ulps=0, scale=0):
 
 
 def scaled_residual(a, x, b):
-    """‖Ax - b‖ / (‖A‖ ‖x‖ n ε), with the residual in double precision."""
-    wide = np.result_type(a, np.float64)
-    residual = np.linalg.norm(a.astype(wide) @ x.astype(wide) - b)
-    return residual / (np.linalg.norm(a) * np.linalg.norm(x) * a.shape[-1] * np.finfo(x.dtype).eps)
+    """‖Ax - b‖ / (‖A‖ ‖x‖ n ε), in double precision and at any scale. It is infinite if x is zero or not finite."""
+    eps, wide = float(np.finfo(x.dtype).eps), np.result_type(a, x, b, np.float64)
+    a, x, b = (np.asarray(each, wide) for each in (a, x, b))
+    a_size, x_size = abs(a).max(), abs(x).max()
+    if not 0 < x_size < np.inf:
+        return np.inf if x.any() or b.any() else 0.0
+    a, x = a / a_size, x / x_size
+    with np.errstate(over="ignore"):
+        residual = np.linalg.norm(a @ x - b / a_size / x_size)
+    return residual / (np.linalg.norm(a) * np.linalg.norm(x) * a.shape[-1] * eps)
 
 
 def environment_with(**variables):
