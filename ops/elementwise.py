@@ -25,7 +25,7 @@ class Map(Op):
     """An elementwise operation for fixed types. Inputs broadcast, and are cast to `operands` first."""
 
     name = "map"
-    label: str
+    label: str  # only for people to read: a user's function may have any name
     function: Callable[..., Any]  # the same operation on NumPy arrays
     operands: tuple[DType, ...]
     dtype: DType
@@ -33,6 +33,7 @@ class Map(Op):
     cost: int = CHEAP
     library: str = ""  # a file of helpers in the kernel library, beyond the usual ones
     source: str = ""  # C definitions that `code` needs
+    ufunc: np.ufunc | None = field(default=None, kw_only=True)  # set by the table alone, so rules may match on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ def _loop(row: Ufunc, operands: tuple[DType, ...], dtype: DType) -> Map:
     code = special or next(c for key, c in row.code.items() if kinds[0] in key and key.isalpha())
     library = "trigonometry" if operands[0] == FLOAT32 and row.ufunc in (np.sin, np.cos, np.tan) else ""
     function = row.ufunc if row.ufunc.nout == 1 else lambda *inputs: row.ufunc(*inputs)[row.output]
-    return Map(row.ufunc.__name__, function, operands, dtype, code, row.cost, library)
+    return Map(row.ufunc.__name__, function, operands, dtype, code, row.cost, library, ufunc=row.ufunc)
 
 
 UFUNCS: dict[str, Ufunc] = {}

@@ -89,13 +89,14 @@ def flops_per_multiply_add(dtype: DType) -> int:
 
 def neutral_element(combine: Map) -> Any:
     """The value that leaves others unchanged under `combine`."""
-    dtype = combine.dtype
-    if combine.label not in ("maximum", "minimum", "fmax", "fmin"):
-        return np.array(getattr(np, combine.label).identity).astype(dtype)[()]
-    lowest = combine.label in ("maximum", "fmax")
+    dtype, ufunc = combine.dtype, combine.ufunc
+    if ufunc not in (np.maximum, np.minimum, np.fmax, np.fmin):
+        fold: Any = combine.function
+        return np.array(fold.identity).astype(dtype)[()]
+    lowest = ufunc in (np.maximum, np.fmax)
     if dtype.kind == "b":
         return np.bool_(not lowest)
     if dtype.kind in "iu":
         return dtype.type(np.iinfo(dtype).min if lowest else np.iinfo(dtype).max)
-    edge = np.nan if combine.label.startswith("f") else -np.inf if lowest else np.inf
+    edge = np.nan if ufunc in (np.fmax, np.fmin) else -np.inf if lowest else np.inf
     return dtype.type(complex(edge, edge) if dtype.kind == "c" else edge)

@@ -1,5 +1,7 @@
 """Rules that fold what surrounds a product into it."""
 
+import numpy as np
+
 from clarray.ops import graph
 from clarray.ops.draft import Draft, rule
 from clarray.ops.elementwise import Map
@@ -58,7 +60,7 @@ def _origin(node: Node) -> tuple[Node, IndexMap, bool]:
     while True:
         if isinstance(node.op, View):
             index_map = index_map.then(node.op.index_map)
-        elif isinstance(node.op, Map) and node.op.label == "conjugate" and node.inputs[0].dtype == node.dtype:
+        elif isinstance(node.op, Map) and node.op.ufunc is np.conjugate and node.inputs[0].dtype == node.dtype:
             is_conjugated ^= node.dtype.kind == "c"
         else:
             return node, index_map, is_conjugated

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+import numpy as np
+
 from clarray.ops import elementwise, graph
 from clarray.ops.dtypes import BOOL, INT64, DType, Shape
 from clarray.ops.elementwise import Map
@@ -12,7 +14,7 @@ from clarray.ops.primitives import View
 Triangle = Literal["lower", "upper"]
 
 _OPPOSITE: dict[Triangle, Triangle] = {"lower": "upper", "upper": "lower"}
-_KEEP_ZEROS = ("astype", "conjugate", "negative", "positive")
+_KEEP_ZEROS = (np.conjugate, np.negative, np.positive)
 _DEEPEST = 8
 
 # Not the table's own `equal`, so that an identity matrix can be told from any other comparison.
@@ -38,7 +40,7 @@ def triangle_of(node: Node, depth: int = _DEEPEST) -> Triangle | None:
     op, inputs = node.op, node.inputs
     if len(inputs) != 1 or len(node.shape) < 2 or not depth:
         return None
-    if isinstance(op, Map) and op.label in _KEEP_ZEROS:
+    if isinstance(op, Map) and (op.ufunc in _KEEP_ZEROS or op is elementwise.cast(op.dtype)):
         return triangle_of(inputs[0], depth - 1)
     if not isinstance(op, View) or (triangle := triangle_of(inputs[0], depth - 1)) is None:
         return None

@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
 from clarray.ops.elementwise import Map
 from clarray.ops.node import DATA, SCALAR, Node, topological
 from clarray.ops.primitives import Matmul, View
 
+_SCALINGS = (np.multiply, np.divide, np.negative)
 _MODERATE = 2.0**16
 _WORTH_COMPARING = 1 << 22  # flops
 
@@ -14,9 +17,9 @@ _WORTH_COMPARING = 1 << 22  # flops
 def scaled(node: Node) -> tuple[Node, Node | None] | None:
     """The array and the scalar, if `node` is `s * x`, `x * s`, `x / s` or `-x` in x's own inexact type."""
     op = node.op
-    if not isinstance(op, Map) or op.label not in ("multiply", "divide", "negative") or node.dtype.kind not in "fc":
+    if not isinstance(op, Map) or op.ufunc not in _SCALINGS or node.dtype.kind not in "fc":
         return None
-    array, *others = node.inputs[::-1] if op.label == "multiply" and node.inputs[0].op is SCALAR else node.inputs
+    array, *others = node.inputs[::-1] if op.ufunc is np.multiply and node.inputs[0].op is SCALAR else node.inputs
     if array.dtype != node.dtype or any(other.op is not SCALAR for other in others):
         return None
     return array, others[0] if others else None

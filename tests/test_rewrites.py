@@ -270,3 +270,17 @@ def test_kept_factorisations_take_a_quarter_of_the_budget():
         matrices = [ca.asarray(sample((32, 32), seed=seed)) for seed in range(4)]  # a twelfth each
         again = ["reused factorisation" in applied(ca.linalg.inv(matrices[k])) for k in (0, 1, 2, 0, 3, 0, 2, 1)]
     assert again == [False, False, False, True, False, True, True, False]
+
+
+def test_no_rule_matches_a_function_by_its_name(interpreted):
+    def negative(x):
+        return x + 1
+
+    def conjugate(x):
+        return x + 1
+
+    a, b, _ = map(ca.asarray, inputs())
+    wide = ca.ones((600, 600))
+    assert not applied(ca.vectorize(negative)(a) @ b)
+    assert not applied(ca.vectorize(conjugate)(wide).T @ wide)
+    assert not applied(ca.linalg.solve(ca.vectorize(negative)(ca.tril(a)), b))
