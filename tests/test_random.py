@@ -349,3 +349,19 @@ def test_legacy_functions(interpreted):
     assert_same(ca.random.randn(4), drawn("standard_normal", 4))
     assert_same(ca.random.RandomState(1).randint(9, size=5), drawn("integers", 9, size=5))
     assert 0 < float(ca.random.uniform(1, 0)) <= 1
+
+
+@pytest.mark.parametrize("seed", [7, [1, 2], 2**70, np.random.SeedSequence(1)])
+def test_one_seed_or_state_repeats_numpys_global_draws_too(interpreted, seed):
+    def draws():
+        return float(ca.random.rand()), np.random.rand()
+
+    ca.random.seed(seed)
+    state, first = ca.random.get_state(), draws()
+    ca.random.seed(seed)
+    assert draws() == first != draws()
+    ca.random.set_state(state)
+    ca.random.RandomState(0).seed(1)
+    assert draws() == first
+    if seed == 7:
+        assert first[1] == np.random.RandomState(7).rand()

@@ -4,7 +4,8 @@
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, Philox, SeedSequence
 
 from clarray.random._generator import Generator, default_rng
-from clarray.random._legacy import RandomState
+from clarray.random._legacy import SHARED as _shared
+from clarray.random._legacy import RandomState, get_state, seed, set_state
 
 __all__ = [
     "MT19937", "PCG64", "PCG64DXSM", "SFC64", "Generator", "Philox", "RandomState", "SeedSequence", "beta", "binomial",
@@ -16,8 +17,6 @@ __all__ = [
     "uniform", "vonmises", "wald", "weibull", "zipf",
 ]  # fmt: skip
 
-_shared = RandomState()
-
 beta = _shared.beta
 binomial = _shared.binomial
 bytes = _shared.bytes
@@ -28,7 +27,6 @@ exponential = _shared.exponential
 f = _shared.f
 gamma = _shared.gamma
 geometric = _shared.geometric
-get_state = _shared.get_state
 gumbel = _shared.gumbel
 hypergeometric = _shared.hypergeometric
 laplace = _shared.laplace
@@ -51,8 +49,6 @@ randn = _shared.randn
 random = _shared.random
 random_sample = ranf = sample = _shared.random_sample
 rayleigh = _shared.rayleigh
-seed = _shared.seed
-set_state = _shared.set_state
 shuffle = _shared.shuffle
 standard_cauchy = _shared.standard_cauchy
 standard_exponential = _shared.standard_exponential

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
 from clarray._core.device import creates
+from clarray._core.host import to_host
 from clarray._core.operands import ArrayLike
 from clarray.random._generator import Seeded
 from clarray.random._parameters import Size, parameter
@@ -46,3 +48,27 @@ class RandomState(Seeded):
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
         """Unlike a `Generator`, this takes its bounds in either order."""
         return self._uniform(size, parameter("low", low), parameter("high", high), in_order=False)
+
+
+SHARED = RandomState()
+
+
+def seed(seed: Any = None) -> None:
+    """Seed this module's functions, and NumPy's global generator, from which SciPy and other libraries draw."""
+    SHARED.seed(seed)
+    try:
+        np.random.seed(to_host(seed))
+    except (TypeError, ValueError):  # NumPy takes fewer kinds of seed
+        np.random.seed(SHARED._seeds.generate_state(8)[4:])
+
+
+def get_state() -> dict[str, Any]:
+    """The state of both generators that `seed` sets."""
+    return {**SHARED.get_state(), "numpy": np.random.get_state(legacy=False)}
+
+
+def set_state(state: dict[str, Any]) -> None:
+    """Go back to a result of `get_state`. That of a `RandomState` leaves NumPy's generator as it is."""
+    SHARED.set_state(state)
+    if "numpy" in state:
+        np.random.set_state(state["numpy"])
