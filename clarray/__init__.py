@@ -1,5 +1,7 @@
 """NumPy-style arrays whose expressions run as a few fused OpenCL kernels."""
 
+import numpy as _numpy_itself
+
 from clarray import blas as blas
 from clarray import dropin as dropin
 from clarray import emath as emath
@@ -11,6 +13,7 @@ from clarray import random as random
 from clarray import special as special
 from clarray import testing as testing
 from clarray._core.array import Array as Array
+from clarray._core.boundary import guard as _guard
 from clarray._core.control import *
 from clarray._core.exchange import *
 from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
@@ -20,6 +23,7 @@ from clarray._numpy.array_api import *
 from clarray._numpy.bits import *
 from clarray._numpy.calculus import *
 from clarray._numpy.constants import *
+from clarray._numpy.constants import LENT as _LENT
 from clarray._numpy.contractions import *
 from clarray._numpy.coordinates import *
 from clarray._numpy.creation import *
@@ -58,7 +62,12 @@ from clarray.backends.errors import DeviceError as DeviceError
 from clarray.backends.errors import HostFallbackWarning as HostFallbackWarning
 from clarray.ops.plan import Plan as Plan
 
-__getattr__ = _numpy_fallbacks("numpy")
+_guard(__name__, _numpy_itself)
+_guard(linalg.__name__, _numpy_itself.linalg)
+_guard(fft.__name__, _numpy_itself.fft)
+_guard(lib.stride_tricks.__name__, _numpy_itself.lib.stride_tricks)
+
+__getattr__ = _numpy_fallbacks("numpy", lent=_LENT)
 
 
 def __dir__() -> list[str]:

@@ -34,6 +34,8 @@ def _kind(name, ours, theirs):
     if not hasattr(ours, name):
         return "absent"
     member = getattr(ours, name)
+    if ours is ca and name in sys.modules["clarray._numpy.constants"].LENT:
+        return "no device work"
     if ours is ca.random:
         member = getattr(ca.random.Generator, name, member)
     if (inspect.ismodule(ours) and name not in vars(ours)) or _always_runs_on_host(member):

@@ -66,10 +66,8 @@ def test_asarray_copies_only_when_it_must():
         (ValueError, "negative", lambda: ca.zeros(-1)),
         (TypeError, "integer", lambda: ca.zeros(2.5)),
         (ValueError, "inhomogeneous", lambda: ca.asarray([[1], [1, 2]])),
-        (TypeError, "strings", lambda: ca.asarray(["a"])),
-        (TypeError, "objects", lambda: ca.asarray([None])),
-        (TypeError, "dates", lambda: ca.zeros(2, "datetime64[s]")),
-        (TypeError, "masked", lambda: ca.asarray(np.ma.masked_less([1, 2], 2))),
+        (ValueError, "could not convert string", lambda: ca.asarray(["a"], float)),
+        (TypeError, "not supported for the input types", lambda: ca.sqrt(["a"])),
     ],
 )
 def test_bad_input_names_its_cause(error, words, action):

@@ -170,15 +170,6 @@ def test_fallbacks_are_announced_and_counted():
 
 
 @on_interpreter
-def test_numpy_answers_for_what_only_it_can_hold():
-    x = ca.arange(2)
-    with pytest.warns(ca.HostFallbackWarning, match="cannot hold"):
-        assert np.where(x, "yes", "no").tolist() == ["no", "yes"]
-    with pytest.raises(TypeError, match="strings"):
-        ca.where(x, "yes", "no")
-
-
-@on_interpreter
 def test_assertions_take_arrays():
     x = ca.arange(3.0)
     np.testing.assert_allclose(x, [0, 1, 2])

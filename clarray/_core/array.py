@@ -13,17 +13,17 @@ import numpy as np
 
 import clarray
 from clarray._core import indexing, operators, printing, protocols, resizing
+from clarray._core.boundary import answer, unguarded
 from clarray._core.conversion import Convertible
 from clarray._core.device import device_of, to_device
 from clarray._core.flags import Flags
 from clarray._core.handle import Handle
 from clarray._core.host import run_on_host
-from clarray._core.labelled import UNCHECKED
-from clarray._core.operands import node_of
+from clarray._core.operands import node_of, requested
 from clarray._core.orders import in_order, is_fortran
 from clarray._core.reinterpret import reinterpret
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import Shape
+from clarray.ops import graph
+from clarray.ops.dtypes import Shape, UnsupportedTypeError
 
 _PICKLE_FORMAT = 1
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
@@ -35,10 +35,20 @@ def _function(name: str) -> Callable[..., Any]:
     """A method that is the namespace's function of the same name."""
 
     def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
-        return (UNCHECKED.get(name) or getattr(clarray, name))(self, *args, **kwargs)
+        try:
+            return getattr(unguarded, name)(self, *args, **kwargs)
+        except UnsupportedTypeError as error:
+            return answer(error, getattr(np, name), f"ndarray.{name}", (self, *args), kwargs)
 
     method.__name__, method.__doc__ = name, f"See `clarray.{name}`."
     return method
+
+
+def _read_only_view(values: Any, dtype: Any) -> Any:
+    """A write would not reach the array of which `values` is a copy."""
+    view = np.asarray(values).view(dtype)
+    view.flags.writeable = False
+    return view
 
 
 class Array(Convertible):
@@ -63,6 +73,7 @@ class Array(Convertible):
     __xor__, __rxor__, __ixor__ = operators.forms("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = operators.forms("left_shift")
     __rshift__, __rrshift__, __irshift__ = operators.forms("right_shift")
+    __matmul__, __rmatmul__ = operators.product(reflected=False), operators.product(reflected=True)
     __lt__, __le__, __gt__, __ge__ = map(operators.binary, ("less", "less_equal", "greater", "greater_equal"))
     __eq__, __ne__ = map(operators.binary, ("equal", "not_equal"))  # type: ignore[assignment]
     __neg__, __pos__, __abs__, __invert__ = map(operators.unary, ("negative", "positive", "absolute", "invert"))
@@ -78,12 +89,6 @@ class Array(Convertible):
 
     def __rdivmod__(self, other: Any) -> tuple["Array", "Array"]:
         return other // self, other % self
-
-    def __matmul__(self, other: Any) -> "Array":
-        return NotImplemented if operators.defers_to(other) else clarray.matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> "Array":
-        return NotImplemented if operators.defers_to(other) else clarray.matmul(other, self)
 
     def __imatmul__(self, other: Any) -> "Array":
         return clarray.matmul(self, other, out=self)
@@ -101,7 +106,11 @@ class Array(Convertible):
     def astype(
         self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> "Array":
-        return clarray.astype(self, dtype, order, casting, copy=copy)
+        try:
+            return unguarded.astype(self, dtype, order, casting, copy=copy)
+        except UnsupportedTypeError as error:
+            convert = lambda values: values.astype(dtype, order, casting)  # noqa: E731
+            return answer(error, convert, "ndarray.astype", (self,), {})  # type: ignore[no-any-return]
 
     def conjugate(self) -> "Array":
         return clarray.conjugate(self) if self.dtype.kind == "c" else self
@@ -123,9 +132,10 @@ class Array(Convertible):
             raise TypeError("clarray arrays have no subclasses to be viewed as")
         if dtype is None or dtype is Array or np.dtype(dtype) == self.dtype:
             return self._view(self._where())
-        if not np.dtype(dtype).isnative:
-            raise TypeError("clarray holds only the native byte order: use byteswap()")
-        result = Array(reinterpret(self._read(), dtypes.checked(dtype)))
+        try:
+            result = Array(reinterpret(self._read(), requested(dtype)))
+        except UnsupportedTypeError as error:
+            return answer(error, _read_only_view, "ndarray.view", (self, dtype), {})  # type: ignore[no-any-return]
         result._writeable = False
         return result
 
@@ -142,13 +152,13 @@ class Array(Convertible):
             self.flags.writeable = write
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
-        return clarray.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        return unguarded.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> "Array":
-        return clarray.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return unguarded.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def copy(self, order: str = "C") -> "Array":
-        return Array(self._value) if self._is_scalar else clarray.copy(self, order)
+        return Array(self._value) if self._is_scalar else unguarded.copy(self, order)
 
     def flatten(self, order: str = "C") -> "Array":
         return clarray.ravel(self, order).copy()
@@ -196,7 +206,7 @@ class Array(Convertible):
 
     @property
     def T(self) -> "Array":
-        return clarray.transpose(self)
+        return unguarded.transpose(self)
 
     @property
     def mT(self) -> "Array":
@@ -204,7 +214,7 @@ class Array(Convertible):
 
     @property
     def real(self) -> "Array":
-        return clarray.real(self)
+        return unguarded.real(self)
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -212,7 +222,7 @@ class Array(Convertible):
 
     @property
     def imag(self) -> "Array":
-        return clarray.imag(self)
+        return unguarded.imag(self)
 
     @imag.setter
     def imag(self, value: Any) -> None:

@@ -2,10 +2,12 @@
 
 import math
 import operator
+import sys
 from typing import Any
 
 from clarray._core.handle import Handle
 from clarray._core.index_arrays import count_true
+from clarray._core.libraries import copy_for
 from clarray._core.orders import is_fortran
 from clarray.backends import runtime
 from clarray.ops.dtypes import HostArray
@@ -28,7 +30,7 @@ class Convertible(Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a clarray array lives on the device, so NumPy cannot have it without a copy")
-        values = runtime.fetch(self._read())
+        values = runtime.fetch(self._read()) if copy else copy_for(self, sys._getframe(1))
         return values if dtype is None else values.astype(dtype, copy=False)
 
     def to_numpy(self) -> HostArray:
@@ -53,7 +55,9 @@ class Convertible(Handle):
         """Export a copy in host memory."""
         if copy is False:
             raise BufferError("a clarray array lives on the device, so DLPack cannot have it without a copy")
-        return self.__array__().__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+        has_flags = max_version is not None and max_version[0] >= 1  # NumPy sets IS_COPIED only if it copies too
+        values = self.__array__()
+        return values.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=has_flags or None)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
         return _DLPACK_CPU

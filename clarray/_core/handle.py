@@ -20,7 +20,8 @@ _ends_in_product = exclusive(ends_in_product)
 class Handle:
     """An owner points to a node. A view points to an owner, and has a layout over the owner's value.
 
-    A write points the owner to a new node, so views see it and expressions recorded earlier do not.
+    A write points the owner to a new node, so views see it and expressions recorded earlier do not. A function that
+    changes some elements by reading all and writing all must be `exclusive`, since threads may change the others.
     """
 
     __slots__ = ("__weakref__", "_layout", "_owner", "_value", "_writeable")
@@ -114,7 +115,12 @@ class Handle:
         """Take a new value, which is cast and broadcast to fit."""
         if not self._writeable:
             raise ValueError("assignment destination is read-only")
-        shape, root = self.shape, self._root
+        node = self._replace(node) if self._owner is None else self._replace_part(node)
+        if CLOCK.now - node.born > AGE_LIMIT:
+            relieve(node)
+
+    def _replace(self, node: Node) -> Node:
+        shape, root = self.shape, self if self._owner is None else self._owner
         old = root._value
         if node.dtype is not old.dtype:
             node = graph.cast(node, old.dtype)
@@ -125,9 +131,10 @@ class Handle:
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node
-        del old  # or the plan below would take the old value for one that the user still holds
-        if CLOCK.now - node.born > AGE_LIMIT:
-            relieve(node)
+        return node
+
+    # The new value is made from the old one, so another thread's write in between would be lost.
+    _replace_part = exclusive(_replace)
 
 
 class Component(Handle):

@@ -2,8 +2,10 @@
 
 import functools
 import importlib
+import operator
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import ModuleType
 from typing import Any
 
@@ -13,18 +15,21 @@ import clarray
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
 from clarray._core.orders import in_order
-from clarray.backends import fallback, homes, runtime
+from clarray.backends import fallback, homes, options, runtime
 from clarray.ops import dtypes
-from clarray.ops.dtypes import HostArray
+from clarray.ops.dtypes import DType, HostArray
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply `function` to what lies inside lists, tuples and dicts."""
     if isinstance(value, list | tuple):
         items = [_mapped(function, item) for item in value]
+        if all(map(operator.is_, items, value)):
+            return value  # it may be an element of an array of objects
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     if isinstance(value, dict):
-        return {key: _mapped(function, item) for key, item in value.items()}
+        items = [_mapped(function, item) for item in value.values()]
+        return value if all(map(operator.is_, items, value.values())) else dict(zip(value, items, strict=True))
     return function(value)
 
 
@@ -38,20 +43,62 @@ def to_host(value: Any) -> Any:
     return _mapped(lambda item: _fetched(item) if isinstance(item, Handle) else item, value)
 
 
+def _is_array(item: Any) -> bool:
+    return isinstance(item, np.ndarray | np.generic)
+
+
+def _fits_a_device(dtype: DType) -> bool:
+    return dtype.isnative and dtypes.is_supported(dtype)
+
+
 def _stored(item: Any) -> Any:
-    if not (type(item) is np.ndarray or isinstance(item, np.generic)) or not dtypes.is_supported(item.dtype):
+    if not (type(item) is np.ndarray or isinstance(item, np.generic)) or not _fits_a_device(item.dtype):
         return item
     return clarray.Array(node_of(item)) if isinstance(item, np.generic) else in_order(clarray.Array, node_of(item))
 
 
-def from_host(value: Any) -> Any:
-    """`value` with clarray's arrays in place of NumPy's, where it can hold them."""
-    return _mapped(_stored, value)
+def from_host(value: Any, name: str | None = None) -> Any:
+    """`value` with clarray's arrays in place of NumPy's. With a function's `name`, one that must stay is announced."""
+    staying: list[DType] = []
+
+    def stored(item: Any) -> Any:
+        if _is_array(item) and not _fits_a_device(item.dtype):
+            staying.append(item.dtype)
+        return _stored(item)
+
+    result = _mapped(stored, value)
+    if name and staying:
+        fallback.announce(name, reason_of(staying[0]))
+    return result
+
+
+def reason_of(obstacle: DType | dtypes.UnsupportedTypeError) -> str:
+    """Why a call is left to NumPy, in words that follow the function's name."""
+    found = re.search(r"\(dtype (.*)\)", str(obstacle))
+    kind = obstacle if isinstance(obstacle, np.dtype) else found and found[1]
+    return f"needs data that clarray cannot hold{f' (dtype {kind})' if kind is not None else ''}"
 
 
 def run_on_host(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Announce the fallback, call `function`, and bring its results and what it wrote back."""
     fallback.announce(name)
+    return _on_copies(function, args, kwargs, _stored)
+
+
+def left_to_numpy(
+    function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str
+) -> Any:
+    """A fallback whose operands only NumPy can hold, and whose results therefore stay NumPy's."""
+    if options.current().fallback == "raise":
+        fallback.announce(name, reason)
+    result = _on_copies(function, args, kwargs, lambda item: item)
+    fallback.announce(name, reason)  # only now, since a call that NumPy refuses too is plain bad input
+    return result
+
+
+def _on_copies(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], convert: Callable[[Any], Any]
+) -> Any:
     copies: dict[int, tuple[Handle, HostArray, bytes]] = {}
     outs = out if isinstance(out := kwargs.get("out"), tuple) else (out,)
 
@@ -65,7 +112,7 @@ def run_on_host(function: Callable[..., Any], name: str, args: tuple[Any, ...], 
     def come_back(item: Any) -> Any:
         if id(item) in copies:
             return copies[id(item)][0]
-        stored = item if any(item is out for out in outs) else _stored(item)
+        stored = item if any(item is out for out in outs) else convert(item)
         if isinstance(stored, Handle):
             homes.settle(stored._root._value, home)
         return stored
@@ -109,11 +156,13 @@ def _advice(module: ModuleType, name: str) -> str:
     return f", which NumPy 2 has dropped. {successor}" if successor else ""
 
 
-def numpy_fallbacks(module_name: str, ours: str = "", lends_the_rest: bool = False) -> Callable[[str], Any]:
+def numpy_fallbacks(
+    module_name: str, ours: str = "", lends_the_rest: bool = False, lent: Collection[str] = ()
+) -> Callable[[str], Any]:
     """A module's `__getattr__`, which offers the rest of a NumPy module's functions as host fallbacks.
 
     It also answers for `__all__`, which then has both kinds of name. Classes and constants are offered only
-    with `lends_the_rest`.
+    with `lends_the_rest`. The names in `lent` are NumPy's own objects, for as long as NumPy has them.
     """
     ours = ours or module_name.replace("numpy", "clarray", 1)
 
@@ -123,8 +172,10 @@ def numpy_fallbacks(module_name: str, ours: str = "", lends_the_rest: bool = Fal
             raise AttributeError(f"module {ours!r} has no attribute {name!r}")
         module = importlib.import_module(module_name)
         if name == "__all__":
-            lent = module.__all__ if lends_the_rest else fallback_names(module)
-            return sorted(public_names(vars(sys.modules[ours])).union(lent))
+            others = module.__all__ if lends_the_rest else fallback_names(module)
+            return sorted(public_names(vars(sys.modules[ours])).union(others, vars(module).keys() & lent))
+        if name in lent and hasattr(module, name):
+            return getattr(module, name)
         if name not in fallback_names(module):
             if lends_the_rest and name in module.__all__:
                 return getattr(module, name)

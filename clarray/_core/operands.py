@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from clarray._core import nesting
 from clarray._core.handle import Handle
@@ -30,6 +31,13 @@ def is_read_only_file(array: object) -> bool:
 
 def is_fortran_only(array: HostArray) -> bool:
     return array.flags.f_contiguous and not array.flags.c_contiguous
+
+
+def requested(dtype: DTypeLike | None) -> DType:
+    """The type of a result for which the user asks. Unlike an operand's, its byte order shows: in files and views."""
+    if dtype is not None and not np.dtype(dtype).isnative:
+        raise dtypes.UnsupportedTypeError(f"clarray holds only the native byte order (dtype {np.dtype(dtype)})")
+    return dtypes.checked(dtype)
 
 
 def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:

@@ -1,16 +1,18 @@
 """Python's operators, as methods for `Array`."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from clarray._core import array
+from clarray._core import array, labelled
+from clarray._core.boundary import answer, is_called_by_user, unguarded
 from clarray._core.elementwise import record, write_result
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK
 from clarray.ops import graph
-from clarray.ops.dtypes import BOOL
+from clarray.ops.dtypes import BOOL, UnsupportedTypeError
 from clarray.ops.elementwise import UFUNCS
 from clarray.ops.node import SCALAR, Node
 
@@ -50,19 +52,42 @@ def _recorder(name: str, reflected: bool) -> Callable[[Handle, Any], Node | None
 
 def binary(name: str, reflected: bool = False) -> Operator:
     row, quickly = UFUNCS[name], _recorder(name, reflected)
+    in_numpy = operator.mul if name == "multiply" else row.ufunc  # a matrix gives `*` another meaning
 
-    def method(self: "array.Array", other: Any) -> "array.Array":
+    def method(self: "array.Array", other: Any) -> Any:
         if node := quickly(self, other):
             return array.Array(node)
+        operands = (other, self) if reflected else (self, other)
         if type(other) not in WEAK:
+            if labelled.has_own_rules(other) and is_called_by_user():
+                return labelled.left_to_owner(in_numpy, f"numpy.{name}", operands, {})
             if name in ("equal", "not_equal") and isinstance(other, str | bytes | None):
                 return array.Array(graph.full(self.shape, name == "not_equal", BOOL))
             if name in ("add", "subtract") and type(other).__module__.startswith("scipy.sparse"):
-                other = other.toarray()  # the result is dense, and SciPy adds only NumPy's arrays
+                return method(self, other.toarray())  # the result is dense, and SciPy adds only NumPy's arrays
             is_count = name == "multiply" and self._is_scalar and self.dtype.kind in "iu"
             if (is_count and type(other) in (list, tuple)) or defers_to(other):
-                return NotImplemented  # type: ignore[no-any-return]
-        return array.Array(record(row, (other, self) if reflected else (self, other)))
+                return NotImplemented
+        try:
+            return array.Array(record(row, operands))
+        except UnsupportedTypeError as error:
+            return answer(error, in_numpy, f"numpy.{name}", operands, {})
+
+    return method
+
+
+def product(reflected: bool) -> Operator:
+    def method(self: "array.Array", other: Any) -> Any:
+        operands = (other, self) if reflected else (self, other)
+        if type(other) is not array.Array:
+            if defers_to(other):
+                return NotImplemented
+            if labelled.has_own_rules(other) and is_called_by_user():
+                return labelled.left_to_owner(operator.matmul, "numpy.matmul", operands, {})
+        try:
+            return unguarded.matmul(*operands)
+        except UnsupportedTypeError as error:
+            return answer(error, operator.matmul, "numpy.matmul", operands, {})
 
     return method
 
@@ -71,10 +96,13 @@ def forms(name: str) -> tuple[Operator, Operator, Operator]:
     """The plain, reflected and in-place forms."""
     row, plain, quickly = UFUNCS[name], binary(name), _recorder(name, reflected=False)
 
-    def in_place(self: "array.Array", other: Any) -> "array.Array":
+    def in_place(self: "array.Array", other: Any) -> Any:
         if self._is_scalar:
             return plain(self, other)
-        write_result(self, quickly(self, other) or record(row, (self, other)), name)
+        try:
+            write_result(self, quickly(self, other) or record(row, (self, other)), name)
+        except UnsupportedTypeError as error:
+            return answer(error, row.ufunc, f"numpy.{name}", (self, other), {"out": self})
         return self
 
     return plain, binary(name, reflected=True), in_place

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 import clarray
+from clarray._core import labelled
+from clarray._core.boundary import numpys_views
 from clarray._core.handle import Handle
-from clarray._core.host import run_on_host, to_host
-from clarray.backends import fallback, runtime
+from clarray._core.host import left_to_numpy, reason_of, run_on_host, to_host
+from clarray._core.libraries import copy_for, is_host_library
+from clarray.backends import runtime
 from clarray.ops.dtypes import UnsupportedTypeError
 
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 _NOT_GIVEN = np._NoValue
-# These convert their arguments with functions such as `atleast_1d`, and count on getting NumPy's arrays.
-_HOST_LIBRARIES = ("matplotlib", "mpl_toolkits", "pandas", "scipy", "seaborn", "skimage", "statsmodels")
 
 
 def _is_foreign(kind: type) -> bool:
@@ -44,30 +45,33 @@ def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
     outs = kwargs.get("out", ())
     if any(hasattr(each, "__array_ufunc__") and _is_foreign(type(each)) for each in (*inputs, *outs)):
         return NotImplemented
-    name, ours = ufunc.__name__, _our_ufunc(ufunc, kwargs)
+    ours, theirs = _our_ufunc(ufunc, kwargs), getattr(ufunc, method)
+    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     function = ours if method == "__call__" else getattr(ours, method, None)
+    if not outs and any(map(labelled.has_own_rules, inputs)):
+        return labelled.left_to_owner(theirs, name, inputs, kwargs)
     if function is None or (method == "at" and isinstance(inputs[0], np.ndarray)):
-        return run_on_host(getattr(ufunc, method), name if method == "__call__" else f"{name}.{method}", inputs, kwargs)
-    if not outs:
-        try:
-            return function(*inputs, **kwargs)
-        except UnsupportedTypeError:
-            if method == "at":
-                raise
-            return _leave_to_numpy(getattr(ufunc, method), name, inputs, kwargs)
-    # A NumPy array as `out`, as in `numpy_array += clarray_array`, gets the result when it is computed.
-    targets = [_stand_in(out, "where" in kwargs) if isinstance(out, np.ndarray) else out for out in outs]
+        return run_on_host(theirs, name, inputs, kwargs)
+    try:
+        return _called_with_outs(function, inputs, kwargs) if outs else function(*inputs, **kwargs)
+    except UnsupportedTypeError as error:
+        return left_to_numpy(theirs, f"numpy.{name}", inputs, kwargs, reason_of(error))
+
+
+def _called_with_outs(function: Callable[..., Any], inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A NumPy array as `out`, as in `numpy_array += clarray_array`, gets the result when it is computed."""
+    outs, where = kwargs["out"], kwargs.get("where", True)
+    targets = [
+        clarray.empty(out.shape, out.dtype.newbyteorder("=")) if isinstance(out, np.ndarray) else out for out in outs
+    ]
     results = function(*inputs, **{**kwargs, "out": targets[0] if len(outs) == 1 else tuple(targets)})
+    is_masked = "where" in kwargs and function.__name__ != "reduce"
     delivered = []
     for out, result in zip(outs, results if len(outs) > 1 else [results], strict=True):
         if isinstance(out, np.ndarray):
-            out[...] = runtime.fetch(result._read())
+            np.copyto(out, runtime.fetch(result._read()), where=to_host(where) if is_masked else True)
         delivered.append(result if out is None else out)
     return delivered[0] if len(outs) == 1 else tuple(delivered)
-
-
-def _stand_in(out: np.ndarray[Any, Any], needs_values: bool) -> Handle:
-    return clarray.array(out) if needs_values else clarray.empty(out.shape, out.dtype)
 
 
 def array_function(
@@ -80,21 +84,22 @@ def array_function(
     if any(map(_is_foreign, types)):
         return NotImplemented
     name, ours = function.__name__, _counterpart(function.__module__, function.__name__)
+    title, caller = f"{function.__module__}.{name}", sys._getframe(1)
     writes_to_host = name in _WRITERS and isinstance(args[0] if args else next(iter(kwargs.values())), np.ndarray)
-    is_for_host = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] in _HOST_LIBRARIES
-    if (writes_to_host and name == "copyto") or (is_for_host and name not in _WRITERS and "out" not in kwargs):
+    if writes_to_host and name == "copyto":
         return function(*to_host(args), **to_host(kwargs))
+    if is_host_library(caller) and name not in _WRITERS and "out" not in kwargs:
+        arguments = [copy_for(each, caller) if isinstance(each, Handle) and each.shape else each for each in args]
+        return function(*to_host(arguments), **to_host(kwargs))
     if ours is None or writes_to_host or isinstance(kwargs.get("out"), np.ndarray):
-        return run_on_host(function, f"{function.__module__}.{name}", args, kwargs)
+        return run_on_host(function, title, args, kwargs)
+    given = {key: value for key, value in kwargs.items() if value is not _NOT_GIVEN}
+    if len(types) > 1:
+        if any(map(labelled.has_own_rules, args)) and name not in _WRITERS:
+            return labelled.left_to_owner(function, title, args, kwargs)
+        if (views := numpys_views(getattr(ours, "__wrapped__", ours), function, args, given)) is not NotImplemented:
+            return views
     try:
-        return ours(*args, **{key: value for key, value in kwargs.items() if value is not _NOT_GIVEN})
-    except UnsupportedTypeError:
-        if name in _WRITERS or kwargs.get("out") is not None:
-            raise
-    return _leave_to_numpy(function, name, args, kwargs)
-
-
-def _leave_to_numpy(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """NumPy was asked, with operands such as strings or masked arrays that only it can hold, so it answers."""
-    fallback.announce(f"numpy.{name}", "got data that clarray cannot hold")
-    return function(*to_host(args), **to_host(kwargs))
+        return ours(*args, **given)
+    except UnsupportedTypeError as error:
+        return left_to_numpy(function, title, args, kwargs, reason_of(error))

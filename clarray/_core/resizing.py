@@ -15,6 +15,19 @@ if TYPE_CHECKING:
     from clarray._core.array import Array
 
 
+def _views_of(array: Handle) -> list[Handle]:
+    """The collector does not search what `gc.freeze` has set aside. If a view is there, so is the older array."""
+    is_frozen = gc.get_freeze_count() and not any(each is array for each in gc.get_objects())
+    if is_frozen:
+        gc.collect()  # or the garbage of today would be frozen too
+        gc.unfreeze()
+    try:
+        return [each for each in gc.get_referrers(array) if isinstance(each, Handle)]
+    finally:
+        if is_frozen:
+            gc.freeze()
+
+
 def resize(array: "Array", new_shape: ShapeLike, refcheck: bool, is_shared: bool) -> None:
     """Views are looked for only if `is_shared`, since that is slow."""
     shape = shape_of(new_shape)
@@ -26,8 +39,7 @@ def resize(array: "Array", new_shape: ShapeLike, refcheck: bool, is_shared: bool
         return
     if array._owner is not None:
         raise ValueError("cannot resize this array: it does not own its data")
-    referrers = gc.get_referrers(array) if is_shared else []
-    for view in (each for each in referrers if isinstance(each, Handle)):
+    for view in _views_of(array) if is_shared else ():
         if refcheck:
             raise ValueError("cannot resize an array that has views: use the resize function or refcheck=False")
         setattr(view, "whole" if isinstance(view, Component) else "_owner", type(array)(array._value))

@@ -1,21 +1,40 @@
 """Objects that behave as NumPy's ufuncs do."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core import folds, labelled, ufunc_methods
 from clarray._core.array import Array
+from clarray._core.boundary import answer, is_called_by_user
 from clarray._core.elementwise import record, write_result
 from clarray._core.operands import WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
 from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.results import as_given, checked_out, deliver
+from clarray.backends.runtime import exclusive
 from clarray.ops import dtypes, elementwise, graph
+from clarray.ops.dtypes import UnsupportedTypeError
 from clarray.ops.elementwise import PAIRS, UFUNCS
 from clarray.ops.node import Node
 
 _USUAL = frozenset((Array, *WEAK))
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _or_in_numpy(method: Method) -> Method:
+    @functools.wraps(method)
+    def guarded(self: "ufunc", *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        except UnsupportedTypeError as error:
+            name = method.__name__
+            return answer(error, getattr(self._numpy, name), f"numpy.{self.__name__}.{name}", args, kwargs)
+
+    return cast(Method, guarded)
 
 
 class ufunc:
@@ -43,11 +62,14 @@ class ufunc:
     def __call__(self, *args: ArrayLike, **options: Any) -> Array:
         """The options are NumPy's: `out`, `where`, `dtype`, `casting`, `order`, `subok` and `signature`."""
         is_usual = args and type(args[0]) in _USUAL and type(args[-1]) in _USUAL
-        if not is_usual and any(map(labelled.is_labelled, args)) and labelled.is_called_by_user():
-            return labelled.left_to_owner(self.__name__, args, options)  # type: ignore[no-any-return]
-        if not options and len(args) == self.nin and self.nout == 1:
-            return Array(record(self._row, args))
-        results = self._call(args, **options)
+        if not is_usual and any(map(labelled.answers_for_itself, args)) and is_called_by_user():
+            return cast(Array, labelled.left_to_owner(self._numpy, f"numpy.{self.__name__}", args, options))
+        try:
+            if not options and len(args) == self.nin and self.nout == 1:
+                return Array(record(self._row, args))
+            results = self._call(args, **options)
+        except UnsupportedTypeError as error:
+            return cast(Array, answer(error, self._numpy, f"numpy.{self.__name__}", args, options))
         return results[0] if self.nout == 1 else results  # type: ignore[return-value]
 
     def _call(
@@ -109,8 +131,13 @@ class ufunc:
 
     def _write(self, target: Array, node: Node, mask: Node | None, casting: Any) -> None:
         if mask is not None and np.can_cast(node.dtype, target.dtype, casting):
-            node = graph.apply(elementwise.where(target.dtype), mask, node, target._read())
-        write_result(target, node, self.__name__, casting)
+            self._write_where(target, node, mask)
+        else:
+            write_result(target, node, self.__name__, casting)
+
+    @exclusive
+    def _write_where(self, target: Array, node: Node, mask: Node) -> None:
+        write_result(target, graph.apply(elementwise.where(target.dtype), mask, node, target._read()), self.__name__)
 
     def _require_binary(self, method: str) -> None:
         if self.nin != 2:
@@ -118,11 +145,13 @@ class ufunc:
         if self.nout != 1 and method != "outer product":
             raise ValueError(f"{method} only supported for functions returning a single value")
 
+    @_or_in_numpy
     def outer(self, a: ArrayLike, b: ArrayLike, /, **kwargs: Any) -> Array:
         self._require_binary("outer product")
         first, second = Array(node_of(a)), Array(node_of(b))
         return self(first[(..., *(None,) * second.ndim)], second, **kwargs)
 
+    @_or_in_numpy
     def reduce(
         self,
         array: ArrayLike,
@@ -143,16 +172,20 @@ class ufunc:
         node = node if node.dtype == kind else node_of(Array(node), kind)
         return deliver(folds.fold(name, node, axes, keepdims, initial, where), out, name, "unsafe")
 
+    @_or_in_numpy
     def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Array:
         self._require_binary("accumulate")
         return ufunc_methods.accumulate(self.__name__, array, axis, dtype, out)
 
+    @_or_in_numpy
     def reduceat(
         self, array: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
     ) -> Array:
         self._require_binary("reduceat")
         return ufunc_methods.reduceat(self.__name__, array, indices, axis, dtype, out)
 
+    @_or_in_numpy
+    @exclusive
     def at(self, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
         if self.nout != 1:
             raise ValueError("Only single output ufuncs supported at this time")

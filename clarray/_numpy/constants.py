@@ -17,30 +17,29 @@ from clarray.ops.dtypes import DType
 
 # isort: off
 from numpy import (
-    False_, ScalarType, True_, base_repr, binary_repr, bool, bool_, broadcast_shapes, byte, bytes_, cdouble, character,
-    clongdouble, complex64, complex128, complexfloating, csingle, datetime64, double, dtype, dtypes, e, euler_gamma,
-    exceptions, finfo, flexible, float16, float32, float64, floating, generic, get_printoptions, getbufsize, geterr,
-    geterrcall, half, iinfo, index_exp, inexact, inf, int8, int16, int32, int64, int_, intc, integer, intp, isdtype,
-    issubdtype, iterable, little_endian, long, longdouble, longlong, memmap, mintypecode, nan, ndenumerate, ndindex,
-    newaxis, number, object_, pi, printoptions, promote_types, s_, sctypeDict, set_printoptions, setbufsize,
-    short, signedinteger, single, str_, timedelta64, typecodes, typename, typing, ubyte, uint, uint8, uint16, uint32,
-    uint64, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort, void,
+    bool, bool_, broadcast_shapes, complex64, complex128, complexfloating, dtype, e, exceptions, finfo, float16,
+    float32, float64, floating, generic, iinfo, inexact, inf, int8, int16, int32, int64, integer, intp, isdtype,
+    issubdtype, nan, newaxis, number, pi, promote_types, signedinteger, uint8, uint16, uint32, uint64, unsignedinteger,
 )  # fmt: skip
 # isort: on
 
 __all__ = [
-    "False_", "ScalarType", "True_", "base_repr", "binary_repr", "bool", "bool_", "broadcast", "broadcast_shapes",
-    "byte", "bytes_", "can_cast", "cdouble", "character", "clongdouble", "common_type", "complex64", "complex128",
-    "complexfloating", "csingle", "datetime64", "double", "dtype", "dtypes", "e", "errstate", "euler_gamma",
-    "exceptions", "finfo", "flexible", "float16", "float32", "float64", "floating", "generic", "get_printoptions",
-    "getbufsize", "geterr", "geterrcall", "half", "iinfo", "index_exp", "inexact", "inf", "int8", "int16", "int32",
-    "int64", "int_", "intc", "integer", "intp", "isdtype", "isfortran", "isscalar", "issubdtype", "iterable",
-    "little_endian", "long", "longdouble", "longlong", "memmap", "min_scalar_type", "mintypecode", "nan", "ndarray",
-    "ndenumerate", "ndindex", "nditer", "newaxis", "number", "object_", "pi", "printoptions", "promote_types",
-    "require", "result_type", "s_", "sctypeDict", "set_printoptions", "setbufsize", "seterr", "short", "signedinteger",
-    "single", "str_", "timedelta64", "typecodes", "typename", "typing", "ubyte", "uint", "uint8", "uint16", "uint32",
-    "uint64", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "ushort", "void",
+    "bool", "bool_", "broadcast", "broadcast_shapes", "can_cast", "common_type", "complex64", "complex128",
+    "complexfloating", "dtype", "e", "errstate", "exceptions", "finfo", "float16", "float32", "float64", "floating",
+    "generic", "iinfo", "inexact", "inf", "int8", "int16", "int32", "int64", "integer", "intp", "isdtype", "isfortran",
+    "isscalar", "issubdtype", "min_scalar_type", "nan", "ndarray", "nditer", "newaxis", "number", "pi", "promote_types",
+    "require", "result_type", "seterr", "signedinteger", "uint8", "uint16", "uint32", "uint64", "unsignedinteger",
 ]  # fmt: skip
+
+# These are looked up in NumPy when they are used, so that clarray can be imported after NumPy has dropped one.
+LENT = frozenset((
+    "False_", "ScalarType", "True_", "base_repr", "binary_repr", "byte", "bytes_", "cdouble", "character",
+    "clongdouble", "csingle", "datetime64", "double", "dtypes", "euler_gamma", "flexible", "get_printoptions",
+    "getbufsize", "geterr", "geterrcall", "half", "index_exp", "int_", "intc", "iterable", "little_endian", "long",
+    "longdouble", "longlong", "memmap", "mintypecode", "ndenumerate", "ndindex", "object_", "printoptions", "s_",
+    "sctypeDict", "set_printoptions", "setbufsize", "short", "single", "str_", "timedelta64", "typecodes", "typename",
+    "typing", "ubyte", "uint", "uintc", "uintp", "ulong", "ulonglong", "ushort", "void",
+))  # fmt: skip
 
 ndarray = Array
 

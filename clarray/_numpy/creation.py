@@ -5,18 +5,18 @@
 
 import math
 import operator
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.device import DeviceLike, creates, home_of, is_internal, made
+from clarray._core.boundary import is_called_by_user
+from clarray._core.device import DeviceLike, creates, home_of, made
 from clarray._core.exchange import detached, from_pyopencl, is_pyopencl_array
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import within
-from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, shape_of
+from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, requested, shape_of
 from clarray._core.orders import in_order
 from clarray._core.orders import wants_fortran as wants_fortran
 from clarray.backends import homes
@@ -35,7 +35,7 @@ def _check_like(like: ArrayLike) -> None:
 
 
 def _dtype(dtype: DTypeLike | None) -> DType | None:
-    return None if dtype is None else dtypes.checked(dtype)
+    return None if dtype is None else requested(dtype)
 
 
 @creates
@@ -84,13 +84,24 @@ def asarray(
     """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
     if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a
-    if device is None and is_internal(sys._getframe(1).f_globals.get("__name__")):
+    if device is None and not is_called_by_user():
         return array(a, dtype, copy=copy, order=order, like=like)
     result: Array = made(array, (a, dtype), {"copy": copy, "order": order, "like": like}, device)
     return result
 
 
-asanyarray = asarray
+@creates
+def asanyarray(
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    like: ArrayLike = None,
+) -> Array:
+    """`asarray`, except that a masked array or a matrix stays what it is."""
+    return asarray(a, dtype, order, copy=copy, like=like)
 
 
 @creates
@@ -123,7 +134,7 @@ def astype(
     copy: bool = True,
     device: DeviceLike = None,
 ) -> Array:
-    x, dtype = x if isinstance(x, Array) else asarray(x), dtypes.checked(dtype)
+    x, dtype = x if isinstance(x, Array) else asarray(x), requested(dtype)
     if casting == "same_value":
         cast = Array(graph.cast(x._read(), dtype))
         if not (((cast == x) & (Array(graph.cast(cast._read(), x.dtype)) == x)) | ((cast != cast) & (x != x))).all():
@@ -158,7 +169,7 @@ def _full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike | None, orde
 
 
 def _constant(shape: ShapeLike, value: int, dtype: DTypeLike | None, order: str) -> Array:
-    shape, dtype = shape_of(shape), dtypes.checked(dtype)
+    shape, dtype = shape_of(shape), requested(dtype)
     graph.check_size(shape, dtype)
     return in_order(Array, graph.full(shape, value, dtype), wants_fortran(order))
 
@@ -239,8 +250,18 @@ def ones_like(
     return _like(a, 1, dtype, order, shape)
 
 
-# Zeros cost nothing until they are read, and keep every run the same.
-empty = zeros
+@creates
+def empty(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: ArrayLike = None,
+) -> Array:
+    """Zeros, which cost nothing until they are read, and keep every run the same."""
+    _check_like(like)
+    return _constant(shape, 0, dtype, order)
 
 
 @creates
@@ -275,7 +296,7 @@ def arange(
         raise TypeError("arange() requires stop to be specified.")
     bounds = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
     start, stop, step = (1 if each is None else _number(each) for each in bounds)
-    kind = dtypes.checked(np.result_type(INT64, *map(np.asarray, (start, stop, step))) if dtype is None else dtype)
+    kind = requested(np.result_type(INT64, *map(np.asarray, (start, stop, step))) if dtype is None else dtype)
     if step == 0:
         raise ZeroDivisionError("the step of arange cannot be zero")
     if all(isinstance(each, int | np.integer) for each in (start, stop, step)):
@@ -344,7 +365,7 @@ def eye(
     like: ArrayLike = None,
 ) -> Array:
     _check_like(like)
-    shape, dtype = shape_of((N, N if M is None else M)), dtypes.checked(dtype)
+    shape, dtype = shape_of((N, N if M is None else M)), requested(dtype)
     graph.check_size(shape, dtype)
     k = min(max(operator.index(k), -shape[0]), shape[1])
     diagonal = graph.call("add", graph.positions(shape, 0), graph.scalar(k, INT64))

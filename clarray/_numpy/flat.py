@@ -10,6 +10,7 @@ import numpy as np
 from clarray._core.array import Array
 from clarray._core.operands import node_of
 from clarray._numpy import selecting
+from clarray.backends.runtime import exclusive
 from clarray.ops import graph
 from clarray.ops.dtypes import HostArray
 
@@ -54,6 +55,7 @@ class flatiter:
     def __getitem__(self, key: Any) -> Array:
         return Array(self.copy()[_single(key)]._read())
 
+    @exclusive
     def __setitem__(self, key: Any, value: Any) -> None:
         """Values repeat until they fill the selection, rather than broadcast."""
         key, values, elements = _single(key), Array(node_of(value, self.base.dtype)).ravel(), self.copy()

@@ -10,11 +10,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import WEAK, ArrayLike, node_of
+from clarray._core.operands import WEAK, ArrayLike, node_of, requested
 from clarray._core.results import checked_out, deliver
 from clarray._numpy.creation import array, asarray
 from clarray._numpy.views import atleast_1d, atleast_2d, atleast_3d, moveaxis, ndim, ravel
-from clarray.ops import assembly, dtypes, graph
+from clarray.ops import assembly, graph
 from clarray.ops.dtypes import DType
 from clarray.ops.node import Node
 
@@ -40,7 +40,7 @@ def _joined_type(types: list[Any], out: Any, dtype: DTypeLike | None, casting: A
     if (out := checked_out(out)) is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
     dtype = dtype if out is None else out.dtype
-    result = dtypes.checked(np.result_type(*types) if dtype is None else dtype)
+    result = requested(np.result_type(*types) if dtype is None else dtype)
     for given in dict.fromkeys(each if isinstance(each, np.dtype) else np.result_type(each, result) for each in types):
         if not np.can_cast(given, result, casting):
             raise TypeError(f"Cannot cast array data from {given!r} to {result!r} according to the rule {casting!r}")

@@ -16,6 +16,7 @@ from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
 from clarray._numpy.selecting import repeated
 from clarray._numpy.views import broadcast_to, diagonal, ravel
+from clarray.backends.runtime import exclusive
 from clarray.ops import dtypes, graph, structure
 from clarray.ops.dtypes import BOOL, FLOAT64, INT64
 from clarray.ops.layout import Layout
@@ -72,6 +73,7 @@ def _check_cubic(a: Array) -> None:
         raise ValueError("All dimensions of input must be of equal length")
 
 
+@exclusive
 def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     a = target_of(a, "the first argument of fill_diagonal")
     if a.ndim < 2:

@@ -12,6 +12,7 @@ from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import check_bounds, in_range, integer_node, is_outside, mask_node, true_positions
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
 from clarray._core.results import deliver, target_of
+from clarray.backends.runtime import exclusive
 from clarray.ops import elementwise, gather, graph
 from clarray.ops.dtypes import BOOL, INT64
 from clarray.ops.node import Node
@@ -64,6 +65,7 @@ def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = N
 
 
 @follows
+@exclusive
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     a = _target(a, "put")
     index, values = in_range(_flat(integer_node(ind)), a.size, mode), node_of(v, a.dtype)
@@ -107,6 +109,7 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
     return Array(gather.gather(*_along_axis(node_of(arr), indices, axis)))
 
 
+@exclusive
 def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     arr = _target(arr, "put_along_axis")
     table, walks, index = _along_axis(arr._read(), indices, axis)
@@ -165,6 +168,7 @@ def _mask_and_values(a: Array, mask: ArrayLike, values: ArrayLike, name: str) ->
     return graph.reshape(chosen, a.shape), node_of(values, a.dtype)
 
 
+@exclusive
 def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
     arr = _target(arr, "place")
     chosen, values = _mask_and_values(arr, mask, vals, "place")
@@ -176,6 +180,7 @@ def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
         arr._write(_where(chosen, graph.reshape(items, arr.shape) if items.shape else items, arr._read()))
 
 
+@exclusive
 def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
     a = _target(a, "putmask")
     chosen, items = _mask_and_values(a, mask, values, "putmask")
@@ -184,6 +189,7 @@ def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
         a._write(_where(chosen, items, a._read()))
 
 
+@exclusive
 def copyto(dst: Array, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
     dst = _target(dst, "copyto")
     if type(src) in WEAK:
