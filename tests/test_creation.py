@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("budgets")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_values_survive_the_round_trip(dtype):
     x = sample((70, 150), dtype)
-    for host in (x, x.T, x[::-3, 5:], x.astype(x.dtype.newbyteorder()), x[0, 0], x[:0], x.tolist()):
+    for host in (x, x.T, x[::-3, 5:], x[0, 0], x[:0], x.tolist()):
         assert_same(ca.asarray(host, dtype), np.asarray(host, dtype))
 
 

@@ -34,12 +34,15 @@ _VIEWS = frozenset((
     "sliding_window_view", "split", "squeeze", "swapaxes", "transpose", "trim_zeros", "unstack", "vsplit",
 ))  # fmt: skip
 _VIEWS_OF_EACH = frozenset(("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays"))
+_JOINS = frozenset(("column_stack", "concatenate", "dstack", "hstack", "multi_dot", "stack", "vstack"))
 # These make a plain array of any subclass.
 _CONVERSIONS = frozenset(("array", "asarray", "ascontiguousarray", "asfortranarray", "copy"))
+_TAKE_BARE_VALUES = _CONVERSIONS | {"copyto", "full", "ndim", "shape", "size"}
 # Their results have their first argument's type, byte order included. Those of all others have the native order.
 _KEEP_BYTE_ORDER = _CONVERSIONS | {
-    "asanyarray", "asarray_chkfinite", "delete", "diag", "diagflat", "insert", "pad", "partition", "repeat", "require",
-    "roll", "sort", "take", "take_along_axis", "tile", "unique",
+    "asanyarray", "asarray_chkfinite", "block", "delete", "diag", "diagflat", "fftshift", "ifftshift", "insert",
+    "meshgrid", "nan_to_num", "pad", "partition", "repeat", "require", "resize", "roll", "round", "setdiff1d", "sort",
+    "take", "take_along_axis", "tile", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
 }  # fmt: skip
 # These read no values, so every kind of array suits them.
 _INQUIRIES = frozenset((
@@ -60,7 +63,7 @@ def is_called_by_user() -> bool:
 
 def answer(error: UnsupportedTypeError, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """For the handler of `error`: the result of NumPy's `function`, if it was the user who called."""
-    if not is_called_by_user():
+    if is_internal(sys._getframe(2).f_globals.get("__name__")):
         raise error
     return left_to_numpy(function, name, args, kwargs, reason_of(error))
 
@@ -89,11 +92,11 @@ def _guarded(function: FunctionType, theirs: ModuleType) -> Callable[..., Any]:
     title = f"{theirs.__name__}.{name}"
     # `creates` asks who called it, which would now be this module. So the guard takes its place.
     creation = getattr(function, "__wrapped__", None) if function.__code__.co_name == "create" else None
-    usual = () if name in _VIEWS_OF_EACH else (clarray.Array, int, float, tuple, list)
+    is_usual = frozenset((clarray.Array, int, float, *(() if name in _JOINS else (tuple, list)))).issuperset
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        if (not args or type(args[0]) not in usual) and is_called_by_user():
+        if not (args and is_usual(map(type, args))) and is_called_by_user():
             result = _for_host_operand(function, getattr(theirs, name), title, args, kwargs)
             if result is not NotImplemented:
                 return result
@@ -114,18 +117,20 @@ def _guarded(function: FunctionType, theirs: ModuleType) -> Callable[..., Any]:
 def _for_host_operand(
     ours: FunctionType, theirs: Any, title: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    """NumPy's result, if a copy of the first argument on the device would lose something, and else `NotImplemented`."""
+    """NumPy's result, if a copy of an argument on the device would lose something, and else `NotImplemented`."""
     name = ours.__name__
     if (views := numpys_views(ours, theirs, args, kwargs)) is not NotImplemented:
         return views
     first = _first_argument(ours, args, kwargs)
+    if name in labelled.FUNCTIONS and labelled.is_labelled(first):
+        return labelled.left_to_owner(theirs, title, args, kwargs)
+    operands = first if name in _JOINS and isinstance(first, list | tuple) else (first, *args[1:])
+    if name not in _TAKE_BARE_VALUES and (owner := next(filter(labelled.has_own_rules, operands), None)) is not None:
+        return left_to_numpy(theirs, title, args, kwargs, labelled.reason_of(owner))
     if not isinstance(first, np.ndarray):
-        is_labelled = name in labelled.FUNCTIONS and labelled.is_labelled(first)
-        return labelled.left_to_owner(theirs, title, args, kwargs) if is_labelled else NotImplemented
+        return NotImplemented
     if name == "nan_to_num" and not _argument(ours, "copy", args, kwargs):
         return left_to_numpy(theirs, title, args, kwargs, "was to change a NumPy array in place")
-    if labelled.has_own_rules(first) and name not in (*_CONVERSIONS, "ndim", "shape", "size"):
-        return labelled.left_to_owner(theirs, title, args, kwargs)
     if not first.dtype.isnative and name in _KEEP_BYTE_ORDER and _argument(ours, "dtype", args, kwargs) is None:
         kwargs.pop("device", None)
         return left_to_numpy(theirs, title, args, kwargs, reason_of(first.dtype))

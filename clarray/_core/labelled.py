@@ -32,9 +32,13 @@ def answers_for_itself(value: object) -> bool:
     return is_labelled(value) or has_own_rules(value)
 
 
+def reason_of(owner: object) -> str:
+    return f"got a {type(owner).__name__} (clarray.asarray takes its values to the device)"
+
+
 def left_to_owner(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    kind = type(next(filter(answers_for_itself, (*args, *kwargs.values())))).__name__
-    return left_to_numpy(function, name, args, kwargs, f"got a {kind} (clarray.asarray takes its values to the device)")
+    owner = next(filter(answers_for_itself, (*args, *kwargs.values())))
+    return left_to_numpy(function, name, args, kwargs, reason_of(owner))
 
 
 def respects_labels(function: Function) -> Function:
