@@ -14,6 +14,7 @@ from clarray._core.host import left_to_numpy, reason_of, run_on_host, to_host
 from clarray._core.libraries import copy_for, is_host_library
 from clarray.backends import runtime
 from clarray.ops.dtypes import UnsupportedTypeError
+from clarray.ops.live import LiveNumber
 
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
@@ -21,7 +22,7 @@ _NOT_GIVEN = np._NoValue
 
 
 def _is_foreign(kind: type) -> bool:
-    return not issubclass(kind, Handle | np.ndarray | np.generic)
+    return not issubclass(kind, Handle | np.ndarray | np.generic | LiveNumber)
 
 
 def _counterpart(module: str, name: str) -> Any:
