@@ -169,10 +169,11 @@ def _by_convolution(op: Fft, node: Node) -> Node:
     lag = graph.apply(
         elementwise.where(INT64), is_ahead, index, graph.call("subtract", index, graph.scalar(padded, INT64))
     )
-    forward = Fft(axis, padded, padded)
-    response = transform(forward, chirped(graph.scalar(1, node.dtype), lag, not op.inverse))
+    # Dividing the response, not the last transform, keeps that one from overflowing where the result does not.
+    forward, normalised = Fft(axis, padded, padded), Fft(axis, padded, padded, scale=1 / padded)
+    response = transform(normalised, chirped(graph.scalar(1, node.dtype), lag, not op.inverse))
     spectrum = transform(forward, chirped(node, _counting(node.shape[axis], axis, rank), op.inverse))
-    backward = Fft(axis, padded, op.kept, inverse=True, scale=op.scale / padded)
+    backward = Fft(axis, padded, op.kept, inverse=True, scale=op.scale)
     terms = transform(backward, graph.call("multiply", spectrum, response))
     return _finished(op, chirped(terms, _counting(op.kept, axis, rank), op.inverse), 1)
 

@@ -10,8 +10,10 @@ from clarray.ops.elementwise import Map
 from clarray.ops.indexmap import IndexMap, picking
 from clarray.ops.node import Node
 from clarray.ops.primitives import Matmul, Reduce, Reshape, View
+from clarray.ops.scan import is_inexact_product
 
 _FEW_TERMS = 4
+_FEW_FACTORS = 16  # taken in order, they need no wider range
 _MANY_RESULTS = 1 << 14  # fewer would not repay a kernel for each number of terms
 
 
@@ -54,7 +56,8 @@ def short_reduction_as_map(node: Node, draft: Draft) -> Node | None:
     """Many folds of a few terms, such as the lengths of vectors in space, then fuse on both sides."""
     assert isinstance(node.op, Reduce)
     (source,), axes = node.inputs, node.op.axes
-    if node.size < _MANY_RESULTS or source.size > _FEW_TERMS * node.size:
+    few = _FEW_FACTORS if is_inexact_product(node.op.combine) else _FEW_TERMS
+    if node.size < _MANY_RESULTS or source.size > few * node.size:
         return None
     rank = len(source.shape)
     kept = tuple(None if a in axes else a for a in range(rank) if a not in axes or len(node.shape) == rank)

@@ -7,6 +7,7 @@ from clarray.ops.rewrite_chains import chain_order
 from clarray.ops.rewrite_fusion import reshape_before_map, short_reduction_as_map, thin_product_as_sum, view_of_view
 from clarray.ops.rewrite_parts import part_of_product
 from clarray.ops.rewrite_products import scaled_product, symmetric_product, transposed_product
+from clarray.ops.rewrite_range import product_in_range
 from clarray.ops.rewrite_sharing import common_subexpression, common_view
 from clarray.ops.rewrite_solves import inverse_as_solve, read_note
 
@@ -19,4 +20,4 @@ PHASES: tuple[tuple[Rule, ...], ...] = (
     (pieces_in_place,),  # last, since it leaves gaps that look equal and are not
 )
 # How operations reach kernels. These run last, so that the algebra sees whole products.
-LOWERING: tuple[Rule, ...] = (thin_product_as_sum, short_reduction_as_map, select_without_positions)
+LOWERING: tuple[Rule, ...] = (thin_product_as_sum, short_reduction_as_map, product_in_range, select_without_positions)

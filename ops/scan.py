@@ -18,6 +18,15 @@ ASSOCIATIVE = frozenset((
 ))  # fmt: skip
 
 
+def is_associative(op: Map) -> bool:
+    return op.ufunc is not None and op.ufunc.__name__ in ASSOCIATIVE
+
+
+def is_inexact_product(op: Map) -> bool:
+    """Whether some of the terms alone may overflow or underflow, although a fold in order does not."""
+    return op.ufunc is np.multiply and op.dtype.kind in "fc"
+
+
 @dataclass(frozen=True, slots=True)
 class Scan(Routine):
     """Each element becomes the fold of those up to it along `axis`.

@@ -12,7 +12,7 @@ from clarray._core.elementwise import record
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, mask_of, node_of
 from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import DType
+from clarray.ops.dtypes import INT64, DType
 from clarray.ops.elementwise import UFUNCS
 from clarray.ops.node import Node
 from clarray.ops.primitives import neutral_element
@@ -75,10 +75,20 @@ def _in_any_order(
     if mask is not None:
         neutral = graph.scalar(neutral_element(elementwise.loop(name, kind, kind)), kind)
         node = graph.apply(elementwise.where(kind), mask, node, neutral)
+    if start is not None and name == "multiply" and kind.kind in "fc":
+        node, start = _begun_with(start, node, axes), None
     if name in ("gcd", "hypot") and prod(node.shape[axis] for axis in axes) == 1:
         node = graph.call("absolute", node)  # what combining the only term with the identity does
     result = (selections.reduce if node.inputs else graph.reduce)(name, node, axes, keepdims)
     return result if start is None else graph.call(name, start, result)
+
+
+def _begun_with(start: Node, factors: Node, axes: tuple[int, ...]) -> Node:
+    """The first of each result's factors times `start`. Without it, the others' product may be out of range."""
+    place = graph.scalar(0, INT64)
+    for axis in axes:
+        place = graph.call("add", place, graph.positions(factors.shape, axis))
+    return graph.apply(elementwise.where(factors.dtype), place, factors, graph.call("multiply", start, factors))
 
 
 def _in_order(name: str, node: Node, axis: int, start: Node | None, mask: Node | None) -> Node:

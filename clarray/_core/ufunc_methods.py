@@ -15,10 +15,10 @@ from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
 from clarray._core.results import checked_out, deliver, target_of
 from clarray.backends import homes, runtime
 from clarray.ops import dtypes, elementwise, gather, graph
-from clarray.ops.dtypes import FLOAT64, INT32, INT64, DType
+from clarray.ops.dtypes import BOOL, FLOAT64, INT32, INT64, DType
 from clarray.ops.elementwise import UFUNCS, Map
 from clarray.ops.node import Node
-from clarray.ops.scan import ASSOCIATIVE, scan
+from clarray.ops.scan import is_associative, is_inexact_product, scan
 from clarray.ops.tally import Tally
 
 _SPARSEST_TALLY = 16  # elements of the table for each update
@@ -139,15 +139,15 @@ def _in_sorted_rows(operand: Node, selection: Selection, permutation: Node) -> N
 
 def _can_regroup(loop: Map, target: DType) -> bool:
     """Whether the updates of a place can be folded first, although NumPy casts to the target's type after each."""
-    if (loop.label not in ASSOCIATIVE and loop.label != "subtract") or set(loop.operands) != {loop.dtype}:
+    if not (is_associative(loop) or loop.ufunc is np.subtract) or set(loop.operands) != {loop.dtype}:
         return False
-    wraps = loop.label in ("add", "subtract", "multiply") and loop.dtype.kind in "iu" and target.kind in "iu"
+    wraps = loop.ufunc in (np.add, np.subtract, np.multiply) and loop.dtype.kind in "iu" and target.kind in "iu"
     return loop.dtype == target or wraps or loop.dtype.kind == target.kind in "fc"
 
 
 def _suits_a_tally(loop: Map, table: Node, places: Node) -> bool:
     """Tallies add single elements in 64 bits, and go over the whole table."""
-    if loop.label not in ("add", "subtract") or table.shape[1] > 1 or table.size > _SPARSEST_TALLY * places.size:
+    if loop.ufunc not in (np.add, np.subtract) or table.shape[1] > 1 or table.size > _SPARSEST_TALLY * places.size:
         return False
     return loop.dtype.kind in "iu" or (loop.dtype.kind == "f" and homes.backend_of(table, places).has_double)
 
@@ -156,15 +156,25 @@ def _update_by_tally(loop: Map, table: Node, places: Node, terms: Node) -> Node:
     wide = FLOAT64 if loop.dtype.kind == "f" else INT64
     weights = graph.reshape(graph.cast(graph.cast(terms, loop.dtype), wide), places.shape)
     totals = graph.reshape(Node(Tally(table.size), (places, weights), (table.size,), wide), table.shape)
+    if wide == FLOAT64:  # the totals alone may overflow a narrower type
+        loop = elementwise.loop("add" if loop.ufunc is np.add else "subtract", wide, wide)
     updated = graph.cast(graph.apply(loop, table, graph.cast(totals, loop.dtype)), table.dtype)
     return graph.apply(elementwise.where(table.dtype), totals, updated, table)  # adding 0.0 would change -0.0
 
 
 def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
-    folded = scan("add" if loop.label == "subtract" else loop.label, graph.cast(terms[0], loop.dtype), 0, places)
-    updated = graph.cast(graph.apply(loop, gather.take(table, places, 0), folded), table.dtype)
+    assert loop.ufunc is not None
+    own, targets, old, updates = Array(places), Array(places), gather.take(table, places, 0), terms[0]
+    if is_inexact_product(loop):  # the updates' product alone may be out of range
+        follows = Array(graph.full((places.size, 1), False, BOOL))
+        follows[1:, 0] = own[1:] == own[:-1]
+        begun = graph.apply(elementwise.where(loop.dtype), follows._read(), updates, graph.apply(loop, old, updates))
+        folded = scan("multiply", begun, 0, places)
+    else:
+        name = "add" if loop.ufunc is np.subtract else loop.ufunc.__name__
+        folded = graph.apply(loop, old, scan(name, graph.cast(updates, loop.dtype), 0, places))
+    updated = graph.cast(folded, table.dtype)
     # Only the last update of a place has the whole fold. The others are dropped.
-    own, targets = Array(places), Array(places)
     targets[:-1] = clarray.where(own[:-1] == own[1:], table.shape[0], own[:-1])
     return _with_rows(table, targets._read(), updated)
 

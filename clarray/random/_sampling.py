@@ -68,8 +68,7 @@ class Sampling(Multivariate):
         if replace:
             if weights is None:
                 return self.integers(count, size=shape)
-            # Sums that are rounded in another order can differ across a weight of zero, which must never come up.
-            edges = clarray.maximum.accumulate(clarray.where(weights > 0, clarray.cumsum(weights), 0))
+            edges = clarray.cumsum(weights)
             return clarray.searchsorted(edges / edges[-1], self.random(shape), side="right")
         if wanted > count:
             raise ValueError("Cannot take a larger sample than population when replace is False")

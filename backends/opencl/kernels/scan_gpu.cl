@@ -1,22 +1,43 @@
 // A work-group is a rectangle of 2^log_width lines by as many folders as fit, and moves along one chunk.
-// At each step a folder scans EACH neighbours, and the folders' totals are scanned in local memory.
+// At each step a folder totals EACH neighbours, the totals are scanned in local memory, and it goes through its terms again.
 // Elements pass through local memory, so that neighbouring work-items touch neighbouring addresses.
 #define SPREAD(i) ((i) + ((i) >> 5))  // keeps the folders on different banks
 
+typedef struct { T start, own_end, end; Part total; bool settles; } Chunk;
+
+// What the scan is where the chunk's terms so far fold to `part`.
+INLINE T within(const Chunk chunk, const Part part, const bool is_carried) {
+  const T value = is_carried ? extend(chunk.start, part) : value_of(part);
+#if SETTLES
+  if (chunk.settles && (are_equal(part, chunk.total) || overshoots(value, chunk.start, chunk.own_end, chunk.end))) return chunk.end;
+#endif
+  return value;
+}
+
 KERNEL void scan(PARAMETERS) {
-  local T staged[SPREAD(GROUP_SIZE * EACH)], totals[GROUP_SIZE];
+  local T staged[SPREAD(GROUP_SIZE * EACH)];
+  local Part folded[GROUP_SIZE];
   const int id = get_local_id(0), width = 1 << s.log_width, folders = GROUP_SIZE >> s.log_width;
   const int column = s.lines_first ? id & (width - 1) : id / folders;
   const int folder = s.lines_first ? id >> s.log_width : id & (folders - 1);
   const int next = s.lines_first ? width : 1, base = s.lines_first ? column : column * folders * EACH;
-  const int chunk = get_group_id(0) % s.chunks, line = (get_group_id(0) / s.chunks << s.log_width) + column;
-  const int first = chunk * s.span, end = first + LESSER(s.span, s.length - first), last = line < s.lines ? end : 0;
+  const int number = get_group_id(0) % s.chunks, line = (get_group_id(0) / s.chunks << s.log_width) + column;
+  const int first = number * s.span, end = first + LESSER(s.span, s.length - first), last = line < s.lines ? end : 0;
   const int from = line_start(s.source, line, s.inner), to = line_start(s.result, line, s.inner);
-  const bool carried = !s.totals_only && (chunk > 0 || s.seeded) && line < s.lines;
-  const T carry = carried ? carries[line_start(s.carries, line, s.inner) + chunk * s.carries.step] : (T)0;
+  const bool carried = !s.totals_only && (number > 0 || s.seeded) && line < s.lines;
+  const int carry_at = line_start(s.carries, line, s.inner) + number * s.carries.step;
+  Part before = part_of((T)0, 0, false);  // the fold of the chunk's earlier steps
+  Chunk chunk;
+  chunk.start = chunk.own_end = chunk.end = carried ? carries[carry_at] : (T)0;
+  chunk.total = before;
+  chunk.settles = SETTLES && carried && number + 1 < s.chunks;
+  if (chunk.settles) {
+    global const T *total = totals + line_start(s.totals, line, s.inner) + number * s.totals.step;
+    chunk.total = part_of(*total, total, true);
+    chunk.own_end = extend(chunk.start, chunk.total), chunk.end = carries[carry_at + s.carries.step];
+  }
 #define STAGED(position) staged[SPREAD(base + (position) * next)]
 
-  T before = 0;  // the fold of the chunk's earlier steps
   for (int start = first; start < end; start += folders * EACH) {
     UNROLL for (int e = 0; e < EACH; e++) {
       const int position = e * folders + folder;
@@ -24,28 +45,43 @@ KERNEL void scan(PARAMETERS) {
     }
     LOCAL_BARRIER;
     const int mine = start + folder * EACH, my_last = mine + EACH - 1;
-    T own[EACH];
-    UNROLL for (int e = 0; e < EACH; e++) {
-      own[e] = STAGED(folder * EACH + e);
-      if (e > 0 && mine + e < last && JOINED(mine + e - 1, mine + e)) own[e] = combine(own[e - 1], own[e]);
-    }
-    T total = own[EACH - 1];
+    const bool is_full = my_last < last;
+    Part terms[EACH];
+    UNROLL for (int e = 0; e < EACH; e++)
+      terms[e] = part_of(STAGED(folder * EACH + e), source + from + (mine + e) * s.source.step, s.source_has_powers && mine + e < last);
+    Part total = terms[0];
+    UNROLL for (int e = 1; e < EACH; e++) total = is_full && JOINED(mine + e - 1, mine + e) ? join(total, terms[e]) : terms[e];
+    // Sklansky's scan: all of a right half take in the same total of the left one, so rounding keeps their order.
     ROLLED for (int distance = 1; distance < folders; distance *= 2) {
-      totals[id] = total;
+      const int back = (folder & (distance - 1)) + 1;
+      folded[id] = total;
       LOCAL_BARRIER;
-      if (folder >= distance && my_last < last && JOINED(my_last - distance * EACH, my_last))
-        total = combine(totals[id - distance * next], total);
+      if ((folder & distance) && is_full && JOINED(my_last - back * EACH, my_last)) total = join(folded[id - back * next], total);
       LOCAL_BARRIER;
     }
-    if (start > first && my_last < last && JOINED(start - 1, my_last)) total = combine(before, total);
-    totals[id] = total;
+    if (start > first && is_full && JOINED(start - 1, my_last)) total = join(before, total);
+    folded[id] = total;
     LOCAL_BARRIER;
-    const T earlier = folder > 0 ? totals[id - next] : before;
-    before = totals[id + (folders - 1 - folder) * next];
-    UNROLL for (int e = 0; e < EACH; e++) {
-      if (mine + e >= last) continue;
-      if (mine > first && JOINED(mine - 1, mine + e)) own[e] = combine(earlier, own[e]);
-      STAGED(folder * EACH + e) = carried && JOINED(first - 1, mine + e) ? combine(carry, own[e]) : own[e];
+    Part earlier = before;
+    if (folder > 0) earlier = folded[id - next];
+    before = folded[id + (folders - 1 - folder) * next];
+    if (!s.totals_only && mine < last) {
+      const T entry = mine > first ? within(chunk, earlier, carried && JOINED(first - 1, mine - 1)) : chunk.start;
+      T own[EACH], running = entry;
+      UNROLL for (int e = 0; e < EACH; e++) {
+        const bool goes_on = (mine + e > first || carried) && mine + e < last && JOINED(mine + e - 1, mine + e);
+        own[e] = running = goes_on ? extend(running, terms[e]) : value_of(terms[e]);
+      }
+#if SETTLES
+      const T exit = within(chunk, total, carried);
+      bool is_tied = true;
+      UNROLL for (int e = EACH - 1; e >= 0; e--) {
+        is_tied = is_full && (is_tied || overshoots(own[e], entry, running, exit));
+        if (is_tied) own[e] = exit;
+        is_tied = is_tied && is_neutral(terms[e]);
+      }
+#endif
+      UNROLL for (int e = 0; e < EACH; e++) STAGED(folder * EACH + e) = own[e];
     }
     LOCAL_BARRIER;
     UNROLL for (int e = 0; e < EACH; e++) {
@@ -54,5 +90,5 @@ KERNEL void scan(PARAMETERS) {
     }
   }
   // Only whole chunks are totalled, and those end with a whole step.
-  if (s.totals_only && folder == 0 && line < s.lines) result[to + chunk * s.result.step] = before;
+  if (s.totals_only && folder == 0 && line < s.lines) store_part(before, result + to + number * s.result.step, s.result_has_powers);
 }

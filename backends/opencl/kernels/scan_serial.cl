@@ -1,13 +1,30 @@
 // A work-item runs along one chunk of up to WIDTH lines. For CPUs, and for operations that are not associative.
 
-// Take in the element at position i, and write what the scan is there. `total` holds the fold of the chunk so far.
-#define ADVANCE(total, carry, from, to) do { \
-    const T term = source[from + i * s.source.step]; \
-    if (i > first) total = JOINED(i - 1, i) ? combine(total, term) : term; \
-    else total = !ASSOCIATIVE && carried && JOINED(i - 1, i) ? combine(carry, term) : term; \
-    if (!s.totals_only) \
-      result[to + i * s.result.step] = ASSOCIATIVE && carried && JOINED(first - 1, i) ? combine(carry, total) : total; \
-  } while (0)
+#define TERM(k, i) part_of(source[from[k] + (i) * s.source.step], source + from[k] + (i) * s.source.step, s.source_has_powers)
+#define RESULT(k, i) result[to[k] + (i) * s.result.step]
+
+// Run STEP(fold, k) at each position i of each line k, in the order of memory. It keeps its state in `folds[k]`.
+#define WALK(STEP, Fold, folds) \
+  if (s.lines_first) { \
+    for (int i = first; i < last; i++) \
+      for (int k = 0; k < width; k++) STEP(folds[k], k); \
+  } else { \
+    for (int k = 0; k < width; k++) { \
+      Fold fold = folds[k]; \
+      for (int i = first; i < last; i++) STEP(fold, k); \
+      folds[k] = fold; \
+    } \
+  }
+
+#define TOTAL(total, k) total = i > first && JOINED(i - 1, i) ? join(total, TERM(k, i)) : TERM(k, i)
+
+// Small terms would be rounded away if each were added to a large carry. A product loses nothing that way.
+#if ASSOCIATIVE && !IS_PRODUCT
+#define ADVANCE(total, k) TOTAL(total, k), RESULT(k, i) = carried && JOINED(first - 1, i) ? combine(carry[k], total) : total
+#else
+#define ADVANCE(running, k) \
+  RESULT(k, i) = running = (i > first || carried) && JOINED(i - 1, i) ? extend(running, TERM(k, i)) : value_of(TERM(k, i))
+#endif
 
 KERNEL void scan(PARAMETERS) {
   const int chunk = get_global_id(0) % s.chunks, first_line = get_global_id(0) / s.chunks << s.log_width;
@@ -15,22 +32,28 @@ KERNEL void scan(PARAMETERS) {
   const int first = chunk * s.span, last = first + LESSER(s.span, s.length - first);
   const bool carried = !s.totals_only && (chunk > 0 || s.seeded);
   int from[WIDTH], to[WIDTH];
-  T carry[WIDTH], total[WIDTH];
+  T carry[WIDTH], running[WIDTH];
+  Part total[WIDTH];
+#define CARRY(k, chunk) carries[line_start(s.carries, first_line + k, s.inner) + (chunk) * s.carries.step]
   for (int k = 0; k < width; k++) {
     from[k] = line_start(s.source, first_line + k, s.inner);
     to[k] = line_start(s.result, first_line + k, s.inner);
-    carry[k] = carried ? carries[line_start(s.carries, first_line + k, s.inner) + chunk * s.carries.step] : (T)0;
+    running[k] = carry[k] = carried ? CARRY(k, chunk) : (T)0;
+    total[k] = part_of((T)0, 0, false);
   }
-  if (s.lines_first) {
-    for (int i = first; i < last; i++)
-      for (int k = 0; k < width; k++) ADVANCE(total[k], carry[k], from[k], to[k]);
-  } else {
-    for (int k = 0; k < width; k++) {
-      T running = 0;
-      for (int i = first; i < last; i++) ADVANCE(running, carry[k], from[k], to[k]);
-      total[k] = running;
-    }
+  if (s.totals_only) {
+    WALK(TOTAL, Part, total)
+    for (int k = 0; k < width; k++) store_part(total[k], &RESULT(k, chunk), s.result_has_powers);
+    return;
   }
-  if (s.totals_only)
-    for (int k = 0; k < width; k++) result[to[k] + chunk * s.result.step] = total[k];
+  WALK(ADVANCE, T, running)
+#if SETTLES
+  for (int k = 0; k < width && chunk + 1 < s.chunks; k++) {
+    const T start = carried ? carry[k] : NEUTRAL, own_end = RESULT(k, last - 1), end = CARRY(k, chunk + 1);
+    if (own_end == end) continue;
+    int i = last - 1;
+    do RESULT(k, i) = end;
+    while (--i >= first && (is_neutral(TERM(k, i + 1)) || overshoots(RESULT(k, i), start, own_end, end)));
+  }
+#endif
 }
