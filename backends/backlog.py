@@ -5,8 +5,8 @@ from functools import lru_cache
 from math import prod
 from types import CodeType, FrameType
 
-from clarray.backends import errors, homes, runtime
-from clarray.ops.node import CLOCK, DATA, Node
+from clarray.backends import errors, file_arrays, homes, runtime
+from clarray.ops.node import CLOCK, DATA, FROM_FILE, Node
 from clarray.ops.trace import Structure
 
 # In ticks of `CLOCK`: operations, and new storage in proportion to the backend's limit.
@@ -24,11 +24,25 @@ def relieve(node: Node) -> None:
     The cut waits a while for a loop to come round. A loop that is always cut at the start of its body
     repeats one plan, and a program that is run again is cut where it was before.
     """
+    if node.born == FROM_FILE:
+        _leave_file(node)
+        return
     position, now = _position(), CLOCK.now
     previous, then = getattr(_last, "call", ([], 0))
     _last.call = position, now
     is_due = now - node.born >= 2 * AGE_LIMIT or (now - then < AGE_LIMIT and _has_looped(previous, position))
     if is_due:
+        runtime.evaluate([node], _is_heavy)
+
+
+def _leave_file(node: Node) -> None:
+    """Compute a result of a mapped file at once if it fits comfortably, since the file may change."""
+    if not node.inputs:
+        return
+    if file_arrays.has_room(node.nbytes, limit := homes.backend_of(node).pending_bytes_limit()):
+        runtime.evaluate([node])
+        file_arrays.counted(node, limit)
+    else:
         runtime.evaluate([node], _is_heavy)
 
 
@@ -58,7 +72,8 @@ def _is_heavy(nodes: list[Node], structure: Structure) -> bool:
         return True
     born = CLOCK.now - len(pending)
     for index in pending:
-        nodes[index].born = born
+        if nodes[index].born != FROM_FILE:
+            nodes[index].born = born
     return False
 
 

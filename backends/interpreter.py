@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from clarray.backends import profiling
+from clarray.backends import profiling, retention
 from clarray.backends.base import Backend, Storage
+from clarray.backends.file_arrays import FileArray, Source
 from clarray.ops import tiling
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.elementwise import Map
@@ -22,8 +23,12 @@ from clarray.ops.trace import Structure
 class HostStorage(Storage):
     __slots__ = ("array", "backend", "dtype", "shape")
 
-    def __init__(self, backend: Backend, array: HostArray, dtype: DType) -> None:
+    def __init__(self, backend: Backend, array: Source, dtype: DType) -> None:
         self.backend, self.array, self.shape, self.dtype = backend, array, array.shape, dtype
+
+    @property
+    def reads_file(self) -> bool:
+        return isinstance(self.array, FileArray)
 
     def alias(self) -> Storage:
         return self
@@ -63,7 +68,7 @@ def _value_of(node: Node, inputs: list[HostArray]) -> Any:
     raise NotImplementedError(f"the interpreter has no rule for {node.op.name}")
 
 
-def _on_host(storage: Storage) -> HostArray:
+def _on_host(storage: Storage) -> Source:
     if isinstance(storage, HostStorage):
         return storage.array
     return storage.backend.fetch(storage, tiling.whole(storage.shape))
@@ -72,21 +77,23 @@ def _on_host(storage: Storage) -> HostArray:
 def interpret(order: list[Node], wanted: set[Node]) -> dict[Node, HostArray]:
     """The values of the `wanted` nodes of a graph that is given in order."""
     readers = Counter(source for node in order for source in node.inputs)
-    values: dict[Node, HostArray] = {}
+    values: dict[Node, Source] = {}
     with np.errstate(all="ignore"):  # kernels raise no floating-point warnings either
         for node in order:
             if node.op is DATA:
-                value = _on_host(node.value)
+                value: Any = _on_host(node.value)
             elif node.op is SCALAR:
                 value = node.value
+            elif isinstance(node.op, View) and isinstance(whole := values[node.inputs[0]], FileArray):
+                value = whole.through(node.op.index_map, node.shape)
             else:
-                value = _value_of(node, [values[source] for source in node.inputs])
-            values[node] = np.asarray(value, node.dtype)
+                value = _value_of(node, [np.asarray(values[source], source.dtype) for source in node.inputs])
+            values[node] = value if isinstance(value, FileArray) else np.asarray(value, node.dtype)
             readers.subtract(node.inputs)
             for source in set(node.inputs) - wanted:
                 if not readers[source]:
                     del values[source]
-    return {node: values[node] for node in wanted}
+    return {node: np.asarray(values[node], node.dtype) for node in wanted}
 
 
 def compute_on_host(backend: Backend, nodes: list[Node], structure: Structure) -> None:
@@ -110,6 +117,7 @@ class Interpreter(Backend):
     name = "NumPy interpreter"
 
     def store(self, array: HostArray, dtype: DType, borrow: bool = False) -> Storage:
+        retention.growth.bytes += array.size * dtype.itemsize
         return HostStorage(self, array if borrow else np.array(array, dtype, order="C"), dtype)
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:

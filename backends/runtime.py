@@ -2,22 +2,24 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, wraps
 from math import prod
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from clarray.backends import homes, options, profiling, selection, tape
+from clarray.backends import file_arrays, homes, options, profiling, retention, selection, tape
 from clarray.backends.base import Backend, Storage
+from clarray.backends.file_arrays import Source
 from clarray.backends.interpreter import INTERPRETER
-from clarray.ops import moving, planner, tiling
+from clarray.ops import elementwise, graph, moving, planner, tiling
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.home import Home
 from clarray.ops.indexmap import IndexMap, c_strides
 from clarray.ops.layout import Layout
-from clarray.ops.node import CLOCK, DATA, SCALAR, Node
+from clarray.ops.node import CLOCK, DATA, FROM_FILE, SCALAR, Node
 from clarray.ops.plan import Plan
 from clarray.ops.primitives import Assign, Reduce, Reshape, Routine, View
 from clarray.ops.tiling import Box
@@ -27,9 +29,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
 _WAITING_BYTES_PER_TICK = 2 << 20
+_MOST_COPIED_BYTES = 128 << 20  # of a map, of which the program may want only a row
 
 _lock = threading.RLock()
 _used: dict[Backend, None] = {}
+_is_releasing = False
 
 
 def exclusive(function: Function) -> Function:
@@ -54,18 +58,41 @@ def _backend(home: Home | None) -> Backend:
 def leaf(storage: Storage, home: Home | None) -> Node:
     node = Node(DATA, (), storage.shape, storage.dtype, storage)
     node.home = home
+    _note_file(node)
     return node
 
 
-def store(array: HostArray, dtype: DType, borrow: bool = False) -> Node:
-    """A node with the values that `array` has now."""
+def _note_file(node: Node) -> None:
+    if getattr(node.value, "reads_file", False):
+        node.born = FROM_FILE
+
+
+def store(array: Source, dtype: DType, borrow: bool = False) -> Node:
+    """A node with the values that `array` has now. With `borrow` it is a read-only map, or lies in a file.
+
+    Unless such an array is small, it is read when it is needed, and the file is then checked.
+    """
     backend = _backend(None)
+    if borrow:
+        size, limit = array.size * dtype.itemsize, backend.pending_bytes_limit()
+        file_arrays.check_length(array)
+        if size <= _MOST_COPIED_BYTES and file_arrays.has_room(size, limit):
+            return file_arrays.counted(store(array, dtype), limit)
+        array = file_arrays.watched(array)
     home = backend.home
     if home and homes.has_others(home) and homes.destination.get() is None:
         backend = INTERPRETER  # it may be an operand for any device, so the copy waits on the host
         CLOCK.now += array.nbytes // _WAITING_BYTES_PER_TICK
     with _lock:
-        return leaf(backend.store(array, dtype, borrow), home and home.loose)
+        _release_spent_inputs(backend)
+        return leaf(backend.store(cast(HostArray, array), dtype, borrow), home and home.loose)
+
+
+def apart_from_files(node: Node) -> Node:
+    """The same value, which no change to a mapped file can touch."""
+    if node.born == FROM_FILE:
+        evaluate([node := graph.apply(elementwise.cast(node.dtype), node)])
+    return node
 
 
 def copy_to(node: Node, home: Home | None) -> Node:
@@ -102,10 +129,59 @@ def evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], 
             now = CLOCK.now
             nodes, structure = trace(pending)
             if is_due is None or is_due(nodes, structure):
-                chosen.compute(nodes, structure)
+                _compute(chosen, nodes, structure)
             CLOCK.now = now  # or a miss in the plan cache, which makes nodes too, would move later cuts
+            _release_spent_inputs(chosen)
         if elsewhere:
             evaluate(elsewhere, is_due)
+
+
+def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
+    held = retention.held_intermediates(structure)
+    if held and held > _retention_limit(backend) and (beside := retention.side_results(nodes)) and _may_release():
+        outputs = [nodes[index] for index in structure.outputs]
+        nodes.clear()
+        _compute_each(beside)
+        if not (outputs := [node for node in outputs if node.op is not DATA]):
+            return
+        nodes, structure = trace(outputs)
+    if FROM_FILE not in [nodes[index].born for index in structure.outputs]:
+        backend.compute(nodes, structure)
+        return
+    # A result may share tiles with its input.
+    results = [node for node, entry in zip(nodes, structure.entries, strict=True) if entry[-1]]
+    try:
+        backend.compute(nodes, structure)
+    finally:
+        for node in results:
+            _note_file(node)
+
+
+def _retention_limit(backend: Backend) -> int:
+    return min(backend.pending_bytes_limit(), retention.MOST_BYTES)
+
+
+def _may_release() -> bool:
+    """A tape must not record work that is no part of its call."""
+    return not _is_releasing and tape.recording.get() is None
+
+
+def _release_spent_inputs(backend: Backend) -> None:
+    if retention.arrays and 2 * retention.growth.bytes > (limit := _retention_limit(backend)) and _may_release():
+        _compute_each(retention.holding_too_much(limit))
+
+
+def _compute_each(values: list[Node]) -> None:
+    """Empties the list. One that fails stays pending, and raises where it is read."""
+    global _is_releasing
+    values.reverse()
+    try:
+        _is_releasing = True
+        while values:
+            with suppress(Exception):
+                evaluate([values.pop()])
+    finally:
+        _is_releasing = False
 
 
 def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
@@ -125,6 +201,8 @@ def replay(recorded: tape.Tape, arguments: list[Node], numbers: Sequence[Any]) -
     with _lock:
         if pending := [node for node in arguments if node.op is not DATA]:
             evaluate(pending)
+        if arguments:
+            _release_spent_inputs(arguments[0].value.backend)
         return recorded.play([node.value for node in arguments], numbers)
 
 

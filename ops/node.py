@@ -8,6 +8,7 @@ from clarray.ops.dtypes import DType, Shape
 from clarray.ops.home import Home
 
 NEVER = 1 << 62
+FROM_FILE = -NEVER  # the birth of a value that still needs a mapped file, and so of all that is pending on it
 
 
 class Op:

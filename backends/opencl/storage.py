@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
 
 from clarray.backends.base import Storage
+from clarray.backends.file_arrays import FileArray, Source, copy_into
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.maps import copy, dense_copy
 from clarray.backends.opencl.memory.strided import Strided
@@ -48,7 +50,7 @@ class TiledStorage(Storage):
     def from_host(
         cls,
         device: Device,
-        array: HostArray,
+        array: Source,
         dtype: DType,
         borrow: bool = False,
         tile_shape: Shape | None = None,
@@ -82,6 +84,13 @@ class TiledStorage(Storage):
     @property
     def is_whole(self) -> bool:
         return self.tile_shape == self.shape
+
+    @property
+    def reads_file(self) -> bool:
+        for tile in self.tiles.values():  # noqa: SIM110  # every result is asked, and a generator is slow
+            if type(tile.borrowed) is FileArray:
+                return True
+        return False
 
     @property
     def only_tile(self) -> Tile:
@@ -137,7 +146,7 @@ class TiledStorage(Storage):
         tile = self.tiles[cell]
         if tile.block is None and 2 * volume(box) <= volume(tile_box):
             part = tile.off_device(extents(tile_box))[tiling.slices(box, tile_box)]
-            return self.device.upload(part, self.dtype)
+            return self.device.upload(cast(HostArray, part), self.dtype)
         return self._view(cell, tile_box).part(box, tile_box)
 
     def if_resident(self) -> Strided | None:
@@ -253,7 +262,7 @@ class TiledStorage(Storage):
             common = tiling.overlap(box, tile_box)
             target, tile = result[tiling.slices(common, box)], self.tiles[cell]
             if tile.is_backed:
-                target[...] = tile.off_device(extents(tile_box))[tiling.slices(common, tile_box)]
+                copy_into(target, tile.off_device(extents(tile_box))[tiling.slices(common, tile_box)])
             else:
                 self._download(self._view(cell, tile_box).part(common, tile_box), target)
         return result

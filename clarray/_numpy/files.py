@@ -1,20 +1,25 @@
 """`.npy` files, streamed, so that they may be larger than memory."""
 
-import contextlib
+import io
 import os
-import secrets
-import shutil
 import tokenize
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from clarray._core import nesting
+from clarray._core.array import Array
 from clarray._core.device import DeviceLike, creates
-from clarray._core.operands import ArrayLike, node_of
-from clarray._numpy.creation import array, asarray
-from clarray.backends import runtime
+from clarray._core.handle import Handle
+from clarray._core.host import from_host
+from clarray._core.operands import ArrayLike, is_read_only_file, node_of
+from clarray._core.orders import is_fortran
+from clarray.backends import fallback, file_arrays, file_readers, file_writing, runtime
+from clarray.backends.file_arrays import FileArray
+from clarray.ops import dtypes
 from clarray.ops.node import Node
 from clarray.ops.sizes import format_bytes
 
@@ -22,65 +27,108 @@ __all__ = ["load", "save"]
 
 File = str | bytes | os.PathLike[str] | IO[bytes]
 
+_MODES = {"readonly": "r", "copyonwrite": "c", "readwrite": "r+", "write": "w+"}
+_HEADERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
+
 
 @creates
-def load(file: File, mmap_mode: str | None = None, allow_pickle: bool = False, *, device: DeviceLike = None) -> Any:
-    """Read a `.npy` file. An `.npz` archive opens as in NumPy, and gives NumPy arrays.
+def load(
+    file: File,
+    mmap_mode: str | None = None,
+    allow_pickle: bool = False,
+    fix_imports: bool = True,
+    encoding: str = "ASCII",
+    *,
+    max_header_size: int = 10_000,
+    device: DeviceLike = None,
+) -> Any:
+    """Read a `.npy` file. An `.npz` archive, a pickle and data that no device holds are loaded as by NumPy.
 
-    With `mmap_mode="r"`, tiles are read from the file when they are needed, so it must not change
-    meanwhile. "c" does the same and allows writes, which never reach the file.
+    With `mmap_mode="r"`, a large file is read when it is needed, and it is an error if it has changed by then.
+    "c" does the same and allows writes, which never reach the file. "r+" gives NumPy's own map.
     """
-    if mmap_mode not in (None, "r", "c"):
-        raise ValueError(f"mmap_mode must be None, 'r' or 'c', not {mmap_mode!r}: write files with clarray.save")
+    mode = mmap_mode and _MODES.get(mmap_mode, mmap_mode)
+    if mode not in (None, "r", "c", "r+", "w+"):
+        raise ValueError(f"mmap_mode must be None, 'r', 'c', 'r+' or 'w+', not {mmap_mode!r}")
+    if encoding not in ("ASCII", "latin1", "bytes"):
+        raise ValueError("encoding must be 'ASCII', 'latin1', or 'bytes'")
+    by_numpy: Any = partial(np.load, fix_imports=fix_imports, encoding=encoding, max_header_size=max_header_size)
     if not isinstance(file, str | bytes | os.PathLike):
-        if mmap_mode is not None:
+        if mode is not None:
             raise ValueError("mmap_mode needs the file's path, not an open file")
-        loaded = np.load(file, allow_pickle=allow_pickle)
-        return asarray(loaded) if isinstance(loaded, np.ndarray) else loaded
+        return _taken_in(by_numpy(file, None, allow_pickle))
     path = os.fsdecode(file)
-    with open(path, "rb") as opened:
-        magic = opened.read(len(npy.MAGIC_PREFIX))
-    if magic.startswith(b"PK"):
-        return np.load(path, allow_pickle=allow_pickle)
-    if magic != npy.MAGIC_PREFIX:
-        raise ValueError(f"{path} is not a .npy file, and clarray does not load pickles")
+    if mode in ("r+", "w+"):
+        fallback.announce("numpy.load", "is to give a map whose writes reach the file")
+        return by_numpy(path, mode, allow_pickle)
     try:
-        mapped = npy.open_memmap(path, mode="r")
+        if (found := _array_in(path, 2**32 if allow_pickle else max_header_size)) is None:
+            return _taken_in(by_numpy(path, mode, allow_pickle))
     except (ValueError, EOFError, SyntaxError, OverflowError, tokenize.TokenError) as error:
-        raise ValueError(f"{path} is damaged, cut short, or holds Python objects: {error}") from None
-    if mmap_mode is None:
-        return array(np.asarray(mapped))
-    return asarray(mapped) if mmap_mode == "r" else array(mapped)
+        raise ValueError(f"cannot load {path}: {error}") from None
+    values, is_transposed = found
+    dtype = dtypes.checked(values.dtype)
+    if values.shape and values.size:
+        result = Array(runtime.store(values, dtype, borrow=mode is not None))
+    else:
+        result = Array(node_of(np.asarray(values)))._as_true_array()
+    result._writeable = mode != "r"
+    return result.T if is_transposed else result
+
+
+def _taken_in(loaded: Any) -> Any:
+    return from_host(loaded, "numpy.load") if isinstance(loaded, np.ndarray) else loaded
+
+
+def _array_in(path: str, max_header_size: int) -> tuple[FileArray, bool] | None:
+    """If the file is one array that a device can hold: its values in C order, and whether they are its transpose."""
+    opened = io.FileIO(path)
+    reader = file_readers.File(opened, path)
+    if opened.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+        return None
+    opened.seek(0)
+    if (read_header := _HEADERS.get(npy.read_magic(opened))) is None:
+        return None
+    shape, is_transposed, dtype = read_header(opened, max_header_size)
+    if not (dtype.isnative and dtypes.is_supported(dtype)):
+        return None
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its header gives the shape {shape}")
+    shape = shape[::-1] if is_transposed else shape
+    values = FileArray(reader, opened.tell(), shape, file_arrays.byte_strides(shape, dtype), dtype)
+    if (missing := values.offset + values.nbytes - reader.status.st_size) > 0:
+        raise ValueError(f"it is cut short by {format_bytes(missing)}")
+    return values, is_transposed
 
 
 def save(file: File, arr: ArrayLike, allow_pickle: bool = True) -> None:
-    """Write a `.npy` file. If that fails, a file that was there before stays as it was.
-
-    Arrays hold only numbers, so nothing is ever pickled, whatever `allow_pickle` says.
-    """
-    node = node_of(arr)
+    """Write a `.npy` file. If that fails, a file that was there before stays as it was."""
+    if isinstance(arr, Handle) or nesting.holds_arrays(arr):
+        fortran = is_fortran(arr)
+        node = node_of(arr.T if fortran else arr)  # type: ignore[attr-defined]
+        runtime.evaluate([node])
+        size, write = node.nbytes, partial(_write, node=node, is_transposed=fortran)
+    else:
+        values = np.asanyarray(arr)
+        if is_read_only_file(values):
+            file_arrays.check_length(values)
+        size, write = values.nbytes, partial(npy.write_array, array=values, allow_pickle=allow_pickle)
     if not isinstance(file, str | bytes | os.PathLike):
-        _write(file, node)
+        file_writing.spare_readers(file)
+        write(file)
         return
-    runtime.evaluate([node])
     name = os.fsdecode(file)
     path = Path(os.path.realpath(name if name.endswith(".npy") else f"{name}.npy"))
-    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
     try:
-        with open(partial, "xb") as opened:
-            _write(opened, node)
-            opened.flush()
-            os.fsync(opened.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, partial)
-        os.replace(partial, path)
+        file_writing.write_file(path, write)
     except OSError as error:
-        raise OSError(error.errno, f"cannot save {format_bytes(node.nbytes)}: {error.strerror}", str(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, f"cannot save {format_bytes(size)}: {error.strerror}", str(path)) from None
 
 
-def _write(file: IO[bytes], node: Node) -> None:
-    npy.write_array_header_1_0(file, {"descr": node.dtype.str, "fortran_order": False, "shape": node.shape})
+def _write(file: IO[bytes], node: Node, is_transposed: bool) -> None:
+    shape = node.shape[::-1] if is_transposed else node.shape
+    npy.write_array_header_1_0(file, {"descr": node.dtype.str, "fortran_order": is_transposed, "shape": shape})
     for slab in runtime.slabs(node):
         file.write(slab.reshape(-1).view(np.uint8).data)

@@ -1,4 +1,4 @@
-"""Text, buffers and archives. NumPy parses and formats them, which is the host's work and so no fallback."""
+"""Text, buffers and archives. NumPy parses and formats them, which is a fallback only if the result stays NumPy's."""
 
 import functools
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from clarray._core import printing
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.host import from_host, with_host_arguments
+from clarray.backends import fallback
 
 __all__ = [
     "array2string", "array_repr", "array_str", "format_float_positional", "format_float_scientific", "frombuffer",
@@ -24,7 +25,10 @@ def _reader(function: Callable[..., Any]) -> Callable[..., Any]:
         if like is not None and not isinstance(like, Array):
             kwargs["like"] = like
         result = function(*args, **kwargs)
-        return result if "like" in kwargs else from_host(result)
+        if function is np.frombuffer and result.flags.writeable and "like" not in kwargs:
+            fallback.announce("numpy.frombuffer", "is to share a buffer that can be written")
+            return result
+        return result if "like" in kwargs else from_host(result, f"numpy.{function.__name__}")
 
     return read
 

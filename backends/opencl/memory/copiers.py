@@ -1,14 +1,14 @@
 """Threads that share copies within host memory, since one alone is far slower than a bus."""
 
 import itertools
+import operator
 import os
 import threading
 from collections.abc import Callable
 from functools import cache, partial
 from queue import SimpleQueue
 
-import numpy as np
-
+from clarray.backends.file_arrays import Source, copy_into
 from clarray.ops import tiling
 from clarray.ops.dtypes import HostArray
 
@@ -28,30 +28,35 @@ def _work() -> None:
 
 
 @cache
-def _start_threads() -> None:
-    for _ in range(THREADS):
-        threading.Thread(target=_work, name="clarray-copy", daemon=True).start()
+def _start_threads() -> int:
+    """How many could be started. Python starts none while it shuts down."""
+    for started in range(THREADS):
+        try:
+            threading.Thread(target=_work, name="clarray-copy", daemon=True).start()
+        except RuntimeError:
+            return started
+    return THREADS
 
 
-def copy_together(target: HostArray, source: HostArray) -> None:
-    """Not for the main thread, where Ctrl-C would leave the others at work."""
+def copy_together(target: HostArray, source: Source) -> None:
+    """Ctrl-C must be held back, or it would leave the others at work."""
     size = min(max(target.nbytes // _FEWEST_PIECES, _LEAST_PIECE_BYTES), PIECE_BYTES)
     boxes = list(tiling.blocks(target.shape, tiling.slab_shape(target.shape, size // target.itemsize)))
     finished, failures, is_running = itertools.count(1), [], threading.Lock()
 
-    def copy(to: HostArray, piece: HostArray) -> None:
+    def copy(to: HostArray, piece: Source) -> None:
         try:
-            np.copyto(to, piece, "unsafe")
+            copy_into(to, piece)
         except BaseException as error:
             failures.append(error)
         if next(finished) == len(boxes):
             is_running.release()
 
     with _starting:
-        _start_threads()
+        run = _jobs.put if _start_threads() else operator.call
     is_running.acquire()
     for index in map(tiling.slices, boxes):
-        _jobs.put(partial(copy, target[index], source[index]))
+        run(partial(copy, target[index], source[index]))
     is_running.acquire()
     if failures:
         raise failures[0]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from clarray.backends.finalizers import Finalizer
 from clarray.backends.opencl.queues import Queues
 from clarray.ops.dtypes import HostArray
 
@@ -23,19 +24,14 @@ class Allocation(NamedTuple):
 class Block:
     """The lease of a buffer. It ends when the last reference to it does."""
 
-    __slots__ = ("_returns", "allocation", "buffer", "last_use")
+    __slots__ = ("__dict__", "allocation", "buffer", "finalizer")
 
     def __init__(self, allocation: Allocation, last_use: cl.Event | None, returns: "deque[Idle]") -> None:
         self.allocation = allocation
         self.buffer = allocation.buffer
         self.last_use = last_use
-        self._returns: deque[Idle] | None = returns
-
-    def __del__(self) -> None:
-        # This can run in any thread at any time, so it only leaves a note.
-        returns = getattr(self, "_returns", None)
-        if returns is not None:
-            returns.append((self.allocation, self.last_use))
+        # The dictionary holds only `last_use`, and outlives the block to tell the pool its final value.
+        self.finalizer = Finalizer(returns.append, (allocation, self.__dict__))
 
     def wait(self) -> None:
         """Until no command uses the buffer."""
@@ -43,7 +39,7 @@ class Block:
             self.last_use.wait()
 
 
-Idle = tuple[Allocation, cl.Event | None]
+Idle = tuple[Allocation, dict[str, cl.Event | None]]
 
 
 def unpooled(context: cl.Context, values: HostArray) -> Block:
@@ -75,11 +71,11 @@ class Pool:
         self._queues = queues
         self._idle: dict[int, deque[Idle]] = {}  # by size; the size that came back longest ago is first
         self._returns: deque[Idle] = deque()
-        # Ctrl-C can cut a block's `__del__` short, which must not free memory under a running kernel.
-        self._all: dict[int, Allocation] = {}
+        self._all: dict[int, Allocation] = {}  # so that no memory is freed under a running kernel
 
     def __del__(self) -> None:
-        self._queues.current.finish()  # kernels may still write to memory that goes with the pool
+        """A pool lasts until Python shuts down. Kernels may still write to memory that goes with it."""
+        self._queues.current.finish()
 
     def collect(self) -> None:
         """Take back the buffers whose leases have ended."""
@@ -96,12 +92,12 @@ class Pool:
         same_size = self._idle.get(size)
         if same_size is None:
             return None
-        allocation, last_use = same_size.popleft() if oldest else same_size.pop()
+        allocation, state = same_size.popleft() if oldest else same_size.pop()
         if not same_size:
             del self._idle[size]
         self.idle_bytes -= size
         self.in_use += size
-        return Block(allocation, last_use, self._returns)
+        return Block(allocation, state["last_use"], self._returns)
 
     def create(self, size: int, memory: HostArray | None = None) -> Block:
         """A new buffer. A CPU device uses `memory` as it is."""
@@ -122,7 +118,7 @@ class Pool:
     def destroy(self, block: Block) -> None:
         """Let a buffer go with its block. Waits, since a driver frees it only once its commands end."""
         block.wait()
-        block._returns = None
+        block.finalizer.cancel()
         self._all.pop(id(block.buffer), None)
         self.in_use -= block.allocation.size
 

@@ -7,8 +7,9 @@ import weakref
 from collections import OrderedDict, deque
 from contextlib import suppress
 
-from clarray.backends import interrupts, options, profiling
+from clarray.backends import interrupts, options, profiling, retention
 from clarray.backends.backlog import AGE_LIMIT
+from clarray.backends.file_arrays import Source
 from clarray.backends.opencl.memory.host_tier import HostTier
 from clarray.backends.opencl.memory.limits import Limits, limits_for
 from clarray.backends.opencl.memory.pool import Block, Pool, size_class
@@ -110,6 +111,7 @@ class Residency:
                 f"{format_bytes(limits.buffer)}: raise max_buffer or memory_limit"
             )
         size = size_class(size, limits.buffer) if memory is None else memory.size
+        retention.growth.bytes += size
         self.collect()
         while pool.in_use + size > limits.device:
             if not self._evict_one(size):
@@ -142,7 +144,7 @@ class Residency:
         self._resident[tile.key] = weakref.ref(tile)
         tile.block = block
 
-    def fill(self, tile: Tile, array: HostArray) -> None:
+    def fill(self, tile: Tile, array: Source) -> None:
         """Copy values in: to the device while it has room, and else to the host."""
         interrupts.held.poll()
         CLOCK.now += min(tile.nbytes * AGE_LIMIT * 16 // self.limits.device, 2 * AGE_LIMIT)
@@ -151,6 +153,7 @@ class Residency:
             self.transfers.upload(block, array, tile.dtype)
             self.place(tile, block)
         else:
+            retention.growth.bytes += tile.nbytes
             raw = self.host.spare_bytes(tile.nbytes)
             self.transfers.copy_on_host(raw, array, tile.dtype)
             self.host.keep(tile, raw)

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from clarray.backends import folders, profiling
+from clarray.backends.finalizers import Finalizer
 from clarray.backends.opencl.memory.pool import size_class
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.sizes import format_bytes
@@ -39,9 +40,7 @@ class Extent:
 
     def __init__(self, spill: "SpillFile", offset: int, size: int) -> None:
         self._spill, self._offset, self._size = spill, offset, size
-
-    def __del__(self) -> None:
-        self._spill.returned.append((self._offset, self._size))
+        self._finalizer = Finalizer(spill.returned.append, (offset, size))
 
     def read(self) -> HostArray:
         """The bytes, mapped, so that reading part of a tile costs only that part."""
@@ -59,13 +58,10 @@ class SpillFile:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.file = tempfile.TemporaryFile(buffering=0, dir=folders.make_private(folder))  # noqa: SIM115
+        self._finalizer = Finalizer(self.file.close)
         self.returned: deque[tuple[int, int]] = deque()
         self._free: defaultdict[int, list[int]] = defaultdict(list)
         self.length = 0
-
-    def __del__(self) -> None:
-        if hasattr(self, "file"):
-            self.file.close()
 
     def write(self, raw: HostArray) -> Extent:
         while self.returned:

@@ -8,23 +8,27 @@ interpreter's lock from thread to thread several times, so chunks are large, and
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar, cast
 
 import numpy as np
 import pyopencl as cl
 
+from clarray.backends.file_arrays import Source
 from clarray.backends.opencl.memory.copiers import PIECE_BYTES, THREADS, copy_together
 from clarray.backends.opencl.queues import Queues
+from clarray.backends.workers import Workers
 from clarray.ops import tiling
 from clarray.ops.dtypes import DType, HostArray
 
 _CHUNK_BYTES = PIECE_BYTES << (THREADS.bit_length() - 1)
 _CHUNKS_AT_ONCE = 6
 
+Values = TypeVar("Values", bound=Source)
 # A contiguous run of a buffer: its offset in bytes, and the host array that corresponds to it.
-Chunk = tuple[int, HostArray]
+Chunk = tuple[int, Values]
 
 
 @dataclass
@@ -38,34 +42,34 @@ class _Slot:
         return self.last_copy is None or self.last_copy.command_execution_status == cl.command_execution_status.COMPLETE
 
 
-def shaped(raw: HostArray, like: HostArray, dtype: DType, offset: int = 0) -> HostArray:
+def shaped(raw: HostArray, like: Source, dtype: DType, offset: int = 0) -> HostArray:
     """Bytes as an array with the shape of `like`."""
     return raw[offset : offset + like.size * dtype.itemsize].view(dtype).reshape(like.shape)
 
 
-def _chunks(array: HostArray, dtype: DType, offset: int = 0) -> Iterator[Chunk]:
+def _chunks(array: Values, dtype: DType, offset: int = 0) -> Iterator[Chunk[Values]]:
     """Cut an array that a buffer holds as `dtype` in C order from byte `offset` on."""
     for box in tiling.blocks(array.shape, tiling.slab_shape(array.shape, _CHUNK_BYTES // dtype.itemsize)):
-        yield offset, array[tiling.slices(box)]
+        yield offset, cast(Values, array[tiling.slices(box)])
         offset += tiling.volume(box) * dtype.itemsize
 
 
 class Staging:
     def __init__(self, queues: Queues) -> None:
         self.up, self.down = queues.new(), queues.new()
-        self._movers = ThreadPoolExecutor(_CHUNKS_AT_ONCE, "clarray-staging")
+        self._movers = Workers(_CHUNKS_AT_ONCE, "clarray-staging")
         self._free: defaultdict[int, deque[_Slot]] = defaultdict(deque)  # by size, the longest unused first
         self._pinned: Counter[int] = Counter()
         self._lock = threading.Lock()  # over the slots and both queues: many callers at once have crashed a driver
 
-    def to_bytes(self, raw: HostArray, array: HostArray, dtype: DType) -> None:
+    def to_bytes(self, raw: HostArray, array: Source, dtype: DType) -> None:
         self._each(lambda at, chunk: copy_together(shaped(raw, chunk, dtype, at), chunk), _chunks(array, dtype))
 
     def from_bytes(self, raw: HostArray, offset: int, out: HostArray) -> None:
         chunks = _chunks(out, out.dtype, offset)
         self._each(lambda at, chunk: copy_together(chunk, shaped(raw, chunk, out.dtype, at)), chunks)
 
-    def upload(self, buffer: cl.Buffer, last_use: cl.Event | None, array: HostArray, dtype: DType) -> cl.Event:
+    def upload(self, buffer: cl.Buffer, last_use: cl.Event | None, array: Source, dtype: DType) -> cl.Event:
         """Nothing is sent before `last_use`. The array is free to change on return, and has arrived at the event."""
         chunks = list(_chunks(array, dtype))
         sent: list[cl.Event] = []
@@ -74,7 +78,7 @@ class Staging:
             last_use.wait()
             last_use = None
 
-        def send(offset: int, chunk: HostArray) -> None:
+        def send(offset: int, chunk: Source) -> None:
             with self._slot(self.up, chunk.size * dtype.itemsize) as slot:
                 staged = shaped(slot.raw, chunk, dtype)
                 copy_together(staged, chunk)
@@ -104,7 +108,7 @@ class Staging:
 
         self._each(receive, _chunks(out, out.dtype, offset))
 
-    def _each(self, work: Callable[[int, HostArray], None], chunks: Iterable[Chunk]) -> None:
+    def _each(self, work: Callable[[int, Values], None], chunks: Iterable[Chunk[Values]]) -> None:
         """However this ends, no thread is at work on these chunks afterwards."""
         futures = []
         try:

@@ -4,6 +4,8 @@ import itertools
 from collections import deque
 from concurrent.futures import Future
 
+from clarray.backends.file_arrays import Source
+from clarray.backends.finalizers import Finalizer
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.spill import Extent
 from clarray.ops.dtypes import DType, HostArray, Shape
@@ -17,7 +19,7 @@ class Tile:
 
     __slots__ = (
         "__weakref__",
-        "_deaths",
+        "_finalizer",
         "block",
         "borrowed",
         "dtype",
@@ -33,29 +35,26 @@ class Tile:
     )
 
     def __init__(self, nbytes: int, dtype: DType, deaths: deque[int]) -> None:
-        self._deaths = deaths
-        self.key = next(_serials)
+        self.key = key = next(_serials)
+        self._finalizer = Finalizer(deaths.append, key)
         self.nbytes = nbytes
         self.dtype = dtype
         self.block: Block | None = None
         self.host: HostArray | None = None  # bytes, counted against the host limit
         self.extent: Extent | None = None
-        self.borrowed: HostArray | None = None  # part of the user's read-only file, in any order
+        self.borrowed: Source | None = None  # part of the user's read-only file, in any order
         self.saving: tuple[Future[None], HostArray] | None = None  # a host copy that is on its way
         self.loading: Future[None] | None = None  # the device's copy is on its way
         self.loan: object = None  # set while the caller's own OpenCL code has the buffer too; it pins the block
         self.is_dirty = True  # written since it last was on the host
         self.next_use = NEVER  # the stage of the running plan that reads it next
 
-    def __del__(self) -> None:
-        self._deaths.append(self.key)
-
     @property
     def is_backed(self) -> bool:
         """Whether the device's copy can be dropped without being written back."""
         return self.host is not None or self.extent is not None or self.borrowed is not None
 
-    def off_device(self, shape: Shape) -> HostArray:
+    def off_device(self, shape: Shape) -> Source:
         """The nearest copy outside the device, to be read at once."""
         if self.borrowed is not None:
             return self.borrowed.reshape(shape)

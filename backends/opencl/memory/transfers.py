@@ -2,16 +2,18 @@
 
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 import pyopencl as cl
 
 from clarray.backends import profiling
+from clarray.backends.file_arrays import Source, copy_into
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.opencl.memory.staging import Staging, shaped
 from clarray.backends.opencl.queues import Queues
+from clarray.backends.workers import Workers
 from clarray.ops.dtypes import DType, HostArray
 
 LARGE_BYTES = 1 << 20
@@ -22,12 +24,12 @@ class Transfers:
     def __init__(self, queues: Queues) -> None:
         self._queues = queues
         self._staging = Staging(queues)
-        self._background = ThreadPoolExecutor(3, "clarray-write-behind")
-        self._prefetching = ThreadPoolExecutor(5, "clarray-prefetch")
+        self._background = Workers(3, "clarray-write-behind")
+        self._prefetching = Workers(5, "clarray-prefetch")
         self._started: list[Future[None]] = []  # uploads
         self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
 
-    def upload(self, block: Block, array: HostArray, dtype: DType) -> None:
+    def upload(self, block: Block, array: Source, dtype: DType) -> None:
         """Write `array` as `dtype` in C order. The array is free to change when this returns."""
         size = array.size * dtype.itemsize
         timed = profiling.transfer("to device", size)
@@ -49,7 +51,7 @@ class Transfers:
         with timed, _mapped(self._staging.up, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
             self.copy_on_host(raw, array, dtype)
 
-    def start_upload(self, block: Block, array: HostArray, dtype: DType) -> Future[None]:
+    def start_upload(self, block: Block, array: Source, dtype: DType) -> Future[None]:
         """Upload an array that never changes, while the caller goes on. Call `await_upload` before using it."""
 
         def send() -> None:
@@ -73,10 +75,10 @@ class Transfers:
     def await_upload(self, block: Block) -> None:
         cl.enqueue_barrier(self._queues.current, wait_for=[block.last_use])
 
-    def copy_on_host(self, raw: HostArray, array: HostArray, dtype: DType) -> None:
+    def copy_on_host(self, raw: HostArray, array: Source, dtype: DType) -> None:
         """Write `array` into the bytes `raw` as `dtype` in C order."""
         if raw.size < LARGE_BYTES:
-            np.copyto(shaped(raw, array, dtype), array, "unsafe")
+            copy_into(shaped(raw, array, dtype), array)
         else:
             self._staging.to_bytes(raw, array, dtype)
 
