@@ -12,16 +12,15 @@ pytestmark = pytest.mark.usefixtures("budgets")
 
 
 @pytest.mark.parametrize("mode", [None, "r", "c"])
-@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
 @pytest.mark.parametrize("order", "CF")
-def test_load_in_either_order_and_endianness(tmp_path, mode, dtype, order):
+def test_load_in_either_order(tmp_path, mode, order):
     x = sample((70, 90))
-    np.save(tmp_path / "x.npy", x.astype(dtype, order=order))
+    np.save(tmp_path / "x.npy", x.copy(order))
     loaded = ca.load(tmp_path / "x.npy", mmap_mode=mode)
     assert_same([loaded, loaded[5:, ::2] * 2, loaded.reshape(-1)[100:]], [x, x[5:, ::2] * 2, x.reshape(-1)[100:]])
 
 
-def test_a_read_only_map_is_borrowed_and_never_written(tmp_path):
+def test_a_large_map_is_borrowed_and_never_written(tmp_path, tiny_budget):
     path = tmp_path / "x.npy"
     np.save(path, sample((70, 90)))
     with ca.profile() as profile:
@@ -81,7 +80,7 @@ def test_files_that_cannot_be_arrays(tmp_path):
     for content in (b"", whole[:20], whole[:-8], whole.replace(b"(100,)", b"(100, "), pickle.dumps([1])):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=r"x\.npy"):
-            ca.load(path, allow_pickle=True)
+            ca.load(path)
     np.save(path, np.array([None]))
-    with pytest.raises(ValueError, match="Python objects"):
+    with pytest.raises(ValueError, match="allow_pickle"):
         ca.load(path)

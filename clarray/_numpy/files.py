@@ -27,7 +27,7 @@ __all__ = ["load", "save"]
 
 File = str | bytes | os.PathLike[str] | IO[bytes]
 
-_MODES = {"readonly": "r", "copyonwrite": "c", "readwrite": "r+", "write": "w+"}
+_MODES = {"readonly": "r", "copyonwrite": "c", "readwrite": "r+"}
 _HEADERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 
 
@@ -48,8 +48,8 @@ def load(
     "c" does the same and allows writes, which never reach the file. "r+" gives NumPy's own map.
     """
     mode = mmap_mode and _MODES.get(mmap_mode, mmap_mode)
-    if mode not in (None, "r", "c", "r+", "w+"):
-        raise ValueError(f"mmap_mode must be None, 'r', 'c', 'r+' or 'w+', not {mmap_mode!r}")
+    if mode not in (None, "r", "c", "r+"):
+        raise ValueError(f"mmap_mode must be None, 'r', 'c' or 'r+', not {mmap_mode!r}")
     if encoding not in ("ASCII", "latin1", "bytes"):
         raise ValueError("encoding must be 'ASCII', 'latin1', or 'bytes'")
     by_numpy: Any = partial(np.load, fix_imports=fix_imports, encoding=encoding, max_header_size=max_header_size)
@@ -58,7 +58,7 @@ def load(
             raise ValueError("mmap_mode needs the file's path, not an open file")
         return _taken_in(by_numpy(file, None, allow_pickle))
     path = os.fsdecode(file)
-    if mode in ("r+", "w+"):
+    if mode == "r+":
         fallback.announce("numpy.load", "is to give a map whose writes reach the file")
         return by_numpy(path, mode, allow_pickle)
     try:
