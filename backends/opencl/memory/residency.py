@@ -65,6 +65,11 @@ class Residency:
     def is_behind_options(self) -> bool:
         return options.current() is not self._options
 
+    @property
+    def budget(self) -> int:
+        """The device's limit for the next operation."""
+        return (limits_for(self._traits, options.current()) if self.is_behind_options else self.limits).device
+
     def follow_options(self) -> None:
         """Take up limits that have changed since the last operation."""
         current = options.current()
