@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clarray.backends.base import DeviceInfo
+from clarray.ops import dtypes
 from clarray.ops.sizes import parse_bytes
 
 
@@ -35,6 +36,7 @@ class Options:
     spill_dir: Path | None = None
     cache_dir: Path | None = None
     fallback: str = "warn"
+    float64: str = "float64"
     rewrites: bool = True
     progress: bool | None = None
     own_limits: tuple[
@@ -104,6 +106,12 @@ def _fallback(value: Any) -> str:
     return mode
 
 
+def _float64(value: Any) -> str:
+    if (name := str(getattr(value, "__name__", value)).strip().lower()) not in ("float32", "float64"):
+        raise ValueError("expected 'float32' or 'float64'")
+    return name
+
+
 def _switch(value: Any) -> bool:
     word = str(value).strip().lower()
     if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
@@ -119,6 +127,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "spill_dir": _folder,
     "cache_dir": _folder,
     "fallback": _fallback,
+    "float64": _float64,
     "rewrites": _switch,
     "progress": _switch,
 }
@@ -194,6 +203,9 @@ def current() -> Options:
     if block.base is not options:
         block.merged, block.base = dataclasses.replace(options, **block.changes), options
     return block.merged
+
+
+dtypes.wants_single = lambda: current().float64 == "float32"
 
 
 class Change:

@@ -1,5 +1,6 @@
 """The element types that clarray stores."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ SUPPORTED = tuple(
     np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
 )
 _CANONICAL = {form: dtype for dtype in SUPPORTED for form in (dtype, dtype.newbyteorder())}
+_SINGLE: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 _FAMILIES = {
     "U": "strings",
     "S": "strings",
@@ -39,7 +41,22 @@ class UnsupportedTypeError(TypeError):
     """Data that no device can hold."""
 
 
+# Whether the user asks for single precision in place of double. The options, which lie a layer above, answer it.
+wants_single: Callable[[], bool] = bool
+
+
+def single(dtype: DType) -> DType:
+    """The single-precision type for a double-precision one; any other type itself."""
+    return _SINGLE.get(dtype, dtype)
+
+
 def checked(dtype: DTypeLike | None) -> DType:
+    """The type of a new array for which `dtype` is asked. Under `float64="float32"` that is never a double."""
+    kind = native(dtype)
+    return _SINGLE[kind] if kind in _SINGLE and wants_single() else kind
+
+
+def native(dtype: DTypeLike | None) -> DType:
     """Return the native form of `dtype`, or explain why no device can hold it."""
     given = np.dtype(dtype)
     try:

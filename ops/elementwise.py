@@ -45,14 +45,23 @@ class Ufunc:
     cost: int
     output: int = 0  # which one, of a ufunc that has two
     _loops: dict[tuple[Any, ...], Map] = field(default_factory=dict)
+    _widening: dict[tuple[Any, ...], Map] = field(default_factory=dict)  # those that bring double precision in
 
     def resolve(self, types: tuple[Any, ...], dtype: DType | None = None) -> Map:
         """The loop NumPy picks for `types` (dtypes, or int, float and complex for Python scalars)."""
         # A dtype compares equal to the Python type that it stands for, but hashes differently.
         key = types if dtype is None else (*types, dtype)
         loop = self._loops.get(key)
-        if loop is None:
-            loop = self._loops[key] = self._ask_numpy(types, dtype)
+        if loop is not None:
+            return loop
+        if (loop := self._widening.get(key)) is None:
+            loop = self._ask_numpy(types, dtype)
+            had_double = any(dtypes.is_double(kind) for kind in key if isinstance(kind, np.dtype))
+            if had_double or not any(map(dtypes.is_double, (*loop.operands, loop.dtype))):
+                return self._loops.setdefault(key, loop)
+            self._widening[key] = loop
+        if dtypes.wants_single():
+            return _loop(self, tuple(map(dtypes.single, loop.operands)), dtypes.single(loop.dtype))
         return loop
 
     def _ask_numpy(self, types: tuple[Any, ...], dtype: DType | None) -> Map:
@@ -62,7 +71,7 @@ class Ufunc:
             options = {"signature": (None,) * len(types) + (dtype, *others), "casting": "unsafe"}
         if all(kind is int for kind in types):
             types = (dtypes.INT64,) * len(types)
-        resolved = tuple(map(dtypes.checked, self.ufunc.resolve_dtypes((*types, None, *others), **options)))
+        resolved = tuple(map(dtypes.native, self.ufunc.resolve_dtypes((*types, None, *others), **options)))
         return _loop(self, resolved[: len(types)], resolved[len(types) + self.output])
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import lru_cache
 from operator import itemgetter
 
-from clarray.ops import dtypes, rewrites
+from clarray.ops import precision, rewrites
 from clarray.ops.draft import Draft
 from clarray.ops.elementwise import Map
 from clarray.ops.fusion import Group, fuse, is_generated
@@ -71,13 +71,8 @@ def schedule(structure: Structure, rewrite: bool) -> Schedule:
         rewrites=tuple(draft.applied),
         flops=flops,
         total_bytes=sum(node.nbytes for node in made_at),
-        needs_double=any(map(_needs_double, order)),
+        needs_double=any(map(precision.needs_double, order)),
     )
-
-
-def _needs_double(node: Node) -> bool:
-    operands = node.op.operands if isinstance(node.op, Map) else ()
-    return any(map(dtypes.is_double, (node.dtype, *operands, *getattr(node.op, "inner_types", ()))))
 
 
 def _worth_keeping(order: list[Node], draft: Draft, structure: Structure) -> set[Node]:
