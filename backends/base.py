@@ -42,6 +42,11 @@ class Storage(ABC):
     shape: Shape
     dtype: DType
 
+    @property
+    def reads_file(self) -> bool:
+        """Whether some of it still lies only in the user's file."""
+        return False
+
     @abstractmethod
     def alias(self) -> "Storage":
         """An equal value that costs nothing, for another node."""

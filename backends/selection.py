@@ -79,6 +79,8 @@ def backend_for(choice: Hashable) -> Backend:
         if not isinstance(choice, str | int | None):
             return discovery.adopt(choice)
         if (backend := discovery.choose(choice)) is not None:
+            for refusal in discovery.passed_over(backend) if choice is None else ():
+                errors.warn(f"{refusal}. clarray uses {backend.name}.", RuntimeWarning)
             return backend
         if choice is not None:
             raise ValueError(discovery.explain_no_match(choice))

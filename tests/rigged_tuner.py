@@ -12,6 +12,7 @@ import time
 import numpy as np
 
 from clarray._cli import main
+from clarray.backends import child
 from clarray.backends.opencl import trial, tuner
 from clarray.backends.opencl.launch import gemm, gemm_choice, gemm_launch
 
@@ -57,7 +58,7 @@ def work(plan, log):
 
     gemm.multiply_with = spoiled
     trial._TIMING_SECONDS = 0
-    trial.main()
+    child.serve(trial.work)
 
 
 if __name__ == "__main__":

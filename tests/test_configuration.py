@@ -1,9 +1,8 @@
 import sys
 import threading
 
-import numpy as np
 import pytest
-from support import assert_same, output_of, run_python, sample
+from support import output_of, run_python
 
 import clarray as ca
 from clarray.backends import options
@@ -110,15 +109,6 @@ def test_with_no_driver_there_is_one_warning_and_a_cure():
     assert "nstall" in process.stderr
 
 
-def test_a_device_that_fails_its_self_test_is_refused():
-    code = """
-        import pyopencl, clarray._cli
-        pyopencl.enqueue_nd_range_kernel = lambda *args: None
-        clarray._cli.main(["info"])
-    """
-    assert "was refused: its self-test gave wrong results" in output_of(code)
-
-
 def test_a_forked_child_is_told_to_spawn():
     code = f"""
         import os
@@ -129,12 +119,3 @@ def test_a_forked_child_is_told_to_spawn():
             ca.asarray([1.0])
     """
     assert "spawn" in run_python(code, timeout=60).stderr
-
-
-def test_float64_is_an_announced_fallback_where_the_device_lacks_it(describe_device):
-    describe_device(has_double=False)
-    x = sample((20, 20))
-    with ca.profile() as profile, pytest.warns(ca.HostFallbackWarning, match="float64"):
-        assert_same(ca.linalg.solve(ca.asarray(x) / 3, x), np.linalg.solve(x / 3, x), ulps=1000, scale=3)
-    assert profile.fallbacks > 0
-    assert_same(ca.asarray(x, "f4") * 2, x.astype("f4") * 2)

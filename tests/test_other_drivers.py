@@ -3,6 +3,7 @@
 It runs in a process of its own, as `oclgrind python test_other_drivers.py cpu|gpu|laptop [JOB ...]`.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -12,13 +13,14 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import old_laptop
 import pytest
-import tour
 from support import ROOT, environment_with
 
 import clarray as ca
+from clarray._cli import tour
 from clarray.backends import selection
 from clarray.backends.opencl.backend import OpenCLBackend
 
@@ -33,6 +35,16 @@ NVIDIA_ONLY = {
     "lu_relay",
     "substitute_relay",
     "tridiagonal_grid",
+}
+# The kernels for large arrays start early here, since a simulator would take minutes to reach them.
+LAUNCH = "clarray.backends.opencl.launch"
+THRESHOLDS = {
+    "maps": [contextlib.nullcontext(), mock.patch(f"{LAUNCH}.maps._WORTH_TILING", 0)],
+    "spectra": [mock.patch(f"{LAUNCH}.small_spectrum.LARGEST", 12)],
+    "sorts": [
+        contextlib.nullcontext(),
+        mock.patch.multiple(f"{LAUNCH}.sorting", _WOVEN_PER_UNIT=0, _LEAST_CPU_SHARE=1024),
+    ],
 }
 
 
@@ -55,7 +67,7 @@ def assert_all_among(sources, is_wanted):
     built = "".join(path.read_text() for path in sources)
     texts = {path.stem: path.read_text() for path in (ROOT / "backends/opencl/kernels").glob("*.cl")}
     missing = {name for name, text in texts.items() if "KERNEL void" in text and is_wanted(name) and text not in built}
-    assert missing - NVIDIA_ONLY - {"self_test"} == set(), "add a job to tour.py"
+    assert missing - NVIDIA_ONLY == set(), "add a job to tour.py"
 
 
 def test_every_kernel_runs_clean_as_on_a_cpu(tmp_path):
@@ -98,9 +110,12 @@ def run(kind, jobs):
         return build(name, source, group_size)
 
     backend.device.build = saving_build
-    for job in tour.JOBS:
+    real = "float64" if backend.has_double else "float32"
+    for job in tour.SMALL_JOBS:
         if not jobs or job.__name__ in jobs:
-            job("float64" if backend.has_double else "float32")
+            for thresholds in THRESHOLDS.get(job.__name__, [contextlib.nullcontext()]):
+                with thresholds:
+                    job(real)
 
 
 if __name__ == "__main__":

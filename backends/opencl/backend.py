@@ -17,18 +17,18 @@ from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.executor import Run
 from clarray.backends.opencl.launch import gemm
 from clarray.backends.opencl.operand import Operand
-from clarray.backends.opencl.retry import with_retries
+from clarray.backends.opencl.retry import with_plainer_kernels, with_retries
 from clarray.backends.opencl.routines.registry import implementation_of
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.backends.opencl.traits import Traits
-from clarray.ops import dtypes, indexmap, planner
+from clarray.ops import dtypes, indexmap, planner, precision
 from clarray.ops.dtypes import DType, HostArray
 from clarray.ops.home import Home
-from clarray.ops.node import Node
+from clarray.ops.node import DATA, Node
 from clarray.ops.plan import Schedule
 from clarray.ops.primitives import Routine, View
 from clarray.ops.tiling import Box
-from clarray.ops.trace import Structure
+from clarray.ops.trace import Structure, trace
 
 Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
 
@@ -93,7 +93,8 @@ class OpenCLBackend(Backend):
         return storage
 
     def _announce_no_double(self) -> None:
-        fallback.announce("float64 work", f"is not possible on {self.name} (float32 is)")
+        reason = f'is not possible on {self.name} (clarray.config(float64="float32") asks for single precision)'
+        fallback.announce("float64 work", reason)
 
     def follow_options(self) -> None:
         if self.device.memory.is_behind_options:
@@ -107,7 +108,7 @@ class OpenCLBackend(Backend):
             recorder.note_compute(schedule, nodes, compares_scalars=bool(structure.repeats))
         if is_beyond_it:
             self._announce_no_double()
-            interpreter.compute_on_host(self, nodes, structure)
+            self._compute_in_turns(nodes, structure)
             return
         scalars = {index: nodes[index].value for index in schedule.scalars}
         waiting = {index: nodes[index] for index in schedule.resolved}
@@ -121,6 +122,17 @@ class OpenCLBackend(Backend):
                 node.resolve(storage)
 
         self._execute(schedule, inputs, scalars, deliver)
+
+    def _compute_in_turns(self, nodes: list[Node], structure: Structure) -> None:
+        """The host computes the steps that need float64, and the device all the others."""
+        turns = precision.turns(nodes, structure.outputs)
+        if [on_host for on_host, _ in turns] == [False]:  # only a rewrite brought float64 in
+            turns = [(True, turns[0][1])]
+        nodes.clear()
+        while turns:
+            on_host, wanted = turns.pop(0)
+            if wanted := [node for node in wanted if node.op is not DATA]:
+                (partial(interpreter.compute_on_host, self) if on_host else self.compute)(*trace(wanted))
 
     def replay(
         self,
@@ -163,7 +175,7 @@ class OpenCLBackend(Backend):
             self._take_in(source)
             index_map = node.op.index_map if isinstance(node.op, View) else indexmap.identity(node.shape)
             operands.append(Operand(source.value, index_map, node.shape))
-        run = partial(implementation_of(routine), self.device, routine, *operands)
+        run = partial(with_plainer_kernels, self.device, implementation_of(routine), routine, *operands)
         with loans.in_turn(self.device, loans.among(each.storage for each in operands) if self.has_loans else set()):
             return tuple(with_retries(self.device, f"{routine.name} of shape {inputs[0].shape}", run))
 
@@ -182,4 +194,4 @@ class OpenCLBackend(Backend):
         return self.device.memory.pool.in_use
 
     def pending_bytes_limit(self) -> int:
-        return self.device.memory.limits.device // 16
+        return self.device.memory.budget // 16

@@ -1,14 +1,17 @@
 """An open device: its compiler, its queue and its memory."""
 
+import copy
+from dataclasses import replace
 from math import prod
 
 import pyopencl as cl
 
 from clarray.backends.base import Backend
+from clarray.backends.errors import DeviceError
 from clarray.backends.opencl.commands import Commands
 from clarray.backends.opencl.memory.residency import Residency
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.programs import Compiler
+from clarray.backends.opencl.programs import Compiler, KernelRefused
 from clarray.backends.opencl.queues import Queues
 from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import DType, HostArray, Shape
@@ -30,10 +33,20 @@ class Device:
         self.build = self.compiler.build
         self.launch = Commands(self.queues).launch
         self.memory = Residency(self.queues, traits)
+        self._plainer: dict[Traits, Device] = {}
 
     @property
     def queue(self) -> cl.CommandQueue:
         return self.queues.current
+
+    def after(self, refusal: KernelRefused) -> "Device":
+        """This device, with the same memory and queue, described so that it is given plainer kernels."""
+        traits = replace(self.traits, **refusal.plainer)
+        if traits == self.traits or traits.max_group > self.traits.max_group:
+            raise DeviceError(str(refusal)) from None
+        twin = self._plainer.setdefault(traits, copy.copy(self))
+        twin.traits = traits
+        return twin
 
     def empty(self, shape: Shape, dtype: DType) -> Strided:
         """Scratch. It counts against the budget, and stays on the device while it is referred to."""

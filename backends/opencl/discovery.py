@@ -4,42 +4,51 @@ import platform
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import takewhile
 
-import numpy as np
 import pyopencl as cl
 
 from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import kernels, pocl_cache
+from clarray.backends.opencl import faults, qualification
 from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.backends.opencl.codegen import types
-from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.launch.spaces import integers
-from clarray.backends.opencl.traits import Traits, read_traits
+from clarray.backends.opencl.traits import Traits, all_devices, read_traits
 
 _opened: dict[tuple[cl.Context, cl.Device], OpenCLBackend] = {}
+
+_NEWER_CPU_DRIVER = (
+    "The compiler in this PoCL may be older than the processor. Install a newer one with "
+    "`conda install -c conda-forge pocl pyopencl`, or Intel's runtime, which also runs on AMD's processors, with "
+    f"`pip install intel-opencl-rt intel-cmplr-lib-rt` and `export OCL_ICD_VENDORS={sys.prefix}/lib/libintelocl.so`"
+)
 
 
 @dataclass
 class Candidate:
     handle: cl.Device
-    traits: Traits
+    traits: Traits  # as the driver reports them
     adopted: cl.CommandQueue | None = None
+    verdict: qualification.Verdict | None = None  # once it is opened
+    is_tried_again: bool = False  # whatever verdict is kept
 
     @cached_property
     def opened(self) -> OpenCLBackend | str:
         """The working backend, or why the device was refused."""
+        is_embedded_pocl = "PoCL 3.0" in self.traits.driver and sys.platform == "linux"
         try:
             if not (self.handle.available and self.handle.compiler_available):
                 return "the driver reports it as unavailable, or has no compiler"
-            if "PoCL 3.0" in self.traits.driver and sys.platform == "linux" and not shutil.which("ld"):
+            if is_embedded_pocl and not shutil.which("ld"):
                 return "PoCL needs the linker `ld` on the PATH: install the package binutils"
-            backend = OpenCLBackend(self.handle, self.traits, self.adopted)
-            if not _passes_self_test(backend.device):
-                return "its self-test gave wrong results"
+            verdict = self.verdict = qualification.verdict_on(self.handle, self.traits, self.is_tried_again)
+            if verdict.changes is None:
+                cure = _NEWER_CPU_DRIVER if is_embedded_pocl else "A newer driver may pass"
+                return f"{verdict}. {cure}. `clarray check` tries it again"
+            backend = OpenCLBackend(self.handle, replace(self.traits, **verdict.changes), self.adopted)
         except (cl.Error, DeviceError) as error:
-            return f"its self-test failed: {error}"
+            return f"it could not be tried: {faults.gist(error)}"
         _opened[backend.device.context, self.handle] = backend
         return backend
 
@@ -50,41 +59,24 @@ class Candidate:
         return choice in f"{traits.name}\n{traits.vendor}\n{traits.platform}".lower()
 
 
-def _passes_self_test(device: Device) -> bool:
-    size = device.traits.group_size
-    values = np.arange(4 * size, dtype=np.float32) + 0.5
-    program = device.build("self_test", types.prelude() + kernels.text("self_test"), size)
-    buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
-    program.kernel.set_arg(0, buffer)
-    program.kernel._set_arg_buf(1, integers(2))
-    queue = device.queues.new()  # a caller's own may be waiting for something
-    cl.enqueue_nd_range_kernel(queue, program.kernel, values.shape, (size,))
-    cl.enqueue_copy(queue, values, buffer)
-    return bool((values == 3 * np.arange(len(values))).all())
-
-
-def _rank(candidate: Candidate) -> tuple[bool, bool, bool, int]:
+def _rank(candidate: Candidate) -> tuple[bool, int, bool, int]:
+    """An accelerator comes after a CPU: those that people have installed are emulators of FPGAs."""
     traits = candidate.traits
     is_simulator = "oclgrind" in traits.platform.lower()
-    return is_simulator, traits.is_cpu, traits.shares_host_memory, -traits.compute_units
+    kind = ("gpu", "cpu", "accelerator").index(traits.kind)
+    return is_simulator, kind, traits.shares_host_memory, -traits.compute_units
 
 
 @cache
 def candidates() -> tuple[Candidate, ...]:
     """All devices, best first. A driver that is installed twice counts once; two equal cards count twice."""
-    pocl_cache.provide()
     found: list[Candidate] = []
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:
-        return ()
-    for each in platforms:
-        try:
-            listed = [Candidate(handle, read_traits(handle)) for handle in each.get_devices()]
-        except cl.Error:
-            continue
-        known = {(candidate.traits.name, candidate.traits.driver) for candidate in found}
-        found += [candidate for candidate in listed if (candidate.traits.name, candidate.traits.driver) not in known]
+    platforms: dict[tuple[str, str], cl.Platform] = {}
+    for handle in all_devices():
+        with suppress(cl.Error):
+            traits = read_traits(handle)
+            if platforms.setdefault((traits.name, traits.driver), handle.platform) == handle.platform:
+                found.append(Candidate(handle, traits))
     return tuple(sorted(found, key=_rank))
 
 
@@ -131,6 +123,12 @@ def refusals() -> list[str]:
     return [f"{each.traits.name} was refused: {each.opened}" for each in candidates() if isinstance(each.opened, str)]
 
 
+def passed_over(chosen: OpenCLBackend) -> list[str]:
+    """The refusals of GPUs that would have been the default. Worse devices are not even opened."""
+    better = takewhile(lambda each: each.opened is not chosen, candidates())
+    return [f"{each.traits.name} was refused: {each.opened}" for each in better if each.traits.kind == "gpu"]
+
+
 def explain_no_match(choice: str | int) -> str:
     listed = [f"{index}: {each.name} ({each.device.traits.kind})" for index, each in enumerate(usable())]
     lines = [*listed, "'numpy': the interpreter, on the host", *refusals()]
@@ -144,7 +142,7 @@ def explain_no_device() -> str:
             "macOS has OpenCL built in; where it offers no device, install PoCL: `conda install -c conda-forge pocl`."
         )
     elif sys.platform == "win32":
-        cure = "Install your GPU maker's current driver, or for the CPU Intel's runtime: `pip install intel-opencl-rt`."
+        cure = "Install your GPU maker's current driver, or run the installer of Intel's CPU Runtime for OpenCL."
     else:
         cpu = "`pip install pocl-binary-distribution`" if platform.machine() == "x86_64" else "pocl-opencl-icd"
         cure = (

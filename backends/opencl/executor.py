@@ -8,7 +8,8 @@ from clarray.backends.base import Storage
 from clarray.backends.opencl import batches
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.operand import Counting, Operand
-from clarray.backends.opencl.retry import retrying
+from clarray.backends.opencl.programs import KernelRefused
+from clarray.backends.opencl.retry import retrying, with_plainer_kernels
 from clarray.backends.opencl.routines import blocked, whole
 from clarray.backends.opencl.routines.matmul import product_blocks
 from clarray.backends.opencl.routines.registry import implementation_of
@@ -74,11 +75,14 @@ class Run:
         """Run a batch, or else one stage. After a fault, which may have cut the budget, there are no more batches."""
         if self._done in self._batches:
             remaining, self._batches = self._batches, {}
-            has_run = remaining[self._done].run(self._slots, self._scalars, self._pass_stages)
+            try:
+                has_run = remaining[self._done].run(self._slots, self._scalars, self._pass_stages)
+            except KernelRefused:
+                return
             self._batches = remaining
             if has_run:
                 return
-        self._run(self._schedule.stages[self._done])
+        with_plainer_kernels(self._device, self._run, self._schedule.stages[self._done])
         self._done += 1
 
     def _pass_stages(self, count: int) -> None:
@@ -91,17 +95,17 @@ class Run:
                 if next_use is None:
                     slots[slot] = None
 
-    def _run(self, stage: Stage) -> None:
+    def _run(self, device: Device, stage: Stage) -> None:
         step, slots = stage.step, self._slots
         if self._may_evict:
             self._note_next_uses(stage.next_uses)
-        if type(step) is Kernel and whole.try_whole(self._device, step, slots, self._scalars):
+        if type(step) is Kernel and whole.try_whole(device, step, slots, self._scalars):
             if stage.resolves:
                 self._resolve(stage.resolves)
         elif isinstance(step, Call):
-            self._keep(stage, self._call(step))
+            self._keep(stage, self._call(device, step))
         else:
-            self._keep(stage, self._run_in_parts(step))
+            self._keep(stage, self._run_in_parts(device, step))
         if self._may_evict:
             self._note_next_uses(stage.next_uses[len(step.reads) :])
         for slot, next_use in stage.next_uses:
@@ -117,14 +121,13 @@ class Run:
         assert access.slot is not None
         return Operand(self._slots[access.slot], access.index_map, access.shape)
 
-    def _call(self, step: Call) -> Sequence[TiledStorage]:
+    def _call(self, device: Device, step: Call) -> Sequence[TiledStorage]:
         may_overwrite = step.outputs[0].reuses is not None and whole.is_sole_owner(self._slots[step.reads[0]])
         inputs = [*map(self._operand, step.inputs), *[self._scalars[index].item() for index in step.scalars]]
         options = {"overwrite": True} if may_overwrite else {}
-        return implementation_of(step.routine)(self._device, step.routine, *inputs, **options)
+        return implementation_of(step.routine)(device, step.routine, *inputs, **options)
 
-    def _run_in_parts(self, step: Kernel | Alias) -> list[TiledStorage]:
-        device = self._device
+    def _run_in_parts(self, device: Device, step: Kernel | Alias) -> list[TiledStorage]:
         if isinstance(step, Alias):
             source, shape = self._slots[step.reads[0]], step.outputs[0].shape
             return [source.sharing_tiles(shape) if source.is_whole else blocked.reshape_blocks(device, source, shape)]

@@ -22,6 +22,18 @@ def is_out_of_memory(error: cl.Error) -> bool:
     return isinstance(error, cl.MemoryError) or _code(error) in _OUT_OF_MEMORY
 
 
+def may_be_the_kernel(error: cl.Error) -> bool:
+    """A launch that needs too many registers or too much local memory gets one of the codes for lack of memory."""
+    return bool(_code(error) == cl.status_code.OUT_OF_RESOURCES)
+
+
+def gist(error: Exception) -> str:
+    """One line of a message: the compiler's own complaint, if there is one."""
+    lines = [line.strip() for line in str(error).splitlines()] or [type(error).__name__]
+    complaint = next((line for line in lines if "error:" in line.lower()), lines[0])
+    return complaint.partition(". Arrays computed")[0].removeprefix("the OpenCL driver of ")[:300]
+
+
 def in_words(error: cl.Error, device: str, doing: str) -> DeviceError:
     return DeviceError(
         f"the OpenCL driver of {device} failed in {doing} ({error}). Arrays computed earlier are unchanged. "

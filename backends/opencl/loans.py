@@ -8,6 +8,7 @@ from typing import Any
 import pyopencl as cl
 
 from clarray.backends.base import Storage
+from clarray.backends.finalizers import Finalizer
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.retry import with_retries
@@ -25,17 +26,15 @@ class Loan:
         self.events = events  # the list that the caller's arrays share
         self.queues: set[cl.CommandQueue] = set()  # the caller's
         self._last: cl.Event | None = None
-
-    def __del__(self, retire: Any = _retired.append) -> None:
-        if getattr(self.block.buffer, "hostbuf", None) is not None:
-            retire(self.block.buffer)
+        is_over_host_memory = getattr(block.buffer, "hostbuf", None) is not None
+        self._finalizer = Finalizer(_retired.append, block.buffer) if is_over_host_memory else None
 
     def await_caller(self, queue: cl.CommandQueue) -> None:
         """Have `queue` wait for what the caller has started."""
         others = self.queues - {queue}
         markers = [cl.enqueue_marker(other) for other in others]
-        for other in others:
-            other.flush()
+        for other in others | ({event.command_queue for event in self.events} - {None, queue}):
+            other.flush()  # or the commands that we wait for might never start
         self.block.last_use = cl.enqueue_barrier(queue, wait_for=[*self.events, *markers])
 
     def hand_back(self, queue: cl.CommandQueue) -> None:

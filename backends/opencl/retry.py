@@ -9,6 +9,7 @@ import pyopencl as cl
 from clarray.backends import interrupts
 from clarray.backends.opencl import faults
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.programs import KernelRefused
 from clarray.ops.sizes import format_bytes
 
 Result = TypeVar("Result")
@@ -22,6 +23,17 @@ def with_retries(device: Device, doing: str, work: Callable[[*Arguments], Result
     """Run work that is safe to repeat. If the driver refuses memory, shrink the budget and start again."""
     with interrupts.held:
         return retrying(device, doing, work, *arguments)
+
+
+def with_plainer_kernels(
+    device: Device, work: Callable[[Device, *Arguments], Result], *arguments: *Arguments
+) -> Result:
+    """Run work that is safe to repeat. If the driver refuses one of its kernels, start again with plainer ones."""
+    while True:
+        try:
+            return work(device, *arguments)
+        except KernelRefused as refusal:
+            device = device.after(refusal)
 
 
 def retrying(device: Device, doing: str, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:

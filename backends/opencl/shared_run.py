@@ -3,7 +3,6 @@
 import contextvars
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
@@ -13,6 +12,7 @@ from clarray.backends import interrupts
 from clarray.backends.base import Storage
 from clarray.backends.opencl.backend import Deliver, OpenCLBackend
 from clarray.backends.opencl.spread import Piece, Spread
+from clarray.backends.workers import Workers
 from clarray.ops import bands
 from clarray.ops.plan import Schedule, Stage
 from clarray.ops.steps import Output, Step
@@ -61,7 +61,7 @@ class SharedRun:
         self._values.update({slot: self._team.take(self._values[slot]) for slot in step.reads})
         jobs = [self._prepared(step, member, band) for member, band in parts]
         # Compilers swap the warning filters, which threads would put back in the wrong order.
-        with warnings.catch_warnings(), ThreadPoolExecutor(len(jobs), "clarray-device") as threads:
+        with warnings.catch_warnings(), Workers(len(jobs), "clarray-device") as threads:
             running = [threads.submit(_passing_on_interrupts, contextvars.copy_context(), job) for job in jobs]
         done = [(band, each.result()) for (_, band), each in zip(parts, running, strict=True)]
         return [

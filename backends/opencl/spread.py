@@ -36,19 +36,23 @@ class Spread(Storage):
     def is_whole(self) -> bool:
         return len(self.pieces) == 1 and self.pieces[0].storage.is_whole
 
+    @property
+    def reads_file(self) -> bool:
+        return any(piece.storage.reads_file for piece in self.pieces)
+
     def alias(self) -> "Spread":
         return Spread(self.backend, self.shape, self.dtype, [Piece(box, each.alias()) for box, each in self.pieces])
 
     def found_on(self, device: Device, box: Box) -> Piece | None:
         """A piece that holds this part, if the device has one."""
         pieces = (*self.pieces, *self.copies.values())
-        return next((each for each in pieces if each.storage.device is device and each.holds(box)), None)
+        return next((each for each in pieces if each.storage.backend is device.backend and each.holds(box)), None)
 
     def missing_from(self, device: Device, box: Box) -> int:
         """How many elements of this part the device lacks."""
         if self.found_on(device, box):
             return 0
-        here = (tiling.overlap(own, box) for own, storage in self.pieces if storage.device is device)
+        here = (tiling.overlap(own, box) for own, storage in self.pieces if storage.backend is device.backend)
         return tiling.volume(box) - sum(map(tiling.volume, here))
 
     def brought_to(self, device: Device, box: Box) -> Piece:
@@ -75,7 +79,7 @@ def _within(box: Box, outer: Box) -> Box:
 
 def on_device(device: Device, storage: Storage) -> TiledStorage:
     """All of a value, wherever it lies."""
-    if isinstance(storage, TiledStorage) and storage.device is device:
+    if isinstance(storage, TiledStorage) and storage.backend is device.backend:
         return storage
     if isinstance(storage, Spread):
         return storage.brought_to(device, tiling.whole(storage.shape)).storage
@@ -110,7 +114,7 @@ def _join(target: TiledStorage, source: Spread, box: Box) -> None:
         slab = tiling.slab_shape(tiling.extents(common), device.memory.limits.tile_elements(source.dtype))
         for local in tiling.blocks(tiling.extents(common), slab):
             part = tiling.inside(common, local)
-            if storage.device is device:
+            if storage.backend is device.backend:
                 values = storage.read(_within(part, own))
             else:
                 values = device.upload(storage.backend.fetch(storage, _within(part, own)), source.dtype)

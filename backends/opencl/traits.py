@@ -1,8 +1,11 @@
-"""What a device can do, read once."""
+"""The devices there are, and what each can do."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyopencl as cl
+
+from clarray.backends.opencl import pocl_cache
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,12 @@ class Traits:
     vector_bytes: int
     has_double: bool
     rounds_division: bool  # float32 division and square root can be made correctly rounded
+    keeps_subnormals: bool  # of float32, which others flush to zero
     shares_host_memory: bool
     compute_capability: tuple[int, int] | None  # NVIDIA's
     has_watchdog: bool  # the system may reset it when a kernel runs for long
     identity: int = field(compare=False)  # tells equal cards apart, within this process
+    forces_inlining: bool = True  # which some compilers get wrong
 
     @property
     def is_cpu(self) -> bool:
@@ -34,6 +39,17 @@ class Traits:
     def group_size(self) -> int:
         """The usual work-group: a power of two."""
         return 1 if self.is_cpu else min(256, 1 << (self.max_group.bit_length() - 1))
+
+
+def all_devices() -> list[cl.Device]:
+    """In the order of the drivers, less those that fail to answer."""
+    pocl_cache.provide()
+    found = []
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                found += platform.get_devices()
+    return found
 
 
 def read_traits(device: cl.Device) -> Traits:
@@ -57,6 +73,7 @@ def read_traits(device: cl.Device) -> Traits:
         vector_bytes=4 * max(4, min(16, device.native_vector_width_float)),
         has_double="cl_khr_fp64" in extensions,
         rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        keeps_subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
         shares_host_memory=bool(device.type & cl.device_type.CPU or _is_unified(device)),
         compute_capability=capability,
         has_watchdog=has_watchdog,

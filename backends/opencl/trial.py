@@ -1,30 +1,22 @@
 """The tuner's worker process: it checks and times one candidate, and may die of it."""
 
-import faulthandler
-import json
-import os
-import sys
-import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from clarray.backends import options
+from clarray.backends import child, options
 from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import discovery
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch import gemm, gemm_choice
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.traits import Traits
+from clarray.backends.opencl.traits import Traits, all_devices
 from clarray.ops.dtypes import DType, HostArray, Shape
 
-ANSWER = "outcome: "  # marks our line among whatever the driver prints
 # Matrices, rows, columns and summed extent: below, at and past the edges of vectors, tiles and slices.
 _EDGES = [(1, 2, 2, 1), (1, 3, 5, 7), (3, 33, 17, 31), (1, 127, 129, 65), (1, 132, 260, 36), (1, 257, 131, 1031)]
 _MARGIN = 16
@@ -89,7 +81,7 @@ def _least_seconds(products: list[Product], contenders: list[Multiply]) -> list[
 def _measure(job: dict[str, Any]) -> dict[str, Any]:
     capability = job["traits"]["compute_capability"]  # JSON has no tuples
     traits = Traits(**job["traits"] | {"compute_capability": capability and tuple(capability)})
-    device, dtype = OpenCLBackend(discovery.candidates()[job["device"]].handle, traits).device, np.dtype(job["dtype"])
+    device, dtype = OpenCLBackend(all_devices()[job["device"]], traits).device, np.dtype(job["dtype"])
     device.memory.follow_options()
     family = next(each for each in gemm_choice.FAMILIES if each.name == job["family"])
     default = family.candidates(traits, dtype, job["size"])[0]
@@ -109,16 +101,7 @@ def _measure(job: dict[str, Any]) -> dict[str, Any]:
     return {"status": "ok", "seconds": seconds[0], "default_seconds": seconds[-1]}
 
 
-def _end_with_the_tuner() -> None:
-    with suppress(OSError):
-        os.read(0, 1)  # the tuner holds this pipe open, and never writes
-    os._exit(1)
-
-
-def main() -> None:
-    job = json.loads(sys.argv[-1])
-    threading.Thread(target=_end_with_the_tuner, daemon=True).start()
-    faulthandler.dump_traceback_later(2 * job["time_limit"], exit=True)  # if a driver hangs with the GIL held
+def work(job: child.Message) -> Iterator[child.Message]:
     options.Change({name: options.parse(name, value) for name, value in job["options"].items()})
     try:
         outcome = _measure(job)
@@ -128,9 +111,4 @@ def main() -> None:
         outcome = {"status": "compile error", "detail": str(error).partition("\n")[0]}
     except (cl.Error, MemoryError) as error:
         outcome = {"status": "refused", "detail": str(error).partition("\n")[0]}
-    print(f"\n{ANSWER}{json.dumps(outcome)}", flush=True)
-    os._exit(0)  # a driver that was upset may hang in its clean-up
-
-
-if __name__ == "__main__":
-    main()
+    yield outcome

@@ -2,26 +2,24 @@
 
 import dataclasses
 import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import zip_longest
 from math import prod
 from typing import Any
 
-from clarray.backends import folders, options
-from clarray.backends.opencl import binaries, discovery, trial, tuning
+import psutil
+
+from clarray.backends import child, folders, options
+from clarray.backends.opencl import binaries, trial, tuning
 from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.journal import STARTED, WITHDRAWN, Journal, Outcome
 from clarray.backends.opencl.launch import gemm_choice
 from clarray.backends.opencl.launch.gemm_family import Parameters
+from clarray.backends.opencl.traits import all_devices
 from clarray.ops.dtypes import DType, Shape
 
-_WORKER = [sys.executable, "-P", "-m", trial.__name__]
+_WORKER = child.command_for(trial.work)
 _SMALLEST_GAIN = 1.03  # less than this may be noise
 
 
@@ -79,21 +77,21 @@ class Search:
     def attempt(self, candidate: Parameters, time_limit: float, time_left: float) -> None:
         """A trial that the budget or Ctrl-C cuts short is not held against the candidate."""
         key, outcome = self._key(candidate), Outcome(WITHDRAWN)
-        job = self._job(candidate, time_limit)
+        job = self._job(candidate)
         self.journal.record(key, Outcome(STARTED))
         try:
             outcome = _run_worker(job, min(time_limit, time_left))
-        except subprocess.TimeoutExpired:
+        except child.Hung as hang:
             if time_limit <= time_left:
-                outcome = Outcome("hang", f"no answer in {time_limit:g} s")
+                outcome = Outcome("hang", str(hang))
         finally:
             self.journal.record(key, outcome)
 
-    def _job(self, candidate: Parameters, time_limit: float) -> dict[str, Any]:
+    def _job(self, candidate: Parameters) -> dict[str, Any]:
         default = self.outcomes().get(self.default)
         memory_limit = options.current().memory_limit_of(self._device.traits.identity)
         return {
-            "device": [each.handle for each in discovery.candidates()].index(self._device.handle),
+            "device": all_devices().index(self._device.handle),
             "traits": dataclasses.asdict(self._device.traits),
             "options": {"cache_dir": str(folders.cache_folder()), "memory_limit": memory_limit},
             "family": self._family.name,
@@ -102,7 +100,6 @@ class Search:
             "shapes": self._shapes,
             "parameters": candidate._asdict(),
             "beside_default": default is not None and default.status == "ok",
-            "time_limit": time_limit,
         }
 
 
@@ -130,21 +127,10 @@ def run(searches: Sequence[Search], budget: float, time_limit: float) -> Iterato
 
 
 def _run_worker(job: dict[str, Any], seconds: float) -> Outcome:
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    # Not a pipe, which a compiler that the driver started could hold open after the worker's death.
-    with tempfile.TemporaryFile() as output:
-        command = [*_WORKER, json.dumps(job)]
-        worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment)
-        try:
-            worker.wait(seconds)
-        finally:
-            worker.kill()
-            with suppress(subprocess.TimeoutExpired):  # a process that is stuck in the driver may never end
-                worker.communicate(timeout=5)
-        output.seek(0)
-        lines = output.read().decode(errors="replace").strip().splitlines()
-    for line in lines:
-        if line.startswith(trial.ANSWER):
-            with suppress(ValueError):
-                return Outcome(**json.loads(line.removeprefix(trial.ANSWER)))
-    return Outcome("crash", ": ".join([f"exit status {worker.returncode}", *lines[-1:]])[:200])
+    try:
+        (answer,) = child.answers(_WORKER, job, seconds, psutil.virtual_memory().available * 3 // 4)
+    except child.Hung:
+        raise
+    except child.Died as death:
+        return Outcome("crash", str(death))
+    return Outcome(**answer)

@@ -1,18 +1,19 @@
 """The `clarray` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
 import clarray
-from clarray._cli import bench, demo, info, tune
+from clarray._cli import bench, check, demo, info, tune
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="clarray", description=clarray.__doc__)
     parser.add_argument("--version", action="version", version=f"clarray {clarray.__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for name, module in (("demo", demo), ("info", info), ("bench", bench), ("tune", tune)):
+    for name, module in (("demo", demo), ("info", info), ("check", check), ("bench", bench), ("tune", tune)):
         command = commands.add_parser(name, help=(module.__doc__ or "").partition("\n")[0], description=module.__doc__)
         command.add_argument("--device", help="gpu, cpu, an index, part of a name, or numpy")
         module.add_arguments(command)
@@ -21,6 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with clarray.config(**({} if options.device is None else {"device": options.device})):
             return int(options.run(options))
+    except BrokenPipeError:  # as under `clarray info | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (ValueError, MemoryError, OSError, clarray.DeviceError) as error:
         print(f"clarray: {error}", file=sys.stderr)
         return 2

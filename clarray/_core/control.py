@@ -104,7 +104,7 @@ def config(**changes: Any) -> options.Change:
     """Set options for the process or, as a `with` block, for that block alone.
 
     The options are `device`, `memory_limit`, `max_buffer`, `host_memory_limit`, `spill_dir`, `cache_dir`,
-    `fallback`, `rewrites` and `progress`. None restores one's default. A list of devices shares large
+    `fallback`, `float64`, `rewrites` and `progress`. None restores one's default. A list of devices shares large
     operations among them, and `memory_limit` may be a dict that gives each device its own.
     """
     own_limits = changes.pop("memory_limit") if isinstance(changes.get("memory_limit"), dict) else None
@@ -117,5 +117,5 @@ def config(**changes: Any) -> options.Change:
 
 
 def devices() -> list[DeviceInfo]:
-    """The OpenCL devices that pass the self-test, best first."""
+    """The OpenCL devices that pass their trial, best first."""
     return selection.usable()

@@ -51,7 +51,7 @@ INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, con
 #define TASKS_AT_ONCE WAYS
 
 INLINE T fold_in_halves(T *totals, int count) {
-  for (; count % WIDTH; count++) totals[count] = NEUTRAL;
+  count = (count + WIDTH - 1) / WIDTH * WIDTH;
   while (count > WIDTH) {
     const int left = (count / WIDTH + 1) / 2 * WIDTH;
     INDEPENDENT for (ptrdiff_t i = 0; i < count - left; i++) totals[i] = combine(totals[i], totals[i + left]);
@@ -70,7 +70,8 @@ INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, con
   const int count = LESSER(g.shape[LANE], PIECE);
   ROLLED for (int way = 0; way < tasks; way++) {
     unravel(g, task + way, 0, KEPT, NO_AXIS, at[way]);
-    EACH_OF_RUN totals[way * PIECE + i] = NEUTRAL;
+    // All of them, though `count` would do: Intel's compiler gets the shorter loop wrong.
+    for (int i = 0; i < PIECE; i++) totals[way * PIECE + i] = NEUTRAL;
   }
   for (int step = first; step < last; step++) {
     const int length = locate(g, s.runs, step, KEPT, RANK, at[0]);

@@ -54,7 +54,10 @@ def _best_family(device: Device, dtype: DType) -> Family:
 
 
 def _works(device: Device, family: Family, dtype: DType) -> bool:
-    """Inline PTX and large local arrays are beyond what the driver promises, so try them first."""
+    """Inline PTX and large local arrays are beyond what the driver promises, so try them first.
+
+    The tiling for large products is the one that declares most local memory.
+    """
     if device.is_rehearsal:
         return True
     a, b = np.random.default_rng(0).standard_normal((2, 40, 40)).astype(dtype)
@@ -63,13 +66,14 @@ def _works(device: Device, family: Family, dtype: DType) -> bool:
         left, right, product = (
             Strided(unpooled(device.context, each), dtype, 0, a.shape, c_strides(a.shape)) for each in (a, b, result)
         )
-        launch = launch_for(device, family, left, right, formula.leaf("load", dtype), [product])
+        tiling = family.candidates(device.traits, dtype, "large")[0]
+        launch = launch_for(device, family, left, right, formula.leaf("load", dtype), [product], tiling)
         launch.run(device, "self-test", left, right, [product])
         device.memory.transfers.download(product.block, result)
     except DeviceError:
         return False
     except cl.Error as error:
-        if faults.is_out_of_memory(error):
+        if faults.is_out_of_memory(error) and not faults.may_be_the_kernel(error):
             raise
         return False
     return bool(abs(result - a.astype(float) @ b).max() < 1000 * np.finfo(dtype).eps)

@@ -43,6 +43,8 @@ def _size_of(traits: Traits, problem: Problem) -> str:
 def candidates(traits: Traits, dtype: DType, size: str) -> list[Tiling]:
     side, each = _side(traits), 8 if size == "large" and dtype.itemsize <= 8 else 4
     default = Tiling(side, each, each, 16 if dtype.itemsize * each <= 32 else 8)
+    if each == 8 and "intel" in traits.vendor.lower():  # its compiler spills 8 x 8 sums to memory
+        default = Tiling(side, 8, 4, 16)
     shapes = [(side, 8, 8), (side, 8, 4), (side, 4, 8), (side, 4, 4), (side // 2, 8, 8), (side // 2, 4, 4)]
     others = [Tiling(*shape, depth) for depth in (16, 8, 32) for shape in shapes]
     return [default, *(each for each in others if each != default and each.fits(traits, dtype))]

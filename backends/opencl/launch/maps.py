@@ -15,8 +15,9 @@ from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.programs import Program
-from clarray.ops import elementwise, formula
-from clarray.ops.dtypes import Shape
+from clarray.backends.opencl.retry import with_plainer_kernels
+from clarray.ops import dtypes, elementwise, formula
+from clarray.ops.dtypes import INT64, Shape
 from clarray.ops.formula import Formula, Term
 
 _ACROSS = 8  # elements that fill a memory sector
@@ -71,15 +72,24 @@ def run_map(
 
 
 def copy_pass(device: Device, target: Strided, source: Strided) -> Pass:
+    if not device.traits.has_double and target.dtype == source.dtype and dtypes.is_double(source.dtype):
+        target, source = _as_integers(target), _as_integers(source)
     body = formula.leaf("load", source.dtype)
     if target.dtype != source.dtype:
         body = formula.formula((*body.terms, Term(elementwise.cast(target.dtype), (0,), target.dtype)), (1,))
     return map_pass(device, body, [source], [target], (), "copy")
 
 
+def _as_integers(array: Strided) -> Strided:
+    """The same bytes, which any device can move."""
+    block, dtype, offset, shape, strides = array
+    words = dtype.itemsize // INT64.itemsize
+    return Strided(block, INT64, words * offset, (*shape, words), (*(words * each for each in strides), 1))
+
+
 def copy(device: Device, target: Strided, source: Strided) -> None:
     """Copy between arrays of one shape, converting the type if they differ."""
-    copy_pass(device, target, source).run(device)
+    with_plainer_kernels(device, copy_pass, target, source).run(device)  # reads and transfers copy, outside any step
 
 
 def dense_copy(device: Device, source: Strided) -> Strided:
