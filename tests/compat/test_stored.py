@@ -43,9 +43,9 @@ def test_generators_go_on_where_they_were(release):
 
 def test_public_functions_are_the_same_objects(release):
     for name, stored in opened(release, "public_names").items():
-        loaded, module = pickle.loads(stored), name.rpartition(".")[0]
+        loaded = pickle.loads(stored)
         # Where one function had two names, its pickle holds one of them.
-        assert loaded is pkgutil.resolve_name(name) or loaded is pkgutil.resolve_name(f"{module}.{loaded.__name__}")
+        assert loaded is pkgutil.resolve_name(name) or loaded is getattr(ca, loaded.__name__), name
 
 
 def test_decorated_functions(release):
