@@ -68,7 +68,26 @@ def test_views_as_every_other_type():
     with pytest.raises(ValueError, match="divisor"):
         ca.ones(3, "u1").view("u2")
     with pytest.raises(ValueError, match="read-only"):
-        ca.ones(3).view("i8")[0] = 1
+        ca.broadcast_to(ca.ones(1), 3).view("i8")[0] = 1
+
+
+@on_interpreter
+def test_views_as_other_types_follow_writes_and_pass_them_on():
+    def body(xp, x):
+        bits, pairs, raw = x.view("u8"), x[1:].view("c16"), x[:, 2:4].view("u1")
+        seen = [bits.copy()]
+        x += 1
+        seen += [bits.copy(), pairs.copy()]
+        bits[0] ^= 1 << 63
+        pairs.imag[0] = 7
+        pairs.real.view("i8")[1, 1] = 0
+        raw[2, 7] = 64
+        flags = x > 0
+        flags.view("u1")[0] = 1
+        assert (xp.shares_memory(x, raw), xp.shares_memory(x[0], pairs.imag), raw.base is x) == (True, False, True)
+        return [*seen, x, bits, pairs, raw, flags]
+
+    check(body, sample((3, 6), "f8"))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from clarray._core.device import device_of, to_device
 from clarray._core.flags import Flags
 from clarray._core.handle import Handle
 from clarray._core.host import run_on_host
-from clarray._core.operands import node_of, requested
+from clarray._core.operands import node_of, stored_as
 from clarray._core.orders import in_order, is_fortran
 from clarray._core.reinterpret import reinterpret
 from clarray.ops import graph
@@ -127,17 +127,16 @@ class Array(Convertible):
         self[...] = clarray.partition(self, kth, operator.index(axis), *args, **kwargs)
 
     def view(self, dtype: Any = None, type: Any = None) -> "Array":
-        """A view. With another dtype it is read-only, and keeps the values that the array has now."""
+        """A view, perhaps of the same bytes as another type."""
         if type not in (None, Array):
             raise TypeError("clarray arrays have no subclasses to be viewed as")
         if dtype is None or dtype is Array or np.dtype(dtype) == self.dtype:
             return self._view(self._where())
         try:
-            result = Array(reinterpret(self._read(), requested(dtype)))
+            kind = stored_as(dtype)
         except UnsupportedTypeError as error:
             return answer(error, _read_only_view, "ndarray.view", (self, dtype), {})  # type: ignore[no-any-return]
-        result._writeable = False
-        return result
+        return Array(reinterpret(self._read(), kind)) if self._is_scalar else self._reinterpreted(kind)
 
     def byteswap(self, inplace: bool = False) -> Any:
         return run_on_host(np.ndarray.byteswap, "ndarray.byteswap", (self, inplace), {})

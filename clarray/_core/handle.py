@@ -4,7 +4,8 @@ import sys
 from math import prod
 from typing import Self
 
-from clarray.backends import homes
+from clarray._core.reinterpret import reinterpret
+from clarray.backends import homes, tape
 from clarray.backends.backlog import AGE_LIMIT, relieve
 from clarray.backends.runtime import exclusive
 from clarray.ops import elementwise, graph, moving
@@ -94,6 +95,13 @@ class Handle:
         view._owner = Component(self._root, part)
         return view
 
+    def _reinterpreted(self, dtype: DType) -> Self:
+        """A view of the same bytes as another type."""
+        owner = Component(self._view(self._where()), dtype)
+        view = self._view(owner._where())
+        view._owner = owner
+        return view
+
     def _read(self) -> Node:
         """The value as it is now."""
         if self._owner is None or self._layout is None:
@@ -138,25 +146,45 @@ class Handle:
 
 
 class Component(Handle):
-    """The owner of views of a complex array's real or imaginary part. Its value lives in that array."""
+    """The owner of views whose value lives in another array, `source`.
 
-    __slots__ = ("part", "whole")
+    `part` is "real" or "imag" for that part of a complex array, or else the type as which its bytes are read.
+    """
 
-    def __init__(self, whole: Handle, part: str) -> None:
-        self.whole, self.part = whole, part
+    __slots__ = ("_known", "part", "source")
+
+    def __init__(self, source: Handle, part: str | DType) -> None:
+        self.source, self.part = source, part
         self._owner, self._layout, self._writeable = None, None, True
+        self._known: tuple[Node, Node] | None = None  # a value of the whole, and those bytes as the other type
+
+    @property
+    def whole(self) -> Handle:
+        source = self.source
+        return source.whole if isinstance(source, Component) else source._holder
 
     @property
     def _value(self) -> Node:
-        return self._part_of_whole(self.part)
+        if isinstance(self.part, str):
+            return self._part_of_source(self.part)
+        if tape.recording.get() is not None:  # a trace must show how the value follows from the whole
+            return reinterpret(self.source._read(), self.part)
+        known, whole = self._known, self.whole._value
+        if known is None or known[0] is not whole:
+            known = self._known = whole, reinterpret(self.source._read(), self.part)
+        return known[1]
 
     @_value.setter
     def _value(self, node: Node) -> None:
-        parts = (node if part == self.part else self._part_of_whole(part) for part in ("real", "imag"))
-        self.whole._write(graph.apply(elementwise.from_components(self.whole.dtype), *parts))
+        if isinstance(self.part, str):
+            parts = (node if part == self.part else self._part_of_source(part) for part in ("real", "imag"))
+            self.source._write(graph.apply(elementwise.from_components(self.source.dtype), *parts))
+        else:
+            self.source._write(reinterpret(node, self.source.dtype))
+            self._known = self.whole._value, node
 
-    def _part_of_whole(self, part: str) -> Node:
-        return graph.apply(elementwise.component(part, self.whole.dtype), self.whole._value)
+    def _part_of_source(self, part: str) -> Node:
+        return graph.apply(elementwise.component(part, self.source.dtype), self.source._value)
 
 
 def _fitted(node: Node, shape: Shape) -> Node:

@@ -173,7 +173,7 @@ def numpy_fallbacks(
         module = importlib.import_module(module_name)
         if name == "__all__":
             others = module.__all__ if lends_the_rest else fallback_names(module)
-            return sorted(public_names(vars(sys.modules[ours])).union(others, vars(module).keys() & lent))
+            return sorted(public_names(vars(sys.modules[ours])).union(others, set(module.__all__).intersection(lent)))
         if name in lent and hasattr(module, name):
             return getattr(module, name)
         if name not in fallback_names(module):

@@ -1,6 +1,7 @@
 """`array[key]`, for reading and writing, and loops over an array."""
 
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar, cast
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from clarray._core.advanced import Key
 from clarray._core.handle import Handle
+from clarray._core.libraries import refuse_shuffle
 from clarray._core.operands import node_of
 from clarray.backends import runtime
 from clarray.ops import moving
@@ -50,9 +52,11 @@ def put(array: Handle, key: Any, value: Any) -> None:
         selections.write(Key(array, key), value)
         return
     layout = array._where().indexed(key)
-    # `x[key] += y` has written through the view already, and then assigns it to itself.
-    if not (isinstance(value, Handle) and value._owner is array._root and value._layout == layout):
-        array._view(layout)._write(node_of(value, array.dtype))
+    if isinstance(value, Handle) and value._owner is array._root:
+        if value._layout == layout:
+            return  # `x[key] += y` has written through the view already, and then assigns it to itself
+        refuse_shuffle(sys._getframe(1).f_back)
+    array._view(layout)._write(node_of(value, array.dtype))
 
 
 def iterate(array: H) -> Iterator[H]:

@@ -1,5 +1,6 @@
-"""Copies for other libraries, which take `numpy.asarray(a)` for the array itself and may write to it."""
+"""Other libraries' writes to clarray's arrays, which must arrive or raise."""
 
+from dis import opname
 from functools import lru_cache
 from types import CodeType, FrameType
 
@@ -50,3 +51,14 @@ def copy_for(array: Handle, caller: FrameType) -> HostArray:
     if is_output:
         values.flags.writeable = False
     return values
+
+
+def refuse_shuffle(caller: FrameType | None) -> None:
+    """For an assignment of one part of an array to another. NumPy's `shuffle` swaps rows as if they were copies.
+
+    It is compiled and has no frame, so it shows as a caller that is in a call, and not in an assignment.
+    """
+    if caller is None or "shuffle" not in caller.f_code.co_names:
+        return
+    if opname[caller.f_code.co_code[caller.f_lasti]].startswith(("CALL", "PRECALL")):
+        raise TypeError("NumPy's shuffle would repeat rows of a clarray array: use clarray.random's")

@@ -33,11 +33,16 @@ def is_fortran_only(array: HostArray) -> bool:
     return array.flags.f_contiguous and not array.flags.c_contiguous
 
 
+def stored_as(dtype: DTypeLike | None) -> DType:
+    """Exactly this type, byte for byte, if a device holds it."""
+    if not (given := np.dtype(dtype)).isnative or not dtypes.is_supported(given):
+        raise dtypes.UnsupportedTypeError(f"clarray cannot hold this type or byte order (dtype {given})")
+    return dtypes.SUPPORTED[dtypes.SUPPORTED.index(given)]
+
+
 def requested(dtype: DTypeLike | None) -> DType:
     """The type of a result for which the user asks. Unlike an operand's, its byte order shows: in files and views."""
-    if dtype is not None and not np.dtype(dtype).isnative:
-        raise dtypes.UnsupportedTypeError(f"clarray holds only the native byte order (dtype {np.dtype(dtype)})")
-    return dtypes.checked(dtype)
+    return dtypes.checked(dtype if dtype is None or np.dtype(dtype).isnative else stored_as(dtype))
 
 
 def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
@@ -49,7 +54,7 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
         if node.dtype.kind == "c" and dtype.kind not in "cb":
             errors.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
         return graph.cast(node, dtype)
-    if type(value) is LiveNumber:
+    if issubclass(type(value), LiveNumber):
         return graph.scalar(value, np.result_type(value.value) if dtype is None else dtype)
     if nesting.holds_arrays(value):
         return nesting.stacked(value, dtype, node_of)

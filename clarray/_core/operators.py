@@ -18,6 +18,13 @@ from clarray.ops.node import SCALAR, Node
 
 Operator = Callable[["array.Array", Any], "array.Array"]
 
+# A matrix gives `*` another meaning, and arrays of unrelated types are unequal where the ufunc raises.
+_UNLIKE_THEIR_UFUNCS: dict[str, Callable[..., Any]] = {
+    "multiply": operator.mul,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+}
+
 
 def defers_to(other: object) -> bool:
     """Whether the other operand should get its turn, as for NumPy's own operators."""
@@ -52,7 +59,7 @@ def _recorder(name: str, reflected: bool) -> Callable[[Handle, Any], Node | None
 
 def binary(name: str, reflected: bool = False) -> Operator:
     row, quickly = UFUNCS[name], _recorder(name, reflected)
-    in_numpy = operator.mul if name == "multiply" else row.ufunc  # a matrix gives `*` another meaning
+    in_numpy = _UNLIKE_THEIR_UFUNCS.get(name, row.ufunc)
 
     def method(self: "array.Array", other: Any) -> Any:
         if node := quickly(self, other):

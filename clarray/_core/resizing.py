@@ -42,7 +42,7 @@ def resize(array: "Array", new_shape: ShapeLike, refcheck: bool, is_shared: bool
     for view in _views_of(array) if is_shared else ():
         if refcheck:
             raise ValueError("cannot resize an array that has views: use the resize function or refcheck=False")
-        setattr(view, "whole" if isinstance(view, Component) else "_owner", type(array)(array._value))
+        setattr(view, "source" if isinstance(view, Component) else "_owner", type(array)(array._value))
     resized, kept = clarray.zeros(math.prod(shape), array.dtype), min(array.size, math.prod(shape))
     resized[:kept] = array.ravel()[:kept]
     homes.keep(resized._value, array._value.home)

@@ -132,9 +132,13 @@ def _preview(array: Array, holder: Handle) -> Content:
     offset, shape, strides = array._where()
     (height, width), (down, across) = (1, 1, *shape)[-2:], (0, 0, *strides)[-2:]
 
+    owner, part = array._root, None
+    if isinstance(owner, Component) and owner.source is holder and isinstance(owner.part, str):
+        owner, part = holder, owner.part
+
     def element(i: int, j: int) -> Any:
-        value = runtime.fetch(holder._view(Layout(offset + i * down + j * across, (), ()))._read())
-        return getattr(value, array._owner.part) if isinstance(array._owner, Component) else value
+        value = runtime.fetch(owner._view(Layout(offset + i * down + j * across, (), ()))._read())
+        return getattr(value, part) if part else value
 
     rows, columns = _ends(height), _ends(width)
     places = [(i, j) for i in rows for j in columns if i is not None and j is not None]

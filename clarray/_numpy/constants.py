@@ -33,12 +33,13 @@ __all__ = [
 
 # These are looked up in NumPy when they are used, so that clarray can be imported after NumPy has dropped one.
 LENT = frozenset((
-    "False_", "ScalarType", "True_", "base_repr", "binary_repr", "byte", "bytes_", "cdouble", "character",
-    "clongdouble", "csingle", "datetime64", "double", "dtypes", "euler_gamma", "flexible", "get_printoptions",
-    "getbufsize", "geterr", "geterrcall", "half", "index_exp", "int_", "intc", "iterable", "little_endian", "long",
-    "longdouble", "longlong", "memmap", "mintypecode", "ndenumerate", "ndindex", "object_", "printoptions", "s_",
-    "sctypeDict", "set_printoptions", "setbufsize", "short", "single", "str_", "timedelta64", "typecodes", "typename",
-    "typing", "ubyte", "uint", "uintc", "uintp", "ulong", "ulonglong", "ushort", "void",
+    "False_", "ScalarType", "True_", "base_repr", "binary_repr", "busdaycalendar", "byte", "bytes_", "cdouble", "char",
+    "character", "clongdouble", "csingle", "datetime64", "double", "dtypes", "euler_gamma", "flexible",
+    "get_printoptions", "getbufsize", "geterr", "geterrcall", "half", "index_exp", "int_", "intc", "iterable",
+    "little_endian", "long", "longdouble", "longlong", "memmap", "mintypecode", "ndenumerate", "ndindex", "object_",
+    "printoptions", "rec", "recarray", "record", "s_", "sctypeDict", "set_printoptions", "setbufsize", "short",
+    "single", "str_", "strings", "timedelta64", "typecodes", "typename", "typing", "ubyte", "uint", "uintc", "uintp",
+    "ulong", "ulonglong", "ushort", "void",
 ))  # fmt: skip
 
 ndarray = Array

@@ -16,7 +16,7 @@ from clarray._core.device import DeviceLike, creates, home_of, made
 from clarray._core.exchange import detached, from_pyopencl, is_pyopencl_array
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import within
-from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, requested, shape_of
+from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, requested, shape_of, stored_as
 from clarray._core.orders import in_order
 from clarray._core.orders import wants_fortran as wants_fortran
 from clarray.backends import homes
@@ -277,6 +277,10 @@ def empty_like(
     return _like(prototype, 0, dtype, order, shape)
 
 
+def _type_of(number: Any) -> DType:
+    return stored_as(np.asarray(number).dtype)
+
+
 def _number(value: Any) -> Any:
     return np.asarray(value)[()] if isinstance(value, Array | np.ndarray) else value
 
@@ -296,7 +300,7 @@ def arange(
         raise TypeError("arange() requires stop to be specified.")
     bounds = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
     start, stop, step = (1 if each is None else _number(each) for each in bounds)
-    kind = requested(np.result_type(INT64, *map(np.asarray, (start, stop, step))) if dtype is None else dtype)
+    kind = requested(np.result_type(INT64, *map(_type_of, (start, stop, step))) if dtype is None else dtype)
     if step == 0:
         raise ZeroDivisionError("the step of arange cannot be zero")
     if all(isinstance(each, int | np.integer) for each in (start, stop, step)):

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
+from clarray._core.boundary import answer
 from clarray._core.device import DeviceLike, creates
 from clarray._core.operands import WEAK, ArrayLike, ShapeLike, shape_of
 from clarray._numpy import ufuncs
@@ -17,7 +18,7 @@ from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
 from clarray._numpy.views import broadcast_arrays, expand_dims, moveaxis, ndim
 from clarray.ops import assembly
-from clarray.ops.dtypes import INT64
+from clarray.ops.dtypes import INT64, UnsupportedTypeError
 
 __all__ = ["c_", "fromfunction", "geomspace", "indices", "logspace", "meshgrid", "mgrid", "ogrid", "r_"]
 
@@ -151,10 +152,16 @@ class _Joiner:
     A first item such as "0,2,0" gives the axis, the least rank, and where the axes of a lesser array go.
     """
 
-    def __init__(self, axis: int, rank: int, place: int) -> None:
-        self._directive = (axis, rank, place)
+    def __init__(self, name: str, axis: int, rank: int, place: int) -> None:
+        self._name, self._directive = name, (axis, rank, place)
 
     def __getitem__(self, key: Any) -> Array:
+        try:
+            return self._joined(key)
+        except UnsupportedTypeError as error:
+            return cast(Array, answer(error, getattr(np, self._name).__getitem__, f"numpy.{self._name}", (key,), {}))
+
+    def _joined(self, key: Any) -> Array:
         items, (axis, rank, place) = list(key) if isinstance(key, tuple) else [key], self._directive
         if items and isinstance(items[0], str):
             if items[0] in ("r", "c"):
@@ -183,4 +190,4 @@ class _Joiner:
         return a.reshape((1,) * before + a.shape + (1,) * (missing - before))
 
 
-r_, c_ = _Joiner(0, 1, -1), _Joiner(-1, 2, 0)
+r_, c_ = _Joiner("r_", 0, 1, -1), _Joiner("c_", -1, 2, 0)

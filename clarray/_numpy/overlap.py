@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from clarray._core.array import Array
-from clarray._core.handle import Component
+from clarray._core.handle import Component, Handle
 from clarray._core.operands import ArrayLike
 from clarray.ops.dtypes import HostArray
 
@@ -15,12 +15,15 @@ __all__ = ["may_share_memory", "shares_memory"]
 _ORIGIN = np.empty(1, np.uint8)
 
 
-def _addresses(a: Array) -> HostArray:
+def _addresses(a: Handle) -> HostArray:
     """A NumPy array that lies as `a` would in NumPy, for NumPy to reason about. It is never read."""
-    (offset, shape, strides), root = a._where(), a._root
+    root = a._root
+    if isinstance(root, Component) and (not isinstance(root.part, str) or isinstance(root.source, Component)):
+        return _addresses(root.source)  # a view as another type counts as all that it was made of
+    (offset, shape, strides), size = a._where(), a.dtype.itemsize
     unit = a._holder.dtype.itemsize
-    start = offset * unit + a.itemsize * (isinstance(root, Component) and root.part == "imag")
-    first = as_strided(_ORIGIN, (start + a.itemsize,), (1,))[start:].view(a.dtype)
+    start = offset * unit + size * (isinstance(root, Component) and root.part == "imag")
+    first = as_strided(_ORIGIN, (start + size,), (1,))[start:].view(a.dtype)
     return as_strided(first, shape, [stride * unit for stride in strides], writeable=False)
 
 
