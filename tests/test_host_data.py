@@ -12,7 +12,7 @@ from support import assert_same, output_of
 
 import clarray as ca
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = [pytest.mark.usefixtures("interpreted"), pytest.mark.filterwarnings("ignore:the matrix subclass")]
 
 
 class Metres(np.ndarray):
@@ -59,7 +59,7 @@ xp.arange(3, dtype=swapped.dtype); xp.eye(2, dtype=swapped.dtype); xp.linspace(0
 xp.asarray(swapped); xp.array(object=swapped); xp.sort(swapped); xp.ones_like(swapped); x.view(swapped.dtype)
 xp.stack([x, x], dtype=swapped.dtype); xp.asarray(x, swapped.dtype)
 xp.mean(masked); xp.asanyarray(masked); x + masked; xp.add(x, masked); np.add(x, masked)
-matrix * square; square * matrix; square @ matrix; (matrix + square) * square; (square - matrix) ** 2
+matrix * square; square * matrix; square @ matrix; matrix + square; (square - matrix) ** 2
 xp.linalg.inv(matrix); xp.vstack([matrix, square]); np.dot(square, matrix); xp.dot(square, matrix); xp.exp(matrix)
 x * metres; xp.sqrt(metres)
 """

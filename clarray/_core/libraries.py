@@ -1,8 +1,7 @@
 """Other libraries' writes to clarray's arrays, which must arrive or raise."""
 
 from dis import opname
-from functools import lru_cache
-from types import CodeType, FrameType
+from types import FrameType
 
 from clarray._core.handle import Handle
 from clarray.backends import runtime
@@ -23,22 +22,20 @@ def is_host_library(frame: FrameType) -> bool:
     return _package(frame) in _HOST_LIBRARIES
 
 
-@lru_cache(maxsize=1024)
-def _outputs_of(code: CodeType) -> frozenset[str]:
-    return _OUTPUTS.intersection(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-
-
 def copy_for(array: Handle, caller: FrameType) -> HostArray:
     """The array's values. They are read-only if the caller has the array for its output, so that no write is lost.
 
     Other copies stay writable, since compiled code often refuses read-only input.
     """
-    is_output, package = False, _package(caller)
+    is_output = False
     frame: FrameType | None = caller
     for _ in range(_DEEPEST_HELPER):
-        if frame is None or package == "clarray" or _package(frame) != package:
+        if frame is None:
             break
-        for name in _outputs_of(frame.f_code):
+        code = frame.f_code
+        for name in _OUTPUTS.intersection(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
+            if (package := _package(frame)) == "clarray" or package != _package(caller):
+                break
             output = frame.f_locals.get(name)
             # Some functions of `scipy.ndimage` ignore an output that is not NumPy's, and so never convert it.
             if isinstance(output, Handle) and package in _HOST_LIBRARIES:

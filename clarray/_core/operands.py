@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -42,7 +42,8 @@ def stored_as(dtype: DTypeLike | None) -> DType:
 
 def requested(dtype: DTypeLike | None) -> DType:
     """The type of a result for which the user asks. Unlike an operand's, its byte order shows: in files and views."""
-    return dtypes.checked(dtype if dtype is None or np.dtype(dtype).isnative else stored_as(dtype))
+    given = np.dtype(dtype)
+    return dtypes.checked(given if given.isnative else stored_as(given))
 
 
 def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
@@ -55,7 +56,7 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
             errors.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
         return graph.cast(node, dtype)
     if issubclass(type(value), LiveNumber):
-        return graph.scalar(value, np.result_type(value.value) if dtype is None else dtype)
+        return graph.scalar(value, np.result_type(cast(LiveNumber, value).value) if dtype is None else dtype)
     if nesting.holds_arrays(value):
         return nesting.stacked(value, dtype, node_of)
     if isinstance(value, np.ma.MaskedArray):

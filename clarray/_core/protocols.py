@@ -1,16 +1,16 @@
 """NumPy's functions, called on clarray arrays, run clarray's."""
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 
 import clarray
 from clarray._core import labelled
-from clarray._core.boundary import numpys_views
 from clarray._core.handle import Handle
 from clarray._core.host import left_to_numpy, reason_of, run_on_host, to_host
+from clarray._core.host_operands import numpys_views
 from clarray._core.libraries import copy_for, is_host_library
 from clarray.backends import runtime
 from clarray.ops.dtypes import UnsupportedTypeError
@@ -19,6 +19,10 @@ from clarray.ops.live import LiveNumber
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 _NOT_GIVEN = np._NoValue
+
+
+def _are_usual(kinds: Iterable[type]) -> bool:
+    return {clarray.Array, np.ndarray, np.float64, int, float}.issuperset(kinds)
 
 
 def _is_foreign(kind: type) -> bool:
@@ -44,12 +48,13 @@ def _our_ufunc(ufunc: np.ufunc, kwargs: dict[str, Any]) -> Any:
 
 def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     outs = kwargs.get("out", ())
-    if any(hasattr(each, "__array_ufunc__") and _is_foreign(type(each)) for each in (*inputs, *outs)):
+    is_usual = not outs and _are_usual(map(type, inputs))
+    if not is_usual and any(hasattr(each, "__array_ufunc__") and _is_foreign(type(each)) for each in (*inputs, *outs)):
         return NotImplemented
     ours, theirs = _our_ufunc(ufunc, kwargs), getattr(ufunc, method)
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     function = ours if method == "__call__" else getattr(ours, method, None)
-    if not outs and any(map(labelled.has_own_rules, inputs)):
+    if not is_usual and not outs and any(map(labelled.has_own_rules, inputs)):
         return labelled.left_to_owner(theirs, name, inputs, kwargs)
     if function is None or (method == "at" and isinstance(inputs[0], np.ndarray)):
         return run_on_host(theirs, name, inputs, kwargs)

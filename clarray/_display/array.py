@@ -134,7 +134,7 @@ def _preview(array: Array, holder: Handle) -> Content:
 
     owner, part = array._root, None
     if isinstance(owner, Component) and owner.source is holder and isinstance(owner.part, str):
-        owner, part = holder, owner.part
+        part, owner = owner.part, holder
 
     def element(i: int, j: int) -> Any:
         value = runtime.fetch(owner._view(Layout(offset + i * down + j * across, (), ()))._read())

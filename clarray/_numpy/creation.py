@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.boundary import is_called_by_user
-from clarray._core.device import DeviceLike, creates, home_of, made
+from clarray._core.boundary import created, is_called_by_user, unguarded
+from clarray._core.device import DeviceLike, creates, home_of
 from clarray._core.exchange import detached, from_pyopencl, is_pyopencl_array
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import within
@@ -84,9 +84,10 @@ def asarray(
     """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
     if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a
-    if device is None and not is_called_by_user():
-        return array(a, dtype, copy=copy, order=order, like=like)
-    result: Array = made(array, (a, dtype), {"copy": copy, "order": order, "like": like}, device)
+    if not is_called_by_user():
+        return array(a, dtype, copy=copy, order=order, like=like, device=device)
+    options = {"copy": copy, "order": order, "like": like}
+    result: Array = created(unguarded.array, np.asarray, "numpy.asarray", (a, dtype), options, device)
     return result
 
 

@@ -104,8 +104,8 @@ def sort(
     descending: bool = False,
 ) -> Array:
     """A sorted copy. NaN comes last, in descending order too."""
-    _check_options(kind, order, stable)
     rows, axis = _with_axis_last(a, axis)
+    _check_options(kind, order, stable)
     return _with_axis_back(_sorted_rows(rows, bool(descending)), axis)
 
 
@@ -119,8 +119,8 @@ def argsort(
     descending: bool = False,
 ) -> Array:
     """The positions that sort `a`. Equal values keep their order, in descending order too."""
-    _check_options(kind, order, stable)
     rows, axis = _with_axis_last(views.atleast_1d(a), axis)
+    _check_options(kind, order, stable)
     return _with_axis_back(_order_of_rows(rows, bool(descending)), axis)
 
 
