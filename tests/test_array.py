@@ -124,7 +124,8 @@ def test_bytes_and_files(tmp_path):
     assert_same(ca.loadtxt(tmp_path / "text", "f4"), x)
     assert_same(ca.frombuffer(x.tobytes(), "f4"), x.ravel())
     assert_same(ca.fromiter(range(3), int), np.arange(3))
-    assert ca.loadtxt(io.StringIO("a b"), str).tolist() == ["a", "b"]
+    with pytest.warns(ca.HostFallbackWarning, match="cannot hold"):
+        assert ca.loadtxt(io.StringIO("a b"), str).tolist() == ["a", "b"]
     with np.load(tmp_path / "archive.npz") as archive:
         np.testing.assert_array_equal(archive["x"], x)
 

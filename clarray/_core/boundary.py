@@ -62,7 +62,7 @@ def created(
 def guard(ours: str, theirs: ModuleType) -> None:
     """Replace each function of our module that NumPy's has too, there and where it is defined, which pickles name."""
     namespace = vars(sys.modules[ours])
-    guards: dict[FunctionType, Callable[..., Any]] = {}
+    guards: dict[object, Callable[..., Any]] = {}
     for public_name, function in list(namespace.items()):
         if type(function) is not FunctionType or public_name[0] == "_" or not is_internal(function.__module__):
             continue

@@ -3,10 +3,12 @@
 import sys
 from math import prod
 from typing import Self
+from weakref import ref
 
 from clarray._core.reinterpret import reinterpret
 from clarray.backends import homes, tape
 from clarray.backends.backlog import AGE_LIMIT, relieve
+from clarray.backends.retention import arrays as _pending_arrays
 from clarray.backends.runtime import exclusive
 from clarray.ops import elementwise, graph, moving
 from clarray.ops.dtypes import DType, Shape
@@ -38,6 +40,8 @@ class Handle:
             age = CLOCK.now - node.born
         except AttributeError:
             raise TypeError("make arrays with clarray.asarray, empty or zeros, not by calling the class") from None
+        if node.inputs:
+            _pending_arrays[id(self)] = ref(self)
         if age > AGE_LIMIT:
             relieve(node)
 
@@ -139,6 +143,8 @@ class Handle:
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node
+        if not old.inputs:
+            _pending_arrays[id(root)] = ref(root)
         return node
 
     # The new value is made from the old one, so another thread's write in between would be lost.

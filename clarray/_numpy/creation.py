@@ -19,7 +19,7 @@ from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, requested, shape_of, stored_as
 from clarray._core.orders import in_order
 from clarray._core.orders import wants_fortran as wants_fortran
-from clarray.backends import homes
+from clarray.backends import homes, runtime
 from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.dtypes import FLOAT64, INT64, DType
 
@@ -65,6 +65,8 @@ def array(
     node = node_of(object, wanted)
     if isinstance(object, Array):
         node = detached(object, node)
+    if copy:
+        node = runtime.apart_from_files(node)
     if max(len(node.shape), ndmin) > ndmax:
         raise ValueError(f"the requested array would have more than ndmax={ndmax} dimensions")
     result = in_order(Array, graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)
@@ -81,7 +83,7 @@ def asarray(
     copy: bool | None = None,
     like: ArrayLike = None,
 ) -> Array:
-    """`a` as an `Array`. Host data is copied now; only a read-only memory map is read when needed."""
+    """`a` as an `Array`. Host data is copied now; only a large read-only memory map is read when needed."""
     if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a
     if not is_called_by_user():
@@ -144,7 +146,8 @@ def astype(
         raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")
     if x._is_scalar:
         return x if not copy and dtype == x.dtype else Array(node_of(x, dtype))
-    return array(x, dtype, copy=copy or None, order=order)
+    # Another type makes a new array anyway, and one of a huge mapped file must go on streaming.
+    return array(x, dtype, copy=(copy and dtype == x.dtype) or None, order=order)
 
 
 @creates

@@ -16,7 +16,7 @@ from clarray.ops.dtypes import HostArray
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["flatiter", Any], Any]:
-    return lambda self, other: compare(self.copy(), other)
+    return lambda self, other: compare(self._elements(), other)
 
 
 class flatiter:
@@ -37,6 +37,9 @@ class flatiter:
         return (first, *map(int, np.unravel_index(rest, self.base.shape[1:])))
 
     def copy(self) -> Array:
+        return self._elements().copy()
+
+    def _elements(self) -> Array:
         return Array(graph.reshape(self.base._read(), (self.base.size,)))
 
     def __len__(self) -> int:
@@ -53,12 +56,12 @@ class flatiter:
         return element
 
     def __getitem__(self, key: Any) -> Array:
-        return Array(self.copy()[_single(key)]._read())
+        return Array(self._elements()[_single(key)]._read())
 
     @exclusive
     def __setitem__(self, key: Any, value: Any) -> None:
         """Values repeat until they fill the selection, rather than broadcast."""
-        key, values, elements = _single(key), Array(node_of(value, self.base.dtype)).ravel(), self.copy()
+        key, values, elements = _single(key), Array(node_of(value, self.base.dtype)).ravel(), self._elements()
         if values.size == 1:
             elements[key] = values[0]
         elif not (shape := elements[key].shape):
@@ -68,7 +71,7 @@ class flatiter:
         self.base._write(graph.reshape(elements._read(), self.base.shape))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
-        return self.copy().__array__(dtype, copy)
+        return self._elements().__array__(dtype, copy)
 
     __lt__, __le__, __gt__, __ge__ = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
     __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))
