@@ -23,7 +23,7 @@ class Stream:
     def __init__(self, key: int, position: int) -> None:
         self.key = key
         self.position = position
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # jit holds it while it traces or replays
 
     @classmethod
     def seeded(cls, seeds: np.random.SeedSequence) -> "Stream":
@@ -50,7 +50,7 @@ class Draws:
     def _source(self) -> tuple[Node, Node]:
         """The positions, and the next key."""
         index = graph.reshape(graph.iota(prod(self.shape)), self.shape)
-        start = graph.scalar(np.uint64(self.start).view(INT64), INT64)
+        start = graph.scalar((self.start + 2**63) % 2**64 - 2**63, INT64)
         key, self.key = self.key, (self.key + _KEY_STEP) % 2**64
         return graph.call("add", index, start), graph.scalar(key, UINT64)
 
