@@ -33,7 +33,6 @@ class Draft:
         self.nodes = nodes  # what now stands for each traced node
         self.outputs = structure.outputs
         self.held = frozenset(index for index, entry in enumerate(structure.entries) if entry[-1])
-        self.moderate = {nodes[index] for index in structure.moderate}
         self.originals = {nodes[index]: nodes[first] for index, first in structure.repeats}
         self.applied: list[str] = []
         self.seen: dict[Hashable, Node] = {}  # for rules to remember nodes during one sweep

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from clarray.ops import dtypes
-from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, DType
+from clarray.ops.dtypes import BOOL, FLOAT16, DType
 from clarray.ops.node import Op
 
 CHEAP, DIVISION, TRANSCENDENTAL = 1, 4, 16
@@ -80,7 +80,7 @@ def _loop(row: Ufunc, operands: tuple[DType, ...], dtype: DType) -> Map:
     kinds = "".join(operand.kind for operand in operands)
     special = row.code.get(operands[0].name) or row.code.get(f"{kinds} mixed")
     code = special or next(c for key, c in row.code.items() if kinds[0] in key and key.isalpha())
-    library = "trigonometry" if operands[0] == FLOAT32 and row.ufunc in (np.sin, np.cos, np.tan) else ""
+    library = "builtins" if special and operands[0].kind == "f" and operands[0] != FLOAT16 else ""
     function = row.ufunc if row.ufunc.nout == 1 else lambda *inputs: row.ufunc(*inputs)[row.output]
     return Map(row.ufunc.__name__, function, operands, dtype, code, row.cost, library, ufunc=row.ufunc)
 
@@ -117,7 +117,9 @@ _row("sqrt", DIVISION, f="sqrt({0})", c=_helper("sqrt"))
 _row("cbrt", TRANSCENDENTAL, f="cbrt({0})")
 for _name in ("sin", "cos", "tan"):
     _row(_name, TRANSCENDENTAL, f=f"{_name}({{0}})", float32=f"{_name}32({{0}})", c=_helper(_name))
-for _name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sinh", "cosh", "tanh"):
+for _name in ("exp", "sinh", "cosh"):
+    _row(_name, TRANSCENDENTAL, f=f"{_name}({{0}})", float64=f"{_name}64({{0}})", c=_helper(_name))
+for _name in ("exp2", "expm1", "log", "log2", "log10", "log1p", "tanh"):
     _row(_name, TRANSCENDENTAL, f=f"{_name}({{0}})", c=_helper(_name))
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _row(f"arc{_name}", TRANSCENDENTAL, f=f"a{_name}({{0}})", c=_helper(f"arc{_name}"))

@@ -9,10 +9,8 @@ from clarray.ops.indexmap import IndexMap, identity
 from clarray.ops.node import Node
 from clarray.ops.primitives import Matmul, View
 from clarray.ops.rewrite_parts import ends_in_product, view_of_operands
-from clarray.ops.rewrite_solves import is_inverse
 from clarray.ops.structure import is_transpose, transposed
 from clarray.ops.symmetric import SMALLEST_EDGE, SymmetricProduct
-from clarray.ops.trace_scalars import scaled
 
 # Below these, mirroring and the further launches cost more than the half that is saved.
 _SHORTEST_SUM = 256
@@ -21,6 +19,11 @@ _FEWEST_MULTIPLICATIONS = 1 << 26
 
 def is_thin(product: Node) -> bool:
     return min(product.shape[-2:]) == 1
+
+
+def seen_like(factor: Node, array: Node) -> Node:
+    """`array` through the same view as `factor`, if that is one."""
+    return graph.view(array, factor.op.index_map, factor.shape) if isinstance(factor.op, View) else array
 
 
 @rule("transposed product", View)
@@ -35,22 +38,16 @@ def transposed_product(node: Node, draft: Draft) -> Node | None:
 
 
 @rule("scaled product", Matmul)
-def scaled_product(node: Node, draft: Draft) -> Node | None:
-    """`(s * A) @ B` is `s * (A @ B)`, which joins the product's kernel and needs no copy of A."""
-    for side, factor in enumerate(node.inputs):
-        scaling = factor.inputs[0] if isinstance(factor.op, View) else factor
-        if not (parts := scaled(scaling)) or not draft.is_private(factor) or not draft.is_private(scaling):
+def negated_product(node: Node, draft: Draft) -> Node | None:
+    """`(-A) @ B` is `-(A @ B)`, which joins the product's kernel and needs no copy of A."""
+    for side, factor in enumerate(() if is_thin(node) else node.inputs):
+        inner = factor.inputs[0] if isinstance(factor.op, View) else factor
+        if not isinstance(inner.op, Map) or inner.op.ufunc is not np.negative:
             continue
-        array, scalar = parts
-        if scalar is not None and scalar not in draft.moderate:
-            continue
-        if is_thin(node) and not (isinstance(array.op, Matmul) or is_inverse(array)):
-            continue  # a thin product takes the scaling into its own kernel as it is
-        factors = list(node.inputs)
-        factors[side] = graph.view(array, factor.op.index_map, factor.shape) if isinstance(factor.op, View) else array
-        product = graph.matmul(*factors)
-        inputs = tuple(each if each is scalar else product for each in scaling.inputs)
-        return Node(scaling.op, inputs, node.shape, node.dtype)
+        if inner.inputs[0].dtype == node.dtype and draft.is_private(factor) and draft.is_private(inner):
+            factors = list(node.inputs)
+            factors[side] = seen_like(factor, inner.inputs[0])
+            return graph.apply(inner.op, graph.matmul(*factors))
     return None
 
 
@@ -67,16 +64,19 @@ def _origin(node: Node) -> tuple[Node, IndexMap, bool]:
         node = node.inputs[0]
 
 
+def is_symmetric(a: Node, b: Node) -> bool:
+    """Whether `a @ b` is symmetric or Hermitian, and large enough to gain from that."""
+    if len(a.shape) != 2 or a.shape != b.shape[::-1]:
+        return False
+    n, k = a.shape
+    is_large = n >= 2 * SMALLEST_EDGE and k >= _SHORTEST_SUM and n * n * k >= _FEWEST_MULTIPLICATIONS
+    return is_large and _origin(a)[:2] == _origin(transposed(b))[:2]
+
+
 @rule("symmetric product", Matmul)
 def symmetric_product(node: Node, draft: Draft) -> Node | None:
     """`A.T @ A` is symmetric and `A.conj().T @ A` Hermitian, so one triangle tells the other."""
     a, b = node.inputs
-    if len(a.shape) != 2 or a.shape != b.shape[::-1]:
+    if not is_symmetric(a, b):
         return None
-    n, k = a.shape
-    if n < 2 * SMALLEST_EDGE or k < _SHORTEST_SUM or n * n * k < _FEWEST_MULTIPLICATIONS:
-        return None
-    left, right = _origin(a), _origin(transposed(b))
-    if left[:2] != right[:2]:
-        return None
-    return Node(SymmetricProduct(hermitian=left[2] != right[2]), (a, b), node.shape, node.dtype)
+    return Node(SymmetricProduct(hermitian=_origin(a)[2] != _origin(b)[2]), (a, b), node.shape, node.dtype)

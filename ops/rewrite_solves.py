@@ -9,22 +9,22 @@ from clarray.ops import graph
 from clarray.ops.draft import Draft, rule
 from clarray.ops.dtypes import DType
 from clarray.ops.elementwise import Map
+from clarray.ops.guarded import Step
 from clarray.ops.lu import LuSolve, TriangularSolve
 from clarray.ops.node import Node
-from clarray.ops.primitives import Matmul
 from clarray.ops.solves import solve_node, spreading_nan, transposed_lu_solve
 from clarray.ops.structure import is_identity, is_transpose, transposed
 
 
-def is_inverse(node: Node) -> bool:
-    return isinstance(node.op, LuSolve | TriangularSolve) and is_identity(node.inputs[-1])
+def inverse_in(factor: Node, draft: Draft) -> Node | None:
+    """The inverse that `factor` is or transposes, if nothing else needs it."""
+    node = factor.inputs[0] if is_transpose(factor) else factor
+    is_inverse = isinstance(node.op, LuSolve | TriangularSolve) and is_identity(node.inputs[-1])
+    return node if is_inverse and draft.is_private(node) and draft.is_private(factor) else None
 
 
-def _applied(factor: Node, b: Node, draft: Draft) -> Node | None:
-    """`factor @ b` as a solve, if the factor is an inverse or its transpose."""
-    inverse = factor.inputs[0] if (is_turned := is_transpose(factor)) else factor
-    if not is_inverse(inverse) or not draft.is_private(inverse) or not draft.is_private(factor):
-        return None
+def _applied(inverse: Node, is_turned: bool, b: Node) -> Node | None:
+    """The inverse, or its transpose, times b."""
     if is_turned and b.shape[-1] > b.shape[-2]:
         return None  # the inverse is the smaller part, and this form moves all of b several times
     op, (matrix, *pivots, _) = inverse.op, inverse.inputs
@@ -34,16 +34,13 @@ def _applied(factor: Node, b: Node, draft: Draft) -> Node | None:
     return spreading_nan(solve_node(TriangularSolve(op.lower != is_turned, op.unit), b, triangle), b)
 
 
-@rule("inverse as solve", Matmul)
-def inverse_as_solve(node: Node, draft: Draft) -> Node | None:
+def as_solve(a: Node, b: Node, draft: Draft) -> Step | None:
     """`inv(A) @ B` is `solve(A, B)`, which is less work and more accurate. `B @ inv(A)` is the transpose of one."""
-    a, b = node.inputs
-    if (x := _applied(a, b, draft)) is not None:
-        return x
-    if not draft.is_private(b) or not (is_inverse(b) or is_transpose(b)):
-        return None
-    x = _applied(transposed(b), transposed(a), draft)
-    return None if x is None else transposed(x)
+    if (inverse := inverse_in(a, draft)) and (x := _applied(inverse, inverse is not a, b)):
+        return Step(x, (inverse.inputs[0], b), is_solve=True)
+    if (inverse := inverse_in(b, draft)) and (x := _applied(inverse, inverse is b, transposed(a))):
+        return Step(transposed(x), (inverse.inputs[0], a), is_solve=True)
+    return None
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,19 +3,20 @@
 from clarray.ops.assembly_rules import pieces_in_place, rolls_as_views
 from clarray.ops.compact import select_without_positions
 from clarray.ops.draft import Rule
-from clarray.ops.rewrite_chains import chain_order
+from clarray.ops.rewrite_chains import cheaper_chain
 from clarray.ops.rewrite_fusion import reshape_before_map, short_reduction_as_map, thin_product_as_sum, view_of_view
 from clarray.ops.rewrite_parts import part_of_product
-from clarray.ops.rewrite_products import scaled_product, symmetric_product, transposed_product
+from clarray.ops.rewrite_products import negated_product, symmetric_product, transposed_product
 from clarray.ops.rewrite_range import product_in_range
 from clarray.ops.rewrite_sharing import common_subexpression, common_view
-from clarray.ops.rewrite_solves import inverse_as_solve, read_note
+from clarray.ops.rewrite_solves import read_note
 
 # Algebra, which the option `rewrites` turns off. Each phase runs until none of its rules matches.
 PHASES: tuple[tuple[Rule, ...], ...] = (
     (read_note, common_view, common_subexpression),  # first, since no other rule dissolves a shared value
-    (view_of_view, reshape_before_map, part_of_product, transposed_product, scaled_product, chain_order),
-    (view_of_view, inverse_as_solve, symmetric_product, common_view, common_subexpression),  # these end a chain
+    (view_of_view, reshape_before_map, part_of_product, transposed_product, negated_product),
+    (cheaper_chain,),
+    (view_of_view, symmetric_product, common_view, common_subexpression),  # these end a chain
     (rolls_as_views,),
     (pieces_in_place,),  # last, since it leaves gaps that look equal and are not
 )

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import check, quick
+import support
+from support import assert_same, check, quick, sample
 
 import clarray as ca
 
@@ -72,3 +73,89 @@ def test_running_sums_and_products_never_step_back(families, budgets, rng, dtype
     assert (np.diff(survival, axis=0) <= 0).all()
     for running in (sums, signed, survival):
         assert not np.diff(running, axis=0)[weights[1:] == 0].any()
+
+
+def matrices(dtype, *scales, n=48):
+    """Positive, so that each element of a product is accurate. A scale of one stands for 2/3 of the range."""
+    unit = 2.0 ** (np.finfo(dtype).maxexp * 2 // 3)
+    return [((1 + abs(sample((n, n), seed=k))) / n * unit**scale).astype(dtype) for k, scale in enumerate(scales)]
+
+
+CHAINS = {
+    "matmul": lambda xp, a, b, c: a @ b @ c[0],
+    "scaled": lambda xp, a, b, c: (a @ b / 3) @ c[0],
+    "einsum": lambda xp, a, b, c: xp.einsum("ij,jk,k", a, b, c[0]),
+}
+
+
+@pytest.mark.parametrize("chain", quick(CHAINS, "matmul"))
+@pytest.mark.parametrize("dtype", quick(["float64", "float32", "complex64"], "float64"))
+def test_a_chain_has_the_range_of_its_written_order(budgets, dtype, chain):
+    for scales in [(0, 0, 0), (-1, 1, 1), (1, -1, -1)]:
+        check(CHAINS[chain], *matrices(dtype, *scales), ulps=64)
+    a, b, c = matrices(dtype, 0, 0, -1)  # one row alone underflows
+    a[0, 1:], a[0, 0], b[0] = 0, 1 / c[0, 0], c[0]
+    check(CHAINS[chain], a, b, c, ulps=64)
+
+
+@pytest.mark.parametrize("chain", quick(CHAINS, "matmul"))
+@pytest.mark.parametrize("special", [0, np.nan])
+def test_zeros_and_nan_in_the_data_keep_the_cheap_order(chain, special):
+    a, b, c = matrices(support.USUAL_DTYPE, 0, 0, 0)
+    a[3] = special
+    with ca.profile() as profile:
+        check(CHAINS[chain], a, b, c, ulps=64)
+    assert profile.flops < len(a) ** 3
+
+
+@pytest.mark.parametrize("shape", quick([(4, 4), (300, 512)], (4, 4)), ids=str)
+def test_a_scaling_keeps_its_effect_on_the_range(shape):
+    check(lambda xp, a: (a / 1e4).T @ (a / 1e4), np.full(shape, 1e20, "f4"), ulps=64)
+    check(lambda xp, a: (a * 1e4).T @ (a * 1e4), np.full(shape, 1e-23, "f4"), ulps=64)
+
+
+@pytest.mark.thorough
+def test_an_inverse_times_a_vector_has_the_range_of_a_product():
+    def body(xp, a, b):
+        return xp.linalg.inv(a) @ b
+
+    check(body, np.float32([[1e10, 1e10], [1e10, -1e10]]), np.float32([3e38, -2e38]), ulps=8)
+    check(body, np.float32([[1e-30, 1e-30], [0, 1]]), np.float32([0, 1e-20]), ulps=8)
+
+
+@pytest.mark.thorough
+def test_a_replayed_chain_checks_its_range_again():
+    chain = ca.jit(lambda a, b, c, s: (s * a) @ b @ c[0])
+    for scales, s in [((0, 0, 0), 2.0), ((-1, 1, 1), 2.0), ((1, 1, 0), 1e-25), ((0, 0, 0), 3.0)]:
+        a, b, c = matrices("float32", *scales)
+        assert_same(chain(*map(ca.asarray, (a, b, c)), s), (s * a) @ b @ c[0], ulps=64)
+
+
+@pytest.mark.parametrize("length", quick([1009, 17, 2 * 4099], 1009))
+def test_a_transform_with_a_large_prime_factor_has_the_whole_range(length):
+    info = np.finfo("f4")
+    for size in (info.max / length / 2, info.smallest_normal * 100):
+        line = np.full(length, size, "c8")
+        check(lambda xp, a: xp.fft.fft(a), line, ulps=16, scale=float(size) * length)
+        check(lambda xp, a: xp.fft.ifft(a), line, ulps=16, scale=float(size))
+
+
+@pytest.mark.parametrize("name", quick(["exp", "sinh", "cosh"], "exp"))
+def test_exponentials_reach_the_largest_number(families, name):
+    edge = np.log(np.finfo(float).max) + (name != "exp") * np.log(2)
+    x = np.concatenate([edge - 10.0 ** -np.arange(-1, 12), [edge + 1e-9, 800, 1e200, np.inf, np.nan, 0]])
+    check(lambda xp, x: getattr(xp, name)(x), np.concatenate([x, -x[x != 800]]), ulps=4)
+
+
+@pytest.mark.parametrize("tiny", [3e-308, 5e-324, 1e-280])
+def test_shares_of_tiny_shapes_are_all_or_nothing(interpreted, tiny):
+    rng = ca.random.default_rng(0)
+    for shares in (rng.beta(tiny, 3 * tiny, 4000), rng.dirichlet([tiny, 0, 3 * tiny], 4000)[:, 0]):
+        assert set(shares.tolist()) == {0, 1}
+        assert abs(shares.mean() - 0.25) < 0.03
+
+
+def test_ratios_of_tiny_and_huge_freedom_are_numbers(interpreted):
+    rng = ca.random.default_rng(0)
+    assert not rng.f(3e-308, 1e17, 100).any()
+    assert not rng.noncentral_f(3e-308, 1e17, 0, 100).any()

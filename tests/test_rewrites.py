@@ -27,7 +27,7 @@ RULES = {
     "triangular on the right": ("inverse as solve", lambda xp, a, b, v: b @ xp.linalg.inv(xp.triu(a))),
     "triangular inverse": ("inverse as solve", lambda xp, a, b, v: xp.linalg.inv(xp.tril(a)) @ b),
     "transpose": ("transposed product", lambda xp, a, b, v: (a @ b).T + b),
-    "scale": ("scaled product", lambda xp, a, b, v: (2 * a).T @ (b / 3) + 0.5 * b),
+    "scale": ("scaled product", lambda xp, a, b, v: (-a).T @ (b / 3) + 0.5 * b),
     "trace": ("part of a product", lambda xp, a, b, v: xp.trace(a @ b)),
     "diagonal": ("part of a product", lambda xp, a, b, v: xp.diag(a @ b)),
     "slice": ("part of a product", lambda xp, a, b, v: (a @ b + v)[3:9, ::-2]),
@@ -163,15 +163,18 @@ def test_a_product_that_is_held_is_computed_whole():
         assert ca.explain(use).flops >= 2 * N**3
 
 
-def test_scalings_and_a_sum_join_the_product():
+def test_signs_and_a_sum_join_the_product():
     a, b, _ = map(ca.asarray, inputs())
-    result = ((2 * a.T) @ -b).T + 3 * b
+    result = 2 * (-a.T @ -b).T + 3 * b
     assert "1 step," in repr(ca.explain(result))
 
 
-def test_a_scaling_that_prevents_overflow_stays():
-    a = ca.asarray(1e200 * sample((N, N)))
-    assert np.isfinite(rewritten_value((1e-200 * a) @ (a / 1e200))).all()
+def test_a_scaling_hides_no_saving():
+    a, v = ca.ones((8192, 512)) + ca.arange(512), ca.ones(512)
+    gram, deep, chain = 1 / len(a) * a.T @ a, a.T / len(a) @ a[:, :9], (a.T @ a / len(a)) @ v
+    assert applied(gram) == ("scaled product", "symmetric product")
+    assert applied(deep) == ("scaled product",)
+    assert ca.explain(chain).flops == 4 * a.size
 
 
 def test_equal_scalars_do_not_change_a_plan():

@@ -2,6 +2,7 @@
 
 import threading
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,12 @@ from clarray.ops.node import SCALAR, Node
 from clarray.ops.random import UINT64
 
 _KEY_STEP = 0x9E3779B97F4A7C15  # odd, so that keys do not repeat
+TINY_SHAPE = 2.0**-900
+
+
+def lifted(shape: Any, are_all_tiny: Any) -> Any:
+    """Below TINY_SHAPE, even the logarithms of gamma variates overflow. Only the shapes' ratios matter there."""
+    return shape * (1 + 2.0**200 * are_all_tiny)
 
 
 class Stream:

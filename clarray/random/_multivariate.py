@@ -8,6 +8,7 @@ from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray.backends import errors
 from clarray.ops.dtypes import INT64
+from clarray.random._draws import TINY_SHAPE, lifted
 from clarray.random._parameters import NON_NEGATIVE, PROBABILITY, Size, parameter, refuse, result_shape
 from clarray.random._univariate import Univariate
 
@@ -31,7 +32,9 @@ class Multivariate(Univariate):
         alphas = parameter("alpha", alpha, NON_NEGATIVE)
         if alphas.ndim != 1:
             raise ValueError(f"alpha must have one dimension, not {alphas.ndim}")
-        logs = self._stream.take(result_shape(size) + alphas.shape).log_gamma(alphas)
+        logs = self._stream.take(result_shape(size) + alphas.shape).log_gamma(
+            lifted(alphas, (alphas < TINY_SHAPE).all())
+        )
         if logs.size == 0 or not alphas.any():
             return clarray.zeros(logs.shape)
         return clarray.special.softmax(logs, axis=-1)

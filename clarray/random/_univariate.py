@@ -13,7 +13,7 @@ from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
 from clarray.ops import graph
 from clarray.ops.dtypes import FLOAT64, INT64, DType
-from clarray.random._draws import Draws, Stream
+from clarray.random._draws import TINY_SHAPE, Draws, Stream, lifted
 from clarray.random._parameters import (
     ANY,
     LARGEST_MEAN,
@@ -153,7 +153,9 @@ class Univariate:
 
     @creates
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Array:
-        draws, [a, b] = self._begin(size, a=(a, POSITIVE), b=(b, POSITIVE))
+        a, b = parameter("a", a, POSITIVE), parameter("b", b, POSITIVE)
+        are_tiny = (a < TINY_SHAPE) & (b < TINY_SHAPE)
+        draws, [a, b] = self._take(size, lifted(a, are_tiny), lifted(b, are_tiny))
         return clarray.special.expit(draws.log_gamma(a) - draws.log_gamma(b))
 
     @creates
@@ -169,14 +171,14 @@ class Univariate:
     @creates
     def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> Array:
         draws, [dfnum, dfden] = self._begin(size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
-        return clarray.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) * (dfden / dfnum)
+        return clarray.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) / dfnum * dfden
 
     @creates
     def noncentral_f(self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
         draws, [dfnum, dfden, nonc] = self._begin(
             size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE), nonc=(nonc, NON_NEGATIVE)
         )
-        return _noncentral_chisquare(draws, dfnum, nonc) / draws.chisquare(dfden) * (dfden / dfnum)
+        return _noncentral_chisquare(draws, dfnum, nonc) / dfnum / (draws.chisquare(dfden) / dfden)
 
     @creates
     def standard_t(self, df: ArrayLike, size: Size = None) -> Array:

@@ -60,7 +60,7 @@ INLINE T sqrt_T(const T z) {
 }
 
 INLINE T exp_T(const T z) {
-  if (z.y == 0) return (T)(exp(z.x), z.y);
+  if (z.y == 0) return (T)(z.x > 709 ? exp(z.x - 1) * C(2.71828182845904523536) : exp(z.x), z.y);  // see builtins.cl
   if (isinf(z.x) && !isfinite(z.y)) return z.x < 0 ? (T)(0, 0) : (T)(z.x, NAN);
   const T turn = (T)(cos(z.y), sin(z.y));
   return z.x > 80 ? turn * exp(z.x / 2) * exp(z.x / 2) : turn * exp(z.x);

@@ -5,12 +5,11 @@ from clarray.backends.opencl.launch.fft import transform_lines
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.operand import Operand, fits_whole
 from clarray.backends.opencl.routines import blocked
+from clarray.backends.opencl.routines.graphs import as_node, computed
 from clarray.backends.opencl.routines.registry import implements
 from clarray.backends.opencl.storage import TiledStorage
-from clarray.ops import graph, tiling
+from clarray.ops import tiling
 from clarray.ops.fft import PRIMES, Fft, complex_type, in_four_steps
-from clarray.ops.node import DATA, Node
-from clarray.ops.trace import trace
 
 # Of the two dozen that fit. A block is held up to three times over, beside the tiles that it is read from.
 _TILES_IN_A_BLOCK = 4
@@ -44,8 +43,4 @@ def _in_blocks(device: Device, op: Fft, x: Operand, block: tuple[int, ...]) -> T
 
 def _folded(device: Device, op: Fft, x: Operand) -> TiledStorage:
     """Only now is the budget known, so the graph of shorter transforms is planned and run here."""
-    stored = Node(DATA, (), x.storage.shape, x.dtype, x.storage.sharing_tiles())
-    result = in_four_steps(op, graph.view(stored, x.index_map, x.shape))
-    device.backend.compute(*trace([result]))
-    storage: TiledStorage = result.value
-    return storage
+    return computed(device, in_four_steps(op, as_node(x)))

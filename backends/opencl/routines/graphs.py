@@ -1,0 +1,27 @@
+"""For routines that learn only as they run which graph they stand for."""
+
+from typing import Any
+
+from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.operand import Operand
+from clarray.backends.opencl.storage import TiledStorage
+from clarray.ops import graph, planner
+from clarray.ops.node import DATA, Node
+from clarray.ops.trace import trace
+
+
+def as_node(operand: Operand) -> Node:
+    stored = Node(DATA, (), operand.storage.shape, operand.dtype, operand.storage.sharing_tiles())
+    return graph.view(stored, operand.index_map, operand.shape)
+
+
+def computed(device: Device, node: Node) -> TiledStorage:
+    """With no algebra. It is part of the routine's step, so `jit` does not record it."""
+    nodes, structure = trace([node])
+    schedule = planner.schedule(structure, False)
+    inputs = [nodes[value.slot].value for value in schedule.inputs]
+    scalars = {index: nodes[index].value for index in schedule.scalars}
+    values: list[Any] = [None] * len(nodes)
+    device.backend.replay(schedule, inputs, scalars, {index: index for index in schedule.resolved}, values)
+    storage: TiledStorage = values[structure.outputs[0]]
+    return storage
