@@ -83,6 +83,7 @@ def matrices(dtype, *scales, n=48):
 
 CHAINS = {
     "matmul": lambda xp, a, b, c: a @ b @ c[0],
+    "number": lambda xp, a, b, c: xp.ones(48, a.dtype) @ (a @ b) @ c[0],
     "scaled": lambda xp, a, b, c: (a @ b / 3) @ c[0],
     "einsum": lambda xp, a, b, c: xp.einsum("ij,jk,k", a, b, c[0]),
 }
@@ -99,10 +100,10 @@ def test_a_chain_has_the_range_of_its_written_order(budgets, dtype, chain):
 
 
 @pytest.mark.parametrize("chain", quick(CHAINS, "matmul"))
-@pytest.mark.parametrize("special", [0, np.nan])
+@pytest.mark.parametrize("special", quick([0, np.nan], 0))
 def test_zeros_and_nan_in_the_data_keep_the_cheap_order(chain, special):
     a, b, c = matrices(support.USUAL_DTYPE, 0, 0, 0)
-    a[3] = special
+    a[3] = b[5] = special
     with ca.profile() as profile:
         check(CHAINS[chain], a, b, c, ulps=64)
     assert profile.flops < len(a) ** 3

@@ -32,9 +32,8 @@ class Multivariate(Univariate):
         alphas = parameter("alpha", alpha, NON_NEGATIVE)
         if alphas.ndim != 1:
             raise ValueError(f"alpha must have one dimension, not {alphas.ndim}")
-        logs = self._stream.take(result_shape(size) + alphas.shape).log_gamma(
-            lifted(alphas, (alphas < TINY_SHAPE).all())
-        )
+        alphas = lifted(alphas, (alphas < TINY_SHAPE).all())
+        logs = self._stream.take(result_shape(size) + alphas.shape).log_gamma(alphas)
         if logs.size == 0 or not alphas.any():
             return clarray.zeros(logs.shape)
         return clarray.special.softmax(logs, axis=-1)

@@ -7,11 +7,12 @@ from clarray.backends.opencl.routines.graphs import as_node, computed
 from clarray.backends.opencl.routines.registry import implements
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops.guarded import Guarded
+from clarray.ops.tiling import whole
 
 
 @implements(Guarded)
 def run_guarded(device: Device, op: Guarded, cheap: Operand, is_plain: Operand, *given: Operand) -> list[TiledStorage]:
-    if not (is_plain.storage.fetch(()) or device.is_rehearsal):
+    if not (is_plain.storage.fetch(whole(is_plain.storage.shape)).all() or device.is_rehearsal):
         sources = [as_node(each) for each in given]
         if not computed(device, op.is_sound(sources)).fetch(()):
             return [computed(device, op.as_written(sources))]
