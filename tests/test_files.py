@@ -1,10 +1,13 @@
 import errno
 import io
+import os
 import pickle
+import tempfile
+import threading
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_same, output_of, sample
 
 import clarray as ca
 
@@ -84,3 +87,141 @@ def test_files_that_cannot_be_arrays(tmp_path):
     np.save(path, np.array([None]))
     with pytest.raises(ValueError, match="allow_pickle"):
         ca.load(path)
+    path.write_bytes(pickle.dumps([1]))
+    assert ca.load(path, allow_pickle=True) == [1]
+
+
+@pytest.mark.parametrize("mode", [None, "r"])
+@pytest.mark.parametrize("dtype", [">f8", "U3", "M8[D]", [("x", "f8"), ("π", "i1")]], ids=str)
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_data_that_no_device_holds_stays_numpys(tmp_path, mode, dtype):
+    path, host = tmp_path / "x.npy", np.arange(6).astype(dtype)
+    ca.save(path, host)
+    with ca.profile() as profile, pytest.warns(ca.HostFallbackWarning, match="numpy.load"):
+        loaded = ca.load(path, mode)
+    assert (isinstance(loaded, np.ndarray), profile.fallbacks) == (True, 1)
+    np.testing.assert_array_equal(loaded, host, strict=True)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda xp, path: xp.loadtxt(path, str, delimiter=","),
+        lambda xp, path: xp.loadtxt(path, "M8[D]", delimiter=",", skiprows=1, usecols=0),
+        lambda xp, path: xp.genfromtxt(path, None, delimiter=",", names=True),
+        lambda xp, path: xp.fromfile(path, ">i2"),
+    ],
+    ids=["strings", "dates", "records", "big-endian"],
+)
+def test_readers_leave_such_data_to_numpy(tmp_path, read):
+    (path := tmp_path / "x.csv").write_bytes(b"day,town,rain\n2026-01-01,Oslo,1.5\n2026-01-02,Rome,0.0\n")
+    with pytest.warns(ca.HostFallbackWarning):
+        np.testing.assert_array_equal(read(ca, path), read(np, path), strict=True)
+
+
+def test_load_takes_numpys_keywords(tmp_path):
+    ca.save(path := tmp_path / "x.npy", {"rate": 3})
+    with pytest.warns(ca.HostFallbackWarning):
+        assert ca.load(path, None, True, True, "latin1").item() == {"rate": 3}
+    with pytest.raises(ValueError, match="allow_pickle"):
+        ca.save(path, {"rate": 4}, allow_pickle=False)
+    assert np.load(path, allow_pickle=True).item() == {"rate": 3}
+    np.save(path, np.arange(3))
+    assert_same(ca.load(path, encoding="latin1", fix_imports=False, max_header_size=200), np.arange(3))
+    with pytest.raises(ValueError, match="max_header_size"):
+        ca.load(path, max_header_size=20)
+
+
+def test_writes_reach_shared_memory(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.zeros(2))
+    with pytest.warns(ca.HostFallbackWarning):
+        ca.load(path, mmap_mode="r+")[0] = 5
+    with pytest.warns(ca.HostFallbackWarning):
+        ca.frombuffer(raw := bytearray(2), "u1")[0] = 5
+    assert list(np.load(path)) == list(raw) == [5, 0]
+
+
+def test_save_writes_numpys_bytes():
+    for host in (sample((70, 90)).T, sample((70, 90)), np.float32(3)):
+        ca.save(ours := io.BytesIO(), ca.asarray(host))
+        np.save(theirs := io.BytesIO(), host)
+        assert ours.getvalue() == theirs.getvalue()
+
+
+@pytest.mark.parametrize("length", [10, 9000])
+def test_save_serves_open_handles_and_hard_links(tmp_path, length):
+    with tempfile.NamedTemporaryFile(suffix=".npy", dir=tmp_path, delete=False) as file:
+        for host in (sample(100), sample(length)):
+            ca.save(file.name, ca.asarray(host))
+            with open(file.fileno(), "rb", buffering=0, closefd=False) as same:
+                same.seek(0)
+                np.testing.assert_array_equal(np.load(same), host)
+    os.link(file.name, link := tmp_path / "link.npy")
+    ca.save(file.name, ca.asarray(sample(100)))
+    np.save(expected := io.BytesIO(), sample(100))
+    assert link.read_bytes() == expected.getvalue()
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_full_disk_leaves_a_shared_file_whole(tmp_path, monkeypatch):
+    def full(file, source, start, stop):
+        file.seek(start)
+        file.write(b"some")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    np.save(path := tmp_path / "x.npy", np.arange(5))
+    os.link(path, tmp_path / "link.npy")
+    before = path.read_bytes()
+    monkeypatch.setattr("clarray.backends.file_writing._copy", full)
+    with pytest.raises(OSError, match="cannot save"):
+        ca.save(path, ca.asarray(sample(100)))
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("way", ["rename", "link", "no rename", "handle"])
+def test_the_source_of_a_save_keeps_its_values(tmp_path, monkeypatch, way):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    np.save(path := tmp_path / "x.npy", host := sample((70, 90)))
+    source, inode = ca.load(path, mmap_mode="r"), path.stat().st_ino
+    if way == "link":
+        os.link(path, tmp_path / "link.npy")
+    if way == "no rename":  # as on Windows
+        monkeypatch.setattr(os, "replace", refuse)
+    with ca.config(spill_dir=tmp_path):
+        if way == "handle":
+            with open(path, "r+b") as file:
+                ca.save(file, source[::-1])
+        else:
+            ca.save(path, source[::-1])
+    np.testing.assert_array_equal(np.load(path), host[::-1])
+    assert_same(source, host)
+    assert (path.stat().st_ino != inode) == (way == "rename") or os.name == "nt"
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="only POSIX systems have named pipes")
+def test_saving_into_a_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "x.npy")
+    received = []
+    reader = threading.Thread(target=lambda: received.append(path.read_bytes()), daemon=True)
+    reader.start()
+    ca.save(path, ca.asarray(sample(100)))
+    reader.join()
+    np.testing.assert_array_equal(np.load(io.BytesIO(received[0])), sample(100))
+
+
+@pytest.mark.parametrize("budgets", ["roomy"], indirect=True)
+@pytest.mark.parametrize(
+    "late",
+    [
+        "x = ca.asarray(host); atexit.register(ca.save, path, x)",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), ca.save(path, ca.asarray(host)))).start()",
+        "atexit.register(lambda: ca.save(path, ca.asarray(host)))",
+    ],
+    ids=["atexit", "thread", "first use"],
+)
+def test_saving_after_the_main_thread_has_ended(tmp_path, late):
+    path = tmp_path / "x.npy"
+    output_of(f"import atexit, threading, numpy as np, clarray as ca; path, host = {str(path)!r}, np.arange(1e6); {late}")
+    np.testing.assert_array_equal(np.load(path), np.arange(1e6))

@@ -1,5 +1,6 @@
 """Ctrl-C may arrive between any two calls, not only where the driver is called."""
 
+import gc
 import itertools
 import signal
 import sys
@@ -51,3 +52,17 @@ def test_ctrl_c_at_any_moment(monkeypatch, limits, stride):
                 break
     assert moment > 20 * stride
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_no_python_code_runs_when_arrays_go(tiny_budget, tmp_path):
+    """Python would discard a KeyboardInterrupt that was raised there."""
+    np.save(tmp_path / "x.npy", sample(9000))
+    with ca.config(host_memory_limit="16KiB", spill_dir=tmp_path):
+        arrays = [ca.asarray(sample(30_000)), ca.load(tmp_path / "x.npy", mmap_mode="r"), ca.asarray(sample(9))]
+        arrays.append(arrays[1][:1000] + 1)
+    calls = []
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    arrays.clear()
+    sys.setprofile(None)
+    assert calls == []

@@ -1,0 +1,148 @@
+"""What a read-only map held at the call is what arrays get, or else an error."""
+
+import copy
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import assert_same, sample
+
+import clarray as ca
+from clarray.backends import file_arrays, file_readers
+
+HOST = sample((70, 90))  # large under a tiny budget
+
+
+def overwritten(path):
+    np.save(path, np.zeros_like(HOST))
+
+
+def truncated(path):
+    os.truncate(path, 0)
+
+
+def written_with_its_old_times(path):
+    before = path.stat()
+    overwritten(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def written_through_a_map(path):
+    np.load(path, mmap_mode="r+")[:] = 0
+
+
+def replaced(path):
+    overwritten(other := path.with_name("other.npy"))
+    os.replace(other, path)
+
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows lets nobody cut or replace a mapped file")
+changes = pytest.mark.parametrize("change", [overwritten, truncated, written_with_its_old_times, written_through_a_map])
+
+
+@pytest.fixture
+def path(tmp_path):
+    np.save(tmp_path / "x.npy", HOST)
+    return tmp_path / "x.npy"
+
+
+@pytest.fixture(params=["load", "asarray", "checksums", "unnamed"])
+def mapped(request, path, monkeypatch):
+    """The last two are how systems other than Linux go about it."""
+    if request.param == "checksums":
+        monkeypatch.setattr(file_readers.WatchedFile, "_protect_pages", lambda _: False)
+    if request.param == "unnamed":
+        monkeypatch.setattr(file_readers.Mapping, "reopened", lambda _: None)
+    if request.param in ("load", "checksums"):
+        return lambda: ca.load(path, mmap_mode="r")
+    return lambda: ca.asarray(np.load(path, mmap_mode="r"))
+
+
+@changes
+def test_a_small_file_is_not_needed_again(path, mapped, change):
+    x = mapped()
+    change(path)
+    assert_same(x, HOST)
+
+
+@changes
+def test_a_large_file_that_changes_is_an_error(tiny_budget, path, mapped, change):
+    x = mapped()
+    row, total = x[3] * 2, x.sum(0)
+    unread = mapped() * 2
+    change(path)
+    for stale in (x, unread):
+        with pytest.raises(OSError, match=r"x\.npy has changed"):
+            ca.asnumpy(stale)
+    assert_same([row, total], [HOST[3] * 2, HOST.sum(0)], ulps=64, scale=1)
+
+
+def test_a_large_file_that_is_replaced_or_removed_keeps_its_values(tiny_budget, path, mapped):
+    x = mapped()
+    replaced(path)
+    assert_same(x, HOST)
+    y = mapped()
+    path.unlink()
+    assert_same([x, y], [HOST, np.zeros_like(HOST)])
+
+
+def test_a_map_whose_name_has_passed_to_another_file(tiny_budget, path):
+    host = np.load(path, mmap_mode="r")
+    replaced(path)
+    assert_same(ca.asarray(host), HOST)
+
+
+def test_a_map_that_is_cut_short_already(budgets, path):
+    host = np.load(path, mmap_mode="r")
+    truncated(path)
+    with pytest.raises(OSError, match="has changed"):
+        ca.asarray(host)
+
+
+@pytest.mark.parametrize("folder", [None, *(["/dev/shm"] if sys.platform == "linux" else [])])
+def test_a_writer_that_had_its_map_first(tiny_budget, folder):
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        writer = np.lib.format.open_memmap(path := Path(name, "x.npy"), "w+", HOST.dtype, HOST.shape)
+        writer[:] = HOST
+        x = ca.load(path, mmap_mode="r")
+        writer[5] = 0
+        with pytest.raises(OSError, match="has changed"):
+            ca.asnumpy(x)
+
+
+@pytest.mark.parametrize("device_choice", [None, "numpy"])
+def test_a_copy_is_a_copy_at_any_size(tiny_budget, path, monkeypatch, device_choice):
+    monkeypatch.setattr(file_arrays, "has_room", lambda *_: False)
+    with ca.config(device=device_choice):
+        host, x, private = np.load(path, mmap_mode="r"), ca.load(path, mmap_mode="r"), ca.load(path, mmap_mode="c")
+        private[0] = HOST[0]
+        ca.evaluate(private)
+        copies = [ca.array(host), ca.asarray(host, copy=True), ca.load(path), ca.array(host.T).T, x.copy()]
+        copies += [copy.deepcopy(x), x.astype(x.dtype), x.flatten().reshape(x.shape), private.copy()]
+        truncated(path)
+        assert_same(copies, [HOST] * len(copies))
+
+
+def test_mapping_a_whole_data_set_copies_only_what_fits(tiny_budget, tmp_path):
+    for index in range(20):
+        np.save(tmp_path / f"{index}.npy", np.full(1000, float(index)))
+    with ca.profile() as profile:
+        parts = [ca.load(tmp_path / f"{index}.npy", mmap_mode="r") for index in range(20)]
+    assert 0 < profile.bytes_to_device <= 24 << 10
+    assert_same(parts, [np.full(1000, float(index)) for index in range(20)])
+
+
+@pytest.mark.parametrize("sizes", [(1 << 20, 8 << 10), (64, 0), (500, 40)])
+def test_any_view_of_a_file_is_read_as_numpy_maps_it(tmp_path, monkeypatch, rng, sizes):
+    monkeypatch.setattr(file_arrays, "_PIECE_BYTES", sizes[0])
+    monkeypatch.setattr(file_arrays, "_GAP_BYTES", sizes[1])
+    np.save(tmp_path / "x.npy", np.arange(9 * 10 * 11, dtype=">i4").reshape(9, 10, 11))
+    whole = np.load(tmp_path / "x.npy", mmap_mode="r")
+    for _ in range(40):
+        view = whole[tuple(slice(rng.integers(1, 8), None, rng.choice([-2, -1, 1, 1, 3])) for _ in range(3))]
+        view = view.transpose(rng.permutation(3))
+        view = np.broadcast_to(view, (2, *view.shape))
+        np.testing.assert_array_equal(np.asarray(file_arrays.watched(view), "f8"), view)
