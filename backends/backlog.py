@@ -40,7 +40,7 @@ def _leave_file(node: Node) -> None:
     if not node.inputs:
         return
     if file_arrays.has_room(node.nbytes, limit := homes.backend_of(node).pending_bytes_limit()):
-        runtime.evaluate([node])
+        runtime.evaluate_early(node)
         file_arrays.counted(node, limit)
     else:
         runtime.evaluate([node], _is_heavy)

@@ -19,7 +19,7 @@ from clarray.ops.elementwise import Map
 from clarray.ops.home import Home
 from clarray.ops.indexmap import IndexMap, c_strides
 from clarray.ops.layout import Layout
-from clarray.ops.node import CLOCK, DATA, FROM_FILE, SCALAR, Node
+from clarray.ops.node import CLOCK, DATA, FROM_FILE, SCALAR, Node, topological
 from clarray.ops.plan import Plan
 from clarray.ops.primitives import Assign, Reduce, Reshape, Routine, View
 from clarray.ops.tiling import Box
@@ -155,6 +155,28 @@ def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
     finally:
         for node in results:
             _note_file(node)
+
+
+@exclusive
+def evaluate_early(node: Node) -> None:
+    """Compute a small result of a mapped file, but none of the large values on the way that can stay lazy."""
+    if node.size == 1 and moving.index_map_of(node) and node.inputs[0].op is DATA and tape.recording.get() is None:
+        node.resolve(_backend(node.home).store(fetch(node), node.dtype))  # a kernel would load the whole tile
+        return
+    # A plan stores a held value if nothing else holds its inputs, or if an earlier plan has computed it.
+    inputs = [each for each in topological([node]) if each.born == FROM_FILE and not each.inputs]
+    passed_over = _held_from_file(node)
+    for each in passed_over:
+        each.recomputed = False
+    evaluate([node])
+    for each in passed_over:
+        each.recomputed = False
+    del inputs
+
+
+def _held_from_file(node: Node) -> list[Node]:
+    nodes, structure = trace([node])
+    return [each for each, entry in zip(nodes, structure.entries, strict=True) if entry[-1] and each.born == FROM_FILE]
 
 
 def _retention_limit(backend: Backend) -> int:

@@ -146,3 +146,21 @@ def test_any_view_of_a_file_is_read_as_numpy_maps_it(tmp_path, monkeypatch, rng,
         view = view.transpose(rng.permutation(3))
         view = np.broadcast_to(view, (2, *view.shape))
         np.testing.assert_array_equal(np.asarray(file_arrays.watched(view), "f8"), view)
+
+
+def test_reductions_store_no_large_intermediate(tiny_budget, path):
+    y = ca.load(path, mmap_mode="r") * 2
+    with ca.profile() as profile:
+        results = [y.sum(0), (y - y.sum(0)).sum(0), y.sum(0)]
+    assert y._value.inputs
+    assert profile.bytes_to_host == 0
+    sums = (HOST * 2).sum(0)
+    assert_same(results, [sums, (HOST * 2 - sums).sum(0), sums], ulps=64, scale=100)
+
+
+def test_one_element_is_read_alone(path, monkeypatch):
+    monkeypatch.setattr("clarray.backends.runtime._MOST_COPIED_BYTES", 0)
+    with ca.profile() as profile:
+        element = ca.load(path, mmap_mode="r")[5, 7]
+    truncated(path)
+    assert (float(element), profile.launches, profile.bytes_to_device) == (HOST[5, 7], 0, 8)
