@@ -97,13 +97,15 @@ class FileArray:
                 part._gather(target)
                 continue
             count = part.shape[axis]
-            raw = np.empty((count - 1) * pitch + row_bytes, np.uint8).data
+            size = (count - 1) * pitch + row_bytes
+            is_in_order = target.flags.c_contiguous and (self.dtype, strides) == (target.dtype, target.strides)
+            raw = target.reshape(-1).view(np.uint8) if is_in_order else np.empty(size, np.uint8)
             if pitch == step:
-                self.reader.read(part.offset, raw)
+                self.reader.read(part.offset, raw.data)
             else:
-                for row in range(count):
-                    self.reader.read(part.offset + row * step, raw[row * pitch : (row + 1) * pitch])
-            np.copyto(target, np.ndarray(part.shape, self.dtype, raw, 0, strides), "unsafe")
+                self.reader.read_rows(range(part.offset, part.offset + count * step, step), raw.data)
+            if not is_in_order:
+                np.copyto(target, np.ndarray(part.shape, self.dtype, raw, 0, strides), "unsafe")
 
 
 Source: TypeAlias = HostArray | FileArray  # values that can be copied to a device

@@ -17,6 +17,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -36,6 +37,12 @@ class Reader(ABC):
     @abstractmethod
     def read(self, offset: int, out: memoryview) -> None:
         """Fill `out`. The bytes can be trusted once `check` has passed after this."""
+
+    def read_rows(self, offsets: range, out: memoryview) -> None:
+        """Fill equal parts of `out`, one from each offset."""
+        size = len(out) // len(offsets)
+        for row, offset in enumerate(offsets):
+            self.read(offset, out[row * size : (row + 1) * size])
 
     @abstractmethod
     def check(self) -> None:
@@ -78,6 +85,15 @@ class File(Reader):
             if not count:
                 self.refuse()
             offset, out = offset + count, out[count:]
+
+    def read_rows(self, offsets: range, out: memoryview) -> None:
+        """A tile has thousands of rows, so the usual case is kept lean."""
+        if hasattr(os, "preadv"):
+            file, size = self._file, len(out) // len(offsets)
+            rows = [[out[start : start + size]] for start in range(0, len(out), size)]
+            if sum(map(os.preadv, repeat(file.fileno()), rows, offsets)) == len(out) and file is self._file:
+                return
+        super().read_rows(offsets, out)
 
     def check(self) -> None:
         new = os.fstat(self.fileno())

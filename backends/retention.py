@@ -20,7 +20,7 @@ from clarray.ops.trace import Structure
 MOST_BYTES = 128 << 20
 _BYTES_PER_VISIT = 4 << 10  # storing this much takes as long as looking at one node
 
-# Arrays that were given a pending value, by `id`. Python reuses the ids of dead arrays, so this stays short.
+# Arrays that were given a value that `is_heavy`, by `id`. Python reuses the ids of dead arrays, so this stays short.
 arrays: dict[int, "weakref.ref[Any]"] = {}
 
 

@@ -161,7 +161,7 @@ def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
 def evaluate_early(node: Node) -> None:
     """Compute a small result of a mapped file, but none of the large values on the way that can stay lazy."""
     if node.size == 1 and moving.index_map_of(node) and node.inputs[0].op is DATA and tape.recording.get() is None:
-        node.resolve(_backend(node.home).store(fetch(node), node.dtype))  # a kernel would load the whole tile
+        node.resolve(INTERPRETER.store(fetch(node), node.dtype))  # a kernel would load the whole tile
         return
     # A plan stores a held value if nothing else holds its inputs, or if an earlier plan has computed it.
     inputs = [each for each in topological([node]) if each.born == FROM_FILE and not each.inputs]

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.home import Home
 
+_HEAVY_ELEMENTS = 1024
+
 NEVER = 1 << 62
 FROM_FILE = -NEVER  # the birth of a value that still needs a mapped file, and so of all that is pending on it
 
@@ -53,7 +55,7 @@ CLOCK = Clock()
 class Node:
     """A value. Its meaning never changes, though `resolve` swaps its description for its result."""
 
-    __slots__ = ("born", "dtype", "facts", "home", "inputs", "op", "recomputed", "shape", "value")
+    __slots__ = ("born", "dtype", "facts", "home", "inputs", "is_heavy", "op", "recomputed", "shape", "value")
 
     def __init__(self, op: Op, inputs: "tuple[Node, ...]", shape: Shape, dtype: DType, value: Any = None) -> None:
         self.op = op
@@ -67,18 +69,23 @@ class Node:
         if not inputs:
             self.born: int = NEVER  # the time of the oldest pending operation behind this one
             self.home: Home | None = None  # none for what is made of numbers alone
+            # Whether it is a sizeable value or pending on one. Only these can keep much memory alive.
+            self.is_heavy: bool = prod(shape) > _HEAVY_ELEMENTS if shape else False
             return
         CLOCK.now = born = CLOCK.now + 1
-        home = inputs[0].home
+        home, is_heavy = inputs[0].home, False
         for source in inputs:
             if source.born < born:
                 born = source.born
             if source.recomputed:
                 self.recomputed = True
+            if source.is_heavy:
+                is_heavy = True
             if source.home is not home and source.home is not None:
                 home = source.home if home is None else home.meet(source.home)
         self.born = born
         self.home = home
+        self.is_heavy = is_heavy or (home is None and prod(shape) > _HEAVY_ELEMENTS)
 
     @property
     def size(self) -> int:
@@ -91,7 +98,7 @@ class Node:
     def resolve(self, storage: Any) -> None:
         """Take the computed result and let go of the graph behind it."""
         self.value, self.op, self.inputs, self.born = storage, DATA, (), NEVER
-        self.recomputed = False
+        self.recomputed, self.is_heavy = False, prod(self.shape) > _HEAVY_ELEMENTS
 
 
 def topological(outputs: Iterable[Node]) -> list[Node]:

@@ -1,6 +1,7 @@
 """What a read-only map held at the call is what arrays get, or else an error."""
 
 import copy
+import itertools
 import os
 import sys
 import tempfile
@@ -139,13 +140,13 @@ def test_mapping_a_whole_data_set_copies_only_what_fits(tiny_budget, tmp_path):
 def test_any_view_of_a_file_is_read_as_numpy_maps_it(tmp_path, monkeypatch, rng, sizes):
     monkeypatch.setattr(file_arrays, "_PIECE_BYTES", sizes[0])
     monkeypatch.setattr(file_arrays, "_GAP_BYTES", sizes[1])
-    np.save(tmp_path / "x.npy", np.arange(9 * 10 * 11, dtype=">i4").reshape(9, 10, 11))
+    np.save(tmp_path / "x.npy", np.arange(9 * 10 * 11, dtype="i4").reshape(9, 10, 11))
     whole = np.load(tmp_path / "x.npy", mmap_mode="r")
     for _ in range(40):
         view = whole[tuple(slice(rng.integers(1, 8), None, rng.choice([-2, -1, 1, 1, 3])) for _ in range(3))]
         view = view.transpose(rng.permutation(3))
-        view = np.broadcast_to(view, (2, *view.shape))
-        np.testing.assert_array_equal(np.asarray(file_arrays.watched(view), "f8"), view)
+        for each, dtype in itertools.product([view, np.broadcast_to(view, (2, *view.shape))], ["i4", "f8"]):
+            np.testing.assert_array_equal(np.asarray(file_arrays.watched(each), dtype), each)
 
 
 def test_reductions_store_no_large_intermediate(tiny_budget, path):
@@ -163,4 +164,4 @@ def test_one_element_is_read_alone(path, monkeypatch):
     with ca.profile() as profile:
         element = ca.load(path, mmap_mode="r")[5, 7]
     truncated(path)
-    assert (float(element), profile.launches, profile.bytes_to_device) == (HOST[5, 7], 0, 8)
+    assert (float(element), profile.launches, profile.bytes_to_device) == (HOST[5, 7], 0, 0)
