@@ -1,16 +1,13 @@
-"""Running a graph by itself once it is long or keeps much memory alive."""
+"""Running a graph by itself once it is long, or gives a small result of a mapped file."""
 
 import threading
-from functools import lru_cache
-from math import prod
 from types import CodeType, FrameType
 
 from clarray.backends import errors, file_arrays, homes, runtime
-from clarray.ops.node import CLOCK, DATA, FROM_FILE, Node
+from clarray.ops.node import CLOCK, FROM_FILE, Node
 from clarray.ops.trace import Structure
 
-# In ticks of `CLOCK`: operations, and new storage in proportion to the backend's limit.
-AGE_LIMIT = 192
+AGE_LIMIT = 192  # operations
 
 # Where the program is: the code and instruction of each frame, outermost first.
 _Position = list[tuple[CodeType, int]]
@@ -19,7 +16,7 @@ _last = threading.local()
 
 
 def relieve(node: Node) -> None:
-    """Called for a new node whose graph is older than `AGE_LIMIT`.
+    """Called for a new node whose graph is older than `AGE_LIMIT`, as one that reads a file always is.
 
     The cut waits a while for a loop to come round. A loop that is always cut at the start of its body
     repeats one plan, and a program that is run again is cut where it was before.
@@ -32,7 +29,7 @@ def relieve(node: Node) -> None:
     _last.call = position, now
     is_due = now - node.born >= 2 * AGE_LIMIT or (now - then < AGE_LIMIT and _has_looped(previous, position))
     if is_due:
-        runtime.evaluate([node], _is_heavy)
+        runtime.evaluate([node], _is_long)
 
 
 def _leave_file(node: Node) -> None:
@@ -43,7 +40,7 @@ def _leave_file(node: Node) -> None:
         runtime.evaluate_early(node)
         file_arrays.counted(node, limit)
     else:
-        runtime.evaluate([node], _is_heavy)
+        runtime.evaluate([node], _is_long)
 
 
 def _position() -> _Position:
@@ -62,24 +59,13 @@ def _has_looped(previous: _Position, position: _Position) -> bool:
     return len(previous) == len(position)
 
 
-def _is_heavy(nodes: list[Node], structure: Structure) -> bool:
+def _is_long(nodes: list[Node], structure: Structure) -> bool:
     """Measure the graph. If its age came from other work, make it young again."""
-    root, (pending, retained) = nodes[-1], _weight(structure)
+    pending = [node for node in nodes if node.inputs]
     if len(pending) >= AGE_LIMIT // 2:
         return True
-    # One spent input is the old state of a loop, which running sooner would only swap for a new one.
-    if retained > max(2 * root.nbytes, homes.backend_of(root).pending_bytes_limit()):
-        return True
     born = CLOCK.now - len(pending)
-    for index in pending:
-        if nodes[index].born != FROM_FILE:
-            nodes[index].born = born
+    for node in pending:
+        if node.born != FROM_FILE:
+            node.born = born
     return False
-
-
-@lru_cache(maxsize=512)
-def _weight(structure: Structure) -> tuple[list[int], int]:
-    """The positions of the pending nodes, and the bytes of the values that only they keep alive."""
-    entries = structure.entries
-    retained = sum(prod(shape) * dtype.itemsize for op, _, shape, dtype, held in entries if op is DATA and not held)
-    return [index for index, entry in enumerate(entries) if entry[1]], retained

@@ -72,7 +72,7 @@ class FileArray:
 
     def read_into(self, out: HostArray) -> None:
         if self.size:
-            forwards = (*(slice(None, None, -1 if stride < 0 else 1) for stride in self.strides), ...)
+            forwards: Any = (*(slice(None, None, -1 if stride < 0 else 1) for stride in self.strides), ...)
             self[forwards]._gather(out[forwards])
             self.reader.check()
 

@@ -37,7 +37,7 @@ growth = _Growth()
 
 
 def _pending_values() -> list[Node]:
-    found = {}
+    found: dict[Node, None] = {}
     for key in list(arrays):
         reference = arrays.pop(key)
         node = getattr(reference(), "_value", None)

@@ -28,7 +28,6 @@ from clarray.ops.trace import Structure, trace
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
-_WAITING_BYTES_PER_TICK = 2 << 20
 _MOST_COPIED_BYTES = 128 << 20  # of a map, of which the program may want only a row
 
 _lock = threading.RLock()
@@ -63,7 +62,7 @@ def leaf(storage: Storage, home: Home | None) -> Node:
 
 
 def _note_file(node: Node) -> None:
-    if getattr(node.value, "reads_file", False):
+    if node.op is DATA and node.value.reads_file:
         node.born = FROM_FILE
 
 
@@ -82,7 +81,6 @@ def store(array: Source, dtype: DType, borrow: bool = False) -> Node:
     home = backend.home
     if home and homes.has_others(home) and homes.destination.get() is None:
         backend = INTERPRETER  # it may be an operand for any device, so the copy waits on the host
-        CLOCK.now += array.nbytes // _WAITING_BYTES_PER_TICK
     with _lock:
         _release_spent_inputs(backend)
         return leaf(backend.store(cast(HostArray, array), dtype, borrow), home and home.loose)

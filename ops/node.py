@@ -41,7 +41,7 @@ SCALAR = _Scalar()
 
 
 class Clock:
-    """Counts recorded operations and new storage, so that a graph that has long been pending shows."""
+    """Counts recorded operations, so that a graph that has long been pending shows."""
 
     __slots__ = ("now",)
 

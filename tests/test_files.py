@@ -223,5 +223,7 @@ def test_saving_into_a_pipe(tmp_path):
 )
 def test_saving_after_the_main_thread_has_ended(tmp_path, late):
     path = tmp_path / "x.npy"
-    output_of(f"import atexit, threading, numpy as np, clarray as ca; path, host = {str(path)!r}, np.arange(1e6); {late}")
+    output_of(
+        f"import atexit, threading, numpy as np, clarray as ca; path, host = {str(path)!r}, np.arange(1e6); {late}"
+    )
     np.testing.assert_array_equal(np.load(path), np.arange(1e6))

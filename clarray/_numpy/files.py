@@ -52,7 +52,8 @@ def load(
         raise ValueError(f"mmap_mode must be None, 'r', 'c' or 'r+', not {mmap_mode!r}")
     if encoding not in ("ASCII", "latin1", "bytes"):
         raise ValueError("encoding must be 'ASCII', 'latin1', or 'bytes'")
-    by_numpy: Any = partial(np.load, fix_imports=fix_imports, encoding=encoding, max_header_size=max_header_size)
+    keywords: Any = {"fix_imports": fix_imports, "encoding": encoding, "max_header_size": max_header_size}
+    by_numpy: Any = partial(np.load, **keywords)
     if not isinstance(file, str | bytes | os.PathLike):
         if mode is not None:
             raise ValueError("mmap_mode needs the file's path, not an open file")

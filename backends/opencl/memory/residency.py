@@ -8,7 +8,6 @@ from collections import OrderedDict, deque
 from contextlib import suppress
 
 from clarray.backends import interrupts, options, profiling, retention
-from clarray.backends.backlog import AGE_LIMIT
 from clarray.backends.file_arrays import Source
 from clarray.backends.opencl.memory.host_tier import HostTier
 from clarray.backends.opencl.memory.limits import Limits, limits_for
@@ -18,7 +17,6 @@ from clarray.backends.opencl.memory.transfers import LARGE_BYTES, Transfers
 from clarray.backends.opencl.queues import Queues
 from clarray.backends.opencl.traits import Traits
 from clarray.ops.dtypes import BOOL, DType, HostArray, Shape
-from clarray.ops.node import CLOCK
 from clarray.ops.sizes import format_bytes
 
 _CANDIDATES = 64  # how many of the least recently used tiles compete for eviction
@@ -152,7 +150,6 @@ class Residency:
     def fill(self, tile: Tile, array: Source) -> None:
         """Copy values in: to the device while it has room, and else to the host."""
         interrupts.held.poll()
-        CLOCK.now += min(tile.nbytes * AGE_LIMIT * 16 // self.limits.device, 2 * AGE_LIMIT)
         if self.has_room(tile.nbytes):
             block = self.allocate(tile.nbytes, for_upload=True)
             self.transfers.upload(block, array, tile.dtype)
