@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from clarray.ops import elementwise, graph
 from clarray.ops.compact import Compact
+from clarray.ops.compiled import Compiled
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.gather import Gather, Walks, along, placed
@@ -53,7 +54,12 @@ class Masking(NamedTuple):
             unmerged = (*extents[:axis], *(1,) * len(mask.shape), *extents[axis + 1 :])
             return graph.reshape(node, unmerged) if node.shape else node
 
-        result = _rebuilt(value, leaf)
+        def apply(op: Map, *inputs: Node) -> Node:
+            if isinstance(op, Compiled):  # a user's function must not see the other elements
+                return graph.apply(op.masked, *inputs, placed(mask, axis, len(shape)))
+            return graph.apply(op, *inputs)
+
+        result = _rebuilt(value, leaf, apply)
         fits = result and all(n in (1, m) for n, m in zip(result.shape[::-1], shape[::-1], strict=False))
         return result if fits else None
 
@@ -95,10 +101,10 @@ def depends_only_on_place(values: Node, table: Shape, walks: Walks, indices: Seq
         varies = any(n > 1 and axis is None for n, axis in zip(node.shape[::-1], walks[::-1], strict=False))
         return None if varies else node
 
-    return _rebuilt(values, leaf) is not None
+    return _rebuilt(values, leaf, graph.apply) is not None
 
 
-def _rebuilt(root: Node, leaf: Callable[[Node], Node | None]) -> Node | None:
+def _rebuilt(root: Node, leaf: Callable[[Node], Node | None], apply: Callable[..., Node]) -> Node | None:
     """An elementwise expression with its leaves replaced, or None if it reads anything that `leaf` refuses."""
     done: dict[Node, Node] = {}
     pending = [root]
@@ -111,7 +117,7 @@ def _rebuilt(root: Node, leaf: Callable[[Node], Node | None]) -> Node | None:
         elif missing := [source for source in node.inputs if source not in done]:
             pending.append(missing[0])
         else:
-            done[pending.pop()] = graph.apply(node.op, *(done[source] for source in node.inputs))
+            done[pending.pop()] = apply(node.op, *(done[source] for source in node.inputs))
     return done[root]
 
 

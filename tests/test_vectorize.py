@@ -1,24 +1,19 @@
 import cmath
-import linecache
+import functools
 import math
 import pickle
 import random
-import types
 
 import cloudpickle
 import numpy as np
 import pytest
 import scipy.special
+from scalar_functions import collatz, from_cell, plain, without_source
 from support import assert_same, output_of, quick, sample
 
 import clarray as ca
 
 SCALE = 2.0
-
-
-def plain(function, *arrays):
-    rows = zip(*(each.ravel().tolist() for each in np.broadcast_arrays(*arrays)), strict=True)
-    return np.array([function(*row) for row in rows]).reshape(np.broadcast_shapes(*map(np.shape, arrays)))
 
 
 def escape(c, limit=50):
@@ -28,14 +23,6 @@ def escape(c, limit=50):
             return count
         z = z * z + c
     return limit
-
-
-def collatz(n):
-    steps = 0
-    while n != 1:
-        n = n // 2 if n % 2 == 0 else 3 * n + 1
-        steps += 1
-    return steps
 
 
 def mixture(x, y):
@@ -70,11 +57,6 @@ def test_control_flow_and_functions(where):
         assert_same(ca.vectorize(collatz)(np.arange(1, 200)), plain(collatz, np.arange(1, 200)))
         x, y = sample(300), sample(300, seed=1)
         assert_same(ca.vectorize(mixture)(x, y), plain(mixture, x, y), ulps=64, scale=1)
-
-
-def without_source(function):
-    code = function.__code__.replace(co_filename="<unknown>")
-    return types.FunctionType(code, function.__globals__, argdefs=function.__defaults__)
 
 
 def test_bytecode_serves_where_there_is_no_source():
@@ -116,14 +98,6 @@ def test_types_follow_numpy_or_the_signature():
         ca.vectorize("real(real)")(collatz)
 
 
-def from_cell(text, name="<cell>"):
-    """Run text as a notebook does, which keeps it in the line cache."""
-    linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    namespace = {"__name__": "__main__", "math": math}
-    exec(compile(text, name, "exec"), namespace)
-    return namespace["f"]
-
-
 def test_a_cell_travels_to_another_process(tmp_path):
     f = ca.vectorize(from_cell("def g(x):\n    return x * 3\n\ndef f(x):\n    return g(x) if x > 1 else -x\n"))
     for dumps in (cloudpickle.dumps, pickle.dumps):
@@ -144,6 +118,8 @@ def test_a_cell_travels_to_another_process(tmp_path):
         ("return missing", "undefined name"),
         ("return f(x)", "recursion"),
         ("return math.sqrt(x * 1j)", "complex number"),
+        ("return x * 10**23", "beyond 64 bits"),
+        ("return x + 10**10**10", "an integer of over"),
         ("if x: return 1", "without `return`"),
     ],
 )
@@ -178,13 +154,75 @@ def test_random_functions_match_plain_python(seed):
     assert_same(got, [plain(f, x, y).astype(float) for f in functions] * 2)
 
 
-def test_integers_stay_integers_in_powers_and_rounding():
-    def mixed(n):
-        return 2**n + (-1) ** n + round(7 * n, -1) + round(n, 1)
+def in_degrees(function):
+    @functools.wraps(function)
+    def wrapper(x, full_turn=360):
+        return function(x * math.tau / full_turn)
 
-    n = np.array([-7, -2, 0, 3, 12])
-    expected = [int(2**k) + int((-1) ** k) + round(7 * k, -1) + k for k in n.tolist()]
-    assert_same(ca.vectorize(mixed)(n), np.array(expected))
+    return wrapper
+
+
+def test_decorators_are_kept():
+    sine, root = in_degrees(lambda x, full_turn=1: math.sin(x)), in_degrees(np.sqrt)
+    cached, whole = functools.cache(in_degrees(ca.jit(helper))), ca.vectorize(otypes=[int])(sine.__wrapped__)
+
+    def mixed(x):
+        return sine(x) + root(x) + cached(x)
+
+    x = np.array([30.0, 45.0])
+    got = [ca.vectorize(each)(x) for each in (sine, mixed, lambda x: whole(x))]
+    angle = x * math.tau / 360
+    assert_same(got, [np.sin(angle), np.sin(angle) + np.sqrt(angle) + helper(angle), np.zeros(2, int)], ulps=8)
+
+
+def test_a_decorator_that_cannot_be_compiled_is_refused():
+    class Doubled:
+        def __init__(self, function):
+            functools.update_wrapper(self, function)
+
+        def __call__(self, x):
+            return 2 * self.__wrapped__(x)
+
+    starred, doubled = functools.wraps(helper)(lambda *args: 2 * helper(*args)), Doubled(helper)
+    with pytest.raises(TypeError, match=r"\*args.* in the decorator of helper, line"):
+        ca.vectorize(lambda x: starred(x))(1.0)
+    with pytest.raises(TypeError, match="`doubled`, whose decorator"):
+        ca.vectorize(lambda x: doubled(x))(1.0)
+
+
+@pytest.mark.thorough
+def test_numbas_decorators_keep_their_signatures():
+    numba = pytest.importorskip("numba")
+    cut, free = numba.njit("i8(f8)")(lambda x: x), numba.njit(lambda x: x / 2)
+    ufunc = numba.vectorize(["i8(f8)"])(lambda x: 3 * x)
+    x = np.array([2.5, -7.5])
+    free(1)
+    assert_same(ca.vectorize(lambda x: cut(x) + free(x) + ufunc(x))(x), np.trunc(x) + x / 2 + np.trunc(3 * x))
+
+
+def test_a_helpers_signature_is_chosen_by_the_values_that_can_come():
+    same = ca.vectorize(["i1(i1)", "u1(u1)", "i4(i4)"])(lambda x: x)
+    pixels, f = np.uint8([3, 250]), ca.vectorize(lambda x: same(x) + same(x) + same(x * 100))
+    assert_same(f(pixels), pixels.astype(int) * 102)
+    with pytest.raises(OverflowError, match="outside the type"):
+        f(np.array([2**40]))
+
+
+@pytest.mark.parametrize("where", [None, "numpy"])
+def test_elements_that_a_mask_leaves_out_are_not_run(where):
+    steps = ca.vectorize(collatz)
+    with ca.config(device=where):
+        x = ca.asarray([[0, 6], [7, -1]])
+        written, kept, mask = x.copy(), x.copy(), x > 0
+        written[mask] = steps(x[mask]) + 1
+        steps(x, out=kept, where=mask)
+        got = [written, kept, steps(x, where=mask), (x[mask] * steps(x[mask])).sum()]
+        assert_same(got, list(map(np.array, ([[0, 9], [17, -1]], [[0, 8], [16, -1]], [[0, 8], [16, 0]], 160))))
+
+
+def test_a_masked_element_is_not_checked():
+    k, power = np.array([3, -1, 99]), ca.vectorize(lambda k: 1j * (2**k + 1))
+    assert_same(power(k, where=k == 3), np.array([9j, 0, 0]))
 
 
 def test_special_functions_and_clarrays_own_names():

@@ -1,7 +1,6 @@
 """`vectorize`: a scalar Python function as an elementwise operation that broadcasts and fuses."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -12,12 +11,14 @@ from clarray._core import pickling
 from clarray._core.array import Array
 from clarray._core.elementwise import write_result
 from clarray._core.host import run_on_host
-from clarray._core.operands import WEAK, node_of
+from clarray._core.operands import WEAK, mask_of, node_of
 from clarray._core.results import as_given, checked_out
 from clarray._vectorize import library, signatures
-from clarray._vectorize.compiler import Program
-from clarray._vectorize.values import Kind, is_weak
-from clarray.ops import dtypes, graph
+from clarray._vectorize.callees import Callee
+from clarray._vectorize.compiler import Operations, Program, parameters_of, refuse_stars
+from clarray._vectorize.kinds import UINT64, Kind, Value, is_weak, kind_of, storage
+from clarray.backends import runtime
+from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.compiled import Compiled
 from clarray.ops.dtypes import DType
 from clarray.ops.node import Node
@@ -27,55 +28,90 @@ class _Vectorized:
     def __init__(self, function: FunctionType, given: Sequence[Any], result: DType | None) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._parameters = inspect.signature(function)
-        self._signatures = [signatures.Signature(*each) for each in given]
-        self._result = result
-        self._compiled: dict[Any, tuple[Compiled, list[tuple[Callable[[], Any], Any]]]] = {}
+        self._callee = Callee(function, tuple(signatures.Signature(*each) for each in given), result)
+        self._parameters = parameters_of(function)
+        self._compiled: dict[Any, tuple[Operations, list[tuple[Callable[[], Any], Any]]]] = {}
+        refuse_stars(function)
         if not self._parameters.parameters:
             raise TypeError(f"vectorize needs a function of at least one number, and {function.__name__} takes none")
-        if any(len(each.arguments) != len(self._parameters.parameters) for each in self._signatures):
+        if any(len(each.arguments) != len(self._parameters.parameters) for each in self._callee.signatures):
             raise TypeError(f"each signature of {function.__name__} needs {len(self._parameters.parameters)} arguments")
 
     def __repr__(self) -> str:
         return f"<vectorized function {self._function.__qualname__}>"
 
     def __reduce__(self) -> Any:
-        given = [tuple(each) for each in self._signatures]
-        return pickling.by_name(self) or (_Vectorized, (pickling.ByValue(self._function), given, self._result))
+        function, given, result = self._callee
+        return pickling.by_name(self) or (_Vectorized, (pickling.ByValue(function), list(map(tuple, given)), result))
 
-    def _loop_for(self, kinds: list[Kind]) -> tuple[list[Kind], Kind | None]:
+    def _kind_of(self, argument: Any) -> Kind:
+        if isinstance(argument, Node):
+            return argument.dtype
+        if argument.__class__ is not int:
+            return argument.__class__ if self._callee.signatures else kind_of(argument)
+        if self._callee.signatures or -(2**63) <= argument < 2**63:
+            return int
+        if 0 < argument < 2**64:
+            return UINT64
+        raise OverflowError(f"{self._function.__name__} was given an integer beyond 64 bits: pass it as a float")
+
+    def _loop_for(self, kinds: list[Kind]) -> tuple[list[Kind], DType | None]:
         """The types to compile for: those given, or the first signature that they safely cast to."""
-        for arguments, result in self._signatures:
-            pairs = zip(kinds, arguments, strict=True)
-            if all(np.result_type(a(0), b) == b if is_weak(a) else np.can_cast(a, b) for a, b in pairs):
-                return list(arguments), self._result if result is None else result
-        if self._signatures:
+        _, declared, result = self._callee
+        if not declared:
+            return kinds, result
+        # A Python integer suits any integer type here, and its value is checked at each call.
+        arguments = [Value("argument", kind, bounds=(0, 0) if kind is int else None) for kind in kinds]
+        if (chosen := signatures.first_lossless(declared, arguments)) is None:
             given = ", ".join(str(np.dtype(kind)) for kind in kinds)
             raise TypeError(f"no signature of {self._function.__name__} takes ({given}) without loss")
-        return kinds, self._result
+        return list(map(storage, chosen.arguments)), result if chosen.result is None else chosen.result
 
-    def _operation(self, kinds: list[Kind]) -> Compiled:
-        key = tuple((kind, is_weak(kind)) for kind in kinds)
+    def _operations(self, kinds: list[Kind]) -> Operations:
+        key = storage(float), *((kind, is_weak(kind)) for kind in kinds)
         known = self._compiled.get(key)
         if known is None or any(read() is not value for read, value in known[1]):
             program = Program()
             known = self._compiled[key] = (
-                program.operation(self._function, *self._loop_for(kinds)),
+                program.operations(self._function, *self._loop_for(kinds)),
                 program.dependencies,
             )
         return known[0]
 
+    def _check(self, failures: Node) -> None:
+        if failures.size and runtime.fetch(graph.reduce("logical_or", failures, tuple(range(len(failures.shape))))):
+            raise OverflowError(
+                f"an integer in {self._function.__name__} cannot have Python's value: it is a power beyond 64 bits or "
+                "with a negative exponent, or is outside the type that must hold it. Use a float, as in 2.0 ** k"
+            )
+
     def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Array:
+        where = True if "where" in self._parameters.parameters else kwargs.pop("where", True)
         bound = self._parameters.bind(*args, **kwargs)
         bound.apply_defaults()
         values = [each if type(each) in WEAK else node_of(each) for each in bound.arguments.values()]
-        op = self._operation([each.dtype if isinstance(each, Node) else each.__class__ for each in values])
+        op, check = self._operations(list(map(self._kind_of, values)))
         pairs = zip(values, op.operands, strict=True)
-        node = graph.apply(op, *(each if isinstance(each, Node) else graph.scalar(each, kind) for each, kind in pairs))
+        inputs = [each if isinstance(each, Node) else graph.scalar(each, kind) for each, kind in pairs]
+        mask = None if where is True else mask_of(where)
+        node = _applied(op, inputs, mask)
+        if check:
+            self._check(_applied(check, inputs, mask))
         if (target := checked_out(out)) is None:
             return Array(node)
+        # Integers were widened, so they may go back into an array of any integer type.
+        if {node.dtype.kind, target.dtype.kind} <= {"i", "u"} or (
+            mask is not None and np.can_cast(node.dtype, target.dtype, "same_kind")
+        ):
+            node = graph.cast(node, target.dtype)
+        if mask is not None and node.dtype == target.dtype:
+            node = graph.apply(elementwise.where(node.dtype), mask, node, target._read())
         write_result(target, node, op.label)
         return as_given(target)
+
+
+def _applied(op: Compiled, inputs: list[Node], mask: Node | None) -> Node:
+    return graph.apply(op, *inputs) if mask is None else graph.apply(op.masked, *inputs, mask)
 
 
 def _for_any_count(builtin: Any, given: Sequence[Any], result: DType | None) -> Callable[..., Array]:
@@ -87,10 +123,10 @@ def _for_any_count(builtin: Any, given: Sequence[Any], result: DType | None) -> 
     }
     compiled = functools.cache(lambda count: _Vectorized(callers[count], given, result))
 
-    def call(*args: Any, out: Any = None) -> Array:
+    def call(*args: Any, out: Any = None, where: Any = True) -> Array:
         if len(args) not in callers:
             raise TypeError(f"vectorized {builtin.__name__} takes one to three arguments, not {len(args)}")
-        return compiled(len(args))(*args, out=out)
+        return compiled(len(args))(*args, out=out, where=where)
 
     return call
 

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple, NoReturn
 
+from clarray._vectorize.accumulators import Loop
+
 _IGNORED = (
     "RESUME", "NOP", "PRECALL", "PUSH_NULL", "COPY_FREE_VARS", "EXTENDED_ARG", "NOT_TAKEN", "END_FOR", "TO_BOOL",
 )  # fmt: skip
@@ -20,6 +22,12 @@ _LOOPS_END_WITH_A_POP = sys.version_info >= (3, 13)
 
 # Gets the name and line of an instruction that has no translation.
 Refusal = Callable[[str, int], NoReturn]
+
+
+class Syntax(NamedTuple):
+    statements: list[ast.stmt]
+    loops: list[Loop]
+    temporaries: set[str]  # names that are assigned once, and read only in the same block
 
 
 class _Range(NamedTuple):
@@ -44,16 +52,25 @@ class _Reader:
         self._stack: list[Any] = []
         self._keywords: tuple[str, ...] = ()
         self._line, self._names = code.co_firstlineno, 0
+        self._offset = 0
+        self._emitted: list[tuple[int, ast.stmt]] = []  # each with the offset of its instruction
+        self._loop_ends: dict[int, int] = {}  # by where the loop starts
+        self.temporaries: set[str] = set()
+
+    def loops(self) -> list[Loop]:
+        return [[each for at, each in self._emitted if start <= at <= end] for start, end in self._loop_ends.items()]
 
     def _emit(self, text: str) -> None:
         for statement in ast.parse(text).body:
             for node in ast.walk(statement):
                 node.lineno = node.end_lineno = self._line  # type: ignore[attr-defined]
             self.statements.append(statement)
+            self._emitted.append((self._offset, statement))
 
     def _named(self, text: str) -> str:
         self._names += 1
         self._emit(f"_value{self._names} = {text}")
+        self.temporaries.add(f"_value{self._names}")
         return f"_value{self._names}"
 
     def _pop(self, count: int) -> list[Any]:
@@ -76,6 +93,10 @@ class _Reader:
             if self._is_number(item):
                 arrived[depth] = f"_value{target}_{depth}"
                 moves.append(f"{arrived[depth]} = {item}")
+            elif item != arrived[depth]:
+                self._refuse("a choice between tuples or functions", self._line)
+        if target < self._offset:
+            self._loop_ends[target] = self._offset
         self._emit(f"if {condition}: {'; '.join([*moves, f'{_NEXT} = {target}', 'continue'])}")
 
     def stretches(self) -> dict[int, list[ast.stmt]]:
@@ -89,6 +110,7 @@ class _Reader:
                 if is_reached := step.offset in self._stacks:
                     self._stack = list(self._stacks[step.offset])
                     self.statements = result[step.offset] = []
+            self._offset = step.offset
             if is_reached and step.opname not in _IGNORED:
                 is_reached = self._jump(step) if step.opcode in dis.hasjrel else self._run(step)
         return result
@@ -168,6 +190,7 @@ class _Reader:
             bounds = stack.pop().bounds
             bounds = ["0", *bounds, "1"] if len(bounds) == 1 else [*bounds, "1"]
             loop = _Range(*(self._named(f"{each} | 0") for each in bounds[:3]))  # only integers have `|`
+            self.temporaries -= set(loop)
             stack += [loop] * (1 + dis.stack_effect(step.opcode, step.arg))  # from Python 3.15 a loop takes two places
         else:
             self._refuse(name, self._line)
@@ -177,13 +200,14 @@ def _literal(value: Any) -> str:
     return f"({ast.unparse(ast.Constant(value))})"
 
 
-def body_of(code: CodeType, names_a_number: Callable[[str], bool], refuse: Refusal) -> list[ast.stmt]:
+def body_of(code: CodeType, names_a_number: Callable[[str], bool], refuse: Refusal) -> Syntax:
     if code.co_exceptiontable:
         refuse("try", code.co_firstlineno)
     start, loop = ast.parse(f"{_NEXT} = 0\nwhile True: pass").body
     assert isinstance(loop, ast.While)
+    reader = _Reader(code, names_a_number, refuse)
     loop.body = [
         ast.If(ast.parse(f"{_NEXT} == {offset}", mode="eval").body, statements, [])
-        for offset, statements in _Reader(code, names_a_number, refuse).stretches().items()
+        for offset, statements in reader.stretches().items()
     ]
-    return [start, loop]
+    return Syntax([start, loop], reader.loops(), reader.temporaries)

@@ -4,46 +4,78 @@ import ast
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from clarray._core import sources
-from clarray._vectorize import bytecode
+from clarray._vectorize import bytecode, plain, signatures
+from clarray._vectorize.accumulators import accumulators_of, loops_in
+from clarray._vectorize.callees import Callee
+from clarray._vectorize.expressions import UnsupportedError
+from clarray._vectorize.kinds import Kind, Value, joined, storage, widened
 from clarray._vectorize.statements import Statements, always_returns
-from clarray._vectorize.values import Kind, Value, joined, storage
+from clarray._vectorize.values import FAILED
+from clarray.backends.opencl.codegen import types
 from clarray.ops.compiled import Compiled
-from clarray.ops.dtypes import DType, HostArray
+from clarray.ops.dtypes import BOOL, DType
 from clarray.ops.elementwise import TRANSCENDENTAL, Map
+
+
+class Operations(NamedTuple):
+    value: Compiled
+    check: Compiled | None  # true for each element at which an integer cannot have Python's value
 
 
 class _Function(NamedTuple):
     name: str
     result: Kind
+    may_fail: bool
+
+    def called(self, arguments: list[str], flag: str = FAILED) -> str:
+        return f"{self.name}({', '.join(arguments + [flag] * self.may_fail)})"
+
+
+def parameters_of(function: FunctionType) -> inspect.Signature:
+    """Those of a decorator's wrapper are its own, whatever it says of the function inside."""
+    return inspect.signature(function, follow_wrapped=False)
 
 
 class _Translator(Statements):
-    def __init__(self, function: FunctionType, result: Kind | None, program: "Program") -> None:
-        super().__init__(function, program.watch, result)
+    def __init__(self, function: FunctionType, program: "Program") -> None:
+        super().__init__(function, program.watch)
         self._program = program
 
-    def call(self, callee: Any, args: list[Value], keywords: dict[str, Value]) -> Value | None:
-        function = inspect.unwrap(callee)
-        if (function.__module__ or "").partition(".")[0] in ("numpy", "scipy", "clarray"):
-            return None
-        bound = inspect.signature(function).bind(*args, **keywords)
+    def call(self, callee: Callee, args: list[Value], keywords: dict[str, Value]) -> Value:
+        function, result, body = callee.function, callee.result, self.body
+        refuse_stars(function)
+        bound = parameters_of(function).bind(*args, **keywords)
         bound.apply_defaults()
         given = [
             each if isinstance(each, Value) else self.number(ast.Constant(each), each)
             for each in bound.arguments.values()
         ]
-        kinds, result = [each.kind for each in given], None
-        if hasattr(callee, "_loop_for"):
-            kinds, result = callee._loop_for(kinds)
-        called = self._program.add(function, kinds, result)
-        arguments = ", ".join(map(self.body.converted, given, kinds))
-        return self.body.new(called.result, f"{called.name}({arguments})")
+        if declared := callee.signatures:
+            chosen = signatures.first_lossless(declared, given) or signatures.last_of_same_kind(declared, given)
+            if chosen is None:
+                raise TypeError(f"no signature of {function.__name__} takes them")
+            given = [body.hold(each, storage(kind)) for each, kind in zip(given, chosen.arguments, strict=True)]
+            result = result if chosen.result is None else chosen.result
+        called = self._program.add(function, given, result, are_elements=bool(declared))
+        names = [body.cast(each, each.kind).code for each in given if each.code]
+        body.stop_if_failed(len(body.lines))
+        value = body.new(called.result, called.called(names))
+        return value if result is None else body.cast(value, widened(value.kind, [each.kind for each in given]))
+
+
+def refuse_stars(function: FunctionType) -> None:
+    if (code := function.__code__).co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+        owner = f"the decorator of {function.__name__}" if hasattr(function, "__wrapped__") else function.__name__
+        place = f"line {code.co_firstlineno} of {code.co_filename}"
+        raise UnsupportedError(
+            f"vectorize cannot compile `*args` or `**kwargs` in {owner}, {place}: name each argument"
+        )
 
 
 class Program:
@@ -60,65 +92,82 @@ class Program:
         self.dependencies.append((read, value := read()))
         return value
 
-    def add(self, function: FunctionType, kinds: Sequence[Kind], result: Kind | None) -> _Function:
+    def add(
+        self, function: FunctionType, arguments: Sequence[Value], declared: DType | None, are_elements: bool
+    ) -> _Function:
+        """Constant arguments become part of the function. Elements of arrays are widened as they come in."""
         if function in self._active:
             raise TypeError("recursion, which OpenCL does not have")
         self._active.append(function)
-        if result is None:
-            result = joined(*self._translate(function, kinds, None)[0].returned)
-        translator, parameters = self._translate(function, kinds, result)
+        translator = _Translator(function, self)
+        if declared is None:
+            _translate(trial := _Translator(function, self), arguments, are_elements)
+            result, convert = joined(*trial.returned), translator.body.held
+        else:
+            result, convert = storage(declared), translator.body.converted
+        translator.give_back = lambda value: convert(value, result)
+        parameters = _translate(translator, arguments, are_elements)
         self._active.pop()
         body = translator.body
-        text = f"({parameters}) {{\n" + "\n".join(body.lines) + "\n}\n"
-        name = "function_" + hashlib.sha256(f"{result}{text}".encode()).hexdigest()[:12]
-        self._definitions[f"INLINE {body.type_name(result)} {name}{text}"] = None
+        parameters += [f"int *{FAILED}"] * body.may_fail()
+        name = self._define(body.type_name(result), parameters, body.lines)
         self._uses |= body.uses
         self._dtypes |= body.dtypes
-        return _Function(name, result)
+        return _Function(name, result, body.may_fail())
 
-    def _translate(self, function: FunctionType, kinds: Sequence[Kind], result: Kind | None) -> tuple[_Translator, str]:
-        translator, code = _Translator(function, result, self), function.__code__
-        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
-            translator.refuse_instruction("*args or **kwargs", code.co_firstlineno)
-        statements: list[ast.stmt]
-        if (definition := sources.definition_of(function)) is None:
-            statements = bytecode.body_of(code, translator.names_a_number, translator.refuse_instruction)
-        elif isinstance(definition, ast.Lambda):
-            statements = [ast.copy_location(ast.Return(definition.body), definition)]
-        else:
-            statements = definition.body
-        names = code.co_varnames[: len(kinds)]
-        translator.variables = {
-            name: Value(f"a{k}", kind) for k, (name, kind) in enumerate(zip(names, kinds, strict=True))
-        }
-        translator.run(statements)
-        if not always_returns(statements):
-            translator.refuse(statements[-1], "a path that ends without `return`")
-        return translator, ", ".join(f"{translator.body.type_name(kind)} a{k}" for k, kind in enumerate(kinds))
+    def _define(self, result: str, parameters: list[str], lines: list[str]) -> str:
+        text = f"({', '.join(parameters) or 'void'}) {{\n" + "\n".join(lines) + "\n}\n"
+        name = "function_" + hashlib.sha256(f"{result}{text}".encode()).hexdigest()[:12]
+        self._definitions[f"INLINE {result} {name}{text}"] = None
+        return name
 
-    def operation(self, function: FunctionType, kinds: Sequence[Kind], result: Kind | None) -> Compiled:
-        entry = self.add(function, kinds, result)
-        dtype, parameters = storage(entry.result), inspect.signature(function).parameters
-
-        def on_host(*arrays: HostArray) -> HostArray:
-            columns = [each.ravel().tolist() for each in np.broadcast_arrays(*arrays)]
-            count = function.__code__.co_argcount
-            named = list(parameters)[count:]
-            values = [
-                function(*row[:count], **dict(zip(named, row[count:], strict=True)))
-                for row in zip(*columns, strict=True)
-            ]
-            return np.array(values).astype(dtype).reshape(np.broadcast_shapes(*(each.shape for each in arrays)))
-
-        code = f"{entry.name}({', '.join(f'{{{k}}}' for k in range(len(kinds)))})"
-        return Compiled(
+    def operations(self, function: FunctionType, kinds: Sequence[Kind], declared: DType | None) -> Operations:
+        names = [f"a{k}" for k in range(len(kinds))]
+        entry = self.add(function, list(map(Value, names, kinds)), declared, are_elements=True)
+        dtype, slots = storage(entry.result), ", ".join(f"{{{k}}}" for k in range(len(kinds)))
+        value_name = check_name = entry.name
+        if entry.may_fail:
+            parameters = [f"{types.value_type(storage(kind))} {name}" for kind, name in zip(kinds, names, strict=True)]
+            start, call = "  int flag = 0;", entry.called(names, "&flag")
+            value_name = self._define(types.value_type(dtype), parameters, [start, f"  return {call};"])
+            check_name = self._define("uchar", parameters, [start, f"  {call};", "  return flag;"])
+        value = Compiled(
             function.__name__,
-            on_host,
+            partial(plain.values, function, dtype),
             tuple(map(storage, kinds)),
             dtype,
-            code,
+            f"{value_name}({slots})",
             cost=16 * TRANSCENDENTAL,
             uses=tuple(self._uses),
             inner_types=tuple(self._dtypes),
             definitions=tuple(self._definitions),
         )
+        on_host = partial(plain.failures, function, dtype, declared is not None)
+        check = replace(value, function=on_host, dtype=BOOL, code=f"{check_name}({slots})")
+        return Operations(value, check if entry.may_fail else None)
+
+
+def _syntax_of(translator: _Translator) -> bytecode.Syntax:
+    function = translator.function
+    if (definition := sources.definition_of(function)) is None:
+        return bytecode.body_of(function.__code__, translator.names_a_number, translator.refuse_instruction)
+    if isinstance(definition, ast.Lambda):
+        return bytecode.Syntax([ast.copy_location(ast.Return(definition.body), definition)], [], set())
+    return bytecode.Syntax(definition.body, loops_in(definition.body), set())
+
+
+def _translate(translator: _Translator, arguments: Sequence[Value], are_elements: bool) -> list[str]:
+    """Write the function's body, and give its C parameters."""
+    statements, loops, translator.temporaries = _syntax_of(translator)
+    translator.accumulators = accumulators_of(loops)
+    body, kinds, parameters = translator.body, [each.kind for each in arguments], []
+    for k, (name, value) in enumerate(zip(translator.function.__code__.co_varnames, arguments, strict=False)):
+        if value.code:
+            parameters.append(f"{body.type_name(value.kind)} a{k}")
+            value = Value(f"a{k}", value.kind, bounds=value.bounds)
+            value = body.cast(value, widened(value.kind, kinds) if are_elements else value.kind)
+        translator.bind(name, value)
+    translator.run(statements)
+    if not always_returns(statements):
+        translator.refuse(statements[-1], "a path that ends without `return`")
+    return parameters

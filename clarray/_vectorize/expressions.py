@@ -2,7 +2,8 @@
 
 import ast
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
 from typing import Any, NoReturn
@@ -10,13 +11,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from clarray._vectorize import library
-from clarray._vectorize.values import Body, Value, constant, is_weak, joined
+from clarray._vectorize.arithmetic import as_number, operate
+from clarray._vectorize.callees import Callee, callee_of
+from clarray._vectorize.kinds import Value, constant, is_weak, joined
+from clarray._vectorize.values import Body
 from clarray.ops.dtypes import BOOL
 
 _ARITHMETIC = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.FloorDiv: "floor_divide",
     ast.Mod: "remainder", ast.LShift: "left_shift", ast.RShift: "right_shift", ast.USub: "negative",
-    ast.UAdd: "positive", ast.Invert: "invert",
+    ast.UAdd: "positive", ast.Invert: "invert", ast.Pow: "power",
 }  # fmt: skip
 _BITWISE = {ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"}
 _COMPARISONS = {
@@ -42,8 +46,8 @@ class Expressions:
         self.variables: dict[str, Value] = {}
         self._watch = watch  # reads an outside value, and notes that the translation depends on it
 
-    def call(self, callee: Any, args: list[Value], keywords: dict[str, Value]) -> Value | None:
-        """A call of another Python function, or None if `callee` is not one."""
+    def call(self, callee: Callee, args: list[Value], keywords: dict[str, Value]) -> Value:
+        """A call of another Python function."""
         raise NotImplementedError
 
     def refuse(self, node: ast.AST, what: str = "", about: ast.AST | None = None) -> NoReturn:
@@ -53,13 +57,19 @@ class Expressions:
         place = f"line {getattr(node, 'lineno', '?')} of {self.function.__code__.co_filename}"
         raise UnsupportedError(f"vectorize cannot compile {what} in {self.function.__name__}, {place}: {text}")
 
-    def value(self, node: ast.expr) -> Value:
+    @contextmanager
+    def blaming(self, node: ast.AST) -> Iterator[None]:
+        """Give an error the place of this node."""
         try:
-            return self._value(node)
+            yield
         except UnsupportedError:
             raise
         except (TypeError, ValueError, OverflowError) as error:
             self.refuse(node, f"this use of its operands ({error})")
+
+    def value(self, node: ast.expr) -> Value:
+        with self.blaming(node):
+            return self._value(node)
 
     def _value(self, node: ast.expr) -> Value:
         body = self.body
@@ -75,7 +85,7 @@ class Expressions:
             case ast.UnaryOp(ast.Not(), operand):
                 return body.new(BOOL, f"!{body.truth(self.value(operand))}")
             case ast.UnaryOp(op, operand):
-                return body.apply(_ARITHMETIC[type(op)], library.as_number(body, self.value(operand)))
+                return operate(body, _ARITHMETIC[type(op)], as_number(body, self.value(operand)))
             case ast.Compare(left, ops, others):
                 return self._compare(node, self.value(left), list(zip(ops, others, strict=True)))
             case ast.BoolOp(op, [first, *rest]):
@@ -97,20 +107,17 @@ class Expressions:
 
     def binary(self, node: ast.AST, op: ast.operator, left: Value, right: Value) -> Value:
         if type(op) in _BITWISE:
-            return self.body.apply(_BITWISE[type(op)], left, right)
-        left, right = (library.as_number(self.body, each) for each in (left, right))
-        if isinstance(op, ast.Pow):
-            return library.power(self.body, left, right)
+            return operate(self.body, _BITWISE[type(op)], left, right)
         if type(op) not in _ARITHMETIC:
             self.refuse(node, about=op)
-        return self.body.apply(_ARITHMETIC[type(op)], left, right)
+        return operate(self.body, _ARITHMETIC[type(op)], as_number(self.body, left), as_number(self.body, right))
 
     def _compare(self, node: ast.AST, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
         (op, other), *rest = links
         if type(op) not in _COMPARISONS:
             self.refuse(node, about=op)
         right = self.value(other)
-        result = self.body.apply(_COMPARISONS[type(op)], left, right)
+        result = operate(self.body, _COMPARISONS[type(op)], left, right)
         return self._branch(result, partial(self._compare, node, right, rest), lambda: result) if rest else result
 
     def _branch(self, condition: Value, *sides: Callable[[], Value]) -> Value:
@@ -123,10 +130,10 @@ class Expressions:
                 values.append(side())
                 ends.append(len(body.lines))
                 body.add("")
-        kind = joined(*(each.kind for each in values))
+        kind = joined(*values)
         body.lines[declaration] = body.lines[declaration].replace("uchar", body.type_name(kind))
         for end, value in zip(ends, values, strict=True):
-            body.lines[end] += f"{name} = {body.converted(value, kind)};"
+            body.lines[end] += f"{name} = {body.held(value, kind)};"
         return Value(name, kind)
 
     def _is_outside(self, node: ast.expr) -> bool:
@@ -164,11 +171,15 @@ class Expressions:
         if isinstance(target, ast.Attribute) and target.attr == "conjugate" and not self._is_outside(target):
             value = self.value(target.value)
             return value if is_weak(value.kind) and value.kind is not complex else self.body.apply("conjugate", value)
-        callee = self.outside(target)
-        translate = library.translation_of(callee)
-        if translate is None and not isinstance(getattr(callee, "__wrapped__", callee), FunctionType):
-            self.refuse(node, f"a call of `{ast.unparse(target)}`")
+        found = self.outside(target)
+        translate = library.translation_of(found)
+        callee = None if translate else callee_of(found)
+        if translate is None and callee is None:
+            decorated = ", whose decorator is not a plain Python function" * hasattr(found, "__wrapped__")
+            self.refuse(node, f"a call of `{ast.unparse(target)}`{decorated}")
         args = [self.value(each) for each in node.args]
         keywords = {each.arg or "**": self.value(each.value) for each in node.keywords}
-        result = translate(self.body, *args, **keywords) if translate else self.call(callee, args, keywords)
-        return result or self.refuse(node, f"a call of `{ast.unparse(target)}`")
+        if translate:
+            return translate(self.body, *args, **keywords)
+        assert callee
+        return self.call(callee, args, keywords)

@@ -2,42 +2,34 @@
 
 import cmath
 import math
+import sys
 from collections.abc import Callable, Hashable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from clarray._vectorize.values import Body, Value, constant, is_weak, joined, storage
-from clarray.ops import dtypes, elementwise, special
-from clarray.ops.dtypes import BOOL, FLOAT64
+from clarray._vectorize.arithmetic import as_inexact, as_number, folded, operate
+from clarray._vectorize.kinds import Value, bounds_of, constant, fits, is_integer, is_weak, joined, promoted, storage
+from clarray._vectorize.values import Body, helper
+from clarray.ops import elementwise, special
+from clarray.ops.dtypes import BOOL, FLOAT32, INT64, DType
 from clarray.ops.elementwise import UFUNCS
 
 Translation = Callable[..., Value]
 
 
-def as_number(body: Body, value: Value) -> Value:
-    """Python's booleans are integers in arithmetic."""
-    if is_weak(value.kind) or value.kind != BOOL:
-        return value
-    return body.new(int, value.code) if value.code else constant(int(value.constant))
-
-
 def _real(body: Body, value: Value) -> Value:
-    kind = storage(value.kind).kind
-    if kind == "c":
+    if storage(value.kind).kind == "c":
         raise TypeError("a complex number where a real one is needed")
-    if kind == "f":
-        return value
-    wide = float if is_weak(value.kind) else FLOAT64
-    return body.new(wide, body.converted(value, wide)) if value.code else constant(float(value.constant))
+    return as_inexact(body, value)
 
 
 def _complex(body: Body, real: Value, imag: Value | None = None) -> Value:
     if imag is None:
-        kind = joined(real.kind, complex)
+        kind = promoted(real.kind, complex)
         return body.new(kind, body.converted(real, kind))
-    kind = joined(_real(body, real).kind, _real(body, imag).kind, complex)
+    kind = promoted(_real(body, real).kind, _real(body, imag).kind, complex)
     return body.apply_map(elementwise.from_components(storage(kind)), [real, imag], kind)
 
 
@@ -48,36 +40,30 @@ def component(body: Body, value: Value, name: str) -> Value:
     return body.apply_map(op, [value], float if is_weak(value.kind) else None)
 
 
-def power(body: Body, base: Value, exponent: Value) -> Value:
-    if not exponent.code and is_weak(exponent.kind) and exponent.constant == 2:
-        return body.apply("square", base if exponent.kind is int else _inexact(body, base))
-    if not exponent.code and exponent.kind is int and exponent.constant < 0:
-        return body.apply("power", _inexact(body, base), exponent)
-    if not exponent.code or storage(joined(base.kind, exponent.kind)).kind != "i":
-        return body.apply("power", base, exponent)
-    # The result is an integer whatever the exponent's sign, so a fraction is cut to zero.
-    is_large = body.apply("greater", body.apply("absolute", base), constant(1))
-    is_fraction = body.apply("logical_and", is_large, body.apply("less", exponent, constant(0)))
-    return body.select(is_fraction, constant(0), body.apply("power", base, body.apply("absolute", exponent)))
-
-
-def _inexact(body: Body, value: Value) -> Value:
-    return value if storage(value.kind).kind in "fc" else _real(body, value)
-
-
 def _whole(name: str) -> Translation:
     def translate(body: Body, value: Value) -> Value:
-        rounded = body.apply(name, _real(body, value)) if storage(value.kind).kind in "fc" else value
-        return body.new(int, body.converted(rounded, int))
+        if is_integer(value.kind):
+            is_wide = storage(value.kind).itemsize == 8 and not fits(bounds_of(value), int)
+            return value if is_wide else body.cast(value, int)
+        rounded = body.apply(name, _real(body, value))
+
+        def as_real(dtype: DType) -> str:
+            return f"({body.converted(rounded, dtype)} + 0)"  # an integer is never -0.0
+
+        return body.cast(rounded, int)._replace(as_real=as_real)
 
     return translate
 
 
 def _extreme(comparison: str) -> Translation:
     def translate(body: Body, first: Value, second: Value, *rest: Value) -> Value:
-        return reduce(lambda a, b: body.select(body.apply(comparison, b, a), b, a), (second, *rest), first)
+        return reduce(lambda a, b: body.select(operate(body, comparison, b, a), b, a), (second, *rest), first)
 
     return translate
+
+
+def _operator(name: str) -> Translation:
+    return lambda body, *values: operate(body, name, *(as_number(body, each) for each in values))
 
 
 def _builtin(name: str) -> Translation:
@@ -89,7 +75,7 @@ def _builtin(name: str) -> Translation:
 
 
 def _on_reals(name: str) -> Translation:
-    return lambda body, *values: body.apply(name, *(_real(body, each) for each in values))
+    return lambda body, *values: operate(body, name, *(_real(body, each) for each in values))
 
 
 def _on_complex(name: str) -> Translation:
@@ -101,15 +87,14 @@ def _log(body: Body, value: Value, base: Value | None = None) -> Value:
     return result if base is None else body.apply("divide", result, _log(body, base))
 
 
-def _round(body: Body, value: Value, digits: Value | None = None) -> Value:
-    if digits is None:
+def _round(body: Body, value: Value, ndigits: Value | None = None) -> Value:
+    if ndigits is None:
         return _whole("rint")(body, value)
-    scale = power(body, constant(10.0), digits)
-    rounded = body.apply("divide", body.apply("rint", body.apply("multiply", value, scale)), scale)
-    if storage(value.kind).kind in "fc":
-        return rounded
-    whole = body.new(value.kind, body.converted(body.apply("rint", rounded), value.kind))
-    return body.select(body.apply("less", digits, constant(0)), whole, value)
+    if not is_integer(ndigits.kind):
+        raise TypeError("a count of digits that is no integer")
+    kind = joined(as_number(body, value)) if is_integer(value.kind) else _real(body, value).kind
+    working = storage(kind) if storage(kind).itemsize == 8 else INT64 if is_integer(kind) else FLOAT32
+    return body.cast(body.apply_map(helper("round_to", working, INT64), [value, ndigits]), kind)
 
 
 def _special(name: str) -> Translation:
@@ -139,14 +124,14 @@ _FUNCTIONS: dict[Any, Translation] = {
     math.atan2: _on_reals("arctan2"),
     math.pow: _on_reals("power"),
     math.log: _log,
-    math.gcd: lambda body, a, b: body.apply("gcd", a, b),
-    math.lcm: lambda body, a, b: body.apply("lcm", a, b),
+    math.gcd: _operator("gcd"),
+    math.lcm: _operator("lcm"),
     math.ldexp: lambda body, a, b: body.apply("ldexp", _real(body, a), b),
     cmath.phase: _phase,
-    abs: lambda body, value: body.apply("absolute", as_number(body, value)),
+    abs: _operator("absolute"),
     min: _extreme("less"),
     max: _extreme("greater"),
-    pow: power,
+    pow: _operator("power"),
     round: _round,
     int: _whole("trunc"),
     float: _real,
@@ -156,20 +141,29 @@ _FUNCTIONS: dict[Any, Translation] = {
     np.imag: lambda body, value: component(body, value, "imag"),
     np.angle: _phase,
     np.where: Body.select,
-    np.clip: lambda body, x, low, high: body.apply("minimum", body.apply("maximum", x, low), high),
+    np.clip: lambda body, x, low, high: operate(body, "minimum", operate(body, "maximum", x, low), high),
 }
 
 
+def _is_in(function: Any, *modules: str) -> bool:
+    """A name alone proves nothing: users name their own functions, and decorators copy names."""
+    return any(vars(sys.modules[each]).get(function.__name__) is function for each in modules if each in sys.modules)
+
+
+def _folding(function: Any, translate: Translation) -> Translation:
+    return lambda body, *values, **named: (not named and folded(function, *values)) or translate(body, *values, **named)
+
+
 def translation_of(function: Any) -> Translation | None:
-    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
-    is_ufunc = type(function).__name__ == "ufunc"  # NumPy's, SciPy's or clarray's
-    if is_ufunc and name in UFUNCS:
-        return lambda body, *values: body.apply(name, *values)
-    if (is_ufunc or module == "clarray.special") and name in _SPECIAL:
+    name = getattr(function, "__name__", "")
+    if name in UFUNCS and _is_in(function, "numpy", "scipy.special", "clarray"):
+        return lambda body, *values: operate(body, name, *values)
+    if name in _SPECIAL and _is_in(function, "scipy.special", "clarray.special"):
         return _special(name)
-    if module.startswith("clarray._numpy"):
+    if name and _is_in(function, "clarray"):
         function = getattr(np, name, None)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
-        kind = dtypes.checked(function)
-        return lambda body, value: body.new(kind, body.converted(value, kind))
-    return _FUNCTIONS.get(function) if isinstance(function, Hashable) else None
+        kind = storage(function)
+        return lambda body, value: body.cast(value, kind)
+    translate = _FUNCTIONS.get(function) if isinstance(function, Hashable) else None
+    return _folding(function, translate) if translate and _is_in(function, "builtins", "math", "cmath") else translate

@@ -1,7 +1,8 @@
 """Python statements as C.
 
 A name takes a new type at each plain assignment. One that is assigned inside an `if` or a loop has one
-type throughout that statement, the promotion of all that it is given there.
+type throughout that statement, the promotion of all that it is given there. An accumulator that starts as a
+Python number keeps a Python float's precision.
 """
 
 import ast
@@ -9,9 +10,21 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from clarray._vectorize import library
+from clarray._vectorize.accumulators import assigned_in, loops_in
+from clarray._vectorize.arithmetic import as_number
 from clarray._vectorize.expressions import Expressions
-from clarray._vectorize.values import Kind, Value, constant, is_same, joined, storage
+from clarray._vectorize.kinds import (
+    Kind,
+    Value,
+    bounds_of,
+    constant,
+    is_integer,
+    is_same,
+    is_weak,
+    joined,
+    promoted,
+    storage,
+)
 
 
 def always_returns(statements: list[ast.stmt]) -> bool:
@@ -33,38 +46,58 @@ def _breaks(statements: list[ast.stmt]) -> bool:
 
 
 class Statements(Expressions):
-    def __init__(self, function: FunctionType, watch: Callable[[Callable[[], Any]], Any], result: Kind | None) -> None:
+    def __init__(self, function: FunctionType, watch: Callable[[Callable[[], Any]], Any]) -> None:
         super().__init__(function, watch)
-        self.result = result  # None while it is being found out
-        self.returned: list[Kind] = []
-        self._given: dict[str, list[Kind]] | None = None  # inside a compound statement: what each name is given
+        self.give_back: Callable[[Value], str] = lambda value: ""  # the C for a result, once its type is known
+        self.returned: list[Value] = []
+        self.accumulators: dict[str, int] = {}  # as `accumulators_of` gives them
+        self.temporaries: set[str] = set()  # names that are assigned once, and read only in the same block
+        self._precise: set[str] = set()  # the accumulators that start as Python numbers
+        self._given: dict[str, list[Value]] | None = None  # inside a compound statement: what each name is given
+
+    def bind(self, name: str, value: Value, line: int = 0) -> None:
+        self._note_start(name, value, line)
+        self.variables[name] = value
+
+    def _note_start(self, name: str, value: Value, line: int) -> None:
+        if is_weak(value.kind) and line < self.accumulators.get(name, 0):
+            self._precise.add(name)
 
     def run(self, statements: list[ast.stmt]) -> None:
         for node in statements:
-            if isinstance(node, ast.If | ast.While | ast.For) and self._given is None:
-                self._compound(node)
-            else:
-                self._statement(node)
+            with self.blaming(node):
+                if isinstance(node, ast.If | ast.While | ast.For) and self._given is None:
+                    self._compound(node)
+                else:
+                    self._statement(node)
 
     def _compound(self, node: ast.stmt) -> None:
-        before, kinds, returned = dict(self.variables), dict[str, Kind](), len(self.returned)
+        before, returned = dict(self.variables), len(self.returned)
+        # A constant that only an `if` may replace can still take the type of what replaces it.
+        changing = [] if isinstance(node, ast.If) and not loops_in([node]) else sorted(assigned_in([node]))
+        kinds = {name: joined(before[name]) for name in changing if name in before}
         while True:
             with self.body.discarded():
-                given = self._with_variables(node, before, kinds)
+                given = self._with_variables(node, before, kinds, {})
             del self.returned[returned:]
-            widened = {name: joined(*each, *(v.kind for v in [before.get(name)] if v)) for name, each in given.items()}
-            widened = {name: joined(kind, kinds.get(name, kind)) for name, kind in widened.items()}
+            widened = {name: self._kind_for(name, each, before, kinds) for name, each in given.items()}
             if widened.keys() == kinds.keys() and all(is_same(kind, kinds[name]) for name, kind in widened.items()):
                 break
             kinds = widened
-        self._with_variables(node, before, kinds)
+        self._with_variables(node, before, kinds, before)
+
+    def _kind_for(self, name: str, given: list[Value], before: dict[str, Value], kinds: dict[str, Kind]) -> Kind:
+        earlier = [before[name]] if name in before else []
+        kind = joined(*given, *earlier, *([Value(name, kinds[name])] if name in kinds else []))
+        is_precise = name in self._precise and not is_weak(kind) and not is_integer(kind)
+        return promoted(kind, storage(float)) if is_precise else kind
 
     def _with_variables(
-        self, node: ast.stmt, before: dict[str, Value], kinds: dict[str, Kind]
-    ) -> dict[str, list[Kind]]:
+        self, node: ast.stmt, before: dict[str, Value], kinds: dict[str, Kind], starts: dict[str, Value]
+    ) -> dict[str, list[Value]]:
         self.variables, self._given = dict(before), {}
         for name, kind in kinds.items():
-            self.variables[name] = self.body.variable(kind, self.body.converted(before.get(name, constant(0)), kind))
+            self.variables[name] = self.body.variable(kind, self.body.held(starts.get(name, constant(0)), kind))
         self._statement(node)
         given, self._given = self._given, None
         return given
@@ -72,20 +105,23 @@ class Statements(Expressions):
     def _assign(self, target: ast.expr, value: Value) -> None:
         if not isinstance(target, ast.Name):
             self.refuse(target, f"an assignment to a {type(target).__name__.lower()}")
-        if self._given is None:
-            self.variables[target.id] = value
+        name = target.id
+        if self._given is None or name in self.temporaries:
+            self.bind(name, value, target.lineno)
             return
-        self._given.setdefault(target.id, []).append(value.kind)
-        variable = self.variables.get(target.id)
-        if variable is None or not variable.code or not is_same(joined(variable.kind, value.kind), variable.kind):
+        self._note_start(name, value, target.lineno)
+        self._given.setdefault(name, []).append(value)
+        variable = self.variables.get(name)
+        if variable is None or not variable.code or not is_same(joined(variable, value), variable.kind):
             # Only while types are being found out.
-            variable = self.variables[target.id] = self.body.new(joined(value.kind, (variable or value).kind))
-        self.body.assign(variable, value)
+            self.variables[name] = self.body.new(joined(value, variable or value))
+        else:
+            self.body.assign(variable, value)
 
     def _snapshot(self, node: ast.expr) -> Value:
         """The value, safe from later assignments to the variable that it may be."""
         value = self.value(node)
-        return self.body.new(value.kind, value.code) if value.code else value
+        return self.body.cast(value, value.kind) if value.code and not value.as_real else value
 
     def _statement(self, node: ast.stmt) -> None:
         body = self.body
@@ -103,8 +139,8 @@ class Statements(Expressions):
                 self._assign(target, self.value(ast.copy_location(ast.BinOp(target, op, source), node)))
             case ast.Return(source) if source is not None:
                 value = self.value(source)
-                self.returned.append(value.kind)
-                body.add(f"return {body.converted(value, value.kind if self.result is None else self.result)};")
+                self.returned.append(value)
+                body.add(f"return {self.give_back(value)};")
             case ast.If(test, chosen, other):
                 with body.block(f"if ({body.truth(self.value(test))})"):
                     self.run(chosen)
@@ -112,7 +148,7 @@ class Statements(Expressions):
                     with body.block("else"):
                         self.run(other)
             case ast.While(test, inside, []):
-                with body.block("while (true)"):
+                with body.loop("while (true)"):
                     body.add(f"if (!{body.truth(self.value(test))}) break;")
                     self.run(inside)
             case ast.For(target, ast.Call(callee, bounds, []), inside, []) if self.outside(callee) is range:
@@ -132,11 +168,19 @@ class Statements(Expressions):
 
     def _count(self, node: ast.stmt, target: ast.expr, bounds: list[ast.expr], inside: list[ast.stmt]) -> None:
         body = self.body
-        values = [library.as_number(body, self.value(each)) for each in bounds]
+        values = [as_number(body, self.value(each)) for each in bounds]
         if not 1 <= len(values) <= 3 or any(storage(each.kind).kind not in "iu" for each in values):
             self.refuse(node, "a `range` of anything but one to three integers")
         values = [constant(0), *values, constant(1)] if len(values) == 1 else [*values, constant(1)]
-        index, stop, step = (body.new(int, body.converted(each, int)).code for each in values[:3])
-        with body.block(f"for (; {step} > 0 ? {index} < {stop} : {step} < 0 && {index} > {stop}; {index} += {step})"):
+        index, stop, step = (body.hold(each, int).code for each in values[:3])
+        ends = [end for each in values[:2] for end in bounds_of(each)]
+        with body.loop(f"for (; {step} > 0 ? {index} < {stop} : {step} < 0 && {index} > {stop}; {index} += {step})"):
             self._assign(target, Value(index, int))
+            assert isinstance(target, ast.Name)
+            counter = self.variables[target.id]
+            if counter.kind is int and target.id not in assigned_in(inside):
+                self.variables[target.id] = counter._replace(
+                    bounds=(max(min(ends), -(2**63)), min(max(ends), 2**63 - 1))
+                )
             self.run(inside)
+            self.variables[target.id] = self.variables[target.id]._replace(bounds=None)

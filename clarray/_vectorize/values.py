@@ -2,50 +2,39 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import cache
 
 import numpy as np
 
+from clarray._vectorize.kinds import (
+    PYTHON_TYPES,
+    Kind,
+    Value,
+    bounds_of,
+    constant,
+    fits,
+    is_integer,
+    is_weak,
+    joined,
+    limits,
+    storage,
+)
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.expressions import expression
 from clarray.ops import dtypes
-from clarray.ops.dtypes import BOOL, DType
+from clarray.ops.dtypes import BOOL, FLOAT32, INT64, DType
 from clarray.ops.elementwise import UFUNCS, Map
 
-# A dtype; or int, float or complex for a Python number, which takes the other operand's precision.
-Kind = Any
-_PYTHON_TYPES = {"i": int, "f": float, "c": complex}
+# The C name of a pointer to a flag, which is set where an integer cannot have Python's value.
+FAILED = "failed"
 
 
-class Value(NamedTuple):
-    code: str  # a name, or nothing for a constant
-    kind: Kind
-    constant: Any = None
-
-
-def constant(number: Any) -> Value:
-    if isinstance(number, bool | np.generic):
-        return Value("", dtypes.checked(np.asarray(number).dtype), number)
-    return Value("", type(number), number)
-
-
-def storage(kind: Kind) -> DType:
-    return np.dtype(kind)
-
-
-def is_weak(kind: Kind) -> bool:
-    return not isinstance(kind, np.dtype)
-
-
-def is_same(a: Kind, b: Kind) -> bool:
-    return is_weak(a) == is_weak(b) and storage(a) == storage(b)
-
-
-def joined(*kinds: Kind) -> Kind:
-    """The type of a variable that holds values of all these."""
-    result = np.result_type(*(kind(0) if is_weak(kind) else kind for kind in kinds))
-    stays_weak = all(is_weak(kind) or kind == BOOL for kind in kinds) and result != BOOL
-    return _PYTHON_TYPES[result.kind] if stays_weak else result
+@cache
+def helper(name: str, *operands: DType, more: str = "") -> Map:
+    """A function of `python_integer.cl` or `python_real.cl`, with the type of its first operand."""
+    arguments = ", ".join([*(f"{{{k}}}" for k in range(len(operands))), *filter(None, [more])])
+    library = "python_integer" if is_integer(operands[0]) else "python_real"
+    return Map(name, NotImplemented, operands, operands[0], f"{name}_{{t}}({arguments})", library=library)
 
 
 class Body:
@@ -78,6 +67,21 @@ class Body:
         del self.lines[state[0] :]
         self.uses, self.dtypes, self._names = state[1:]
 
+    @contextmanager
+    def loop(self, head: str) -> Iterator[None]:
+        with self.block(head):
+            start = len(self.lines)
+            yield
+            self.stop_if_failed(start)
+
+    def stop_if_failed(self, line: int) -> None:
+        """Before a call or a loop's turn, which a wrong value could keep going for ever."""
+        if self.may_fail():
+            self.lines.insert(line, "  " * self._depth + f"if (*{FAILED}) return 0;")
+
+    def may_fail(self) -> bool:
+        return any(FAILED in line for line in self.lines)
+
     def type_name(self, kind: Kind) -> str:
         self.dtypes[storage(kind)] = None
         return types.value_type(storage(kind))
@@ -98,27 +102,62 @@ class Body:
         return Value(pair, kind)
 
     def assign(self, variable: Value, value: Value) -> None:
-        new = self.new(variable.kind, self.converted(value, variable.kind)).code
+        new = self.new(variable.kind, self.held(value, variable.kind)).code
         if parts := self._parts.get(variable.code):
             self.add(f"{parts[0]} = {new}.x, {parts[1]} = {new}.y;")
         else:
             self.add(f"{variable.code} = {new};")
 
     def converted(self, value: Value, kind: Kind) -> str:
+        """The C expression for the value in another type, as `astype` gives it."""
         self.type_name(kind)
+        dtype = storage(kind)
+        if value.as_real and not is_integer(kind):
+            real = np.promote_types(dtypes.real_part(dtype), FLOAT32)
+            return types.cast(value.as_real(real), real, dtype)
         if value.code:
-            return types.cast(value.code, storage(value.kind), storage(kind))
-        return types.literal(storage(kind).type(value.constant), storage(kind))
+            return types.cast(value.code, storage(value.kind), dtype)
+        if dtype.kind not in "iu" or not is_integer(value.kind):
+            return types.literal(dtype.type(value.constant), dtype)
+        if not -(2**63) <= int(value.constant) < 2**64:
+            raise OverflowError("an integer beyond 64 bits: write it as a float")
+        return types.literal(value.constant, dtype)
+
+    def held(self, value: Value, kind: Kind) -> str:
+        """As `converted`, but an integer must keep its value."""
+        code = self.converted(value, kind)
+        if not is_integer(value.kind) or not is_integer(kind) or fits(bounds_of(value), kind):
+            return code
+        if not value.code:
+            raise OverflowError(f"{value.constant} among values of type {storage(kind)}")
+        source = storage(value.kind) if storage(value.kind).itemsize == 8 else INT64
+        (low, high), (least, most) = limits(kind), limits(source)
+        operands = [value, constant(max(low, least)), constant(min(high, most))]
+        checked = self.inline(helper("within", source, source, source, more=FAILED), operands)
+        return types.cast(checked, source, storage(kind))
+
+    def cast(self, value: Value, kind: Kind) -> Value:
+        """A new variable with the converted value."""
+        is_kept = is_integer(value.kind) and is_integer(kind) and fits(bounds_of(value), kind)
+        return self.new(kind, self.converted(value, kind))._replace(bounds=bounds_of(value) if is_kept else None)
+
+    def hold(self, value: Value, kind: Kind) -> Value:
+        return self.new(kind, self.held(value, kind))
 
     def truth(self, value: Value) -> str:
         return self.converted(value, BOOL)
 
+    def inline(self, op: Map, operands: list[Value]) -> str:
+        """The C expression for an operation, which runs only where it is put."""
+        self.uses[op] = None
+        return expression(op, [self.converted(each, to) for each, to in zip(operands, op.operands, strict=True)])
+
     def apply_map(self, op: Map, operands: list[Value], kind: Kind | None = None) -> Value:
         self.uses[op] = None
         names = [self.new(to, self.converted(each, to)).code for each, to in zip(operands, op.operands, strict=True)]
-        if op.dtype.kind == "c" and op.label in ("add", "subtract"):
+        if op.dtype.kind == "c" and op.ufunc in (np.add, np.subtract):
             # By parts, as `variable` keeps them. Adding vectors makes a Mandelbrot loop 1.5 times as slow on PoCL.
-            sign, (a, b) = "+" if op.label == "add" else "-", names
+            sign, (a, b) = "+" if op.ufunc is np.add else "-", names
             code = f"({self.type_name(op.dtype)})({a}.x {sign} {b}.x, {a}.y {sign} {b}.y)"
         else:
             code = expression(op, names)
@@ -126,17 +165,13 @@ class Body:
 
     def apply(self, name: str, *operands: Value) -> Value:
         """A ufunc. On Python numbers alone it gives a Python number."""
-        if len(operands) != (count := UFUNCS[name].ufunc.nin):
-            raise TypeError(f"{len(operands)} arguments where {name} takes {count}")
         op = UFUNCS[name].resolve(tuple(each.kind for each in operands))
         stays_weak = all(is_weak(each.kind) for each in operands) and op.dtype.kind in "ifc"
         if stays_weak and not any(each.code for each in operands):
             with np.errstate(all="ignore"):
                 return constant(op.function(*(each.constant for each in operands)).item())
-        return self.apply_map(op, list(operands), _PYTHON_TYPES[op.dtype.kind] if stays_weak else None)
+        return self.apply_map(op, list(operands), PYTHON_TYPES[op.dtype.kind] if stays_weak else None)
 
     def select(self, condition: Value, chosen: Value, other: Value) -> Value:
-        kind = joined(chosen.kind, other.kind)
-        return self.new(
-            kind, f"{self.truth(condition)} ? {self.converted(chosen, kind)} : {self.converted(other, kind)}"
-        )
+        kind = joined(chosen, other)
+        return self.new(kind, f"{self.truth(condition)} ? {self.held(chosen, kind)} : {self.held(other, kind)}")

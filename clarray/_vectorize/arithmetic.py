@@ -1,0 +1,191 @@
+"""Python's operators. Constants are folded exactly, integers have 64 bits, and comparisons never wrap."""
+
+import contextlib
+import operator
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from clarray._vectorize.kinds import (
+    UINT64,
+    Bounds,
+    Kind,
+    Value,
+    bounds_of,
+    constant,
+    fits,
+    is_integer,
+    is_weak,
+    joined,
+    storage,
+)
+from clarray._vectorize.values import FAILED, Body, helper
+from clarray.ops.dtypes import BOOL, INT64, DType
+
+_COMPARISONS = {
+    "equal": operator.eq, "not_equal": operator.ne, "less": operator.lt, "less_equal": operator.le,
+    "greater": operator.gt, "greater_equal": operator.ge,
+}  # fmt: skip
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
+    "floor_divide": operator.floordiv, "remainder": operator.mod, "power": operator.pow, "absolute": abs,
+    "negative": operator.neg, "positive": operator.pos, "invert": operator.invert, "left_shift": operator.lshift,
+    "right_shift": operator.rshift, "bitwise_and": operator.and_, "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor, **_COMPARISONS,
+}  # fmt: skip
+_LINEAR = ("add", "subtract", "multiply", "negative", "positive")  # in each operand, so extremes lie at the bounds
+_MOST_BITS = 1 << 16  # of a folded integer
+
+
+def as_number(body: Body, value: Value) -> Value:
+    """Python's booleans are integers in arithmetic."""
+    if is_weak(value.kind) or value.kind != BOOL:
+        return value
+    return body.cast(value, int) if value.code else constant(int(value.constant))
+
+
+def as_inexact(body: Body, value: Value) -> Value:
+    if not is_integer(value.kind):
+        return value
+    if not value.code:
+        return constant(float(value.constant))
+    return body.cast(value, float if is_weak(value.kind) else storage(float))
+
+
+def folded(function: Callable[..., Any], *operands: Value) -> Value | None:
+    """Python's own result for Python's constants. Where Python raises there is none, and NumPy's will serve."""
+    numbers = [each.constant for each in operands]
+    if not all(type(each) in (int, float, complex) for each in numbers):
+        return None
+    if function in (pow, operator.pow, operator.lshift) and [type(each) for each in numbers] == [int, int]:
+        base, count = numbers
+        if count * (1 if function is operator.lshift else abs(base).bit_length() - 1) > _MOST_BITS and count > 0:
+            raise OverflowError(f"an integer of over {_MOST_BITS} bits")
+    with contextlib.suppress(ArithmeticError, ValueError):
+        return constant(function(*numbers))
+    return None
+
+
+def operate(body: Body, name: str, *operands: Value) -> Value:
+    """The operation that NumPy calls `name`."""
+    if len(operands) != (count := getattr(np, name).nin):
+        raise TypeError(f"{len(operands)} arguments where {name} takes {count}")
+    if name in _OPERATORS and (result := folded(_OPERATORS[name], *operands)):
+        return result
+    if name in _COMPARISONS:
+        return _compare(body, name, *operands)
+    if name == "power":
+        return _power(body, *operands)
+    if name == "divide" and all(is_integer(each.kind) for each in operands):
+        return body.apply(name, *(as_inexact(body, each) for each in operands))
+    if all(is_integer(each.kind) for each in operands):
+        return _on_integers(body, name, *operands)
+    large = [each.kind is int and not each.code and not fits(bounds_of(each), int) for each in operands]
+    return body.apply(
+        name, *(as_inexact(body, each) if big else each for each, big in zip(operands, large, strict=True))
+    )
+
+
+def _on_integers(body: Body, name: str, *operands: Value) -> Value:
+    if name not in _OPERATORS and all(type(each.constant) is int for each in operands):
+        return body.apply(name, *operands)  # which folds np.sqrt(2)
+    kind = joined(*operands)
+    if name == "remainder" and operands[1].constant == 2**64:
+        return body.cast(operands[0], UINT64)
+    if storage(kind) == UINT64:
+        if name in ("floor_divide", "remainder") and any(bounds_of(each)[0] < 0 for each in operands):
+            return _divide_mixed(body, name, *operands)
+        if name in ("gcd", "lcm"):
+            operands = tuple(body.cast(operate(body, "absolute", each), kind) for each in operands)
+        elif name.endswith("_shift"):
+            kind = joined(operands[0])
+        elif name in _LINEAR and _has_sign(name, operands):
+            kind = INT64
+    convert = body.cast if name in _OPERATORS else body.hold
+    result = body.apply(name, *(convert(each, kind) for each in operands))
+    if name in _LINEAR and not any(each.as_real for each in operands):
+        corners = [_OPERATORS[name](*corner) for corner in product(*map(bounds_of, operands))]
+        return _bounded(result, (min(corners), max(corners)))
+    return result
+
+
+def _bounded(value: Value, bounds: Bounds) -> Value:
+    return value._replace(bounds=bounds) if fits(bounds, value.kind) else value
+
+
+def _has_sign(name: str, operands: tuple[Value, ...]) -> bool:
+    """Whether arithmetic on a uint64 gives an int64. As in Numba, it does beside an element that has a sign."""
+    if any(not each.code and each.constant >= 2**63 for each in operands):
+        return False
+    may_be_negative = [each for each in operands if bounds_of(each)[0] < 0]
+    return name == "negative" or any(
+        not is_weak(each.kind) or (name == "multiply" and not each.code) for each in may_be_negative
+    )
+
+
+def _divide_mixed(body: Body, name: str, a: Value, b: Value) -> Value:
+    """`//` or `%` of a uint64 and a signed number, which NumPy would compute as floats."""
+    kind = joined(b) if name == "remainder" else UINT64 if b.kind is int and b.code else INT64
+    parts = []
+    for each in (a, b):
+        parts += [body.cast(operate(body, "absolute", each), UINT64), operate(body, "less", each, constant(0))]
+    result = body.apply_map(helper(f"mixed_{name}", UINT64, BOOL, UINT64, BOOL), parts)
+    return body.cast(result, kind)
+
+
+def _compare(body: Body, name: str, a: Value, b: Value) -> Value:
+    if b.code and not a.code:
+        mirrored = name.replace("less", "greater") if "less" in name else name.replace("greater", "less")
+        return _compare(body, mirrored, b, a)
+    number = b.constant
+    if is_integer(a.kind) and type(number) is float and number.is_integer() and not a.as_real:
+        b = constant(number := int(number))
+    if is_integer(a.kind) and is_integer(b.kind):
+        a = body.cast(a, joined(a))  # a power is checked even if the answer seems known
+        if not b.code and not fits(bounds_of(b), a.kind):
+            return constant(_COMPARISONS[name](0, int(number)))
+        b = body.cast(b, joined(b) if b.code else a.kind)
+        return body.apply(name, *(each._replace(kind=storage(each.kind)) for each in (a, b)))
+    is_exact = type(number) is int or (type(number) is float and not is_weak(b.kind))
+    if is_exact and storage(a.kind).kind == "f":
+        # The nearest number of the other's type decides, once it is known on which side that lies.
+        with np.errstate(all="ignore"):
+            nearest = storage(a.kind).type(number)
+        if float(nearest) != number:
+            if name in ("equal", "not_equal"):
+                return constant(name == "not_equal")
+            side = name.removesuffix("_equal")
+            name = side + "_equal" * _COMPARISONS[side](float(nearest), number)
+        b = constant(nearest)
+    return body.apply(name, a, b)
+
+
+def _power(body: Body, base: Value, exponent: Value) -> Value:
+    if is_integer(base.kind) and is_integer(exponent.kind) and bounds_of(exponent)[1] >= 0:
+        return _integer_power(body, as_number(body, base), exponent)
+    if is_weak(exponent.kind) and exponent.constant == 2:
+        return body.apply("square", as_inexact(body, base))
+    if is_integer(exponent.kind) or not base.code:
+        base = as_inexact(body, base)
+    return body.apply("power", base, exponent)
+
+
+def _integer_power(body: Body, base: Value, exponent: Value) -> Value:
+    """Used as a float, it is computed as one. Used as an integer, it is checked unless its bounds fit."""
+    kind: Kind = joined(base) if storage(joined(base)).itemsize == 8 else INT64
+    if kind is int and not is_weak(exponent.kind):
+        kind = INT64
+    (low, high), size = bounds_of(exponent), max(map(abs, bounds_of(base)))
+    if not base.code and size == 1:
+        return _bounded(body.select(operate(body, "bitwise_and", exponent, constant(1)), base, constant(1)), (-1, 1))
+    if low >= 0 and high < 64 and (largest := max(size**high, 1)) < 2**63 and not base.as_real:
+        result = body.apply("power", body.cast(base, kind), body.cast(exponent, kind))
+        return _bounded(result, (-largest * (bounds_of(base)[0] < 0), largest))
+    a, b = body.cast(base, kind), body.hold(exponent, INT64)
+
+    def as_real(dtype: DType) -> str:
+        return body.inline(helper("integer_power", dtype, INT64), [a, b])
+
+    return Value(body.inline(helper("checked_power", storage(kind), INT64, more=FAILED), [a, b]), kind, as_real=as_real)
