@@ -46,7 +46,7 @@ def edges(code):
 
 @pytest.mark.parametrize("code", quick(["i1", "i2", "i4", "u1", "u2", "u4"], "u1"))
 def test_narrow_integers_do_not_wrap(as_plain, code):
-    texts = ["(a + b + a) / 3", "a - b", "-a * 1000 + ~b", "abs(a) << 20", "a if a > b else -300", "max(a, 70000)"]
+    texts = ["(a + b + a) / 3", "a - b", "-a * 1000 + ~b", "(abs(a) << 20) + (a if a > b else -300) + max(a, 70000)"]
     as_plain(lambdas(texts, "a, b"), edges(code), edges(code)[:, None])
 
 
@@ -77,6 +77,7 @@ def test_comparisons_do_not_wrap(as_plain, code):
     )
 
 
+@pytest.mark.thorough
 def test_a_python_integer_as_an_argument():
     below = ca.vectorize(lambda x, k: x < k)
     got = [below(np.uint8([10, 200]), 300), below(edges("u8"), -1), below(edges("i8"), 2**63)]
@@ -85,6 +86,7 @@ def test_a_python_integer_as_an_argument():
         below(1, 2**64)
 
 
+@pytest.mark.thorough
 def test_unsigned_and_signed_64_bits_stay_integers(as_plain):
     texts = ["u % a", "a % u", "a // u", "u // 2 // a", "u & a", "(u * 0x9E3779B97F4A7C15 ^ u >> 33) & (2**64 - 1)"]
     texts += ["a % 2**64", "u % 9 * (a % 5 - 3)", "math.gcd(u, a)", "int(u)", "round(u // 2, -3)"]
@@ -205,6 +207,16 @@ def test_a_device_without_doubles(describe_device):
         assert_same(ca.vectorize(total)(x), plain(total, x))
 
 
+def test_a_request_for_single_precision_holds_inside(describe_device):
+    describe_device(has_double=False)
+    x, n, summed = np.float32([0.5, 3]), np.uint8([200, 2]), ca.vectorize(total)
+    mixed = ca.vectorize(["f8(f8, i8, f8)"])(lambda x, n, scale: np.float64(x) * scale + n / 4 + 2**-n)
+    assert summed(x).dtype == np.float64
+    with ca.config(float64="float32", fallback="raise"):
+        assert_same([summed(x), mixed(x, n, 0.5)], [x * 10**4, np.float32([50.25, 2.25])])
+
+
+@pytest.mark.thorough
 def test_under_jit_each_call_is_checked():
     power = ca.vectorize(lambda k, base, scale: (base**k + 1) * scale)
     f, k = ca.jit(lambda k, base, scale: power(k, base, scale)), ca.asarray([1, 30])

@@ -65,7 +65,7 @@ class _Vectorized:
         if (chosen := signatures.first_lossless(declared, arguments)) is None:
             given = ", ".join(str(np.dtype(kind)) for kind in kinds)
             raise TypeError(f"no signature of {self._function.__name__} takes ({given}) without loss")
-        return list(map(storage, chosen.arguments)), result if chosen.result is None else chosen.result
+        return list(map(dtypes.checked, chosen.arguments)), result if chosen.result is None else chosen.result
 
     def _operations(self, kinds: list[Kind]) -> Operations:
         key = storage(float), *((kind, is_weak(kind)) for kind in kinds)
@@ -173,7 +173,7 @@ def vectorize(
             raise TypeError("vectorize takes `excluded` and `signature` only without Numba-style signatures")
         if otypes is not None and len(otypes) != 1:
             raise ValueError("otypes must name one type: a vectorized function has one result")
-        result, parsed = None if otypes is None else dtypes.checked(otypes[0]), list(map(signatures.parse, given))
+        result, parsed = None if otypes is None else dtypes.native(otypes[0]), list(map(signatures.parse, given))
         if not is_builtin and not isinstance(function, FunctionType):
             raise TypeError(f"vectorize can only compile a function written in Python, not {function!r}")
         vectorized = (_for_any_count if is_builtin else _Vectorized)(function, parsed, result)

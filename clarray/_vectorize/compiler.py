@@ -18,6 +18,7 @@ from clarray._vectorize.kinds import Kind, Value, joined, storage, widened
 from clarray._vectorize.statements import Statements, always_returns
 from clarray._vectorize.values import FAILED
 from clarray.backends.opencl.codegen import types
+from clarray.ops import dtypes
 from clarray.ops.compiled import Compiled
 from clarray.ops.dtypes import BOOL, DType
 from clarray.ops.elementwise import TRANSCENDENTAL, Map
@@ -60,7 +61,7 @@ class _Translator(Statements):
             chosen = signatures.first_lossless(declared, given) or signatures.last_of_same_kind(declared, given)
             if chosen is None:
                 raise TypeError(f"no signature of {function.__name__} takes them")
-            given = [body.hold(each, storage(kind)) for each, kind in zip(given, chosen.arguments, strict=True)]
+            given = [body.hold(each, dtypes.checked(kind)) for each, kind in zip(given, chosen.arguments, strict=True)]
             result = result if chosen.result is None else chosen.result
         called = self._program.add(function, given, result, are_elements=bool(declared))
         names = [body.cast(each, each.kind).code for each in given if each.code]
@@ -104,7 +105,7 @@ class Program:
             _translate(trial := _Translator(function, self), arguments, are_elements)
             result, convert = joined(*trial.returned), translator.body.held
         else:
-            result, convert = storage(declared), translator.body.converted
+            result, convert = dtypes.checked(declared), translator.body.converted
         translator.give_back = lambda value: convert(value, result)
         parameters = _translate(translator, arguments, are_elements)
         self._active.pop()

@@ -28,7 +28,7 @@ class Value(NamedTuple):
 
 def storage(kind: Kind) -> DType:
     """The type in which a value is held. This alone decides what a Python float is."""
-    return dtypes.checked(kind)
+    return kind if isinstance(kind, np.dtype) else dtypes.checked(kind)
 
 
 def is_weak(kind: Kind) -> bool:
@@ -53,7 +53,7 @@ def kind_of(number: Any) -> Kind:
 
 def constant(number: Any) -> Value:
     if isinstance(number, bool | np.generic):
-        return Value("", storage(np.asarray(number).dtype), number)
+        return Value("", dtypes.checked(np.asarray(number).dtype), number)
     return Value("", kind_of(number), number)
 
 
@@ -75,7 +75,9 @@ def promoted(*kinds: Kind) -> Kind:
     """NumPy's type for an operation on these. Python's numbers give a Python number."""
     result = np.result_type(*(kind(0) if is_weak(kind) else kind for kind in kinds))
     stays_weak = all(is_weak(kind) or kind == BOOL for kind in kinds) and result != BOOL
-    return PYTHON_TYPES[result.kind] if stays_weak else storage(result)
+    if stays_weak:
+        return PYTHON_TYPES[result.kind]
+    return result if any(not is_weak(kind) and dtypes.is_double(kind) for kind in kinds) else dtypes.checked(result)
 
 
 def joined(*values: Value) -> Kind:

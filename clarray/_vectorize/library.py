@@ -12,7 +12,7 @@ import numpy as np
 from clarray._vectorize.arithmetic import as_inexact, as_number, folded, operate
 from clarray._vectorize.kinds import Value, bounds_of, constant, fits, is_integer, is_weak, joined, promoted, storage
 from clarray._vectorize.values import Body, helper
-from clarray.ops import elementwise, special
+from clarray.ops import dtypes, elementwise, special
 from clarray.ops.dtypes import BOOL, FLOAT32, INT64, DType
 from clarray.ops.elementwise import UFUNCS
 
@@ -163,7 +163,7 @@ def translation_of(function: Any) -> Translation | None:
     if name and _is_in(function, "clarray"):
         function = getattr(np, name, None)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
-        kind = storage(function)
+        kind = dtypes.checked(function)
         return lambda body, value: body.cast(value, kind)
     translate = _FUNCTIONS.get(function) if isinstance(function, Hashable) else None
     return _folding(function, translate) if translate and _is_in(function, "builtins", "math", "cmath") else translate

@@ -19,7 +19,7 @@ class Signature(NamedTuple):
 
 
 def _dtype(name: Any) -> DType:
-    return dtypes.checked(_ALIASES.get(str(name).strip(), str(name).strip()) if not isinstance(name, type) else name)
+    return dtypes.native(_ALIASES.get(str(name).strip(), str(name).strip()) if not isinstance(name, type) else name)
 
 
 def _is_lossless(value: Value, dtype: DType) -> bool:
