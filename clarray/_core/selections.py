@@ -19,7 +19,7 @@ from clarray.backends import homes, runtime
 from clarray.ops import graph, masked
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.masked import Masking
-from clarray.ops.node import Node
+from clarray.ops.node import FROM_FILE, Node
 
 _SLOT: Any = vars(Handle)["_value"]
 _LONGEST_CHAIN = 16  # of operations, which are replayed recursively
@@ -149,7 +149,8 @@ def _new() -> Uncounted:
 
 
 def read(key: Key) -> Array:
-    if (masking := key.masking) is None:
+    # A selection from a mapped file does not wait, or it would need the file after that has changed.
+    if (masking := key.masking) is None or key.view._root._value.born == FROM_FILE:
         return Array(key.read())
     key.view = Handle(key.view._read())  # later writes must not show
     result = _new()

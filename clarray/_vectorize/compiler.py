@@ -49,7 +49,7 @@ class _Translator(Statements):
         self._program = program
 
     def call(self, callee: Callee, args: list[Value], keywords: dict[str, Value]) -> Value:
-        function, result, body = callee.function, callee.result, self.body
+        (function, declared, result), body = callee, self.body
         refuse_stars(function)
         bound = parameters_of(function).bind(*args, **keywords)
         bound.apply_defaults()
@@ -57,7 +57,7 @@ class _Translator(Statements):
             each if isinstance(each, Value) else self.number(ast.Constant(each), each)
             for each in bound.arguments.values()
         ]
-        if declared := callee.signatures:
+        if declared:
             chosen = signatures.first_lossless(declared, given) or signatures.last_of_same_kind(declared, given)
             if chosen is None:
                 raise TypeError(f"no signature of {function.__name__} takes them")
