@@ -64,6 +64,7 @@ from clarray.ops.plan import Plan as Plan
 
 _guard(__name__, _numpy_itself)
 _guard(linalg.__name__, _numpy_itself.linalg)
+_guard(emath.__name__, _numpy_itself.emath)
 _guard(fft.__name__, _numpy_itself.fft)
 _guard(lib.stride_tricks.__name__, _numpy_itself.lib.stride_tricks)
 

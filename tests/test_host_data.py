@@ -5,6 +5,8 @@ import gc
 import operator
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -25,6 +27,8 @@ class Metres(np.ndarray):
 def evaluated(xp, text):
     names = {
         "np": np,
+        "Fraction": Fraction,
+        "timedelta": timedelta,
         "x": xp.asarray([1, 0, 2]),
         "square": xp.asarray([[1.0, 2], [3, 5]]),
         "words": np.array(["b", "a", "b"]),
@@ -61,7 +65,8 @@ xp.stack([x, x], dtype=swapped.dtype); xp.asarray(x, swapped.dtype)
 xp.mean(masked); xp.asanyarray(masked); x + masked; xp.add(x, masked); np.add(x, masked)
 matrix * square; square * matrix; square @ matrix; matrix + square; (square - matrix) ** 2
 xp.linalg.inv(matrix); xp.vstack([matrix, square]); np.dot(square, matrix); xp.dot(square, matrix); xp.exp(matrix)
-x * metres; xp.sqrt(metres)
+x * metres; xp.sqrt(metres); square[x[:2] >= 0] * matrix; x[x >= 0] * masked; xp.emath.sqrt(masked)
+x * Fraction(1, 3); timedelta(days=1) * x.sum(); xp.array_equal(x, np.array([1, 0, 2], object))
 """
 
 

@@ -40,7 +40,10 @@ def is_called_by_user() -> bool:
 
 def answer(error: UnsupportedTypeError, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """For the handler of `error`: the result of NumPy's `function`, if it was the user who called."""
-    if is_internal(sys._getframe(2).f_globals.get("__name__")):
+    caller = sys._getframe(2)
+    if caller.f_globals.get("__name__") == "clarray._core.selections":  # its operators pass the user's call on
+        caller = sys._getframe(3)
+    if is_internal(caller.f_globals.get("__name__")):
         raise error
     return left_to_numpy(function, name, args, kwargs, reason_of(error))
 

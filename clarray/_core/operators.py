@@ -1,5 +1,7 @@
 """Python's operators, as methods for `Array`."""
 
+import datetime
+import numbers
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core import array, labelled
-from clarray._core.boundary import answer, is_called_by_user, unguarded
+from clarray._core.boundary import answer, unguarded
 from clarray._core.elementwise import record, write_result
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK
@@ -30,7 +32,10 @@ def defers_to(other: object) -> bool:
     """Whether the other operand should get its turn, as for NumPy's own operators."""
     if isinstance(other, Handle | np.ndarray | np.generic | int | float | complex | list | tuple | range):
         return False
-    return getattr(other, "__array_ufunc__", None) is None or hasattr(other, "__array_priority__")
+    if hasattr(other, "__array_priority__"):
+        return True
+    is_element = isinstance(other, numbers.Number | datetime.timedelta)  # NumPy makes arrays of such objects
+    return getattr(other, "__array_ufunc__", is_element or None) is None
 
 
 def _recorder(name: str, reflected: bool) -> Callable[[Handle, Any], Node | None]:
@@ -66,7 +71,7 @@ def binary(name: str, reflected: bool = False) -> Operator:
             return array.Array(node)
         operands = (other, self) if reflected else (self, other)
         if type(other) not in WEAK:
-            if labelled.has_own_rules(other) and is_called_by_user():
+            if labelled.has_own_rules(other):
                 return labelled.left_to_owner(in_numpy, f"numpy.{name}", operands, {})
             if name in ("equal", "not_equal") and isinstance(other, str | bytes | None):
                 return array.Array(graph.full(self.shape, name == "not_equal", BOOL))
@@ -89,7 +94,7 @@ def product(reflected: bool) -> Operator:
         if type(other) is not array.Array:
             if defers_to(other):
                 return NotImplemented
-            if labelled.has_own_rules(other) and is_called_by_user():
+            if labelled.has_own_rules(other):
                 return labelled.left_to_owner(operator.matmul, "numpy.matmul", operands, {})
         try:
             return unguarded.matmul(*operands)

@@ -11,7 +11,7 @@ from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result, from_parts, operand
 from clarray._numpy.creation import array, asarray, zeros_like
 from clarray._numpy.elementwise import where
-from clarray.ops.dtypes import BOOL
+from clarray.ops.dtypes import BOOL, UnsupportedTypeError
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "asarray_chkfinite", "fix", "isclose", "iscomplex", "iscomplexobj",
@@ -41,7 +41,9 @@ def allclose(
 def _arrays_or_none(*values: ArrayLike) -> list[Array] | None:
     try:
         return [asarray(value) for value in values]
-    except (TypeError, ValueError):  # ragged lists, strings and None equal no array
+    except (TypeError, ValueError) as error:  # a ragged list, a string or None equals no array
+        if isinstance(error, UnsupportedTypeError) and not any(isinstance(each, str | None) for each in values):
+            raise
         return None
 
 
