@@ -2,6 +2,7 @@
 
 import numpy as _numpy_itself
 
+from clarray import _checkout as _checkout  # first, since it says where two subpackages are
 from clarray import blas as blas
 from clarray import dropin as dropin
 from clarray import emath as emath

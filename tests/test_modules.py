@@ -2,10 +2,13 @@
 
 import importlib
 import pickle
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import ROOT, assert_same, sample
 
 import clarray as ca
 
@@ -52,3 +55,14 @@ def test_as_strided_shows_numpys_elements_or_refuses_to_leave_the_array(rng):
     assert 0 < refused < 250
     with pytest.raises(ValueError, match="multiples"):
         ca.lib.stride_tricks.as_strided(array, (2,), (4,))
+
+
+def test_a_clone_without_symbolic_links_can_be_imported(tmp_path):
+    skipped = shutil.ignore_patterns("ops", "backends", "__pycache__")
+    for name in ("clarray", "ops", "backends"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=skipped)
+    for name in ("ops", "backends"):
+        (tmp_path / "clarray" / name).write_text(f"../{name}")
+    code = "import clarray.ops as ops, clarray.backends as backends; print(ops.__file__); print(backends.__file__)"
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).splitlines()
+    assert found == [str(tmp_path / name / "__init__.py") for name in ("ops", "backends")]

@@ -51,7 +51,7 @@ def from_pyopencl(array: Any) -> Array:
 
     if not array.dtype.isnative:
         raise TypeError("clarray holds only the native byte order")
-    dtype, home = dtypes.checked(array.dtype), homes.named(array.queue or array.context)
+    dtype, home = dtypes.native(array.dtype), homes.named(array.queue or array.context)
     assert home is not None
     if not array.size:
         homes.settle(node := graph.full(array.shape, 0, dtype), home)

@@ -122,7 +122,7 @@ def _on_copies(
     result = function(*arguments, **keywords)
     for array, values, before in copies.values():
         if values.tobytes() != before:
-            array._write(node_of(values))
+            array._write(node_of(values, array.dtype))
     return _mapped(come_back, result)
 
 

@@ -35,9 +35,9 @@ def is_fortran_only(array: HostArray) -> bool:
 
 def stored_as(dtype: DTypeLike | None) -> DType:
     """Exactly this type, byte for byte, if a device holds it."""
-    if not (given := np.dtype(dtype)).isnative or not dtypes.is_supported(given):
-        raise dtypes.UnsupportedTypeError(f"clarray cannot hold this type or byte order (dtype {given})")
-    return dtypes.SUPPORTED[dtypes.SUPPORTED.index(given)]
+    if not (given := np.dtype(dtype)).isnative:
+        raise dtypes.UnsupportedTypeError(f"clarray holds only the native byte order (dtype {given})")
+    return dtypes.native(given)
 
 
 def requested(dtype: DTypeLike | None) -> DType:
@@ -56,7 +56,8 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
             errors.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
         return graph.cast(node, dtype)
     if issubclass(type(value), LiveNumber):
-        return graph.scalar(value, np.result_type(cast(LiveNumber, value).value) if dtype is None else dtype)
+        kind = dtypes.checked(np.result_type(cast(LiveNumber, value).value)) if dtype is None else dtype
+        return graph.scalar(value, kind)
     if nesting.holds_arrays(value):
         return nesting.stacked(value, dtype, node_of)
     if isinstance(value, np.ma.MaskedArray):
@@ -65,7 +66,7 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
     array = np.asarray(value) if isinstance(value, np.ndarray) else np.asarray(value, dtype)
     if array.dtype.kind not in "biufc" or (array.dtype.kind == "c" and dtype is not None):
         array = array if dtype is None else array.astype(dtype, copy=False)
-    dtype = dtypes.checked(array.dtype if dtype is None else dtype)
+    dtype = dtypes.checked(array.dtype) if dtype is None else dtypes.native(dtype)
     if array.ndim == 0:
         return graph.scalar(array.astype(dtype)[()], dtype)
     if is_fortran_only(array):
