@@ -23,6 +23,8 @@ def __dir__() -> list[str]:
 def _elementwise(name: str, x: ArrayLike, out: Any, where: ArrayLike = True, dtype: DTypeLike | None = None) -> Array:
     node, target = node_of(x), checked_out(out)
     kind = special.result_type(name, node.dtype) if dtype is None else dtypes.checked(dtype)
+    if not dtypes.is_double(node.dtype):
+        kind = dtypes.checked(kind)
     if "c" in (node.dtype.kind, kind.kind):
         node = run_on_host(special.in_scipy(name), f"complex scipy.special.{name}", (x,), {"dtype": dtype})._read()
     elif kind != special.result_type(name, kind):
@@ -93,7 +95,7 @@ def logsumexp(
 ) -> Any:
     """`log(sum(b * exp(a)))`, without overflow. With `return_sign`, the log of its magnitude, and its sign."""
     nodes = promoted(a) if b is None else promoted(a, b)
-    kind = nodes[0].dtype if nodes[0].dtype.kind in "fc" else dtypes.FLOAT64
+    kind = nodes[0].dtype if nodes[0].dtype.kind in "fc" else dtypes.checked(dtypes.FLOAT64)
     shape = graph.broadcast_shapes((1,), *(node.shape for node in nodes))
     x, *weights = (Array(graph.broadcast(graph.cast(node, kind), shape)) for node in nodes)
     if x.size == 0:

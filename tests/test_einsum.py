@@ -121,3 +121,10 @@ def test_stacks_of_matrices_and_vectors(interpreted):
     a, v, w = sample((2, 1, 3, 4), "c16"), sample((5, 4), "c16"), sample(3, "c16")
     assert_same(ca.matvec(a, v), (a @ v[..., None])[..., 0], ulps=8, scale=4)
     assert_same(ca.vecmat(w, a), w.conj() @ a, ulps=8, scale=4)
+
+
+def test_integers_bring_no_double_in_where_single_precision_is_asked_for(interpreted):
+    a, b = ca.arange(4), ca.ones(4, "float32")
+    with ca.config(float64="float32"):
+        for product in (a @ b, ca.dot(a, b), ca.vdot(a, b), ca.vecdot(a, b), ca.einsum("i,i", a, b), 4 * a.mean()):
+            assert (product.dtype, product.item()) == ("float32", 6)

@@ -365,3 +365,16 @@ def test_one_seed_or_state_repeats_numpys_global_draws_too(interpreted, seed):
     assert draws() == first
     if seed == 7:
         assert first[1] == np.random.RandomState(7).rand()
+
+
+def test_single_precision_on_request_leaves_counts_and_choices_exact(interpreted):
+    def counts():
+        rng = ca.random.default_rng(0)
+        return [rng.geometric(1e-12, 9), rng.poisson(1e15 + 1, 9), rng.choice(10**5, 999, p=np.full(10**5, 1e-5))]
+
+    expected = [ca.asnumpy(each) for each in counts()]
+    with ca.config(float64="float32"):
+        np.testing.assert_equal([ca.asnumpy(each) for each in counts()], expected)
+        rng = ca.random.default_rng(0)
+        reals = [rng.random(9), rng.normal(size=9), rng.beta(1e-300, 1e-300, 9), rng.dirichlet([1, 2], 9)]
+        assert all(each.dtype == "float32" and ca.isfinite(each).all() for each in reals)

@@ -39,6 +39,7 @@ def _terms(name: str, method: str, array: ArrayLike, axis: Any, dtype: DTypeLike
         kind = row.ufunc.resolve_dtypes((target.dtype, node.dtype, None), reduction=True, casting="unsafe")[0]
     else:  # NumPy's rules for the type of a fold are its own, so ask it with one element
         kind = row.ufunc.accumulate(np.ones(1, node.dtype if asked is None else asked), dtype=asked).dtype
+    kind = kind if dtypes.is_double(node.dtype) else dtypes.checked(kind)
     return graph.cast(node, kind), normalize_axis_index(axes[0], len(node.shape))
 
 

@@ -11,7 +11,7 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, axes_of, node_of
 from clarray._core.results import deliver
 from clarray._numpy.einstein import summed
-from clarray._numpy.products import dot, product_type
+from clarray._numpy.products import common_type, dot, product_type
 from clarray._numpy.subscripts import Subscripts
 from clarray.ops import graph
 from clarray.ops.indexmap import picking
@@ -32,7 +32,7 @@ def _contracted(name: str, a: Node, b: Node, left: tuple[int, ...], right: tuple
     second = "".join(chr(partner.get(axis, len(first) + axis)) for axis in range(len(b.shape)))
     output = "".join(label for label in first + second if ord(label) not in left)
     subscripts = Subscripts((first, second), output, dict(zip(first + second, a.shape + b.shape, strict=True)))
-    return Array(summed([a, b], subscripts, np.promote_types(a.dtype, b.dtype), [(0, 1)]))
+    return Array(summed([a, b], subscripts, common_type(a.dtype, b.dtype), [(0, 1)]))
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
@@ -75,7 +75,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     rank = max(len(factor.shape) for factor in factors)
     left, right = ((1,) * (rank - len(factor.shape)) + factor.shape for factor in factors)
     shape = tuple(map(operator.mul, left, right))
-    graph.check_size(shape, np.promote_types(factors[0].dtype, factors[1].dtype))
+    graph.check_size(shape, common_type(factors[0].dtype, factors[1].dtype))
     outside = graph.reshape(factors[0], tuple(each for extent in left for each in (extent, 1)))
     inside = graph.reshape(factors[1], tuple(each for extent in right for each in (1, extent)))
     return Array(graph.reshape(graph.call("multiply", outside, inside), shape))

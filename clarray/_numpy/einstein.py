@@ -11,6 +11,7 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import node_of
 from clarray._core.results import checked_out, deliver
+from clarray._numpy.products import common_type
 from clarray._numpy.subscripts import Subscripts, parse, split_arguments
 from clarray.backends import runtime
 from clarray.ops import dtypes, graph
@@ -43,9 +44,10 @@ def einsum(
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     paths = _paths(text, shapes, optimize)
     types = [array.dtype for array in (*arrays, out) if array is not None]
-    kind = np.result_type(*types) if dtype is None else dtypes.checked(dtype)
+    kind = common_type(*types) if dtype is None else dtypes.checked(dtype)
+    asked = np.result_type(*types) if dtype is None else np.dtype(dtype)
     for array in arrays:
-        if not np.can_cast(array.dtype, kind, casting):
+        if not np.can_cast(array.dtype, asked, casting):
             raise TypeError(f"einsum: cannot cast {array.dtype!r} to {kind!r} according to the rule {casting!r}")
     if out is None and types == [kind] and set(subscripts.inputs[0]) == set(subscripts.output) != set():
         return _rearranged(arrays[0], subscripts)

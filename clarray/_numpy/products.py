@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from functools import reduce
 from math import prod
 from typing import Any
 
@@ -36,10 +37,16 @@ def _check_aligned(name: str, a: Node, b: Node) -> None:
         )
 
 
+def common_type(*given: DType) -> DType:
+    """NumPy's promotion, which brings no double in where the user asks for single precision."""
+    kind = reduce(np.promote_types, given)
+    return kind if kind in given or any(map(dtypes.is_double, given)) else dtypes.checked(kind)
+
+
 def product_type(name: str, a: Node, b: Node, dtype: DTypeLike | None, casting: Any) -> DType:
     if dtype is None and a.dtype == b.dtype and casting == "same_kind":
         return a.dtype
-    kind = np.promote_types(a.dtype, b.dtype) if dtype is None else dtypes.checked(dtype)
+    kind = common_type(a.dtype, b.dtype) if dtype is None else dtypes.checked(dtype)
     for given in (a.dtype, b.dtype):
         if not np.can_cast(given, kind, casting):
             raise TypeError(
@@ -87,7 +94,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     if not left.shape or not right.shape:
         return deliver(graph.call("multiply", left, right), out, "dot", "no")
     _check_aligned("dot", left, right)
-    kind, rank = np.promote_types(left.dtype, right.dtype), len(right.shape)
+    kind, rank = common_type(left.dtype, right.dtype), len(right.shape)
     if rank <= 2:
         return deliver(_product(left, right, kind), out, "dot", "no")
     right = graph.transpose(right, (rank - 2, *range(rank - 2), rank - 1))

@@ -112,7 +112,7 @@ def trace(
 
 def _mean_types(given: DType, asked: DTypeLike | None) -> tuple[DType, DType]:
     """The type to add in, and that of the result."""
-    result = dtypes.checked(asked) if asked is not None else FLOAT64 if given.kind in "biu" else given
+    result = given if asked is None and given.kind in "fc" else dtypes.checked(FLOAT64 if asked is None else asked)
     return FLOAT32 if result == FLOAT16 else result, result
 
 

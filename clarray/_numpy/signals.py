@@ -16,7 +16,7 @@ from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate
 from clarray._numpy.padding import pad
 from clarray.lib.stride_tricks import sliding_window_view
-from clarray.ops import graph
+from clarray.ops import dtypes, graph
 from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from clarray.ops.elementwise import TRANSCENDENTAL, Map
 
@@ -106,4 +106,4 @@ def _bessel(dtype: DType) -> Map:
 def i0(x: ArrayLike) -> Array:
     if (x := asarray(x)).dtype.kind == "c":
         raise TypeError("i0 not supported for complex values")
-    return Array(graph.apply(_bessel(x.dtype if x.dtype.kind == "f" else FLOAT64), x._read()))
+    return Array(graph.apply(_bessel(x.dtype if x.dtype.kind == "f" else dtypes.checked(FLOAT64)), x._read()))

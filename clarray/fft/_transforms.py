@@ -12,7 +12,7 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray.backends import errors
 from clarray.ops import graph
-from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64
+from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, checked
 from clarray.ops.fft import Fft, complex_type, transform
 from clarray.ops.node import Node
 
@@ -39,7 +39,7 @@ def _along(node: Node, n: int | None, axis: int, norm: Norm, inverse: bool, real
     if real == "input" and node.dtype.kind == "c":
         raise TypeError(f"a real transform needs real input, not {node.dtype}: take `.real`, or use fft")
     op = Fft(axis, n, n // 2 + 1 if real == "input" else n, inverse, _scale(norm, n, inverse), real == "output")
-    work = FLOAT64 if node.dtype.kind in "biu" else FLOAT32 if node.dtype == FLOAT16 else node.dtype
+    work = checked(FLOAT64) if node.dtype.kind in "biu" else FLOAT32 if node.dtype == FLOAT16 else node.dtype
     result = transform(op, graph.cast(node, complex_type(work) if op.hermitian else work))
     return graph.cast(result, FLOAT16) if op.hermitian and node.dtype == FLOAT16 else result
 

@@ -1,27 +1,44 @@
 """The stream of a generator, and the variates from which every distribution is made."""
 
 import threading
+from collections.abc import Callable
+from functools import wraps
 from math import prod
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.ops import graph, random
+from clarray.ops import dtypes, graph, random
 from clarray.ops.dtypes import FLOAT64, INT64, DType, Shape
 from clarray.ops.elementwise import Map
 from clarray.ops.node import SCALAR, Node
 from clarray.ops.random import UINT64
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _KEY_STEP = 0x9E3779B97F4A7C15  # odd, so that keys do not repeat
-TINY_SHAPE = 2.0**-900
+_TINY_SHAPE = 2.0**-100
 
 
-def lifted(shape: Any, are_all_tiny: Any) -> Any:
-    """Below TINY_SHAPE, even the logarithms of gamma variates overflow. Only the shapes' ratios matter there."""
-    return shape * (1 + 2.0**200 * are_all_tiny)
+def lifted(shape: Any, largest: Any) -> Any:
+    """For tiny shapes even the logarithms of gamma variates overflow. If all are tiny, only their ratios matter."""
+    return shape / (np.minimum(largest, _TINY_SHAPE) / _TINY_SHAPE)
+
+
+def in_double(function: Function) -> Function:
+    """For draws of counts and indices, which single precision would get wrong, even where the user asks for it."""
+
+    @wraps(function)
+    def exact(*args: Any, **kwargs: Any) -> Any:
+        if not dtypes.wants_single():
+            return function(*args, **kwargs)
+        with clarray.config(float64="float64"):
+            return function(*args, **kwargs)
+
+    return cast(Function, exact)
 
 
 class Stream:
@@ -40,7 +57,7 @@ class Stream:
         graph.check_size(shape, dtype)
         with self._lock:
             start, self.position = self.position, (self.position + prod(shape)) % 2**64
-        return Draws(self.key, start, shape, dtype)
+        return Draws(self.key, start, shape, dtypes.checked(dtype))
 
     def host_generator(self) -> np.random.Generator:
         """A NumPy generator whose seed is the next draw."""

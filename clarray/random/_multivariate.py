@@ -8,7 +8,7 @@ from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray.backends import errors
 from clarray.ops.dtypes import INT64
-from clarray.random._draws import TINY_SHAPE, lifted
+from clarray.random._draws import in_double, lifted
 from clarray.random._parameters import NON_NEGATIVE, PROBABILITY, Size, parameter, refuse, result_shape
 from clarray.random._univariate import Univariate
 
@@ -32,13 +32,13 @@ class Multivariate(Univariate):
         alphas = parameter("alpha", alpha, NON_NEGATIVE)
         if alphas.ndim != 1:
             raise ValueError(f"alpha must have one dimension, not {alphas.ndim}")
-        alphas = lifted(alphas, (alphas < TINY_SHAPE).all())
-        logs = self._stream.take(result_shape(size) + alphas.shape).log_gamma(alphas)
-        if logs.size == 0 or not alphas.any():
-            return clarray.zeros(logs.shape)
-        return clarray.special.softmax(logs, axis=-1)
+        draws = self._stream.take(result_shape(size) + alphas.shape)
+        if 0 in draws.shape or not alphas.any():
+            return clarray.zeros(draws.shape)
+        return clarray.special.softmax(draws.log_gamma(lifted(alphas, alphas.max())), axis=-1)
 
     @creates
+    @in_double
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
         """How many of `n` trials have each outcome. The last outcome has whatever chance the others leave."""
         trials, chances = parameter("n", n, NON_NEGATIVE, INT64), parameter("pvals", pvals, PROBABILITY)

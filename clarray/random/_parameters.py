@@ -85,7 +85,7 @@ def result_shape(size: Size, *shapes: Shape) -> Shape:
 def real_type(name: str, dtype: DTypeLike) -> DType:
     if (kind := np.dtype(dtype)) not in (FLOAT32, FLOAT64):
         raise TypeError(f"Unsupported dtype {kind!r} for {name}")
-    return kind
+    return dtypes.checked(kind)
 
 
 def size_for(out: Any, size: Size, dtype: DType) -> Size:

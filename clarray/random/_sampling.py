@@ -14,6 +14,7 @@ from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
 from clarray.ops.dtypes import FLOAT64, INT64
+from clarray.random._draws import in_double
 from clarray.random._multivariate import Multivariate
 from clarray.random._parameters import Size, parameter, refuse, result_shape, where_it_is
 
@@ -32,6 +33,7 @@ def _picked(population: Any, indices: Array, axis: int) -> Any:
     return population.take(np.asarray(indices), axis)
 
 
+@in_double
 def _checked_weights(p: ArrayLike, count: int) -> Array:
     given = where_it_is(p)
     tolerance = np.sqrt(np.finfo(given.dtype if given.dtype.kind == "f" else FLOAT64).eps)
@@ -61,6 +63,7 @@ class Sampling(Multivariate):
             if len(firsts) >= wanted:
                 return clarray.take(candidates, clarray.sort(firsts)[:wanted])
 
+    @in_double
     def _indices(self, count: int, shape: tuple[int, ...], replace: bool, weights: Array | None) -> Array:
         wanted = prod(shape)
         if wanted == 0:

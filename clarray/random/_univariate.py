@@ -13,7 +13,7 @@ from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
 from clarray.ops import graph
 from clarray.ops.dtypes import FLOAT64, INT64, DType
-from clarray.random._draws import TINY_SHAPE, Draws, Stream, lifted
+from clarray.random._draws import Draws, Stream, in_double, lifted
 from clarray.random._parameters import (
     ANY,
     LARGEST_MEAN,
@@ -154,8 +154,8 @@ class Univariate:
     @creates
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Array:
         a, b = parameter("a", a, POSITIVE), parameter("b", b, POSITIVE)
-        are_tiny = (a < TINY_SHAPE) & (b < TINY_SHAPE)
-        draws, [a, b] = self._take(size, lifted(a, are_tiny), lifted(b, are_tiny))
+        largest = np.fmax(a, b)
+        draws, [a, b] = self._take(size, lifted(a, largest), lifted(b, largest))
         return clarray.special.expit(draws.log_gamma(a) - draws.log_gamma(b))
 
     @creates
@@ -247,16 +247,19 @@ class Univariate:
         return mean * clarray.where(draws.uniform() * (1 + ratio) < 1, ratio, 1 / ratio)
 
     @creates
+    @in_double
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
         draws, [lam] = self._begin(size, lam=(lam, MEAN_COUNT))
         return draws.poisson(lam)
 
     @creates
+    @in_double
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         draws, [p, n] = self._take(size, parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64))
         return draws.binomial(n, p)
 
     @creates
+    @in_double
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
         successes, chance = parameter("n", n, POSITIVE), parameter("p", p, SOME_CHANCE)
         odds = (1 - chance) / chance
@@ -265,11 +268,13 @@ class Univariate:
         return draws.poisson(clarray.minimum(draws.gamma(successes) * odds, LARGEST_MEAN))
 
     @creates
+    @in_double
     def geometric(self, p: ArrayLike, size: Size = None) -> Array:
         draws, [p] = self._begin(size, p=(p, SOME_CHANCE))
         return _trials_until_success(draws, clarray.log1p(-p))
 
     @creates
+    @in_double
     def logseries(self, p: ArrayLike, size: Size = None) -> Array:
         # Kemp: a geometric variate whose chance of success is (1 - p) ** U.
         draws, [p] = self._begin(size, p=(p, NO_CERTAINTY))
