@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from clarray.backends import errors, profiling
 from clarray.backends.base import Backend, Storage
 from clarray.ops import live
-from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.dtypes import HostArray, Shape
 from clarray.ops.node import DATA, Node, Op
 from clarray.ops.plan import Schedule
 from clarray.ops.primitives import Routine
@@ -34,16 +34,15 @@ class _Compute(NamedTuple):
     schedule: Schedule
     inputs: tuple[int, ...]  # a value for each of the schedule's inputs
     scalars: dict[int, Any]
-    live_scalars: tuple[tuple[int, live.Recipe, DType], ...]
+    live_scalars: tuple[tuple[int, int], ...]  # traced node, and its slot among the numbers
     results: dict[int, int]  # traced node -> value
 
     def play(self, backend: Backend, values: list[Any], numbers: Sequence[Any]) -> None:
         scalars = self.scalars
         if self.live_scalars:
-            try:
-                scalars = scalars | {index: dtype.type(recipe(numbers)) for index, recipe, dtype in self.live_scalars}
-            except OverflowError:
-                raise Diverged from None
+            scalars = scalars.copy()
+            for index, slot in self.live_scalars:
+                scalars[index] = numbers[slot]
         backend.replay(self.schedule, [values[each] for each in self.inputs], scalars, self.results, values)
 
 
@@ -83,15 +82,15 @@ _Entry = _Compute | _Call | _Check
 
 
 class Tape:
-    def __init__(self, backend: Backend, arguments: Sequence[Node]) -> None:
+    def __init__(self, backend: Backend, arguments: Sequence[Node], arithmetic: live.Arithmetic) -> None:
         self.backend = backend
-        self.conditions: list[live.Condition] = []
+        self.arithmetic = arithmetic
         self.obstacle: tuple[str, str, int] | None = None  # why it cannot be replayed, with a file and line
         self._mark = object()  # nodes carry their numbers, so that the tape keeps no value alive
         self._count = 0
         self._entries: list[_Entry] = []
         self._constants: dict[int, Storage] = {}
-        self._spent: list[list[int]] = []
+        self._steps: list[tuple[_Entry, list[int]]] = []  # each with the values that it is the last to use
         for node in arguments:
             self._number(node)
         self._arguments = self._count
@@ -119,7 +118,7 @@ class Tape:
         changing = {
             index: number
             for index, number in numbers.items()
-            if number is not None and number.conditions is self.conditions
+            if number is not None and number.arithmetic is self.arithmetic
         }
         for number in changing.values() if compares_scalars else ():
             number.fixed()
@@ -128,7 +127,7 @@ class Tape:
                 schedule,
                 tuple(self.number_of(nodes[each.slot]) for each in schedule.inputs),
                 {index: nodes[index].value for index in schedule.scalars},
-                tuple((index, number.recipe, nodes[index].dtype) for index, number in changing.items()),
+                tuple((index, number.slot) for index, number in changing.items()),
                 {index: self._number(nodes[index]) for index in schedule.resolved},
             )
         )
@@ -154,22 +153,16 @@ class Tape:
             else:
                 touched = (*entry.reads, *dict(entry.results)) if isinstance(entry, _Call) else (entry.value,)
             last.update(dict.fromkeys(touched, position))
-        self._spent = [[] for _ in self._entries]
+        self._steps = [(entry, []) for entry in self._entries]
         for value in last.keys() - kept:
-            self._spent[last[value]].append(value)
-
-    def holds_for(self, numbers: Sequence[Any]) -> bool:
-        try:
-            return not self.conditions or all(recipe(numbers) == expected for recipe, expected in self.conditions)
-        except (ArithmeticError, ValueError):
-            return False
+            self._steps[last[value]][1].append(value)
 
     def play(self, arguments: list[Storage], numbers: Sequence[Any]) -> list[Any]:
         """All values by number. The arguments are left as they are, also by a replay that fails."""
         values: list[Any] = arguments + [None] * (self._count - self._arguments)
         for number, storage in self._constants.items():
             values[number] = storage.alias()
-        for entry, spent in zip(self._entries, self._spent, strict=True):
+        for entry, spent in self._steps:
             entry.play(self.backend, values, numbers)
             for value in spent:
                 values[value] = None

@@ -41,7 +41,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def scalar(value: Any, dtype: DType) -> Node:
-    return value.node(dtype) if type(value) is LiveNumber else Node(SCALAR, (), (), dtype, dtype.type(value))
+    is_live = issubclass(type(value), LiveNumber)
+    return value.node(dtype) if is_live else Node(SCALAR, (), (), dtype, dtype.type(value))
 
 
 def full(shape: Shape, value: Any, dtype: DType) -> Node:

@@ -4,6 +4,7 @@ import pickle
 import types
 from collections import namedtuple
 
+import jit_support
 import numpy as np
 import pytest
 from support import assert_same, quick, sample
@@ -37,16 +38,18 @@ class Choices:
         return items[self.randrange(len(items))]
 
 
+@pytest.fixture
+def traces(monkeypatch):
+    return jit_support.counted(monkeypatch, "clarray._jit.traces.record")
+
+
 def decay(x):
     return x * RATE
 
 
-def test_one_trace_serves_changing_arrays_and_scalars(budgets, monkeypatch):
-    traces = []
-
+def test_one_trace_serves_changing_arrays_and_scalars(budgets, monkeypatch, traces):
     @ca.jit
     def update(x, dt, count=1):
-        traces.append(1)
         return x + (dt / 2 + count) * x if dt > 0 else -x
 
     x = sample(3000, "f4")
@@ -132,12 +135,9 @@ def test_results_of_different_calls_are_independent():
         ca.evaluate(ones, copy)
 
 
-def test_a_singular_matrix_still_raises():
-    traces = []
-
+def test_a_singular_matrix_still_raises(traces):
     @ca.jit
     def f(a, b):
-        traces.append(1)
         b += 1
         return ca.linalg.solve(a, b)
 

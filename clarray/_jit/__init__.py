@@ -8,12 +8,11 @@ from types import MethodType
 from typing import Any
 
 from clarray._core import pickling
-from clarray._core.handle import Handle
 from clarray._jit import traces, trees
-from clarray._jit.arguments import Arguments
-from clarray._jit.surroundings import Surroundings, Unwatchable
-from clarray._jit.traces import Trace, Untraceable
-from clarray.backends import options, selection, tape
+from clarray._jit.arguments import Arguments, key_for
+from clarray._jit.surroundings import Surroundings, Untraceable
+from clarray._jit.traces import Trace
+from clarray.backends import options, runtime, selection, tape
 from clarray.backends.interpreter import INTERPRETER
 
 _MOST_SIGNATURES = 128
@@ -56,76 +55,62 @@ class _Jitted:
             arguments = Arguments((traced, {key: value for key, value in kwargs.items() if key not in fixed}))
         else:
             arguments = Arguments((args, kwargs) if kwargs else args)
-        if arguments.hosts and arguments.hosts_overlap:
+        key = (backend, tuple(kwargs), arguments.signature, _static_key(fixed) if fixed else None)
+        known, current = self._traces.get(key, ()), options.current()
+        if known is None or (arguments.hosts and arguments.hosts_overlap):
             return self._function(*args, **kwargs)
-        key = (
-            backend,
-            options.current().rewrites,
-            bool(kwargs),
-            arguments.signature,
-            _static_key(fixed) if fixed else None,
-        )
-
-        def call(values: Any) -> Any:
-            positional, keywords = values if self._static or kwargs else (values, kwargs)
-            rest = iter(positional)
-            named = {name: fixed[name] if name in fixed else keywords[name] for name in kwargs}
-            return self._function(*(fixed[k] if k in fixed else next(rest) for k in range(len(args))), **named)
-
-        known = self._traces.get(key, [])
+        reason: tuple[Any, ...] = ()
+        misses = 0
         try:
-            for trace in known or ():
-                if trace.surroundings.is_unchanged() and trace.tape.holds_for(arguments.numbers):
-                    _check_separate(arguments, trace.surroundings)
-                    result, self._misses = trace.replay(arguments), 0
+            for trace in known:
+                is_current = (trace.options is current or trace.options == current) and trace.surroundings.guards.hold()
+                if is_current and (result := trace.replay(arguments)) is not traces.NO_RESULT:
+                    self._misses = 0
                     return result
-            if known is not None:
-                return self._trace(key, known, call, (self._function, *fixed.values(), *arguments.others), arguments)
+            if (result := self._trace(key, arguments, fixed, len(args), list(kwargs))) is not traces.NO_RESULT:
+                return result
         except tape.Diverged:
-            result = self._unjitted(call, arguments, args, kwargs)  # if a check has failed, this raises its error
-            self._misses += 1
-            if self._misses >= _MOST_MISSES:
-                self._give_up(key, "the shapes or decisions in it depend on array values")
-            return result
-        except (Untraceable, Unwatchable) as obstacle:
+            misses = self._misses + 1
+            reason = ("the shapes or decisions in it depend on array values",) if misses >= _MOST_MISSES else ()
+        except Untraceable as obstacle:
             reason = obstacle.args
-        else:
-            reason = ()
-        result = self._unjitted(call, arguments, args, kwargs)
+        result = self._function(*args, **kwargs)  # an error here is the plain function's own, and no reason to give up
+        self._misses = misses
         if reason:
             self._give_up(key, *reason)
         return result
 
-    def _trace(
-        self,
-        key: Hashable,
-        known: list[Trace],
-        call: Callable[[Any], Any],
-        roots: tuple[Any, ...],
-        arguments: Arguments,
-    ) -> Any:
-        _check_separate(arguments, Surroundings(*roots))
-        outcome, result = traces.record(call, roots, arguments)
+    @runtime.exclusive  # a trace lends the arguments' arrays new nodes, which no other thread's plan may take
+    def _trace(self, key: Hashable, arguments: Arguments, fixed: dict[Any, Any], count: int, names: list[str]) -> Any:
+        def call(values: Any) -> Any:
+            positional, keywords = values if self._static or names else (values, fixed)
+            rest = iter(positional)
+            named = {name: fixed[name] if name in fixed else keywords[name] for name in names}
+            return self._function(*(fixed[k] if k in fixed else next(rest) for k in range(count)), **named)
+
+        if (known := self._traces.get(key, [])) is None:
+            return traces.NO_RESULT
+        containers = list(trees.containers(arguments.values))
+        keys = (name for each in containers if type(each) is dict for name in each)
+        surroundings = Surroundings(self._function, *fixed.values(), *arguments.others, *map(type, containers), *keys)
+        current = [each for each in known if each.surroundings.guards.hold()]
+        if surroundings.has_caches and not current and self._traces.get(key) != []:
+            self._remember(key, [])  # the plain call fills them, so that the next can be traced
+            return traces.NO_RESULT
+        outcome, result = traces.record(call, surroundings, arguments)
         if isinstance(outcome, Untraceable):
             self._give_up(key, *outcome.args)
         else:
-            current = [each for each in known if each.surroundings.is_unchanged()]
             self._remember(key, [outcome, *current][:_MOST_TRACES])
         return result
 
-    def _unjitted(self, call: Callable[[Any], Any], arguments: Arguments, args: Any, kwargs: Any) -> Any:
-        if not arguments.hosts:
-            return self._function(*args, **kwargs)
-        before = [(array._root, array._root._value) for _, array in arguments.hosts.values()]
-        result = call(trees.rebuild(arguments.form, iter(arguments.on_device())))
-        arguments.write_back([owner for owner, value in before if owner._value is not value])
-        return result
-
+    @runtime.exclusive
     def _remember(self, key: Hashable, entry: list[Trace] | None) -> None:
         self._traces[key] = entry
         if len(self._traces) > _MOST_SIGNATURES:
             self._traces.pop(next(iter(self._traces)), None)
 
+    @runtime.exclusive
     def _give_up(self, key: Hashable, reason: str, file: str = "", line: int = 0) -> None:
         self._remember(key, None)
         if not self._has_warned:
@@ -136,28 +121,20 @@ class _Jitted:
             warnings.warn_explicit(message, UserWarning, file, line)
 
 
-def _check_separate(arguments: Arguments, surroundings: Surroundings) -> None:
-    if surroundings.arrays:
-        arrays = (leaf for leaf in arguments.leaves if isinstance(leaf, Handle))
-        if any(id(array._holder) in surroundings.arrays for array in arrays):
-            raise Untraceable("an argument is also one of its global or closure arrays")
-
-
-def _static_key(fixed: dict[Any, Any]) -> Any:
-    key = tuple((name, type(value), value) for name, value in fixed.items())
+def _static_key(fixed: dict[Any, Any]) -> Hashable:
     try:
-        hash(key)
+        hash(tuple(fixed.values()))
     except TypeError as error:
         raise TypeError(f"static arguments must be hashable: {error}") from None
-    return key
+    return tuple([(name, key_for(value)) for name, value in fixed.items()])
 
 
 def jit(function: Callable[..., Any] | None = None, /, *, static_argnames: str | Iterable[str] = ()) -> Any:
     """Trace `function` once for each signature, then replay its kernels with no graph building.
 
     A signature is the nesting, shapes, types and aliasing of the arguments, and the values of those in
-    `static_argnames`. Results, changes in place and errors are those of the plain function. One that cannot
-    be replayed, say because it branches on an array's values, runs unjitted under one warning.
+    `static_argnames`. Results, changes and errors are those of the plain function. Where a replay cannot be proved
+    to give them, say because the function prints or branches on an array's values, it runs unjitted under one warning.
     """
     static = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
     if function is None:

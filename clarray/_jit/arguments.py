@@ -1,6 +1,7 @@
 """One call's arguments: the signature that they have, and the values that a trace works on."""
 
-from collections.abc import Hashable
+from pathlib import PurePath
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,43 @@ from clarray._core.operands import node_of
 from clarray._core.selections import Uncounted
 from clarray._jit import trees
 from clarray.backends import runtime
-from clarray.ops.live import Condition, LiveNumber
+from clarray.ops import dtypes
 
-_NUMBERS = (int, float, complex)
+_NUMBERS = frozenset((int, float, complex, *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "efdFD")))
+_BY_VALUE = frozenset((type(None), bool, bytes, int, str))
+_DEEPEST_KEY = 6
 
 
-def _key_for(value: Any) -> Hashable:
-    """What cannot be hashed goes by identity. A trace watches it, and so keeps that identity from being reused."""
-    if type(value) is slice:
-        return tuple(map(_key_for, (value.start, value.stop, value.step)))
-    try:
-        hash(value)
-    except TypeError:
+def key_for(value: Any, depth: int = 0) -> Any:
+    """Equal only for values that no code can tell apart, which `==` does not promise.
+
+    The rest go by identity. A trace watches them, and so keeps that identity from being reused.
+    """
+    kind: Any = type(value)
+    if kind in _BY_VALUE:
+        return kind, value
+    if kind is float or kind is complex:
+        return kind, value if kind is float and value else repr(value)
+    if depth == _DEEPEST_KEY:
         return id(value)
-    return value  # type: ignore[no-any-return]
+    if kind is tuple or kind is frozenset or (issubclass(kind, tuple) and trees.is_container(value)):
+        parts = value
+    elif kind is slice or kind is range:
+        parts = value.start, value.stop, value.step
+    elif kind is MethodType:
+        parts = value.__func__, value.__self__
+    elif issubclass(kind, np.dtype):
+        return kind, value
+    elif issubclass(kind, np.number | np.bool_ | PurePath):
+        return kind, str(value) if isinstance(value, PurePath) else (value.dtype, value.tobytes())
+    elif kind.__new__ is object.__new__ and kind.__hash__ not in (None, object.__hash__) and kind is not Array:
+        # An object that stands for a value, such as a frozen dataclass.
+        state: Any = object.__getstate__(value)
+        state = {**(state[0] or {}), **state[1]} if type(state) is tuple else state or {}
+        return kind, *state, *[key_for(part, depth + 1) for part in state.values()]
+    else:
+        return id(value)
+    return kind, *[key_for(part, depth + 1) for part in parts]
 
 
 class Arguments:
@@ -39,26 +63,26 @@ class Arguments:
         self.others: list[Any] = []
         self.hosts: dict[int, tuple[Any, Array]] = {}  # NumPy arrays by identity, each with its device copy
         self.windows: dict[int, Array] = {}  # views, by the identity of the owner that stands in for each
-        self.signature = (self.form, *[self._take(leaf) for leaf in self.leaves])
+        self.signature = (self.form, *map(self._take, self.leaves))
 
     def _take(self, leaf: Any) -> Any:
         """The leaf's part of the signature."""
         kind = type(leaf)
-        if kind is not Array and (kind in _NUMBERS or issubclass(kind, np.number)):
+        if kind in _NUMBERS:
             self.numbers.append(leaf)
             return kind
-        if kind is np.ndarray:
-            if id(leaf) not in self.hosts:
-                self.hosts[id(leaf)] = (leaf, Array(node_of(leaf))._as_true_array())
-                self.hosts[id(leaf)][1]._writeable = leaf.flags.writeable
-            leaf = self.hosts[id(leaf)][1]
-        elif isinstance(leaf, Uncounted):
-            leaf._read()  # which gives it a shape, and makes it a plain array
-        elif kind is not Array:
-            self.others.append(leaf)
-            return kind, _key_for(leaf)
-        owner, layout = leaf._root, leaf._layout
-        if owner is not leaf and self._is_lone_window(leaf):
+        if kind is not Array:
+            if kind is np.ndarray and leaf.dtype.isnative and dtypes.is_supported(leaf.dtype):
+                leaf = self._device_copy(leaf)
+            elif kind is Uncounted:
+                leaf._read()  # which gives it a shape, and makes it a plain array
+            else:
+                self.others.append(leaf)
+                return key_for(leaf)
+        owner, layout = leaf._owner, leaf._layout
+        if owner is None:
+            owner = leaf
+        elif self._is_lone_window(leaf):
             owner, layout = Array(leaf._read())._as_true_array(), None
             self.windows[id(owner)] = leaf
         for index, known in enumerate(self.owners):
@@ -68,66 +92,45 @@ class Arguments:
         value = owner._value
         return value.shape, value.dtype, value.home, layout, leaf._writeable, owner is leaf
 
+    def _device_copy(self, host: Any) -> Array:
+        if id(host) not in self.hosts:
+            self.hosts[id(host)] = (host, copy := Array(node_of(host))._as_true_array())
+            copy._writeable = host.flags.writeable
+        return self.hosts[id(host)][1]
+
     def _is_lone_window(self, view: Array) -> bool:
         """A contiguous view that aliases nothing goes by value, so that its offset needs no new trace."""
         owner = view._base
         sharers = sum(type(leaf) is Array and leaf._holder is owner for leaf in self.leaves)
         return sharers == 1 and view._owner is owner and view._where().is_contiguous
 
+    def shares_memory_with(self, arrays: dict[int, Handle], hosts: list[Any]) -> bool:
+        """Whether an argument is one of these owners or NumPy arrays, or a view of one."""
+        for leaf in self.leaves:
+            if isinstance(leaf, Handle) and id(leaf if leaf._owner is None else leaf._holder) in arrays:
+                return True
+        return bool(hosts) and any(np.may_share_memory(a, b) for a, _ in self.hosts.values() for b in hosts)
+
     @property
     def hosts_overlap(self) -> bool:
         hosts = [host for host, _ in self.hosts.values()]
         return any(np.may_share_memory(a, b) for index, a in enumerate(hosts) for b in hosts[:index])
 
-    def on_device(self) -> list[Any]:
-        """The leaves, with device copies for NumPy arrays."""
-        return [self.hosts[id(leaf)][1] if type(leaf) is np.ndarray else leaf for leaf in self.leaves]
-
-    def for_tracing(self, conditions: list[Condition], fix_numbers: bool) -> list[Any]:
-        """The leaves, with stand-ins for views and, unless they are fixed, for Python's numbers."""
+    def for_tracing(self, numbers: list[Any]) -> list[Any]:
+        """The leaves, with these numbers, device copies of NumPy's arrays, and owners in place of lone views."""
         stand_ins = {id(self.windows[id(owner)]): owner for owner in self.owners if id(owner) in self.windows}
-        leaves, count = [], 0
-        for leaf in self.on_device():
+        by_identity = {id(number) for number in self.numbers}
+        leaves, rest = [], iter(numbers)
+        for leaf in self.leaves:
+            if id(leaf) in by_identity:
+                leaf = next(rest)
+            elif id(leaf) in self.hosts:
+                leaf = self.hosts[id(leaf)][1]
             if id(leaf) in stand_ins:
                 stand_ins[id(leaf)]._writeable = leaf._writeable
                 leaf = stand_ins[id(leaf)]
-            elif type(leaf) in _NUMBERS or isinstance(leaf, np.number):
-                number = LiveNumber(leaf, lambda numbers, index=count: numbers[index], conditions)  # type: ignore[misc]
-                count += 1
-                if isinstance(leaf, np.number):
-                    leaf = Array(number.node(leaf.dtype))
-                else:
-                    leaf = number.fixed() if fix_numbers else number
             leaves.append(leaf)
         return leaves
-
-    def originals(self, given: Any, leaves: list[Any]) -> dict[int, Any]:
-        """By identity, what each container and leaf of a rebuilt tree stands for."""
-        pairs = zip((*trees.containers(given), *leaves), (*trees.containers(self.values), *self.leaves), strict=True)
-        return {id(copy): (copy, original) for copy, original in pairs if copy is not original}
-
-    def restored(self, value: Any, originals: dict[int, Any]) -> Any:
-        """`value` with the caller's own objects in place of stand-ins."""
-        if id(value) in originals:
-            return originals[id(value)][1]
-        if type(value) is LiveNumber:
-            return value.value
-        if type(value) is Array and value._owner is not None and id(value._owner) in self.windows:
-            return self.shown(value._owner, value._layout, value._writeable)
-        leaves: list[Any] = []
-        if (form := trees.flatten(value, leaves)) is None:
-            return value
-        return trees.rebuild(form, (self.restored(leaf, originals) for leaf in leaves))
-
-    def update_containers(self, originals: dict[int, Any]) -> None:
-        """Pass changes of rebuilt lists and dicts on to the caller's."""
-        for copy, original in originals.values():
-            if type(copy) is list:
-                original[:] = [self.restored(item, originals) for item in copy]
-            elif type(copy) is dict:
-                items = {key: self.restored(item, originals) for key, item in copy.items()}
-                original.clear()
-                original.update(items)
 
     def write_back(self, changed: list[Handle]) -> None:
         """Pass changes of owners on to the views and NumPy arrays that they stand for."""

@@ -1,212 +1,385 @@
-"""What a function reads beside its arguments: globals, closure cells, and all that those lead to."""
+"""All that a function can reach beside its arguments: the proof that a replay can take its place.
 
-import ast
-import dis
+The walk starts at the function, and reads the bytecode of each function that it meets, wherever that is installed. It
+follows the variables that the code names, the items of containers, and the attributes whose names occur in any of that
+code. Each value must be on the allow-list, or be data that guards can watch. Anything else ends the proof.
+"""
+
+import builtins
+import dataclasses
 import sys
-import sysconfig
-from collections import deque
-from collections.abc import Callable, Iterator
-from enum import Enum
-from functools import lru_cache, partial
-from itertools import pairwise
-from pathlib import PurePath
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, cached_property, partial
+from importlib.util import resolve_name
+from pathlib import Path, PurePath
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from clarray._core import sources
 from clarray._core.handle import Handle
-from clarray.ops.layout import Layout
+from clarray._jit import allowed, bytecode, reflection
+from clarray._jit.guards import Guards
+from clarray._jit.reflection import MISSING
+from clarray.random import Generator, RandomState
+from clarray.random._draws import Stream
 
-_UNCHANGING = (
-    type(None), type(...), int, float, complex, str, bytes, range, slice, frozenset, Enum, PurePath,
-    np.generic, np.dtype, np.ufunc,
-)  # fmt: skip
-_STATEFUL_MODULES = ("random", "time", "datetime", "secrets", "uuid", "environ")
-_HARMLESS_PACKAGES = ("builtins", "clarray", "dataclasses", "numpy", "logging")
-_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_MOST_PROBES = 5000
-_MISSING = object()
+_MOST_GUARDS = 5000
+_CACHED_FUNCTION = type(cache(abs))
+_TUPLE_FIELD = type(vars(NamedTuple("_Sample", [("field", int)]))["field"])
+_CONTAINERS = (OrderedDict, dict, MappingProxyType, list, deque, set, bytearray, tuple, frozenset)
+_PARTS: dict[type, tuple[str, ...]] = {
+    slice: ("start", "stop", "step"),
+    partial: ("func", "args", "keywords"),
+    property: ("fget", "fset", "fdel"),
+    cached_property: ("func",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    MethodDescriptorType: ("__objclass__",),
+    WrapperDescriptorType: ("__objclass__",),
+    MemberDescriptorType: (),
+    _TUPLE_FIELD: (),
+}
+# Attributes that Python, NumPy and clarray look for by themselves.
+_PROTOCOL_NAMES = ("_missing_", "_value_", "dtype", "keys", "ndim", "shape", "size")
+_CONSTRUCTORS = frozenset(("__init__", "__new__", "__post_init__"))
+# Special methods that nothing on the allow-list calls.
+_NEVER_CALLED = frozenset((
+    "__annotate__", "__annotate_func__", "__class_getitem__", "__dir__", "__getnewargs__", "__getstate__",
+    "__init_subclass__", "__reduce__", "__reduce_ex__", "__replace__", "__set_name__", "__setstate__",
+    "__subclasshook__",
+))  # fmt: skip
+_FILE_METHODS = frozenset(dir(Path)) - frozenset(dir(PurePath))
 
-
-class Unwatchable(Exception):
-    """The function reaches state whose changes cannot be seen."""
-
-
-def _is_library(module_name: str | None) -> bool:
-    if (module_name or "").partition(".")[0] in ("clarray", *sys.builtin_module_names):
-        return True
-    return (getattr(sys.modules.get(module_name or ""), "__file__", None) or "").startswith(_LIBRARY_FOLDERS)
-
-
-class _Mentions(NamedTuple):
-    global_names: set[str]
-    all_names: set[str]  # with attributes, and strings as in getattr(settings, "rate")
-    draws: bool  # it takes something from `x.random`, or keeps that, rather than calling it
-
-
-@lru_cache(maxsize=256)
-def _mentions(code: CodeType) -> _Mentions:
-    inner = [_mentions(each) for each in code.co_consts if isinstance(each, CodeType)]
-    steps = list(dis.get_instructions(code))
-    global_names = {step.argval for step in steps if step.opname.endswith(("_GLOBAL", "_NAME"))}
-    all_names = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
-    takes = ("LOAD_ATTR", "LOAD_METHOD", "STORE")
-    draws = any(one.argval == "random" and other.opname.startswith(takes) for one, other in pairwise(steps))
-    return _Mentions(
-        global_names.union(*(each.global_names for each in inner)),
-        all_names.union(*(each.all_names for each in inner)),
-        draws or any(each.draws for each in inner),
-    )
+_Members: TypeAlias = dict[str, Any] | MappingProxyType[str, Any]
 
 
-def _only_updated(function: FunctionType) -> set[str]:
-    """Names that occur only as in `calls += 1` or `log.append(1)`, and so cannot affect a result."""
-    definition = sources.definition_of(function)
-    updates = set()
-    for node in ast.walk(definition) if definition else ():
-        target: ast.expr | None = node.target if isinstance(node, ast.AugAssign) else None
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            target = node.value.func if getattr(node.value.func, "attr", "") in ("append", "add") else None
-        while isinstance(target, ast.Attribute | ast.Subscript):
-            target = target.value
-        updates.add(target)
-    names = [node for node in ast.walk(definition) if isinstance(node, ast.Name)] if definition else []
-    return {node.id for node in names} - {node.id for node in names if node not in updates}
+class Untraceable(Exception):
+    """With a reason, and perhaps the file and line to blame."""
 
 
-def _cell_value(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _MISSING
+class _Origin(NamedTuple):
+    """The words of the user's code that led to a value."""
+
+    text: str
+    file: str
+    line: int
+
+
+@dataclasses.dataclass
+class _Namespace:
+    """The variables of a module, or the attributes of an object, class or function."""
+
+    members: _Members
+    assign: Callable[[str, Any], None]
+    wanted: Callable[[], Iterable[str]]  # the names that matter, as far as the walk has come
+    origin: _Origin | None
+    followed: set[str] = dataclasses.field(default_factory=set)
 
 
 class Surroundings:
-    """A snapshot, as probes that each tell whether one thing is still what it was."""
+    """Raises `Untraceable` if the roots lead to anything that is neither allowed nor can be watched."""
 
     def __init__(self, *roots: Any) -> None:
+        self.guards = Guards()
+        self.reached: dict[int, Any] = {}  # by identity; holding them keeps identities from being reused
         self.arrays: dict[int, Handle] = {}  # owners, by identity
-        self.asks_for_types = False  # `type(x)` would see through a number's stand-in
-        self._probes: list[tuple[Callable[[], Any], Any]] = []
-        self._seen: dict[int, tuple[Any, bool]] = {}
-        self._draws = False
-        self._names = {"__call__"}
-        self._namespaces: list[tuple[Any, set[str]]] = []  # modules and classes, and the names followed in each
-        self._queue = deque((root, True) for root in roots)
-        while self._queue:
+        self.hosts: list[Any] = []  # NumPy's arrays
+        self.streams: list[Stream] = []
+        self.containers: list[Any] = []  # those that can change
+        self.needs_plain_numbers = False  # since the code could tell a stand-in from a number
+        self.has_caches = False  # which a first call may fill
+        self._mentioned: set[str] = set()  # attributes that the code names
+        self._names = set(_PROTOCOL_NAMES)  # those, and what is looked for on its behalf
+        self._reaches_any_attribute = self._reaches_any_class = False
+        self._classes: set[int] = set()
+        self._modules: dict[int, _Namespace] = {}  # by the identity of their variables
+        self._open_modules: set[int] = set()  # those that are passed around, so that any name may be taken from them
+        self._namespaces: list[_Namespace] = []
+        self._slots: list[tuple[Any, MemberDescriptorType]] = []
+        self._paths: list[tuple[PurePath, _Origin | None]] = []
+        self._origin: _Origin | None = None
+        self._queue: deque[tuple[Any, _Origin | None]] = deque((root, None) for root in roots)
+        self._walk()
+
+    def places(self) -> Iterator[tuple[Any, Callable[[Any], None]]]:
+        """The value of each variable and attribute that the code can assign to, with a function that does."""
+        for space in self._namespaces:
+            for name in space.followed & space.members.keys():
+                yield space.members[name], partial(space.assign, name)
+        for instance, slot in self._slots:
+            yield reflection.slot_value(instance, slot), partial(slot.__set__, instance)
+
+    def _walk(self) -> None:
+        progress = None
+        while progress != (progress := (len(self.reached), len(self.guards), len(self._names))) or self._queue:
             while self._queue:
-                self._visit(*self._queue.popleft())
-            for namespace, followed in self._namespaces:
-                self._follow_names(namespace, followed)
+                value, self._origin = self._queue.popleft()
+                self._visit(value)
+                if len(self.guards) > _MOST_GUARDS:
+                    raise Untraceable("it reaches too much outside data to watch")
+            for space in self._namespaces:
+                self._origin = space.origin
+                for name in sorted(set(space.wanted()) - space.followed):
+                    self._reach(self._member(space, name))
+        for path, self._origin in self._paths:  # noqa: B020
+            if self._reaches_any_attribute or self._names & _FILE_METHODS:
+                raise self._refusal(path)
+        for space in self._namespaces:
+            if absent := space.followed - space.members.keys():
+                self.guards.add(partial(space.members.keys().isdisjoint, absent))
 
-    def is_unchanged(self) -> bool:
-        for probe, expected in self._probes:
-            found = probe()
-            if found is not expected and (type(found) is not type(expected) or not _is_equal(found, expected)):
-                return False
-        return True
+    def _refusal(self, value: Any) -> Untraceable:
+        name = getattr(value, "__qualname__", None) if callable(value) else None
+        what = f"`{name}`" if isinstance(name, str) else f"a {type(value).__name__}"
+        if self._origin is None:
+            return Untraceable(f"it uses {what}, which is not known to be safe to replay")
+        text, *place = self._origin
+        return Untraceable(f"it uses `{text}`, which is not known to be safe to replay", *place)
 
-    def _watch(self, probe: Callable[[], Any], matters: bool = True) -> None:
-        """What does not matter is searched for arrays only, whose changes a replay would lose."""
-        value = probe()
-        if matters or isinstance(value, Handle):
-            self._probes.append((probe, value))
-        self._queue.append((value, matters))
-        if len(self._probes) > _MOST_PROBES:
-            raise Unwatchable("it reaches too much global data to watch")
+    def _reach(self, *values: Any) -> None:
+        new = (value for value in values if id(value) not in self.reached and not allowed.is_constant(value))
+        self._queue.extend((value, self._origin) for value in new)
 
-    def _visit(self, value: Any, matters: bool) -> None:
-        _, mattered = self._seen.get(id(value), (None, None))
-        if value is _MISSING or isinstance(value, _UNCHANGING) or mattered in (True, matters):
+    def _member(self, space: _Namespace, name: str) -> Any:
+        if name not in space.followed and name in space.members:
+            self.guards.add(partial(space.members.get, name, MISSING))
+        space.followed.add(name)
+        return space.members.get(name, MISSING)
+
+    def _add_namespace(
+        self, members: _Members, assign: Callable[[str, Any], None], wanted: Callable[[], Iterable[str]]
+    ) -> _Namespace:
+        self._namespaces.append(space := _Namespace(members, assign, wanted, self._origin))
+        return space
+
+    def _visit(self, value: Any) -> None:
+        if id(value) in self.reached or allowed.is_constant(value):
             return
-        self._seen[id(value)] = (value, matters)
-        if isinstance(value, Handle):
-            owner = value._holder
-            self.arrays[id(owner)] = owner
-            self._probes += [(partial(getattr, owner, "_value"), owner._value), (value._where, value._where())]
-        elif isinstance(value, np.ndarray):
-            self._probes.append((value.tobytes, value.tobytes()))
-        elif isinstance(value, list | tuple | set | dict | deque | bytearray):
-            self._visit_container(value, matters)
-        elif isinstance(value, ModuleType | type):
-            self._visit_namespace(value)
-        elif isinstance(value, MethodType | BuiltinFunctionType | partial):
-            parts = ("__self__", "__func__", "func", "args", "keywords")
-            self._queue.extend((getattr(value, part, None), matters) for part in parts)
-        elif isinstance(value, FunctionType) and not _is_library(value.__module__):
+        self.reached[id(value)] = value
+        kind = type(value)
+        if allowed.is_allowed(value):
+            self._visit_allowed(value)
+        elif kind in _PARTS:
+            self.has_caches |= kind is cached_property
+            self._reaches_any_class |= kind is classmethod
+            self._reach(*(getattr(value, part) for part in _PARTS[kind]))
+        elif kind is FunctionType:
             self._visit_function(value)
-        elif matters:
+        elif kind in (MethodType, BuiltinFunctionType, MethodWrapperType):
+            self._visit_method(value)
+        elif kind is ModuleType:
+            self._open_modules.add(id(vars(value)))
+            self._module(vars(value)).origin = self._origin
+        elif issubclass(kind, type):
+            self._visit_class(value)
+        elif issubclass(kind, Handle) and reflection.package_of(kind) == "clarray":
+            owner = self.arrays[id(value._holder)] = value._holder
+            self.guards.add(partial(getattr, owner, "_value"))
+            self.guards.add(partial(getattr, value, "_layout"))
+            self.guards.add(partial(getattr, value, "_writeable"))
+        elif kind is np.ndarray and not value.dtype.hasobject:
+            self.hosts.append(value)
+            self.guards.add_equal(lambda: (value.shape, value.dtype, value.tobytes()))
+        elif kind in (Generator, RandomState):
+            self.streams.append(self.guards.add(partial(getattr, value, "_stream")))
+            self.guards.add(partial(getattr, value._seeds, "n_children_spawned"))
+        elif allowed.is_our_wrapper(value):
+            self._visit_attributes(value)
+            self._reach(value.__wrapped__)
+        elif kind is _CACHED_FUNCTION:
+            self.has_caches = True
+            self._reach(value.__wrapped__, *self.guards.add_items(partial(reflection.cached_values, value)))
+        elif reflection.is_path(kind):
+            self._paths.append((value, self._origin))
+        else:
             self._visit_object(value)
 
-    def _visit_container(self, value: Any, matters: bool) -> None:
-        def contents() -> list[Any]:
-            return [*value, *value.values()] if isinstance(value, dict) else list(value)
+    def _visit_allowed(self, value: Any) -> None:
+        self._reaches_any_attribute |= any(value is each for each in allowed.ANY_ATTRIBUTE)
+        self._reaches_any_class |= any(value is each for each in allowed.ANY_CLASS)
+        self.needs_plain_numbers |= value is type
+        self._names.add(getattr(value, "__name__", "shape"))  # np.sum(x) calls x.sum()
 
-        if matters and not isinstance(value, tuple):
-            self._probes.append((contents, contents()))
-        self._queue.extend((item, matters) for item in contents())
+    def _visit_method(self, method: Any) -> None:
+        owner = method.__self__
+        if owner is None or type(owner) is ModuleType:
+            raise self._refusal(method)
+        self._reach(owner)
+        if type(method) is MethodType and reflection.package_of(method.__func__) != "clarray":
+            self._reach(method.__func__)
+        else:
+            self._mention(method.__name__)
 
     def _visit_function(self, function: FunctionType) -> None:
-        code, ignored = function.__code__, _only_updated(function)
-        mentions = _mentions(code)
-        self._names |= mentions.all_names
-        self._draws |= mentions.draws
-        self.asks_for_types |= "type" in mentions.global_names
-        for name in mentions.global_names:
-            self._watch(partial(function.__globals__.get, name, _MISSING), name not in ignored)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._watch(partial(_cell_value, cell), name not in ignored)
-        self._queue.extend((part, True) for part in (function.__defaults__, function.__kwdefaults__))
-        self._namespaces.append((function, set()))
+        if reflection.package_of(function) in ("clarray", "numpy"):
+            raise self._refusal(function)
+        code = self.guards.add(partial(getattr, function, "__code__"))
+        origin = self._origin if reflection.is_installed(function) else None  # blame the user's line, not a library's
+        found = bytecode.mentions(code)
+        if found.obstacle and origin:
+            raise self._refusal(function)
+        if found.obstacle:
+            raise Untraceable(found.obstacle[0], code.co_filename, found.obstacle[1])
+        self.needs_plain_numbers |= found.catches_any  # it could catch an error that only a stand-in causes
+        self._reaches_any_attribute |= found.matches_classes
+        for part in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, part):
+                self._reach(self.guards.add(partial(getattr, function, part)))
+        self._visit_attributes(function)
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        cell_value = cache(lambda name: self.guards.add(partial(reflection.cell_value, cells[name])))
+        for is_global, name, attributes, line in found.references:
+            self._origin = origin or _Origin(".".join((name, *attributes)), code.co_filename, line)
+            if not is_global:
+                value = cell_value(name)
+            elif (value := self._member(self._module(function.__globals__), name)) is MISSING:
+                value = vars(builtins).get(name, MISSING)
+            self._follow(value, attributes)
+        for name, line in found.imports:
+            self._origin = origin or _Origin(f"import {name}", code.co_filename, line)
+            name = resolve_name(name, function.__globals__.get("__package__"))
+            if name not in sys.modules:
+                raise self._refusal(function)
+            self._reach(sys.modules[name], sys.modules.get(name.partition(".")[0]))
+        for name, line in found.attributes.items():
+            self._origin = origin or _Origin(name, code.co_filename, line)
+            self._mention(name)
 
-    def _visit_namespace(self, value: ModuleType | type) -> None:
-        module = value.__name__ if isinstance(value, ModuleType) else value.__module__
-        self._refuse_hidden_state(module)
-        if isinstance(value, ModuleType) or not _is_library(module):
-            self._namespaces.append((value, set()))
-            self._queue.extend((base, True) for base in getattr(value, "__bases__", ()))
+    def _follow(self, value: Any, attributes: tuple[str, ...]) -> None:
+        """Of `np.linalg.norm`, only the function is reached, and not the rest of those modules."""
+        for name in attributes:
+            if type(value) is ModuleType:
+                value = self._module_member(value, name)
+            else:
+                self._reach(value)
+                self._mention(name)
+                value = None
+        self._reach(value)
 
-    def _follow_names(self, namespace: Any, followed: set[str]) -> None:
-        members = vars(namespace)
-        is_class = isinstance(namespace, type)
-        wanted = {name for name in members if name in self._names or (is_class and callable(members[name]))}
-        for name in wanted - followed:
-            followed.add(name)
-            if not (isinstance(namespace, ModuleType) and _is_library(namespace.__name__)):
-                self._watch(partial(members.get, name, _MISSING))
-            elif name == "environ" or (name == "random" and self._draws):
-                self._refuse_hidden_state(name)
+    def _mention(self, name: str) -> None:
+        if name in allowed.FORBIDDEN_ATTRIBUTES:
+            raise self._refusal(name)
+        self._names.add(name)
+        self._mentioned.add(name)
+        self._reaches_any_attribute |= name in allowed.ANY_ATTRIBUTE_NAMES
+        self._reaches_any_class |= name == "__class__"
+        if name == "__array_namespace__":
+            self._reach(sys.modules["clarray"])
+
+    def _module(self, members: dict[str, Any]) -> _Namespace:
+        def wanted() -> Iterable[str]:
+            if id(members) not in self._open_modules:
+                return ()
+            names, module = self._attributes_among(members), sys.modules.get(members.get("__name__", ""))
+            if "__getattr__" not in members:
+                return names
+            if module is None or not reflection.is_array_module(module):
+                return names | {"__getattr__"}
+            for name in names.intersection(getattr(module, "__all__", ())) - members.keys():
+                self._reach(self._module_member(module, name))
+            return names
+
+        if id(members) not in self._modules:
+            self._modules[id(members)] = self._add_namespace(members, members.__setitem__, wanted)
+        return self._modules[id(members)]
+
+    def _module_member(self, module: ModuleType, name: str) -> Any:
+        members = vars(module)
+        if name not in members and "__getattr__" in members:
+            if not reflection.is_array_module(module):
+                raise self._refusal(module)
+            # NumPy imports some of its modules on demand, and clarray makes its host fallbacks so.
+            found = getattr(module, name, MISSING)
+            if name not in members:
+                return found
+        if name.startswith("__"):
+            self._reach(module)
+            self._mention(name)
+        return self._member(self._module(members), name)
+
+    def _attributes_among(self, members: Mapping[str, Any]) -> set[str]:
+        return self._names.union(members) if self._reaches_any_attribute else self._names
+
+    def _visit_attributes(self, function: Any) -> None:
+        """Those that the user may have given a function, such as a count of calls."""
+        members = vars(function)
+        self._add_namespace(members, members.__setitem__, lambda: self._attributes_of_function(members))
+
+    def _attributes_of_function(self, members: dict[str, Any]) -> set[str]:
+        own = {name for name in members if self._reaches_any_attribute and not name.startswith("_")}
+        return own | self._mentioned
+
+    def _visit_class(self, kind: type) -> None:
+        """Its constructors count only if the class itself is reached, since they often draw random numbers."""
+        for base in (*kind.__mro__, *type(kind).__mro__):
+            if id(base) in self._classes or allowed.is_allowed(base):
+                continue
+            if reflection.is_native(base) or reflection.package_of(base) in ("clarray", "numpy"):
+                raise self._refusal(base)
+            self._classes.add(id(base))
+            self._names.update(vars(base).get("__dataclass_fields__", ()))
+            self._add_namespace(vars(base), partial(type.__setattr__, base), partial(self._class_members, base))
+
+    def _class_members(self, kind: type) -> Iterator[str]:
+        members = vars(kind)
+        constructs = self._reaches_any_class or any(
+            type.__subclasscheck__(kind, each) for each in self.reached.values() if issubclass(type(each), type)
+        )
+        if constructs:
+            fields = members.get("__dataclass_fields__", {}).values()
+            makers = (part for field in fields for part in (field.default, field.default_factory))
+            self._reach(*(each for each in makers if each is not dataclasses.MISSING))
+        names = self._attributes_among(members) - {"_abc_impl"}
+        yield from (name for name in names if not reflection.is_special(name))
+        for name, member in members.items():
+            is_method = callable(member) or isinstance(member, classmethod | property)
+            is_called = name not in _NEVER_CALLED and (constructs or name in self._names or name not in _CONSTRUCTORS)
+            if reflection.is_special(name) and is_method and is_called and not reflection.is_made_by_dataclass(member):
+                self.needs_plain_numbers |= name == "__exit__"  # which can swallow errors
+                yield name
 
     def _visit_object(self, value: Any) -> None:
-        if isinstance(value, property | staticmethod | classmethod):
-            self._queue.extend((getattr(value, part, None), True) for part in ("fget", "__func__"))
+        kind = type(value)
+        if not all(allowed.holds_only_data(base) for base in kind.__mro__ if reflection.is_native(base)):
+            raise self._refusal(value)
+        self._visit_class(kind)
+        if container := next((base for base in _CONTAINERS if issubclass(kind, base)), None):
+            self._visit_container(value, container)
+        if not reflection.is_native(kind):
+            self.guards.add(partial(type, value))
+        if kind.__dictoffset__:
+            members = self.guards.add(partial(object.__getattribute__, value, "__dict__"))
+            self._add_namespace(members, members.__setitem__, partial(self._object_attributes, members))
+        for slot in reflection.slots_of(kind):
+            self._slots.append((value, slot))
+            self._reach(self.guards.add(partial(reflection.slot_value, value, slot)))
+
+    def _object_attributes(self, members: dict[str, Any]) -> Iterable[str]:
+        if self._reaches_any_attribute:
+            self._reach(members)  # as a dict, so that a new name shows too
+        return self._names
+
+    def _visit_container(self, value: Any, base: Any) -> None:
+        def items() -> list[Any]:
+            return [*base.keys(value), *base.values(value)] if is_mapping else [*base.__iter__(value)]
+
+        is_mapping = issubclass(base, Mapping)
+        if base in (tuple, frozenset):
+            self._reach(*items())
             return
-        module = value.__module__ if isinstance(value, FunctionType) else type(value).__module__
-        self._refuse_hidden_state(module)
-        if hasattr(value, "__wrapped__"):
-            self._queue.append((value.__wrapped__, True))
-        elif not _is_library(module) or module in ("types", "argparse"):
-            self._queue.extend((part, True) for part in (type(value), getattr(value, "__dict__", None)))
-            for slot in (name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())):
-                self._watch(partial(getattr, value, slot, _MISSING))
-        elif not (callable(value) or hasattr(value, "__get__") or module.partition(".")[0] in _HARMLESS_PACKAGES):
-            raise Unwatchable(f"it uses a {type(value).__name__}, whose changes cannot be seen")
-        if isinstance(value, Iterator):
-            raise Unwatchable("it uses an iterator")
-
-    @staticmethod
-    def _refuse_hidden_state(module: str | None) -> None:
-        if stateful := set((module or "").lstrip("_").split(".")).intersection(_STATEFUL_MODULES):
-            raise Unwatchable(f"it uses `{stateful.pop()}`, whose results differ from call to call")
-
-
-def _is_equal(found: Any, expected: Any) -> bool:
-    if type(found) is list:
-        return len(found) == len(expected) and all(
-            a is b or (type(a) is type(b) and _is_equal(a, b)) for a, b in zip(found, expected, strict=True)
-        )
-    if isinstance(found, float | complex | np.inexact):
-        return repr(found) == repr(expected)  # which tells the two zeros apart
-    return isinstance(found, (*_UNCHANGING, Layout)) and bool(found == expected)
+        self.containers.append(value)
+        self._reach(*self.guards.add_items(items))
+        if isinstance(value, defaultdict):
+            self._reach(self.guards.add(partial(getattr, value, "default_factory")))

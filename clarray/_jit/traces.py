@@ -1,70 +1,79 @@
 """Tracing one call, and replaying it for later ones."""
 
-import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from clarray._core.array import Array
 from clarray._core.handle import Component, Handle
-from clarray._jit import trees
+from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
-from clarray._jit.surroundings import Surroundings
-from clarray.backends import homes, runtime, tape
+from clarray._jit.stand_ins import StandIns
+from clarray._jit.surroundings import Surroundings, Untraceable
+from clarray.backends import homes, options, runtime, tape
+from clarray.backends.interpreter import INTERPRETER
 from clarray.backends.tape import Tape
+from clarray.ops import live
 from clarray.ops.home import Home
 from clarray.ops.layout import Layout
-from clarray.ops.live import LiveNumber
 from clarray.ops.node import Node
+from clarray.random._draws import Stream
 
-_CONSTANTS = (type(None), int, float, complex, str, bytes, np.generic, np.dtype, type)
+NO_RESULT: Any = object()  # nothing was done, and the call is still to be made
+_SHARED = "an argument is also one of its global or closure arrays"
+_ON_HOST = "it works with arrays on the host"
 
-
-@dataclass(frozen=True)
-class _ArrayResult:
-    owner: int  # among the arguments' owners, then the new ones
-    layout: Layout | None  # None for the owner itself
-    writeable: bool
-
-
-@dataclass(frozen=True)
-class _Argument:
-    leaf: int
+# Makes a part of a replay's result from the arguments, the owners of all arrays, and the numbers.
+_Maker = Callable[[Arguments, list[Any], list[Any]], Any]
 
 
 @dataclass
 class Trace:
     tape: Tape
+    options: options.Options
     surroundings: Surroundings
     changed: list[tuple[int, int]]  # arguments' owners, each with its new value
     new_owners: list[tuple[int, Layout | None, bool]]  # the value, layout and writeability of each
-    form: Hashable
-    results: list[Any]
+    make_result: _Maker
     shared: set[int]  # values that are also an argument or another result
     homes: dict[int, Home | None]  # by value
+    positions: list[int]  # for each random stream, the slot of its new position among the numbers
 
     def replay(self, arguments: Arguments) -> Any:
-        values = runtime.replay(self.tape, [owner._value for owner in arguments.owners], arguments.numbers)
+        """The result, or `NO_RESULT` if the trace does not hold for these numbers."""
+        outside = self.surroundings
+        if (outside.arrays or outside.hosts) and arguments.shares_memory_with(outside.arrays, outside.hosts):
+            raise Untraceable(_SHARED)
+        if self.positions:
+            return self._replay_drawing(arguments)
+        if (numbers := self.tape.arithmetic.run(arguments.numbers)) is None:
+            return NO_RESULT
+        return self._play_alone(arguments, numbers) if self.changed else self._play(arguments, numbers)
+
+    @runtime.exclusive
+    def _replay_drawing(self, arguments: Arguments) -> Any:
+        with _held(streams := self.surroundings.streams):
+            if (numbers := self.tape.arithmetic.run(arguments.numbers + [each.position for each in streams])) is None:
+                return NO_RESULT
+            result = self._play(arguments, numbers)
+            for stream, slot in zip(streams, self.positions, strict=True):
+                stream.position = numbers[slot]
+            return result
+
+    def _play(self, arguments: Arguments, numbers: list[Any]) -> Any:
+        values = runtime.replay(self.tape, [owner._value for owner in arguments.owners], numbers)
         owners: list[Any] = list(arguments.owners)
         for index, value in self.changed:
             owners[index]._value = _node(values[value], self.homes[value], value in self.shared)
         for value, layout, writeable in self.new_owners:
             owners.append(owner := Array(_node(values[value], self.homes[value], value in self.shared)))
             owner._layout, owner._writeable = layout, writeable
-        if self.changed:
+        if self.changed and (arguments.windows or arguments.hosts):
             arguments.write_back([owners[index] for index, _ in self.changed])
-        leaves = []
-        for result in self.results:
-            if type(result) is _ArrayResult:
-                result = arguments.shown(owners[result.owner], result.layout, result.writeable)
-            elif type(result) is _Argument:
-                result = arguments.leaves[result.leaf]
-            elif type(result) is LiveNumber:
-                result = result.recipe(arguments.numbers)
-            leaves.append(result)
-        return trees.rebuild(self.form, iter(leaves))
+        return self.make_result(arguments, owners, numbers)
+
+    _play_alone = runtime.exclusive(_play)  # or another thread's write to an argument could be lost
 
 
 def _node(storage: Any, home: Home | None, is_shared: bool = True) -> Node:
@@ -72,106 +81,206 @@ def _node(storage: Any, home: Home | None, is_shared: bool = True) -> Node:
     return runtime.leaf(storage.alias() if is_shared else storage, home)
 
 
-class Untraceable(Exception):
-    """With a reason, and perhaps the file and line to blame."""
+@contextmanager
+def _held(streams: list[Stream]) -> Iterator[None]:
+    """Keep other threads from drawing."""
+    with ExitStack() as stack:
+        for stream in streams:
+            stack.enter_context(stream._lock)
+        yield
 
 
-def record(call: Callable[[Any], Any], roots: tuple[Any, ...], arguments: Arguments) -> tuple[Trace | Untraceable, Any]:
+def record(
+    call: Callable[[Any], Any], surroundings: Surroundings, arguments: Arguments
+) -> tuple[Trace | Untraceable, Any]:
     """Run `call(values)` on the arguments for real. Returns the trace or why there is none, and the result.
 
-    If this raises `Untraceable`, no array has changed, and the plain call is still to be made.
+    If this raises `Untraceable`, nothing has changed, and the plain call is still to be made.
     """
-    owners = list(arguments.owners)
-    if any(isinstance(owner, Component) for owner in owners):
-        raise Untraceable("an argument is the real or imaginary part of another array")
-    touchable = [*owners, *Surroundings(*roots).arrays.values()]
-    try:
-        backend = homes.backend_of(*(owner._value for owner in touchable))
-    except ValueError:
-        raise Untraceable("its arrays are on several devices") from None
-    runtime.evaluate([owner._value for owner in touchable])
-    before, saved = Surroundings(*roots), [owner._value for owner in touchable]
-    # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
-    inputs = [_node(owner._value.value, owner._value.home) for owner in owners]
-    for owner, node in zip(owners, inputs, strict=True):
-        owner._value = node
-    recorder = Tape(backend, inputs)
-    given = arguments.for_tracing(recorder.conditions, fix_numbers=before.asks_for_types)
-    values = trees.rebuild(arguments.form, iter(given))
-    originals = arguments.originals(values, given)
-    token = tape.recording.set(recorder)
-    outcome: Trace | Untraceable
-    try:
-        result = call(values)
+    if arguments.shares_memory_with(surroundings.arrays, surroundings.hosts):
+        raise Untraceable(_SHARED)
+    with _held(surroundings.streams):
+        recording = _Recording(surroundings, arguments)
         try:
-            outcome = _trace_of(result, recorder, inputs, owners, given, before)
-            _check_effects(arguments, values, given, roots, before)
-        except Untraceable as obstacle:
-            outcome = obstacle
-    except (TypeError, AttributeError) as error:
-        if not arguments.numbers:
+            result = recording.run(call)
+            outcome = recording.outcome(result)
+        except Exception as error:
+            # The plain call raises this again, unless a stand-in was the cause.
+            if recording.undo():
+                reason = f"tracing it failed with {type(error).__name__}: {error}"
+                raise Untraceable(*(error.args if isinstance(error, Untraceable) else [reason])) from None
+            recording.commit()
             raise
-        for owner, value in zip(touchable, saved, strict=True):
+        except BaseException:
+            recording.commit()
+            raise
+        recording.commit()
+        return outcome, recording.stand_ins.restored(result)
+
+
+class _Recording:
+    """One traced call. It lends the arguments' owners and the random streams other values until it ends."""
+
+    def __init__(self, surroundings: Surroundings, arguments: Arguments) -> None:
+        self._surroundings, self._arguments = surroundings, arguments
+        if any(isinstance(owner, Component) for owner in arguments.owners):
+            raise Untraceable("an argument is the real or imaginary part of another array")
+        values = [owner._value for owner in (*arguments.owners, *surroundings.arrays.values())]
+        try:
+            backend = homes.backend_of(*values)
+        except ValueError:
+            raise Untraceable("its arrays are on several devices") from None
+        if backend is INTERPRETER:
+            raise Untraceable(_ON_HOST)
+        runtime.evaluate(values)
+        self._options = options.current()
+        self._saved = values[: len(arguments.owners)]
+        self._positions = [stream.position for stream in surroundings.streams]
+        self._arithmetic = live.Arithmetic(arguments.numbers + self._positions)
+        self.stand_ins = StandIns(arguments, self._arithmetic.inputs[: len(arguments.numbers)], surroundings)
+        arrays = (*arguments.owners, *(leaf for leaf in self.stand_ins.leaves if type(leaf) is Array))
+        self._forms = [(array, _form_of(array)) for array in arrays]
+        # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
+        self._inputs = [_node(node.value, node.home) for node in self._saved]
+        self._tape = Tape(backend, self._inputs, self._arithmetic)
+        self._parts: list[Component] = []  # real and imaginary parts in the result, which a replay copies
+        self._has_stored_stand_ins = True  # until the call is seen to have changed nothing
+
+    def run(self, call: Callable[[Any], Any]) -> Any:
+        for owner, node in zip(self._arguments.owners, self._inputs, strict=True):
+            owner._value = node
+        positions = self._arithmetic.inputs[len(self._arguments.numbers) :]
+        for stream, position in zip(self._surroundings.streams, positions, strict=True):
+            stream.position = position  # type: ignore[assignment]
+        with self._recorded():
+            return call(self.stand_ins.values)
+
+    @contextmanager
+    def _recorded(self) -> Iterator[None]:
+        token = tape.recording.set(self._tape)
+        try:
+            yield
+        finally:
+            tape.recording.reset(token)
+
+    def outcome(self, result: Any) -> Trace | Untraceable:
+        """Raises `Untraceable` where the call had better be undone, and made again with the caller's own values."""
+        if not self._surroundings.guards.hold():
+            return Untraceable("it changes a global, closure or attribute value")
+        try:
+            if self.stand_ins.changed_containers():
+                raise Untraceable("it changes a list or dict among its arguments")
+            if any(_form_of(array) != form for array, form in self._forms):
+                raise Untraceable("it changes the shape or the flags of an argument")
+            owners = list(self._arguments.owners)
+            with self._recorded():
+                make_result = self._maker(result, owners, set())
+                for index, part in enumerate(self._parts):
+                    twins = [each.whole for each in self._parts[:index] if each.part == part.part]
+                    if _index_of(part.whole, owners + twins) is not None:
+                        raise Untraceable("it returns an array's real or imaginary part, and takes or returns that too")
+                if not self._tape.obstacle:
+                    runtime.evaluate([owner._value for owner in owners])
+        except Untraceable as obstacle:
+            if self._can_undo():
+                raise
+            return obstacle
+        if any(homes.backend_of(owner._value) is INTERPRETER for owner in owners):  # whose work no tape notes
+            return Untraceable(_ON_HOST)
+        self._has_stored_stand_ins = False
+        return Untraceable(*self._tape.obstacle) if self._tape.obstacle else self._trace(owners, make_result)
+
+    def _trace(self, owners: list[Handle], make_result: _Maker) -> Trace:
+        count, values = len(self._inputs), [self._tape.number_of(owner._value) for owner in owners]
+        changed = [
+            (index, values[index]) for index, node in enumerate(self._inputs) if owners[index]._value is not node
+        ]
+        new = [(value, owner._layout, owner._writeable) for value, owner in zip(values, owners, strict=True)][count:]
+        self._tape.close(set(values))
+        shared = {value for value in values if value < count or values.count(value) > 1}
+        places = {value: owner._value.home for value, owner in zip(values, owners, strict=True)}
+        positions = [self._arithmetic.slot_of(stream.position) for stream in self._surroundings.streams]
+        return Trace(
+            self._tape, self._options, self._surroundings, changed, new, make_result, shared, places, positions
+        )
+
+    def _maker(self, value: Any, owners: list[Handle], made: set[int]) -> _Maker:
+        """How a replay makes this part of the result. New owners are appended to `owners`."""
+        if live.is_live(value):
+            slot = self._arithmetic.slot_of(value)
+            return lambda arguments, owners, numbers: numbers[slot]
+        if allowed.is_constant(value) and type(value) is not object:
+            return lambda arguments, owners, numbers: value
+        if (leaf := _index_of(value, self.stand_ins.leaves)) is not None:
+            return lambda arguments, owners, numbers: arguments.leaves[leaf]
+        if (container := _index_of(value, self.stand_ins.containers)) is not None:
+            return lambda arguments, owners, numbers: list(trees.containers(arguments.values))[container]
+        if id(value) in self._surroundings.reached:
+            return lambda arguments, owners, numbers: value
+        if isinstance(value, Array):
+            return self._array_maker(value, owners)
+        kind = type(value)
+        if not trees.is_container(value):
+            raise Untraceable(f"it returns a {kind.__name__}")
+        if id(value) in made:
+            raise Untraceable(f"it returns one {kind.__name__} twice")
+        if kind is list or kind is dict:
+            made.add(id(value))
+        parts = [self._maker(item, owners, made) for item in (value.items() if kind is dict else value)]
+        build = kind if kind in (tuple, list, dict) else lambda items: tuple.__new__(kind, items)
+        return lambda arguments, owners, numbers: build([part(arguments, owners, numbers) for part in parts])
+
+    def _array_maker(self, array: Array, owners: list[Handle]) -> _Maker:
+        if id(array._holder) in self._surroundings.arrays:
+            raise Untraceable("it returns a view of a global or closure array")
+        array._narrow()
+        if isinstance(array._owner, Component):
+            self._parts.append(array._owner)
+            array = Array(array._read())
+        if (index := _index_of(array._root, owners)) is None:
+            index = len(owners)
+            owners.append(array._root)
+        layout, writeable = None if array._root is array else array._layout, array._writeable
+        if layout is None and index >= len(self._inputs):
+            return lambda arguments, owners, numbers: owners[index]
+        return lambda arguments, owners, numbers: arguments.shown(owners[index], layout, writeable)
+
+    def _can_undo(self) -> bool:
+        has_changed_arguments = self.stand_ins.are_the_originals and self.stand_ins.changed_containers()
+        return not has_changed_arguments and self._surroundings.guards.hold()
+
+    def undo(self) -> bool:
+        """Leave all as it was before the call. That fails if it has changed more than arguments and streams."""
+        if not self._can_undo():
+            return False
+        self._arithmetic.thread = None
+        for owner, value in zip(self._arguments.owners, self._saved, strict=True):
             owner._value = value
-        inputs, originals = saved, {}
-        # The plain call raises this again, unless a stand-in for a number was the cause.
-        raise Untraceable(f"tracing it failed with {type(error).__name__}: {error}") from None
-    finally:
-        tape.recording.reset(token)
-        changed = [owner for owner, node in zip(arguments.owners, inputs, strict=False) if owner._value is not node]
-        for owner, node, value in zip(arguments.owners, inputs, saved, strict=False):
-            owner._value = value if owner._value is node else owner._value
-        arguments.write_back(changed)
-        arguments.update_containers(originals)
-    return outcome, arguments.restored(result, originals)
+        for array, (_, layout, writeable) in self._forms:
+            array._layout, array._writeable = layout, writeable
+        for stream, position in zip(self._surroundings.streams, self._positions, strict=True):
+            stream.position = position
+        return True
+
+    def commit(self) -> None:
+        """Pass what the call did on to the caller's own values."""
+        self._arithmetic.thread = None
+        for stream in self._surroundings.streams:
+            stream.position = live.fixed(stream.position)
+        changed = []
+        for owner, node, value in zip(self._arguments.owners, self._inputs, self._saved, strict=True):
+            if owner._value is node:
+                owner._value = value
+            else:
+                changed.append(owner)
+        self._arguments.write_back(changed)
+        if self._has_stored_stand_ins:
+            self.stand_ins.take_back()
 
 
-def _check_effects(
-    arguments: Arguments, values: Any, given: list[Any], roots: tuple[Any, ...], before: Surroundings
-) -> None:
-    after: list[Any] = []
-    if trees.flatten(values, after) != arguments.form or any(map(operator.is_not, after, given)):
-        raise Untraceable("it changes a list or dict among its arguments")
-    if not before.is_unchanged() or Surroundings(*roots).arrays.keys() != before.arrays.keys():
-        raise Untraceable("it changes a global, closure or attribute value")
+def _form_of(array: Handle) -> tuple[Any, ...]:
+    return array.shape, array._layout, array._writeable
 
 
-def _trace_of(
-    result: Any, recorder: Tape, inputs: list[Node], owners: list[Handle], given: list[Any], surroundings: Surroundings
-) -> Trace:
-    if recorder.obstacle:
-        raise Untraceable(*recorder.obstacle)
-    leaves: list[Any] = []
-    form = trees.flatten(result, leaves)
-    passed = {id(leaf): _Argument(index) for index, leaf in enumerate(given) if type(leaf) is Array}
-    results = [passed.get(id(leaf)) or _described(leaf, owners, surroundings) for leaf in leaves]
-    runtime.evaluate([owner._value for owner in owners])
-    if recorder.obstacle:
-        raise Untraceable(*recorder.obstacle)
-    values = [recorder.number_of(owner._value) for owner in owners]
-    changed = [(index, values[index]) for index, node in enumerate(inputs) if owners[index]._value is not node]
-    new = [(value, owner._layout, owner._writeable) for value, owner in zip(values, owners, strict=True)][len(inputs) :]
-    recorder.close(set(values))
-    shared = {value for value in values if value < len(inputs) or values.count(value) > 1}
-    places = {value: owner._value.home for value, owner in zip(values, owners, strict=True)}
-    return Trace(recorder, surroundings, changed, new, form, results, shared, places)
-
-
-def _described(leaf: Any, owners: list[Handle], surroundings: Surroundings) -> Any:
-    """How a replay makes this part of the result. New owners are appended to `owners`."""
-    if type(leaf) is LiveNumber or isinstance(leaf, _CONSTANTS):
-        return leaf
-    if not isinstance(leaf, Array):
-        raise Untraceable(f"it returns a {type(leaf).__name__}")
-    if id(leaf._holder) in surroundings.arrays:
-        raise Untraceable("it returns a global or closure array")
-    leaf._narrow()
-    if isinstance(leaf._owner, Component):
-        if any(leaf._base is owner for owner in owners):
-            raise Untraceable("it returns the real or imaginary part of an array that it also takes or returns")
-        leaf = Array(leaf._read())
-    owner = leaf._root
-    if not any(owner is known for known in owners):
-        owners.append(owner)
-    index = next(k for k, known in enumerate(owners) if known is owner)
-    return _ArrayResult(index, None if owner is leaf else leaf._layout, leaf._writeable)
+def _index_of(value: Any, among: list[Any]) -> int | None:
+    return next((index for index, each in enumerate(among) if each is value), None)

@@ -1,0 +1,131 @@
+"""The allow-list: what a replayed function may use without its code being read.
+
+Each function here gives a result that depends on its arguments alone, and changes nothing but them.
+"""
+
+import abc
+import argparse
+import builtins
+import cmath
+import collections
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+import sys
+import types
+import typing
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from clarray._core import control, exchange
+from clarray._jit.reflection import package_of
+from clarray._numpy import files, host_io
+from clarray.backends.base import DeviceInfo
+
+# Modules of clarray, whose functions are allowed along with NumPy's of the same names.
+_ARRAY_MODULES = ("", ".blas", ".emath", ".fft", ".lib.stride_tricks", ".linalg", ".special")
+# Those that reach files, other libraries' memory, or settings of the process.
+_WITH_EFFECTS = {
+    *(name for module in (control, exchange, files, host_io) for name in vars(module)["__all__"]),
+    "from_dlpack", "load_ipython_extension", "seterr",
+} - {"asnumpy", "evaluate", "fromiter"}  # fmt: skip
+# What clarray has no need to define again.
+_MORE_OF_NUMPY = (
+    np.broadcast_shapes, np.dtype, np.finfo, np.iinfo, np.index_exp, np.isdtype, np.issubdtype, np.iterable,
+    np.ndenumerate, np.ndindex, np.promote_types, np.s_,
+)  # fmt: skip
+_BUILTINS = (
+    abs, all, any, ascii, bin, bool, bytearray, bytes, callable, chr, complex, dict, divmod, enumerate, filter, float,
+    format, frozenset, hash, hex, int, isinstance, issubclass, iter, len, list, map, max, min, next, object, oct, ord,
+    pow, range, repr, reversed, round, set, slice, sorted, str, sum, super, tuple, zip,
+)  # fmt: skip
+_LIBRARY = (
+    abc.ABC, abc.ABCMeta, *argparse.Namespace.__mro__, dataclasses.asdict, dataclasses.astuple, dataclasses.fields,
+    dataclasses.is_dataclass, functools.partial, functools.reduce, types.NoneType, typing.Any, typing.Generic,
+    typing.Protocol, type(typing.Protocol),
+)  # fmt: skip
+
+# Those classes whose objects have no state but their items and attributes.
+_DATA_CLASSES = frozenset((
+    bytearray, dict, frozenset, list, set, tuple, collections.OrderedDict, collections.defaultdict,
+    collections.deque, types.MappingProxyType, types.SimpleNamespace,
+))  # fmt: skip
+
+# These are allowed too, but reach attributes that the code need not name.
+ANY_ATTRIBUTE = (delattr, getattr, hasattr, setattr, vars, operator.attrgetter, operator.methodcaller)
+ANY_ATTRIBUTE_NAMES = frozenset(("__delattr__", "__dict__", "__getattribute__", "__setattr__"))
+# And these reach the class of an object, and so its constructor.
+ANY_CLASS = (type, dataclasses.replace)
+
+# Methods of arrays that reach files or raw memory, and ways into the interpreter's own state.
+FORBIDDEN_ATTRIBUTES = frozenset((
+    "__base__", "__bases__", "__builtins__", "__closure__", "__code__", "__globals__", "__mro__", "__self__",
+    "__subclasses__", "__traceback__", "ctypes", "dump", "gi_frame", "tofile",
+))  # fmt: skip
+
+_CONSTANT_TYPES = frozenset((
+    bool, bytes, complex, float, int, object, range, str, types.EllipsisType, types.GenericAlias, types.NoneType,
+    types.NotImplementedType, types.UnionType, np.finfo, np.iinfo, DeviceInfo, *np.sctypeDict.values(),
+)) - {np.void}  # fmt: skip
+
+
+def _array_functions() -> Iterator[Any]:
+    for suffix in _ARRAY_MODULES:
+        ours, theirs = import_module(f"clarray{suffix}"), np
+        for part in suffix.split(".")[1:]:
+            theirs = getattr(theirs, part, np)
+        for name, value in list(vars(ours).items()):
+            if not name.startswith("_") and name not in _WITH_EFFECTS:
+                yield value
+                found = vars(theirs).get(name)
+                yield found.__wrapped__ if is_our_wrapper(found) else found  # type: ignore[union-attr]
+
+
+@functools.cache
+def _table() -> dict[int, Any]:
+    modules = (cmath, itertools, math, operator)
+    values = (
+        *(each for each in _array_functions() if package_of(each) in ("builtins", "clarray", "numpy")),
+        *(each for module in modules for name, each in vars(module).items() if not name.startswith("_")),
+        *(each for each in vars(builtins).values() if isinstance(each, type) and issubclass(each, BaseException)),
+        *_MORE_OF_NUMPY, *_BUILTINS, *_LIBRARY, *_DATA_CLASSES, *ANY_ATTRIBUTE, *ANY_CLASS,
+    )  # fmt: skip
+    return {id(each): each for each in values if not isinstance(each, types.ModuleType)}
+
+
+def is_our_wrapper(value: Any) -> bool:
+    """Whether this is what `jit`, `vectorize` or `dropin` makes of a function."""
+    return (
+        package_of(value) == "clarray"
+        and type(value) is not types.FunctionType
+        and ("__wrapped__" in getattr(value, "__dict__", ()))
+    )
+
+
+def is_constant(value: Any) -> bool:
+    """Whether it cannot change, and leads to nothing else."""
+    kind = type(value)
+    return kind in _CONSTANT_TYPES or issubclass(kind, np.dtype) or kind.__module__ == "typing"
+
+
+def holds_only_data(compiled_class: type) -> bool:
+    return compiled_class in _DATA_CLASSES or compiled_class in _CONSTANT_TYPES or compiled_class is typing.Generic
+
+
+def is_allowed(value: Any) -> bool:
+    if id(value) in _table() or package_of(value) == "enum":
+        return True
+    if type(value) is np.ufunc:  # others, as from `frompyfunc`, can hide any code
+        modules = (sys.modules.get(name) for name in ("numpy", "scipy.special"))
+        return any(getattr(module, value.__name__, None) is value for module in modules)
+    is_class = issubclass(type(value), type) and value is not np.datetime64  # which knows "now"
+    return (
+        is_class
+        and issubclass(value, BaseException | np.dtype | np.generic)
+        and package_of(value) in ("clarray", "numpy")
+    )
