@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import clarray
 from clarray._cli import bench, check, demo, info, tune
+from clarray.backends import options
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,10 +19,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_argument("--device", help="gpu, cpu, an index, part of a name, or numpy")
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    options = parser.parse_args(arguments)
+    given = parser.parse_args(arguments)
     try:
-        with clarray.config(**({} if options.device is None else {"device": options.device})):
-            return int(options.run(options))
+        # Not `clarray.config`, which would open the device before `check` can have it tried afresh.
+        changes = {} if given.device is None else {"device": options.parse("device", given.device)}
+        with options.Change(changes, is_for_a_block=True):
+            return int(given.run(given))
     except BrokenPipeError:  # as under `clarray info | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
