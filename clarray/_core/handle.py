@@ -40,7 +40,7 @@ class Handle:
             age = CLOCK.now - node.born
         except AttributeError:
             raise TypeError("make arrays with clarray.asarray, empty or zeros, not by calling the class") from None
-        if node.inputs:
+        if node.is_heavy:
             _pending_arrays[id(self)] = ref(self)
         if age > AGE_LIMIT:
             relieve(node)
@@ -143,7 +143,7 @@ class Handle:
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node
-        if not old.inputs:
+        if node.is_heavy:
             _pending_arrays[id(root)] = ref(root)
         return node
 
