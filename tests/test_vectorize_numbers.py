@@ -56,6 +56,11 @@ def test_narrow_integers_beside_single_precision_and_in_place():
     assert_same(ca.vectorize(lambda p: min(p + 50, 255))(pixels, out=pixels), np.uint8([250, 255]))
 
 
+def test_half_precision_is_only_for_the_result():
+    length = ca.vectorize(lambda x: math.sqrt(x * x * 1e6) / 1000)
+    assert_same(length(np.float16([300, -0.5])), np.float16([300, 0.5]))
+
+
 def test_numpys_own_scalars_keep_their_width():
     def scrambled(x):
         h = np.uint32(x)
@@ -115,7 +120,14 @@ def test_a_number_beyond_single_precision_is_not_lost(as_plain):
 
 
 def test_an_integer_power_that_is_used_as_a_float(as_plain):
-    texts = ["1.5 * 20**k", "x / (-3) ** k", "float(k**21)", "x * (-1) ** k", "x < 10**k", "math.floor(x) / 2"]
+    texts = [
+        "1.5 * 20**k",
+        "x / (-3) ** k",
+        "float(k**21)",
+        "x * (-1) ** k",
+        "x < 10**k",
+        "math.floor(x) / 2 + min(int(x), 255)",
+    ]
     as_plain(lambdas(texts, "k, x"), np.array([-7, -2, 0, 3, 15, 40]), np.array([[1e30], [-2.5]]), ulps=4)
 
 
@@ -129,6 +141,15 @@ def test_an_integer_power_is_exact_or_an_error(where):
             with pytest.raises(OverflowError, match="cannot have Python's value"):
                 power(np.append(a, pair[0]), np.append(k, pair[1]))
         assert power(a[:0], k[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize(("code", "exponent", "ends"), [("i8", 3, (-(2**21), 2**21 - 1)), ("u8", 2, (0, 2**32 - 1))])
+def test_a_constant_exponent_is_checked_to_the_last_base(code, exponent, ends):
+    power = ca.vectorize(lambda a: a**exponent)
+    assert power(np.array(ends, code)).tolist() == [end**exponent for end in ends]
+    for beyond in (end + np.sign(end) for end in ends if end):
+        with pytest.raises(OverflowError):
+            power(np.array([1, beyond], code))
 
 
 def test_no_loop_runs_on_a_power_that_failed():
@@ -152,7 +173,13 @@ def test_a_power_that_must_fit_waits_for_nothing():
 
 def test_rounding_is_pythons(as_plain):
     x, n = np.array([0.15, 0.25, 0.35, 2.675, -1.005, 1e308, 1250.0]), np.array([25, 35, -15, 2**60 + 1, 4, 0, 1250])
-    as_plain(lambdas(["round(x, 1)", "round(x, 2)", "round(x, -2)", "round(n, -1)", "round(n, 1)"], "x, n"), x, n)
+    as_plain(
+        lambdas(
+            ["round(x, 1)", "round(x, 2)", "round(x, -2)", "round(x, n % 3)", "round(n, -1)", "round(n, 1)"], "x, n"
+        ),
+        x,
+        n,
+    )
 
 
 def total(x):
@@ -167,6 +194,13 @@ def total_from_an_integer(x):
     while k < 10**4:
         before = t
         t, k = before + x, k + 1
+    return t
+
+
+def total_from_float(x):
+    t = float(x)
+    for _ in range(10**4):
+        t += x
     return t
 
 
@@ -194,7 +228,7 @@ def clamped(x):
 
 
 def test_an_accumulator_that_starts_as_a_python_number_is_a_double(as_plain):
-    functions = {each.__name__: each for each in (total, total_from_an_integer, total_of_totals)}
+    functions = {each.__name__: each for each in (total, total_from_an_integer, total_from_float, total_of_totals)}
     as_plain(functions, np.float32([0.1, 1e-3]))
 
 

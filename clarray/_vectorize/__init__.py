@@ -16,7 +16,7 @@ from clarray._core.results import as_given, checked_out
 from clarray._vectorize import library, signatures
 from clarray._vectorize.callees import Callee
 from clarray._vectorize.compiler import Operations, Program, parameters_of, refuse_stars
-from clarray._vectorize.kinds import UINT64, Kind, Value, is_weak, kind_of, storage
+from clarray._vectorize.kinds import UINT64, Kind, Value, is_weak, kind_of
 from clarray.backends import runtime
 from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.compiled import Compiled
@@ -68,7 +68,7 @@ class _Vectorized:
         return list(map(dtypes.checked, chosen.arguments)), result if chosen.result is None else chosen.result
 
     def _operations(self, kinds: list[Kind]) -> Operations:
-        key = storage(float), *((kind, is_weak(kind)) for kind in kinds)
+        key = dtypes.wants_single(), *((kind, is_weak(kind)) for kind in kinds)
         known = self._compiled.get(key)
         if known is None or any(read() is not value for read, value in known[1]):
             program = Program()
@@ -87,9 +87,11 @@ class _Vectorized:
 
     def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Array:
         where = True if "where" in self._parameters.parameters else kwargs.pop("where", True)
-        bound = self._parameters.bind(*args, **kwargs)
-        bound.apply_defaults()
-        values = [each if type(each) in WEAK else node_of(each) for each in bound.arguments.values()]
+        if kwargs or not len(args) == len(self._parameters.parameters) == self._function.__code__.co_argcount:
+            bound = self._parameters.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args = tuple(bound.arguments.values())
+        values = [each if type(each) in WEAK else node_of(each) for each in args]
         op, check = self._operations(list(map(self._kind_of, values)))
         pairs = zip(values, op.operands, strict=True)
         inputs = [each if isinstance(each, Node) else graph.scalar(each, kind) for each, kind in pairs]

@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+from bisect import bisect_right
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -19,9 +20,11 @@ from clarray._vectorize.kinds import (
     is_integer,
     is_weak,
     joined,
+    limits,
     storage,
 )
 from clarray._vectorize.values import FAILED, Body, helper
+from clarray.ops import elementwise
 from clarray.ops.dtypes import BOOL, INT64, DType
 
 _COMPARISONS = {
@@ -188,4 +191,16 @@ def _integer_power(body: Body, base: Value, exponent: Value) -> Value:
     def as_real(dtype: DType) -> str:
         return body.inline(helper("integer_power", dtype, INT64), [a, b])
 
-    return Value(body.inline(helper("checked_power", storage(kind), INT64, more=FAILED), [a, b]), kind, as_real=as_real)
+    dtype = storage(kind)
+    if exponent.code or not 0 < high < 64:
+        code = body.inline(helper("checked_power", dtype, INT64, more=FAILED), [a, b])
+    else:  # a test of the base is ten times as fast
+        least, most = limits(kind)
+        roots = -_root(-least if high % 2 else most, high), _root(most, high)
+        code = body.inline(elementwise.loop("power", dtype, dtype), [body.within(a, roots), b])
+    return Value(code, kind, as_real=as_real)
+
+
+def _root(number: int, degree: int) -> int:
+    """Rounded down, and exact."""
+    return number if degree == 1 else bisect_right(range(2**32 + 1), number, key=lambda root: root**degree) - 1

@@ -9,6 +9,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clarray._core import sources
 from clarray._vectorize import bytecode, plain, signatures
 from clarray._vectorize.accumulators import accumulators_of, loops_in
@@ -20,7 +22,7 @@ from clarray._vectorize.values import FAILED
 from clarray.backends.opencl.codegen import types
 from clarray.ops import dtypes
 from clarray.ops.compiled import Compiled
-from clarray.ops.dtypes import BOOL, DType
+from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, DType
 from clarray.ops.elementwise import TRANSCENDENTAL, Map
 
 
@@ -100,14 +102,18 @@ class Program:
         if function in self._active:
             raise TypeError("recursion, which OpenCL does not have")
         self._active.append(function)
-        translator = _Translator(function, self)
+        translator, kinds = _Translator(function, self), [each.kind for each in arguments]
+        working = [widened(kind, kinds) for kind in kinds] if are_elements else kinds
         if declared is None:
-            _translate(trial := _Translator(function, self), arguments, are_elements)
+            with np.errstate(over="ignore"):  # of constants that become float16, in this trial alone
+                _translate(trial := _Translator(function, self), arguments, working)
             result, convert = joined(*trial.returned), translator.body.held
         else:
             result, convert = dtypes.checked(declared), translator.body.converted
         translator.give_back = lambda value: convert(value, result)
-        parameters = _translate(translator, arguments, are_elements)
+        # float16 decides the result's type, but is too narrow for the steps on the way.
+        working = [FLOAT32 if are_elements and kind == FLOAT16 else kind for kind in working]
+        parameters = _translate(translator, arguments, working)
         self._active.pop()
         body = translator.body
         parameters += [f"int *{FAILED}"] * body.may_fail()
@@ -157,16 +163,16 @@ def _syntax_of(translator: _Translator) -> bytecode.Syntax:
     return bytecode.Syntax(definition.body, loops_in(definition.body), set())
 
 
-def _translate(translator: _Translator, arguments: Sequence[Value], are_elements: bool) -> list[str]:
-    """Write the function's body, and give its C parameters."""
+def _translate(translator: _Translator, arguments: Sequence[Value], working: Sequence[Kind]) -> list[str]:
+    """Write the function's body, with its arguments converted to the `working` types, and give its C parameters."""
     statements, loops, translator.temporaries = _syntax_of(translator)
     translator.accumulators = accumulators_of(loops)
-    body, kinds, parameters = translator.body, [each.kind for each in arguments], []
+    body, parameters = translator.body, []
     for k, (name, value) in enumerate(zip(translator.function.__code__.co_varnames, arguments, strict=False)):
         if value.code:
             parameters.append(f"{body.type_name(value.kind)} a{k}")
             value = Value(f"a{k}", value.kind, bounds=value.bounds)
-            value = body.cast(value, widened(value.kind, kinds) if are_elements else value.kind)
+            value = body.cast(value, working[k])
         translator.bind(name, value)
     translator.run(statements)
     if not always_returns(statements):

@@ -24,6 +24,7 @@ class Value(NamedTuple):
     bounds: Bounds | None = None  # of an integer, if more is known than its type says
     # For an integer that 64 bits may not hold, such as a power: the C expression for it in a real type.
     as_real: Callable[[DType], str] | None = None
+    is_pythons: bool = False  # whether `float()` or `complex()` made it, in whatever precision
 
 
 def storage(kind: Kind) -> DType:

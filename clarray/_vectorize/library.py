@@ -50,7 +50,10 @@ def _whole(name: str) -> Translation:
         def as_real(dtype: DType) -> str:
             return f"({body.converted(rounded, dtype)} + 0)"  # an integer is never -0.0
 
-        return body.cast(rounded, int)._replace(as_real=as_real)
+        # C leaves a number beyond the range undefined. The nearest integer still compares and clips rightly.
+        x = body.converted(rounded, rounded.kind)
+        whole = body.new(int, f"{x} >= 0x1p63f ? LONG_MAX : {x} < -0x1p63f ? LONG_MIN : (long){x}")
+        return whole._replace(as_real=as_real)
 
     return translate
 
@@ -92,9 +95,15 @@ def _round(body: Body, value: Value, ndigits: Value | None = None) -> Value:
         return _whole("rint")(body, value)
     if not is_integer(ndigits.kind):
         raise TypeError("a count of digits that is no integer")
-    kind = joined(as_number(body, value)) if is_integer(value.kind) else _real(body, value).kind
-    working = storage(kind) if storage(kind).itemsize == 8 else INT64 if is_integer(kind) else FLOAT32
-    return body.cast(body.apply_map(helper("round_to", working, INT64), [value, ndigits]), kind)
+    if is_integer(value.kind):
+        kind = joined(as_number(body, value))
+        op, operands = helper("round_to", storage(kind) if storage(kind).itemsize == 8 else INT64, INT64), []
+    else:
+        kind = _real(body, value).kind
+        working = np.promote_types(storage(kind), FLOAT32)
+        op = helper("round_to", working, INT64, working)
+        operands = [operate(body, "power", constant(10), operate(body, "absolute", as_number(body, ndigits)))]
+    return body.cast(body.apply_map(op, [value, ndigits, *operands]), kind)
 
 
 def _special(name: str) -> Translation:
@@ -134,8 +143,8 @@ _FUNCTIONS: dict[Any, Translation] = {
     pow: _operator("power"),
     round: _round,
     int: _whole("trunc"),
-    float: _real,
-    complex: _complex,
+    float: lambda body, value: _real(body, value)._replace(is_pythons=True),
+    complex: lambda body, *parts, **named: _complex(body, *parts, **named)._replace(is_pythons=True),
     bool: lambda body, value: body.new(BOOL, body.truth(value)),
     np.real: lambda body, value: component(body, value, "real"),
     np.imag: lambda body, value: component(body, value, "imag"),

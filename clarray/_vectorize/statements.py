@@ -60,7 +60,7 @@ class Statements(Expressions):
         self.variables[name] = value
 
     def _note_start(self, name: str, value: Value, line: int) -> None:
-        if is_weak(value.kind) and line < self.accumulators.get(name, 0):
+        if (is_weak(value.kind) or value.is_pythons) and line < self.accumulators.get(name, 0):
             self._precise.add(name)
 
     def run(self, statements: list[ast.stmt]) -> None:
@@ -121,7 +121,11 @@ class Statements(Expressions):
     def _snapshot(self, node: ast.expr) -> Value:
         """The value, safe from later assignments to the variable that it may be."""
         value = self.value(node)
-        return self.body.cast(value, value.kind) if value.code and not value.as_real else value
+        return (
+            value._replace(code=self.body.new(value.kind, value.code).code)
+            if value.code and not value.as_real
+            else value
+        )
 
     def _statement(self, node: ast.stmt) -> None:
         body = self.body

@@ -8,6 +8,7 @@ import numpy as np
 
 from clarray._vectorize.kinds import (
     PYTHON_TYPES,
+    Bounds,
     Kind,
     Value,
     bounds_of,
@@ -130,11 +131,15 @@ class Body:
             return code
         if not value.code:
             raise OverflowError(f"{value.constant} among values of type {storage(kind)}")
-        source = storage(value.kind) if storage(value.kind).itemsize == 8 else INT64
-        (low, high), (least, most) = limits(kind), limits(source)
-        operands = [value, constant(max(low, least)), constant(min(high, most))]
-        checked = self.inline(helper("within", source, source, source, more=FAILED), operands)
-        return types.cast(checked, source, storage(kind))
+        checked = self.within(value, limits(kind))
+        return types.cast(checked.code, checked.kind, storage(kind))
+
+    def within(self, value: Value, bounds: Bounds) -> Value:
+        """An expression for the same integer, which fails outside these bounds."""
+        wide = storage(value.kind) if storage(value.kind).itemsize == 8 else INT64
+        least, most = limits(wide)
+        operands = [value, constant(max(bounds[0], least)), constant(min(bounds[1], most))]
+        return Value(self.inline(helper("within", wide, wide, wide, more=FAILED), operands), wide)
 
     def cast(self, value: Value, kind: Kind) -> Value:
         """A new variable with the converted value."""
