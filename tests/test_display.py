@@ -123,7 +123,8 @@ def test_a_plan_shows_steps_rewrites_and_sources_without_running(families, budge
     assert all(part in text for part in ("matmul, add, tanh", "32 KiB", *plan.rewrites))
     steps = [node for _, node in graph.nodes(data=True) if node["kind"] != "input"]
     for step, details in zip(steps, page.iter("details"), strict=True):
-        assert step["kind"] == "alias" or "KERNEL void" in details.findtext("pre", ""), step
+        launches_nothing = step["kind"] == "alias" or step["label"] == "range check"
+        assert launches_nothing or "KERNEL void" in details.findtext("pre", ""), step
 
 
 def test_a_routine_that_runs_graphs_stays_off_the_device(tiny_budget):

@@ -378,3 +378,13 @@ def test_single_precision_on_request_leaves_counts_and_choices_exact(interpreted
         rng = ca.random.default_rng(0)
         reals = [rng.random(9), rng.normal(size=9), rng.beta(1e-300, 1e-300, 9), rng.dirichlet([1, 2], 9)]
         assert all(each.dtype == "float32" and ca.isfinite(each).all() for each in reals)
+
+
+@pytest.mark.parametrize("axis", [None, 1])
+def test_strings_are_permuted_as_their_places_are(interpreted, axis):
+    words = np.array(list("abcdefghijkl")).reshape(3, 4)
+    places = ca.asnumpy(ca.random.default_rng(0).permuted(np.arange(12).reshape(3, 4), axis=axis))
+    expected = words.ravel()[places]
+    np.testing.assert_array_equal(ca.random.default_rng(0).permuted(words, axis=axis), expected, strict=True)
+    assert ca.random.default_rng(0).permuted(words, axis=axis, out=words) is words
+    np.testing.assert_array_equal(words, expected)

@@ -128,12 +128,21 @@ class Sampling(Multivariate):
                 x[place] = item
 
     @creates
-    def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Any = None) -> Array:
+    def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Any = None) -> Any:
         """A copy in which each line along `axis` is shuffled by itself, or else all elements together."""
-        x = clarray.asarray(x)
+        x = where_it_is(x)
+        x = clarray.asarray(x) if x.dtype.kind in "biufc" else x
         if axis is None:
             shuffled = self.permutation(x.ravel()).reshape(x.shape)
         else:
             axis = normalize_axis_index(axis, x.ndim)
-            shuffled = clarray.take_along_axis(x, clarray.argsort(self._stream.take(x.shape).bits(), axis=axis), axis)
-        return deliver(shuffled._read(), out, "permuted", "safe")
+            order = clarray.argsort(self._stream.take(x.shape).bits(), axis=axis)
+            shuffled = np.take_along_axis(x, order if isinstance(x, Array) else np.asarray(order), axis)
+        if isinstance(shuffled, Array):
+            return deliver(shuffled._read(), out, "permuted", "safe")
+        if out is None:
+            return shuffled
+        if out.shape != shuffled.shape:
+            raise ValueError("out must have the same shape as x")
+        np.copyto(out, shuffled, "safe")
+        return out
