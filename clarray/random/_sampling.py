@@ -137,7 +137,8 @@ class Sampling(Multivariate):
         else:
             axis = normalize_axis_index(axis, x.ndim)
             order = clarray.argsort(self._stream.take(x.shape).bits(), axis=axis)
-            shuffled = np.take_along_axis(x, order if isinstance(x, Array) else np.asarray(order), axis)
+            places: Any = order if isinstance(x, Array) else np.asarray(order)
+            shuffled = np.take_along_axis(x, places, axis)
         if isinstance(shuffled, Array):
             return deliver(shuffled._read(), out, "permuted", "safe")
         if out is None:
