@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from clarray.ops import singularity
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.primitives import Routine, flops_per_multiply_add
 
@@ -13,7 +14,8 @@ from clarray.ops.primitives import Routine, flops_per_multiply_add
 class LuFactor(Routine):
     """A (..., m, n) with m >= n gives L and U packed in one matrix, and int32 pivots (..., n).
 
-    Step j exchanged rows j and pivots[j]. A singular matrix leaves a zero on the diagonal.
+    Step j exchanged rows j and pivots[j]. A singular matrix leaves a zero on the diagonal if rounding allows,
+    or if `ops/singularity.py` finds it.
     """
 
     name = "lu_factor"
@@ -24,6 +26,8 @@ class LuFactor(Routine):
         stack = lu.reshape(-1, *lu.shape[-2:])
         pivots = np.empty((len(stack), n), np.int32)
         _factor_columns(stack, pivots, 0, n)
+        if singularity.is_tested(lu.shape):
+            singularity.zero_false_pivots(inputs[0].reshape(stack.shape), stack)
         return lu, pivots.reshape(*lu.shape[:-2], n)
 
     def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:

@@ -8,20 +8,27 @@ from clarray.backends.opencl.device import Device
 from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.gemm import subtract_product
 from clarray.backends.opencl.launch.lu_panels import GridPanels, GroupPanels, RelayPanels
+from clarray.backends.opencl.launch.maps import dense_copy
+from clarray.backends.opencl.launch.singularity import zero_false_pivots
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.launch.stacks import split_point
 from clarray.backends.opencl.launch.triangular import solve_triangular
 from clarray.backends.opencl.memory.strided import Strided
+from clarray.ops.singularity import is_tested
 
 
-def factor_columns(device: Device, a: Strided, pivots: Strided, diagonal: int = 0) -> None:
+def factor_columns(device: Device, a: Strided, pivots: Strided, diagonal: int = 0, source: Strided | None = None) -> None:
     """Factor a stack of tall blocks in place.
 
     The blocks are columns of larger matrices, whose diagonal they meet in row `diagonal`. Rows above
     that are left alone. `pivots` has an entry for each row, of which those from `diagonal` on are set.
+    Small square matrices are read again afterwards, so a `source` that equals `a` spares a copy.
     """
+    original = (source or dense_copy(device, a)) if is_tested(a.shape) else None
     narrow = GridPanels(device, a)
     _factor(device, narrow if narrow.widest else GroupPanels(device, a), a, pivots, diagonal, range(a.shape[-1]))
+    if original is not None:
+        zero_false_pivots(device, original, a)
 
 
 def _factor(

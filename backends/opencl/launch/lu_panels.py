@@ -11,6 +11,7 @@ from clarray.backends.opencl.launch import grid, relay, watchdog
 from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Strided
+from clarray.ops.dtypes import is_double
 
 _NARROW = 32
 
@@ -113,6 +114,7 @@ class GroupPanels:
         each, pitch = self._CPU_ROWS_AT_ONCE if device.traits.is_cpu else 4, self._pitch(rows)
         work = device.empty((matrices, width, pitch), panel.dtype)
         sizes = integers(panel.offset, *panel.strides, rows, width, pitch, pivots.offset + top, pivots.strides[0], top)
-        program = build(device, "lu_panel", ("lu_panel",), panel.dtype, size, EACH=each, WIDTH=self._WIDEST)
+        constants = {"EACH": each, "WIDTH": self._WIDEST, "IS_DOUBLE": is_double(panel.dtype)}
+        program = build(device, "lu_panel", ("lu_rounding", "lu_panel"), panel.dtype, size, **constants)
         at_once = watchdog.groups_at_once(device.traits, matrices, panel.size * width)
         device.launch(program, "LU panel", matrices, (panel.block, pivots.block, work.block), sizes, at_once=at_once)

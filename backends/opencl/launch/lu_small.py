@@ -3,11 +3,12 @@
 from math import prod
 
 from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch import singularity
 from clarray.backends.opencl.launch.algebra_programs import build
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
-from clarray.ops.dtypes import DType, Shape
+from clarray.ops.dtypes import DType, Shape, is_double
 
 _LARGEST_ORDER = 8
 _FEWEST_MATRICES = 64  # each order is a program of its own, which a few matrices do not repay
@@ -37,4 +38,7 @@ def solve(device: Device, lu: Strided, pivots: Strided, b: Strided, x: Strided) 
 
 def _build(device: Device, dtype: DType, n: int, factors: bool) -> Program:
     size = min(64, 1 << (device.traits.max_group.bit_length() - 1))
-    return build(device, "lu_small", ("lu_small",), dtype, size, N=n, FACTORS=factors)
+    if not factors:
+        return build(device, "lu_small", ("lu_small",), dtype, size, N=n, FACTORS=False)
+    texts, constants = ("lu_rounding", "singularity", "lu_small"), singularity.constants(dtype, n, sharers=1)
+    return build(device, "lu_small", texts, dtype, size, N=n, FACTORS=True, IS_DOUBLE=is_double(dtype), **constants)

@@ -23,6 +23,7 @@ from clarray.backends.opencl.routines.triangular import (
 from clarray.backends.opencl.storage import TiledStorage
 from clarray.ops.dtypes import INT32
 from clarray.ops.lu import Eliminate, LuFactor, LuSolve
+from clarray.ops.singularity import is_tested
 from clarray.ops.tiling import Box
 
 
@@ -36,7 +37,8 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
             lu_small.factor(device, as_stack(device, a.read()), lu, pivots)
         else:
             lu = dense_copy(device, a.read())
-            factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1))
+            source = as_stack(device, a.read()) if is_tested(a.shape) else None
+            factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1), source=source)
         return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
     a = blocked.boxed(device, a)
     band = band_shape(device, a.shape, a.dtype)
