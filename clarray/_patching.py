@@ -4,7 +4,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -52,8 +52,9 @@ def _pays(name: str, arrays: list[HostArray], threshold: float | None) -> bool:
     if not flops or flops < (_FEWEST_WITHOUT_BLAS if threshold is None else threshold):
         return False
     backend, dtype = selection.current_backend(), np.result_type(*arrays)
-    needs_double = dtypes.is_double(dtype) or (not is_product and dtype.kind not in "fc")
-    if backend is INTERPRETER or (needs_double and not backend.has_double):
+    needs_double = dtypes.is_double(dtype) or not is_product  # NumPy factors every type in double
+    has_double = backend.has_double and dtypes.is_double(dtypes.checked(dtypes.FLOAT64))
+    if backend is INTERPRETER or (needs_double and not has_double):
         return False
     if threshold is not None:
         return True
@@ -74,7 +75,10 @@ class _StandIn:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # clarray's own steps on the host must stay there.
         is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("clarray.")
-        return (self._on_device if not is_ours and self._suits(args, kwargs) else self._original)(*args, **kwargs)
+        if not is_ours and self._suits(args, kwargs):
+            with suppress(np.linalg.LinAlgError):  # NumPy has the last word on matrices that are singular or not finite
+                return self._on_device(*args, **kwargs)
+        return self._original(*args, **kwargs)
 
     def _suits(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         open_blocks = _thresholds[-1:]

@@ -1,6 +1,8 @@
 """NumPy's routines with NumPy arrays in and out, computed on the device."""
 
 import functools
+import inspect
+import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -11,6 +13,8 @@ from numpy.typing import ArrayLike, DTypeLike
 import clarray
 from clarray import _patching, linalg
 from clarray._core.array import Array
+from clarray.linalg._precision import standard_rtol
+from clarray.ops import dtypes
 
 __all__ = [
     "cho_factor", "cho_solve", "cholesky", "cond", "det", "dot", "eigh", "eigvalsh", "einsum", "inv", "lstsq",
@@ -18,6 +22,8 @@ __all__ = [
     "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "tensorinv", "tensorsolve",
     "vector_norm",
 ]  # fmt: skip
+
+_NARROWED = {dtypes.FLOAT64: dtypes.FLOAT32, dtypes.COMPLEX128: dtypes.COMPLEX64}
 
 
 def __dir__() -> list[str]:
@@ -50,7 +56,7 @@ def matmul(
 
 def solve(a: ArrayLike, b: ArrayLike) -> Any:
     """`numpy.linalg.solve`."""
-    return _wrapped(clarray.asnumpy(clarray.linalg.solve(a, b)), (b,))
+    return _wrapped(clarray.asnumpy(_solve(a, b)), (b,))
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
@@ -77,6 +83,43 @@ def einsum(*operands: Any, out: Any = None, **options: Any) -> Any:
     return out
 
 
+def _in_double(
+    routine: Callable[..., Any], operands: int = 1, when: Callable[[dict[str, Any]], bool] = bool
+) -> Callable[..., Any]:
+    """Like NumPy, work single precision in double and round the results. The first arguments are the `operands`."""
+    signature = inspect.signature(routine)
+    names = list(signature.parameters)[:operands]
+
+    @functools.wraps(routine)
+    def widened(*args: Any, **kwargs: Any) -> Any:
+        call = signature.bind(*args, **kwargs)
+        call.apply_defaults()
+        given = call.arguments
+        given.update({name: clarray.asarray(given[name]) for name in names})
+        if not all(given[name].dtype in _NARROWED.values() for name in names) or not when(given):
+            return routine(*call.args, **call.kwargs)
+        matrix = given[names[0]]
+        if "rtol" in given and matrix.ndim > 1 and all(given.get(name) is None for name in ("rtol", "tol", "rcond")):
+            given["rtol"] = standard_rtol(matrix)  # this default follows the type that was given
+        given.update({name: given[name].astype(np.result_type(given[name].dtype, np.float64)) for name in names})
+        return _each_array(routine(*call.args, **call.kwargs), _narrowed)
+
+    return widened
+
+
+def _narrowed(array: Array) -> Array:
+    return array.astype(_NARROWED.get(array.dtype, array.dtype), copy=False)
+
+
+def _is_smallest_value(arguments: dict[str, Any]) -> bool:
+    """Single precision gives the other norms to its last few bits."""
+    return bool(arguments["ord"] == -2)
+
+
+def _is_inverse(arguments: dict[str, Any]) -> bool:
+    return operator.index(arguments["n"]) < 0
+
+
 def _with_numpy_results(routine: Callable[..., Any], keeps_subclass: bool = True) -> Callable[..., Any]:
     @functools.wraps(routine, assigned=("__name__", "__qualname__", "__doc__"))
     def through_device(*args: Any, **kwargs: Any) -> Any:
@@ -85,24 +128,25 @@ def _with_numpy_results(routine: Callable[..., Any], keeps_subclass: bool = True
     return through_device
 
 
-cholesky = _with_numpy_results(linalg.cholesky)
-cond = _with_numpy_results(linalg.cond)
-det = _with_numpy_results(linalg.det)
-eigh = _with_numpy_results(linalg.eigh)
-eigvalsh = _with_numpy_results(linalg.eigvalsh)
-inv = _with_numpy_results(linalg.inv)
-lstsq = _with_numpy_results(linalg.lstsq, keeps_subclass=False)
-matrix_norm = _with_numpy_results(linalg.matrix_norm, keeps_subclass=False)
-matrix_power = _with_numpy_results(linalg.matrix_power)
-matrix_rank = _with_numpy_results(linalg.matrix_rank)
-norm = _with_numpy_results(linalg.norm, keeps_subclass=False)
-pinv = _with_numpy_results(linalg.pinv)
-qr = _with_numpy_results(linalg.qr)
-slogdet = _with_numpy_results(linalg.slogdet)
-svd = _with_numpy_results(linalg.svd)
-svdvals = _with_numpy_results(linalg.svdvals)
-tensorinv = _with_numpy_results(linalg.tensorinv, keeps_subclass=False)
-tensorsolve = _with_numpy_results(linalg.tensorsolve, keeps_subclass=False)
+_solve = _in_double(linalg.solve, operands=2)
+cholesky = _with_numpy_results(_in_double(linalg.cholesky))
+cond = _with_numpy_results(_in_double(linalg.cond))
+det = _with_numpy_results(_in_double(linalg.det))
+eigh = _with_numpy_results(_in_double(linalg.eigh))
+eigvalsh = _with_numpy_results(_in_double(linalg.eigvalsh))
+inv = _with_numpy_results(_in_double(linalg.inv))
+lstsq = _with_numpy_results(_in_double(linalg.lstsq, operands=2), keeps_subclass=False)
+matrix_norm = _with_numpy_results(_in_double(linalg.matrix_norm, when=_is_smallest_value), keeps_subclass=False)
+matrix_power = _with_numpy_results(_in_double(linalg.matrix_power, when=_is_inverse))
+matrix_rank = _with_numpy_results(_in_double(linalg.matrix_rank))
+norm = _with_numpy_results(_in_double(linalg.norm, when=_is_smallest_value), keeps_subclass=False)
+pinv = _with_numpy_results(_in_double(linalg.pinv))
+qr = _with_numpy_results(_in_double(linalg.qr))
+slogdet = _with_numpy_results(_in_double(linalg.slogdet))
+svd = _with_numpy_results(_in_double(linalg.svd))
+svdvals = _with_numpy_results(_in_double(linalg.svdvals))
+tensorinv = _with_numpy_results(_in_double(linalg.tensorinv), keeps_subclass=False)
+tensorsolve = _with_numpy_results(_in_double(linalg.tensorsolve, operands=2), keeps_subclass=False)
 vector_norm = _with_numpy_results(linalg.vector_norm, keeps_subclass=False)
 cho_factor = _with_numpy_results(linalg.cho_factor, keeps_subclass=False)
 cho_solve = _with_numpy_results(linalg.cho_solve, keeps_subclass=False)
@@ -123,16 +167,24 @@ def patch(min_flops: float | None = None) -> AbstractContextManager[None]:
     return _patching.patched({(np, "dot"): dot, (np, "matmul"): matmul, **routines}, min_flops)
 
 
+def _each_array(result: Any, convert: Callable[[Array], Any]) -> Any:
+    """Convert an array, or those inside a plain or named tuple."""
+    if isinstance(result, tuple):
+        items = [_each_array(each, convert) for each in result]
+        return type(result)(*items) if hasattr(result, "_fields") else tuple(items)
+    return convert(result) if isinstance(result, Array) else result
+
+
 def _on_host(result: Any, inputs: tuple[Any, ...] = ()) -> Any:
-    """Arrays as NumPy's, and 0-d ones as its scalars, also inside plain and named tuples."""
+    """Arrays as NumPy's, and 0-d ones as its scalars."""
     if isinstance(result, tuple):
         clarray.evaluate([each for each in result if isinstance(each, Array)])
-        items = [_on_host(each, inputs) for each in result]
-        return type(result)(*items) if hasattr(result, "_fields") else tuple(items)
-    if not isinstance(result, Array):
-        return result
-    values = clarray.asnumpy(result)
-    return _wrapped(values, inputs) if values.ndim == 2 else values[()]
+
+    def fetched(array: Array) -> Any:
+        values = clarray.asnumpy(array)
+        return _wrapped(values, inputs) if values.ndim == 2 else values[()]
+
+    return _each_array(result, fetched)
 
 
 def _exactly_into(out: Any, result: Array, inputs: tuple[Any, ...]) -> Any:

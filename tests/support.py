@@ -68,7 +68,10 @@ def check(body, *inputs, ulps=0, scale=0):
 
 
 def scaled_residual(a, x, b):
-    """‖Ax - b‖ / (‖A‖ ‖x‖ n ε), in double precision and at any scale. It is infinite if x is zero or not finite."""
+    """‖Ax - b‖ / (‖A‖ ‖x‖ ε min(n, 2√n)), in double precision and at any scale. A stable solve gives under 1.
+
+    It is infinite if x is zero or not finite.
+    """
     eps, wide = float(np.finfo(x.dtype).eps), np.result_type(a, x, b, np.float64)
     a, x, b = (np.asarray(each, wide) for each in (a, x, b))
     a_size, x_size = abs(a).max(), abs(x).max()
@@ -77,7 +80,8 @@ def scaled_residual(a, x, b):
     a, x = a / a_size, x / x_size
     with np.errstate(over="ignore"):
         residual = np.linalg.norm(a @ x - b / a_size / x_size)
-    return residual / (np.linalg.norm(a) * np.linalg.norm(x) * a.shape[-1] * eps)
+    n = a.shape[-1]
+    return residual / (np.linalg.norm(a) * np.linalg.norm(x) * min(n, 2 * n**0.5) * eps)
 
 
 def environment_with(**variables):

@@ -33,7 +33,7 @@ def compare(name, dtype, *args, **options):
     if isinstance(expected, float | complex):
         expected = np.asarray(expected, dtype if isinstance(expected, complex) else np.finfo(dtype).dtype)
     positional, named = converted(ca.asarray)
-    assert_same(getattr(ca.blas, name)(*positional, **named), expected, ulps=64, scale=8, note=f"{name} {named.keys()}")
+    assert_same(getattr(ca.blas, name)(*positional, **named), expected, ulps=16, scale=8, note=f"{name} {named.keys()}")
 
 
 def flags(**choices):
@@ -168,8 +168,15 @@ def test_an_infinity_reaches_only_the_rows_that_trmm_multiplies_it_into(interpre
     for lower in (0, 1):
         is_used = np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T
         expected = 2 * np.where(is_used[..., None], a[..., None] * b, 0).sum(axis=1)
-        assert_same(ca.blas.trmm(2, poisoned(a, lower), b, lower=lower), expected, ulps=64, scale=n)
-        assert_same(ca.blas.trmm(2, a.T, b.T, side=1, lower=1 - lower), expected.T, ulps=64, scale=n)
+        assert_same(ca.blas.trmm(2, poisoned(a, lower), b, lower=lower), expected, ulps=16, scale=n**0.5)
+        assert_same(ca.blas.trmm(2, a.T, b.T, side=1, lower=1 - lower), expected.T, ulps=16, scale=n**0.5)
+
+
+def test_an_infinity_in_the_triangle_or_in_complex_data_stays_one(interpreted):
+    a, b = np.array([[1, np.nan], [np.inf, 1]]), np.ones((2, 1))
+    assert_same(ca.blas.trmm(1, a, b, lower=1), np.array([[1], [np.inf]]))
+    assert_same(ca.blas.trmv(a, b[:, 0], lower=1), np.array([1, np.inf]))
+    assert_same(ca.blas.trmm(1, a + 0j, b, lower=1).real, np.array([[1], [np.inf]]))
 
 
 @pytest.mark.thorough

@@ -140,7 +140,7 @@ class TestConventions:
         a, b = positive_definite(left, "complex128"), sample(right, "float32")
         for module in (scipy.linalg, ca.linalg) if a.ndim == 2 or is_since(scipy, "1.16.0") else [ca.linalg]:
             factor, _ = module.cho_factor(a, lower=lower)
-            assert_same(ca.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b), ulps=4096, scale=1)
+            assert_same(ca.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b), ulps=256, scale=1)
 
     def test_bad_input(self):
         for a in (np.ones(3), np.ones((3, 4))):
@@ -186,4 +186,4 @@ def test_solving_with_a_factor_needs_no_further_check():
     with ca.profile() as profile:
         x = ca.linalg.solve(factor.T, ca.linalg.solve(factor, a))
     assert (profile.launches, profile.bytes_to_host) == (0, 0)
-    np.testing.assert_allclose((a @ a.T + np.eye(9)) @ ca.asnumpy(x), a, atol=1e-12)
+    assert scaled_residual(a @ a.T + np.eye(9), ca.asnumpy(x), a) < 1

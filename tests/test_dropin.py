@@ -29,13 +29,46 @@ def assert_alike(got, expected, signs=True):
             assert_alike(one, other, signs)
         return
     assert type(got) is type(expected)
-    np.testing.assert_allclose(*(each if signs else abs(each) for each in (got, expected)), atol=1e-11, strict=True)
+    np.testing.assert_allclose(*(each if signs else abs(each) for each in (got, expected)), 1e-12, 1e-12, strict=True)
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_results_are_numpys(interpreted, name):
     original = next(getattr(module, name) for module in (np, np.linalg, scipy.linalg) if hasattr(module, name))
     assert_alike(getattr(dropin, name)(*CALLS[name]), original(*CALLS[name]), signs=name not in ("eigh", "svd"))
+
+
+@pytest.mark.parametrize("name", [*_patching.WEIGHTS, "tensorinv", "tensorsolve", "norm", "matrix_norm"])
+def test_single_precision_is_worked_in_double(interpreted, name):
+    a = scipy.linalg.hilbert(5).astype("f4")
+    b = np.ones(5, "f4")
+    rest = {"lstsq": [b], "solve": [b], "tensorsolve": [b], "matrix_power": [-1], "tensorinv": [1]}.get(name, [])
+    options = {"ord": -2} if name.endswith("norm") else {}
+    results = [getattr(module, name)(a, *rest, **options) for module in (dropin, np.linalg)]
+    for got, expected in zip(*(each if isinstance(each, tuple) else [each] for each in results), strict=True):
+        np.testing.assert_allclose(abs(got), abs(expected), rtol=1e-6, strict=True)
+
+
+def test_default_cut_offs_follow_the_type_that_was_given(interpreted):
+    a = np.diag([1, 1e-9]).astype("f4")
+    assert (dropin.matrix_rank(a), dropin.matrix_rank(a, 1e-12), dropin.matrix_rank(a[0])) == (1, 2, 1)
+    for options in ({}, {"rtol": None}, {"rcond": 1e-12}):
+        np.testing.assert_allclose(dropin.pinv(a, **options), np.linalg.pinv(a, **options), rtol=1e-6, strict=True)
+
+
+def test_patch_leaves_factorisations_to_numpy_without_float64(monkeypatch):
+    a = np.eye(50, dtype="f4")
+    monkeypatch.setattr(ca.backends.selection.current_backend(), "has_double", False)
+    assert _patching._pays("matmul", [a, a], 0) and not _patching._pays("inv", [a], 0)
+
+
+def test_patch_raises_only_where_numpy_does():
+    stack = np.stack([np.eye(2), [[np.inf, 1], [1, 2]]])
+    expected = np.linalg.svdvals(stack)
+    with dropin.patch(min_flops=0):
+        np.testing.assert_array_equal(np.linalg.svdvals(stack), expected)
+        with pytest.raises(np.linalg.LinAlgError):
+            np.linalg.inv(np.ones((2, 2)))
 
 
 def test_signatures_are_numpys():

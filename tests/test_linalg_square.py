@@ -15,14 +15,14 @@ def test_inverses_determinants_and_powers(interpreted, shape, dtype):
         powers = [xp.linalg.matrix_power(a, n) for n in (0, 1, 2, 5, -1, -2)]
         return [xp.linalg.inv(a), xp.linalg.det(a), *xp.linalg.slogdet(a), *powers]
 
-    check(body, (sample(shape, dtype) / 3 + 2 * np.eye(shape[-1])[::-1]).astype(dtype), ulps=512, scale=1)
+    check(body, (sample(shape, dtype) / 3 + 2 * np.eye(shape[-1])[::-1]).astype(dtype), ulps=64, scale=1)
 
 
 @pytest.mark.parametrize("dtype", quick(["float64", "complex64"], "float64"))
 def test_inverse_and_determinant_on_the_device(budgets, dtype):
     a = sample((70, 70), dtype) / 5
     assert scaled_residual(a, ca.asnumpy(ca.linalg.inv(a)), np.eye(70)) < 1
-    check(lambda xp, a: [xp.linalg.det(a), *xp.linalg.slogdet(a)], a, ulps=2048)
+    check(lambda xp, a: [xp.linalg.det(a), *xp.linalg.slogdet(a)], a, ulps=256)
 
 
 @pytest.mark.parametrize("condition", [1e3, 1e9, 1e14])
@@ -42,7 +42,7 @@ def test_determinants_at_the_edges(interpreted):
         np.array([[1.0, 2], [2, 4]]),
         np.zeros((3, 3), "c16"),
     ):
-        check(lambda xp, a: [xp.linalg.det(a), *xp.linalg.slogdet(a)], a, ulps=2048, scale=1)
+        check(lambda xp, a: [xp.linalg.det(a), *xp.linalg.slogdet(a)], a, ulps=512)
     assert ca.linalg.det([[1, 2], [3, 4]]) == -2
     assert np.isnan(ca.linalg.det([[1, np.nan], [3, 4]]).item())
     assert ca.linalg.slogdet(np.eye(2))._fields == ("sign", "logabsdet")
@@ -59,7 +59,7 @@ def test_tensors_chains_and_small_functions(interpreted):
             la.matrix_transpose(t),
         ]  # fmt: skip
 
-    check(body, sample((2, 3, 3, 2)), sample((3, 3), seed=1), sample(3), ulps=512, scale=1)
+    check(body, sample((2, 3, 3, 2)), sample((3, 3), seed=1), sample(3), ulps=64, scale=1)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def assert_factors(a):
     # Older SciPy refuses empty matrices.
     expected_lu, expected_pivots = scipy.linalg.lu_factor(a) if a.size else (a, np.zeros(0, np.int32))
     np.testing.assert_array_equal(pivots, expected_pivots, strict=True)
-    np.testing.assert_allclose(lu, expected_lu, atol=4096 * np.finfo(a.dtype).eps, strict=True)
+    np.testing.assert_allclose(lu, expected_lu, rtol=0, atol=16 * max(a.shape) * np.finfo(a.dtype).eps, strict=True)
 
 
 def assert_solves_with_factors(a, b):

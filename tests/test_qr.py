@@ -111,7 +111,7 @@ def test_nan_spoils_only_later_columns(families):
     assert np.isnan(r[5:, -1]).all()
 
 
-def assert_least_squares(a, b, ulps=4096, **options):
+def assert_least_squares(a, b, ulps=256, **options):
     x, residuals, rank, values = ca.linalg.lstsq(a, b, **options)
     expected = np.linalg.lstsq(a, b, **options)
     assert (type(rank), rank) == (type(expected[2]), expected[2])
@@ -139,7 +139,7 @@ class TestConventions:
     @pytest.mark.parametrize("shape", [(5, 3), (3, 5), (2, 4, 4), (0, 0), (3, 0), (0, 3), (0, 3, 2), (2, 3, 0)])
     def test_modes(self, mode, shape):
         for a in (sample(shape, "complex64"), sample(shape, "int8")):
-            check(lambda xp, a: xp.linalg.qr(a, mode), a, ulps=64, scale=1)
+            check(lambda xp, a: xp.linalg.qr(a, mode), a, ulps=16, scale=1)
 
     def test_results_have_names_and_q_is_lazy(self):
         with ca.profile() as p:
@@ -152,7 +152,7 @@ class TestConventions:
     @pytest.mark.parametrize("right", [(), (2,), (0,)])
     def test_least_squares_shapes_and_types(self, shape, right):
         for left_type, right_type in (("f4", "f4"), ("c16", "f4"), ("i1", "c8")):
-            assert_least_squares(sample(shape, left_type), sample((shape[0], *right), right_type, 1), ulps=256)
+            assert_least_squares(sample(shape, left_type), sample((shape[0], *right), right_type, 1), ulps=64)
 
     @pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
     def test_rank(self, shape):

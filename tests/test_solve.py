@@ -51,7 +51,7 @@ def test_stacks_broadcast(families, budgets, left, right):
         lambda xp, a, b: xp.linalg.solve(a, b),
         sample(left) + 9 * np.eye(left[-1]),
         sample(right),
-        ulps=256,
+        ulps=32,
         scale=1,
     )
 
@@ -146,7 +146,7 @@ def test_each_height_of_panel(dtype):
 def test_extreme_values_in_a_large_system():
     n = 300
     a, b = sample((n, n)), sample(n, seed=1)
-    assert_same(ca.linalg.solve(a * 2.0**1000, b * 2.0**1000), np.linalg.solve(a, b), ulps=1e6, scale=1)
+    assert_same(ca.linalg.solve(a * 2.0**1000, b * 2.0**1000), np.linalg.solve(a, b), ulps=2**14, scale=1)
     tiny = np.diag(np.full(n, 2.0**-1060))  # whose inverse overflows
     assert_same(ca.linalg.solve(tiny[::-1], tiny.diagonal() * np.arange(n)), np.arange(n)[::-1] * 1.0)
     a[7, 3] = np.array(-1).view(np.float64)  # the NaN whose bits are all ones

@@ -268,9 +268,9 @@ def test_errors_are_numpys(call, error):
 @pytest.mark.parametrize("options", [{}, {"rcond": 0.5}, {"rtol": None}, {"rtol": [0.01, 0.9]}])
 def test_pinv(interpreted, options):
     for a in (sample((2, 5, 3), "complex128"), sample((2, 3, 5)), np.zeros((2, 2, 3)), np.ones((2, 3, 3))):
-        check(lambda xp, a: xp.linalg.pinv(a, **options), a, ulps=200, scale=1)
+        check(lambda xp, a: xp.linalg.pinv(a, **options), a, ulps=32, scale=1)
     a = hermitian(sample((2, 4, 4), "complex128"))
-    check(lambda xp, a: xp.linalg.pinv(a, hermitian=True, **options), a, ulps=200, scale=1)
+    check(lambda xp, a: xp.linalg.pinv(a, hermitian=True, **options), a, ulps=32, scale=1)
 
 
 @pytest.mark.parametrize("options", [{}, {"tol": 2}, {"rtol": 0.3}, {"tol": [1, 3]}])

@@ -101,7 +101,9 @@ def triangular(a: Array, lower: int, unit: int) -> Array:
 
 
 def _times(scalar: Any, array: Array) -> Array:
-    """A zero leaves the array unread, so its NaNs do not spread."""
+    """A zero leaves the array unread, so its NaNs do not spread. A one leaves a complex infinity as it is."""
+    if not isinstance(scalar, Array) and scalar == 1:
+        return array
     product: Array = scalar * array
     return clarray.where(scalar == 0, 0, product) if isinstance(scalar, Array) else product
 

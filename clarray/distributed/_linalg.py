@@ -12,12 +12,12 @@ from numpy.linalg import LinAlgError
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import node_of
-from clarray.backends import selection
 from clarray.distributed._chunks import example, to_dask
 from clarray.linalg._inputs import working_type
 from clarray.linalg._least_squares import _cutoff
+from clarray.linalg._precision import widest_type
 from clarray.ops import dtypes
-from clarray.ops.dtypes import FLOAT64, DType
+from clarray.ops.dtypes import DType
 
 _TRIANGLES_PER_MERGE = 4
 
@@ -147,7 +147,7 @@ def _eliminate_above(b: Array, tile: Array, x: Array) -> Array:
 
 def _triangle(a: Array, b: Array, dtype: DType) -> Array:
     """R of [a b]. Rotating both sides alike changes neither the solution nor the residuals."""
-    dtype = np.result_type(dtype, FLOAT64) if selection.current_backend().has_double else dtype
+    dtype = widest_type(dtype, node_of(a))
     return clarray.linalg.qr(clarray.concatenate([a, b], axis=1, dtype=dtype), mode="r")
 
 
@@ -157,7 +157,7 @@ def _merge(*triangles: Array) -> Array:
 
 def _fit(triangle: Array, m: int, n: int, rcond: float | None, dtype: DType) -> tuple[Array, ...]:
     a, b, real = triangle[:, :n], triangle[:, n:], dtypes.real_part(dtype)
-    x, _, rank, values = clarray.linalg.lstsq(a, b, _cutoff(rcond, max(m, n), triangle.dtype))
+    x, _, rank, values = clarray.linalg.lstsq(a, b, _cutoff(rcond, (m, n), triangle.dtype))
     left_over = b - a @ x
     residuals = (left_over * left_over.conj()).real.sum(0)
     return x.astype(dtype), residuals.astype(real), clarray.asarray(rank), values.astype(real)

@@ -8,6 +8,7 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.linalg._factors import diagonal_of, mark_regular
 from clarray.linalg._inputs import as_columns, check_finite_values, check_square, shaped_like, working_type
+from clarray.linalg._precision import widest_type
 from clarray.ops import graph
 from clarray.ops.cholesky import Cholesky
 from clarray.ops.lu import TriangularSolve
@@ -27,6 +28,9 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
     matrix = node_of(a)
     check_square(matrix)
     factor, failed_order = _factor(matrix, lower=not upper)
+    if failed_order and (wide := widest_type(factor.dtype, matrix)) != factor.dtype:
+        # The failure may be single precision's own, which NumPy would not share.
+        return cholesky(Array(graph.cast(matrix, wide)), upper=upper).astype(factor.dtype)
     if failed_order:
         raise LinAlgError("Matrix is not positive definite")
     return factor

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
+from clarray.backends import homes, runtime
 from clarray.ops import graph
 from clarray.ops.dtypes import FLOAT16, FLOAT64, DType
-from clarray.ops.node import Node
+from clarray.ops.node import DATA, Node
+from clarray.ops.primitives import View
 
 
 def working_type(*nodes: Node) -> DType:
@@ -23,8 +25,20 @@ def check_matrices(node: Node) -> None:
         raise LinAlgError(f"{len(node.shape)}-dimensional array given. Array must be at least two-dimensional")
 
 
+def store_if_large(node: Node) -> None:
+    """Compute a matrix that is beyond the device's budget now, so that one which fits nowhere is refused.
+
+    A lazy value takes no room, and a first pass over it could run for days before anything tried to store it.
+    """
+    is_stored = isinstance(node.op, View) and node.inputs[0].op is DATA and node.inputs[0].size >= node.size
+    if not is_stored and node.nbytes > 16 * homes.backend_of(node).pending_bytes_limit():
+        runtime.evaluate([node])
+
+
 def check_finite_values(*nodes: Node) -> None:
     """SciPy's `check_finite`, in one read."""
+    for node in nodes:
+        store_if_large(node)
     verdicts = [Array(graph.call("isfinite", node)).all() for node in nodes if node.dtype.kind in "fc"]
     if verdicts and not reduce(and_, verdicts):
         raise ValueError("array must not contain infs or NaNs")

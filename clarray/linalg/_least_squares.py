@@ -1,7 +1,5 @@
 """Least squares: QR leaves a small triangle, whose singular values tell the rank."""
 
-import math
-
 import numpy as np
 from numpy.linalg import LinAlgError
 
@@ -10,9 +8,10 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import homes
 from clarray.linalg._inputs import working_type
+from clarray.linalg._precision import noise, widest_type
 from clarray.linalg._qr import householder, upper_triangle
 from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import FLOAT64, DType
+from clarray.ops.dtypes import DType, Shape
 from clarray.ops.lu import TriangularSolve
 from clarray.ops.node import Node
 from clarray.ops.qr import ApplyQ
@@ -38,9 +37,9 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, and b has {right.shape[0]}")
     result_type = working_type(matrix, right)
     homes.keep(matrix, right.home)
-    dtype = np.result_type(result_type, FLOAT64) if homes.backend_of(matrix).has_double else result_type
+    dtype = widest_type(result_type, matrix)
     matrix, right = graph.cast(matrix, dtype), graph.cast(right, dtype)
-    cutoff = _cutoff(rcond, max(m, n), dtype)
+    cutoff = _cutoff(rcond, (m, n), dtype)
 
     if matrix.size == 0:
         x, left_over, rank, values = clarray.zeros((n, count), dtype), Array(right), 0, clarray.zeros(0, dtype).real
@@ -66,11 +65,13 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     )
 
 
-def _cutoff(rcond: float | None, longer_side: int, dtype: DType) -> float:
+def _cutoff(rcond: float | None, shape: Shape, dtype: DType) -> float:
     eps = float(np.finfo(dtype).eps)
+    if not dtypes.is_double(dtype):
+        # NumPy's default would discard much of any long problem, and a cut-off meant for double would keep noise.
+        return max(noise(shape, dtype), float(rcond) if rcond is not None and rcond < 1 else 0)
     if rcond is None:
-        # In single precision, NumPy's rule would discard much of any long problem.
-        return eps * (longer_side if dtypes.is_double(dtype) else 4 * math.sqrt(longer_side))
+        return eps * max(shape)
     return float(rcond) if 0 < rcond < 1 else eps / 2  # as LAPACK reads it
 
 

@@ -11,7 +11,8 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._numpy.conversions import as_result
 from clarray._numpy.reductions import squared_magnitude
-from clarray.linalg._inputs import check_square, working_type
+from clarray.linalg._inputs import check_matrices, check_square, store_if_large, working_type
+from clarray.linalg._precision import needs_double, widened
 from clarray.ops import dtypes
 from clarray.ops.dtypes import FLOAT64
 
@@ -53,18 +54,38 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
 
 
 def cond(x: ArrayLike, p: Any = None) -> Array:
-    """The condition number of each matrix in the norm `p`. That of a singular matrix is infinite."""
+    """The condition number of each matrix in the norm `p`. That of a singular matrix is infinite or huge.
+
+    One that is too large for single precision to measure is worked again in double, if the device has it.
+    """
     a = Array(node_of(x))
     if 0 in a.shape[-2:] and a.ndim >= 2:
         raise LinAlgError("cond is not defined on empty arrays")
     if p is None or p in (2, -2):
-        values = clarray.linalg.svdvals(a)
-        ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+        check_matrices(a._read())
+        ratio = _spectral_condition(a.astype(working_type(a._read())), p)
     else:
         check_square(a._read())
-        a = a.astype(working_type(a._read()))
-        ratio = matrix_norm(a, ord=p) * _norm_of_inverse(a, p)
+        ratio = _condition_by_inverse(a.astype(working_type(a._read())), p)
     return as_result(clarray.where(clarray.isnan(ratio) & ~clarray.isnan(a).any((-2, -1)), np.inf, ratio))
+
+
+def _spectral_condition(a: Array, p: Any) -> Array:
+    """A matrix with an infinity counts as zeros, which gives NaN."""
+    store_if_large(a._read())
+    values = clarray.linalg.svdvals(clarray.where(clarray.isinf(a).any((-2, -1), keepdims=True), 0, a))
+    if needs_double(a, values, 0):
+        return _spectral_condition(widened(a), p).astype(values.dtype)
+    ratio: Array = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    return ratio
+
+
+def _condition_by_inverse(a: Array, p: Any) -> Array:
+    ratio: Array = _norm_of_inverse(a, p) * matrix_norm(a, ord=p)
+    # The ratio stands in for that of the largest and the smallest singular value.
+    if needs_double(a, clarray.stack([clarray.ones_like(ratio), 1 / ratio], -1), 0):
+        return _condition_by_inverse(widened(a), p).astype(ratio.dtype)
+    return ratio
 
 
 def _norm_of_inverse(a: Array, ord: Any) -> Array:

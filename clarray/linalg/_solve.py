@@ -11,6 +11,7 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import homes, runtime
 from clarray.linalg._factors import factors_of, room_for_factors
 from clarray.linalg._inputs import as_columns, check_square, shaped_like, working_type
+from clarray.linalg._precision import widest_type
 from clarray.ops import graph, structure
 from clarray.ops.dtypes import DType
 from clarray.ops.lu import Eliminate
@@ -29,6 +30,8 @@ def _solved(matrix: Node, columns: Node, dtype: DType) -> Node:
             return x
     elif not (factors := factors_of(matrix, dtype)).is_singular:
         return factors.solve(columns)
+    if (wide := widest_type(dtype, matrix)) != dtype:  # the zero pivot may be single precision's own
+        return graph.cast(_solved(matrix, columns, wide), dtype)
     raise LinAlgError("Singular matrix")
 
 

@@ -10,6 +10,7 @@ import clarray
 from clarray._core.array import Array
 from clarray.backends import runtime
 from clarray.linalg._block_jacobi import decompose_in_blocks
+from clarray.linalg._inputs import store_if_large
 from clarray.ops import dtypes, graph
 from clarray.ops.dtypes import DType, HostArray
 from clarray.ops.elementwise import Map
@@ -21,6 +22,7 @@ def scaled(a: Array) -> tuple[Array, Array]:
 
     A matrix that is not finite becomes zeros, and its power NaN, so no iteration ever sees it.
     """
+    store_if_large(a._read())
     sizes = clarray.maximum(abs(a.real), abs(a.imag)) if a.dtype.kind == "c" else abs(a)
     largest = sizes.max((-2, -1), keepdims=True)
     scale = Array(graph.apply(_power_of_two(largest.dtype), largest._read()))

@@ -9,6 +9,7 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.linalg._eigen import eigh, eigvalsh
 from clarray.linalg._inputs import check_matrices, working_type
+from clarray.linalg._precision import needs_double, noise, standard_rtol, widened
 from clarray.linalg._spectrum import decompose, scaled
 from clarray.ops import dtypes, graph
 from clarray.ops.spectral import Svd
@@ -56,35 +57,59 @@ def svdvals(x: ArrayLike, /) -> Array:
 
 
 def pinv(a: ArrayLike, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = _NOT_GIVEN) -> Array:
-    """The pseudo-inverse. Singular values of at most `rcond` (or `rtol`) times the largest count as zero."""
+    """The pseudo-inverse. Singular values of at most `rcond` (or `rtol`) times the largest count as zero.
+
+    The default is NumPy's 1e-15, or the size of the rounding errors if that is more. Single precision is worked
+    again in double, if the device has it, where a singular value is too small to trust.
+    """
     if rcond is not None and rtol is not _NOT_GIVEN:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     matrix = _matrices(a)
     if not matrix.size:
         return clarray.empty(matrix.mT.shape, matrix.dtype)
-    if rcond is None:
-        rcond = 1e-15 if rtol is _NOT_GIVEN else _noise(matrix) if rtol is None else rtol
+    if rcond is None and rtol is not _NOT_GIVEN:
+        rcond = standard_rtol(matrix) if rtol is None else rtol
+    return _pseudo_inverse(matrix, rcond, hermitian)
+
+
+def _pseudo_inverse(matrix: Array, rcond: ArrayLike, hermitian: bool) -> Array:
     if hermitian:
         s, u = eigh(matrix)
         vh = _conjugate(u).mT
     else:
         u, s, vh = svd(matrix, full_matrices=False)
-    is_kept = abs(s) > _per_matrix(rcond, s) * abs(s).max(-1, keepdims=True)
+    sizes, floor = abs(s), noise(matrix.shape, matrix.dtype)
+    ratio = max(1e-15, floor) if rcond is None else _per_matrix(rcond, s)
+    cutoff = ratio * sizes.max(-1, keepdims=True)
+    if needs_double(matrix, sizes, cutoff):
+        del u, vh
+        return _pseudo_inverse(widened(matrix), rcond, hermitian).astype(matrix.dtype)
+    is_kept = sizes > cutoff
+    if not dtypes.is_double(matrix.dtype):  # the caller's cut-off may be meant for NumPy's double precision
+        is_kept &= (ratio == 0) | (sizes > floor * sizes.max(-1, keepdims=True))
     return _conjugate(vh).mT @ (clarray.where(is_kept, 1 / s, 0)[..., None] * _conjugate(u).mT)
 
 
 def matrix_rank(A: ArrayLike, tol: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None) -> Array:
-    """How many singular values exceed `tol`, or `rtol` times the largest."""
+    """How many singular values exceed `tol`, or `rtol` times the largest.
+
+    Single precision is worked again in double, if the device has it, where rounding errors could exceed that.
+    """
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     matrix = Array(node_of(A))
     if matrix.ndim < 2:
         return Array(node_of(matrix.any(), np.dtype(np.intp)))
+    matrix = _matrices(matrix)
+    return _rank(matrix, tol, standard_rtol(matrix) if rtol is None else rtol, hermitian)
+
+
+def _rank(matrix: Array, tol: ArrayLike, rtol: ArrayLike, hermitian: bool) -> Array:
     s = abs(eigvalsh(matrix)) if hermitian else svdvals(matrix)
-    if tol is not None:
-        return clarray.count_nonzero(s > _per_matrix(tol, s), -1)
-    ratio = _noise(_matrices(matrix)) if rtol is None else _per_matrix(rtol, s)
-    return clarray.count_nonzero(s > s.max(-1, keepdims=True, initial=0) * ratio, -1)
+    cutoff = _per_matrix(rtol, s) * s.max(-1, keepdims=True, initial=0) if tol is None else _per_matrix(tol, s)
+    if needs_double(matrix, s, cutoff):
+        return _rank(widened(matrix), tol, rtol, hermitian)
+    return clarray.count_nonzero(s > cutoff, -1)
 
 
 def _matrices(a: ArrayLike) -> Array:
@@ -95,10 +120,6 @@ def _matrices(a: ArrayLike) -> Array:
 
 def _conjugate(a: Array) -> Array:
     return clarray.conj(a) if a.dtype.kind == "c" else a
-
-
-def _noise(matrix: Array) -> float:
-    return max(matrix.shape[-2:]) * float(np.finfo(matrix.dtype).eps)
 
 
 def _per_matrix(threshold: ArrayLike, values: Array) -> Array:

@@ -17,7 +17,9 @@ from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.singularity import is_tested
 
 
-def factor_columns(device: Device, a: Strided, pivots: Strided, diagonal: int = 0, source: Strided | None = None) -> None:
+def factor_columns(
+    device: Device, a: Strided, pivots: Strided, diagonal: int = 0, source: Strided | None = None
+) -> None:
     """Factor a stack of tall blocks in place.
 
     The blocks are columns of larger matrices, whose diagonal they meet in row `diagonal`. Rows above

@@ -36,8 +36,9 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
             lu = device.empty(a.shape, a.dtype)
             lu_small.factor(device, as_stack(device, a.read()), lu, pivots)
         else:
-            lu = dense_copy(device, a.read())
-            source = as_stack(device, a.read()) if is_tested(a.shape) else None
+            given = a.read()
+            lu, source = dense_copy(device, given), as_stack(device, given) if is_tested(a.shape) else None
+            del given
             factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1), source=source)
         return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
     a = blocked.boxed(device, a)
