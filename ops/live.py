@@ -89,9 +89,9 @@ def _lifted(function: Callable[..., Any], reflected: bool = False, decides: bool
         operands = (*others, self) if reflected else (self, *others)
         if len(others) < 2 and all(isinstance(other, _NUMBERS) for other in others):
             return self.derive(function, operands, decides)
-        if len(others) == 1 and hasattr(others[0], "__array_ufunc__"):
-            return NotImplemented
-        return function(*map(fixed, operands))
+        if len(others) > 1 or (type(self) is LiveScalar and isinstance(others[0], list | tuple | range)):
+            return function(*map(fixed, operands))  # NumPy's scalars take a sequence for an array
+        return NotImplemented
 
     return method
 

@@ -19,7 +19,7 @@ Pair = namedtuple("Pair", "first second")
 
 
 class Choices:
-    """Repeatable choices. `jit` would rightly refuse to trace the module `random`."""
+    """Repeatable choices. `jit` rightly refuses to trace the module `random`."""
 
     def __init__(self, seed):
         self.state = seed

@@ -69,19 +69,19 @@ def compare(statements, lines, capsys):
     return messages
 
 
-@pytest.mark.parametrize("statement", jit_support.PURE)
+@pytest.mark.parametrize("statement", quick(jit_support.PURE, *jit_support.PURE[::3]))
 def test_each_pure_statement_replays_and_is_never_stale(statement, replays, capsys):
     lines = ["result = f(x, 1.5, 1, items)"] * 3 + list(jit_support.random_calls(0))
     assert not compare([statement], lines, capsys)
     assert replays
 
 
-@pytest.mark.parametrize("statement", jit_support.IMPURE)
+@pytest.mark.parametrize("statement", quick(jit_support.IMPURE, *jit_support.IMPURE[::3]))
 def test_each_effect_happens_at_every_call(statement, capsys):
     compare([statement], list(jit_support.random_calls(1)), capsys)
 
 
-@pytest.mark.parametrize("seed", quick(range(SEEDS), *range(9)))
+@pytest.mark.parametrize("seed", quick(range(SEEDS), *range(3)))
 def test_generated_functions_equal_the_plain_ones(seed, capsys):
     statements = jit_support.random_statements(seed, impure=seed % 3)
     messages = compare(statements, list(jit_support.random_calls(seed)), capsys)
@@ -213,10 +213,11 @@ SCALE, LAYER = 2.0, Layer()
         logged(lambda x, t: x * t),
         with_error_state,
         with_a_handler,
+        lambda x, t: x if t in (None, "auto") else x * t,
         lambda x, t: x[np.s_[:]] * t * Scheme(2).value if Scheme.EULER in Scheme else x,
     ],
 )
-@pytest.mark.parametrize("kind", [float, np.float64])
+@pytest.mark.parametrize("kind", quick([float, np.float64], float))
 def test_ordinary_functions_replay_as_their_numbers_change(function, kind, replays):
     jitted = ca.jit(function)
     for t in map(kind, range(1, 6)):
@@ -224,9 +225,10 @@ def test_ordinary_functions_replay_as_their_numbers_change(function, kind, repla
     assert len(replays) >= 3
 
 
+@pytest.mark.thorough
 def test_numpy_scalars_keep_their_type_and_precision():
     def f(x, s):
-        return x * s, s * 2, s + np.int8(1), f"{s!s}"
+        return x * s, s * 2, s + np.int8(1), f"{s!s}", np.all(s == [3, 3])
 
     jitted, x = ca.jit(f), ca.ones(4, "f4")
     for s in (np.float64(0.1), np.float64(0.2), 0.1, np.float32(0.1), np.int8(3), np.int8(4)):
@@ -343,6 +345,7 @@ def test_a_trace_holds_only_under_its_own_options(monkeypatch):
     assert len(traces) == 3
 
 
+@pytest.mark.thorough
 def test_single_precision_on_request_takes_its_own_trace():
     def f(x, s):
         return x * s, ca.asarray(s), ca.ones(4) * s
