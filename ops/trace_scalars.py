@@ -3,50 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-import numpy as np
-
-from clarray.ops.elementwise import Map
 from clarray.ops.node import DATA, SCALAR, Node, topological
-from clarray.ops.primitives import Matmul, View
 
-_SCALINGS = (np.multiply, np.divide, np.negative)
-_MODERATE = 2.0**16
 _WORTH_COMPARING = 1 << 22  # flops
-
-
-def scaled(node: Node) -> tuple[Node, Node | None] | None:
-    """The array and the scalar, if `node` is `s * x`, `x * s`, `x / s` or `-x` in x's own inexact type."""
-    op = node.op
-    if not isinstance(op, Map) or op.ufunc not in _SCALINGS or node.dtype.kind not in "fc":
-        return None
-    array, *others = node.inputs[::-1] if op.ufunc is np.multiply and node.inputs[0].op is SCALAR else node.inputs
-    if array.dtype != node.dtype or any(other.op is not SCALAR for other in others):
-        return None
-    return array, others[0] if others else None
-
-
-def scalings(costly: Sequence[Node]) -> list[Node]:
-    """Scalars that could move from a factor to its product."""
-    found = []
-    factors = [factor for node in costly if type(node.op) is Matmul for factor in node.inputs]
-    while factors:
-        factor = factors.pop()
-        if type(factor.op) is View:
-            factor = factor.inputs[0]
-        if parts := scaled(factor):
-            array, scalar = parts
-            factors.append(array)
-            found += [scalar] if scalar else []
-    return found
-
-
-def moderate(nodes: Sequence[Node], scalars: Sequence[int]) -> tuple[int, ...]:
-    """Those that may. An extreme one may be there to prevent overflow."""
-    return tuple([k for k in scalars if 1 / _MODERATE <= _magnitude(nodes[k].value.item()) <= _MODERATE])
-
-
-def _magnitude(value: complex) -> float:
-    return abs(value.real) + abs(value.imag)
 
 
 def comparable(nodes: Sequence[Node], costly: Sequence[Node]) -> list[Node]:

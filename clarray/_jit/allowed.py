@@ -36,8 +36,8 @@ _WITH_EFFECTS = {
 } - {"asnumpy", "evaluate", "fromiter"}  # fmt: skip
 # What clarray has no need to define again.
 _MORE_OF_NUMPY = (
-    np.broadcast_shapes, np.dtype, np.finfo, np.iinfo, np.index_exp, np.isdtype, np.issubdtype, np.iterable,
-    np.ndenumerate, np.ndindex, np.promote_types, np.s_,
+    "broadcast_shapes", "dtype", "finfo", "iinfo", "index_exp", "isdtype", "issubdtype", "iterable", "ndenumerate",
+    "ndindex", "promote_types", "s_",
 )  # fmt: skip
 _BUILTINS = (
     abs, all, any, ascii, bin, bool, bytearray, bytes, callable, chr, complex, dict, divmod, enumerate, filter, float,
@@ -70,8 +70,9 @@ FORBIDDEN_ATTRIBUTES = frozenset((
 
 _CONSTANT_TYPES = frozenset((
     bool, bytes, complex, float, int, object, range, str, types.EllipsisType, types.GenericAlias, types.NoneType,
-    types.NotImplementedType, types.UnionType, np.finfo, np.iinfo, DeviceInfo, *np.sctypeDict.values(),
-)) - {np.void}  # fmt: skip
+    types.NotImplementedType, types.UnionType, np.finfo, np.iinfo, DeviceInfo,
+    *(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDGSUmM"),
+))  # fmt: skip
 
 
 def _array_functions() -> Iterator[Any]:
@@ -93,7 +94,8 @@ def _table() -> dict[int, Any]:
         *(each for each in _array_functions() if package_of(each) in ("builtins", "clarray", "numpy")),
         *(each for module in modules for name, each in vars(module).items() if not name.startswith("_")),
         *(each for each in vars(builtins).values() if isinstance(each, type) and issubclass(each, BaseException)),
-        *_MORE_OF_NUMPY, *_BUILTINS, *_LIBRARY, *_DATA_CLASSES, *ANY_ATTRIBUTE, *ANY_CLASS,
+        *(vars(np)[name] for name in _MORE_OF_NUMPY if name in vars(np)),
+        *_BUILTINS, *_LIBRARY, *_DATA_CLASSES, *ANY_ATTRIBUTE, *ANY_CLASS,
     )  # fmt: skip
     return {id(each): each for each in values if not isinstance(each, types.ModuleType)}
 
@@ -123,7 +125,7 @@ def is_allowed(value: Any) -> bool:
     if type(value) is np.ufunc:  # others, as from `frompyfunc`, can hide any code
         modules = (sys.modules.get(name) for name in ("numpy", "scipy.special"))
         return any(getattr(module, value.__name__, None) is value for module in modules)
-    is_class = issubclass(type(value), type) and value is not np.datetime64  # which knows "now"
+    is_class = issubclass(type(value), type) and value is not np.dtype("M").type  # which knows "now"
     return (
         is_class
         and issubclass(value, BaseException | np.dtype | np.generic)

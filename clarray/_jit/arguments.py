@@ -14,7 +14,7 @@ from clarray._jit import trees
 from clarray.backends import runtime
 from clarray.ops import dtypes
 
-_NUMBERS = frozenset((int, float, complex, *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "efdFD")))
+_NUMBERS = frozenset((int, float, complex, *(np.dtype(code).type for code in "bBhHiIlLqQefdFD")))
 _BY_VALUE = frozenset((type(None), bool, bytes, int, str))
 _DEEPEST_KEY = 6
 
