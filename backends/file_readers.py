@@ -60,13 +60,17 @@ class Reader(ABC):
 
 
 class File(Reader):
-    """An open file, to be read at once. It takes over `file`."""
+    """An open file, to be read at once. It has a copy of the descriptor, and closes that when it goes."""
 
-    def __init__(self, file: io.FileIO, name: str) -> None:
-        self.name, self._file = name, file
-        self._finalizers = [Finalizer(file.close)]
+    def __init__(self, descriptor: int, name: str) -> None:
+        self.name = name
+        self._finalizers: list[Finalizer] = []
         self._lock = threading.Lock()
-        self.status = os.fstat(file.fileno())
+        self._open(descriptor)
+
+    def _open(self, descriptor: int) -> None:
+        self._finalizers.append(Finalizer(os.close, own := os.dup(descriptor)))
+        self._file, self.status = io.FileIO(own, closefd=False), os.fstat(own)
 
     def fileno(self) -> int:
         return self._file.fileno()
@@ -102,7 +106,7 @@ class File(Reader):
 
     def watched(self, span: range) -> Reader:
         reference = _watched.get(_version(os.fstat(self.fileno())))
-        file = (reference and reference()) or WatchedFile(io.FileIO(os.dup(self.fileno())), self.name)
+        file = (reference and reference()) or WatchedFile(self.fileno(), self.name)
         self.check()
         return file if file.notices_maps else Checksummed(file, span)
 
@@ -110,8 +114,8 @@ class File(Reader):
 class WatchedFile(File):
     """A file whose size and times show changes. All arrays that read one version of a file share this."""
 
-    def __init__(self, file: io.FileIO, name: str) -> None:
-        super().__init__(file, name)
+    def __init__(self, descriptor: int, name: str) -> None:
+        super().__init__(descriptor, name)
         self._path = os.path.realpath(name)
         self.notices_maps = self._protect_pages()
         if self.notices_maps:
@@ -168,16 +172,15 @@ class WatchedFile(File):
         size, folder = self.status.st_size, folders.make_private(folders.spill_folder())
         if size > shutil.disk_usage(folder).free:
             raise OSError(f"arrays still read {self.name}, and {folder} has no room for a copy: delete them first")
-        copy: Any = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-        closing, piece = Finalizer(copy.close), memoryview(bytearray(min(_COPIED_AT_ONCE, size)))
-        for offset in range(0, size, _COPIED_AT_ONCE):
-            self.read(offset, left := piece[: size - offset])
-            while left:
-                left = left[copy.write(left) :]
-        self.check()
-        with self._lock:
-            self._finalizers.append(closing)
-            self._file, self.status = copy, os.fstat(copy.fileno())
+        piece = memoryview(bytearray(min(_COPIED_AT_ONCE, size)))
+        with tempfile.TemporaryFile(dir=folder) as copy:
+            for offset in range(0, size, _COPIED_AT_ONCE):
+                self.read(offset, part := piece[: size - offset])
+                copy.write(part)
+            copy.flush()
+            self.check()
+            with self._lock:
+                self._open(copy.fileno())
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:
@@ -227,8 +230,8 @@ class Mapping(Reader):
         """The file, and where the map starts in it. The name that it was mapped by may be another file's by now."""
         for region in mapped_regions():
             if self.address in region.addresses:
-                with suppress(OSError):
-                    file = File(io.FileIO(region.name), region.name)
+                with suppress(OSError), io.FileIO(region.name) as opened:
+                    file = File(opened.fileno(), region.name)
                     if file.status.st_ino == region.inode:
                         return file, region.offset + self.address - region.addresses.start
         return None

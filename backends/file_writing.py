@@ -17,6 +17,10 @@ Write: TypeAlias = Callable[[IO[bytes]], None]
 _COPIED_AT_ONCE = 8 << 20
 
 
+class _HalfCopied(OSError):
+    """The old content is gone, so the draft must stay."""
+
+
 def spare_readers(file: IO[bytes]) -> None:
     """Let the arrays that read this file keep their values when it is written."""
     try:
@@ -49,8 +53,12 @@ def write_file(path: Path, write: Write) -> None:
             os.replace(draft, path)
         elif _is_shared(old, draft.stat()) or not _replaced(path, draft):
             _copy_over(path, draft)
-    finally:
+    except _HalfCopied:
+        raise
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+    draft.unlink(missing_ok=True)
 
 
 def _flush(file: IO[bytes]) -> None:
@@ -123,8 +131,11 @@ def _overwrite(file: IO[bytes], source: IO[bytes]) -> None:
             raise
         if new < old:
             file.truncate(new)
-        _copy(file, source, 0, min(old, new))
-        _flush(file)
+        try:
+            _copy(file, source, 0, min(old, new))
+            _flush(file)
+        except OSError as error:
+            raise _HalfCopied(f"cannot finish writing {file.name}: {error}. Its content is in {source.name}") from None
 
 
 def _copy(file: IO[bytes], source: IO[bytes], start: int, stop: int) -> None:

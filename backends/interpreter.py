@@ -13,6 +13,7 @@ from clarray.backends.file_arrays import FileArray, Source
 from clarray.ops import tiling
 from clarray.ops.dtypes import DType, HostArray, Shape
 from clarray.ops.elementwise import Map
+from clarray.ops.guarded import Guarded
 from clarray.ops.indexmap import IndexMap
 from clarray.ops.node import DATA, SCALAR, Node, topological
 from clarray.ops.primitives import Assign, Iota, Matmul, Reduce, Reshape, Routine, View
@@ -63,9 +64,16 @@ def _value_of(node: Node, inputs: list[HostArray]) -> Any:
             return np.reshape(fold.reduce(inputs[0], axis=axes, dtype=node.dtype), node.shape)
         case Matmul():
             return inputs[0] @ inputs[1]
+        case Guarded() as op if not inputs[1]:
+            sources = [Node(DATA, (), x.shape, x.dtype, HostStorage(INTERPRETER, x, x.dtype)) for x in inputs[2:]]
+            return inputs[0] if _computed(op.is_sound(sources)) else _computed(op.as_written(sources))
         case Routine():
             return node.op.on_host(*inputs)[0]
     raise NotImplementedError(f"the interpreter has no rule for {node.op.name}")
+
+
+def _computed(node: Node) -> HostArray:
+    return interpret(topological([node]), {node})[node]
 
 
 def _on_host(storage: Storage) -> Source:

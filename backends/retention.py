@@ -9,7 +9,7 @@ import sys
 import weakref
 from collections import Counter
 from collections.abc import Collection
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
@@ -18,10 +18,12 @@ from clarray.ops.node import DATA, FROM_FILE, Node, topological
 from clarray.ops.trace import Structure
 
 MOST_BYTES = 128 << 20
+_MOST_WAITING = 256
 _BYTES_PER_VISIT = 4 << 10  # storing this much takes as long as looking at one node
 
 # Arrays that were given a value that `is_heavy`, by `id`. Python reuses the ids of dead arrays, so this stays short.
 arrays: dict[int, "weakref.ref[Any]"] = {}
+_waiting: dict[int, tuple["weakref.ref[Any]", int]] = {}  # the sources of selections not yet made, with their sizes
 
 
 class _Growth:
@@ -34,6 +36,18 @@ class _Growth:
 
 
 growth = _Growth()
+
+
+def may_wait(source: Any, nbytes: int) -> bool:
+    """Whether a masked selection may put off counting. It is no pending value until then, yet holds its source.
+
+    `source` is an object that lives for as long as the selection waits.
+    """
+    sizes = [nbytes, *(size for _, size in _waiting.copy().values())]
+    if len(sizes) > 2 and (len(sizes) > _MOST_WAITING or _excess(sizes) > MOST_BYTES // 4):
+        return False
+    _waiting[id(source)] = weakref.ref(source, partial(_waiting.pop, id(source))), nbytes
+    return True
 
 
 def _pending_values() -> list[Node]:

@@ -146,6 +146,7 @@ def test_save_writes_numpys_bytes():
         ca.save(ours := io.BytesIO(), ca.asarray(host))
         np.save(theirs := io.BytesIO(), host)
         assert ours.getvalue() == theirs.getvalue()
+        assert ca.load(io.BytesIO(ours.getvalue())).flags.f_contiguous == host.flags.f_contiguous
 
 
 @pytest.mark.parametrize("length", [10, 9000])
@@ -176,6 +177,19 @@ def test_a_full_disk_leaves_a_shared_file_whole(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="cannot save"):
         ca.save(path, ca.asarray(sample(100)))
     assert path.read_bytes() == before
+
+
+def test_a_failure_in_the_middle_of_a_shared_file_keeps_the_new_content(tmp_path, monkeypatch):
+    def failing(file, source, start, stop):
+        if start == 0:
+            raise OSError(errno.EIO, "Input/output error")
+
+    np.save(path := tmp_path / "x.npy", np.arange(5))
+    os.link(path, tmp_path / "link.npy")
+    monkeypatch.setattr("clarray.backends.file_writing._copy", failing)
+    with pytest.raises(OSError, match=r"content is in .*\.part"):
+        ca.save(path, np.arange(3))
+    np.testing.assert_array_equal(np.load(next(tmp_path.glob(".*.part"))), np.arange(3))
 
 
 @pytest.mark.parametrize("way", ["rename", "link", "no rename", "handle"])

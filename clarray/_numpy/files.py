@@ -78,25 +78,27 @@ def load(
 
 
 def _taken_in(loaded: Any) -> Any:
-    return from_host(loaded, "numpy.load") if isinstance(loaded, np.ndarray) else loaded
+    if not isinstance(loaded, np.ndarray):
+        return loaded
+    return from_host(loaded.T, "numpy.load").T if is_fortran(loaded) else from_host(loaded, "numpy.load")
 
 
 def _array_in(path: str, max_header_size: int) -> tuple[FileArray, bool] | None:
     """If the file is one array that a device can hold: its values in C order, and whether they are its transpose."""
-    opened = io.FileIO(path)
-    reader = file_readers.File(opened, path)
-    if opened.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
-        return None
-    opened.seek(0)
-    if (read_header := _HEADERS.get(npy.read_magic(opened))) is None:
-        return None
-    shape, is_transposed, dtype = read_header(opened, max_header_size)
+    with io.FileIO(path) as opened:
+        if opened.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+            return None
+        opened.seek(0)
+        if (read_header := _HEADERS.get(npy.read_magic(opened))) is None:
+            return None
+        shape, is_transposed, dtype = read_header(opened, max_header_size)
+        reader, offset = file_readers.File(opened.fileno(), path), opened.tell()
     if not (dtype.isnative and dtypes.is_supported(dtype)):
         return None
     if min(shape, default=0) < 0:
         raise ValueError(f"its header gives the shape {shape}")
     shape = shape[::-1] if is_transposed else shape
-    values = FileArray(reader, opened.tell(), shape, file_arrays.byte_strides(shape, dtype), dtype)
+    values = FileArray(reader, offset, shape, file_arrays.byte_strides(shape, dtype), dtype)
     if (missing := values.offset + values.nbytes - reader.status.st_size) > 0:
         raise ValueError(f"it is cut short by {format_bytes(missing)}")
     return values, is_transposed

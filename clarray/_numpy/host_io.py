@@ -18,23 +18,23 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _reader(function: Callable[..., Any]) -> Callable[..., Any]:
+def _reader(name: str) -> Callable[..., Any]:
     @creates
-    @functools.wraps(function)
+    @functools.wraps(getattr(np, name, _reader))  # a name that NumPy drops must fail at its call, not at the import
     def read(*args: Any, like: Array | None = None, **kwargs: Any) -> Any:
         if like is not None and not isinstance(like, Array):
             kwargs["like"] = like
-        result = function(*args, **kwargs)
-        if function is np.frombuffer and result.flags.writeable and "like" not in kwargs:
+        result = getattr(np, name)(*args, **kwargs)
+        if name == "frombuffer" and result.flags.writeable and "like" not in kwargs:
             fallback.announce("numpy.frombuffer", "is to share a buffer that can be written")
             return result
-        return result if "like" in kwargs else from_host(result, f"numpy.{function.__name__}")
+        return result if "like" in kwargs else from_host(result, f"numpy.{name}")
 
     return read
 
 
-frombuffer, fromfile, fromiter = _reader(np.frombuffer), _reader(np.fromfile), _reader(np.fromiter)
-fromstring, genfromtxt, loadtxt = _reader(np.fromstring), _reader(np.genfromtxt), _reader(np.loadtxt)
+frombuffer, fromfile, fromiter = map(_reader, ("frombuffer", "fromfile", "fromiter"))
+fromstring, genfromtxt, loadtxt = map(_reader, ("fromstring", "genfromtxt", "loadtxt"))
 
 savetxt, savez = with_host_arguments(np.savetxt), with_host_arguments(np.savez)
 savez_compressed = with_host_arguments(np.savez_compressed)
