@@ -253,3 +253,16 @@ def test_numpys_other_forms_are_announced_fallbacks(interpreted, function, optio
     with pytest.warns(ca.HostFallbackWarning, match="vectorize"):
         got = ca.vectorize(function, **options)(ca.asarray(arguments[0]), *arguments[1:])
     assert_same(got, np.vectorize(function, **options)(*arguments))
+
+
+def test_data_that_no_device_holds_is_an_announced_fallback(interpreted):
+    with pytest.warns(ca.HostFallbackWarning, match="vectorize"):
+        assert ca.vectorize(lambda word, more=1: len(word) + more)(np.array(["ab", "c"])).tolist() == [3, 2]
+    with pytest.warns(ca.HostFallbackWarning, match="vectorize"):
+        assert ca.vectorize(lambda n: "x" * n, otypes=[object])(ca.arange(3)).tolist() == ["", "x", "xx"]
+
+
+def test_a_selection_times_a_time_span(interpreted):
+    days = ca.arange(3)
+    with pytest.warns(ca.HostFallbackWarning):
+        assert np.array_equal(days[days > 0] * np.timedelta64(1, "D"), np.array([1, 2], "m8[D]"))

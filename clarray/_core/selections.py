@@ -17,7 +17,7 @@ from clarray._core.index_arrays import count_true
 from clarray._core.operands import WEAK
 from clarray.backends import homes, runtime
 from clarray.ops import graph, masked
-from clarray.ops.dtypes import DType, Shape
+from clarray.ops.dtypes import DType, Shape, is_supported
 from clarray.ops.masked import Masking
 from clarray.ops.node import FROM_FILE, Node
 
@@ -86,7 +86,7 @@ def _operator(name: str) -> Callable[..., Any]:
 
 def _as_operand(other: Any, own: _Pending, name: str) -> Any:
     """What stands for the other operand as it is now, or None if the operation needs the count."""
-    if type(other) in WEAK or isinstance(other, np.number | np.bool_):
+    if type(other) in WEAK or (isinstance(other, np.number | np.bool_) and is_supported(other.dtype)):
         return other
     if "pow" in name:  # integer exponents are checked, and those that are not selected must not be
         return None

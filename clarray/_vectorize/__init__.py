@@ -1,7 +1,7 @@
 """`vectorize`: a scalar Python function as an elementwise operation that broadcasts and fuses."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from clarray._core import pickling
 from clarray._core.array import Array
+from clarray._core.boundary import answer
 from clarray._core.elementwise import write_result
 from clarray._core.host import run_on_host
 from clarray._core.operands import WEAK, mask_of, node_of
@@ -85,13 +86,24 @@ class _Vectorized:
                 "with a negative exponent, or is outside the type that must hold it. Use a float, as in 2.0 ** k"
             )
 
+    def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterable[Any]:
+        """A value for each parameter."""
+        if not kwargs and len(args) == len(self._parameters.parameters) == self._function.__code__.co_argcount:
+            return args
+        bound = self._parameters.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments.values()
+
     def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Array:
         where = True if "where" in self._parameters.parameters else kwargs.pop("where", True)
-        if kwargs or not len(args) == len(self._parameters.parameters) == self._function.__code__.co_argcount:
-            bound = self._parameters.bind(*args, **kwargs)
-            bound.apply_defaults()
-            args = tuple(bound.arguments.values())
-        values = [each if type(each) in WEAK else node_of(each) for each in args]
+        try:
+            values = [each if type(each) in WEAK else node_of(each) for each in self._in_order(args, kwargs)]
+        except dtypes.UnsupportedTypeError as error:
+            _, declared, result = self._callee
+            if declared or out is not None or where is not True:
+                raise
+            numpys = np.vectorize(self._function, None if result is None else [result])
+            return answer(error, numpys, "numpy.vectorize", args, kwargs)  # type: ignore[no-any-return]
         op, check = self._operations(list(map(self._kind_of, values)))
         pairs = zip(values, op.operands, strict=True)
         inputs = [each if isinstance(each, Node) else graph.scalar(each, kind) for each, kind in pairs]
@@ -169,7 +181,9 @@ def vectorize(
         if not callable(function):
             raise TypeError(f"vectorize takes a function, not {function!r}")
         is_builtin = library.translation_of(function) is not None
-        if not given and (excluded or signature or not (is_builtin or isinstance(function, FunctionType))):
+        is_numeric = otypes is None or all(np.dtype(each).kind in "biufc" for each in otypes[:1])
+        can_compile = is_numeric and (is_builtin or isinstance(function, FunctionType))
+        if not given and (excluded or signature or not can_compile):
             return _on_host(np.vectorize(function, otypes, doc, excluded=excluded, signature=signature))
         if excluded or signature:
             raise TypeError("vectorize takes `excluded` and `signature` only without Numba-style signatures")
