@@ -15,7 +15,7 @@ from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._core.index_arrays import count_true
 from clarray._core.operands import WEAK
-from clarray.backends import homes, runtime
+from clarray.backends import homes, retention, runtime
 from clarray.ops import graph, masked
 from clarray.ops.dtypes import DType, Shape, is_supported
 from clarray.ops.masked import Masking
@@ -153,6 +153,8 @@ def read(key: Key) -> Array:
     if (masking := key.masking) is None or key.view._root._value.born == FROM_FILE:
         return Array(key.read())
     key.view = Handle(key.view._read())  # later writes must not show
+    if key.view._value.is_heavy and not retention.may_wait(key.view, key.view._value.nbytes):
+        return Array(key.read())
     result = _new()
     _SLOT.__set__(result, _Pending(masking, key.view._value, _once(key.read), 0))
     return result
