@@ -125,6 +125,24 @@ def test_lu_on_the_device(budgets):
     assert_solves_with_factors(sample((50, 50)), sample((50, 30), seed=1))
 
 
+def test_the_request_for_single_precision_is_followed(interpreted):
+    whole, older = np.array([[4, 1], [1, 3]]), ca.asarray([[4.0, 1], [1, 3]])
+    la, names = ca.linalg, ("cholesky", "cond", "det", "eigvalsh", "inv", "pinv", "svdvals")
+    calls = [getattr(la, name) for name in names] + [
+        lambda a: la.solve(a, a), lambda a: la.lstsq(a, a)[0], lambda a: la.lstsq(a[:1], a[0, :1])[0],
+        lambda a: la.lu_solve(la.lu_factor(a), a), lambda a: la.solve_triangular(a, a), lambda a: la.qr(a).Q,
+    ]  # fmt: skip
+    for call in calls:
+        expected = ca.asnumpy(call(whole)).astype("f4")
+        with ca.config(float64="float32"):
+            assert_same([call(whole), call(older)], [expected] * 2, ulps=8, scale=1)
+    with ca.config(float64="float32"):
+        assert_same(la.pinv(np.ones((3, 3))), np.full((3, 3), 1 / 9, "f4"), ulps=8)
+        assert_same(ca.blas.gemm(1, whole, whole), (whole @ whole).astype("f4"))
+        assert ca.blas.gemm(1, whole, whole, 1, older, overwrite_c=1) is older
+    assert_same(older, whole @ whole + whole * 1.0)
+
+
 def test_scipys_checks(interpreted):
     a, b, nan = np.triu(np.ones((3, 3))), np.ones(3), np.full((3, 3), np.nan)
     with pytest.raises(np.linalg.LinAlgError, match="diagonal 1"):

@@ -91,7 +91,7 @@ def assert_cuts_off_noise(a):
     for options in ({}, {"rcond": 1e-12}):
         assert_same(ca.linalg.pinv(a, **options), exact, ulps=64, scale=abs(exact).max())
         assert ca.linalg.lstsq(a, a[:, 0], **options)[2] == np.linalg.matrix_rank(a)
-    assert ca.linalg.matrix_rank(a) == np.linalg.matrix_rank(a)
+    assert ca.linalg.matrix_rank(a) == ca.linalg.matrix_rank(a, 1e-10) == np.linalg.matrix_rank(a)
 
 
 @pytest.mark.thorough

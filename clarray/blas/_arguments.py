@@ -8,7 +8,7 @@ import numpy as np
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import WEAK, ArrayLike, node_of
-from clarray.ops import graph
+from clarray.ops import dtypes, graph
 from clarray.ops.dtypes import FLOAT32, Shape
 
 
@@ -18,6 +18,8 @@ def operands(*values: Any) -> list[Any]:
     # As in SciPy, the arrays choose the precision. A scalar can only make it complex.
     types = [each.dtype for each in given if isinstance(each, Array) and each.ndim]
     dtype = np.result_type(FLOAT32, *types, 1j if any(map(clarray.iscomplexobj, given)) else 1.0)
+    if not any(map(dtypes.is_double, types)):  # an array that is double already must stay fit to be overwritten
+        dtype = dtypes.checked(dtype)
 
     def converted(value: Any) -> Any:
         return Array(node_of(value, dtype)) if isinstance(value, Array) else dtype.type(value)

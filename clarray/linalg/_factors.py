@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from clarray._core.array import Array
 from clarray.backends import homes, options, runtime
@@ -56,7 +56,7 @@ class _Shelf(dict[Hashable, Factors]):
 
 _ALL_VIEWS = "all views"
 _lock = threading.RLock()
-_shelves: "weakref.WeakValueDictionary[int, _Shelf]" = weakref.WeakValueDictionary()  # least recently used first
+_shelves: dict[int, weakref.ref[_Shelf]] = {}  # least recently used first
 
 
 def room_for_factors(matrix: Node) -> int:
@@ -71,7 +71,7 @@ def _keep(shelf: _Shelf, key: Hashable, factors: Factors) -> None:
     with _lock:
         _shelves.pop(id(shelf), None)
         if key not in shelf:
-            others = [*_shelves.values(), shelf]
+            others = [each for reference in list(_shelves.values()) if (each := reference()) is not None] + [shelf]
             excess = factors.matrix.nbytes + sum(each.nbytes for each in others) - room
             for oldest in others:
                 if excess <= 0:
@@ -79,7 +79,8 @@ def _keep(shelf: _Shelf, key: Hashable, factors: Factors) -> None:
                 excess -= oldest.nbytes
                 oldest.clear()
             shelf[key] = factors
-        _shelves[id(shelf)] = shelf
+        # A callback written in Python could swallow Ctrl-C.
+        _shelves[id(shelf)] = weakref.ref(shelf, partial(_shelves.pop, id(shelf)))
 
 
 def mark_regular(triangle: Node) -> None:

@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
 from clarray.backends import homes, runtime
-from clarray.ops import graph
+from clarray.ops import dtypes, graph
 from clarray.ops.dtypes import FLOAT16, FLOAT64, DType
 from clarray.ops.node import DATA, Node
 from clarray.ops.primitives import View
@@ -17,7 +17,7 @@ from clarray.ops.primitives import View
 def working_type(*nodes: Node) -> DType:
     if any(node.dtype == FLOAT16 for node in nodes):
         raise TypeError("array type float16 is unsupported in linalg")
-    return np.result_type(*(node.dtype if node.dtype.kind in "fc" else FLOAT64 for node in nodes))
+    return dtypes.checked(np.result_type(*(node.dtype if node.dtype.kind in "fc" else FLOAT64 for node in nodes)))
 
 
 def check_matrices(node: Node) -> None:

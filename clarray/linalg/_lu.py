@@ -10,7 +10,7 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import errors, runtime
 from clarray.linalg._factors import diagonal_of
 from clarray.linalg._inputs import as_columns, check_finite_values, shaped_like
-from clarray.ops import elementwise, graph
+from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.dtypes import FLOAT32, INT32, DType
 from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
 from clarray.ops.node import Node
@@ -23,7 +23,7 @@ _TRANSPOSITIONS: dict[Any, int] = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
 
 
 def _working_type(*nodes: Node) -> DType:
-    return np.result_type(FLOAT32, *(node.dtype for node in nodes))
+    return dtypes.checked(np.result_type(FLOAT32, *(node.dtype for node in nodes)))
 
 
 def _check_square(matrix: Node) -> None:

@@ -21,10 +21,10 @@ def widest_type(dtype: DType, *nodes: Node) -> DType:
 def noise(shape: Shape, dtype: DType) -> float:
     """How large a singular value that should be zero can come out, beside the largest.
 
-    Constant matrices, whose rounding errors add up, reach under half of this.
+    Constant matrices, whose rounding errors add up, reach about half of this.
     """
     shorter, longer = sorted(max(side, 1) for side in shape[-2:])
-    return 3 * math.sqrt(shorter + math.log2(longer / shorter)) * float(np.finfo(dtype).eps)
+    return (min(shorter, 8 * math.sqrt(shorter)) + math.log2(longer)) * float(np.finfo(dtype).eps)
 
 
 def standard_rtol(matrix: Array) -> float:
@@ -39,6 +39,16 @@ def needs_double(matrix: Array, values: Array, cutoff: Array | float) -> bool:
     error, largest = noise(matrix.shape, matrix.dtype), values.max(-1, keepdims=True)
     is_small = values < max(error, _MARGIN * float(np.finfo(matrix.dtype).eps)) * largest
     return bool((is_small & (values + error * largest > cutoff)).any())
+
+
+def significant(matrix: Array, values: Array, cutoff: Array) -> Array:
+    """Which singular values count. Single precision raises a cut-off, unless it is zero, above its rounding errors."""
+    is_kept: Array = values > cutoff
+    if not dtypes.is_double(values.dtype):
+        is_kept &= (cutoff == 0) | (
+            values > noise(matrix.shape, values.dtype) * values.max(-1, keepdims=True, initial=0)
+        )
+    return is_kept
 
 
 def widened(matrix: Array) -> Array:

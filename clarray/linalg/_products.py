@@ -16,7 +16,7 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray.linalg._inputs import check_square
 from clarray.linalg._solve import inv
-from clarray.ops import graph, structure
+from clarray.ops import dtypes, graph, structure
 from clarray.ops.rewrite_chains import cheapest_product
 
 __all__ = [
@@ -63,7 +63,7 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Array:
     for left, right in pairwise(factors):
         if left.shape[1] != right.shape[0]:
             raise ValueError(f"multi_dot: shapes {left.shape} and {right.shape} not aligned")
-    dtype = np.result_type(*(factor.dtype for factor in factors))
+    dtype = dtypes.checked(np.result_type(*(factor.dtype for factor in factors)))
     product = cheapest_product([graph.cast(factor, dtype) for factor in factors])
     return deliver(graph.reshape(product, first[:-1] + last[1:]), out, "multi_dot", "no")
 

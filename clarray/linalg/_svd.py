@@ -9,7 +9,7 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.linalg._eigen import eigh, eigvalsh
 from clarray.linalg._inputs import check_matrices, working_type
-from clarray.linalg._precision import needs_double, noise, standard_rtol, widened
+from clarray.linalg._precision import needs_double, noise, significant, standard_rtol, widened
 from clarray.linalg._spectrum import decompose, scaled
 from clarray.ops import dtypes, graph
 from clarray.ops.spectral import Svd
@@ -78,15 +78,13 @@ def _pseudo_inverse(matrix: Array, rcond: ArrayLike, hermitian: bool) -> Array:
         vh = _conjugate(u).mT
     else:
         u, s, vh = svd(matrix, full_matrices=False)
-    sizes, floor = abs(s), noise(matrix.shape, matrix.dtype)
-    ratio = max(1e-15, floor) if rcond is None else _per_matrix(rcond, s)
+    sizes = abs(s)
+    ratio = max(1e-15, noise(matrix.shape, matrix.dtype)) if rcond is None else _per_matrix(rcond, s)
     cutoff = ratio * sizes.max(-1, keepdims=True)
     if needs_double(matrix, sizes, cutoff):
         del u, vh
         return _pseudo_inverse(widened(matrix), rcond, hermitian).astype(matrix.dtype)
-    is_kept = sizes > cutoff
-    if not dtypes.is_double(matrix.dtype):  # the caller's cut-off may be meant for NumPy's double precision
-        is_kept &= (ratio == 0) | (sizes > floor * sizes.max(-1, keepdims=True))
+    is_kept = significant(matrix, sizes, cutoff)
     return _conjugate(vh).mT @ (clarray.where(is_kept, 1 / s, 0)[..., None] * _conjugate(u).mT)
 
 
@@ -109,7 +107,7 @@ def _rank(matrix: Array, tol: ArrayLike, rtol: ArrayLike, hermitian: bool) -> Ar
     cutoff = _per_matrix(rtol, s) * s.max(-1, keepdims=True, initial=0) if tol is None else _per_matrix(tol, s)
     if needs_double(matrix, s, cutoff):
         return _rank(widened(matrix), tol, rtol, hermitian)
-    return clarray.count_nonzero(s > cutoff, -1)
+    return clarray.count_nonzero(significant(matrix, s, cutoff), -1)
 
 
 def _matrices(a: ArrayLike) -> Array:
