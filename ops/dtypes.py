@@ -56,6 +56,14 @@ def checked(dtype: DTypeLike | None) -> DType:
     return _SINGLE[kind] if kind in _SINGLE and wants_single() else kind
 
 
+def promoted(*operands: Any) -> DType:
+    """NumPy's `result_type`. Under `float64="float32"` it is a double only if an operand is."""
+    kind = np.result_type(*operands)
+    if kind in _SINGLE and wants_single() and not any(isinstance(x, np.dtype) and x in _SINGLE for x in operands):
+        return _SINGLE[kind]
+    return kind
+
+
 def native(dtype: DTypeLike | None) -> DType:
     """Return the native form of `dtype`, or explain why no device can hold it."""
     given = np.dtype(dtype)

@@ -12,7 +12,7 @@ from clarray.ops.primitives import Routine
 class Tally(Routine):
     """Bin numbers (n,), int32 or int64, give int64 counts (bins,). Numbers of no bin are left out.
 
-    With weights (n,), int64 or float64, it gives their sums, with the same bits on every run.
+    With weights (n,), int64, float32 or float64, it gives their sums, with the same bits on every run.
     """
 
     name = "tally"
@@ -21,6 +21,7 @@ class Tally(Routine):
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         numbers, *weights = inputs
         inside = (numbers >= 0) & (numbers < self.bins)
-        totals = np.zeros(self.bins, weights[0].dtype if weights else np.int64)
+        dtype = weights[0].dtype if weights else np.int64
+        totals = np.zeros(self.bins, np.promote_types(dtype, np.int64))
         np.add.at(totals, numbers[inside], weights[0][inside] if weights else 1)
-        return (totals,)
+        return (totals.astype(dtype, copy=False),)

@@ -401,7 +401,8 @@ def test_bad_lists_of_devices_are_refused(devices):
         ca.config(device=devices)
 
 
-def test_two_equal_devices_chosen_in_the_environment():
+def test_two_equal_devices_chosen_in_the_environment(monkeypatch):
+    monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)  # PoCL supplies the second device
     code = """
         import numpy as np, clarray as ca
         x = np.arange(2.0**20).reshape(1024, -1)

@@ -20,8 +20,14 @@ LONG = 1 << 17  # enough for clarray to overwrite a spent value
 
 
 @functools.cache
+def callers_context():
+    """Kept, since Intel's runtime disowns a context that only a queue refers to."""
+    return cl.Context([selection.backend_for(0).device.handle])
+
+
+@functools.cache
 def callers_queue():
-    return cl.CommandQueue(cl.Context([selection.backend_for(0).device.handle]))
+    return cl.CommandQueue(callers_context())
 
 
 @pytest.fixture(autouse=True)

@@ -119,8 +119,8 @@ def tallies(real: str) -> None:
     check(lambda xp, a: xp.histogram(a, 12)[0], sample(2100, real))
     numbers = np.arange(2100) ** 2 % 5000
     check(lambda xp, n: xp.bincount(n), numbers)
-    if real == "float64":  # in which weights are always added
-        check(lambda xp, a: xp.histogram(a, 12, weights=a * a)[0], sample(2100, real), ulps=64, scale=2100)
+    check(lambda xp, a: xp.histogram(a, 12, weights=a * a)[0], sample(2100, real), ulps=64, scale=2100)
+    if real == "float64":  # which `bincount` gives whatever the weights are
         check(
             lambda xp, n, w: [xp.bincount(n, w), xp.bincount(n % 700, w)],
             numbers,
@@ -141,6 +141,7 @@ def selections(real: str) -> None:
 
 def scans(real: str) -> None:
     check(lambda xp, a: [a.cumsum(0), a.cumsum(1), a.cumsum()], sample((70, 71), real), ulps=64, scale=70)
+    check(lambda xp, a: [a.cumprod(), a.prod()], 1 + sample(30_000, real) / 1000, ulps=1024)
 
 
 def transforms(real: str) -> None:

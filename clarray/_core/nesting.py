@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from clarray._core.handle import Handle
-from clarray.ops import assembly
+from clarray.ops import assembly, dtypes
 from clarray.ops.dtypes import DType
 from clarray.ops.node import Node
 
@@ -26,4 +24,4 @@ def stacked(items: Any, dtype: DType | None, node_of: Callable[[Any, DType | Non
     pieces = [node_of(item, dtype) for item in items]
     if len({piece.shape for piece in pieces}) > 1:
         raise ValueError("setting an array element with a sequence. The requested array has an inhomogeneous shape.")
-    return assembly.stack(pieces, 0, np.result_type(*{piece.dtype for piece in pieces}))
+    return assembly.stack(pieces, 0, dtypes.promoted(*{piece.dtype for piece in pieces}))

@@ -85,7 +85,7 @@ def mask_of(where: ArrayLike) -> Node:
 def promoted(*values: ArrayLike) -> list[Node]:
     """Nodes of one type, by NumPy's promotion."""
     operands: list[Any] = [value if type(value) in WEAK else node_of(value) for value in values]
-    dtype = np.result_type(*(each.dtype if isinstance(each, Node) else each for each in operands))
+    dtype = dtypes.promoted(*(each.dtype if isinstance(each, Node) else each for each in operands))
     return [graph.cast(each, dtype) if isinstance(each, Node) else graph.scalar(each, dtype) for each in operands]
 
 

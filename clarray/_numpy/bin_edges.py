@@ -11,6 +11,7 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import errors
+from clarray.ops import dtypes
 from clarray.ops.dtypes import HostArray
 
 Limits = tuple[Any, Any]
@@ -76,7 +77,7 @@ def edges_for(a: Array, bins: Any, limits: Any) -> Array | HostArray:
     else:
         return given_edges(bins)
     dtype = np.result_type(low, high, a.dtype)
-    edges = np.linspace(low, high, count + 1, dtype=np.float64 if dtype.kind in "iu" else dtype)
+    edges = np.linspace(low, high, count + 1, dtype=dtypes.checked(float if dtype.kind in "iu" else dtype))
     if (edges[:-1] >= edges[1:]).any():
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
     return edges

@@ -6,7 +6,7 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray._core.operands import WEAK, ArrayLike, node_of
-from clarray.ops import elementwise, graph
+from clarray.ops import dtypes, elementwise, graph
 
 
 def operand(value: ArrayLike) -> Any:
@@ -20,5 +20,5 @@ def as_result(a: Array) -> Array:
 
 
 def from_parts(real: Array, imag: Array) -> Array:
-    dtype = np.result_type(real.dtype, imag.dtype, np.complex64)
+    dtype = dtypes.promoted(real.dtype, imag.dtype, np.complex64)
     return Array(graph.apply(elementwise.from_components(dtype), real._read(), imag._read()))

@@ -304,7 +304,8 @@ def arange(
         raise TypeError("arange() requires stop to be specified.")
     bounds = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
     start, stop, step = (1 if each is None else _number(each) for each in bounds)
-    kind = requested(np.result_type(INT64, *map(_type_of, (start, stop, step))) if dtype is None else dtype)
+    asked = np.result_type(INT64, *map(_type_of, (start, stop, step))) if dtype is None else np.dtype(dtype)
+    kind = requested(asked)
     if step == 0:
         raise ZeroDivisionError("the step of arange cannot be zero")
     if all(isinstance(each, int | np.integer) for each in (start, stop, step)):
@@ -322,7 +323,9 @@ def arange(
     work = dtypes.FLOAT32 if kind == dtypes.FLOAT16 else kind
     values = graph.cast(graph.iota(count), work)
     if first != 0 or second != 1:
-        values = graph.call("multiply", values, graph.scalar(np.subtract(second, first, dtype=work), work))
+        # Single precision in place of double would make that difference far too coarse.
+        difference = np.subtract(second, first, dtype=work) if kind == asked else step
+        values = graph.call("multiply", values, graph.scalar(difference, work))
         values = graph.call("add", values, graph.scalar(first, work))
     if kind == INT64 and count and all(type(each) is int for each in (start, stop, step)) and abs(stop) < 2**62:
         ends = (start, start + step * (count - 1))
@@ -345,7 +348,7 @@ def linspace(
     if (num := operator.index(num)) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     ends = [each if isinstance(each, Array) or np.isscalar(each) else asarray(each) for each in (start, stop)]
-    work = np.result_type(*(getattr(each, "dtype", each) for each in ends), 1.0)
+    work = dtypes.checked(np.result_type(*(getattr(each, "dtype", each) for each in ends), 1.0))
     first, last = (asarray(each, work) for each in ends)
     intervals, delta = num - bool(endpoint), last - first
     index = arange(num).reshape(num, *(1,) * delta.ndim)

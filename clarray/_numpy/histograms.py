@@ -13,9 +13,9 @@ from clarray._core.index_arrays import largest_unsigned
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import bin_edges, creation, sorting, views
 from clarray._numpy.elementwise import where
-from clarray.backends import errors
+from clarray.backends import errors, homes
 from clarray.ops import elementwise, even_bins, graph
-from clarray.ops.dtypes import COMPLEX128, FLOAT64, INT64
+from clarray.ops.dtypes import FLOAT32, FLOAT64, INT64, DType
 from clarray.ops.node import Node
 from clarray.ops.sorting import position_type
 from clarray.ops.tally import Tally
@@ -24,13 +24,21 @@ __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histo
 
 
 def totals_by_bin(numbers: Array, weights: Array | None, bins: int) -> Array:
-    """Counts, or sums of int64 or float64 weights. `numbers` are from 0 to `bins`, which stands for no bin."""
+    """Counts, or sums of the weights' type. `numbers` are from 0 to `bins`, which stands for no bin."""
     dtype = INT64 if weights is None else weights.dtype
     if numbers.size == 0 or bins == 0:
         return creation.zeros(bins, dtype)
     inputs = [node_of(numbers, INT64 if numbers.dtype == INT64 else position_type(bins))]
-    inputs += [] if weights is None else [weights._read()]
-    return Array(Node(Tally(bins), tuple(inputs), (bins,), dtype))
+    work = dtype if weights is None else _widest(weights._read())
+    inputs += [] if weights is None else [node_of(weights, work)]
+    return Array(graph.cast(Node(Tally(bins), tuple(inputs), (bins,), work), dtype))
+
+
+def _widest(weights: Node) -> DType:
+    """The type in which they are added, so that each sum is rounded once."""
+    if weights.dtype.kind != "f":
+        return INT64
+    return FLOAT64 if weights.dtype == FLOAT64 or homes.backend_of(weights).has_double else FLOAT32
 
 
 def _float64_weights(weights: ArrayLike) -> Array:
@@ -79,13 +87,10 @@ def _binned(values: Array, edges: Array) -> tuple[Array, Array]:
 
 
 def _sums(numbers: Array, weights: Array, bins: int) -> Array:
-    """Add in the widest type of the weights' kind, and round once."""
     if weights.dtype.kind == "c":
-        parts = (totals_by_bin(numbers, part.astype(FLOAT64), bins)._read() for part in (weights.real, weights.imag))
-        return Array(graph.apply(elementwise.from_components(COMPLEX128), *parts)).astype(weights.dtype)
-    return totals_by_bin(numbers, weights.astype(FLOAT64 if weights.dtype.kind == "f" else INT64), bins).astype(
-        weights.dtype
-    )
+        parts = (totals_by_bin(numbers, part, bins)._read() for part in (weights.real, weights.imag))
+        return Array(graph.apply(elementwise.from_components(weights.dtype), *parts))
+    return totals_by_bin(numbers, weights, bins)
 
 
 def _widths(edges: Array) -> Array:

@@ -28,7 +28,7 @@ def _between(x: Array, xp: Array, fp: Array, segment: Array) -> Array:
 def interp(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, right: ArrayLike = None, period: Any = None
 ) -> Array:
-    x, xp, fp = astype(x, FLOAT64, casting="safe"), astype(xp, FLOAT64, casting="safe"), asarray(fp)
+    x, xp, fp = astype(x, FLOAT64, casting="same_kind"), astype(xp, FLOAT64, casting="same_kind"), asarray(fp)
     fp = fp.astype(COMPLEX128 if fp.dtype.kind == "c" else FLOAT64)
     if xp.ndim != 1 or fp.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")

@@ -14,7 +14,7 @@ from clarray._core.operands import WEAK, ArrayLike, node_of, requested
 from clarray._core.results import checked_out, deliver
 from clarray._numpy.creation import array, asarray
 from clarray._numpy.views import atleast_1d, atleast_2d, atleast_3d, moveaxis, ndim, ravel
-from clarray.ops import assembly, graph
+from clarray.ops import assembly, dtypes, graph
 from clarray.ops.dtypes import DType
 from clarray.ops.node import Node
 
@@ -159,7 +159,7 @@ def block(arrays: Any) -> Array:
         raise ValueError(f"List depths are mismatched: there are blocks at depths {min(depths)} and {max(depths)}")
     rank = max(depths[0], *map(ndim, leaves))
     shape, pieces = _laid_out(arrays, rank - depths[0], rank)
-    kind = np.result_type(*{node.dtype for _, node in pieces})
+    kind = dtypes.promoted(*{node.dtype for _, node in pieces})
     node = assembly.assemble(tuple(shape), kind, ((tuple(corner), node) for corner, node in pieces))
     return Array(node)._as_true_array()
 

@@ -15,6 +15,7 @@ from clarray._numpy.elementwise import where
 from clarray._numpy.quantile_methods import METHODS, ranks_for
 from clarray._numpy.sorting import gathered
 from clarray.backends import errors
+from clarray.ops import dtypes
 from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, HostArray, Shape
 from clarray.ops.ranks import selected
 
@@ -94,7 +95,7 @@ def nanmedian(
 def _between(lower: Array, upper: Array, share: Any, is_weak: bool) -> Array:
     """Measured from the nearer end, so that both ends are exact. A weak share takes the values' precision."""
     gap = upper - lower
-    dtype = np.result_type(gap.dtype, 0.5) if is_weak else share.dtype
+    dtype = dtypes.promoted(gap.dtype, 0.5) if is_weak else dtypes.checked(share.dtype)
     forward, back = (Array(node_of(each, dtype)) for each in (share, 1 - share))
     return where(share >= 0.5, upper - gap * back, lower + gap * forward)
 

@@ -11,7 +11,7 @@ from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
-from clarray.ops import gather, graph
+from clarray.ops import dtypes, gather, graph
 from clarray.ops.dtypes import BOOL, INT64
 
 __all__ = [
@@ -117,7 +117,7 @@ def _is_among(values: Array, members: Array) -> Array:
     kinds = values.dtype.kind + members.dtype.kind
     if kinds in ("iu", "ui") and np.result_type(values.dtype, members.dtype).kind == "f":  # which would round
         return _is_among(values.astype(np.uint64), members[members >= 0].astype(np.uint64)) & (values >= 0)
-    table = sorting.sort(members.astype(np.result_type(values.dtype, members.dtype)))
+    table = sorting.sort(Array(node_of(members, dtypes.promoted(values.dtype, members.dtype))))
     is_found = sorting.searchsorted(table, values, "left") < sorting.searchsorted(table, values, "right")
     return is_found & ~ufuncs.isnan(values)
 

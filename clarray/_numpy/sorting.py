@@ -14,7 +14,7 @@ from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs, views
 from clarray.backends import homes, runtime
-from clarray.ops import gather, graph, ranks
+from clarray.ops import dtypes, gather, graph, ranks
 from clarray.ops.dtypes import COMPLEX64, COMPLEX128, INT32, INT64, HostArray
 from clarray.ops.node import Node
 from clarray.ops.sorting import Search, Sort, position_type, sortable_type
@@ -140,7 +140,7 @@ def sort_complex(a: ArrayLike) -> Array:
     result = sort(a)
     if result.dtype.kind == "c":
         return result
-    return Array(node_of(result, COMPLEX64 if result.dtype.char in "bhBH" else COMPLEX128))
+    return Array(node_of(result, COMPLEX64 if result.dtype.char in "bhBH" else dtypes.checked(COMPLEX128)))
 
 
 def _checked_places(rows: Array, kth: ArrayLike, kind: Any, order: Any) -> HostArray:
@@ -225,7 +225,7 @@ def searchsorted(
         table = _in_order_of(table, sorter)
     if table.size == 0 or values.size == 0:
         return Array(graph.full(values.shape, 0, INT64))
-    dtype, shape = sortable_type(np.result_type(table.dtype, values.dtype)), values.shape or (1,)
+    dtype, shape = sortable_type(dtypes.promoted(table.dtype, values.dtype)), values.shape or (1,)
     inputs = (node_of(table, dtype), graph.reshape(graph.cast(values, dtype), shape))
     places = Node(Search(side), inputs, shape, position_type(table.size))
     return _as_indices(graph.reshape(places, values.shape), table.size + 1)

@@ -64,7 +64,10 @@ def test_tuning_results_are_still_chosen(release, device, tmp_path):
     (stored,) = release.glob("*.json")
     content = json.loads(stored.read_text())
     limits = {"local_memory": 48 << 10, "max_group": 1024, "vector_bytes": 32, "compute_capability": (9, 0)}
-    traits, dtype = dataclasses.replace(device.traits, kind="gpu", **content["device"], **limits), np.dtype("f4")
+    traits, dtype = (
+        dataclasses.replace(device.traits, kind="gpu", vendor="", **content["device"], **limits),
+        np.dtype("f4"),
+    )
     with ca.config(cache_dir=tmp_path):
         tuning.path_for(traits).parent.mkdir()
         shutil.copy(stored, tuning.path_for(traits).parent)

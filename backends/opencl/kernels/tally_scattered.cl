@@ -4,7 +4,7 @@ enum { CLEAR, MEASURE, ADD, FINISH };
 
 #define IS_OURS(number) ((number) >= s.first_bin && (number) - s.first_bin < s.bins)
 
-#if GROUP_SIZE == 1
+#if GROUP_SIZE == 1 && !IS_SINGLE
 KERNEL void tally(global const I *numbers, global const T *weights, global T *totals, const Sizes s) {
   numbers += s.numbers, weights += s.weights, totals += s.totals;
   for (int b = 0; b < s.bins; b++) totals[b] = 0;
@@ -31,13 +31,20 @@ INLINE void add_to(global Bin *bin, Wide term) {
 }
 
 #if IS_FLOAT
-#define NOT_FINITE 2047  // in a bin with this exponent, `low` counts the terms that are +inf, `middle` -inf, and NaNs both
-INLINE uint exponent_of(const T x) { return as_ulong(x) >> 52 & NOT_FINITE; }
+#if IS_SINGLE
+#define BITS_OF(x) (ulong)as_uint(x)
+#else
+#define BITS_OF(x) as_ulong(x)
+#endif
+#define FRACTION_BITS (IS_SINGLE ? 23 : 52)
+// In a bin with this exponent, `low` counts the terms that are +inf, `middle` those that are -inf, and both count NaNs.
+#define NOT_FINITE (IS_SINGLE ? 255 : 2047)
+INLINE uint exponent_of(const T x) { return BITS_OF(x) >> FRACTION_BITS & NOT_FINITE; }
 
 INLINE Wide as_term(const T x, global const Bin *bin) {
   const uint own = exponent_of(x), shift = GREATER(bin->exponent, 1) - GREATER(own, 1);
   if (bin->exponent == NOT_FINITE) return (Wide){own == NOT_FINITE ? !(x < 0) | (ulong)!(x > 0) << 32 : 0, 0};
-  const ulong digits = as_ulong(x) << 12 >> 1 | (ulong)(own > 0) << 63;
+  const ulong digits = BITS_OF(x) << (64 - FRACTION_BITS) >> 1 | (ulong)(own > 0) << 63;
   const Wide size = {shift < 64 ? digits >> shift : 0, 0};
   return x < 0 ? negated(size) : size;
 }
@@ -46,7 +53,7 @@ INLINE T total_of(const Bin bin) {
   if (bin.exponent == NOT_FINITE) return !bin.middle ? INFINITY : !bin.low ? -INFINITY : NAN;
   const Wide sum = {upsample(bin.middle, bin.low), bin.high}, size = (int)sum.high < 0 ? negated(sum) : sum;
   const T units = ldexp((T)size.high, 64) + (T)size.low;
-  return ldexp((int)sum.high < 0 ? -units : units, (int)GREATER(bin.exponent, 1) - 1023 - 63);
+  return ldexp((int)sum.high < 0 ? -units : units, (int)GREATER(bin.exponent, 1) - NOT_FINITE / 2 - 63);
 }
 #else
 INLINE uint exponent_of(const T x) { return 0; }

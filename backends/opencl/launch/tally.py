@@ -13,7 +13,7 @@ from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.programs import Program
 from clarray.ops import elementwise, formula
-from clarray.ops.dtypes import DType
+from clarray.ops.dtypes import FLOAT32, DType
 from clarray.ops.tiling import spans
 
 _CHUNK_UNIT = 2048
@@ -31,7 +31,8 @@ def tally(device: Device, numbers: Strided, weights: Strided | None, totals: Str
     numbers, weights = contiguous(device, numbers), weights and contiguous(device, weights)
     at_once = _local_bins(device, totals.dtype, weights is not None)
     is_few = totals.size <= (_MOST_READINGS * at_once if at_once == _WEIGHTED_GPU_BINS else at_once)
-    (_in_chunks if is_few else _scattered)(device, numbers, weights, totals, first_bin)
+    # A running sum in float32 would lose too much, so those go through the wide integers of the other kernel.
+    (_in_chunks if is_few and totals.dtype != FLOAT32 else _scattered)(device, numbers, weights, totals, first_bin)
 
 
 def _local_bins(device: Device, dtype: DType, is_weighted: bool) -> int:
@@ -67,7 +68,7 @@ def _scattered(device: Device, numbers: Strided, weights: Strided | None, totals
         )
         device.launch(program, "tally", groups, (numbers.block, terms.block, totals.block, *scratch), sizes)
 
-    if program.group_size == 1:
+    if program.group_size == 1 and dtype != FLOAT32:
         launch(range(totals.size), _ADD, 1)
         return
     at_once = min(totals.size, max(1, device.memory.limits.scratch // _BIN_BYTES))
@@ -82,8 +83,14 @@ def _build(
     device: Device, file: str, number_type: DType, dtype: DType, is_weighted: bool, bins: int, each: int
 ) -> Program:
     is_float = dtype.kind == "f"
-    total = "double" if is_float else "ulong"  # unsigned, so that sums wrap
+    total = types.value_type(dtype) if is_float else "ulong"  # unsigned, so that sums wrap
     names = types.defines(
-        I=types.value_type(number_type), T=total, IS_FLOAT=is_float, IS_WEIGHTED=is_weighted, BINS=bins, EACH=each
+        I=types.value_type(number_type),
+        T=total,
+        IS_FLOAT=is_float,
+        IS_SINGLE=dtype == FLOAT32,
+        IS_WEIGHTED=is_weighted,
+        BINS=bins,
+        EACH=each,
     )
     return device.build("tally", types.prelude(dtype) + names + kernels.text(file), device.traits.group_size)
