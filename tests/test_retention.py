@@ -12,6 +12,7 @@ LENGTH, COUNT, LIMIT = 16384, 100, 512 << 10  # so the inputs take twelve times 
 
 @pytest.fixture
 def peak(monkeypatch):
+    monkeypatch.setattr(retention, "_BYTES_PER_VISIT", retention._BYTES_PER_VISIT * LIMIT // retention.MOST_BYTES)
     monkeypatch.setattr(retention, "MOST_BYTES", LIMIT)
     monkeypatch.setattr(retention.growth, "bytes", 0)
     before = runtime.bytes_in_use()
@@ -21,6 +22,10 @@ def peak(monkeypatch):
 
 def inputs(xp):
     return (xp.asarray(np.full(LENGTH, index, "f4")) for index in range(COUNT))
+
+
+def ramp(xp):
+    return xp.arange(LENGTH, dtype="f4")
 
 
 def written_into_one(xp):
@@ -37,8 +42,9 @@ def written_into_one(xp):
         lambda xp: [x[:5].copy() for x in inputs(xp)],
         pytest.param(lambda xp: sum(x.max() for x in inputs(xp)), marks=pytest.mark.thorough),
         written_into_one,
+        pytest.param(lambda xp: [x[(x + ramp(xp)) < 200] for x in inputs(xp)], marks=pytest.mark.thorough),
     ],
-    ids=["reductions", "slices", "total", "writes"],
+    ids=["reductions", "slices", "total", "writes", "selections"],
 )
 def test_small_results_let_go_of_their_inputs(peak, program):
     assert_same(program(ca), program(np))
