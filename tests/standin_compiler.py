@@ -19,6 +19,11 @@ def _grow(source):
         time.sleep(0.01)
 
 
+def _loop(source):
+    while True:
+        pass
+
+
 # For each fault, the sources that it strikes and what it makes of them.
 FAULTS = {
     "abort on wide vectors": (r"\b(float8|float16|double4|double8) \*", _abort),
@@ -29,6 +34,7 @@ FAULTS = {
     "abort on scans": ("void scan", _abort),
     "abort": ("", _abort),
     "hang": ("", lambda source: time.sleep(1000)),
+    "loop": ("", _loop),
     "grow": ("", _grow),
     "too old": ("", lambda source: "#error unknown target CPU 'generic'\n"),
 }

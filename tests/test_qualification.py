@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -67,6 +69,7 @@ REFUSED = {
     "abort": ("", "LLVM ERROR: Cannot select"),
     "miscompile": ("", "gave wrong results"),
     "hang": ("qualification.SECONDS = 12", "no answer in 12 s"),
+    "loop": ("qualification.BUSY_SECONDS = 4", "no answer after 4 s of work"),
     "grow": ("qualification.MEMORY = 1 << 30", "took over 1 GiB of memory"),
     "too old": ("", "unknown target CPU 'generic'"),
 }
@@ -107,6 +110,87 @@ def test_a_refusal_lasts_a_day_and_a_pass_until_the_build_options_change(judged,
     assert judged(wrong, None, again=True).changes
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-fast-relaxed-math")
     assert judged(wrong).changes is None
+
+
+@pytest.mark.parametrize(("kind", "lasts"), [(child.Hung, False), (child.Killed, False), (child.Looped, True)])
+def test_a_busy_machine_does_not_cost_speed_for_good(kind, lasts, judged, monkeypatch):
+    assert judged(qualification._stopped(qualification.probes.PROBES[0], kind()), None).changes
+    tomorrow = time.time() + 25 * 3600
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    assert bool(judged(None).changes) == lasts
+
+
+def test_workers_that_start_together_share_one_trial(real_backend, monkeypatch, tmp_path):
+    attempts, device = [], real_backend.device
+
+    def start(_):
+        with ca.config(cache_dir=tmp_path):
+            return qualification.verdict_on(device.handle, device.traits).changes
+
+    monkeypatch.setattr(qualification, "_attempt", lambda *_: attempts.append(time.sleep(0.3)))
+    with ThreadPoolExecutor(4) as workers:
+        assert list(workers.map(start, range(4))) == [{}] * 4
+    assert len(attempts) == 1
+
+
+def test_a_damaged_verdict_or_an_unusable_cache_costs_only_a_trial(judged, tmp_path):
+    wrong = qualification._Failure(qualification.probes.PROBES[0], "gave wrong results")
+    assert judged(wrong).changes is None
+    (stored,) = (tmp_path / "kernels").iterdir()
+    stored.write_bytes(stored.read_bytes()[:-3])
+    assert judged(None).changes == {}
+    with ca.config(cache_dir=stored / "folder"):
+        assert judged(None).changes == {}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+def test_the_users_surroundings_are_not_held_against_the_driver(tmp_path):
+    (tmp_path / "random.py").write_text("raise SystemExit")
+    code = f"""
+        import os, signal, tempfile, threading, time
+        from clarray.backends.opencl import discovery, qualification
+
+        def press_ctrl_c():
+            while True:
+                os.killpg(0, signal.SIGINT)
+                time.sleep(0.1)
+
+        best = discovery.candidates()[0]
+        verdict = qualification.verdict_on(best.handle, best.traits)
+        del qualification._opened  # so the trial cannot run in this process
+        os.chdir({str(tmp_path)!r})
+        tempfile.tempdir = "no such folder"
+        os.setsid()
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, lambda *_: None)
+        threading.Thread(target=press_ctrl_c, daemon=True).start()
+        print(qualification._attempt(best.handle, best.traits, verdict.changes), flush=True)
+        os._exit(0)
+    """
+    assert output_of(code) == "None"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the extra `cpu` is for Linux")
+def test_pocl_is_refused_where_it_cannot_wait_for_its_linker(real_backend, monkeypatch):
+    monkeypatch.setattr(discovery.signal, "getsignal", lambda number: discovery.signal.SIG_IGN)
+    traits = dataclasses.replace(real_backend.device.traits, driver="PoCL 3.0")
+    assert "SIGCHLD" in discovery.Candidate(real_backend.device.handle, traits).opened
+
+
+@pytest.mark.thorough
+def test_build_options_that_lose_nan_are_refused_in_words(tmp_path):
+    code = "import clarray as ca; print(ca.nansum(ca.asarray([1, ca.nan], 'f4')))"
+    process = run_python(code, PYOPENCL_BUILD_OPTIONS="-cl-fast-relaxed-math", CLARRAY_CACHE_DIR=tmp_path)
+    assert process.stdout == "1.0\n"
+    assert not process.stderr or "without the variable PYOPENCL_BUILD_OPTIONS" in process.stderr
+
+
+def test_arrays_do_not_live_on_the_backend_of_a_trial(real_backend, monkeypatch):
+    monkeypatch.setattr("clarray.backends.opencl.backend._homes", {})
+    handle, traits = real_backend.device.handle, real_backend.device.traits
+    qualification._opened(handle, {})
+    passed = type(real_backend)(handle, traits)
+    assert passed.home.backend is passed
 
 
 def test_a_device_that_a_child_cannot_open_is_tried_here(real_backend, monkeypatch):

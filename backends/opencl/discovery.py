@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +13,7 @@ from itertools import takewhile
 import pyopencl as cl
 
 from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import faults, qualification
+from clarray.backends.opencl import faults, programs, qualification
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.traits import Traits, all_devices, read_traits
 
@@ -42,9 +43,13 @@ class Candidate:
                 return "the driver reports it as unavailable, or has no compiler"
             if is_embedded_pocl and not shutil.which("ld"):
                 return "PoCL needs the linker `ld` on the PATH: install the package binutils"
+            if is_embedded_pocl and signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+                return "PoCL aborts if it cannot wait for its linker: do not have this process ignore SIGCHLD"
             verdict = self.verdict = qualification.verdict_on(self.handle, self.traits, self.is_tried_again)
             if verdict.changes is None:
                 cure = _NEWER_CPU_DRIVER if is_embedded_pocl else "A newer driver may pass"
+                if programs.outside_flags():
+                    cure = "It may pass without the variable PYOPENCL_BUILD_OPTIONS"
                 return f"{verdict}. {cure}. `clarray check` tries it again"
             backend = OpenCLBackend(self.handle, replace(self.traits, **verdict.changes), self.adopted)
         except (cl.Error, DeviceError) as error:

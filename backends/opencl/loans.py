@@ -33,7 +33,9 @@ class Loan:
         """Have `queue` wait for what the caller has started."""
         others = self.queues - {queue}
         markers = [cl.enqueue_marker(other) for other in others]
-        for other in others | ({event.command_queue for event in self.events} - {None, queue}):
+        # Only of an event that is still queued is the queue sure to exist.
+        unsent = [each for each in self.events if each.command_execution_status == cl.command_execution_status.QUEUED]
+        for other in others | ({event.command_queue for event in unsent} - {None, queue}):
             other.flush()  # or the commands that we wait for might never start
         self.block.last_use = cl.enqueue_barrier(queue, wait_for=[*self.events, *markers])
 

@@ -12,13 +12,13 @@ import numpy as np
 from clarray.backends import interpreter
 from clarray.backends.base import Backend
 from clarray.backends.interpreter import INTERPRETER
-from clarray.ops import fft, graph, tiling
+from clarray.ops import elementwise, fft, graph, tiling
 from clarray.ops.dtypes import COMPLEX64, FLOAT32, FLOAT64, INT64, DType, HostArray
 from clarray.ops.elementwise import Map
 from clarray.ops.node import DATA, Node, topological
 from clarray.ops.trace import trace
 
-EDITION = 1
+EDITION = 2
 
 _ULPS = 64
 
@@ -47,7 +47,10 @@ def _functions(dtype: DType) -> Iterator[Case]:
     size = graph.call("absolute", x)
     terms = [graph.call("exp", x), graph.call("tanh", x), graph.call("log", size), graph.call("power", size, x)]
     terms += [graph.cast(graph.positions(x.shape, 1), dtype), graph.scalar(0.5, dtype)]
-    yield reduce(lambda a, b: graph.call("add", a, b), terms), 1
+    terms += [graph.call("divide", graph.call("sqrt", size), graph.scalar(3, dtype))]
+    total = reduce(lambda a, b: graph.call("add", a, b), terms)
+    # A compiler that is set to fast math takes every number to be equal to itself.
+    yield graph.apply(elementwise.where(dtype), graph.call("equal", total, total), total, graph.scalar(-7, dtype)), 1
 
 
 def _integer_reductions() -> Iterator[Case]:

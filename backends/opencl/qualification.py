@@ -3,25 +3,27 @@
 import contextvars
 import dataclasses
 import json
+import math
 import os
-import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from clarray.backends import child, folders, options
+from clarray.backends import child, folders, locks, options
 from clarray.backends.errors import DeviceError
 from clarray.backends.opencl import binaries, faults, probes, programs
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.traits import Traits, all_devices, read_traits
 
-SECONDS = 45.0  # for each probe, which takes one or two
+SECONDS = 45.0  # for each probe, on a busy machine
+BUSY_SECONDS = 20.0  # of a processor for each probe, which takes about one
 MEMORY = 2 << 30
 _MOST_HANGS = 2
-_REFUSAL_SECONDS = 24 * 3600  # the cause may have been a full disk or a busy machine
+_DAY = 24 * 3600
+_LONGEST_WAIT = 2 * SECONDS  # for another process's trial
 _OPENING = probes.Probe("opening it", lambda: iter(()))
 
 Changes = dict[str, Any]  # of a device's traits
@@ -30,7 +32,7 @@ Changes = dict[str, Any]  # of a device's traits
 class Verdict(NamedTuple):
     changes: Changes | None  # with which the device is right, or None if it is refused
     problems: list[str]  # that each earlier attempt met
-    date: float
+    expires: float
 
     def __str__(self) -> str:
         problems = "; then ".join(dict.fromkeys(self.problems))
@@ -42,7 +44,7 @@ class Verdict(NamedTuple):
 class _Failure(NamedTuple):
     probe: probes.Probe
     how: str
-    has_hung: bool = False
+    kind: type[child.Died] | None = None  # of the child's death
 
 
 def _in_words(changes: Changes) -> str:
@@ -72,27 +74,38 @@ def _key(traits: Traits) -> str:
 
 def verdict_on(handle: cl.Device, traits: Traits, again: bool = False) -> Verdict:
     """The verdict that is kept for this device and driver, or else a new one."""
-    if not again and (stored := binaries.load(_key(traits))):
-        verdict = Verdict(*json.loads(stored))
-        if verdict.changes is not None or 0 <= time.time() - verdict.date < _REFUSAL_SECONDS:
-            return verdict
-    verdict = _judge(handle, traits)
-    binaries.save(_key(traits), json.dumps(verdict).encode())
+    key = _key(traits)
+    if not again and (verdict := _kept(key)):
+        return verdict
+    # Workers that start together would each run a trial, and make each other's too slow to pass.
+    with locks.in_turn(folders.cache_folder() / f"trial-{key[:16]}.lock", _LONGEST_WAIT):
+        if again or not (verdict := _kept(key)):
+            verdict = _judge(handle, traits)
+            binaries.save(key, json.dumps(verdict).encode())
     return verdict
 
 
+def _kept(key: str) -> Verdict | None:
+    verdict = Verdict(*json.loads(stored)) if (stored := binaries.load(key)) else None
+    return verdict if verdict and time.time() < verdict.expires else None
+
+
 def _judge(handle: cl.Device, traits: Traits) -> Verdict:
-    problems, hangs = list[str](), 0
-    single_only: Changes | None = None  # the best rung on which only float64 failed
+    failures: list[_Failure] = []
+    working: Changes | None = None
     for changes in _ladder(traits):
         if (failure := _attempt(handle, traits, changes)) is None:
-            return Verdict(changes, problems, time.time())
-        problems.append(f"{failure.probe.name} {failure.how}")
-        if failure.probe.needs_double and single_only is None:
-            single_only = changes | {"has_double": False}
-        if (hangs := hangs + failure.has_hung) == _MOST_HANGS:
+            working = changes
             break
-    return Verdict(single_only, problems, time.time())
+        failures.append(failure)
+        if failure.probe.needs_double and working is None:  # unless a later rung passes whole
+            working = changes | {"has_double": False}
+        if sum(each.kind in (child.Hung, child.Looped) for each in failures) == _MOST_HANGS:
+            break
+    # A busy machine or a full disk must not cost the device, or its speed, for good.
+    is_final = working is not None and not any(each.kind in (child.Hung, child.Killed) for each in failures)
+    problems = [f"{each.probe.name} {each.how}" for each in failures]
+    return Verdict(working, problems, math.inf if is_final else time.time() + _DAY)
 
 
 def _probes_for(traits: Traits) -> list[probes.Probe]:
@@ -101,19 +114,21 @@ def _probes_for(traits: Traits) -> list[probes.Probe]:
 
 def _attempt(handle: cl.Device, traits: Traits, changes: Changes) -> _Failure | None:
     """The first probe that fails. A driver's refusal of memory says nothing about it, and is raised."""
-    if not getattr(sys, "frozen", False) and handle in (devices := all_devices()):
-        job = {"device": devices.index(handle), "changes": changes, "cache_dir": str(folders.cache_folder())}
-        answers = child.answers(child.command_for(_work), job, SECONDS, MEMORY)
+    if child.can_start() and handle in (devices := all_devices()):
+        job = {"device": devices.index(handle), "key": _key(traits), "cache_dir": str(folders.cache_folder())}
+        answers = child.answers(child.command_for(_work), job | {"changes": changes}, SECONDS, MEMORY, BUSY_SECONDS)
+        has_started = False
         with closing(answers):
             try:
-                next(answers)  # the device is open
-            except (child.Raised, OSError):
-                pass
+                has_started = next(answers)["has_started"]
+                if next(answers)["is_open"]:
+                    return _first_failure(traits, answers)
             except child.Died as death:
-                return _stopped(_OPENING, death)
-            else:
-                return _first_failure(traits, answers)
-    # A card may admit one process only, and a child can find neither a sub-device nor a frozen program's modules.
+                if has_started or isinstance(death, child.Killed):
+                    return _stopped(_OPENING, death)
+            except OSError:
+                pass
+    # A card may admit one process only, a child cannot find a sub-device, and not every program can start one.
     return contextvars.Context().run(_first_failure, traits, _outcomes(_opened(handle, changes)))
 
 
@@ -131,11 +146,12 @@ def _first_failure(traits: Traits, outcomes: Iterator[child.Message]) -> _Failur
 
 
 def _stopped(probe: probes.Probe, death: child.Died) -> _Failure:
-    return _Failure(probe, f"stopped the driver ({death})", isinstance(death, child.Hung))
+    return _Failure(probe, f"stopped the driver ({death})", type(death))
 
 
 def _opened(handle: cl.Device, changes: Changes) -> OpenCLBackend:
-    return OpenCLBackend(handle, dataclasses.replace(read_traits(handle), **changes))
+    """With no identity, or the device's arrays would have their home on this backend, whatever the verdict."""
+    return OpenCLBackend(handle, dataclasses.replace(read_traits(handle), identity=0, **changes))
 
 
 def _outcomes(backend: OpenCLBackend) -> Iterator[child.Message]:
@@ -151,6 +167,12 @@ def _work(job: child.Message) -> Iterable[child.Message]:
     for name in [name for name in os.environ if name.startswith("CLARRAY_")]:
         del os.environ[name]  # the user's budgets are not the driver's fault
     options.Change({"cache_dir": options.parse("cache_dir", job["cache_dir"])})
-    backend = _opened(all_devices()[job["device"]], job["changes"])
-    yield {"is_open": True}
-    yield from _outcomes(backend)
+    yield {"has_started": True}
+    backend = None
+    with suppress(cl.Error, IndexError):
+        handle = all_devices()[job["device"]]
+        if _key(read_traits(handle)) == job["key"]:  # the environment may have changed since the parent's list
+            backend = _opened(handle, job["changes"])
+    yield {"is_open": backend is not None}
+    if backend:
+        yield from _outcomes(backend)

@@ -1,6 +1,6 @@
 """Run every family of kernels against NumPy on this device, and print a report for a bug tracker.
 
-The driver is tried afresh first. Exit status 1 means that the device was refused, or that a job failed.
+The driver is tried afresh first. Exit status 1 means that the device or a better GPU was refused, or that a job failed.
 """
 
 import argparse
@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     if backend is None:
         print(discovery.explain_no_device() if choice is None else discovery.explain_no_match(choice))
         return 1
-    for refusal in discovery.passed_over(backend) if choice is None else ():
+    refusals = discovery.passed_over(backend) if choice is None else []
+    for refusal in refusals:
         print(refusal)
     print(f"\n{backend.name}")
     for name, value in info.describe(backend).items():
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"    {line}")
         failures += bool(problem)
     print(f"\n{failures} of {len(jobs)} jobs failed." if failures else f"\nAll {len(jobs)} jobs agree with NumPy.")
-    return int(failures > 0)
+    return int(bool(failures or refusals))
 
 
 def _problems(jobs: list[tuple[str, str]], device: str | int | None) -> Iterator[str]:
