@@ -28,7 +28,7 @@ def _loop(source):
 FAULTS = {
     "abort on wide vectors": (r"\b(float8|float16|double4|double8) \*", _abort),
     "miscompile forced inlining": (r"\A(?!.*\n#define INLINE static)", lambda source: source.replace("tanh(", "sinh(")),
-    "miscompile float64": ("cl_khr_fp64", lambda source: source.replace("exp(", "exp2(")),
+    "miscompile float64": ("cl_khr_fp64", lambda source: source.replace("tanh(", "sinh(")),
     "miscompile": ("", lambda source: source.replace("exp(", "exp2(")),
     "reject scans": ("void scan", lambda source: source.replace("KERNEL void", "#error no scans\nKERNEL void")),
     "abort on scans": ("void scan", _abort),

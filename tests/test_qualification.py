@@ -15,7 +15,7 @@ from support import ROOT, assert_same, check, environment_with, output_of, quick
 import clarray as ca
 from clarray._cli import main, tour
 from clarray.backends import child
-from clarray.backends.opencl import discovery, programs, qualification
+from clarray.backends.opencl import discovery, loans, programs, qualification
 from clarray.backends.opencl.launch import gemm_choice, gemm_launch, gemm_nvidia, gemm_portable
 from clarray.ops.dtypes import FLOAT32, FLOAT64
 
@@ -331,3 +331,17 @@ def test_check_reports_a_failed_job_and_goes_on(fault, words, faulty):
 def test_check_passes_here():
     text = output_of("import clarray._cli as cli; exit(cli.main(['check']))", timeout=1800)
     assert text.endswith("jobs agree with NumPy.")
+
+
+def test_a_queue_is_flushed_before_its_commands_are_waited_for(real_backend, monkeypatch):
+    device, flushed = real_backend.device, []
+    theirs, gate = cl.CommandQueue(device.context), cl.UserEvent(device.context)
+    block = SimpleNamespace(buffer=None)
+    loan = loans.Loan(block, [gate, cl.enqueue_marker(theirs, wait_for=[gate])])
+    monkeypatch.setattr(cl.CommandQueue, "flush", lambda queue: flushed.append(queue))
+    is_sent = loan.events[1].command_execution_status != cl.command_execution_status.QUEUED
+    try:
+        loan.await_caller(device.queue)
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    assert is_sent or flushed == [theirs]
