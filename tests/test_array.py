@@ -213,3 +213,13 @@ def test_nested_lists_of_arrays_stay_on_the_device(budgets):
     assert_same(joined, np.array([[x, -x], (x, x)]))
     with ca.config(device="numpy"):
         check(lambda xp, x: [xp.array([x[0], 2, x.max()]), xp.zeros_like([x, x]), xp.sum([x, x], 0)], x[:4])
+
+
+@pytest.mark.parametrize("kind", ["f2", "?"])
+def test_a_write_through_a_view_as_another_type_leaves_the_other_bytes(kind):
+    def body(xp):
+        words = xp.asarray([0x7C01, 0xFE55, 0x0203, 0x8000, 0xFFFF], "u2")  # among them NaNs with payloads
+        words.view(kind)[3] = 0
+        return words
+
+    assert_same(body(ca), body(np))

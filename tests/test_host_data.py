@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import operator
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -66,6 +67,7 @@ xp.mean(masked); xp.asanyarray(masked); x + masked; xp.add(x, masked); np.add(x,
 matrix * square; square * matrix; square @ matrix; matrix + square; (square - matrix) ** 2
 xp.linalg.inv(matrix); xp.vstack([matrix, square]); np.dot(square, matrix); xp.dot(square, matrix); xp.exp(matrix)
 x * metres; xp.sqrt(metres); square[x[:2] >= 0] * matrix; x[x >= 0] * masked; xp.emath.sqrt(masked)
+xp.block([[matrix, square]]); xp.compress(x, swapped); xp.extract(x, swapped); xp.choose(x, swapped)
 x * Fraction(1, 3); timedelta(days=1) * x.sum(); xp.array_equal(x, np.array([1, 0, 2], object))
 """
 
@@ -112,6 +114,7 @@ xp.array_split(h, 2, 1)[0]; xp.split(h, xp.asarray([1]))[1]; np.split(h, xp.asar
 xp.vsplit(h, 2)[1]; xp.dsplit(h[None], 3)[2]; xp.atleast_3d(h); xp.atleast_2d(xp.ones(1), h[0])[1]
 xp.broadcast_arrays(xp.ones(3), h)[1]; np.atleast_1d(h, xp.ones(1))[0]; xp.einsum('ii->i', h[:, :2])
 xp.lib.stride_tricks.sliding_window_view(h[0], 2, writeable=True)[1]; xp.meshgrid(h[0], copy=False, sparse=True)[0]
+xp.einsum('ij->ji', h, optimize=True); xp.einsum(h[:, :2], [0, 0], [0]); xp.einsum(h, [1, 0])
 """
 
 
@@ -135,7 +138,7 @@ def test_read_only_views_of_a_numpy_array_follow_it():
     on_host, on_device = ca.broadcast_arrays(host, ca.arange(2))
     assert on_host is host
     assert_same(on_device, np.array([[0, 1], [0, 1]]))
-    assert_same(ca.einsum("ij->i", host), np.full(2, 8.0))
+    assert_same([ca.einsum("ij->i", host), ca.einsum(host, [0, 1], [0])], [np.full(2, 8.0)] * 2)
 
 
 def _put_row(x, j):
@@ -183,10 +186,71 @@ def test_a_librarys_write_to_its_output_raises():
         lambda: scipy.ndimage.uniform_filter1d(x, 3, output=x),
         lambda: scipy.ndimage.gaussian_filter(np.ones(5), 1, 0, x),
         lambda: scipy.ndimage.binary_dilation(x, output=ca.zeros(5, bool)),
+        lambda: scipy.ndimage.binary_fill_holes(np.ones(5), output=ca.zeros(5, bool)),
+        lambda: scipy.ndimage.label(np.ones(5), output=ca.zeros(5, "i4")),
+        lambda: scipy.ndimage.morphological_gradient(np.ones(5), 3, output=x),
+        lambda: scipy.ndimage.distance_transform_edt(np.arange(5), distances=x),
     ):
         with pytest.raises(TypeError, match="cannot write to a clarray array"):
             action()
     np.testing.assert_array_equal(scipy.ndimage.uniform_filter1d(x, 3, output=np.empty(5)), [0, 3, 3, 3, 0])
+
+
+def test_a_librarys_input_may_be_named_as_others_name_an_output():
+    library = {"__name__": "skimage.transform", "np": np}
+    exec("def estimate(src, dst): return np.asarray(dst) - np.asarray(src)", library)
+    assert library["estimate"](ca.ones(2), ca.full(2, 3)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["mean", "std", "var"])
+def test_a_numpy_arrays_method_finishes_its_output(name):
+    method, out = getattr(np.arange(6.0).reshape(3, 2), name), ca.zeros(2)
+    assert method(0, out=out) is out
+    assert_same(out, method(0))
+    assert not isinstance(out, np.ndarray)
+
+
+@pytest.mark.filterwarnings("ignore:Treating an array-like")
+def test_pandas_takes_a_mask_for_a_mask():
+    pd = pytest.importorskip("pandas")
+    frame, mask = pd.DataFrame({"a": [5, 6, 7, 8]}), ca.arange(4) > 1
+    assert frame.iloc[mask].a.tolist() == frame[mask].a.tolist() == frame.a[mask].tolist() == [7, 8]
+    assert frame.index[mask].tolist() == [2, 3]
+    frame.loc[mask, "a"] = 0
+    assert frame.a.tolist() == [5, 6, 0, 0]
+    with pytest.warns(ca.HostFallbackWarning):
+        assert (ca.sum(pd.array([2, None, 1], "Int64")), ca.max(pd.Index([1, np.nan]))) == (3, 1)
+
+
+NUMBERS = {
+    "f8": [np.nan, -np.inf, 127.9, 128, -128.9, -129, 2.0**63, -(2.0**63)],
+    "f2": [np.inf, 300, 5],
+    "i8": [127, 128, -128, -129],
+    "u8": [127, 2**63],
+}
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("target", ["i1", "i8"])
+@pytest.mark.parametrize("source", NUMBERS)
+def test_one_number_that_does_not_fit_integers_is_refused(source, target):
+    def outcomes(xp, number):
+        a = xp.ones(2, target)
+        for value in (xp.asarray([number], source).max(), np.dtype(source).type(number)):
+            for action in (lambda v: operator.setitem(a, 0, v), a.fill, lambda v: xp.array([v, a[0]], target)):
+                try:
+                    action(value)
+                except (ValueError, OverflowError) as error:
+                    yield type(error)
+                yield a.tolist()
+
+    for number in NUMBERS[source]:
+        assert list(outcomes(ca, number)) == list(outcomes(np, number)), number
+
+
+def test_readers_and_writers_can_be_sent_to_other_processes():
+    for function in (ca.loadtxt, ca.fromfile, ca.savez):
+        assert pickle.loads(pickle.dumps(function)) is function
 
 
 def test_only_a_copy_of_an_output_is_read_only():

@@ -25,7 +25,8 @@ def public_api():
     found = {}
     for prefix, module in spaces.items():
         for name in set(getattr(module, "__all__", vars(module))) & vars(module).keys():
-            if not name.startswith("_") and getattr(vars(module)[name], "__module__", "").startswith("clarray"):
+            origin = getattr(inspect.unwrap(vars(module)[name]), "__module__", "")
+            if not name.startswith("_") and origin.startswith("clarray"):
                 found[f"{prefix}.{name}"] = parameters_of(vars(module)[name])
     for prefix, kind in classes.items():
         found |= {

@@ -53,7 +53,8 @@ def created(
 ) -> Any:
     """What the user's call of a creation function gives: arrays on their device, or else NumPy's."""
     for each in args or kwargs.values():
-        is_plain = not isinstance(each, np.ndarray) or (type(each) is np.ndarray and each.dtype.isnative)
+        kind = type(each)
+        is_plain = each.dtype.isnative if kind is np.ndarray else not issubclass(kind, np.ndarray)
         if not is_plain and (result := numpys_result(ours, theirs, title, args, kwargs)) is not NotImplemented:
             return result
     try:

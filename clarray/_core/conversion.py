@@ -7,7 +7,7 @@ from typing import Any
 
 from clarray._core.handle import Handle
 from clarray._core.index_arrays import count_true
-from clarray._core.libraries import copy_for
+from clarray._core.libraries import apparent_class, copy_for
 from clarray._core.orders import is_fortran
 from clarray.backends import runtime
 from clarray.ops.dtypes import HostArray
@@ -26,6 +26,7 @@ def _asked_for_any(node: Node) -> Node | None:
 
 class Convertible(Handle):
     __slots__ = ()
+    __class__ = property(apparent_class, vars(object)["__class__"].__set__)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:

@@ -5,7 +5,7 @@ from math import prod
 from typing import Self
 from weakref import ref
 
-from clarray._core.reinterpret import reinterpret
+from clarray._core.reinterpret import reinterpret, written_through
 from clarray.backends import homes, tape
 from clarray.backends.backlog import AGE_LIMIT, relieve
 from clarray.backends.retention import arrays as _pending_arrays
@@ -132,14 +132,15 @@ class Handle:
             relieve(node)
 
     def _replace(self, node: Node) -> Node:
-        shape, root = self.shape, self if self._owner is None else self._owner
+        layout, root = self._layout, self if self._owner is None else self._owner
         old = root._value
+        shape = old.shape if layout is None else layout.shape
         if node.dtype is not old.dtype:
             node = graph.cast(node, old.dtype)
         if node.shape != shape:
             node = _fitted(node, shape)
-        if root is not self:
-            node = moving.write(old, self._where(), node)
+        if root is not self and layout is not None:
+            node = moving.write(old, layout, node)
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node
@@ -186,7 +187,7 @@ class Component(Handle):
             parts = (node if part == self.part else self._part_of_source(part) for part in ("real", "imag"))
             self.source._write(graph.apply(elementwise.from_components(self.source.dtype), *parts))
         else:
-            self.source._write(reinterpret(node, self.source.dtype))
+            self.source._write(written_through(self.source._read(), node))
             self._known = self.whole._value, node
 
     def _part_of_source(self, part: str) -> Node:

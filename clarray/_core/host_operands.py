@@ -21,15 +21,16 @@ _VIEWS = frozenset((
     "sliding_window_view", "split", "squeeze", "swapaxes", "transpose", "trim_zeros", "unstack", "vsplit",
 ))  # fmt: skip
 _VIEWS_OF_EACH = frozenset(("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays"))
-JOINS = frozenset(("column_stack", "concatenate", "dstack", "hstack", "multi_dot", "stack", "vstack"))
+JOINS = frozenset(("block", "column_stack", "concatenate", "dstack", "hstack", "multi_dot", "stack", "vstack"))
 # These make a plain array of any subclass.
 _CONVERSIONS = frozenset(("array", "asarray", "ascontiguousarray", "asfortranarray", "copy"))
 _TAKE_BARE_VALUES = _CONVERSIONS | {"copyto", "full", "ndim", "shape", "size"}
-# Their results have their first argument's type, byte order included. Those of all others have the native order.
+# Their results have an argument's type, byte order included. Arithmetic gives the native order.
 _KEEP_BYTE_ORDER = _CONVERSIONS | {
-    "asanyarray", "asarray_chkfinite", "block", "delete", "diag", "diagflat", "fftshift", "ifftshift", "insert",
-    "meshgrid", "nan_to_num", "pad", "partition", "repeat", "require", "resize", "roll", "round", "setdiff1d", "sort",
-    "take", "take_along_axis", "tile", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "asanyarray", "asarray_chkfinite", "block", "choose", "compress", "delete", "diag", "diagflat", "extract",
+    "fftshift", "full", "ifftshift", "insert", "ix_", "meshgrid", "nan_to_num", "pad", "partition", "repeat", "require",
+    "resize", "roll", "round", "setdiff1d", "sort", "take", "take_along_axis", "tile", "unique", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values",
 }  # fmt: skip
 
 
@@ -53,16 +54,23 @@ def numpys_result(
     first = _first_argument(ours, args, kwargs)
     if name in labelled.FUNCTIONS and labelled.is_labelled(first):
         return labelled.left_to_owner(theirs, title, args, kwargs)
-    operands = first if name in JOINS and isinstance(first, list | tuple) else (first, *args[1:])
+    operands = _leaves(first) if name in JOINS else [first, *args[1:]]
     if name not in _TAKE_BARE_VALUES and (owner := next(filter(labelled.has_own_rules, operands), None)) is not None:
         return left_to_numpy(theirs, title, args, kwargs, labelled.reason_of(owner))
-    if not isinstance(first, np.ndarray):
-        return NotImplemented
-    if name == "nan_to_num" and not _argument(ours, "copy", args, kwargs):
+    if name == "nan_to_num" and _is_numpys(first) and not _argument(ours, "copy", args, kwargs):
         return left_to_numpy(theirs, title, args, kwargs, "was to change a NumPy array in place")
-    if not first.dtype.isnative and name in _KEEP_BYTE_ORDER and _argument(ours, "dtype", args, kwargs) is None:
-        return left_to_numpy(theirs, title, args, kwargs, reason_of(first.dtype))
+    if name in _KEEP_BYTE_ORDER:
+        for each in operands:
+            if _is_numpys(each) and not each.dtype.isnative and _argument(ours, "dtype", args, kwargs) is None:
+                return left_to_numpy(theirs, title, args, kwargs, reason_of(each.dtype))
     return NotImplemented
+
+
+def _leaves(value: Any) -> list[Any]:
+    """The arrays in nested lists. A list of numbers, which may be long, is not searched."""
+    if not isinstance(value, list | tuple) or {int, float}.issuperset(map(type, value)):
+        return [value]
+    return [leaf for item in value for leaf in _leaves(item)]
 
 
 def numpys_views(ours: Callable[..., Any], theirs: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -70,7 +78,7 @@ def numpys_views(ours: Callable[..., Any], theirs: Any, args: tuple[Any, ...], k
     name = ours.__name__
     if name in _VIEWS_OF_EACH or (name == "meshgrid" and not kwargs.get("copy", True)):
         return _views_of_each(ours, theirs, args, kwargs)
-    if name == "einsum" and len(args) == 2 and _is_numpys(args[1]):
+    if name == "einsum" and len(args) <= 3 and sum(map(_is_numpys, args)) == 1:
         return _view_by_einsum(args, kwargs)
     if (name in _VIEWS or name == "diag") and _is_numpys(first := _first_argument(ours, args, kwargs)):
         return theirs(*to_host(args), **to_host(kwargs)) if name != "diag" or first.ndim == 2 else NotImplemented
@@ -104,8 +112,12 @@ def _views_of_each(ours: Callable[..., Any], theirs: Any, args: tuple[Any, ...],
 
 def _view_by_einsum(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """With one operand and nothing to sum, as in "ii->i", the result is a view."""
-    if kwargs or not isinstance(args[0], str):
+    is_text = isinstance(args[0], str)
+    if kwargs.keys() - {"optimize"} or not _is_numpys(args[is_text]) or (is_text and len(args) > 2):
         return NotImplemented
-    given, arrow, kept = args[0].replace(" ", "").replace("...", "").partition("->")
-    sums_nothing = set(given) == set(kept) if arrow else len(set(given)) == len(given)
+    if is_text:
+        given, *kept = args[0].replace(" ", "").replace("...", "").split("->")
+    else:
+        given, *kept = ([label for label in each if label is not ...] for each in args[1:] or ((),))
+    sums_nothing = set(given) == set(kept[0]) if kept else len(set(given)) == len(given)
     return np.einsum(*args) if sums_nothing else NotImplemented

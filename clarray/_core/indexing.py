@@ -10,6 +10,7 @@ import numpy as np
 from clarray._core.advanced import Key
 from clarray._core.handle import Handle
 from clarray._core.libraries import refuse_shuffle
+from clarray._core.narrowing import check_fit
 from clarray._core.operands import node_of
 from clarray.backends import runtime
 from clarray.ops import moving
@@ -51,12 +52,15 @@ def put(array: Handle, key: Any, value: Any) -> None:
 
         selections.write(Key(array, key), value)
         return
-    layout = array._where().indexed(key)
-    if isinstance(value, Handle) and value._owner is array._root:
+    layout, root = array._where().indexed(key), array if array._owner is None else array._owner
+    if isinstance(value, Handle) and value._owner is root:
         if value._layout == layout:
             return  # `x[key] += y` has written through the view already, and then assigns it to itself
         refuse_shuffle(sys._getframe(1).f_back)
-    array._view(layout)._write(node_of(value, array.dtype))
+    dtype = root._value.dtype
+    if dtype.kind == "i" and type(value) is not int:
+        check_fit((value,), dtype)
+    array._view(layout)._write(node_of(value, dtype))
 
 
 def iterate(array: H) -> Iterator[H]:

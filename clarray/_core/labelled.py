@@ -17,7 +17,8 @@ FUNCTIONS: set[str] = set()
 
 
 def is_labelled(value: object) -> bool:
-    return hasattr(type(value), "loc") and hasattr(type(value), "__array_ufunc__")
+    kind = type(value)  # pandas' indexes and nullable arrays have no `loc`, but skip missing values too
+    return hasattr(kind, "__array_ufunc__") and (hasattr(kind, "loc") or hasattr(kind, "isna"))
 
 
 def has_own_rules(value: object) -> bool:

@@ -1,7 +1,10 @@
-"""Other libraries' writes to clarray's arrays, which must arrive or raise."""
+"""clarray's arrays in other libraries, whose writes must arrive or raise."""
 
+import sys
 from dis import opname
 from types import FrameType
+
+import numpy as np
 
 from clarray._core.handle import Handle
 from clarray.backends import runtime
@@ -11,6 +14,9 @@ from clarray.ops.dtypes import HostArray
 _HOST_LIBRARIES = ("matplotlib", "mpl_toolkits", "pandas", "scipy", "seaborn", "skimage", "statsmodels")
 # The usual names of a parameter that is written to.
 _OUTPUTS = frozenset(("dest", "destination", "dst", "out", "output"))
+_IMAGE_OUTPUTS = frozenset(("distances", "indices", "output"))
+# These work if an array passes for NumPy's. Else pandas reads a mask as positions, and `mean` leaves a sum in `out`.
+_TAKE_LOOKALIKES = {"pandas.core.common": ("is_bool_indexer",), "numpy._core._methods": ("_mean", "_std", "_var")}
 _DEEPEST_HELPER = 6  # calls, from a library's public function to its conversion
 
 
@@ -22,32 +28,52 @@ def is_host_library(frame: FrameType) -> bool:
     return _package(frame) in _HOST_LIBRARIES
 
 
+def _refusal(package: str, name: str) -> TypeError:
+    return TypeError(
+        f"{package} cannot write to a clarray array: leave `{name}` out, and assign the result to the array"
+    )
+
+
+def _parameter_of(array: Handle, frame: FrameType, names: frozenset[str]) -> str | None:
+    """Which of these parameters holds the array, if any."""
+    code = frame.f_code
+    for name in names.intersection(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
+        if frame.f_locals.get(name) is array:
+            return name
+    return None
+
+
 def copy_for(array: Handle, caller: FrameType) -> HostArray:
     """The array's values. They are read-only if the caller has the array for its output, so that no write is lost.
 
     Other copies stay writable, since compiled code often refuses read-only input.
     """
-    is_output = False
-    frame: FrameType | None = caller
+    package, name = _package(caller), None
+    frame: FrameType | None = None if package == "clarray" else caller
     for _ in range(_DEEPEST_HELPER):
-        if frame is None:
+        if frame is None or (_package(frame) == package and (name := _parameter_of(array, frame, _OUTPUTS))):
             break
-        code = frame.f_code
-        for name in _OUTPUTS.intersection(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
-            if (package := _package(frame)) == "clarray" or package != _package(caller):
-                break
-            output = frame.f_locals.get(name)
-            # Some functions of `scipy.ndimage` ignore an output that is not NumPy's, and so never convert it.
-            if isinstance(output, Handle) and package in _HOST_LIBRARIES:
-                raise TypeError(
-                    f"{package} cannot write to a clarray array: leave `{name}` out, and assign the result to the array"
-                )
-            is_output = is_output or output is array
         frame = frame.f_back
+    if name in ("out", "output") and package in _HOST_LIBRARIES:  # a `dst` there may be the points to map to
+        raise _refusal(package, name)
     values = runtime.fetch(array._read())
-    if is_output:
+    if name:
         values.flags.writeable = False
     return values
+
+
+def apparent_class(array: Handle) -> type:
+    """`Array.__class__`, which `isinstance` reads when the array's type does not match.
+
+    It serves code that tests for NumPy's array, and would silently go wrong with any other.
+    """
+    caller = sys._getframe(1)
+    module = str(caller.f_globals.get("__name__"))
+    if module in _TAKE_LOOKALIKES and caller.f_code.co_name in _TAKE_LOOKALIKES[module] and not array._is_scalar:
+        return np.ndarray
+    if module.startswith("scipy.ndimage.") and (name := _parameter_of(array, caller, _IMAGE_OUTPUTS)):
+        raise _refusal("scipy", name)  # it would pass over the array, and return a new one
+    return type(array)
 
 
 def refuse_shuffle(caller: FrameType | None) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from clarray._core.handle import Handle
+from clarray._core.narrowing import check_fit
 from clarray.ops import assembly, dtypes
 from clarray.ops.dtypes import DType
 from clarray.ops.node import Node
@@ -21,6 +22,8 @@ def holds_arrays(value: object) -> bool:
 
 def stacked(items: Any, dtype: DType | None, node_of: Callable[[Any, DType | None], Node]) -> Node:
     """What `numpy.array(items, dtype)` gives, where `node_of` converts each item."""
+    if dtype is not None and dtype.kind == "i":
+        check_fit(items, dtype)
     pieces = [node_of(item, dtype) for item in items]
     if len({piece.shape for piece in pieces}) > 1:
         raise ValueError("setting an array element with a sequence. The requested array has an inhomogeneous shape.")

@@ -50,11 +50,13 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
     """The present value of anything that NumPy takes for an array. Host data is copied now."""
     if isinstance(value, Handle):
         node = value._read()
-        if dtype is None:
+        if dtype is None or dtype is node.dtype:
             return node
         if node.dtype.kind == "c" and dtype.kind not in "cb":
             errors.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
         return graph.cast(node, dtype)
+    if dtype is not None and dtype.kind == "f" and type(value) is float:
+        return graph.scalar(value, dtypes.native(dtype))
     if issubclass(type(value), LiveNumber):
         kind = dtypes.checked(np.result_type(cast(LiveNumber, value).value)) if dtype is None else dtype
         return graph.scalar(value, kind)
@@ -98,6 +100,8 @@ def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 
 def shape_of(shape: ShapeLike) -> Shape:
+    if type(shape) is tuple:
+        return tuple(map(operator.index, shape))
     try:
         return (operator.index(shape),)  # type: ignore[arg-type]
     except TypeError:

@@ -25,7 +25,9 @@ def is_fortran(a: ArrayLike) -> bool:
 
 
 def wants_fortran(order: str | None, like: ArrayLike = None) -> bool:
-    if not isinstance(order, str | None):
+    if order == "C":
+        return False
+    if order is not None and not isinstance(order, str):
         raise TypeError(f"order must be str, not {type(order).__name__}")
     if (order := (order or "K").upper()) not in ("C", "F", "A", "K"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")

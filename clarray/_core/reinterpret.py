@@ -3,7 +3,7 @@
 import numpy as np
 
 from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import BOOL, DType
+from clarray.ops.dtypes import BOOL, FLOAT16, DType
 from clarray.ops.layout import dense
 from clarray.ops.node import Node
 
@@ -30,6 +30,22 @@ def reinterpret(node: Node, dtype: DType) -> Node:
         return graph.reshape(node, shape)
     pairs = graph.reshape(node, (*shape, 2))
     return graph.apply(elementwise.from_components(dtype), _column(pairs, 0), _column(pairs, 1))
+
+
+def written_through(source: Node, view: Node) -> Node:
+    """`source` after its bytes, read as another type, have become `view`.
+
+    A bool keeps only one bit and a float16 no NaN's payload, so elements that are as before take the old bytes.
+    """
+    if view.dtype not in (BOOL, FLOAT16):
+        return reinterpret(view, source.dtype)
+    word, before = _word(view.dtype), reinterpret(source, view.dtype)
+    words = reinterpret(view, word)
+    is_same = graph.call("equal", words, reinterpret(before, word))
+    if view.dtype == FLOAT16:
+        are_nan = graph.call("logical_and", graph.call("isnan", view), graph.call("isnan", before))
+        is_same = graph.call("logical_or", is_same, are_nan)
+    return reinterpret(graph.apply(elementwise.where(word), is_same, reinterpret(source, word), words), source.dtype)
 
 
 def _word(dtype: DType) -> DType:

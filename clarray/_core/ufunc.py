@@ -27,12 +27,12 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 def _or_in_numpy(method: Method) -> Method:
     @functools.wraps(method)
-    def guarded(self: "ufunc", *args: Any, **kwargs: Any) -> Any:
+    def guarded(*args: Any, **kwargs: Any) -> Any:
         try:
-            return method(self, *args, **kwargs)
+            return method(*args, **kwargs) if kwargs else method(*args)
         except UnsupportedTypeError as error:
-            name = method.__name__
-            return answer(error, getattr(self._numpy, name), f"numpy.{self.__name__}.{name}", args, kwargs)
+            self, name = args[0], method.__name__
+            return answer(error, getattr(self._numpy, name), f"numpy.{self.__name__}.{name}", args[1:], kwargs)
 
     return cast(Method, guarded)
 
@@ -165,11 +165,10 @@ class ufunc:
         self._require_binary("reduce")
         name, node = self.__name__, node_of(array)
         axes = () if not node.shape and axis in (0, -1) else axes_of(axis, len(node.shape))
-        target = checked_out(out)
-        if dtype is None and target is not None:
+        if out is not None and (target := checked_out(out)) is not None and dtype is None:
             dtype = np.promote_types(target.dtype, node.dtype)
         kind = folds.folding_type(name, node.dtype, dtype)
-        node = node if node.dtype == kind else node_of(Array(node), kind)
+        node = node if node.dtype is kind else node_of(Array(node), kind)
         return deliver(folds.fold(name, node, axes, keepdims, initial, where), out, name, "unsafe")
 
     @_or_in_numpy

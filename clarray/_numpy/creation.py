@@ -70,7 +70,9 @@ def array(
     if max(len(node.shape), ndmin) > ndmax:
         raise ValueError(f"the requested array would have more than ndmax={ndmax} dimensions")
     result = in_order(Array, graph.reshape(node, (1,) * (ndmin - len(node.shape)) + node.shape), fortran)
-    result._writeable = bool(copy) or not is_read_only_file(object) or np.asarray(object).dtype != result.dtype
+    result._writeable = (
+        bool(copy) or type(object) is Array or not is_read_only_file(object) or np.asarray(object).dtype != result.dtype
+    )
     return result
 
 
@@ -146,8 +148,10 @@ def astype(
         raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")
     if x._is_scalar:
         return x if not copy and dtype == x.dtype else Array(node_of(x, dtype))
+    if dtype == x.dtype:
+        return array(x, copy=copy or None, order=order)
     # Another type makes a new array anyway, and one of a huge mapped file must go on streaming.
-    return array(x, dtype, copy=(copy and dtype == x.dtype) or None, order=order)
+    return in_order(Array, detached(x, node_of(x, dtype)), wants_fortran(order, x))
 
 
 @creates

@@ -40,6 +40,8 @@ savetxt, savez = with_host_arguments(np.savetxt), with_host_arguments(np.savez)
 savez_compressed = with_host_arguments(np.savez_compressed)
 format_float_positional = with_host_arguments(np.format_float_positional)
 format_float_scientific = with_host_arguments(np.format_float_scientific)
+for _function in filter(None, map(globals().get, __all__)):
+    _function.__module__ = __name__  # or pickle would look for NumPy's function
 
 
 def array2string(a: Any, *args: Any, threshold: int | None = None, edgeitems: int | None = None, **kwargs: Any) -> str:
