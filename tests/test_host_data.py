@@ -218,6 +218,9 @@ def test_pandas_takes_a_mask_for_a_mask():
     assert frame.index[mask].tolist() == [2, 3]
     frame.loc[mask, "a"] = 0
     assert frame.a.tolist() == [5, 6, 0, 0]
+    square = pd.DataFrame(np.zeros((4, 4)))
+    square.iloc[mask, ca.arange(2)] = 1
+    assert square.to_numpy().tolist() == [[0] * 4] * 2 + [[1, 1, 0, 0]] * 2
     with pytest.warns(ca.HostFallbackWarning):
         assert (ca.sum(pd.array([2, None, 1], "Int64")), ca.max(pd.Index([1, np.nan]))) == (3, 1)
 

@@ -15,8 +15,12 @@ _HOST_LIBRARIES = ("matplotlib", "mpl_toolkits", "pandas", "scipy", "seaborn", "
 # The usual names of a parameter that is written to.
 _OUTPUTS = frozenset(("dest", "destination", "dst", "out", "output"))
 _IMAGE_OUTPUTS = frozenset(("distances", "indices", "output"))
-# These work if an array passes for NumPy's. Else pandas reads a mask as positions, and `mean` leaves a sum in `out`.
-_TAKE_LOOKALIKES = {"pandas.core.common": ("is_bool_indexer",), "numpy._core._methods": ("_mean", "_std", "_var")}
+# These work if an array passes for NumPy's. The comments say what they would do otherwise.
+_TAKE_LOOKALIKES = {
+    "numpy._core._methods": ("_mean", "_std", "_var"),  # leave a sum in `out`
+    "pandas.core.common": ("is_bool_indexer",),  # read a mask as positions
+    "pandas.core.indexing": ("maybe_convert_ix",),  # assign to pairs of rows and columns, not to their block
+}
 _DEEPEST_HELPER = 6  # calls, from a library's public function to its conversion
 
 
@@ -69,7 +73,7 @@ def apparent_class(array: Handle) -> type:
     """
     caller = sys._getframe(1)
     module = str(caller.f_globals.get("__name__"))
-    if module in _TAKE_LOOKALIKES and caller.f_code.co_name in _TAKE_LOOKALIKES[module] and not array._is_scalar:
+    if caller.f_code.co_name in _TAKE_LOOKALIKES.get(module, ()) and not array._is_scalar:
         return np.ndarray
     if module.startswith("scipy.ndimage.") and (name := _parameter_of(array, caller, _IMAGE_OUTPUTS)):
         raise _refusal("scipy", name)  # it would pass over the array, and return a new one
