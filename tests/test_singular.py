@@ -32,7 +32,9 @@ def assert_all_singular(stack):
 
 @pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
 def test_small_singular_matrices_are_found(families, budgets, dtype):
-    for n in (2, 3, 5, 17, 32):
+    # The exact test needs the whole matrix in one buffer, and the tiny budget's hold 512 complex128 values.
+    in_a_buffer = (ca.backends.options.current().max_buffer or 2**20) // np.dtype(dtype).itemsize
+    for n in (2, 3, 5, 17, min(singularity.LARGEST_ORDER, int(in_a_buffer**0.5))):
         assert_all_singular(singular_matrices(n, dtype))
 
 

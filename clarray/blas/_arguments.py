@@ -17,9 +17,7 @@ def operands(*values: Any) -> list[Any]:
     given = [each if each is None or _is_number(each) else Array(node_of(each)) for each in values]
     # As in SciPy, the arrays choose the precision. A scalar can only make it complex.
     types = [each.dtype for each in given if isinstance(each, Array) and each.ndim]
-    dtype = np.result_type(FLOAT32, *types, 1j if any(map(clarray.iscomplexobj, given)) else 1.0)
-    if not any(map(dtypes.is_double, types)):  # an array that is double already must stay fit to be overwritten
-        dtype = dtypes.checked(dtype)
+    dtype = dtypes.promoted(FLOAT32, *types, 1j if any(map(clarray.iscomplexobj, given)) else 1.0)
 
     def converted(value: Any) -> Any:
         return Array(node_of(value, dtype)) if isinstance(value, Array) else dtype.type(value)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, SupportsIndex
 
-import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
@@ -63,7 +62,7 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Array:
     for left, right in pairwise(factors):
         if left.shape[1] != right.shape[0]:
             raise ValueError(f"multi_dot: shapes {left.shape} and {right.shape} not aligned")
-    dtype = dtypes.checked(np.result_type(*(factor.dtype for factor in factors)))
+    dtype = dtypes.promoted(*(factor.dtype for factor in factors))
     product = cheapest_product([graph.cast(factor, dtype) for factor in factors])
     return deliver(graph.reshape(product, first[:-1] + last[1:]), out, "multi_dot", "no")
 
