@@ -32,8 +32,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has background jobs ignore it
-    if config.getoption("--old-laptop"):
-        config.option.as_gpu, support.USUAL_DTYPE = True, "float32"
+    config.option.as_gpu |= config.option.old_laptop
+    if config.option.old_laptop or not selection.backend_for(None).has_double:
+        support.USUAL_DTYPE = "float32"
         config.addinivalue_line("filterwarnings", "ignore:float64 work:clarray.HostFallbackWarning")
 
 
