@@ -33,10 +33,17 @@ def check(body: Callable[..., Any], *inputs: Any, ulps: float = 0, scale: float 
 
 
 def check_product(expected: Any, *factors: Any, ulps: float) -> None:
-    """For factorisations and solves, whose results are right if they multiply back to the input."""
+    """For factorisations, whose results are right if they multiply back to the input."""
     wide = [ca.asnumpy(each).astype(np.result_type(each.dtype, float)) for each in factors]
     size = float(np.prod([abs(each).max() for each in wide]))
     compare(np.linalg.multi_dot(wide).astype(expected.dtype), expected, ulps, size)
+
+
+def check_solve(a: Any, b: Any) -> None:
+    """LAPACK's criterion: the residual is below 30 ε ‖A‖ ‖x‖, in the maximum norm."""
+    x = ca.asnumpy(ca.linalg.solve(a, b))
+    product = (a.astype(np.result_type(a, float)) @ x).astype(b.dtype)
+    compare(product, b, ulps=30, scale=float(np.linalg.norm(a, np.inf) * abs(x).max()))
 
 
 def maps(real: str) -> None:
@@ -75,7 +82,7 @@ def products(real: str) -> None:
 def solves(real: str) -> None:
     for dtype, n in ((real, 37), (np.result_type(real, 1j), 9)):
         a, b = sample((n, n), dtype), sample((n, 3), dtype, 1)
-        check_product(b, a, ca.linalg.solve(a, b), ulps=n)
+        check_solve(a, b)
     check(
         lambda xp, a: xp.linalg.solve(a, a[0]), sample((70, 4, 4), real) + 9 * np.eye(4, dtype=real), ulps=64, scale=1
     )
@@ -179,7 +186,7 @@ def large_arrays(real: str) -> None:
 def large_matrices(real: str) -> None:
     a, b = sample((1500, 1500), real), sample((1500, 1500), real, 1)
     check(lambda xp, a, b: a @ b, a, b, ulps=64, scale=40)
-    check_product(b, a, ca.linalg.solve(a, b), ulps=1500)
+    check_solve(a, b)
     part = a[:, :300]
     gram = part.T @ part
     lower = ca.linalg.cholesky(gram)
