@@ -86,6 +86,9 @@ def solves(real: str) -> None:
     check(
         lambda xp, a: xp.linalg.solve(a, a[0]), sample((70, 4, 4), real) + 9 * np.eye(4, dtype=real), ulps=64, scale=1
     )
+    singular = np.arange(1, 17, dtype=real).reshape(4, 4) * 7
+    for stack in (singular, np.tile(singular, (70, 1, 1))):
+        compare(ca.linalg.det(stack), np.zeros(stack.shape[:-2], real))
 
 
 def factors(real: str) -> None:
