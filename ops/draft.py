@@ -33,6 +33,7 @@ class Draft:
         self.nodes = nodes  # what now stands for each traced node
         self.outputs = structure.outputs
         self.held = frozenset(index for index, entry in enumerate(structure.entries) if entry[-1])
+        self.modest = {nodes[index]: is_one_or_more for index, is_one_or_more in structure.modest}
         self.originals = {nodes[index]: nodes[first] for index, first in structure.repeats}
         self.applied: list[str] = []
         self.seen: dict[Hashable, Node] = {}  # for rules to remember nodes during one sweep

@@ -5,19 +5,19 @@ A value that is finite and well above the smallest normal number has suffered ne
 one flag. Failing that, the operands' ranges may show that a zero or a NaN is no accident.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from math import log2, prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.dtypes import BOOL, FLOAT32, DType, HostArray, Shape
 from clarray.ops.elementwise import Map
-from clarray.ops.node import Node, Op
-from clarray.ops.primitives import Routine
+from clarray.ops.node import SCALAR, Node, Op
+from clarray.ops.primitives import Routine, View
 
 WORTH_GUARDING = 1 << 16  # multiplications saved. Fewer would not repay the check
 
@@ -41,6 +41,11 @@ class Guarded(Routine):
     entries: tuple[tuple[Op, tuple[int, ...], Shape, DType], ...]
     written: int
     steps: tuple[tuple[int, tuple[int, ...], bool], ...]
+    scalar_types: tuple[DType, ...]  # of the last sources
+
+    @property
+    def numbers(self) -> int:
+        return len(self.scalar_types)
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         return (inputs[0],)
@@ -49,15 +54,23 @@ class Guarded(Routine):
         return self._nodes(sources)[self.written]
 
     def is_sound(self, sources: Sequence[Node]) -> Node:
-        nodes = self._nodes(sources)
-        steps = [Step(nodes[k], tuple(nodes[j] for j in operands), is_solve) for k, operands, is_solve in self.steps]
-        return _all_of([_is_in_range(step) for step in steps])
+        steps = self._steps(self._nodes(sources))
+        return _all_of([*map(_has_not_overflowed, steps), *_free_of_underflow(steps)])
+
+    def is_finite_and_sound(self, result: Node, sources: Sequence[Node]) -> Node:
+        """Much less work than `is_sound`, since an overflow in any step reaches the result."""
+        steps = self._steps(self._nodes(sources))
+        steps[-1] = steps[-1]._replace(result=result)
+        return _all_of([graph.call("isfinite", result), *_free_of_underflow(steps)])
 
     def _nodes(self, sources: Sequence[Node]) -> list[Node]:
         nodes = list(sources)
         for op, inputs, shape, dtype in self.entries:
             nodes.append(Node(op, tuple(nodes[k] for k in inputs), shape, dtype))
         return nodes
+
+    def _steps(self, nodes: list[Node]) -> list[Step]:
+        return [Step(nodes[k], tuple(nodes[j] for j in operands), is_solve) for k, operands, is_solve in self.steps]
 
 
 def guarded(written: Node, steps: Sequence[Step], is_source: Callable[[Node], bool]) -> Node:
@@ -76,14 +89,22 @@ def guarded(written: Node, steps: Sequence[Step], is_source: Callable[[Node], bo
             stack += [node, *missing]
         else:
             inner[node] = None
-    place = {node: index for index, node in enumerate([*sources, *inner])}
+    given = sorted(sources, key=lambda node: node.op is SCALAR)
+    place = {node: index for index, node in enumerate([*given, *inner])}
     op = Guarded(
         tuple((node.op, tuple(place[each] for each in node.inputs), node.shape, node.dtype) for node in inner),
         place[written],
         tuple((place[step.result], tuple(place[each] for each in step.operands), step.is_solve) for step in steps),
+        tuple(node.dtype for node in given if node.op is SCALAR),
     )
-    is_plain = _all_of([graph.apply(_is_ordinary(result.dtype), step.result) for step in steps])
-    return Node(op, (result, is_plain, *sources), result.shape, result.dtype)
+    exposed = [graph.apply(_is_ordinary(result.dtype), step.result) for step in _exposed_to_underflow(steps)]
+    is_plain = _all_of([*exposed, graph.call("isfinite", result)])
+    return Node(op, (result, is_plain, *given), result.shape, result.dtype)
+
+
+def _exposed_to_underflow(steps: Sequence[Step]) -> Sequence[Step]:
+    """Nothing magnifies what a last product loses to underflow, and the written order's loses as much."""
+    return steps if steps[-1].is_solve or len(steps[-1].operands) > 2 else steps[:-1]
 
 
 @cache
@@ -100,35 +121,41 @@ def _folded(name: str, node: Node) -> Node:
 
 
 def _all_of(truths: Sequence[Node]) -> Node:
-    """Those of one shape share a launch."""
-    both = partial(graph.call, "logical_and")
-    shapes = dict.fromkeys(each.shape for each in truths)
-    alike = (reduce(both, [each for each in truths if each.shape == shape]) for shape in shapes)
-    return reduce(both, [_folded("logical_and", each) for each in alike])
+    """Those of one shape share a launch, which takes in the answer so far."""
+    answer: list[Node] = []
+    for shape in sorted(dict.fromkeys(each.shape for each in truths), key=prod):
+        alike = [each for each in truths if each.shape == shape]
+        answer = [_folded("logical_and", reduce(partial(graph.call, "logical_and"), alike + answer))]
+    return answer[0]
 
 
 def _reach(name: str, node: Node) -> Node:
     """By how many powers of two the "minimum" or "maximum" of the finite, non-zero sizes lies below or above one."""
+    if isinstance(node.op, View) and node.inputs[0].size < node.size:  # a broadcast
+        node = node.inputs[0]
     size, zero = graph.call("absolute", node), graph.scalar(0, dtypes.real_part(node.dtype))
     counts = graph.call("logical_and", graph.call("isfinite", size), size)
     extreme = _folded(name, graph.apply(elementwise.where(size.dtype), counts, size, graph.scalar(1, size.dtype)))
     return graph.call("absolute", graph.call(name, graph.call("log2", extreme), zero))
 
 
-def _is_in_range(step: Step) -> Node:
-    """Whether no term underflowed, and all that is not finite comes from the operands."""
-    result, operands, is_solve = step
-    info: Any = np.finfo(result.dtype)
+def _is_within(reaches: list[Node], limit: float) -> Node:
+    return graph.call("less", reduce(partial(graph.call, "add"), reaches), graph.scalar(limit, reaches[0].dtype))
 
-    def is_within(reaches: list[Node], limit: float) -> Node:
-        return graph.call("less", reduce(partial(graph.call, "add"), reaches), graph.scalar(limit, info.dtype))
 
-    below = [_reach("minimum", each) for each in operands]
-    is_finite = _folded("logical_and", graph.call("isfinite", result))
-    if is_solve:  # the results of a solve enter its later terms, so the operands alone do not bound those
-        below += [_reach("minimum", result), _reach("maximum", operands[0])]
-    else:
-        most_terms = prod(each.size for each in operands)
-        is_bounded = is_within([_reach("maximum", each) for each in operands], info.maxexp - 1 - log2(most_terms))
-        is_finite = graph.call("logical_or", is_finite, is_bounded)
-    return graph.call("logical_and", is_finite, is_within(below, -info.minexp))
+def _free_of_underflow(steps: Sequence[Step]) -> Iterator[Node]:
+    """For each step where it matters, whether the smallest term that it can have is a normal number."""
+    for result, operands, is_solve in _exposed_to_underflow(steps):
+        below = [_reach("minimum", each) for each in operands]
+        if is_solve:  # the results of a solve enter its later terms, so the operands alone do not bound those
+            below += [_reach("minimum", result), _reach("maximum", operands[0])]
+        yield _is_within(below, -np.finfo(result.dtype).minexp)
+
+
+def _has_not_overflowed(step: Step) -> Node:
+    """Whether all that is not finite comes from the operands."""
+    is_finite = _folded("logical_and", graph.call("isfinite", step.result))
+    if step.is_solve:
+        return is_finite
+    limit = np.finfo(step.result.dtype).maxexp - 1 - log2(prod(each.size for each in step.operands))
+    return graph.call("logical_or", is_finite, _is_within([_reach("maximum", each) for each in step.operands], limit))

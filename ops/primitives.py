@@ -69,7 +69,11 @@ class Routine(Op):
 
     __slots__ = ()
     overwrites: ClassVar[bool] = False  # its function takes `overwrite=True` as leave to work in its first input
-    numbers: ClassVar[int] = 0  # how many of its last inputs are scalars, which its function gets as Python's numbers
+
+    @property
+    def numbers(self) -> int:
+        """How many of its last inputs are scalars, which its function gets as Python's numbers."""
+        return 0
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         """What the operation means, in NumPy."""

@@ -9,11 +9,12 @@ from clarray.ops import graph
 from clarray.ops.draft import Draft, rule
 from clarray.ops.elementwise import Map
 from clarray.ops.guarded import WORTH_GUARDING, Step, guarded
-from clarray.ops.node import SCALAR, Node
+from clarray.ops.node import Node
 from clarray.ops.primitives import Iota, Matmul, View
-from clarray.ops.rewrite_products import is_symmetric, is_thin, seen_like
+from clarray.ops.rewrite_products import is_symmetric, is_thin, scaled_like, seen_like, viewed
 from clarray.ops.rewrite_solves import as_solve, inverse_in
 from clarray.ops.structure import is_identity
+from clarray.ops.trace_scalars import scaled_array
 
 _LONGEST = 24  # the search is cubic, so longer chains are ordered piece by piece
 _SMALLEST_COPY = 1 << 22  # elements
@@ -50,15 +51,6 @@ def _multiplications(a: Node, b: Node) -> int:
     return prod(a.shape) * b.shape[-1]
 
 
-def _scaled_array(node: Node) -> Node | None:
-    """x, if `node` is `s * x`, `x * s`, `x / s` or `-x` in x's own inexact type."""
-    op = node.op
-    if not isinstance(op, Map) or op.ufunc not in (np.multiply, np.divide, np.negative) or node.dtype.kind not in "fc":
-        return None
-    array, *others = node.inputs[::-1] if op.ufunc is np.multiply and node.inputs[0].op is SCALAR else node.inputs
-    return array if array.dtype == node.dtype and all(other.op is SCALAR for other in others) else None
-
-
 class _Chain:
     """A product, taken apart as far as nothing else needs its parts."""
 
@@ -72,11 +64,11 @@ class _Chain:
         stack = list(product.inputs[::-1])
         while stack:
             factor = stack.pop()
-            inner = factor.inputs[0] if isinstance(factor.op, View) else factor
+            inner = viewed(factor)
             if isinstance(factor.op, Matmul) and draft.is_private(factor):
                 self.products.append(factor)
                 stack += factor.inputs[::-1]
-            elif (array := _scaled_array(inner)) and draft.is_private(factor) and draft.is_private(inner):
+            elif (array := scaled_array(inner)) and draft.is_private(factor) and draft.is_private(inner):
                 self.scalings.append(inner)
                 stack.append(seen_like(factor, array))
             else:
@@ -91,11 +83,11 @@ class _Chain:
         result = cheapest_product(factors, self._multiply)
         for scaling in self.scalings:
             assert isinstance(scaling.op, Map)
-            array = _scaled_array(scaling)
+            array = scaled_array(scaling)
             scalars = [graph.cast(each, result.dtype) for each in scaling.inputs if each is not array]
             if scaling.op.ufunc is np.divide:
                 scalars = [graph.call("reciprocal", *scalars)]
-            scaled = graph.apply(scaling.op, *(result if each is array else each for each in scaling.inputs))
+            scaled = scaled_like(scaling, result)
             self.steps.append(Step(scaled, (result, *scalars)))
             result = scaled
 
@@ -128,7 +120,7 @@ class _Chain:
 
 def _is_inside_a_chain(product: Node, draft: Draft) -> bool:
     reader = draft.sole_reader(product)
-    while reader is not None and _scaled_array(reader):
+    while reader is not None and scaled_array(reader):
         reader = draft.sole_reader(reader)
     return reader is not None and isinstance(reader.op, Matmul)
 

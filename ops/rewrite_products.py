@@ -11,6 +11,7 @@ from clarray.ops.primitives import Matmul, View
 from clarray.ops.rewrite_parts import ends_in_product, view_of_operands
 from clarray.ops.structure import is_transpose, transposed
 from clarray.ops.symmetric import SMALLEST_EDGE, SymmetricProduct
+from clarray.ops.trace_scalars import scaled_array
 
 # Below these, mirroring and the further launches cost more than the half that is saved.
 _SHORTEST_SUM = 256
@@ -19,6 +20,17 @@ _FEWEST_MULTIPLICATIONS = 1 << 26
 
 def is_thin(product: Node) -> bool:
     return min(product.shape[-2:]) == 1
+
+
+def viewed(factor: Node) -> Node:
+    return factor.inputs[0] if isinstance(factor.op, View) else factor
+
+
+def scaled_like(scaling: Node, other: Node) -> Node:
+    """`other` in the place of the array that `scaling` scales."""
+    assert isinstance(scaling.op, Map)
+    array = scaled_array(scaling)
+    return graph.apply(scaling.op, *(other if each is array else each for each in scaling.inputs))
 
 
 def seen_like(factor: Node, array: Node) -> Node:
@@ -38,17 +50,33 @@ def transposed_product(node: Node, draft: Draft) -> Node | None:
 
 
 @rule("scaled product", Matmul)
-def negated_product(node: Node, draft: Draft) -> Node | None:
-    """`(-A) @ B` is `-(A @ B)`, which joins the product's kernel and needs no copy of A."""
+def scaled_product(node: Node, draft: Draft) -> Node | None:
+    """`(s * A) @ B` needs no copy of A, if a modest s can move so that no value grows and so none overflows.
+
+    One that enlarges joins the product's kernel. One that shrinks goes to B, if that is much smaller than A.
+    """
     for side, factor in enumerate(() if is_thin(node) else node.inputs):
-        inner = factor.inputs[0] if isinstance(factor.op, View) else factor
-        if not isinstance(inner.op, Map) or inner.op.ufunc is not np.negative:
+        scaling, other = viewed(factor), node.inputs[1 - side]
+        if not (array := scaled_array(scaling)) or not draft.is_private(factor) or not draft.is_private(scaling):
             continue
-        if inner.inputs[0].dtype == node.dtype and draft.is_private(factor) and draft.is_private(inner):
-            factors = list(node.inputs)
-            factors[side] = seen_like(factor, inner.inputs[0])
-            return graph.apply(inner.op, graph.matmul(*factors))
+        if (enlarges := _enlarges(scaling, array, draft)) is None or not (enlarges or 4 * other.size <= factor.size):
+            continue
+        factors = [other if enlarges else scaled_like(scaling, other)]
+        factors.insert(side, seen_like(factor, array))
+        product = graph.matmul(*factors)
+        return scaled_like(scaling, product) if enlarges else product
     return None
+
+
+def _enlarges(scaling: Node, array: Node, draft: Draft) -> bool | None:
+    """None for a scaling that must stay. A change of sign is exact, so it can always move."""
+    assert isinstance(scaling.op, Map)
+    if scaling.op.ufunc is np.negative:
+        return True
+    if isinstance(viewed(array).op, Map | Matmul) and draft.is_private(array) and draft.is_private(viewed(array)):
+        return None  # it joins the kernel that makes the array. So none moves twice, and they cannot pile up
+    is_one_or_more = next((draft.modest[each] for each in scaling.inputs if each in draft.modest), None)
+    return None if is_one_or_more is None else is_one_or_more == (scaling.op.ufunc is np.multiply)
 
 
 def _origin(node: Node) -> tuple[Node, IndexMap, bool]:

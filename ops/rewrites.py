@@ -6,7 +6,7 @@ from clarray.ops.draft import Rule
 from clarray.ops.rewrite_chains import cheaper_chain
 from clarray.ops.rewrite_fusion import reshape_before_map, short_reduction_as_map, thin_product_as_sum, view_of_view
 from clarray.ops.rewrite_parts import part_of_product
-from clarray.ops.rewrite_products import negated_product, symmetric_product, transposed_product
+from clarray.ops.rewrite_products import scaled_product, symmetric_product, transposed_product
 from clarray.ops.rewrite_range import product_in_range
 from clarray.ops.rewrite_sharing import common_subexpression, common_view
 from clarray.ops.rewrite_solves import read_note
@@ -14,7 +14,7 @@ from clarray.ops.rewrite_solves import read_note
 # Algebra, which the option `rewrites` turns off. Each phase runs until none of its rules matches.
 PHASES: tuple[tuple[Rule, ...], ...] = (
     (read_note, common_view, common_subexpression),  # first, since no other rule dissolves a shared value
-    (view_of_view, reshape_before_map, part_of_product, transposed_product, negated_product),
+    (view_of_view, reshape_before_map, part_of_product, transposed_product, scaled_product),
     (cheaper_chain,),
     (view_of_view, symmetric_product, common_view, common_subexpression),  # these end a chain
     (rolls_as_views,),

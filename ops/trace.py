@@ -37,6 +37,7 @@ Entry: TypeAlias = tuple[Op, tuple[int, ...], Shape, DType, int]
 class Structure:
     entries: tuple[Entry, ...]
     outputs: tuple[int, ...]
+    modest: tuple[tuple[int, bool], ...]  # scalars near one that scale a product's factor, and which are one or more
     repeats: tuple[tuple[int, int], ...]  # costly nodes, each with an earlier one of equal value
 
 
@@ -50,6 +51,7 @@ class _Skeleton:
     outputs: tuple[int, ...]
     inner_references: tuple[int, ...]
     matrices: tuple[int, ...]  # that have one input, from which they may inherit facts
+    scalings: tuple[int, ...]
     comparable: tuple[int, ...]
 
 
@@ -92,8 +94,9 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
         if held[index]:
             keep_facts(nodes[index])
     again = int.from_bytes(held) & int.from_bytes(bytes(map(_recomputed, nodes)))
+    modest = trace_scalars.modest(nodes, skeleton.scalings) if skeleton.scalings else ()
     repeats = trace_scalars.repeats(nodes, skeleton.edges, skeleton.comparable) if skeleton.comparable else ()
-    return nodes, _structure(skeleton, held, again, repeats)
+    return nodes, _structure(skeleton, held, again, modest, repeats)
 
 
 @lru_cache(maxsize=512)
@@ -116,6 +119,7 @@ def _skeleton(descriptions: tuple[tuple[Op, Shape, DType], ...], edges: tuple[in
         outputs=tuple(position[node] for node in outputs),
         inner_references=tuple(references),
         matrices=tuple(position[node] for node in nodes if len(node.inputs) == 1 and len(node.shape) > 1),
+        scalings=tuple(position[node] for node in trace_scalars.scalings(costly)),
         comparable=tuple(position[node] for node in trace_scalars.comparable(nodes, costly)),
     )
 
@@ -131,7 +135,13 @@ def _parts(edges: tuple[int, ...]) -> list[list[int]]:
 
 
 @lru_cache(maxsize=512)
-def _structure(skeleton: _Skeleton, held: bytes, again: int, repeats: tuple[tuple[int, int], ...]) -> Structure:
+def _structure(
+    skeleton: _Skeleton,
+    held: bytes,
+    again: int,
+    modest: tuple[tuple[int, bool], ...],
+    repeats: tuple[tuple[int, int], ...],
+) -> Structure:
     rows = zip(skeleton.descriptions, skeleton.edges, held, again.to_bytes(len(held)), strict=True)
     entries = tuple((op, sources, shape, dtype, once + twice) for (op, shape, dtype), sources, once, twice in rows)
-    return Structure(entries, skeleton.outputs, repeats)
+    return Structure(entries, skeleton.outputs, modest, repeats)

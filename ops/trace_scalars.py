@@ -2,10 +2,39 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from math import hypot
 
+import numpy as np
+
+from clarray.ops.elementwise import Map
 from clarray.ops.node import DATA, SCALAR, Node, topological
+from clarray.ops.primitives import Matmul, View
 
+_MODEST = 16  # a value that is this much smaller loses four bits at most, and only next to the smallest normal number
 _WORTH_COMPARING = 1 << 22  # flops
+
+
+def scaled_array(node: Node) -> Node | None:
+    """x, if `node` is `s * x`, `x * s`, `x / s` or `-x` in x's own inexact type."""
+    op = node.op
+    if not isinstance(op, Map) or op.ufunc not in (np.multiply, np.divide, np.negative) or node.dtype.kind not in "fc":
+        return None
+    array, *others = node.inputs[::-1] if op.ufunc is np.multiply and node.inputs[0].op is SCALAR else node.inputs
+    is_scaled = array.shape and array.dtype == node.dtype and all(other.op is SCALAR for other in others)
+    return array if is_scaled else None
+
+
+def scalings(costly: Sequence[Node]) -> list[Node]:
+    """The scalars that scale a factor of a product."""
+    factors = [factor for node in costly if type(node.op) is Matmul for factor in node.inputs]
+    inner = [factor.inputs[0] if type(factor.op) is View else factor for factor in factors]
+    return [each for node in inner if scaled_array(node) for each in node.inputs if each.op is SCALAR]
+
+
+def modest(nodes: Sequence[Node], scalars: Sequence[int]) -> tuple[tuple[int, bool], ...]:
+    """The positions of those whose size is near one, each with whether it is one or more."""
+    sizes = [(k, hypot(nodes[k].value.real, nodes[k].value.imag)) for k in scalars]
+    return tuple([(k, size >= 1) for k, size in sizes if 1 / _MODEST <= size <= _MODEST])
 
 
 def comparable(nodes: Sequence[Node], costly: Sequence[Node]) -> list[Node]:

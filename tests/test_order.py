@@ -109,6 +109,16 @@ def test_zeros_and_nan_in_the_data_keep_the_cheap_order(chain, special):
     assert profile.flops < len(a) ** 3
 
 
+@pytest.mark.parametrize(("zero_in", "most_launches"), [(0, 3), (1, 8)])
+def test_zeros_cost_a_chain_few_launches(zero_in, most_launches):
+    given = matrices(support.USUAL_DTYPE, 0, 0, 0)
+    given[zero_in][3] = 0
+    a, b, c = map(ca.asarray, given)
+    with ca.profile() as profile:
+        ca.evaluate(a @ b @ c[0])
+    assert profile.launches <= most_launches
+
+
 @pytest.mark.parametrize("shape", quick([(4, 4), (300, 512)], (4, 4)), ids=str)
 def test_a_scaling_keeps_its_effect_on_the_range(shape):
     check(lambda xp, a: (a / 1e4).T @ (a / 1e4), np.full(shape, 1e20, "f4"), ulps=64)
@@ -139,6 +149,26 @@ def test_a_transform_with_a_large_prime_factor_has_the_whole_range(length):
         line = np.full(length, size, "c8")
         check(lambda xp, a: xp.fft.fft(a), line, ulps=16, scale=float(size) * length)
         check(lambda xp, a: xp.fft.ifft(a), line, ulps=16, scale=float(size))
+
+
+def test_uneven_slopes_have_the_whole_range(interpreted):
+    check(
+        lambda xp, f, x: xp.gradient(f, x)[1:-1],
+        np.float32([3e38, -3e38, 2e38, 0]),
+        np.float32([0, 10, 40, 45]),
+        ulps=8,
+    )
+    check(
+        lambda xp, f, x: xp.gradient(f, x),
+        np.float32([0, 1e36, 0, 1e36]),
+        np.float32([0, 1, 1e4, 2e4]),
+        ulps=8,
+        scale=1e36,
+    )
+
+
+def test_a_gap_has_a_slope_between_evenly_spaced_places(interpreted):
+    check(lambda xp, f, x: xp.gradient(f, x), np.array([1, np.nan, 3, 4, np.inf, 9]), np.arange(6.0))
 
 
 @pytest.mark.parametrize("name", quick(["exp", "sinh", "cosh"], "exp"))

@@ -27,7 +27,7 @@ RULES = {
     "triangular on the right": ("inverse as solve", lambda xp, a, b, v: b @ xp.linalg.inv(xp.triu(a))),
     "triangular inverse": ("inverse as solve", lambda xp, a, b, v: xp.linalg.inv(xp.tril(a)) @ b),
     "transpose": ("transposed product", lambda xp, a, b, v: (a @ b).T + b),
-    "scale": ("scaled product", lambda xp, a, b, v: (-a).T @ (b / 3) + 0.5 * b),
+    "scale": ("scaled product", lambda xp, a, b, v: (2 * a).T @ (b / 3) + 0.5 * b),
     "trace": ("part of a product", lambda xp, a, b, v: xp.trace(a @ b)),
     "diagonal": ("part of a product", lambda xp, a, b, v: xp.diag(a @ b)),
     "slice": ("part of a product", lambda xp, a, b, v: (a @ b + v)[3:9, ::-2]),
@@ -163,10 +163,37 @@ def test_a_product_that_is_held_is_computed_whole():
         assert ca.explain(use).flops >= 2 * N**3
 
 
-def test_signs_and_a_sum_join_the_product():
+def test_scalings_and_a_sum_join_the_product():
     a, b, _ = map(ca.asarray, inputs())
-    result = 2 * (-a.T @ -b).T + 3 * b
+    result = ((2 * a.T) @ -b).T + 3 * b
     assert "1 step," in repr(ca.explain(result))
+
+
+def test_a_scaling_that_shrinks_goes_to_the_smaller_factor():
+    tall, small = ca.asarray(sample((40 * N, N))), ca.asarray(sample((N, N)))
+    for product in (0.5 * tall @ small, small @ (tall.T / 3)):
+        assert applied(product) == ("scaled product",)
+    check(lambda xp, a, b: (0.5 * a @ b, b @ (a.T / 3)), sample((40 * N, N)), sample((N, N)), ulps=256, scale=N)
+
+
+@pytest.mark.parametrize("scale", [2, 16, 17, 1e20, 0.5, 1 / 16, 1e-20])
+@pytest.mark.parametrize("rows", [2, 8])
+def test_a_scaling_moves_only_where_it_keeps_the_range(scale, rows):
+    info = np.finfo("f4")
+    for size in (float(info.max) / 3, float(info.smallest_normal) * 4):
+        a, b = np.full((rows, 2), size**0.5 / scale**0.5, "f4"), np.full((2, 2), size**0.5 / scale**0.5, "f4")
+        np.testing.assert_allclose(rewritten_value(scale * ca.asarray(a) @ b), scale * a @ b, 2e-6)
+        np.testing.assert_allclose(rewritten_value(ca.asarray(a) / (1 / scale) @ b), a / (1 / scale) @ b, 2e-6)
+
+
+def test_scalings_do_not_pile_up_along_a_loop():
+    def body(x, b):
+        for _ in range(20):
+            x = 16 * x @ b
+        return x
+
+    x, b = np.full((2, 2), 1e-25, "f4"), np.eye(2, dtype="f4") / 16
+    assert (rewritten_value(body(ca.asarray(x), ca.asarray(b))) == x).all()
 
 
 def test_a_scaling_hides_no_saving():

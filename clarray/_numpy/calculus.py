@@ -10,6 +10,7 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, axes_of
 from clarray._numpy.conversions import operand
 from clarray._numpy.creation import asarray
+from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate, stack
 from clarray._numpy.views import broadcast_to, moveaxis, ndim, ravel
 from clarray.backends import errors
@@ -66,14 +67,22 @@ def _edge_slope(f: list[Array], near: Any, far: Any, order: int) -> Array:
     return -(near + span) / (near * span) * f[0] + span / (near * far) * f[1] - near / (far * span) * f[2]  # type: ignore[no-any-return]
 
 
+def _uneven_slope(before: Array, here: Array, after: Array, back: Array, ahead: Array) -> Array:
+    """Weighting two slopes, rather than three values, is exact for a constant. Halves keep differences in range."""
+    before, here, after = (0.5 * each for each in (before, here, after))
+    span = back + ahead
+    return 2.0 * ((here - before) * (ahead / span) / back + (after - here) * (back / span) / ahead)  # type: ignore[no-any-return]
+
+
 def _derivative(f: Array, axis: int, steps: Any, order: int) -> Array:
     if f.shape[axis] < order + 1:
         raise ValueError("Shape of array too small to calculate a numerical gradient: it needs edge_order + 1 elements")
     before, here, after = along(f, axis, 0, -2), along(f, axis, 1, -1), along(f, axis, 2)
     if ndim(steps):
         back, ahead = (_along_vector(each, axis, f.ndim) for each in (steps[:-1], steps[1:]))
-        # Weighting the two slopes, rather than three values, is exact for a constant.
-        inside = ((here - before) * (ahead / back) + (after - here) * (back / ahead)) / (back + ahead)
+        inside = _uneven_slope(before, here, after, back, ahead)
+        # As in NumPy, a value that is missing has no part in its own slope if the places are evenly spaced.
+        inside = where((steps == steps[0]).all(), (after - before) / (2.0 * steps[0]), inside)
         first, last = (steps[0], steps[order - 1]), (-steps[-1], -steps[-order])
     else:
         inside, first, last = (after - before) / (2.0 * steps), (1.0 * steps,) * 2, (-1.0 * steps,) * 2
