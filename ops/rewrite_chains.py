@@ -17,6 +17,7 @@ from clarray.ops.structure import is_identity
 from clarray.ops.trace_scalars import scaled_array
 
 _LONGEST = 24  # the search is cubic, so longer chains are ordered piece by piece
+_COST_OF_CHECK = 8  # multiplications that take as long as checking one element
 _SMALLEST_COPY = 1 << 22  # elements
 
 Splits = dict[tuple[int, int], int]
@@ -133,7 +134,8 @@ def cheaper_chain(node: Node, draft: Draft) -> Node | None:
     chain = _Chain(node, draft)
     chain.rebuild()
     saved = sum(_multiplications(*product.inputs) for product in chain.products) - chain.cost
-    if not (saved >= WORTH_GUARDING or chain.solves or (chain.scalings and chain.scalings_are_in_the_way())):
+    is_cheaper = saved >= max(WORTH_GUARDING, _COST_OF_CHECK * sum(step.result.size for step in chain.steps))
+    if not (is_cheaper or chain.solves or (chain.scalings and chain.scalings_are_in_the_way())):
         return None
     taken = {"scaled product": chain.scalings, "chain order": saved > 0, "inverse as solve": chain.solves}
     draft.applied += [name for name, is_taken in taken.items() if is_taken]

@@ -196,6 +196,11 @@ def test_scalings_do_not_pile_up_along_a_loop():
     assert (rewritten_value(body(ca.asarray(x), ca.asarray(b))) == x).all()
 
 
+def test_a_chain_that_saves_less_than_its_check_costs_stays_as_written():
+    gain, h, p = (ca.ones((5000, *shape)) for shape in ((6, 3), (3, 6), (6, 6)))
+    assert "chain order" not in applied(gain @ h @ p)
+
+
 def test_a_scaling_hides_no_saving():
     a, v = ca.ones((8192, 512)) + ca.arange(512), ca.ones(512)
     gram, deep, chain = 1 / len(a) * a.T @ a, a.T / len(a) @ a[:, :9], (a.T @ a / len(a)) @ v
