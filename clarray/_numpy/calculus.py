@@ -71,7 +71,7 @@ def _uneven_slope(before: Array, here: Array, after: Array, back: Array, ahead: 
     """Weighting two slopes, rather than three values, is exact for a constant. Halves keep differences in range."""
     before, here, after = (0.5 * each for each in (before, here, after))
     span = back + ahead
-    return 2.0 * ((here - before) * (ahead / span) / back + (after - here) * (back / span) / ahead)  # type: ignore[no-any-return]
+    return 2.0 * ((here - before) * (ahead / span) / back + (after - here) * (back / span) / ahead)
 
 
 def _derivative(f: Array, axis: int, steps: Any, order: int) -> Array:
