@@ -7,6 +7,8 @@ that reached the host and steered the call becomes a check, which a replay must 
 import sys
 from collections.abc import Sequence
 from contextvars import ContextVar
+from itertools import islice
+from traceback import walk_stack
 from typing import Any, NamedTuple
 
 from clarray.backends import errors, profiling
@@ -137,8 +139,8 @@ class Tape:
         self._entries.append(_Call(routine, read, tuple((self._number(node), node.shape) for node in results)))
 
     def note_fetch(self, node: Node, box: Box, values: HostArray) -> None:
-        depth = errors.user_frame()[1]
-        modules = [sys._getframe(level).f_globals.get("__name__") for level in range(depth)]
+        frames = islice(walk_stack(sys._getframe()), errors.user_frame()[1])
+        modules = [frame.f_globals.get("__name__") for frame, _ in frames]
         if modules[-1] in _EXITS or "clarray._core.host" in modules or values.nbytes > _LARGEST_CHECK:
             self.refuse("it reads an array's values")
         else:

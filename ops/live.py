@@ -214,6 +214,10 @@ class LiveScalar(LiveNumber):
     """Passes for one of NumPy's scalars, which unlike Python's numbers keep their precision beside an array."""
 
     __slots__ = ()
+    __iter__ = None  # which Python would derive from `__getitem__`
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.fixed()[index]
 
 
 def is_live(value: Any) -> bool:

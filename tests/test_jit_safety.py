@@ -188,6 +188,12 @@ def with_error_state(x, t):
         return x * np.minimum(np.float64(1) / (t - t), 2)
 
 
+def imports_a_function(x, t):
+    from scipy.special import gamma
+
+    return x * t * gamma(3)
+
+
 def with_a_handler(x, t):
     try:
         return x * (1 / t)
@@ -211,6 +217,8 @@ SCALE, LAYER = 2.0, Layer()
         lambda x, t: x * LAYER.forward(x) * t,
         lambda x, t: halved(x) * t,
         logged(lambda x, t: x * t),
+        lambda x, t: x * t * scipy.special.factorial(3) * np.polynomial.legendre.leggauss(4)[1],
+        imports_a_function,
         with_error_state,
         with_a_handler,
         lambda x, t: x if t in (None, "auto") else x * t,
@@ -271,6 +279,91 @@ def test_parameters_that_compare_equal_are_still_told_apart(replays, monkeypatch
                 given = Settings(rate, shift=shift), Bounds(1.0, 2.0)
                 assert_same(jitted(ca.arange(4.0), *given), f(np.arange(4.0), *given))
     assert len(replays) >= 16
+
+
+def test_arguments_that_live_for_one_call_are_not_confused():
+    words, days = np.array(["up", "no", "up"]), np.arange("2020-01-01", "2020-01-04", dtype="M8[D]")
+    start = days[0]
+    cases = [
+        (lambda x, word: x + (word == "up"), lambda k: words[k]),
+        (lambda x, day: x + (day - start).astype(int), lambda k: days[k]),
+        (lambda x, info: x + info.max, lambda k: np.iinfo("bhi"[k])),
+    ]
+    for function, argument in cases:
+        jitted, x = ca.jit(function), ca.arange(4.0)
+        got = [jitted(x, argument(k)) for k in range(3)]
+        assert_same(got, [function(np.arange(4.0), argument(k)) for k in range(3)])
+
+
+def test_an_outside_object_is_told_from_its_equal(replays):
+    default = Settings(1.0)
+    for order in ([default, Settings(1.0)], [Settings(1.0), default]):
+        jitted = ca.jit(lambda x, settings: x * (2.0 if settings is default else 3.0))
+        for settings in order * 2:
+            assert_same(jitted(ca.arange(4.0), settings), np.arange(4.0) * (2 if settings is default else 3))
+    assert len(replays) == 4
+
+
+def converts(u):
+    u = np.asarray(u, dtype=float)
+    u += 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [converts, lambda u: u * 2 if isinstance(u, np.ndarray) else 0, lambda u: u[1:], lambda u: u * float(u[0])],
+)
+def test_numpy_arrays_stay_numpys_at_every_plain_call(function):
+    def outcomes(function):
+        host = np.arange(4.0)
+        results = [function(host) for _ in range(3)]
+        host += 10
+        return exactly([results, host])
+
+    with pytest.warns(UserWarning, match="runs without jit"):
+        assert outcomes(ca.jit(function)) == outcomes(function)
+
+
+def test_handing_an_array_to_numpy_counts_as_reading_it():
+    with pytest.warns(UserWarning, match="reads an array's values"):
+        ca.jit(lambda x: x * np.asarray(x)[1])(ca.arange(4.0))
+
+
+def test_a_stored_view_of_a_numpy_argument_shares_its_memory():
+    host, kept = np.arange(6.0).reshape(2, 3), []
+    with pytest.warns(UserWarning, match="runs without jit"):
+        ca.jit(lambda u: kept.append(u.T[::-1, 1]))(host)
+    host += 1
+    assert exactly(kept) == exactly([host.T[::-1, 1]])
+
+
+def test_a_cache_keeps_real_numbers():
+    doubled = functools.cache(lambda s: 2 * s)
+    jitted = ca.jit(lambda x, s: x * doubled(s))
+    for s in (1.0, 1.0, 1.0, 2.0, 2.0):
+        assert_same(jitted(ca.arange(4.0), s), np.arange(4.0) * 2 * s)
+        assert type(doubled(s)) is float
+
+
+def test_a_numpy_scalar_can_be_indexed():
+    jitted = ca.jit(lambda x, s: x * np.sqrt(s)[..., None] * (not np.iterable(np.sqrt(s))))
+    for s in (4.0, 9.0):
+        assert_same(jitted(ca.arange(4.0), s), np.arange(4.0) * np.sqrt(s))
+
+
+@pytest.mark.thorough
+def test_a_replay_repeats_the_range_check_of_a_reordered_product(replays):
+    def operands(small, large):
+        shapes = ((128, 128), small), ((128, 128), large), (128, large)
+        return [np.full(shape, value, "f4") for shape, value in shapes]
+
+    jitted = ca.jit(lambda a, b, v: a @ b @ v)
+    a, b, v = map(ca.asarray, operands(1, 1))
+    assert "range check" in str(ca.explain(a @ b @ v))
+    for scales in ((1, 1), (2.0**-100, 2.0**100), (2, 2)):
+        a, b, v = operands(*scales)
+        assert_same(jitted(*map(ca.asarray, (a, b, v))), a @ b @ v)
+    assert len(replays) == 2
 
 
 def test_a_returned_container_is_the_callers_own(replays):

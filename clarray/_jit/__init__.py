@@ -53,6 +53,7 @@ class _Jitted:
             fixed = {key: value for key, value in (*enumerate(args), *kwargs.items()) if key in self._static_keys}
             traced = [value for key, value in enumerate(args) if key not in fixed]
             arguments = Arguments((traced, {key: value for key, value in kwargs.items() if key not in fixed}))
+            arguments.others += fixed.values()
         else:
             arguments = Arguments((args, kwargs) if kwargs else args)
         key = (backend, tuple(kwargs), arguments.signature, _static_key(fixed) if fixed else None)
@@ -88,20 +89,19 @@ class _Jitted:
             named = {name: fixed[name] if name in fixed else keywords[name] for name in names}
             return self._function(*(fixed[k] if k in fixed else next(rest) for k in range(count)), **named)
 
-        if (known := self._traces.get(key, [])) is None:
+        if (known := self._traces.get(key, [])) is None:  # another thread has given up
             return traces.NO_RESULT
         containers = list(trees.containers(arguments.values))
         keys = (name for each in containers if type(each) is dict for name in each)
-        surroundings = Surroundings(self._function, *fixed.values(), *arguments.others, *map(type, containers), *keys)
+        surroundings = Surroundings(self._function, *arguments.others, *map(type, containers), *keys)
         current = [each for each in known if each.surroundings.guards.hold()]
-        if surroundings.has_caches and not current and self._traces.get(key) != []:
-            self._remember(key, [])  # the plain call fills them, so that the next can be traced
-            return traces.NO_RESULT
         outcome, result = traces.record(call, surroundings, arguments)
-        if isinstance(outcome, Untraceable):
-            self._give_up(key, *outcome.args)
-        else:
+        if isinstance(outcome, Trace):
             self._remember(key, [outcome, *current][:_MOST_TRACES])
+        elif surroundings.has_caches and self._traces.get(key) != []:
+            self._remember(key, [])  # this call may have filled them, so the next gets another chance
+        else:
+            self._give_up(key, *outcome.args)
         return result
 
     @runtime.exclusive

@@ -39,6 +39,9 @@ _MORE_OF_NUMPY = (
     "broadcast_shapes", "dtype", "finfo", "iinfo", "index_exp", "isdtype", "issubdtype", "iterable", "ndenumerate",
     "ndindex", "promote_types", "s_",
 )  # fmt: skip
+# Modules whose functions give constants, such as factorials and the weights of a quadrature.
+_SERIES = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial")
+_MATHEMATICS = ("scipy.special", *(f"numpy.polynomial.{name}" for name in _SERIES))
 _BUILTINS = (
     abs, all, any, ascii, bin, bool, bytearray, bytes, callable, chr, complex, dict, divmod, enumerate, filter, float,
     format, frozenset, hash, hex, int, isinstance, issubclass, iter, len, list, map, max, min, next, object, oct, ord,
@@ -61,6 +64,8 @@ ANY_ATTRIBUTE = (delattr, getattr, hasattr, setattr, vars, operator.attrgetter, 
 ANY_ATTRIBUTE_NAMES = frozenset(("__delattr__", "__dict__", "__getattribute__", "__setattr__"))
 # And these reach the class of an object, and so its constructor.
 ANY_CLASS = (type, dataclasses.replace)
+# These tell a NumPy array from its device copy.
+NEED_NUMPYS_ARRAY = (np.asanyarray, np.asarray, np.ascontiguousarray, np.asfortranarray, np.ndarray, np.require)
 
 # Methods of arrays that reach files or raw memory, and ways into the interpreter's own state.
 FORBIDDEN_ATTRIBUTES = frozenset((
@@ -119,12 +124,18 @@ def holds_only_data(compiled_class: type) -> bool:
     return compiled_class in _DATA_CLASSES or compiled_class in _CONSTANT_TYPES or compiled_class is typing.Generic
 
 
+def _is_public_in(function: Any, module: str) -> bool:
+    return getattr(sys.modules.get(module), "__dict__", {}).get(function.__name__) is function
+
+
 def is_allowed(value: Any) -> bool:
     if id(value) in _table() or package_of(value) == "enum":
         return True
     if type(value) is np.ufunc:  # others, as from `frompyfunc`, can hide any code
-        modules = (sys.modules.get(name) for name in ("numpy", "scipy.special"))
-        return any(getattr(module, value.__name__, None) is value for module in modules)
+        return _is_public_in(value, "numpy") or _is_public_in(value, "scipy.special")
+    if type(value) is types.FunctionType:
+        is_mathematics = any(_is_public_in(value, module) for module in _MATHEMATICS)
+        return is_mathematics and package_of(value) in ("numpy", "scipy") and value.__name__ not in ("geterr", "seterr")
     is_class = issubclass(type(value), type) and value is not np.dtype("M").type  # which knows "now"
     return (
         is_class

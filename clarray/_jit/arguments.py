@@ -39,7 +39,7 @@ def key_for(value: Any, depth: int = 0) -> Any:
         parts = value.__func__, value.__self__
     elif issubclass(kind, np.dtype):
         return kind, value
-    elif issubclass(kind, np.number | np.bool_ | PurePath):
+    elif issubclass(kind, np.number | np.bool_ | np.character | np.datetime64 | PurePath):
         return kind, str(value) if isinstance(value, PurePath) else (value.dtype, value.tobytes())
     elif kind.__new__ is object.__new__ and kind.__hash__ not in (None, object.__hash__) and kind is not Array:
         # An object that stands for a value, such as a frozen dataclass.
@@ -140,6 +140,10 @@ class Arguments:
         for host, array in self.hosts.values():
             if any(array._root is owner for owner in changed):
                 host[...] = runtime.fetch(array._read())
+
+    def host_behind(self, array: Handle) -> Any:
+        """The NumPy array whose device copy this is a view of, or None."""
+        return next((host for host, copy in self.hosts.values() if array._base is copy), None)
 
     def shown(self, owner: Handle, layout: Any, writeable: bool) -> Any:
         """A result that is an argument's owner (no layout) or a view of it, as the caller knows it."""

@@ -25,7 +25,8 @@ class Reference(NamedTuple):
 @dataclass
 class Mentions:
     references: list[Reference] = field(default_factory=list)
-    imports: list[tuple[str, int]] = field(default_factory=list)  # a name, with dots if it is relative, and a line
+    # A name, with dots if it is relative; whether it is no `from` import, and so binds the outermost package; a line.
+    imports: list[tuple[str, bool, int]] = field(default_factory=list)
     attributes: dict[str, int] = field(default_factory=dict)  # those in no reference, each with a line
     obstacle: tuple[str, int] | None = None  # what no replay can do, and its line
     catches_any: bool = False  # whether it may catch a TypeError or an AttributeError
@@ -74,7 +75,7 @@ def _scan(code: CodeType, outside: frozenset[str], found: Mentions) -> None:
             if name != "__class__" or steps[index + 1].argval not in ("__name__", "__qualname__"):
                 found.attributes.setdefault(name, line)
         elif operation == "IMPORT_NAME":
-            found.imports.append(("." * steps[index - 2].argval + name, line))
+            found.imports.append(("." * steps[index - 2].argval + name, steps[index - 1].argval is None, line))
         elif operation in ("CHECK_EXC_MATCH", "CHECK_EG_MATCH"):
             caught = str(steps[index - 1].argval)
             found.catches_any |= not caught.endswith("Error") or caught in ("AttributeError", "TypeError")

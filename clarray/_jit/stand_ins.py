@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._jit import allowed, trees
@@ -18,7 +20,7 @@ from clarray.ops import live
 class StandIns:
     """The arguments with live numbers, device copies of NumPy's arrays, and owners in place of lone views."""
 
-    def __init__(self, arguments: Arguments, numbers: list[live.LiveNumber], surroundings: Surroundings) -> None:
+    def __init__(self, arguments: Arguments, numbers: list[Any], surroundings: Surroundings) -> None:
         self._arguments, self._surroundings = arguments, surroundings
         own = list(trees.containers(arguments.values))
         mutable = [id(each) for each in own if not isinstance(each, tuple)]
@@ -71,6 +73,8 @@ class StandIns:
         kind: Any = type(value)
         if kind is Array and value._owner is not None and id(value._owner) in self._arguments.windows:
             self._restored[id(value)] = (value, self._arguments.shown(value._owner, value._layout, value._writeable))
+        elif kind is Array and (host := self._arguments.host_behind(value)) is not None:
+            self._restored[id(value)] = (value, _same_view_of(host, value))
         elif kind is slice:
             return slice(*map(self.restored, (value.start, value.stop, value.step)))
         elif kind is frozenset or issubclass(kind, tuple):
@@ -114,3 +118,12 @@ class StandIns:
             for key, item in list(container.items() if isinstance(container, dict) else enumerate(container)):
                 if (original := self.restored(item)) is not item:
                     container[key] = original
+
+
+def _same_view_of(host: Any, view: Array) -> Any:
+    """What `view` is of the device copy. It shares memory only with an array in C order."""
+    if view.dtype != host.dtype:
+        return view
+    offset, shape, strides = view._where()
+    steps = [stride * host.itemsize for stride in strides]
+    return np.lib.stride_tricks.as_strided(host.reshape(-1)[offset:], shape, steps, writeable=view._writeable)

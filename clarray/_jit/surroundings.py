@@ -93,6 +93,7 @@ class Surroundings:
 
     def __init__(self, *roots: Any) -> None:
         self.guards = Guards()
+        self.found: set[int] = set()  # by identity: what is reached in another way than as a root
         self.reached: dict[int, Any] = {}  # by identity; holding them keeps identities from being reused
         self.arrays: dict[int, Handle] = {}  # owners, by identity
         self.hosts: list[Any] = []  # NumPy's arrays
@@ -149,8 +150,10 @@ class Surroundings:
         return Untraceable(f"it uses `{text}`, which is not known to be safe to replay", *place)
 
     def _reach(self, *values: Any) -> None:
-        new = (value for value in values if id(value) not in self.reached and not allowed.is_constant(value))
-        self._queue.extend((value, self._origin) for value in new)
+        for value in values:
+            if not allowed.is_constant(value) and id(value) not in self.found:
+                self.found.add(id(value))
+                self._queue.append((value, self._origin))
 
     def _member(self, space: _Namespace, name: str) -> Any:
         if name not in space.followed and name in space.members:
@@ -247,12 +250,12 @@ class Surroundings:
             elif (value := self._member(self._module(function.__globals__), name)) is MISSING:
                 value = vars(builtins).get(name, MISSING)
             self._follow(value, attributes)
-        for name, line in found.imports:
+        for name, binds_package, line in found.imports:
             self._origin = origin or _Origin(f"import {name}", code.co_filename, line)
             name = resolve_name(name, function.__globals__.get("__package__"))
             if name not in sys.modules:
                 raise self._refusal(function)
-            self._reach(sys.modules[name], sys.modules.get(name.partition(".")[0]))
+            self._reach(sys.modules[name], sys.modules.get(name.partition(".")[0]) if binds_package else None)
         for name, line in found.attributes.items():
             self._origin = origin or _Origin(name, code.co_filename, line)
             self._mention(name)

@@ -33,6 +33,7 @@ class Trace:
     tape: Tape
     options: options.Options
     surroundings: Surroundings
+    others: list[Any]  # the arguments that are neither arrays nor numbers. Holding them keeps their identities unique
     changed: list[tuple[int, int]]  # arguments' owners, each with its new value
     new_owners: list[tuple[int, Layout | None, bool]]  # the value, layout and writeability of each
     make_result: _Maker
@@ -45,6 +46,9 @@ class Trace:
         outside = self.surroundings
         if (outside.arrays or outside.hosts) and arguments.shares_memory_with(outside.arrays, outside.hosts):
             raise Untraceable(_SHARED)
+        for given, traced in zip(arguments.others, self.others, strict=True) if self.others else ():
+            if given is not traced and (id(given) in outside.found or id(traced) in outside.found):
+                return NO_RESULT  # they are equal, but `is` can tell which of them is the global one
         if self.positions:
             return self._replay_drawing(arguments)
         if (numbers := self.tape.arithmetic.run(arguments.numbers)) is None:
@@ -99,29 +103,38 @@ def record(
     """
     if arguments.shares_memory_with(surroundings.arrays, surroundings.hosts):
         raise Untraceable(_SHARED)
+    for each in allowed.NEED_NUMPYS_ARRAY if arguments.hosts else ():
+        if id(each) in surroundings.reached:
+            raise Untraceable(f"it is given a NumPy array, and uses `numpy.{each.__name__}`")
+    # A cache would keep a live number for good, so a run with plain ones must first show that none gets a new entry.
+    is_rehearsal = surroundings.has_caches and bool(arguments.numbers)
     with _held(surroundings.streams):
-        recording = _Recording(surroundings, arguments)
-        try:
-            result = recording.run(call)
-            outcome = recording.outcome(result)
-        except Exception as error:
-            # The plain call raises this again, unless a stand-in was the cause.
-            if recording.undo():
-                reason = f"tracing it failed with {type(error).__name__}: {error}"
-                raise Untraceable(*(error.args if isinstance(error, Untraceable) else [reason])) from None
+        while True:
+            recording = _Recording(surroundings, arguments, is_rehearsal)
+            try:
+                result = recording.run(call)
+                if is_rehearsal and recording.undo():
+                    is_rehearsal = False
+                    continue
+                outcome = recording.outcome(result)
+            except Exception as error:
+                # The plain call raises this again, unless a stand-in was the cause.
+                if recording.undo():
+                    reason = f"tracing it failed with {type(error).__name__}: {error}"
+                    raise Untraceable(*(error.args if isinstance(error, Untraceable) else [reason])) from None
+                recording.commit()
+                raise
+            except BaseException:
+                recording.commit()
+                raise
             recording.commit()
-            raise
-        except BaseException:
-            recording.commit()
-            raise
-        recording.commit()
-        return outcome, recording.stand_ins.restored(result)
+            return outcome, recording.stand_ins.restored(result)
 
 
 class _Recording:
     """One traced call. It lends the arguments' owners and the random streams other values until it ends."""
 
-    def __init__(self, surroundings: Surroundings, arguments: Arguments) -> None:
+    def __init__(self, surroundings: Surroundings, arguments: Arguments, has_plain_numbers: bool) -> None:
         self._surroundings, self._arguments = surroundings, arguments
         if any(isinstance(owner, Component) for owner in arguments.owners):
             raise Untraceable("an argument is the real or imaginary part of another array")
@@ -137,7 +150,8 @@ class _Recording:
         self._saved = values[: len(arguments.owners)]
         self._positions = [stream.position for stream in surroundings.streams]
         self._arithmetic = live.Arithmetic(arguments.numbers + self._positions)
-        self.stand_ins = StandIns(arguments, self._arithmetic.inputs[: len(arguments.numbers)], surroundings)
+        numbers = self._arithmetic.inputs[: len(arguments.numbers)]
+        self.stand_ins = StandIns(arguments, live.fixed(numbers) if has_plain_numbers else numbers, surroundings)
         arrays = (*arguments.owners, *(leaf for leaf in self.stand_ins.leaves if type(leaf) is Array))
         self._forms = [(array, _form_of(array)) for array in arrays]
         # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
@@ -181,6 +195,8 @@ class _Recording:
                         raise Untraceable("it returns an array's real or imaginary part, and takes or returns that too")
                 if not self._tape.obstacle:
                     runtime.evaluate([owner._value for owner in owners])
+            if self._tape.obstacle and self._arguments.hosts:  # later calls get NumPy's arrays, and this one should too
+                raise Untraceable(*self._tape.obstacle)
         except Untraceable as obstacle:
             if self._can_undo():
                 raise
@@ -200,9 +216,8 @@ class _Recording:
         shared = {value for value in values if value < count or values.count(value) > 1}
         places = {value: owner._value.home for value, owner in zip(values, owners, strict=True)}
         positions = [self._arithmetic.slot_of(stream.position) for stream in self._surroundings.streams]
-        return Trace(
-            self._tape, self._options, self._surroundings, changed, new, make_result, shared, places, positions
-        )
+        context = self._options, self._surroundings, self._arguments.others
+        return Trace(self._tape, *context, changed, new, make_result, shared, places, positions)
 
     def _maker(self, value: Any, owners: list[Handle], made: set[int]) -> _Maker:
         """How a replay makes this part of the result. New owners are appended to `owners`."""
@@ -233,6 +248,8 @@ class _Recording:
     def _array_maker(self, array: Array, owners: list[Handle]) -> _Maker:
         if id(array._holder) in self._surroundings.arrays:
             raise Untraceable("it returns a view of a global or closure array")
+        if self._arguments.host_behind(array) is not None:
+            raise Untraceable("it returns a view of a NumPy array")
         array._narrow()
         if isinstance(array._owner, Component):
             self._parts.append(array._owner)
