@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import get_ident
 from typing import Any
 
@@ -36,6 +37,11 @@ def _require(found: Any, expected: Any) -> None:
         raise ValueError("the trace was made for another value")
 
 
+def _under_error_state(errors: Any, function: Callable[..., Any], *operands: Any) -> Any:
+    with np.errstate(**errors):
+        return function(*operands)
+
+
 class Arithmetic:
     """A straight-line program over a call's numbers, with checks of all that Python decided from them.
 
@@ -63,7 +69,7 @@ class Arithmetic:
     def add(self, function: Callable[..., Any], a: Any, b: Any = None) -> int:
         """The slot of `function(a, b)`, or of `function(a)`."""
         if (errors := np.geterr()) != self._errors:
-            function = np.errstate(**errors)(function)
+            function = partial(_under_error_state, errors, function)
         step = function, self.slot_of(a), None if b is None else self.slot_of(b)
         if step not in self._steps:
             self._steps[step] = self._new_slot()

@@ -359,7 +359,8 @@ def test_a_replay_repeats_the_range_check_of_a_reordered_product(replays):
 
     jitted = ca.jit(lambda a, b, v: a @ b @ v)
     a, b, v = map(ca.asarray, operands(1, 1))
-    assert "range check" in str(ca.explain(a @ b @ v))
+    product = a @ b @ v
+    assert "range check" in str(ca.explain(product))
     for scales in ((1, 1), (2.0**-100, 2.0**100), (2, 2)):
         a, b, v = operands(*scales)
         assert_same(jitted(*map(ca.asarray, (a, b, v))), a @ b @ v)
