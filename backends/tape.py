@@ -22,10 +22,9 @@ from clarray.ops.tiling import Box
 
 _LARGEST_CHECK = 4096  # bytes
 # Where values leave clarray for the caller's own code.
-_EXITS = (
-    *(f"clarray._core.{name}" for name in ("array", "control", "conversion", "flat", "indexing")),
-    "clarray._numpy.files",
-)
+_EXITS = ("clarray._core.control", "clarray._core.conversion", "clarray._numpy.files")
+# These are exits too, unless they only count a mask or check the bounds of an index.
+_METHODS = ("clarray._core.array", "clarray._core.flat", "clarray._core.indexing")
 
 
 class Diverged(Exception):
@@ -141,7 +140,8 @@ class Tape:
     def note_fetch(self, node: Node, box: Box, values: HostArray) -> None:
         frames = islice(walk_stack(sys._getframe()), errors.user_frame()[1])
         modules = [frame.f_globals.get("__name__") for frame, _ in frames]
-        if modules[-1] in _EXITS or "clarray._core.host" in modules or values.nbytes > _LARGEST_CHECK:
+        is_exit = modules[-1] in _EXITS or (modules[-1] in _METHODS and "clarray._core.index_arrays" not in modules)
+        if is_exit or "clarray._core.host" in modules or values.nbytes > _LARGEST_CHECK:
             self.refuse("it reads an array's values")
         else:
             self._entries.append(_Check(self.number_of(node), box, values.tobytes()))

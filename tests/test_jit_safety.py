@@ -329,6 +329,15 @@ def test_handing_an_array_to_numpy_counts_as_reading_it():
         ca.jit(lambda x: x * np.asarray(x)[1])(ca.arange(4.0))
 
 
+def test_an_array_of_indices_replays_and_is_still_checked(replays):
+    jitted, x = ca.jit(lambda x, index: x[index]), ca.arange(4.0)
+    for index in ([3, 0], [1, 3]):
+        assert_same(jitted(x, ca.asarray(index)), np.array(index, float))
+    assert len(replays) == 1
+    with pytest.raises(IndexError, match="out of bounds"):
+        jitted(x, ca.asarray([1, 4]))
+
+
 def test_a_stored_view_of_a_numpy_argument_shares_its_memory():
     host, kept = np.arange(6.0).reshape(2, 3), []
     with pytest.warns(UserWarning, match="runs without jit"):
