@@ -23,8 +23,9 @@ from clarray.ops.tiling import Box
 _LARGEST_CHECK = 4096  # bytes
 # Where values leave clarray for the caller's own code.
 _EXITS = ("clarray._core.control", "clarray._core.conversion", "clarray._numpy.files")
-# These are exits too, unless they only count a mask or check the bounds of an index.
+# These are exits too, unless they read only for a count or a test of bounds, through one of `_CHECKERS`.
 _METHODS = ("clarray._core.array", "clarray._core.flat", "clarray._core.indexing")
+_CHECKERS = frozenset(("clarray._core.index_arrays", "clarray._core.narrowing"))
 
 
 class Diverged(Exception):
@@ -140,7 +141,7 @@ class Tape:
     def note_fetch(self, node: Node, box: Box, values: HostArray) -> None:
         frames = islice(walk_stack(sys._getframe()), errors.user_frame()[1])
         modules = [frame.f_globals.get("__name__") for frame, _ in frames]
-        is_exit = modules[-1] in _EXITS or (modules[-1] in _METHODS and "clarray._core.index_arrays" not in modules)
+        is_exit = modules[-1] in _EXITS or (modules[-1] in _METHODS and _CHECKERS.isdisjoint(modules))
         if is_exit or "clarray._core.host" in modules or values.nbytes > _LARGEST_CHECK:
             self.refuse("it reads an array's values")
         else:

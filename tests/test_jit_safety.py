@@ -338,6 +338,20 @@ def test_an_array_of_indices_replays_and_is_still_checked(replays):
         jitted(x, ca.asarray([1, 4]))
 
 
+def test_a_sum_stored_among_integers_replays_and_is_still_checked(replays):
+    @ca.jit
+    def f(x):
+        counts = ca.zeros(2, "i4")
+        counts[0] = x.sum()
+        return counts
+
+    for k in (1, 2):
+        assert_same(f(ca.asarray(np.full(4, k, float))), np.array([4 * k, 0], "i4"))
+    assert len(replays) == 1
+    with pytest.raises(ValueError, match="NaN"):
+        f(ca.asarray(np.full(4, np.nan)))
+
+
 def test_a_stored_view_of_a_numpy_argument_shares_its_memory():
     host, kept = np.arange(6.0).reshape(2, 3), []
     with pytest.warns(UserWarning, match="runs without jit"):
