@@ -16,7 +16,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import repeat
 from typing import Any, NamedTuple, NoReturn
 
@@ -123,6 +123,7 @@ class WatchedFile(File):
         self._entry = self._directory_entry(self.status)
         key = _version(self.status)
         _watched[key] = weakref.ref(self, partial(_watched.pop, key))
+        _watch_openings()
 
     def _await_next_tick(self) -> None:
         """Files' clocks are coarse, and a change within the same tick as the last one would not show."""
@@ -191,6 +192,23 @@ def readers_of(status: os.stat_result) -> list[WatchedFile]:
     """Those through which arrays read this file."""
     found = (reference() for reference in _watched.copy().values())
     return [each for each in found if each is not None and os.path.samestat(each.status, status)]
+
+
+@cache
+def _watch_openings() -> None:
+    """Python cannot remove such a hook, so only a program that leaves an array in a file pays for it."""
+    sys.addaudithook(_before_opening)
+
+
+def _before_opening(event: str, arguments: tuple[Any, ...]) -> None:
+    """`open(path, "wb")` empties the file before anything asks for the values that are to be saved in it."""
+    if event == "open" and _watched and arguments[2] & os.O_TRUNC:
+        try:
+            status = os.stat(arguments[0])
+        except (OSError, ValueError):
+            return
+        for reader in readers_of(status):
+            reader.move_aside()
 
 
 class Region(NamedTuple):

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import stat
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,22 +32,23 @@ def spare_readers(file: IO[bytes]) -> None:
         reader.move_aside()
 
 
-def write_file(path: Path, write: Write) -> None:
+def write_file(name: str | os.PathLike[str], write: Write) -> None:
     """The new content is written beside the file. It then takes the file's name, or is copied into a shared file."""
     try:
-        old = path.stat()
+        old = os.stat(name)
     except FileNotFoundError:
         old = None
     if old is not None and not (stat.S_ISREG(old.st_mode) and old.st_size):
-        _write_into_empty(path, write)
+        _write_into_empty(Path(name), write)
         return
+    path = Path(os.path.realpath(name))
     if old is not None:
         open(path, "r+b").close()  # a rename would pass over the file's permissions
     draft = _new_draft(path, exists=old is not None)
     try:
         with open(draft, "wb") as file:
             if old is not None:
-                shutil.copymode(path, draft)
+                _copy_permissions(path, draft)
             write(file)
             _flush(file)
         if old is None:
@@ -59,6 +61,16 @@ def write_file(path: Path, write: Write) -> None:
         draft.unlink(missing_ok=True)
         raise
     draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(path: Path, draft: Path) -> None:
+    """With its access list, without which a file's mode would give the whole group what only some users had."""
+    shutil.copymode(path, draft)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in os.listxattr(path):
+                with suppress(OSError):
+                    os.setxattr(draft, name, os.getxattr(path, name))
 
 
 def _flush(file: IO[bytes]) -> None:

@@ -126,6 +126,7 @@ class Interpreter(Backend):
 
     def store(self, array: HostArray, dtype: DType, borrow: bool = False) -> Storage:
         retention.growth.bytes += array.size * dtype.itemsize
+        retention.growth.is_crowded = True  # nothing counts the values on the host
         return HostStorage(self, array if borrow else np.array(array, dtype, order="C"), dtype)
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:

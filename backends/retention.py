@@ -18,10 +18,12 @@ from clarray.ops.node import DATA, FROM_FILE, Node, topological
 from clarray.ops.trace import Structure
 
 MOST_BYTES = 128 << 20
+FEW_VALUES = 512  # so many that are not `is_heavy` stay well within that
 _MOST_WAITING = 256
 _BYTES_PER_VISIT = 4 << 10  # storing this much takes as long as looking at one node
 
-# Arrays that were given a value that `is_heavy`, by `id`. Python reuses the ids of dead arrays, so this stays short.
+# Arrays that were given a value that `is_heavy`, or any value while memory `is_crowded`, by `id`.
+# Python reuses the ids of dead arrays, so this stays short.
 arrays: dict[int, "weakref.ref[Any]"] = {}
 _waiting: dict[int, tuple["weakref.ref[Any]", int]] = {}  # the sources of selections not yet made, with their sizes
 
@@ -29,24 +31,27 @@ _waiting: dict[int, tuple["weakref.ref[Any]", int]] = {}  # the sources of selec
 class _Growth:
     """Counts new storage, since only that can add to what is held."""
 
-    __slots__ = ("bytes",)
+    __slots__ = ("bytes", "is_crowded")
 
     def __init__(self) -> None:
         self.bytes = 0
+        self.is_crowded = False  # whether more than `FEW_VALUES` may be stored
 
 
 growth = _Growth()
 
 
-def may_wait(source: Any, nbytes: int) -> bool:
+def may_wait(source: Any, value: Node) -> bool:
     """Whether a masked selection may put off counting. It is no pending value until then, yet holds its source.
 
     `source` is an object that lives for as long as the selection waits.
     """
-    sizes = [nbytes, *(size for _, size in _waiting.copy().values())]
+    if not (value.is_heavy or growth.is_crowded):
+        return True
+    sizes = [value.nbytes, *(size for _, size in _waiting.copy().values())]
     if len(sizes) > 2 and (len(sizes) > _MOST_WAITING or _excess(sizes) > MOST_BYTES // 4):
         return False
-    _waiting[id(source)] = weakref.ref(source, partial(_waiting.pop, id(source))), nbytes
+    _waiting[id(source)] = weakref.ref(source, partial(_waiting.pop, id(source))), value.nbytes
     return True
 
 

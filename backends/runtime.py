@@ -210,6 +210,7 @@ def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
     backend = _backend(home)
     with _lock:
         evaluate([_strided_source(node) for node in inputs])
+        _release_spent_inputs(backend)
         profiling.count("flops", routine.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
         results = tuple([leaf(storage, home) for storage in backend.call(routine, inputs)])
         if (recorder := tape.recording.get()) is not None:
@@ -221,8 +222,7 @@ def replay(recorded: tape.Tape, arguments: list[Node], numbers: Sequence[Any]) -
     with _lock:
         if pending := [node for node in arguments if node.op is not DATA]:
             evaluate(pending)
-        if arguments:
-            _release_spent_inputs(arguments[0].value.backend)
+        _release_spent_inputs(recorded.backend)
         return recorded.play([node.value for node in arguments], numbers)
 
 

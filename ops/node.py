@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.home import Home
 
-_HEAVY_ELEMENTS = 1024
+_HEAVY_ELEMENTS = 8192
 
 NEVER = 1 << 62
 FROM_FILE = -NEVER  # the birth of a value that still needs a mapped file, and so of all that is pending on it
@@ -69,7 +69,7 @@ class Node:
         if not inputs:
             self.born: int = NEVER  # the time of the oldest pending operation behind this one
             self.home: Home | None = None  # none for what is made of numbers alone
-            # Whether it is a sizeable value or pending on one. Only these can keep much memory alive.
+            # Whether it is a sizeable value or pending on one. It takes very many others to keep much memory alive.
             self.is_heavy: bool = prod(shape) > _HEAVY_ELEMENTS if shape else False
             return
         CLOCK.now = born = CLOCK.now + 1
@@ -85,7 +85,7 @@ class Node:
                 home = source.home if home is None else home.meet(source.home)
         self.born = born
         self.home = home
-        self.is_heavy = is_heavy or (home is None and prod(shape) > _HEAVY_ELEMENTS)
+        self.is_heavy = is_heavy or (shape != inputs[0].shape and prod(shape) > _HEAVY_ELEMENTS)
 
     @property
     def size(self) -> int:

@@ -5,7 +5,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from functools import partial
 from types import GenericAlias
 from typing import Any
 
@@ -22,6 +22,7 @@ from clarray._core.host import run_on_host
 from clarray._core.operands import node_of, stored_as
 from clarray._core.orders import in_order, is_fortran
 from clarray._core.reinterpret import reinterpret
+from clarray.backends import file_writing
 from clarray.ops import graph
 from clarray.ops.dtypes import Shape, UnsupportedTypeError
 
@@ -177,8 +178,10 @@ class Array(Convertible):
         return pickle.dumps(self)
 
     def dump(self, file: Any) -> None:
-        with open(file, "wb") if isinstance(file, str | os.PathLike) else nullcontext(file) as opened:
-            pickle.dump(self, opened)
+        if isinstance(file, str | os.PathLike):
+            file_writing.write_file(file, partial(pickle.dump, self))
+        else:
+            pickle.dump(self, file)
 
     @property
     def shape(self) -> Shape:

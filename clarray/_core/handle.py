@@ -9,11 +9,13 @@ from clarray._core.reinterpret import reinterpret, written_through
 from clarray.backends import homes, tape
 from clarray.backends.backlog import AGE_LIMIT, relieve
 from clarray.backends.retention import arrays as _pending_arrays
-from clarray.backends.runtime import exclusive
+from clarray.backends.retention import growth as _growth
+from clarray.backends.runtime import apart_from_files, exclusive
 from clarray.ops import elementwise, graph, moving
 from clarray.ops.dtypes import DType, Shape
 from clarray.ops.layout import Layout, dense
-from clarray.ops.node import CLOCK, Node
+from clarray.ops.node import CLOCK, FROM_FILE, Node
+from clarray.ops.primitives import Reshape
 from clarray.ops.rewrite_parts import ends_in_product
 
 _SOLE_REFERENCE = 2  # a view's own, and the argument of getrefcount
@@ -40,7 +42,7 @@ class Handle:
             age = CLOCK.now - node.born
         except AttributeError:
             raise TypeError("make arrays with clarray.asarray, empty or zeros, not by calling the class") from None
-        if node.is_heavy:
+        if node.is_heavy or _growth.is_crowded:
             _pending_arrays[id(self)] = ref(self)
         if age > AGE_LIMIT:
             relieve(node)
@@ -127,6 +129,8 @@ class Handle:
         """Take a new value, which is cast and broadcast to fit."""
         if not self._writeable:
             raise ValueError("assignment destination is read-only")
+        if node.born == FROM_FILE and _only_moves(node):
+            node = apart_from_files(node)  # `out[...] = mapped` is a copy
         node = self._replace(node) if self._owner is None else self._replace_part(node)
         if CLOCK.now - node.born > AGE_LIMIT:
             relieve(node)
@@ -144,7 +148,7 @@ class Handle:
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node
-        if node.is_heavy:
+        if node.is_heavy or _growth.is_crowded:
             _pending_arrays[id(root)] = ref(root)
         return node
 
@@ -192,6 +196,14 @@ class Component(Handle):
 
     def _part_of_source(self, part: str) -> Node:
         return graph.apply(elementwise.component(part, self.source.dtype), self.source._value)
+
+
+@exclusive
+def _only_moves(node: Node) -> bool:
+    """Whether it is a stored value, or a view of one."""
+    while node.inputs and (isinstance(node.op, Reshape) or moving.index_map_of(node)):
+        node = node.inputs[0]
+    return not node.inputs
 
 
 def _fitted(node: Node, shape: Shape) -> Node:

@@ -153,7 +153,7 @@ def read(key: Key) -> Array:
     if (masking := key.masking) is None or key.view._root._value.born == FROM_FILE:
         return Array(key.read())
     key.view = Handle(key.view._read())  # later writes must not show
-    if key.view._value.is_heavy and not retention.may_wait(key.view, key.view._value.nbytes):
+    if not retention.may_wait(key.view, key.view._value):
         return Array(key.read())
     result = _new()
     _SLOT.__set__(result, _Pending(masking, key.view._value, _once(key.read), 0))

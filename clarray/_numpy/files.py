@@ -4,7 +4,6 @@ import io
 import os
 import tokenize
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -121,13 +120,13 @@ def save(file: File, arr: ArrayLike, allow_pickle: bool = True) -> None:
         write(file)
         return
     name = os.fsdecode(file)
-    path = Path(os.path.realpath(name if name.endswith(".npy") else f"{name}.npy"))
+    path = name if name.endswith(".npy") else f"{name}.npy"
     try:
         file_writing.write_file(path, write)
     except OSError as error:
         if error.errno is None:
             raise
-        raise OSError(error.errno, f"cannot save {format_bytes(size)}: {error.strerror}", str(path)) from None
+        raise OSError(error.errno, f"cannot save {format_bytes(size)}: {error.strerror}", path) from None
 
 
 def _write(file: IO[bytes], node: Node, is_transposed: bool) -> None:

@@ -114,8 +114,9 @@ class Residency:
                 f"{format_bytes(limits.buffer)}: raise max_buffer or memory_limit"
             )
         size = size_class(size, limits.buffer) if memory is None else memory.size
-        retention.growth.bytes += size
         self.collect()
+        retention.growth.bytes += size
+        retention.growth.is_crowded = len(self._resident) > retention.FEW_VALUES or self.host.in_use > 0
         while pool.in_use + size > limits.device:
             if not self._evict_one(size):
                 raise MemoryError(
@@ -156,6 +157,7 @@ class Residency:
             self.place(tile, block)
         else:
             retention.growth.bytes += tile.nbytes
+            retention.growth.is_crowded = True
             raw = self.host.spare_bytes(tile.nbytes)
             self.transfers.copy_on_host(raw, array, tile.dtype)
             self.host.keep(tile, raw)
