@@ -76,6 +76,28 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_a_failed_dump_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    ca.asarray(sample(100)).dump(path := tmp_path / "x.pickle")
+    monkeypatch.setattr(ca.Array, "__getstate__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        ca.ones(3).dump(path)
+    assert_same(pickle.loads(path.read_bytes()), sample(100))
+
+
+def test_save_keeps_permissions_and_attributes(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.arange(5))
+    path.chmod(0o640)
+    try:
+        os.setxattr(path, "user.origin", b"probe 7")  # an access list is such an attribute too
+    except (AttributeError, OSError):
+        pytest.skip("this file system has no extended attributes")
+    ca.save(path, np.arange(3))
+    assert (path.stat().st_mode & 0o777, os.getxattr(path, "user.origin")) == (0o640, b"probe 7")
+
+
 def test_files_that_cannot_be_arrays(tmp_path):
     path = tmp_path / "x.npy"
     np.save(path, np.arange(100))

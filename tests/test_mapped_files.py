@@ -3,9 +3,11 @@
 import copy
 import itertools
 import os
+import pickle
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +20,8 @@ HOST = sample((70, 90))  # large under a tiny budget
 
 
 def overwritten(path):
-    np.save(path, np.zeros_like(HOST))
+    with open(path, "r+b") as file:
+        np.save(file, np.zeros_like(HOST))
 
 
 def truncated(path):
@@ -36,7 +39,7 @@ def written_through_a_map(path):
 
 
 def replaced(path):
-    overwritten(other := path.with_name("other.npy"))
+    np.save(other := path.with_name("other.npy"), np.zeros_like(HOST))
     os.replace(other, path)
 
 
@@ -90,6 +93,28 @@ def test_a_large_file_that_is_replaced_or_removed_keeps_its_values(tiny_budget, 
     assert_same([x, y], [HOST, np.zeros_like(HOST)])
 
 
+@pytest.mark.parametrize("mapped", ["load", "asarray", "checksums"], indirect=True)
+@pytest.mark.parametrize(("write", "read"), [(np.save, np.load), (lambda file, x: pickle.dump(x, file), pickle.load)])
+def test_opening_the_source_to_save_a_result_in_it(tiny_budget, path, mapped, write, read):
+    x = mapped()
+    result = x * 2
+    with ca.config(spill_dir=path.parent), open(path, "wb") as file:
+        write(file, result)
+    with open(path, "rb") as file:
+        assert_same([ca.asarray(read(file)), x], [HOST * 2, HOST])
+
+
+def test_a_source_that_cannot_be_kept_is_not_emptied(tiny_budget, path, monkeypatch):
+    x = ca.load(path, mmap_mode="r")
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+        with pytest.raises(OSError, match=r"arrays still read .*x\.npy"):
+            path.write_bytes(b"")
+        assert_same([x, ca.load(path)], [HOST, HOST])
+        del x
+        path.write_bytes(b"")
+
+
 def test_a_map_whose_name_has_passed_to_another_file(tiny_budget, path):
     host = np.load(path, mmap_mode="r")
     replaced(path)
@@ -123,6 +148,9 @@ def test_a_copy_is_a_copy_at_any_size(tiny_budget, path, monkeypatch, device_cho
         ca.evaluate(private)
         copies = [ca.array(host), ca.asarray(host, copy=True), ca.load(path), ca.array(host.T).T, x.copy()]
         copies += [copy.deepcopy(x), x.astype(x.dtype), x.flatten().reshape(x.shape), private.copy()]
+        copies += [assigned := ca.empty_like(x), halves := ca.empty_like(x), copied := ca.empty_like(x)]
+        assigned[...], halves[:30], halves[30:] = host, x[:30], x[30:]
+        ca.copyto(copied, x)
         truncated(path)
         assert_same(copies, [HOST] * len(copies))
 

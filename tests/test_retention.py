@@ -67,6 +67,30 @@ def test_a_history_does_not_keep_every_step(peak, is_evaluated):
     assert peak() < 3 * LIMIT
 
 
+def test_many_small_inputs_add_up(peak, monkeypatch):
+    monkeypatch.setattr(retention, "FEW_VALUES", 8)
+    results = [ca.asarray(np.full(1000, float(index))).max() for index in range(600)]
+    assert peak() < 3 * LIMIT
+    assert_same(results[::100], list(np.arange(0.0, 600, 100)))
+
+
+def test_large_values_that_are_made_of_small_ones(peak):
+    axis, results = ca.asarray(np.ones(128, "f4")), []
+    for index in range(COUNT):
+        field = axis[:, None] * axis * index
+        results.append(field.max())
+        ca.evaluate(field)
+    assert peak() < 3 * LIMIT
+    assert_same(results, [np.float32(index) for index in range(COUNT)])
+
+
+def test_results_of_a_replay_without_arguments(peak):
+    make = ca.jit(lambda index: ca.full(LENGTH, 1, "f4") * index)
+    results = [make(float(index)).max() for index in range(COUNT)]
+    assert peak() < 3 * LIMIT
+    assert_same(results, [np.float32(index) for index in range(COUNT)])
+
+
 def test_results_of_arrays_that_are_still_held_stay_lazy(peak):
     held = list(inputs(ca))
     results = [x.max() for x in held]
