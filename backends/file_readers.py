@@ -116,7 +116,6 @@ class WatchedFile(File):
 
     def __init__(self, descriptor: int, name: str) -> None:
         super().__init__(descriptor, name)
-        self._path = os.path.realpath(name)
         self.notices_maps = self._protect_pages()
         if self.notices_maps:
             self._await_next_tick()
@@ -147,12 +146,11 @@ class WatchedFile(File):
             os.fdatasync(self.fileno())
         return True
 
-    def _directory_entry(self, status: os.stat_result) -> tuple[int, ...]:
-        try:
-            has_its_name = os.path.samestat(status, os.stat(self._path))
-        except OSError:
-            has_its_name = False
-        return has_its_name, status.st_nlink, status.st_mode, status.st_uid, status.st_gid
+    def _directory_entry(self, status: os.stat_result) -> tuple[object, ...]:
+        present_name = None
+        with suppress(OSError):
+            present_name = os.readlink(f"/proc/self/fd/{self.fileno()}")
+        return present_name, status.st_nlink, status.st_mode, status.st_uid, status.st_gid
 
     def check(self) -> None:
         with self._lock:
@@ -216,16 +214,17 @@ class Region(NamedTuple):
     offset: int
     inode: int
     name: str
+    writes_through: bool
 
 
 def mapped_regions() -> Iterator[Region]:
     """Where this process has mapped files, if the system tells."""
     with suppress(OSError), open("/proc/self/maps", "rb") as lines:
         for line in lines:
-            addresses, _, offset, _, inode, *name = line.rstrip(b"\n").split(maxsplit=5)
+            addresses, access, offset, _, inode, *name = line.rstrip(b"\n").split(maxsplit=5)
             if name:
                 start, stop = (int(end, 16) for end in addresses.split(b"-"))
-                yield Region(range(start, stop), int(offset, 16), int(inode), os.fsdecode(name[0]))
+                yield Region(range(start, stop), int(offset, 16), int(inode), os.fsdecode(name[0]), access == b"rw-s")
 
 
 class Mapping(Reader):

@@ -112,8 +112,11 @@ def _is_shared(old: os.stat_result, new: os.stat_result) -> bool:
             with suppress(OSError):
                 handles += os.path.samestat(os.fstat(int(name)), old)
     handles -= len(file_readers.readers_of(old))
-    # Each memory map has a handle too, and is safer with the old file than with one that changes length.
-    return handles > 0 and handles > sum(region.inode == old.st_ino for region in file_readers.mapped_regions())
+    if handles <= 0:
+        return False
+    # Each memory map has a handle too. It is safer with the old file, unless later writes through it would be lost.
+    maps = [region for region in file_readers.mapped_regions() if region.inode == old.st_ino]
+    return handles > len(maps) or (new.st_size >= old.st_size and any(region.writes_through for region in maps))
 
 
 def _replaced(path: Path, draft: Path) -> bool:

@@ -2,6 +2,7 @@ import errno
 import io
 import os
 import pickle
+import sys
 import tempfile
 import threading
 
@@ -85,6 +86,26 @@ def test_a_failed_dump_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         ca.ones(3).dump(path)
     assert_same(pickle.loads(path.read_bytes()), sample(100))
+
+
+@pytest.mark.parametrize("savez", [ca.savez, ca.savez_compressed, np.savez])
+def test_a_failed_archive_leaves_the_old_one_whole(tmp_path, savez):
+    savez(tmp_path / "state", x := ca.asarray(sample(100)), step=3)
+    with pytest.raises((pickle.PicklingError, AttributeError)):
+        savez(tmp_path / "state", x, step=4, rule=lambda: None)
+    with np.load(tmp_path / "state.npz") as state:
+        np.testing.assert_array_equal(state["arr_0"], sample(100))
+        assert state["step"] == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells which maps can be written")
+def test_a_writable_map_stays_tied_to_a_file_that_is_saved(tmp_path):
+    mapped = np.lib.format.open_memmap(path := tmp_path / "x.npy", "w+", "f8", (3,))
+    ca.save(path, ca.asarray([1.0, 2.0, 3.0]))
+    mapped[0] = 7
+    assert list(mapped) == list(np.load(path)) == [7, 2, 3]
+    ca.save(path, ca.asarray([5.0]))  # which would cut the map short
+    assert (list(mapped), list(np.load(path))) == ([7, 2, 3], [5])
 
 
 def test_save_keeps_permissions_and_attributes(tmp_path):

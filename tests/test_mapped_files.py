@@ -93,6 +93,13 @@ def test_a_large_file_that_is_replaced_or_removed_keeps_its_values(tiny_budget, 
     assert_same([x, y], [HOST, np.zeros_like(HOST)])
 
 
+def test_a_large_file_may_be_renamed_again_and_again(tiny_budget, path):
+    x = ca.load(path, mmap_mode="r")
+    for name in ("backup.1", "backup.2"):
+        path = path.rename(path.with_name(name))
+        assert_same(x, HOST)
+
+
 @pytest.mark.parametrize("mapped", ["load", "asarray", "checksums"], indirect=True)
 @pytest.mark.parametrize(("write", "read"), [(np.save, np.load), (lambda file, x: pickle.dump(x, file), pickle.load)])
 def test_opening_the_source_to_save_a_result_in_it(tiny_budget, path, mapped, write, read):

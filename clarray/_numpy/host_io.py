@@ -1,6 +1,7 @@
 """Text, buffers and archives. NumPy parses and formats them, which is a fallback only if the result stays NumPy's."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from clarray._core import printing
 from clarray._core.array import Array
 from clarray._core.device import creates
-from clarray._core.host import from_host, with_host_arguments
-from clarray.backends import fallback
+from clarray._core.host import from_host, to_host, with_host_arguments
+from clarray.backends import fallback, file_writing
 
 __all__ = [
     "array2string", "array_repr", "array_str", "format_float_positional", "format_float_scientific", "frombuffer",
@@ -36,8 +37,25 @@ def _reader(name: str) -> Callable[..., Any]:
 frombuffer, fromfile, fromiter = map(_reader, ("frombuffer", "fromfile", "fromiter"))
 fromstring, genfromtxt, loadtxt = map(_reader, ("fromstring", "genfromtxt", "loadtxt"))
 
-savetxt, savez = with_host_arguments(np.savetxt), with_host_arguments(np.savez)
-savez_compressed = with_host_arguments(np.savez_compressed)
+
+def _archiver(function: Callable[..., None]) -> Callable[..., None]:
+    """Like `save`, it leaves an old file as it was if it fails."""
+
+    @functools.wraps(function)
+    def archive(file: Any, *args: Any, **kwds: Any) -> None:
+        args, kwds = to_host((args, kwds))
+        if hasattr(file, "write"):
+            file_writing.spare_readers(file)
+            function(file, *args, **kwds)
+        else:
+            path = name if (name := os.fsdecode(file)).endswith(".npz") else f"{name}.npz"
+            file_writing.write_file(path, lambda opened: function(opened, *args, **kwds))
+
+    return archive
+
+
+savez, savez_compressed = _archiver(np.savez), _archiver(np.savez_compressed)
+savetxt = with_host_arguments(np.savetxt)
 format_float_positional = with_host_arguments(np.format_float_positional)
 format_float_scientific = with_host_arguments(np.format_float_scientific)
 for _function in filter(None, map(globals().get, __all__)):
