@@ -29,7 +29,7 @@ _waiting: dict[int, tuple["weakref.ref[Any]", int]] = {}  # the sources of selec
 
 
 class _Growth:
-    """Counts new storage, since only that can add to what is held."""
+    """Counts new storage, since only that can add to what is held. Above zero, it is time for another look."""
 
     __slots__ = ("bytes", "is_crowded")
 
@@ -102,7 +102,7 @@ def holding_too_much(limit: int) -> list[Node]:
     """If spent inputs exceed the limit: the pending values that are less than half the size of theirs."""
     values = _pending_values()
     nodes = topological(values)
-    growth.bytes = -len(nodes) * _BYTES_PER_VISIT * limit // MOST_BYTES
+    growth.bytes = -(limit // 2 + len(nodes) * _BYTES_PER_VISIT * limit // MOST_BYTES)
     spent = _spent_inputs(nodes)
     if _excess(spent.values()) <= limit:
         return []

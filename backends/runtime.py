@@ -143,10 +143,15 @@ def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
         if not (outputs := [node for node in outputs if node.op is not DATA]):
             return
         nodes, structure = trace(outputs)
-    if FROM_FILE not in [nodes[index].born for index in structure.outputs]:
-        backend.compute(nodes, structure)
-        return
-    # A result may share tiles with its input.
+    for index in structure.outputs:
+        if nodes[index].born == FROM_FILE:
+            _compute_from_file(backend, nodes, structure)
+            return
+    backend.compute(nodes, structure)
+
+
+def _compute_from_file(backend: Backend, nodes: list[Node], structure: Structure) -> None:
+    """A result may share tiles with its input."""
     results = [node for node, entry in zip(nodes, structure.entries, strict=True) if entry[-1]]
     try:
         backend.compute(nodes, structure)
@@ -187,8 +192,8 @@ def _may_release() -> bool:
 
 
 def _release_spent_inputs(backend: Backend) -> None:
-    if retention.arrays and 2 * retention.growth.bytes > (limit := _retention_limit(backend)) and _may_release():
-        _compute_each(retention.holding_too_much(limit))
+    if retention.growth.bytes > 0 and retention.arrays and _may_release():
+        _compute_each(retention.holding_too_much(_retention_limit(backend)))
 
 
 def _compute_each(values: list[Node]) -> None:

@@ -88,6 +88,7 @@ class Residency:
 
     def _enforce(self, limits: Limits) -> None:
         self.limits, self.host.limit = limits, limits.host
+        retention.growth.bytes = 0  # what pending values may hold follows the budget
         self.collect()
         self.host.make_room(0)
         while self.pool.in_use > limits.device and self._evict_one():
