@@ -100,7 +100,8 @@ def _watch(child: psutil.Popen, seconds: float, memory: int, busy_seconds: float
         *lines, unread = (unread + new + b"\n" * has_ended).split(b"\n")
         for line in filter(None, (each.decode(errors="replace").strip() for each in lines)):
             if not line.startswith(_ANSWER):
-                said = [line]
+                if "error:" not in "".join(said).lower():  # a stack dump may follow the complaint
+                    said = [line]
                 continue
             if (answer := json.JSONDecoder().raw_decode(line, len(_ANSWER))[0]) == _LAST:
                 return

@@ -223,6 +223,12 @@ def test_a_gpu_comes_before_a_cpu_and_that_before_an_accelerator(real_backend):
     assert [each.traits.kind for each in ranked] == ["gpu", "cpu", "accelerator"]
 
 
+def test_a_driver_that_is_registered_twice_lists_its_devices_once(monkeypatch):
+    once, platforms = len(discovery.candidates()), cl.get_platforms()
+    monkeypatch.setattr(cl, "get_platforms", lambda: platforms * 2)
+    assert len(discovery.candidates.__wrapped__()) == once
+
+
 def test_a_refused_gpu_is_not_passed_over_in_silence():
     code = """
         import dataclasses, clarray as ca

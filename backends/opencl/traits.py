@@ -49,7 +49,7 @@ def all_devices() -> list[cl.Device]:
         for platform in cl.get_platforms():
             with suppress(cl.Error):
                 found += platform.get_devices()
-    return found
+    return list(dict.fromkeys(found))  # a loader lists a driver as often as it is registered
 
 
 def read_traits(device: cl.Device) -> Traits:
