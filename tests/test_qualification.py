@@ -196,11 +196,12 @@ def test_arrays_do_not_live_on_the_backend_of_a_trial(real_backend, monkeypatch)
 def test_a_device_that_a_child_cannot_open_is_tried_here(real_backend, monkeypatch):
     monkeypatch.setattr(child, "command_for", lambda work: ["no such program"])
     device = real_backend.device
+    changes = {"vector_bytes": device.traits.vector_bytes, "forces_inlining": device.traits.forces_inlining}
     with ca.profile() as profile:
-        assert qualification._attempt(device.handle, device.traits, {}) is None
+        assert qualification._attempt(device.handle, device.traits, changes) is None
     assert profile.launches == 0
     monkeypatch.setattr(qualification.probes, "is_right", lambda backend, probe: False)
-    assert qualification._attempt(device.handle, device.traits, {}).how == "gave wrong results"
+    assert qualification._attempt(device.handle, device.traits, changes).how == "gave wrong results"
 
 
 def test_build_options_are_part_of_a_kernel(real_backend, monkeypatch, tmp_path):
@@ -266,7 +267,7 @@ def test_a_kernel_that_needs_smaller_groups_gets_them(small_groups):
         return a
 
     for _ in range(3):  # the later runs are batches
-        check(body, sample(999))
+        check(body, sample(999, "float32"))
 
 
 @pytest.mark.thorough
@@ -287,7 +288,7 @@ def test_nvidia_kernels_that_a_driver_refuses_give_way_to_portable_ones(describe
     monkeypatch.setattr(programs.Compiler, "_kernel_of", without_assembly)
     monkeypatch.setattr(gemm_choice, "_works", lambda *_: True)
     describe_device(kind="gpu", max_group=256, compute_units=2, compute_capability=(9, 0), vendor="no assembly")
-    a = sample((40, 40))
+    a = sample((40, 40), "float32")
     for _ in range(2):
         assert_same(ca.asarray(a) @ a, a @ a, ulps=16, scale=8)
     assert refused == ["gemm"]
