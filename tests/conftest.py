@@ -35,6 +35,7 @@ def pytest_configure(config):
     config.option.as_gpu |= config.option.old_laptop
     if config.option.old_laptop or not selection.backend_for(None).has_double:
         support.USUAL_DTYPE = "float32"
+    if config.option.old_laptop:
         config.addinivalue_line("filterwarnings", "ignore:float64 work:clarray.HostFallbackWarning")
 
 
@@ -98,6 +99,13 @@ def portable_gpu(describe_device):
 def device(request, real_backend):
     """The device that the test runs on."""
     return (request.getfixturevalue("portable_gpu") if request.config.option.as_gpu else real_backend).device
+
+
+@pytest.fixture(autouse=True)
+def float64_if_needed(real_backend, monkeypatch):
+    """A test that turns out to need float64 kernels cannot run on a real device without them."""
+    if not real_backend.has_double:
+        monkeypatch.setattr(OpenCLBackend, "_announce_no_double", lambda _: pytest.skip("the device has no float64"))
 
 
 @pytest.fixture(params=["native", "portable"])
