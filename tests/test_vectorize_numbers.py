@@ -108,6 +108,82 @@ def test_a_hash_with_a_large_start(as_plain):
     as_plain({"fnv": fnv}, edges("i8"))
 
 
+def test_what_comes_from_a_uint64_may_be_negative(as_plain):
+    texts = ["(u >> 33) % 201 - 100", "(u >> 63) * 2 - 1", "((u & 255) - 128) / 128", "u & (u - 1)"]
+    texts += ["max(s - 384, 0) + (255 - s) * 1000", "abs(s - u // 2)", "(-1 if u > 7 else 1) * s + max(s + -5, 0)"]
+    as_plain(lambdas(texts, "u, s"), edges("u8")[:, None], np.uint64([0, 3, 765]))
+
+
+@pytest.mark.thorough
+def test_a_difference_with_a_uint64_is_exact_or_an_error():
+    difference = ca.vectorize(lambda u, k: u - k)
+    assert difference(np.uint64([0, 2**63]), 1).tolist() == [-1, 2**63 - 1]
+    for u, k in ((2**63, 0), (2**63 - 1, -1), (2**64 - 1, -2)):
+        with pytest.raises(OverflowError, match=r"np\.uint64"):
+            difference(np.uint64([u]), k)
+    assert ca.vectorize(lambda u: np.uint64(u - 1))(np.uint64([2**64 - 1])).tolist() == [2**64 - 2]
+
+
+@pytest.mark.thorough
+def test_a_product_of_32_bit_integers_is_exact(as_plain):
+    texts = ["a * b", "(a * 2654435761 + b) % 1000", "a * b / 2**64", "a * b > b", "a * b // (a | 2) - 9 * b"]
+    as_plain(lambdas(texts, "a, b"), edges("u4")[:, None], edges("u4"))
+
+
+def test_an_integer_is_exact_until_its_name_is_given_a_float(as_plain):
+    def seconds(t):
+        if t > 0:
+            t = t - 1700000000123456789
+            t = t / 1000
+        return t * 1.0
+
+    def draws(t):
+        mean = 0.0
+        for k in range(3):
+            r = t + k
+            r = r % 1000
+            r = r / 8
+            mean += r
+        return mean
+
+    t = 1700000000123456789 + np.arange(4) * 1001
+    as_plain({"draws": draws}, t)
+    assert_same(ca.vectorize(seconds)(t), plain(seconds, t))
+
+
+def random_control_flow(rng):
+    def block(depth, in_loop):
+        lines = []
+        for _ in range(rng.randint(1, 3)):
+            x, y, z = rng.sample("abtu", 3)
+            match rng.randrange(6 if depth else 3):
+                case 0:
+                    lines += [f"{x}, {y} = {y}, {rng.choice([x, z, '3'])}"]
+                case 1:
+                    lines += [f"{x} = {y}"]
+                case 2:
+                    lines += [f"{x} = ({x} * 7 + {y}) % 1009 - 300"]
+                case 3:
+                    leave = rng.choice([[], [f"return {x} - {z}"], *[["break"], ["continue"]] * in_loop])
+                    lines += [f"if {x} < {y}:", *block(depth - 1, in_loop), *(f"    {each}" for each in leave)]
+                case 4:
+                    lines += [f"if {x} & 1:", *block(depth - 1, in_loop), "else:", *block(depth - 1, in_loop)]
+                case 5:
+                    lines += [f"for {rng.choice([x, 'k'])} in range({y} % 4):", *block(depth - 1, True)]
+        return [f"    {line}" for line in lines]
+
+    lines = ["def f(a, b):", "    t, u = 1, a", "    for _ in range(2):", *(f"    {each}" for each in block(3, True))]
+    return "\n".join([*lines, *block(2, False), "    return a + 3 * b + 5 * t + 7 * u\n"])
+
+
+@pytest.mark.parametrize("seed", quick(range(4), 0))
+def test_random_control_flow(as_plain, seed):
+    rng = random.Random(seed)
+    texts = [random_control_flow(rng) for _ in range(4)]
+    functions = {text: from_cell(text, f"<flow {k}>") for k, text in enumerate(texts)}
+    as_plain(functions, np.arange(-5, 6), np.arange(-4, 9)[:, None])
+
+
 def test_constants_are_exact(as_plain):
     texts = ["x * 10**23 / 2**64", "x + (10**30 + 1) % 7", "x * (1 << 70)", "x + math.log(10**400)", "x < 2**53 + 1"]
     as_plain(lambdas(texts, "x"), np.array([1.0, 2.0**53]))

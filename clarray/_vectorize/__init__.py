@@ -83,7 +83,8 @@ class _Vectorized:
         if failures.size and runtime.fetch(graph.reduce("logical_or", failures, tuple(range(len(failures.shape))))):
             raise OverflowError(
                 f"an integer in {self._function.__name__} cannot have Python's value: it is a power beyond 64 bits or "
-                "with a negative exponent, or is outside the type that must hold it. Use a float, as in 2.0 ** k"
+                "with a negative exponent, or is outside the type that must hold it. Use a float, as in 2.0 ** k, or "
+                "np.uint64(...) for a difference that is unsigned"
             )
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterable[Any]:

@@ -22,6 +22,7 @@ from clarray._vectorize.kinds import (
     joined,
     limits,
     storage,
+    unwrapped,
 )
 from clarray._vectorize.values import FAILED, Body, helper
 from clarray.ops import elementwise
@@ -39,6 +40,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "bitwise_xor": operator.xor, **_COMPARISONS,
 }  # fmt: skip
 _LINEAR = ("add", "subtract", "multiply", "negative", "positive")  # in each operand, so extremes lie at the bounds
+_WRAPPING = (*_LINEAR, "left_shift", "bitwise_and", "bitwise_or", "bitwise_xor", "invert")  # need only the low bits
 _MOST_BITS = 1 << 16  # of a folded integer
 
 
@@ -77,13 +79,17 @@ def operate(body: Body, name: str, *operands: Value) -> Value:
         raise TypeError(f"{len(operands)} arguments where {name} takes {count}")
     if name in _OPERATORS and (result := folded(_OPERATORS[name], *operands)):
         return result
-    if name in _COMPARISONS:
-        return _compare(body, name, *operands)
     if name == "power":
         return _power(body, *operands)
-    if name == "divide" and all(is_integer(each.kind) for each in operands):
+    are_integers = all(is_integer(each.kind) for each in operands)
+    if name == "divide" and are_integers:
         return body.apply(name, *(as_inexact(body, each) for each in operands))
-    if all(is_integer(each.kind) for each in operands):
+    if are_integers and name not in _WRAPPING and any(each.unsigned for each in operands):
+        result = operate(body, name, *map(unwrapped, operands))
+        return body.cast(result, joined(*operands)) if storage(result.kind) == UINT64 else result
+    if name in _COMPARISONS:
+        return _compare(body, name, *operands)
+    if are_integers:
         return _on_integers(body, name, *operands)
     large = [each.kind is int and not each.code and not fits(bounds_of(each), int) for each in operands]
     return body.apply(
@@ -97,7 +103,12 @@ def _on_integers(body: Body, name: str, *operands: Value) -> Value:
     kind = joined(*operands)
     if name == "remainder" and operands[1].constant == 2**64:
         return body.cast(operands[0], UINT64)
+    bounds = _exact_bounds(name, operands)
     if storage(kind) == UINT64:
+        if name == "add" and type(step := operands[1].constant) is int and step < 0:
+            return _on_integers(body, "subtract", operands[0], constant(-step))
+        if name == "subtract" and _is_signed_difference(bounds, *operands):
+            return _difference(body, bounds, *operands)
         if name in ("floor_divide", "remainder") and any(bounds_of(each)[0] < 0 for each in operands):
             return _divide_mixed(body, name, *operands)
         if name in ("gcd", "lcm"):
@@ -108,10 +119,48 @@ def _on_integers(body: Body, name: str, *operands: Value) -> Value:
             kind = INT64
     convert = body.cast if name in _OPERATORS else body.hold
     result = body.apply(name, *(convert(each, kind) for each in operands))
-    if name in _LINEAR and not any(each.as_real for each in operands):
-        corners = [_OPERATORS[name](*corner) for corner in product(*map(bounds_of, operands))]
-        return _bounded(result, (min(corners), max(corners)))
-    return result
+    if bounds is None:
+        return result
+    is_small = fits(bounds, int) and bounds[1] < 2**62
+    if storage(kind) == UINT64 and is_small and any(is_weak(each.kind) for each in operands):
+        result = body.cast(result, int)  # as in `hash % 100`, which may go on to become negative
+    elif storage(kind) == INT64 and not fits(bounds, int) and fits(bounds, UINT64):
+        return result._replace(wrapped=body.converted(result, UINT64), unsigned=bounds)
+    return _bounded(result, bounds)
+
+
+def _exact_bounds(name: str, operands: tuple[Value, ...]) -> Bounds | None:
+    """Of Python's result, where they are easy to tell."""
+    ranges = [bounds_of(unwrapped(each)) for each in operands]
+    low, high = ranges[-1]
+    if name == "remainder" and low > 0:
+        return 0, high - 1
+    if name == "bitwise_and" and (masks := [most for least, most in ranges if least >= 0]):
+        return 0, min(masks)
+    if name in ("bitwise_or", "bitwise_xor") and min(ranges)[0] >= 0:
+        return 0, 2 ** max(most for _, most in ranges).bit_length() - 1
+    if name in _LINEAR or (name == "floor_divide" and low > 0) or (name.endswith("_shift") and 0 <= low <= high < 64):
+        corners = [_OPERATORS[name](*corner) for corner in product(*ranges)]
+        return min(corners), max(corners)
+    return None
+
+
+def _is_signed_difference(bounds: Bounds | None, a: Value, b: Value) -> bool:
+    """A difference with a uint64 may be negative, unless it is of values that wrap, as those of a hash do."""
+    if bounds and fits(bounds, UINT64):
+        return False
+    return is_weak(a.kind) or is_weak(b.kind) or bool(a.bounds and b.bounds)
+
+
+def _difference(body: Body, bounds: Bounds | None, a: Value, b: Value) -> Value:
+    """It is checked to fit an int64, unless only its low bits are used, as in `x & (x - 1)`."""
+    bits = [body.cast(each, UINT64) for each in (a, b)]
+    wrapped = body.apply("subtract", *bits)
+    if bounds and fits(bounds, INT64):
+        return body.cast(wrapped, INT64)._replace(bounds=bounds)
+    signs = [operate(body, "less", each, constant(0)) for each in (a, b)]
+    checked = helper("checked_difference", INT64, INT64, BOOL, BOOL, more=FAILED)
+    return Value(body.inline(checked, bits + signs), INT64, wrapped=wrapped.code)
 
 
 def _bounded(value: Value, bounds: Bounds) -> Value:
@@ -119,12 +168,12 @@ def _bounded(value: Value, bounds: Bounds) -> Value:
 
 
 def _has_sign(name: str, operands: tuple[Value, ...]) -> bool:
-    """Whether arithmetic on a uint64 gives an int64. As in Numba, it does beside an element that has a sign."""
+    """Whether arithmetic on a uint64 gives an int64. As in Numba, it does beside a number that has a sign."""
     if any(not each.code and each.constant >= 2**63 for each in operands):
         return False
     may_be_negative = [each for each in operands if bounds_of(each)[0] < 0]
     return name == "negative" or any(
-        not is_weak(each.kind) or (name == "multiply" and not each.code) for each in may_be_negative
+        not is_weak(each.kind) or (name == "multiply" and bounds_of(each)[0] > -(2**63)) for each in may_be_negative
     )
 
 

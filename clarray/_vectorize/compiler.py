@@ -16,7 +16,7 @@ from clarray._vectorize import bytecode, plain, signatures
 from clarray._vectorize.accumulators import accumulators_of, loops_in
 from clarray._vectorize.callees import Callee
 from clarray._vectorize.expressions import UnsupportedError
-from clarray._vectorize.kinds import Kind, Value, joined, storage, widened
+from clarray._vectorize.kinds import Kind, Value, bounds_of, is_integer, joined, storage, unwrapped, widened
 from clarray._vectorize.statements import Statements, always_returns
 from clarray._vectorize.values import FAILED
 from clarray.backends.opencl.codegen import types
@@ -107,7 +107,10 @@ class Program:
         if declared is None:
             with np.errstate(over="ignore"):  # of constants that become float16, in this trial alone
                 _translate(trial := _Translator(function, self), arguments, working)
-            result, convert = joined(*trial.returned), translator.body.held
+            # An array of results has no other way to hold the product of two uint32.
+            exact = list(map(unwrapped, trial.returned))
+            is_unsigned = len(self._active) == 1 and all(is_integer(v.kind) and bounds_of(v)[0] >= 0 for v in exact)
+            result, convert = joined(*(exact if is_unsigned else trial.returned)), translator.body.held
         else:
             result, convert = dtypes.checked(declared), translator.body.converted
         translator.give_back = lambda value: convert(value, result)

@@ -13,7 +13,7 @@ import numpy as np
 from clarray._vectorize import library
 from clarray._vectorize.arithmetic import as_number, operate
 from clarray._vectorize.callees import Callee, callee_of
-from clarray._vectorize.kinds import Value, constant, is_weak, joined
+from clarray._vectorize.kinds import Value, constant, is_weak, joined, spanning
 from clarray._vectorize.values import Body
 from clarray.ops.dtypes import BOOL
 
@@ -123,18 +123,16 @@ class Expressions:
     def _branch(self, condition: Value, *sides: Callable[[], Value]) -> Value:
         """Compute only one of two values. The result is declared once both types are known."""
         body = self.body
-        declaration = len(body.lines)
-        name, values, ends = body.new(BOOL).code, [], []
+        declaration, ends = body.gap(), []
         for head, side in zip((f"if ({body.truth(condition)})", "else"), sides, strict=True):
             with body.block(head):
-                values.append(side())
-                ends.append(len(body.lines))
-                body.add("")
-        kind = joined(*values)
-        body.lines[declaration] = body.lines[declaration].replace("uchar", body.type_name(kind))
-        for end, value in zip(ends, values, strict=True):
-            body.lines[end] += f"{name} = {body.held(value, kind)};"
-        return Value(name, kind)
+                ends.append((side(), body.gap()))
+        with body.filling(declaration):
+            result = body.new(joined(*(value for value, _ in ends)))
+        for value, end in ends:
+            with body.filling(end):
+                body.assign([(result, value)])
+        return spanning(result, [value for value, _ in ends])
 
     def _is_outside(self, node: ast.expr) -> bool:
         while isinstance(node, ast.Attribute):

@@ -24,6 +24,8 @@ class Value(NamedTuple):
     bounds: Bounds | None = None  # of an integer, if more is known than its type says
     # For an integer that 64 bits may not hold, such as a power: the C expression for it in a real type.
     as_real: Callable[[DType], str] | None = None
+    wrapped: str = ""  # for an integer that an int64 may not hold: the C expression for its low 64 bits, as a uint64
+    unsigned: Bounds | None = None  # its bounds, if they show that this uint64 is exact
     is_pythons: bool = False  # whether `float()` or `complex()` made it, in whatever precision
 
 
@@ -65,6 +67,19 @@ def limits(kind: Kind) -> Bounds:
 
 def bounds_of(value: Value) -> Bounds:
     return (value.bounds or limits(value.kind)) if value.code else (int(value.constant), int(value.constant))
+
+
+def spanning(variable: Value, values: Sequence[Value]) -> Value:
+    """A variable that holds one of these values, with their bounds."""
+    if not is_integer(variable.kind):
+        return variable
+    ends = [end for each in values for end in bounds_of(each)]
+    return variable._replace(bounds=(min(ends), max(ends)) if fits((min(ends), max(ends)), variable.kind) else None)
+
+
+def unwrapped(value: Value) -> Value:
+    """As a uint64, if it is exact only as one, like a product of two uint32."""
+    return Value(value.wrapped, UINT64, bounds=value.unsigned) if value.unsigned else value
 
 
 def fits(bounds: Bounds, kind: Kind) -> bool:

@@ -44,7 +44,7 @@ def _whole(name: str) -> Translation:
     def translate(body: Body, value: Value) -> Value:
         if is_integer(value.kind):
             is_wide = storage(value.kind).itemsize == 8 and not fits(bounds_of(value), int)
-            return value if is_wide else body.cast(value, int)
+            return value if is_wide or value.unsigned else body.cast(value, int)
         rounded = body.apply(name, _real(body, value))
 
         def as_real(dtype: DType) -> str:
@@ -173,6 +173,6 @@ def translation_of(function: Any) -> Translation | None:
         function = getattr(np, name, None)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
         kind = dtypes.checked(function)
-        return lambda body, value: body.cast(value, kind)
+        return lambda body, value: body.cast(value, kind)._replace(bounds=None)  # so it wraps, as NumPy's does
     translate = _FUNCTIONS.get(function) if isinstance(function, Hashable) else None
     return _folding(function, translate) if translate and _is_in(function, "builtins", "math", "cmath") else translate

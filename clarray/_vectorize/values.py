@@ -8,6 +8,7 @@ import numpy as np
 
 from clarray._vectorize.kinds import (
     PYTHON_TYPES,
+    UINT64,
     Bounds,
     Kind,
     Value,
@@ -19,6 +20,7 @@ from clarray._vectorize.kinds import (
     joined,
     limits,
     storage,
+    unwrapped,
 )
 from clarray.backends.opencl.codegen import types
 from clarray.backends.opencl.codegen.expressions import expression
@@ -59,6 +61,17 @@ class Body:
         yield
         self._depth -= 1
         self.add("}")
+
+    def gap(self) -> int:
+        """A place for statements that need types which are known only later."""
+        self.lines.append("")
+        return len(self.lines) - 1
+
+    @contextmanager
+    def filling(self, gap: int) -> Iterator[None]:
+        lines, self.lines = self.lines, [self.lines[gap]]
+        yield
+        lines[gap], self.lines = "\n".join(filter(None, self.lines)), lines
 
     @contextmanager
     def discarded(self) -> Iterator[None]:
@@ -102,12 +115,13 @@ class Body:
         self._parts[pair := f"(({self.type_name(kind)})({real}, {imag}))"] = real, imag
         return Value(pair, kind)
 
-    def assign(self, variable: Value, value: Value) -> None:
-        new = self.new(variable.kind, self.held(value, variable.kind)).code
-        if parts := self._parts.get(variable.code):
-            self.add(f"{parts[0]} = {new}.x, {parts[1]} = {new}.y;")
-        else:
-            self.add(f"{variable.code} = {new};")
+    def assign(self, moves: list[tuple[Value, Value]]) -> None:
+        """Give each variable its value, all at once as in `a, b = b, a`."""
+        for variable, new in [(variable, self.hold(value, variable.kind).code) for variable, value in moves]:
+            if parts := self._parts.get(variable.code):
+                self.add(f"{parts[0]} = {new}.x, {parts[1]} = {new}.y;")
+            else:
+                self.add(f"{variable.code} = {new};")
 
     def converted(self, value: Value, kind: Kind) -> str:
         """The C expression for the value in another type, as `astype` gives it."""
@@ -116,6 +130,8 @@ class Body:
         if value.as_real and not is_integer(kind):
             real = np.promote_types(dtypes.real_part(dtype), FLOAT32)
             return types.cast(value.as_real(real), real, dtype)
+        if value.wrapped and (dtype == UINT64 or (value.unsigned and not is_integer(kind))):
+            return types.cast(value.wrapped, UINT64, dtype)
         if value.code:
             return types.cast(value.code, storage(value.kind), dtype)
         if dtype.kind not in "iu" or not is_integer(value.kind):
@@ -126,6 +142,7 @@ class Body:
 
     def held(self, value: Value, kind: Kind) -> str:
         """As `converted`, but an integer must keep its value."""
+        value = unwrapped(value) if storage(kind) == UINT64 else value
         code = self.converted(value, kind)
         if not is_integer(value.kind) or not is_integer(kind) or fits(bounds_of(value), kind):
             return code

@@ -17,6 +17,13 @@ INLINE T checked_power_T(const T base, const long exponent, int *failed) {
   return is_negative ? -size : size;
 }
 
+// Each operand is given as its low 64 bits and its sign, so either may be signed or unsigned.
+INLINE T checked_difference_T(const U a, const U b, const bool a_is_negative, const bool b_is_negative, int *failed) {
+  const T difference = a - b;
+  *failed |= a_is_negative - b_is_negative + (a < b) != (difference < 0);
+  return difference;
+}
+
 // `//` and `%` of a signed and an unsigned number, each given as its size and sign.
 INLINE T mixed_floor_divide_T(const U a, const bool a_is_negative, const U b, const bool b_is_negative) {
   if (b == 0) return 0;
