@@ -110,8 +110,31 @@ def test_a_hash_with_a_large_start(as_plain):
 
 def test_what_comes_from_a_uint64_may_be_negative(as_plain):
     texts = ["(u >> 33) % 201 - 100", "(u >> 63) * 2 - 1", "((u & 255) - 128) / 128", "u & (u - 1)"]
-    texts += ["max(s - 384, 0) + (255 - s) * 1000", "abs(s - u // 2)", "(-1 if u > 7 else 1) * s + max(s + -5, 0)"]
+    texts += [
+        "max(s - 384, 0) + (255 - s) * 1000",
+        "abs(s - u // 2)",
+        "(-1 if u > 7 else 1) * s + max(s + (u % 9 - 5), 0)",
+    ]
     as_plain(lambdas(texts, "u, s"), edges("u8")[:, None], np.uint64([0, 3, 765]))
+
+
+@pytest.mark.thorough
+def test_a_negative_argument_beside_a_uint64():
+    f = ca.vectorize(lambda u, k: max(u + k, 0) + u * k + u // k)
+    for k in (5, -5):
+        assert f(np.uint64([1, 50]), k).tolist() == [max(u + k, 0) + u * k + u // k for u in (1, 50)]
+
+
+def test_a_helper_that_is_reloaded():
+    def helper(x, k=2):
+        return x * k
+
+    f, x = ca.vectorize(lambda x: helper(x)), np.array([1, 2])
+    f(x)
+    helper.__defaults__ = (5,)
+    scaled = f(x)
+    helper.__code__ = (lambda x, k: x + k).__code__
+    assert_same([scaled, f(x)], [x * 5, x + 5])
 
 
 @pytest.mark.thorough

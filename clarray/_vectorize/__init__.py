@@ -21,7 +21,7 @@ from clarray._vectorize.kinds import UINT64, Kind, Value, is_weak, kind_of
 from clarray.backends import runtime
 from clarray.ops import dtypes, elementwise, graph
 from clarray.ops.compiled import Compiled
-from clarray.ops.dtypes import DType
+from clarray.ops.dtypes import INT64, DType
 from clarray.ops.node import Node
 
 
@@ -98,14 +98,17 @@ class _Vectorized:
     def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Array:
         where = True if "where" in self._parameters.parameters else kwargs.pop("where", True)
         try:
-            values = [each if type(each) in WEAK else node_of(each) for each in self._in_order(args, kwargs)]
+            values: list[Any] = [x if type(x) in WEAK else node_of(x) for x in self._in_order(args, kwargs)]
         except dtypes.UnsupportedTypeError as error:
             _, declared, result = self._callee
             if declared or out is not None or where is not True:
                 raise
             numpys = np.vectorize(self._function, None if result is None else [result])
             return answer(error, numpys, "numpy.vectorize", args, kwargs)  # type: ignore[no-any-return]
-        op, check = self._operations(list(map(self._kind_of, values)))
+        kinds = list(map(self._kind_of, values))
+        if UINT64 in kinds and not self._callee.signatures:  # beside which a Python integer counts as unsigned
+            kinds = [INT64 if kind is int and each < 0 else kind for kind, each in zip(kinds, values, strict=True)]
+        op, check = self._operations(kinds)
         pairs = zip(values, op.operands, strict=True)
         inputs = [each if isinstance(each, Node) else graph.scalar(each, kind) for each, kind in pairs]
         mask = None if where is True else mask_of(where)

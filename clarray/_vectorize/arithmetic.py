@@ -105,8 +105,9 @@ def _on_integers(body: Body, name: str, *operands: Value) -> Value:
         return body.cast(operands[0], UINT64)
     bounds = _exact_bounds(name, operands)
     if storage(kind) == UINT64:
-        if name == "add" and type(step := operands[1].constant) is int and step < 0:
-            return _on_integers(body, "subtract", operands[0], constant(-step))
+        lower, higher = min(operands, key=bounds_of), max(operands, key=bounds_of)
+        if name == "add" and is_weak(lower.kind) and -(2**63) < bounds_of(lower)[0] < 0:
+            return _on_integers(body, "subtract", higher, operate(body, "negative", lower))
         if name == "subtract" and _is_signed_difference(bounds, *operands):
             return _difference(body, bounds, *operands)
         if name in ("floor_divide", "remainder") and any(bounds_of(each)[0] < 0 for each in operands):

@@ -53,6 +53,8 @@ class _Translator(Statements):
     def call(self, callee: Callee, args: list[Value], keywords: dict[str, Value]) -> Value:
         (function, declared, result), body = callee, self.body
         refuse_stars(function)
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):  # IPython's autoreload replaces these
+            self._watch(partial(getattr, function, name))
         bound = parameters_of(function).bind(*args, **keywords)
         bound.apply_defaults()
         given = [
