@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from clarray.ops.dtypes import DType, HostArray, Shape
-from clarray.ops.home import Home
-from clarray.ops.node import Node
-from clarray.ops.plan import Schedule
-from clarray.ops.primitives import Routine
-from clarray.ops.tiling import Box, whole
-from clarray.ops.trace import Structure
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.home import Home
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.tiling import Box, whole
+from clarray.ops.ir.trace import Structure
+from clarray.ops.schedule.steps import Schedule
 
 
 @dataclass(frozen=True)

@@ -59,8 +59,8 @@ from clarray._numpy.views import *
 from clarray._numpy.windows import *
 from clarray._vectorize import vectorize as vectorize
 from clarray._version import __version__ as __version__
-from clarray.backends.errors import DeviceError as DeviceError
-from clarray.backends.errors import HostFallbackWarning as HostFallbackWarning
+from clarray.backends.support.errors import DeviceError as DeviceError
+from clarray.backends.support.errors import HostFallbackWarning as HostFallbackWarning
 from clarray.ops.plan import Plan as Plan
 
 _guard(__name__, _numpy_itself)

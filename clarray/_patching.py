@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from clarray.backends import selection
-from clarray.backends.interpreter import INTERPRETER
-from clarray.ops import dtypes
-from clarray.ops.dtypes import HostArray
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.runtime import selection
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import HostArray
 
 # About what a call costs the host, in flops of a matrix product for each m n min(m, n) of its matrices.
 WEIGHTS = {

@@ -10,7 +10,7 @@ from clarray._core.array import Array
 from clarray._core.host import to_host
 from clarray._numpy.creation import asarray
 from clarray._numpy.views import ndim
-from clarray.backends import fallback
+from clarray.backends.host import fallback
 
 # Each class, with its module and the function that evaluates it.
 FAMILIES = {

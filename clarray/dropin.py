@@ -14,7 +14,7 @@ import clarray
 from clarray import _patching, linalg
 from clarray._core.array import Array
 from clarray.linalg._precision import standard_rtol
-from clarray.ops import dtypes
+from clarray.ops.ir import dtypes
 
 __all__ = [
     "cho_factor", "cho_solve", "cholesky", "cond", "det", "dot", "eigh", "eigvalsh", "einsum", "inv", "lstsq",

@@ -11,7 +11,8 @@ from clarray._core.elementwise import write_result
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, Axes, mask_of, node_of, promoted
 from clarray._core.results import as_given, checked_out
-from clarray.ops import dtypes, elementwise, graph, special
+from clarray.ops.functions import special
+from clarray.ops.ir import dtypes, elementwise, graph
 
 __all__ = ["erf", "erfc", "expit", "gamma", "gammaln", "log_softmax", "logit", "logsumexp", "softmax"]
 

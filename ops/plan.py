@@ -1,39 +1,13 @@
-"""A plan: the steps that compute some arrays, and when each value is handed over or dropped."""
+"""A schedule as users see it."""
 
-from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import networkx as nx
 
-from clarray.ops.dtypes import DType, Shape
-from clarray.ops.sizes import format_bytes
-from clarray.ops.steps import Alias, Output, Step
-
-
-class Stage(NamedTuple):
-    step: Step
-    resolves: tuple[tuple[int, int], ...]  # (traced node, slot) pairs that are known after the step
-    next_uses: tuple[tuple[int, int | None], ...]  # for each slot it touches, the next stage that reads it
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Schedule:
-    """What a backend runs. Slots below the number of traced nodes begin as those nodes' values."""
-
-    stages: tuple[Stage, ...]
-    slots: int
-    inputs: tuple[Output, ...]
-    first_uses: tuple[tuple[int, int], ...]  # (input slot, stage)
-    needed_until: dict[int, int]  # by slot: the last stage that reads it, or before which a pending node may
-    known: tuple[tuple[int, int], ...]  # (traced node, slot) pairs that rewriting alone settled
-    resolved: tuple[int, ...]  # all traced nodes that get a value
-    scalars: tuple[int, ...]  # traced nodes that kernels take as arguments
-    left_lazy: tuple[int, ...]  # traced nodes that the user holds, and that are computed but not stored
-    rewrites: tuple[str, ...]
-    flops: int
-    total_bytes: int  # of all inputs and stored values
-    needs_double: bool
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.sizes import format_bytes
+from clarray.ops.schedule.steps import Alias, Output, Schedule
 
 
 def _describe(shape: Shape, dtype: DType) -> str:

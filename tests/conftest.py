@@ -18,9 +18,9 @@ import pytest
 import support
 
 import clarray as ca
-from clarray.backends import selection
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.memory.pool import Pool
+from clarray.backends.runtime import selection
 
 
 def pytest_addoption(parser):

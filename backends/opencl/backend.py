@@ -9,26 +9,30 @@ from typing import Any
 
 import pyopencl as cl
 
-from clarray.backends import fallback, interpreter, options, profiling, selection, tape
+from clarray.backends import profiling
 from clarray.backends.base import Backend, DeviceInfo, Storage
-from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import loans, spread
-from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.executor import Run
-from clarray.backends.opencl.launch import gemm
-from clarray.backends.opencl.operand import Operand
-from clarray.backends.opencl.retry import with_plainer_kernels, with_retries
-from clarray.backends.opencl.routines.registry import implementation_of
-from clarray.backends.opencl.storage import TiledStorage
-from clarray.backends.opencl.traits import Traits
-from clarray.ops import dtypes, indexmap, planner, precision
-from clarray.ops.dtypes import DType, HostArray
-from clarray.ops.home import Home
-from clarray.ops.node import DATA, Node
-from clarray.ops.plan import Schedule
-from clarray.ops.primitives import Routine, View
-from clarray.ops.tiling import Box
-from clarray.ops.trace import Structure, trace
+from clarray.backends.host import fallback, interpreter, tape
+from clarray.backends.opencl import loans
+from clarray.backends.opencl.driver.traits import Traits
+from clarray.backends.opencl.executor.run import Run
+from clarray.backends.opencl.kernels.gemm import gemm
+from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.launch.retry import with_plainer_kernels, with_retries
+from clarray.backends.opencl.tiled import spread
+from clarray.backends.opencl.tiled.operand import Operand
+from clarray.backends.opencl.tiled.registry import implementation_of
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.support import forks, options
+from clarray.backends.support.errors import DeviceError
+from clarray.ops.ir import dtypes, indexmap
+from clarray.ops.ir.dtypes import DType, HostArray
+from clarray.ops.ir.home import Home
+from clarray.ops.ir.node import DATA, Node
+from clarray.ops.ir.primitives import Routine, View
+from clarray.ops.ir.tiling import Box
+from clarray.ops.ir.trace import Structure, trace
+from clarray.ops.schedule import planner, precision
+from clarray.ops.schedule.steps import Schedule
 
 Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
 
@@ -61,7 +65,7 @@ class OpenCLBackend(Backend):
     def _finish_at_exit(self) -> None:
         """A CPU device's kernels must end before the memory that they work on is freed."""
         with suppress(DeviceError):
-            selection.check_process()
+            forks.check_process()
             self.synchronize()
 
     def store(self, array: HostArray, dtype: DType, borrow: bool = False) -> Storage:

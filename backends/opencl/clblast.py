@@ -9,9 +9,9 @@ import numpy as np
 import pyopencl as cl
 
 from clarray.backends.base import Backend
-from clarray.backends.errors import DeviceError
 from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.ops.dtypes import HostArray
+from clarray.backends.support.errors import DeviceError
+from clarray.ops.ir.dtypes import HostArray
 
 _ROW_MAJOR, _NO_TRANSPOSE = 101, 111
 

@@ -12,10 +12,12 @@ from itertools import takewhile
 
 import pyopencl as cl
 
-from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import faults, programs, qualification
+from clarray.backends.opencl import qualification
 from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.backends.opencl.traits import Traits, all_devices, read_traits
+from clarray.backends.opencl.compiler import programs
+from clarray.backends.opencl.driver import faults
+from clarray.backends.opencl.driver.traits import Traits, all_devices, read_traits
+from clarray.backends.support.errors import DeviceError
 
 _opened: dict[tuple[cl.Context, cl.Device], OpenCLBackend] = {}
 

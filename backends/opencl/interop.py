@@ -7,18 +7,19 @@ import pyopencl as cl
 import pyopencl.array
 
 from clarray.backends.base import Backend, Storage
-from clarray.backends.opencl import loans, spread
+from clarray.backends.opencl import loans
 from clarray.backends.opencl.backend import OpenCLBackend
+from clarray.backends.opencl.executor import whole
+from clarray.backends.opencl.launch.retry import with_retries
 from clarray.backends.opencl.loans import Loan
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.retry import with_retries
-from clarray.backends.opencl.routines import whole
-from clarray.backends.opencl.storage import TiledStorage
-from clarray.ops import tiling
-from clarray.ops.dtypes import DType
-from clarray.ops.indexmap import c_strides
-from clarray.ops.layout import Layout
+from clarray.backends.opencl.tiled import spread
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.ops.ir import tiling
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.indexmap import c_strides
+from clarray.ops.ir.layout import Layout
 
 
 def layout_of(array: pyopencl.array.Array) -> Layout:

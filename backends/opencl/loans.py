@@ -8,11 +8,11 @@ from typing import Any
 import pyopencl as cl
 
 from clarray.backends.base import Storage
-from clarray.backends.finalizers import Finalizer
-from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.launch.retry import with_retries
 from clarray.backends.opencl.memory.pool import Block
-from clarray.backends.opencl.retry import with_retries
-from clarray.backends.opencl.storage import TiledStorage
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.support.finalizers import Finalizer
 
 # A buffer over host memory frees that memory with its Python object, even under a running kernel.
 _retired: deque[Any] = deque()

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarray.backends import interpreter
 from clarray.backends.base import Backend
-from clarray.backends.interpreter import INTERPRETER
-from clarray.ops import elementwise, fft, graph, tiling
-from clarray.ops.dtypes import COMPLEX64, FLOAT32, FLOAT64, INT64, DType, HostArray
-from clarray.ops.elementwise import Map
-from clarray.ops.node import DATA, Node, topological
-from clarray.ops.trace import trace
+from clarray.backends.host import interpreter
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.ops.ir import elementwise, graph, tiling
+from clarray.ops.ir.dtypes import COMPLEX64, FLOAT32, FLOAT64, INT64, DType, HostArray
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.ir.node import DATA, Node, topological
+from clarray.ops.ir.trace import trace
+from clarray.ops.library import fft
 
 EDITION = 2
 

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from clarray.backends import child, folders, locks, options
-from clarray.backends.errors import DeviceError
-from clarray.backends.opencl import binaries, faults, probes, programs
+from clarray.backends.opencl import probes
 from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.backends.opencl.traits import Traits, all_devices, read_traits
+from clarray.backends.opencl.compiler import binaries, programs
+from clarray.backends.opencl.driver import faults
+from clarray.backends.opencl.driver.traits import Traits, all_devices, read_traits
+from clarray.backends.support import child, folders, locks, options
+from clarray.backends.support.errors import DeviceError
 
 SECONDS = 45.0  # for each probe, on a busy machine
 BUSY_SECONDS = 20.0  # of a processor for each probe, which takes about one

@@ -12,18 +12,17 @@ from typing import Any, NamedTuple
 
 from clarray.backends.base import Backend
 from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.backends.opencl.device import Device
-from clarray.backends.opencl.executor import Run
+from clarray.backends.opencl.compiler.programs import Program
+from clarray.backends.opencl.executor.run import Run
+from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import limits_for
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.opencl.memory.tile import Tile
-from clarray.backends.opencl.programs import Program
-from clarray.backends.opencl.storage import TiledStorage
-from clarray.backends.options import Options
-from clarray.ops import tiling
-from clarray.ops.dtypes import INT64, DType, HostArray, Shape
-from clarray.ops.plan import Schedule, Stage
-from clarray.ops.steps import Kernel, Output
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.support.options import Options
+from clarray.ops.ir import tiling
+from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
+from clarray.ops.schedule.steps import Kernel, Output, Schedule, Stage
 
 _MOST_LAUNCHES = 200  # later blocks of a step repeat the kernels of the first
 _MOST_TILES = 4096

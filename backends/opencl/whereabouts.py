@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import pyopencl as cl
 
 from clarray.backends.base import Storage
+from clarray.backends.opencl.launch.retry import with_retries
 from clarray.backends.opencl.memory.tile import Tile
-from clarray.backends.opencl.retry import with_retries
-from clarray.backends.opencl.spread import Spread
-from clarray.backends.opencl.storage import TiledStorage
-from clarray.ops.dtypes import Shape
+from clarray.backends.opencl.tiled.spread import Spread
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.ops.ir.dtypes import Shape
 
 Place = Literal["device", "host", "disk", "file"]
 

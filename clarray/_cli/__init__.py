@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import clarray
 from clarray._cli import bench, check, demo, info, tune
-from clarray.backends import options
+from clarray.backends.support import options
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -20,7 +20,7 @@ import clarray
 from clarray._cli import bench_cases, peers
 from clarray._cli.bench_cases import Case
 from clarray._cli.peers import Peer
-from clarray.backends import selection
+from clarray.backends.runtime import selection
 
 _SECONDS_PER_MEASUREMENT = 1.0
 _PRECISIONS = ("float32", "float64")
@@ -99,7 +99,7 @@ def _kernels_for(name: str) -> AbstractContextManager[None]:
     if name != bench_cases.PORTABLE:
         return nullcontext()
     from clarray.backends.opencl.backend import OpenCLBackend
-    from clarray.backends.opencl.launch import gemm_choice
+    from clarray.backends.opencl.kernels.gemm import gemm_choice
 
     backend = selection.current_backend()
     if not isinstance(backend, OpenCLBackend) or backend.device.traits.is_cpu:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
 
 
 class Case(NamedTuple):

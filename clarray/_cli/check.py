@@ -12,7 +12,7 @@ from importlib import metadata
 
 import clarray
 from clarray._cli import info, tour
-from clarray.backends import child, folders, options
+from clarray.backends.support import child, folders, options
 
 SECONDS = 600.0  # for each job
 MEMORY = 4 << 30

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import clarray
-from clarray.backends import selection
+from clarray.backends.runtime import selection
 
 _SAMPLES, _FEATURES, _PENALTY = 20_000, 256, 1e-3
 

@@ -4,8 +4,9 @@ import argparse
 from typing import Any
 
 import clarray
-from clarray.backends import folders, options, selection
-from clarray.ops.sizes import format_bytes
+from clarray.backends.runtime import selection
+from clarray.backends.support import folders, options
+from clarray.ops.ir.sizes import format_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

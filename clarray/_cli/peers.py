@@ -7,7 +7,7 @@ import numpy as np
 
 import clarray
 from clarray._cli.bench_cases import PORTABLE, Case
-from clarray.backends import selection
+from clarray.backends.runtime import selection
 
 Work = Callable[[], Any]
 

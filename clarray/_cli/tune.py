@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clarray.backends import options as settings
-from clarray.backends import selection
+from clarray.backends.runtime import selection
+from clarray.backends.support import options as settings
 
 if TYPE_CHECKING:
-    from clarray.backends.opencl.tuner import Search
+    from clarray.backends.opencl.tuning.tuner import Search
 
 _ROUTINES = ("matmul", "gemm")  # two names for one
 _DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -83,8 +83,9 @@ def _report(searches: "list[Search]") -> None:
 def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from clarray.backends.opencl import tuner, tuning
     from clarray.backends.opencl.backend import OpenCLBackend
+    from clarray.backends.opencl.compiler import tuning_file
+    from clarray.backends.opencl.tuning import tuner
 
     backend = selection.current_backend()
     if not isinstance(backend, OpenCLBackend):
@@ -93,7 +94,7 @@ def run(options: argparse.Namespace) -> int:
     if options.reset:
         if options.names:
             raise ValueError("--reset forgets all of a device's tuning, and takes no names")
-        tuning.forget(traits)
+        tuning_file.forget(traits)
         print(f"{backend.name} uses the default parameters.")
         return 0
     names = [name for name in _DTYPES if name in options.names] or _DTYPES[: 1 + backend.has_double]
@@ -114,7 +115,7 @@ def run(options: argparse.Namespace) -> int:
         _report(searches)
         raise
     _report(searches)
-    if (path := tuning.path_for(traits)).exists():
+    if (path := tuning_file.path_for(traits)).exists():
         print(f"Stored in {path}")
     statuses = {outcome.status for search in searches for outcome in search.outcomes().values()}
     return int(bool(statuses) and "ok" not in statuses)

@@ -9,11 +9,12 @@ import numpy as np
 from clarray._core.handle import Handle, trimmed_to_fit
 from clarray._core.index_arrays import check_bounds, index_node, mask_node, true_positions
 from clarray._core.operands import node_of
-from clarray.ops import gather, graph
-from clarray.ops.dtypes import BOOL, Shape
-from clarray.ops.gather import Walks
-from clarray.ops.masked import Masking, depends_only_on_place
-from clarray.ops.node import Node
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import BOOL, Shape
+from clarray.ops.ir.node import Node
+from clarray.ops.library import gather
+from clarray.ops.library.gather import Walks
+from clarray.ops.rewrite.masked import Masking, depends_only_on_place
 
 INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "

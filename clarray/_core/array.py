@@ -22,9 +22,9 @@ from clarray._core.host import run_on_host
 from clarray._core.operands import node_of, stored_as
 from clarray._core.orders import in_order, is_fortran
 from clarray._core.reinterpret import reinterpret
-from clarray.backends import file_writing
-from clarray.ops import graph
-from clarray.ops.dtypes import Shape, UnsupportedTypeError
+from clarray.backends.runtime import file_writing
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import Shape, UnsupportedTypeError
 
 _PICKLE_FORMAT = 1
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")

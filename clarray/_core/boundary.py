@@ -15,7 +15,7 @@ import numpy as np
 from clarray._core.device import DeviceLike, is_internal, made
 from clarray._core.host import left_to_numpy, reason_of
 from clarray._core.host_operands import JOINS, numpys_result, usual_types
-from clarray.ops.dtypes import UnsupportedTypeError
+from clarray.ops.ir.dtypes import UnsupportedTypeError
 
 if TYPE_CHECKING:
     import clarray as unguarded

@@ -9,11 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from clarray._core.handle import Handle
-from clarray.backends import homes, options, profiling, runtime, selection, with_blocks
+from clarray.backends import profiling, runtime
 from clarray.backends.base import DeviceInfo
-from clarray.ops.dtypes import HostArray
-from clarray.ops.home import Home
-from clarray.ops.node import Node
+from clarray.backends.runtime import homes, selection
+from clarray.backends.support import options, with_blocks
+from clarray.ops.ir.dtypes import HostArray
+from clarray.ops.ir.home import Home
+from clarray.ops.ir.node import Node
 from clarray.ops.plan import Plan
 
 __all__ = ["asnumpy", "config", "devices", "evaluate", "explain", "profile", "synchronize"]

@@ -10,9 +10,9 @@ from clarray._core.index_arrays import count_true
 from clarray._core.libraries import apparent_class, copy_for
 from clarray._core.orders import is_fortran
 from clarray.backends import runtime
-from clarray.ops.dtypes import HostArray
-from clarray.ops.node import Node
-from clarray.ops.primitives import Reduce
+from clarray.ops.ir.dtypes import HostArray
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.primitives import Reduce
 
 _DLPACK_CPU = (1, 0)
 

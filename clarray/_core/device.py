@@ -9,11 +9,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from clarray._core.handle import Component, Handle
 from clarray._core.orders import in_order, is_fortran
-from clarray.backends import homes, runtime, selection
+from clarray.backends import runtime
 from clarray.backends.base import DeviceInfo
-from clarray.ops import graph
-from clarray.ops.home import Home
-from clarray.ops.node import Node
+from clarray.backends.runtime import homes, selection
+from clarray.ops.ir import graph
+from clarray.ops.ir.home import Home
+from clarray.ops.ir.node import Node
 
 DeviceLike: TypeAlias = object  # a name, an index, a `DeviceInfo`, or a pyopencl queue or context
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -7,10 +7,10 @@ import numpy as np
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK, ArrayLike, node_of
 from clarray.backends import runtime
-from clarray.ops import elementwise, graph, live
-from clarray.ops.dtypes import BOOL, DType
-from clarray.ops.elementwise import UFUNCS, Map, Ufunc
-from clarray.ops.node import SCALAR, Node
+from clarray.ops.ir import elementwise, graph, live
+from clarray.ops.ir.dtypes import BOOL, DType
+from clarray.ops.ir.elementwise import UFUNCS, Map, Ufunc
+from clarray.ops.ir.node import SCALAR, Node
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _POWER = UFUNCS["power"]

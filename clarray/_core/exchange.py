@@ -6,11 +6,13 @@ from typing import Any
 from clarray._core.array import Array
 from clarray._core.device import device_of
 from clarray._core.handle import Component
-from clarray.backends import homes, runtime, tape
+from clarray.backends import runtime
 from clarray.backends.base import Storage
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.home import Home
-from clarray.ops.node import Node
+from clarray.backends.host import tape
+from clarray.backends.runtime import homes
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.home import Home
+from clarray.ops.ir.node import Node
 
 __all__ = ["from_pyopencl", "to_pyopencl"]
 

@@ -11,12 +11,12 @@ from clarray._core.array import Array
 from clarray._core.elementwise import record
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, mask_of, node_of
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import INT64, DType
-from clarray.ops.elementwise import UFUNCS
-from clarray.ops.node import Node
-from clarray.ops.primitives import neutral_element
-from clarray.ops.scan import ASSOCIATIVE, scan
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import INT64, DType
+from clarray.ops.ir.elementwise import UFUNCS
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.primitives import neutral_element
+from clarray.ops.library.scan import ASSOCIATIVE, scan
 
 _LONGEST_CHAIN = 64
 

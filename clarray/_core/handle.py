@@ -6,17 +6,18 @@ from typing import Self
 from weakref import ref
 
 from clarray._core.reinterpret import reinterpret, written_through
-from clarray.backends import homes, tape
-from clarray.backends.backlog import AGE_LIMIT, relieve
-from clarray.backends.retention import arrays as _pending_arrays
-from clarray.backends.retention import growth as _growth
-from clarray.backends.runtime import apart_from_files, exclusive
-from clarray.ops import elementwise, graph, moving
-from clarray.ops.dtypes import DType, Shape
-from clarray.ops.layout import Layout, dense
-from clarray.ops.node import CLOCK, FROM_FILE, Node
-from clarray.ops.primitives import Reshape
-from clarray.ops.rewrite_parts import ends_in_product
+from clarray.backends.host import tape
+from clarray.backends.host.retention import arrays as _pending_arrays
+from clarray.backends.host.retention import growth as _growth
+from clarray.backends.runtime import apart_from_files, exclusive, homes
+from clarray.backends.runtime.backlog import AGE_LIMIT, relieve
+from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.layout import Layout, dense
+from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
+from clarray.ops.ir.primitives import Reshape
+from clarray.ops.library import moving
+from clarray.ops.rewrite.parts import ends_in_product
 
 _SOLE_REFERENCE = 2  # a view's own, and the argument of getrefcount
 _ends_in_product = exclusive(ends_in_product)

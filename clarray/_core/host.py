@@ -15,9 +15,12 @@ import clarray
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
 from clarray._core.orders import in_order
-from clarray.backends import fallback, homes, options, runtime
-from clarray.ops import dtypes
-from clarray.ops.dtypes import DType, HostArray
+from clarray.backends import runtime
+from clarray.backends.host import fallback
+from clarray.backends.runtime import homes
+from clarray.backends.support import options
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import DType, HostArray
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:

@@ -10,12 +10,12 @@ import numpy as np
 from clarray._core.handle import Handle
 from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import runtime
-from clarray.ops import elementwise, graph
-from clarray.ops.compact import compact
-from clarray.ops.dtypes import BOOL, INT64, HostArray
-from clarray.ops.node import DATA, Node
-from clarray.ops.primitives import Iota, Reshape, View
-from clarray.ops.structure import facts_of
+from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir.dtypes import BOOL, INT64, HostArray
+from clarray.ops.ir.node import DATA, Node
+from clarray.ops.ir.primitives import Iota, Reshape, View
+from clarray.ops.ir.structure import facts_of
+from clarray.ops.library.compact import compact
 
 _CHEAP_TO_MEASURE = 1 << 22  # elements
 

@@ -13,8 +13,8 @@ from clarray._core.libraries import refuse_shuffle
 from clarray._core.narrowing import check_fit
 from clarray._core.operands import node_of
 from clarray.backends import runtime
-from clarray.ops import moving
-from clarray.ops.node import SCALAR, Node
+from clarray.ops.ir.node import SCALAR, Node
+from clarray.ops.library import moving
 
 H = TypeVar("H", bound=Handle)
 

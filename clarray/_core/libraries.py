@@ -8,7 +8,7 @@ import numpy as np
 
 from clarray._core.handle import Handle
 from clarray.backends import runtime
-from clarray.ops.dtypes import HostArray
+from clarray.ops.ir.dtypes import HostArray
 
 # These convert their arguments with functions such as `atleast_1d`, and count on getting NumPy's arrays.
 _HOST_LIBRARIES = ("matplotlib", "mpl_toolkits", "pandas", "scipy", "seaborn", "skimage", "statsmodels")

@@ -4,9 +4,9 @@ import numpy as np
 
 from clarray._core.handle import Handle
 from clarray.backends import runtime
-from clarray.ops import graph
-from clarray.ops.dtypes import FLOAT16, FLOAT32, DType
-from clarray.ops.node import SCALAR, Node
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, DType
+from clarray.ops.ir.node import SCALAR, Node
 
 
 def check_fit(values: list[object] | tuple[object, ...], dtype: DType) -> None:

@@ -5,9 +5,10 @@ from typing import Any
 
 from clarray._core.handle import Handle
 from clarray._core.narrowing import check_fit
-from clarray.ops import assembly, dtypes
-from clarray.ops.dtypes import DType
-from clarray.ops.node import Node
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.node import Node
+from clarray.ops.library import assembly
 
 
 def holds_arrays(value: object) -> bool:

@@ -10,11 +10,12 @@ from numpy.typing import DTypeLike
 
 from clarray._core import nesting
 from clarray._core.handle import Handle
-from clarray.backends import errors, runtime
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import BOOL, DType, HostArray, Shape
-from clarray.ops.live import LiveNumber
-from clarray.ops.node import Node
+from clarray.backends import runtime
+from clarray.backends.support import errors
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import BOOL, DType, HostArray, Shape
+from clarray.ops.ir.live import LiveNumber
+from clarray.ops.ir.node import Node
 
 ArrayLike: TypeAlias = object  # anything that NumPy takes for an array
 Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None

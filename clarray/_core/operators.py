@@ -13,10 +13,10 @@ from clarray._core.boundary import answer, unguarded
 from clarray._core.elementwise import record, write_result
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK
-from clarray.ops import graph
-from clarray.ops.dtypes import BOOL, UnsupportedTypeError
-from clarray.ops.elementwise import UFUNCS
-from clarray.ops.node import SCALAR, Node
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import BOOL, UnsupportedTypeError
+from clarray.ops.ir.elementwise import UFUNCS
+from clarray.ops.ir.node import SCALAR, Node
 
 Operator = Callable[["array.Array", Any], "array.Array"]
 

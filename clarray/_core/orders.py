@@ -6,9 +6,9 @@ import numpy as np
 
 from clarray._core.handle import Handle
 from clarray._core.operands import ArrayLike, is_fortran_only
-from clarray.ops import graph
-from clarray.ops.layout import Layout
-from clarray.ops.node import Node
+from clarray.ops.ir import graph
+from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.node import Node
 
 H = TypeVar("H", bound=Handle)
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from clarray._core.handle import Handle
 from clarray.backends import runtime
-from clarray.ops.dtypes import HostArray
-from clarray.ops.layout import Layout
+from clarray.ops.ir.dtypes import HostArray
+from clarray.ops.ir.layout import Layout
 
 
 def shown(array: Handle) -> tuple[HostArray, bool]:

@@ -13,8 +13,8 @@ from clarray._core.host import left_to_numpy, reason_of, run_on_host, to_host
 from clarray._core.host_operands import numpys_views
 from clarray._core.libraries import copy_for, is_host_library
 from clarray.backends import runtime
-from clarray.ops.dtypes import UnsupportedTypeError
-from clarray.ops.live import LiveNumber
+from clarray.ops.ir.dtypes import UnsupportedTypeError
+from clarray.ops.ir.live import LiveNumber
 
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")

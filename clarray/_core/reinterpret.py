@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import BOOL, FLOAT16, DType
-from clarray.ops.layout import dense
-from clarray.ops.node import Node
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import BOOL, FLOAT16, DType
+from clarray.ops.ir.layout import dense
+from clarray.ops.ir.node import Node
 
 
 def reinterpret(node: Node, dtype: DType) -> Node:

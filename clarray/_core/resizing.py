@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import clarray
 from clarray._core.handle import Component, Handle
 from clarray._core.operands import ShapeLike, shape_of
-from clarray.backends import homes
-from clarray.ops import graph
-from clarray.ops.layout import dense
+from clarray.backends.runtime import homes
+from clarray.ops.ir import graph
+from clarray.ops.ir.layout import dense
 
 if TYPE_CHECKING:
     from clarray._core.array import Array

@@ -9,8 +9,8 @@ from clarray._core.elementwise import write_result
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
 from clarray.backends import runtime
-from clarray.ops.dtypes import HostArray
-from clarray.ops.node import Node
+from clarray.ops.ir.dtypes import HostArray
+from clarray.ops.ir.node import Node
 
 
 class _Mirror(Handle):

@@ -15,11 +15,14 @@ from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._core.index_arrays import count_true
 from clarray._core.operands import WEAK
-from clarray.backends import homes, retention, runtime
-from clarray.ops import graph, masked
-from clarray.ops.dtypes import DType, Shape, is_supported
-from clarray.ops.masked import Masking
-from clarray.ops.node import FROM_FILE, Node
+from clarray.backends import runtime
+from clarray.backends.host import retention
+from clarray.backends.runtime import homes
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import DType, Shape, is_supported
+from clarray.ops.ir.node import FROM_FILE, Node
+from clarray.ops.rewrite import masked
+from clarray.ops.rewrite.masked import Masking
 
 _SLOT: Any = vars(Handle)["_value"]
 _LONGEST_CHAIN = 16  # of operations, which are replayed recursively

@@ -15,10 +15,10 @@ from clarray._core.operands import WEAK, ArrayLike, Axes, axes_of, mask_of, node
 from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.results import as_given, checked_out, deliver
 from clarray.backends.runtime import exclusive
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import UnsupportedTypeError
-from clarray.ops.elementwise import PAIRS, UFUNCS
-from clarray.ops.node import Node
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import UnsupportedTypeError
+from clarray.ops.ir.elementwise import PAIRS, UFUNCS
+from clarray.ops.ir.node import Node
 
 _USUAL = frozenset((Array, *WEAK))
 

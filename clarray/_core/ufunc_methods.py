@@ -13,13 +13,15 @@ from clarray._core.array import Array
 from clarray._core.index_arrays import integer_node, is_outside
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
 from clarray._core.results import checked_out, deliver, target_of
-from clarray.backends import homes, runtime
-from clarray.ops import dtypes, elementwise, gather, graph
-from clarray.ops.dtypes import BOOL, FLOAT64, INT32, INT64, DType
-from clarray.ops.elementwise import UFUNCS, Map
-from clarray.ops.node import Node
-from clarray.ops.scan import is_associative, is_inexact_product, scan
-from clarray.ops.tally import Tally
+from clarray.backends import runtime
+from clarray.backends.runtime import homes
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import BOOL, FLOAT64, INT32, INT64, DType
+from clarray.ops.ir.elementwise import UFUNCS, Map
+from clarray.ops.ir.node import Node
+from clarray.ops.library import gather
+from clarray.ops.library.scan import is_associative, is_inexact_product, scan
+from clarray.ops.library.tally import Tally
 
 _SPARSEST_TALLY = 16  # elements of the table for each update
 

@@ -10,13 +10,13 @@ from clarray._core.array import Array
 from clarray._core.handle import Component, Handle
 from clarray._display.markup import Content, counted, dim, flops, frame, picture, row, tag
 from clarray.backends import runtime
-from clarray.backends.interpreter import HostStorage
-from clarray.ops import tiling
-from clarray.ops.dtypes import Shape
-from clarray.ops.layout import Layout
-from clarray.ops.node import DATA, Node, topological
-from clarray.ops.primitives import Routine, View
-from clarray.ops.sizes import format_bytes
+from clarray.backends.host.interpreter import HostStorage
+from clarray.ops.ir import tiling
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.node import DATA, Node, topological
+from clarray.ops.ir.primitives import Routine, View
+from clarray.ops.ir.sizes import format_bytes
 
 # The most that showing an array computes: a fraction of a second on a CPU, and few kernels to compile.
 _CHEAP_ELEMENTS = 1 << 26

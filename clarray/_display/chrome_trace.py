@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from clarray.backends.timeline import Timeline
+from clarray.backends.profiling.timeline import Timeline
 
 
 def trace(timeline: Timeline) -> dict[str, Any]:

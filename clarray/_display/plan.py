@@ -10,12 +10,12 @@ import networkx as nx
 
 from clarray._display import layers
 from clarray._display.markup import Content, counted, dim, flops, frame, picture, row, shortened, tag
-from clarray.backends import selection
-from clarray.backends.interpreter import INTERPRETER
-from clarray.backends.options import Options
-from clarray.ops.plan import Plan, Schedule
-from clarray.ops.sizes import format_bytes
-from clarray.ops.steps import Alias, Call, Step
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.runtime import selection
+from clarray.backends.support.options import Options
+from clarray.ops.ir.sizes import format_bytes
+from clarray.ops.plan import Plan
+from clarray.ops.schedule.steps import Alias, Call, Schedule, Step
 
 _MOST_STEPS = 40
 _COLUMNS, _MOST_LINES = 34, 3  # of a step's operations

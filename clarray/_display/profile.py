@@ -6,8 +6,8 @@ from typing import get_args
 
 from clarray._display.markup import Content, counted, dim, flops, frame, picture, row, shortened, tag
 from clarray.backends.profiling import Profile
-from clarray.backends.timeline import Lane, Span
-from clarray.ops.sizes import format_bytes
+from clarray.backends.profiling.timeline import Lane, Span
+from clarray.ops.ir.sizes import format_bytes
 
 _LEFT, _WIDTH, _RIGHT = 76, 680, 24
 _LANE, _GAP, _MEMORY = 22, 4, 56

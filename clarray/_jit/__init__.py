@@ -12,8 +12,11 @@ from clarray._jit import traces, trees
 from clarray._jit.arguments import Arguments, key_for
 from clarray._jit.surroundings import Surroundings, Untraceable
 from clarray._jit.traces import Trace
-from clarray.backends import options, runtime, selection, tape
-from clarray.backends.interpreter import INTERPRETER
+from clarray.backends import runtime
+from clarray.backends.host import tape
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.runtime import selection
+from clarray.backends.support import options
 
 _MOST_SIGNATURES = 128
 _MOST_TRACES = 8  # of one signature

@@ -12,7 +12,7 @@ from clarray._core.operands import node_of
 from clarray._core.selections import Uncounted
 from clarray._jit import trees
 from clarray.backends import runtime
-from clarray.ops import dtypes
+from clarray.ops.ir import dtypes
 
 _NUMBERS = frozenset((int, float, complex, *(np.dtype(code).type for code in "bBhHiIlLqQefdFD")))
 _BY_VALUE = frozenset((type(None), bool, bytes, int, str))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import call, is_
 from typing import Any
 
-from clarray.ops.live import is_same
+from clarray.ops.ir.live import is_same
 
 
 class Guards:

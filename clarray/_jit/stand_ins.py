@@ -14,7 +14,7 @@ from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
 from clarray._jit.reflection import package_of, slot_value, slots_of
 from clarray._jit.surroundings import Surroundings, Untraceable
-from clarray.ops import live
+from clarray.ops.ir import live
 
 
 class StandIns:

@@ -11,13 +11,16 @@ from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
 from clarray._jit.stand_ins import StandIns
 from clarray._jit.surroundings import Surroundings, Untraceable
-from clarray.backends import homes, options, runtime, tape
-from clarray.backends.interpreter import INTERPRETER
-from clarray.backends.tape import Tape
-from clarray.ops import live
-from clarray.ops.home import Home
-from clarray.ops.layout import Layout
-from clarray.ops.node import Node
+from clarray.backends import runtime
+from clarray.backends.host import tape
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.host.tape import Tape
+from clarray.backends.runtime import homes
+from clarray.backends.support import options
+from clarray.ops.ir import live
+from clarray.ops.ir.home import Home
+from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.node import Node
 from clarray.random._draws import Stream
 
 NO_RESULT: Any = object()  # nothing was done, and the call is still to be made

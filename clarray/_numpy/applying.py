@@ -13,7 +13,7 @@ from clarray._core.operands import ArrayLike, ShapeLike, shape_of
 from clarray._numpy.creation import asarray, full, zeros_like
 from clarray._numpy.joining import stack
 from clarray._numpy.views import expand_dims, moveaxis, ndim
-from clarray.ops.dtypes import BOOL
+from clarray.ops.ir.dtypes import BOOL
 
 __all__ = ["apply_along_axis", "apply_over_axes", "piecewise"]
 

@@ -7,9 +7,9 @@ import numpy as np
 from clarray._core.array import Array
 from clarray._core.device import DeviceLike, creates
 from clarray._numpy.creation import asarray
-from clarray.backends import selection
 from clarray.backends.base import DeviceInfo
-from clarray.ops.dtypes import DType
+from clarray.backends.runtime import selection
+from clarray.ops.ir.dtypes import DType
 
 __all__ = ["__array_api_version__", "__array_namespace_info__", "from_dlpack"]
 

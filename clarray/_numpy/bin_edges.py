@@ -10,9 +10,9 @@ import numpy as np
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.backends import errors
-from clarray.ops import dtypes
-from clarray.ops.dtypes import HostArray
+from clarray.backends.support import errors
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import HostArray
 
 Limits = tuple[Any, Any]
 

@@ -13,8 +13,8 @@ from clarray._numpy.creation import asarray
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate, stack
 from clarray._numpy.views import broadcast_to, moveaxis, ndim, ravel
-from clarray.backends import errors
-from clarray.ops.dtypes import FLOAT64
+from clarray.backends.support import errors
+from clarray.ops.ir.dtypes import FLOAT64
 
 __all__ = ["cross", "diff", "ediff1d", "gradient", "trapezoid"]
 

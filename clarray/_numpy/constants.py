@@ -12,8 +12,8 @@ from clarray._core.host import to_host
 from clarray._core.orders import is_fortran
 from clarray._numpy.creation import array
 from clarray._numpy.views import broadcast_arrays
-from clarray.backends import errors
-from clarray.ops.dtypes import DType
+from clarray.backends.support import errors
+from clarray.ops.ir.dtypes import DType
 
 # isort: off
 from numpy import (

@@ -13,10 +13,10 @@ from clarray._core.results import deliver
 from clarray._numpy.einstein import summed
 from clarray._numpy.products import common_type, dot, product_type
 from clarray._numpy.subscripts import Subscripts
-from clarray.ops import graph
-from clarray.ops.indexmap import picking
-from clarray.ops.node import Node
-from clarray.ops.structure import conjugated
+from clarray.ops.ir import graph
+from clarray.ops.ir.indexmap import picking
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.structure import conjugated
 
 __all__ = ["inner", "kron", "matvec", "outer", "tensordot", "vdot", "vecdot", "vecmat"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray._core.operands import WEAK, ArrayLike, node_of
-from clarray.ops import dtypes, elementwise, graph
+from clarray.ops.ir import dtypes, elementwise, graph
 
 
 def operand(value: ArrayLike) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 from clarray._core.array import Array
 from clarray._core.index_arrays import in_range, integer_node, is_outside, mask_node, true_positions, within
 from clarray._core.operands import ArrayLike, ShapeLike, node_of, shape_of
-from clarray.ops import graph
-from clarray.ops.dtypes import BOOL, INT64, Shape
-from clarray.ops.indexmap import c_strides
-from clarray.ops.node import Node
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import BOOL, INT64, Shape
+from clarray.ops.ir.indexmap import c_strides
+from clarray.ops.ir.node import Node
 
 __all__ = ["argwhere", "flatnonzero", "ix_", "nonzero", "ravel_multi_index", "unravel_index"]
 

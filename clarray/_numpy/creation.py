@@ -19,9 +19,10 @@ from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, requested, shape_of, stored_as
 from clarray._core.orders import in_order
 from clarray._core.orders import wants_fortran as wants_fortran
-from clarray.backends import homes, runtime
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import FLOAT64, INT64, DType
+from clarray.backends import runtime
+from clarray.backends.runtime import homes
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import FLOAT64, INT64, DType
 
 __all__ = [
     "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "empty",

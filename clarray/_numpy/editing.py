@@ -14,7 +14,7 @@ from clarray._numpy.creation import arange, array, asarray, empty, ones
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate
 from clarray._numpy.views import moveaxis, ravel
-from clarray.ops.dtypes import BOOL, INT64
+from clarray.ops.ir.dtypes import BOOL, INT64
 
 __all__ = ["delete", "insert", "trim_zeros"]
 

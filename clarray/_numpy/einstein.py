@@ -14,13 +14,13 @@ from clarray._core.results import checked_out, deliver
 from clarray._numpy.products import common_type
 from clarray._numpy.subscripts import Subscripts, parse, split_arguments
 from clarray.backends import runtime
-from clarray.ops import dtypes, graph
-from clarray.ops.contraction import Tensor, contract, tensor
-from clarray.ops.dtypes import FLOAT16, FLOAT32, DType, Shape
-from clarray.ops.guarded import WORTH_GUARDING, Step, guarded
-from clarray.ops.layout import Layout
-from clarray.ops.node import DATA, Node
-from clarray.ops.primitives import Reshape, View
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, DType, Shape
+from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.node import DATA, Node
+from clarray.ops.ir.primitives import Reshape, View
+from clarray.ops.linalg.contraction import Tensor, contract, tensor
+from clarray.ops.linalg.guarded import WORTH_GUARDING, Step, guarded
 
 __all__ = ["einsum", "einsum_path"]
 

@@ -14,7 +14,7 @@ from clarray._numpy import ufuncs
 from clarray._numpy.conversions import from_parts
 from clarray._numpy.coordinates import nonzero
 from clarray._numpy.creation import asarray
-from clarray.ops import elementwise, graph
+from clarray.ops.ir import elementwise, graph
 
 __all__ = ["around", "clip", "imag", "real", "round", "where"]
 

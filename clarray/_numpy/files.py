@@ -16,11 +16,14 @@ from clarray._core.handle import Handle
 from clarray._core.host import from_host
 from clarray._core.operands import ArrayLike, is_read_only_file, node_of
 from clarray._core.orders import is_fortran
-from clarray.backends import fallback, file_arrays, file_readers, file_writing, runtime
-from clarray.backends.file_arrays import FileArray
-from clarray.ops import dtypes
-from clarray.ops.node import Node
-from clarray.ops.sizes import format_bytes
+from clarray.backends import runtime
+from clarray.backends.host import fallback
+from clarray.backends.runtime import file_writing
+from clarray.backends.support import file_arrays, file_readers
+from clarray.backends.support.file_arrays import FileArray
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.sizes import format_bytes
 
 __all__ = ["load", "save"]
 

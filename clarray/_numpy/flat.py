@@ -11,8 +11,8 @@ from clarray._core.array import Array
 from clarray._core.operands import node_of
 from clarray._numpy import selecting
 from clarray.backends.runtime import exclusive
-from clarray.ops import graph
-from clarray.ops.dtypes import HostArray
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import HostArray
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["flatiter", Any], Any]:

@@ -17,8 +17,8 @@ from clarray._numpy.creation import arange, array, asarray, empty, linspace
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
 from clarray._numpy.views import broadcast_arrays, expand_dims, moveaxis, ndim
-from clarray.ops import assembly
-from clarray.ops.dtypes import INT64, UnsupportedTypeError
+from clarray.ops.ir.dtypes import INT64, UnsupportedTypeError
+from clarray.ops.library import assembly
 
 __all__ = ["c_", "fromfunction", "geomspace", "indices", "logspace", "meshgrid", "mgrid", "ogrid", "r_"]
 

@@ -13,12 +13,14 @@ from clarray._core.index_arrays import largest_unsigned
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import bin_edges, creation, sorting, views
 from clarray._numpy.elementwise import where
-from clarray.backends import errors, homes
-from clarray.ops import elementwise, even_bins, graph
-from clarray.ops.dtypes import FLOAT32, FLOAT64, INT64, DType
-from clarray.ops.node import Node
-from clarray.ops.sorting import position_type
-from clarray.ops.tally import Tally
+from clarray.backends.runtime import homes
+from clarray.backends.support import errors
+from clarray.ops.functions import even_bins
+from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir.dtypes import FLOAT32, FLOAT64, INT64, DType
+from clarray.ops.ir.node import Node
+from clarray.ops.library.sorting import position_type
+from clarray.ops.library.tally import Tally
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 

@@ -11,7 +11,8 @@ from clarray._core import printing
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.host import from_host, to_host, with_host_arguments
-from clarray.backends import fallback, file_writing
+from clarray.backends.host import fallback
+from clarray.backends.runtime import file_writing
 
 __all__ = [
     "array2string", "array_repr", "array_str", "format_float_positional", "format_float_scientific", "frombuffer",

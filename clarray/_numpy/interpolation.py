@@ -10,7 +10,7 @@ from clarray._numpy.conversions import as_result, from_parts
 from clarray._numpy.creation import asarray, astype
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate, stack, unstack
-from clarray.ops.dtypes import COMPLEX128, FLOAT64
+from clarray.ops.ir.dtypes import COMPLEX128, FLOAT64
 
 __all__ = ["interp"]
 

@@ -14,9 +14,10 @@ from clarray._core.operands import WEAK, ArrayLike, node_of, requested
 from clarray._core.results import checked_out, deliver
 from clarray._numpy.creation import array, asarray
 from clarray._numpy.views import atleast_1d, atleast_2d, atleast_3d, moveaxis, ndim, ravel
-from clarray.ops import assembly, dtypes, graph
-from clarray.ops.dtypes import DType
-from clarray.ops.node import Node
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.node import Node
+from clarray.ops.library import assembly
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack", "hsplit", "hstack",

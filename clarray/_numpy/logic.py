@@ -11,7 +11,7 @@ from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result, from_parts, operand
 from clarray._numpy.creation import array, asarray, zeros_like
 from clarray._numpy.elementwise import where
-from clarray.ops.dtypes import BOOL, UnsupportedTypeError
+from clarray.ops.ir.dtypes import BOOL, UnsupportedTypeError
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "asarray_chkfinite", "fix", "isclose", "iscomplex", "iscomplexobj",

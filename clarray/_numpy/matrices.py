@@ -17,9 +17,9 @@ from clarray._numpy.joining import concatenate
 from clarray._numpy.selecting import repeated
 from clarray._numpy.views import broadcast_to, diagonal, ravel
 from clarray.backends.runtime import exclusive
-from clarray.ops import dtypes, graph, structure
-from clarray.ops.dtypes import BOOL, FLOAT64, INT64
-from clarray.ops.layout import Layout
+from clarray.ops.ir import dtypes, graph, structure
+from clarray.ops.ir.dtypes import BOOL, FLOAT64, INT64
+from clarray.ops.ir.layout import Layout
 
 __all__ = [
     "diag", "diag_indices", "diag_indices_from", "diagflat", "fill_diagonal", "mask_indices", "tri", "tril",

@@ -14,8 +14,8 @@ from clarray._numpy.elementwise import round
 from clarray._numpy.joining import along, concatenate
 from clarray._numpy.rearranging import tile
 from clarray._numpy.views import broadcast_to, flip, moveaxis, ndim
-from clarray.ops import assembly
-from clarray.ops.dtypes import Shape
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.library import assembly
 
 __all__ = ["pad"]
 

@@ -22,7 +22,7 @@ from clarray._numpy.padding import pad
 from clarray._numpy.reductions import squared_magnitude
 from clarray._numpy.signals import convolve
 from clarray._numpy.views import atleast_1d, broadcast_to
-from clarray.backends import errors
+from clarray.backends.support import errors
 
 __all__ = ["poly", "poly1d", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval"]
 

@@ -12,9 +12,9 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray._core.orders import in_order, wants_fortran
 from clarray._core.results import deliver
 from clarray._numpy.views import moveaxis
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import DType
-from clarray.ops.node import Node
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.node import Node
 
 __all__ = ["dot", "matmul"]
 

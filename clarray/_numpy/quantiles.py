@@ -14,10 +14,10 @@ from clarray._numpy import creation, reductions, sorting, ufuncs, views
 from clarray._numpy.elementwise import where
 from clarray._numpy.quantile_methods import METHODS, ranks_for
 from clarray._numpy.sorting import gathered
-from clarray.backends import errors
-from clarray.ops import dtypes
-from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, HostArray, Shape
-from clarray.ops.ranks import selected
+from clarray.backends.support import errors
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, HostArray, Shape
+from clarray.ops.library.ranks import selected
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 

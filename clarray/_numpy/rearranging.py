@@ -14,8 +14,9 @@ from clarray._numpy.creation import arange, array, asarray, zeros
 from clarray._numpy.joining import concatenate
 from clarray._numpy.views import broadcast_to, flip, moveaxis, ravel, swapaxes
 from clarray.backends import runtime
-from clarray.ops import assembly, graph
-from clarray.ops.dtypes import INT64, Shape
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import INT64, Shape
+from clarray.ops.library import assembly
 
 __all__ = ["repeat", "resize", "roll", "rollaxis", "rot90", "tile"]
 

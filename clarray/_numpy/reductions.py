@@ -14,10 +14,10 @@ from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
 from clarray._core.selections import Terms, Uncounted
 from clarray._numpy import ufuncs, views
-from clarray.backends import errors
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Shape
-from clarray.ops.node import Node
+from clarray.backends.support import errors
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Shape
+from clarray.ops.ir.node import Node
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "ptp", "std",

@@ -10,7 +10,7 @@ from clarray._core.labelled import respects_labels
 from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray._core.ufunc_methods import accumulate
-from clarray.ops import graph
+from clarray.ops.ir import graph
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
 

@@ -13,10 +13,11 @@ from clarray._core.index_arrays import check_bounds, in_range, integer_node, is_
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
 from clarray._core.results import deliver, target_of
 from clarray.backends.runtime import exclusive
-from clarray.ops import elementwise, gather, graph
-from clarray.ops.dtypes import BOOL, INT64
-from clarray.ops.node import Node
-from clarray.ops.scan import scan
+from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir.dtypes import BOOL, INT64
+from clarray.ops.ir.node import Node
+from clarray.ops.library import gather
+from clarray.ops.library.scan import scan
 
 __all__ = [
     "choose", "compress", "copyto", "extract", "place", "put", "put_along_axis", "putmask", "select", "take",

@@ -11,8 +11,9 @@ from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
-from clarray.ops import dtypes, gather, graph
-from clarray.ops.dtypes import BOOL, INT64
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import BOOL, INT64
+from clarray.ops.library import gather
 
 __all__ = [
     "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts",

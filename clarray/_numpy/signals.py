@@ -16,9 +16,9 @@ from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate
 from clarray._numpy.padding import pad
 from clarray.lib.stride_tricks import sliding_window_view
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
-from clarray.ops.elementwise import TRANSCENDENTAL, Map
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from clarray.ops.ir.elementwise import TRANSCENDENTAL, Map
 
 __all__ = ["angle", "convolve", "correlate", "i0", "sinc", "unwrap"]
 

@@ -13,11 +13,13 @@ from clarray._core.device import follows
 from clarray._core.index_arrays import within
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs, views
-from clarray.backends import homes, runtime
-from clarray.ops import dtypes, gather, graph, ranks
-from clarray.ops.dtypes import COMPLEX64, COMPLEX128, INT32, INT64, HostArray
-from clarray.ops.node import Node
-from clarray.ops.sorting import Search, Sort, position_type, sortable_type
+from clarray.backends import runtime
+from clarray.backends.runtime import homes
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import COMPLEX64, COMPLEX128, INT32, INT64, HostArray
+from clarray.ops.ir.node import Node
+from clarray.ops.library import gather, ranks
+from clarray.ops.library.sorting import Search, Sort, position_type, sortable_type
 
 __all__ = ["argpartition", "argsort", "digitize", "lexsort", "partition", "searchsorted", "sort", "sort_complex"]
 

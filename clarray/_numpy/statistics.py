@@ -13,8 +13,8 @@ from clarray._numpy.creation import array, asarray, full
 from clarray._numpy.elementwise import clip
 from clarray._numpy.joining import concatenate
 from clarray._numpy.views import diagonal
-from clarray.backends import errors
-from clarray.ops.dtypes import FLOAT64
+from clarray.backends.support import errors
+from clarray.ops.ir.dtypes import FLOAT64
 
 __all__ = ["average", "corrcoef", "cov"]
 

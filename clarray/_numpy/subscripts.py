@@ -7,7 +7,7 @@ from functools import lru_cache
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
-from clarray.ops.dtypes import Shape
+from clarray.ops.ir.dtypes import Shape
 
 _LETTERS = ascii_uppercase + ascii_lowercase
 _FIRST_BROADCAST_LABEL = 0x100  # the axes of an ellipsis get characters that are nobody's subscripts

@@ -14,9 +14,9 @@ from clarray._core.nesting import holds_arrays
 from clarray._core.operands import ArrayLike, Axes, ShapeLike, axes_of, shape_of
 from clarray._core.orders import reversed_axes, wants_fortran
 from clarray._numpy.creation import array, asarray
-from clarray.ops import graph
-from clarray.ops.dtypes import Shape
-from clarray.ops.layout import Layout
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.ir.layout import Layout
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_to", "diagonal", "expand_dims", "flip",

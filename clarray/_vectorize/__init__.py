@@ -19,10 +19,10 @@ from clarray._vectorize.callees import Callee
 from clarray._vectorize.compiler import Operations, Program, parameters_of, refuse_stars
 from clarray._vectorize.kinds import UINT64, Kind, Value, is_weak, kind_of
 from clarray.backends import runtime
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.compiled import Compiled
-from clarray.ops.dtypes import INT64, DType
-from clarray.ops.node import Node
+from clarray.ops.functions.compiled import Compiled
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import INT64, DType
+from clarray.ops.ir.node import Node
 
 
 class _Vectorized:

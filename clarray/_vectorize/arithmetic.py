@@ -25,8 +25,8 @@ from clarray._vectorize.kinds import (
     unwrapped,
 )
 from clarray._vectorize.values import FAILED, Body, helper
-from clarray.ops import elementwise
-from clarray.ops.dtypes import BOOL, INT64, DType
+from clarray.ops.ir import elementwise
+from clarray.ops.ir.dtypes import BOOL, INT64, DType
 
 _COMPARISONS = {
     "equal": operator.eq, "not_equal": operator.ne, "less": operator.lt, "less_equal": operator.le,

@@ -4,7 +4,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from clarray._vectorize.signatures import Signature, parse
-from clarray.ops.dtypes import DType
+from clarray.ops.ir.dtypes import DType
 
 # The modules of decorators that change only how fast a function is.
 _TRANSPARENT = ("clarray._jit", "functools")

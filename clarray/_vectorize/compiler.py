@@ -19,11 +19,11 @@ from clarray._vectorize.expressions import UnsupportedError
 from clarray._vectorize.kinds import Kind, Value, bounds_of, is_integer, joined, storage, unwrapped, widened
 from clarray._vectorize.statements import Statements, always_returns
 from clarray._vectorize.values import FAILED
-from clarray.backends.opencl.codegen import types
-from clarray.ops import dtypes
-from clarray.ops.compiled import Compiled
-from clarray.ops.dtypes import BOOL, FLOAT16, FLOAT32, DType
-from clarray.ops.elementwise import TRANSCENDENTAL, Map
+from clarray.backends.opencl.compiler import types
+from clarray.ops.functions.compiled import Compiled
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import BOOL, FLOAT16, FLOAT32, DType
+from clarray.ops.ir.elementwise import TRANSCENDENTAL, Map
 
 
 class Operations(NamedTuple):

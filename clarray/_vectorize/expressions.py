@@ -15,7 +15,7 @@ from clarray._vectorize.arithmetic import as_number, operate
 from clarray._vectorize.callees import Callee, callee_of
 from clarray._vectorize.kinds import Value, constant, is_weak, joined, spanning
 from clarray._vectorize.values import Body
-from clarray.ops.dtypes import BOOL
+from clarray.ops.ir.dtypes import BOOL
 
 _ARITHMETIC = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.FloorDiv: "floor_divide",

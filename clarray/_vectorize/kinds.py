@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarray.ops import dtypes
-from clarray.ops.dtypes import BOOL, INT64, DType
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import BOOL, INT64, DType
 
 # A dtype; or int, float or complex for a Python number, which takes the other operand's precision.
 Kind = Any

@@ -12,9 +12,10 @@ import numpy as np
 from clarray._vectorize.arithmetic import as_inexact, as_number, folded, operate
 from clarray._vectorize.kinds import Value, bounds_of, constant, fits, is_integer, is_weak, joined, promoted, storage
 from clarray._vectorize.values import Body, helper
-from clarray.ops import dtypes, elementwise, special
-from clarray.ops.dtypes import BOOL, FLOAT32, INT64, DType
-from clarray.ops.elementwise import UFUNCS
+from clarray.ops.functions import special
+from clarray.ops.ir import dtypes, elementwise
+from clarray.ops.ir.dtypes import BOOL, FLOAT32, INT64, DType
+from clarray.ops.ir.elementwise import UFUNCS
 
 Translation = Callable[..., Value]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clarray._vectorize.kinds import fits
-from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
 
 
 def _results(function: FunctionType, arrays: tuple[HostArray, ...]) -> tuple[list[Any], Shape]:

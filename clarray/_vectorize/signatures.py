@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarray._vectorize.kinds import Value, bounds_of, fits, is_integer, is_weak, storage
-from clarray.ops import dtypes
-from clarray.ops.dtypes import DType
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import DType
 
 _ALIASES = {"boolean": "bool", "b1": "bool", "float_": "float32"}
 

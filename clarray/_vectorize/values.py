@@ -22,11 +22,11 @@ from clarray._vectorize.kinds import (
     storage,
     unwrapped,
 )
-from clarray.backends.opencl.codegen import types
-from clarray.backends.opencl.codegen.expressions import expression
-from clarray.ops import dtypes
-from clarray.ops.dtypes import BOOL, FLOAT32, INT64, DType
-from clarray.ops.elementwise import UFUNCS, Map
+from clarray.backends.opencl.compiler import types
+from clarray.backends.opencl.compiler.expressions import expression
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import BOOL, FLOAT32, INT64, DType
+from clarray.ops.ir.elementwise import UFUNCS, Map
 
 # The C name of a pointer to a flag, which is set where an integer cannot have Python's value.
 FAILED = "failed"

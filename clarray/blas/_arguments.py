@@ -8,8 +8,8 @@ import numpy as np
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import WEAK, ArrayLike, node_of
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import FLOAT32, Shape
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import FLOAT32, Shape
 
 
 def operands(*values: Any) -> list[Any]:

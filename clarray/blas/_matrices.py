@@ -19,8 +19,8 @@ from clarray.blas._arguments import (
     updated_triangle,
     with_real_diagonal,
 )
-from clarray.ops.lu import TriangularSolve
-from clarray.ops.solves import solve_node
+from clarray.ops.linalg.lu import TriangularSolve
+from clarray.ops.linalg.solves import solve_node
 
 __all__ = ["gemm", "hemm", "her2k", "herk", "symm", "syr2k", "syrk", "trmm", "trsm"]
 

@@ -17,7 +17,7 @@ from distributed.worker import thread_state
 
 import clarray
 from clarray._core.array import Array
-from clarray.ops import dtypes
+from clarray.ops.ir import dtypes
 
 
 def to_dask(x: Any, chunks: Any = None) -> da.Array:

@@ -16,8 +16,8 @@ from clarray.distributed._chunks import example, to_dask
 from clarray.linalg._inputs import working_type
 from clarray.linalg._least_squares import _cutoff
 from clarray.linalg._precision import widest_type
-from clarray.ops import dtypes
-from clarray.ops.dtypes import DType
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import DType
 
 _TRIANGLES_PER_MERGE = 4
 

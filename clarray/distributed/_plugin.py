@@ -10,9 +10,10 @@ from typing import Any
 from distributed import WorkerPlugin
 
 import clarray
-from clarray.backends import options, selection
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.memory.limits import limits_for
+from clarray.backends.runtime import selection
+from clarray.backends.support import options
 
 # Workers in one process have one set of options, which the first of them chooses.
 _in_charge: set[str] = set()

@@ -10,11 +10,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
-from clarray.backends import errors
-from clarray.ops import graph
-from clarray.ops.dtypes import FLOAT16, FLOAT32, FLOAT64, checked
-from clarray.ops.fft import Fft, complex_type, transform
-from clarray.ops.node import Node
+from clarray.backends.support import errors
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, checked
+from clarray.ops.ir.node import Node
+from clarray.ops.library.fft import Fft, complex_type, transform
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 Integers: TypeAlias = Sequence[int] | None

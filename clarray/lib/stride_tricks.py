@@ -5,9 +5,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, ShapeLike, shape_of
 from clarray._numpy.creation import asarray
-from clarray.ops import graph
-from clarray.ops.indexmap import c_strides
-from clarray.ops.layout import Layout
+from clarray.ops.ir import graph
+from clarray.ops.ir.indexmap import c_strides
+from clarray.ops.ir.layout import Layout
 
 __all__ = ["as_strided", "sliding_window_view"]
 

@@ -12,9 +12,10 @@ import numpy as np
 
 import clarray
 from clarray._core.array import Array
-from clarray.backends import progress, runtime
-from clarray.ops import dtypes
-from clarray.ops.spectral import Eigh, Svd
+from clarray.backends import runtime
+from clarray.backends.support import progress
+from clarray.ops.ir import dtypes
+from clarray.ops.linalg.spectral import Eigh, Svd
 
 _MOST_SWEEPS = 60
 

@@ -9,12 +9,12 @@ from clarray.backends import runtime
 from clarray.linalg._factors import diagonal_of, mark_regular
 from clarray.linalg._inputs import as_columns, check_finite_values, check_square, shaped_like, working_type
 from clarray.linalg._precision import widest_type
-from clarray.ops import graph
-from clarray.ops.cholesky import Cholesky
-from clarray.ops.lu import TriangularSolve
-from clarray.ops.node import Node
-from clarray.ops.solves import solve_node
-from clarray.ops.structure import conjugated, mark_triangular, transposed
+from clarray.ops.ir import graph
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.structure import conjugated, mark_triangular, transposed
+from clarray.ops.linalg.cholesky import Cholesky
+from clarray.ops.linalg.lu import TriangularSolve
+from clarray.ops.linalg.solves import solve_node
 
 __all__ = ["cho_factor", "cho_solve", "cholesky"]
 

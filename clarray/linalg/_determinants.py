@@ -11,7 +11,7 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy.conversions import as_result
 from clarray.linalg._factors import diagonal_of, factors_of
 from clarray.linalg._inputs import check_square, working_type
-from clarray.ops import graph
+from clarray.ops.ir import graph
 
 __all__ = ["det", "slogdet"]
 

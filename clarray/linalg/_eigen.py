@@ -10,8 +10,8 @@ from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, node_of
 from clarray.linalg._inputs import check_square, working_type
 from clarray.linalg._spectrum import decompose, scaled
-from clarray.ops import dtypes, graph
-from clarray.ops.spectral import Eigh
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.linalg.spectral import Eigh
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh"]
 

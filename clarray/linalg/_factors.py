@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from clarray._core.array import Array
-from clarray.backends import homes, options, runtime
-from clarray.ops import graph, structure
-from clarray.ops.dtypes import DType
-from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
-from clarray.ops.node import Node
-from clarray.ops.primitives import Reshape, View
-from clarray.ops.rewrite_solves import noted
-from clarray.ops.solves import solve_node, spreading_nan
+from clarray.backends import runtime
+from clarray.backends.runtime import homes
+from clarray.backends.support import options
+from clarray.ops.ir import graph, structure
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.primitives import Reshape, View
+from clarray.ops.linalg.lu import LuFactor, LuSolve, TriangularSolve
+from clarray.ops.linalg.solves import solve_node, spreading_nan
+from clarray.ops.rewrite.inverses import noted
 
 
 def diagonal_of(matrix: Node) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
-from clarray.backends import homes, runtime
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import FLOAT16, FLOAT64, DType
-from clarray.ops.node import DATA, Node
-from clarray.ops.primitives import View
+from clarray.backends import runtime
+from clarray.backends.runtime import homes
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT64, DType
+from clarray.ops.ir.node import DATA, Node
+from clarray.ops.ir.primitives import View
 
 
 def working_type(*nodes: Node) -> DType:

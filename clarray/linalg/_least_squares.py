@@ -6,16 +6,16 @@ from numpy.linalg import LinAlgError
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.backends import homes
+from clarray.backends.runtime import homes
 from clarray.linalg._inputs import working_type
 from clarray.linalg._precision import noise, widest_type
 from clarray.linalg._qr import householder, upper_triangle
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import DType, Shape
-from clarray.ops.lu import TriangularSolve
-from clarray.ops.node import Node
-from clarray.ops.qr import ApplyQ
-from clarray.ops.structure import conjugated, transposed
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.structure import conjugated, transposed
+from clarray.ops.linalg.lu import TriangularSolve
+from clarray.ops.linalg.qr import ApplyQ
 
 __all__ = ["lstsq"]
 

@@ -7,15 +7,16 @@ from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.backends import errors, runtime
+from clarray.backends import runtime
+from clarray.backends.support import errors
 from clarray.linalg._factors import diagonal_of
 from clarray.linalg._inputs import as_columns, check_finite_values, shaped_like
-from clarray.ops import dtypes, elementwise, graph
-from clarray.ops.dtypes import FLOAT32, INT32, DType
-from clarray.ops.lu import LuFactor, LuSolve, TriangularSolve
-from clarray.ops.node import Node
-from clarray.ops.solves import solve_node, transposed_lu_solve
-from clarray.ops.structure import conjugated, identity_matrices, transposed
+from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir.dtypes import FLOAT32, INT32, DType
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.structure import conjugated, identity_matrices, transposed
+from clarray.ops.linalg.lu import LuFactor, LuSolve, TriangularSolve
+from clarray.ops.linalg.solves import solve_node, transposed_lu_solve
 
 __all__ = ["lu_factor", "lu_solve", "solve_triangular"]
 

@@ -13,8 +13,8 @@ from clarray._numpy.conversions import as_result
 from clarray._numpy.reductions import squared_magnitude
 from clarray.linalg._inputs import check_matrices, check_square, store_if_large, working_type
 from clarray.linalg._precision import needs_double, widened
-from clarray.ops import dtypes
-from clarray.ops.dtypes import FLOAT64
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import FLOAT64
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from clarray._core.array import Array
-from clarray.backends import homes
-from clarray.ops import dtypes
-from clarray.ops.dtypes import FLOAT64, DType, Shape
-from clarray.ops.node import Node
+from clarray.backends.runtime import homes
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import FLOAT64, DType, Shape
+from clarray.ops.ir.node import Node
 
 _MARGIN = 128  # roundings, so that a value which counts has two correct digits
 

@@ -15,8 +15,8 @@ from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
 from clarray.linalg._inputs import check_square
 from clarray.linalg._solve import inv
-from clarray.ops import dtypes, graph, structure
-from clarray.ops.rewrite_chains import cheapest_product
+from clarray.ops.ir import dtypes, graph, structure
+from clarray.ops.rewrite.chains import cheapest_product
 
 __all__ = [
     "cross", "diagonal", "matmul", "matrix_power", "matrix_transpose", "multi_dot", "outer", "tensordot", "trace",

@@ -6,10 +6,10 @@ from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.linalg._inputs import check_matrices, working_type
-from clarray.ops import elementwise, graph
-from clarray.ops.node import Node
-from clarray.ops.qr import FormQ, QrFactor
-from clarray.ops.structure import mark_triangular, transposed
+from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.structure import mark_triangular, transposed
+from clarray.ops.linalg.qr import FormQ, QrFactor
 
 __all__ = ["qr"]
 

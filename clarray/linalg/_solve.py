@@ -8,14 +8,15 @@ from numpy.linalg import LinAlgError
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.backends import homes, runtime
+from clarray.backends import runtime
+from clarray.backends.runtime import homes
 from clarray.linalg._factors import factors_of, room_for_factors
 from clarray.linalg._inputs import as_columns, check_square, shaped_like, working_type
 from clarray.linalg._precision import widest_type
-from clarray.ops import graph, structure
-from clarray.ops.dtypes import DType
-from clarray.ops.lu import Eliminate
-from clarray.ops.node import Node
+from clarray.ops.ir import graph, structure
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.node import Node
+from clarray.ops.linalg.lu import Eliminate
 
 __all__ = ["inv", "solve", "tensorinv", "tensorsolve"]
 

@@ -11,10 +11,10 @@ from clarray._core.array import Array
 from clarray.backends import runtime
 from clarray.linalg._block_jacobi import decompose_in_blocks
 from clarray.linalg._inputs import store_if_large
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import DType, HostArray
-from clarray.ops.elementwise import Map
-from clarray.ops.spectral import DoesNotFit, Eigh, Svd
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import DType, HostArray
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.linalg.spectral import DoesNotFit, Eigh, Svd
 
 
 def scaled(a: Array) -> tuple[Array, Array]:

@@ -11,8 +11,8 @@ from clarray.linalg._eigen import eigh, eigvalsh
 from clarray.linalg._inputs import check_matrices, working_type
 from clarray.linalg._precision import needs_double, noise, significant, standard_rtol, widened
 from clarray.linalg._spectrum import decompose, scaled
-from clarray.ops import dtypes, graph
-from clarray.ops.spectral import Svd
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.linalg.spectral import Svd
 
 __all__ = ["matrix_rank", "pinv", "svd", "svdvals"]
 

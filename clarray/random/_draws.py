@@ -11,11 +11,12 @@ import numpy as np
 import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
-from clarray.ops import dtypes, graph, random
-from clarray.ops.dtypes import FLOAT64, INT64, DType, Shape
-from clarray.ops.elementwise import Map
-from clarray.ops.node import SCALAR, Node
-from clarray.ops.random import UINT64
+from clarray.ops.functions import random
+from clarray.ops.functions.random import UINT64
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import FLOAT64, INT64, DType, Shape
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.ir.node import SCALAR, Node
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,8 +6,8 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
-from clarray.backends import errors
-from clarray.ops.dtypes import INT64
+from clarray.backends.support import errors
+from clarray.ops.ir.dtypes import INT64
 from clarray.random._draws import in_double, lifted
 from clarray.random._parameters import NON_NEGATIVE, PROBABILITY, Size, parameter, refuse, result_shape
 from clarray.random._univariate import Univariate

@@ -8,10 +8,10 @@ from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, ShapeLike, node_of, shape_of
-from clarray.ops import dtypes, graph
-from clarray.ops.dtypes import FLOAT32, FLOAT64, DType, Shape
-from clarray.ops.node import SCALAR
-from clarray.ops.random import UINT64
+from clarray.ops.functions.random import UINT64
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import FLOAT32, FLOAT64, DType, Shape
+from clarray.ops.ir.node import SCALAR
 
 Size: TypeAlias = ShapeLike | None
 

@@ -13,7 +13,7 @@ from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
-from clarray.ops.dtypes import FLOAT64, INT64
+from clarray.ops.ir.dtypes import FLOAT64, INT64
 from clarray.random._draws import in_double
 from clarray.random._multivariate import Multivariate
 from clarray.random._parameters import Size, parameter, refuse, result_shape, where_it_is

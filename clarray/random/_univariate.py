@@ -11,8 +11,8 @@ from clarray._core.device import creates
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
-from clarray.ops import graph
-from clarray.ops.dtypes import FLOAT64, INT64, DType
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import FLOAT64, INT64, DType
 from clarray.random._draws import Draws, Stream, in_double, lifted
 from clarray.random._parameters import (
     ANY,

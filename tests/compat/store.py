@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import clarray as ca
-from clarray.backends import selection
-from clarray.backends.opencl import tuning
-from clarray.backends.opencl.launch import gemm_choice
+from clarray.backends.opencl.compiler import tuning_file
+from clarray.backends.opencl.kernels.gemm import gemm_choice
+from clarray.backends.runtime import selection
 
 # Compiled from text, so that the pickles hold no path.
 FUNCTIONS = """
@@ -81,7 +81,7 @@ def decorated():
     return {name: names[name] for name in ("decay", "raised", "soft", "hypotenuse", "halved")}
 
 
-def tuning_file():
+def tuning_results():
     """The second candidate of each family of product kernels, on a device with the stated limits."""
     limits = {"local_memory": 48 << 10, "max_group": 1024, "vector_bytes": 32, "compute_capability": (9, 0)}
     names = {"name": "device", "platform": "platform", "driver": "driver", "kind": "gpu"}
@@ -89,10 +89,10 @@ def tuning_file():
     with tempfile.TemporaryDirectory() as folder, ca.config(cache_dir=folder):
         for family in gemm_choice.FAMILIES:
             size = family.tuned_sizes[0]
-            tuning.store(
+            tuning_file.store(
                 traits, family.entry_name(dtype, size), family.entry(family.candidates(traits, dtype, size)[1])
             )
-        return tuning.path_for(traits).name, tuning.path_for(traits).read_bytes()
+        return tuning_file.path_for(traits).name, tuning_file.path_for(traits).read_bytes()
 
 
 if __name__ == "__main__":
@@ -102,5 +102,5 @@ if __name__ == "__main__":
     (folder / f"decorated.{sys.implementation.cache_tag}.pickle").write_bytes(pickle.dumps(decorated()))
     for make in (arrays, generators, public_names):
         (folder / f"{make.__name__}.pickle").write_bytes(pickle.dumps(make()))
-    name, content = tuning_file()
+    name, content = tuning_results()
     (folder / name).write_bytes(content)

@@ -13,8 +13,8 @@ import pytest
 from support import assert_same
 
 import clarray as ca
-from clarray.backends.opencl import tuning
-from clarray.backends.opencl.launch import gemm_choice
+from clarray.backends.opencl.compiler import tuning_file
+from clarray.backends.opencl.kernels.gemm import gemm_choice
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/arrays.pickle"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -43,6 +43,8 @@ def test_generators_go_on_where_they_were(release):
 
 def test_public_functions_are_the_same_objects(release):
     for name, stored in opened(release, "public_names").items():
+        if name.rpartition(".")[2] in ("c_strides", "Layout"):
+            continue  # private helpers, which `lib.stride_tricks` imported
         loaded = pickle.loads(stored)
         # Where one function had two names, its pickle holds one of them.
         assert loaded is pkgutil.resolve_name(name) or loaded is getattr(ca, loaded.__name__), name
@@ -69,8 +71,8 @@ def test_tuning_results_are_still_chosen(release, device, tmp_path):
         np.dtype("f4"),
     )
     with ca.config(cache_dir=tmp_path):
-        tuning.path_for(traits).parent.mkdir()
-        shutil.copy(stored, tuning.path_for(traits).parent)
+        tuning_file.path_for(traits).parent.mkdir()
+        shutil.copy(stored, tuning_file.path_for(traits).parent)
         for family in gemm_choice.FAMILIES:
             size = family.tuned_sizes[0]
             chosen = family.tuned(traits, dtype, size)

@@ -1,1 +1,1 @@
-"""Kernels on data that is on the device in one piece. Nothing here knows of tiles."""
+"""An open device, and what every launch on it needs."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clarray.backends.opencl.codegen.per_run import RUN
+from clarray.backends.opencl.compiler.per_run import RUN
+from clarray.backends.opencl.driver.traits import Traits
 from clarray.backends.opencl.launch.spaces import Axis, ceil_div, round_up, size_of
-from clarray.backends.opencl.traits import Traits
 
 _SHORT_RUN = 12
 _WAYS, _LONG_RUN = 4, 4 * RUN  # as in reduce_cpu.cl

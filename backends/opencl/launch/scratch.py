@@ -2,10 +2,10 @@
 
 from math import prod
 
-from clarray.backends.opencl.device import Device
+from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.ops.dtypes import DType, Shape
-from clarray.ops.indexmap import c_strides
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.indexmap import c_strides
 
 
 def reusable_scratch(device: Device, shape: Shape, dtype: DType) -> Strided:

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Sequence
 from math import prod
 
-from clarray.backends.opencl.codegen.arguments import Strides
-from clarray.ops.dtypes import Shape
-from clarray.ops.formula import Formula
+from clarray.backends.opencl.compiler.arguments import Strides
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.schedule.formula import Formula
 
 # An axis: its extent, and its stride in each operand.
 Axis = tuple[int, tuple[int, ...]]

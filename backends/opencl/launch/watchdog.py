@@ -2,9 +2,9 @@
 
 from math import prod
 
-from clarray.backends.opencl.traits import Traits
-from clarray.ops.dtypes import Shape
-from clarray.ops.formula import Formula
+from clarray.backends.opencl.driver.traits import Traits
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.schedule.formula import Formula
 
 # Half a second of the slowest compute units, which manage two billion simple operations a second.
 _OPERATIONS_PER_UNIT = 10**9

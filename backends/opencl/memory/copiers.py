@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import cache, partial
 from queue import SimpleQueue
 
-from clarray.backends.file_arrays import Source, copy_into
-from clarray.ops import tiling
-from clarray.ops.dtypes import HostArray
+from clarray.backends.support.file_arrays import Source, copy_into
+from clarray.ops.ir import tiling
+from clarray.ops.ir.dtypes import HostArray
 
 THREADS = max(1, min(14, (os.cpu_count() or 1) * 7 // 8))
 PIECE_BYTES = 8 << 20

@@ -4,11 +4,11 @@ import sys
 import weakref
 from math import prod
 
-from clarray.backends import folders
 from clarray.backends.opencl.memory import spill
 from clarray.backends.opencl.memory.pool import aligned_bytes
 from clarray.backends.opencl.memory.tile import Tile
-from clarray.ops.dtypes import DType, HostArray, Shape
+from clarray.backends.support import folders
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
 
 _RECYCLE_FROM = 16 << 20
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 
-from clarray.backends.opencl.traits import Traits
-from clarray.backends.options import Options
-from clarray.ops.dtypes import DType
+from clarray.backends.opencl.driver.traits import Traits
+from clarray.backends.support.options import Options
+from clarray.ops.ir.dtypes import DType
 
 # Kernels index with 32 bits, and may step a little past the end before they check.
 MOST_ELEMENTS = 2**31 - 2**24

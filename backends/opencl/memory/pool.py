@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from clarray.backends.finalizers import Finalizer
-from clarray.backends.opencl.queues import Queues
-from clarray.ops.dtypes import HostArray
+from clarray.backends.opencl.driver.queues import Queues
+from clarray.backends.support.finalizers import Finalizer
+from clarray.ops.ir.dtypes import HostArray
 
 _ALIGNMENT = 128
 _COMMIT_FROM = 1 << 20

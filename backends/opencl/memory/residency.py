@@ -7,17 +7,19 @@ import weakref
 from collections import OrderedDict, deque
 from contextlib import suppress
 
-from clarray.backends import interrupts, options, profiling, retention
-from clarray.backends.file_arrays import Source
+from clarray.backends import profiling
+from clarray.backends.host import retention
+from clarray.backends.opencl.driver.queues import Queues
+from clarray.backends.opencl.driver.traits import Traits
 from clarray.backends.opencl.memory.host_tier import HostTier
 from clarray.backends.opencl.memory.limits import Limits, limits_for
 from clarray.backends.opencl.memory.pool import Block, Pool, size_class
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.memory.transfers import LARGE_BYTES, Transfers
-from clarray.backends.opencl.queues import Queues
-from clarray.backends.opencl.traits import Traits
-from clarray.ops.dtypes import BOOL, DType, HostArray, Shape
-from clarray.ops.sizes import format_bytes
+from clarray.backends.support import interrupts, options
+from clarray.backends.support.file_arrays import Source
+from clarray.ops.ir.dtypes import BOOL, DType, HostArray, Shape
+from clarray.ops.ir.sizes import format_bytes
 
 _CANDIDATES = 64  # how many of the least recently used tiles compete for eviction
 _IDLE_FLOOR = 256 << 20

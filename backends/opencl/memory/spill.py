@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from clarray.backends import folders, profiling
-from clarray.backends.finalizers import Finalizer
+from clarray.backends import profiling
 from clarray.backends.opencl.memory.pool import size_class
-from clarray.ops.dtypes import DType, HostArray, Shape
-from clarray.ops.sizes import format_bytes
+from clarray.backends.support import folders
+from clarray.backends.support.finalizers import Finalizer
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.sizes import format_bytes
 
 _LEFT_FREE = 64 << 20  # on the disk, so that the user can still save a notebook
 _CURE = "Free some space there, set spill_dir to a larger disk, or raise host_memory_limit or memory_limit"

@@ -16,12 +16,12 @@ from typing import TypeVar, cast
 import numpy as np
 import pyopencl as cl
 
-from clarray.backends.file_arrays import Source
+from clarray.backends.opencl.driver.queues import Queues
 from clarray.backends.opencl.memory.copiers import PIECE_BYTES, THREADS, copy_together
-from clarray.backends.opencl.queues import Queues
-from clarray.backends.workers import Workers
-from clarray.ops import tiling
-from clarray.ops.dtypes import DType, HostArray
+from clarray.backends.support.file_arrays import Source
+from clarray.backends.support.workers import Workers
+from clarray.ops.ir import tiling
+from clarray.ops.ir.dtypes import DType, HostArray
 
 _CHUNK_BYTES = PIECE_BYTES << (THREADS.bit_length() - 1)
 _CHUNKS_AT_ONCE = 6

@@ -4,10 +4,10 @@ from math import prod
 from typing import Any, NamedTuple
 
 from clarray.backends.opencl.memory.pool import Block
-from clarray.ops.dtypes import DType, Shape
-from clarray.ops.indexmap import IndexMap
-from clarray.ops.layout import Layout
-from clarray.ops.tiling import Box
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.indexmap import IndexMap
+from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.tiling import Box
 
 
 class Strided(NamedTuple):

@@ -4,12 +4,12 @@ import itertools
 from collections import deque
 from concurrent.futures import Future
 
-from clarray.backends.file_arrays import Source
-from clarray.backends.finalizers import Finalizer
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.spill import Extent
-from clarray.ops.dtypes import DType, HostArray, Shape
-from clarray.ops.node import NEVER
+from clarray.backends.support.file_arrays import Source
+from clarray.backends.support.finalizers import Finalizer
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.node import NEVER
 
 _serials = itertools.count()
 

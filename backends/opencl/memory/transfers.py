@@ -9,12 +9,12 @@ import numpy as np
 import pyopencl as cl
 
 from clarray.backends import profiling
-from clarray.backends.file_arrays import Source, copy_into
+from clarray.backends.opencl.driver.queues import Queues
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.opencl.memory.staging import Staging, shaped
-from clarray.backends.opencl.queues import Queues
-from clarray.backends.workers import Workers
-from clarray.ops.dtypes import DType, HostArray
+from clarray.backends.support.file_arrays import Source, copy_into
+from clarray.backends.support.workers import Workers
+from clarray.ops.ir.dtypes import DType, HostArray
 
 LARGE_BYTES = 1 << 20
 _SMALL_UPLOADS_IN_FLIGHT = 32

@@ -1,0 +1,135 @@
+"""A bound on the memory that all pending values hold together.
+
+A pending value keeps its inputs alive, and a list of lazy means would keep every array that it was made from.
+These functions find the values to compute so that such inputs can go. Callers hold the runtime's lock.
+"""
+
+import heapq
+import sys
+import weakref
+from collections import Counter
+from collections.abc import Collection
+from functools import lru_cache, partial
+from math import prod
+from typing import Any
+
+from clarray.ops.ir.dtypes import BOOL
+from clarray.ops.ir.node import DATA, FROM_FILE, Node, topological
+from clarray.ops.ir.trace import Structure
+
+MOST_BYTES = 128 << 20
+FEW_VALUES = 512  # so many that are not `is_heavy` stay well within that
+_MOST_WAITING = 256
+_BYTES_PER_VISIT = 4 << 10  # storing this much takes as long as looking at one node
+
+# Arrays that were given a value that `is_heavy`, or any value while memory `is_crowded`, by `id`.
+# Python reuses the ids of dead arrays, so this stays short.
+arrays: dict[int, "weakref.ref[Any]"] = {}
+_waiting: dict[int, tuple["weakref.ref[Any]", int]] = {}  # the sources of selections not yet made, with their sizes
+
+
+class _Growth:
+    """Counts new storage, since only that can add to what is held. Above zero, it is time for another look."""
+
+    __slots__ = ("bytes", "is_crowded")
+
+    def __init__(self) -> None:
+        self.bytes = 0
+        self.is_crowded = False  # whether more than `FEW_VALUES` may be stored
+
+
+growth = _Growth()
+
+
+def may_wait(source: Any, value: Node) -> bool:
+    """Whether a masked selection may put off counting. It is no pending value until then, yet holds its source.
+
+    `source` is an object that lives for as long as the selection waits.
+    """
+    if not (value.is_heavy or growth.is_crowded):
+        return True
+    sizes = [value.nbytes, *(size for _, size in _waiting.copy().values())]
+    if len(sizes) > 2 and (len(sizes) > _MOST_WAITING or _excess(sizes) > MOST_BYTES // 4):
+        return False
+    _waiting[id(source)] = weakref.ref(source, partial(_waiting.pop, id(source))), value.nbytes
+    return True
+
+
+def _pending_values() -> list[Node]:
+    found: dict[Node, None] = {}
+    for key in list(arrays):
+        reference = arrays.pop(key)
+        node = getattr(reference(), "_value", None)
+        if isinstance(node, Node) and node.inputs:
+            arrays.setdefault(key, reference)
+            found[node] = None
+    return list(found)
+
+
+def _excess(sizes: Collection[int]) -> int:
+    """The two largest do not count: a loop has an old state beside its new one, whatever their size."""
+    return sum(sizes) - sum(heapq.nlargest(2, sizes))
+
+
+def _counting_overhead() -> int:
+    nodes = [Node(DATA, (), (), BOOL)]
+    return next(map(sys.getrefcount, nodes))
+
+
+_OVERHEAD = _counting_overhead()
+
+
+def _spent_inputs(nodes: list[Node]) -> dict[int, int]:
+    """The sizes, by `id`, of the stored values that only these pending nodes keep alive."""
+    edges = Counter(id(source) for node in nodes for source in node.inputs)
+    counts = list(map(sys.getrefcount, nodes))
+    return {
+        id(node): node.nbytes
+        for node, count in zip(nodes, counts, strict=True)
+        if node.op is DATA and count <= _OVERHEAD + edges[id(node)] and node.born != FROM_FILE
+    }
+
+
+def _shallowest_first(values: list[Node], nodes: list[Node]) -> list[Node]:
+    """Then each one needs a short plan, and mostly the same as the last."""
+    depths: dict[Node, int] = {}
+    for node in nodes:
+        depths[node] = 1 + max(map(depths.__getitem__, node.inputs), default=0)
+    return sorted(values, key=depths.__getitem__)
+
+
+def holding_too_much(limit: int) -> list[Node]:
+    """If spent inputs exceed the limit: the pending values that are less than half the size of theirs."""
+    values = _pending_values()
+    nodes = topological(values)
+    growth.bytes = -(limit // 2 + len(nodes) * _BYTES_PER_VISIT * limit // MOST_BYTES)
+    spent = _spent_inputs(nodes)
+    if _excess(spent.values()) <= limit:
+        return []
+    values = [node for node in values if sum(spent.get(id(each), 0) for each in topological([node])) > 2 * node.nbytes]
+    return _shallowest_first(values, nodes)
+
+
+@lru_cache(maxsize=512)
+def held_intermediates(structure: Structure) -> int:
+    """How many bytes a plan may store just because something outside its graph refers to them."""
+    held = (entry for index, entry in enumerate(structure.entries) if index not in structure.outputs)
+    return _excess([prod(shape) * dtype.itemsize for _, inputs, shape, dtype, is_held in held if inputs and is_held])
+
+
+def side_results(graph: list[Node]) -> list[Node]:
+    """Small pending values that branch off this graph, such as the energy of each step of a simulation.
+
+    If they are computed first, the graph need not store every step for them.
+    """
+    inside = set(graph)
+    values = [node for node in _pending_values() if node not in inside]
+    nodes = topological(values)
+    largest = {}  # the largest pending value of the graph that each node reads directly or from outside
+    for node in nodes:
+        if node in inside:
+            largest[node] = node.nbytes if node.inputs else 0
+        else:
+            largest[node] = max(map(largest.__getitem__, node.inputs), default=0)
+    values = [node for node in values if largest[node] > 2 * node.nbytes]
+    return _shallowest_first(values, nodes) if len(values) > 2 else []

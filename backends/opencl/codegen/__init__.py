@@ -1,1 +1,0 @@
-"""OpenCL C source for formulas."""

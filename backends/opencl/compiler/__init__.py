@@ -1,0 +1,1 @@
+"""From a formula to C, and from C to a program."""

@@ -1,0 +1,80 @@
+"""Statements of C for the terms of a formula."""
+
+from collections.abc import Iterable
+
+from clarray.backends.opencl.compiler import types
+from clarray.backends.opencl.compiler.arguments import ANY_STRIDE, Arguments
+from clarray.backends.opencl.compiler.expressions import expression
+from clarray.ops.ir.elementwise import Map
+
+
+class Writer:
+    def __init__(self, arguments: Arguments) -> None:
+        self.signature = arguments.signature
+        self.terms = self.signature.formula.terms
+        self.results = self.signature.formula.results
+        self.operands = arguments.operands
+        leaves = [k for k, term in enumerate(self.terms) if term.op in ("load", "position")]
+        self._operand_of = {term: k for k, term in enumerate(leaves[self.signature.has_product :])}
+        self._scalar_of = {t: k for k, t in enumerate(k for k, term in enumerate(self.terms) if term.op == "scalar")}
+
+    def addresses(self, which: Iterable[int]) -> list[str]:
+        lines = []
+        for k in which:
+            name, lane = self.operands[k].name, self.signature.lane
+            parts = [f"at[{axis}] * g.{name}[{axis}]" for axis in range(self.signature.rank) if axis != lane]
+            parts += self._along_lane(k, f"at[{lane}]")
+            lines.append(f"const {self.operands[k].index_type} {name}_at = {' + '.join([f'v.{name}', *parts])};")
+        return lines
+
+    def _along_lane(self, k: int, count: str) -> list[str]:
+        stride = self.signature.lane_strides[k]
+        if stride == ANY_STRIDE:
+            return [f"{count} * g.{self.operands[k].name}[LANE]"]
+        return [count] * stride
+
+    def _index(self, k: int, lane: str) -> str:
+        return " + ".join([f"{self.operands[k].name}_at", *(self._along_lane(k, lane) if lane else [])])
+
+    def arguments_of(self, number: int) -> list[str]:
+        op, arguments, _ = self.terms[number]
+        assert isinstance(op, Map)
+        return [types.cast(f"t{a}", self.terms[a].dtype, to) for a, to in zip(arguments, op.operands, strict=True)]
+
+    def define(self, number: int, lane: str = "", value: str = "") -> str:
+        return f"const {types.value_type(self.terms[number].dtype)} t{number} = {value or self._value(number, lane)};"
+
+    def _value(self, number: int, lane: str) -> str:
+        op, _, dtype = self.terms[number]
+        if isinstance(op, Map):
+            return expression(op, self.arguments_of(number), for_cpu=bool(lane))
+        if op == "scalar":
+            field = f"v.scalar{self._scalar_of[number]}"
+            return f"({types.value_type(dtype)})({field}[0], {field}[1])" if dtype.kind == "c" else field
+        if number not in self._operand_of:
+            return f"product[{lane}]" if lane else "product"
+        k = self._operand_of[number]
+        return self._index(k, lane) if op == "position" else types.load(f"in{k}", self._index(k, lane), dtype)
+
+    def store(self, result: int, value: str, lane: str = "") -> str:
+        k = len(self._operand_of) + result
+        return types.store(f"out{result}", self._index(k, lane), value, self.operands[k].dtype)
+
+    @property
+    def loaded_terms(self) -> list[int]:
+        return list(self._operand_of)
+
+    @property
+    def loads(self) -> range:
+        return range(len(self._operand_of))
+
+    @property
+    def stores(self) -> range:
+        return range(len(self._operand_of), len(self.operands))
+
+    def type_of(self, number: int) -> str:
+        return types.value_type(self.terms[number].dtype)
+
+
+def function(head: str, lines: Iterable[str]) -> str:
+    return f"INLINE {head} {{\n" + "".join(f"  {line}\n" for line in lines) + "}\n"

@@ -1,0 +1,1 @@
+"""What the OpenCL driver reports, and its queues and errors."""

@@ -1,0 +1,80 @@
+"""Which family of product kernels a device gets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+import numpy as np
+import pyopencl as cl
+
+from clarray.backends.opencl.driver import faults
+from clarray.backends.opencl.kernels.gemm import gemm_cpu, gemm_nvidia, gemm_portable
+from clarray.backends.opencl.kernels.gemm.gemm_family import Family
+from clarray.backends.opencl.kernels.gemm.gemm_launch import launch_for
+from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.memory.pool import unpooled
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.support.errors import DeviceError
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.indexmap import c_strides
+from clarray.ops.schedule import formula
+
+FAMILIES = (gemm_cpu.FAMILY, gemm_portable.FAMILY, gemm_nvidia.WARPS, gemm_nvidia.HOPPER)
+
+_allows_matrix_units = ContextVar("allows_matrix_units", default=True)
+
+
+def family_for(device: Device, dtype: DType) -> Family:
+    return _best_family(device, dtype) if _allows_matrix_units.get() else gemm_portable.FAMILY
+
+
+def has_matrix_units(device: Device, dtype: DType) -> bool:
+    return _best_family(device, dtype).uses_matrix_units
+
+
+@contextmanager
+def without_matrix_units() -> Iterator[None]:
+    """Multiply with the portable kernel, so that it can be timed on any GPU."""
+    token = _allows_matrix_units.set(False)
+    try:
+        yield
+    finally:
+        _allows_matrix_units.reset(token)
+
+
+@cache
+def _best_family(device: Device, dtype: DType) -> Family:
+    if device.traits.is_cpu:
+        return gemm_cpu.FAMILY
+    if dtype.kind == "c":
+        return _best_family(device, dtypes.real_part(dtype))
+    working = (family for family in gemm_nvidia.families_for(device.traits, dtype) if _works(device, family, dtype))
+    return next(working, gemm_portable.FAMILY)
+
+
+def _works(device: Device, family: Family, dtype: DType) -> bool:
+    """Inline PTX and large local arrays are beyond what the driver promises, so try them first.
+
+    The tiling for large products is the one that declares most local memory.
+    """
+    if device.is_rehearsal:
+        return True
+    a, b = np.random.default_rng(0).standard_normal((2, 40, 40)).astype(dtype)
+    result = np.zeros_like(a)
+    try:
+        left, right, product = (
+            Strided(unpooled(device.context, each), dtype, 0, a.shape, c_strides(a.shape)) for each in (a, b, result)
+        )
+        tiling = family.candidates(device.traits, dtype, "large")[0]
+        launch = launch_for(device, family, left, right, formula.leaf("load", dtype), [product], tiling)
+        launch.run(device, "self-test", left, right, [product])
+        device.memory.transfers.download(product.block, result)
+    except DeviceError:
+        return False
+    except cl.Error as error:
+        if faults.is_out_of_memory(error) and not faults.may_be_the_kernel(error):
+            raise
+        return False
+    return bool(abs(result - a.astype(float) @ b).max() < 1000 * np.finfo(dtype).eps)

@@ -1,0 +1,93 @@
+"""Copying pieces into a new value."""
+
+import itertools
+from collections.abc import Sequence
+from functools import lru_cache
+from operator import mul
+
+from clarray.backends.opencl.compiler.arguments import Strides
+from clarray.backends.opencl.kernels.elementwise.maps import copy
+from clarray.backends.opencl.kernels.elementwise.pieces import Copies, prepare_copies
+from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.backends.opencl.tiled import blocked
+from clarray.backends.opencl.tiled.operand import Operand, fits_whole
+from clarray.backends.opencl.tiled.registry import implements
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.support import progress
+from clarray.ops.ir import tiling
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.ir.indexmap import IndexMap, c_strides
+from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.tiling import Box
+from clarray.ops.library.assembly import Assemble, Corner, Roll, box_at
+
+
+@implements(Assemble)
+def assemble(device: Device, routine: Assemble, *pieces: Operand) -> list[TiledStorage]:
+    if not fits_whole(device, {piece.storage for piece in pieces}, [(routine.shape, routine.dtype)]):
+        return [_assemble_tiles(device, routine, pieces)]
+    result, sources = device.empty(routine.shape, routine.dtype), [piece.read() for piece in pieces]
+    copies = _copies(device, routine, tuple([source[2:] for source in sources]))
+    copies.run(device, result.block, [source.block for source in sources])
+    return [TiledStorage.adopt(device, result)]
+
+
+@lru_cache(maxsize=512)
+def _copies(device: Device, routine: Assemble, layouts: tuple[tuple[int, Shape, Strides], ...]) -> Copies:
+    strides = c_strides(routine.shape)
+    moves = [
+        (Layout(sum(map(mul, corner, strides)), layout[1], strides), Layout(*layout))
+        for corner, layout in zip(routine.corners, layouts, strict=True)
+    ]
+    return prepare_copies(device, routine.dtype, moves)
+
+
+def _assemble_tiles(device: Device, routine: Assemble, pieces: Sequence[Operand]) -> TiledStorage:
+    output = TiledStorage(device, routine.shape, routine.dtype)
+    in_tile: dict[Box, list[tuple[Box, Operand]]] = {tile: [] for _, tile in output.cells()}
+    for corner, piece in zip(routine.corners, pieces, strict=True):
+        place = box_at(corner, piece.shape)
+        for _, tile in output.cells(place):
+            in_tile[tile].append((place, piece))
+    streams = not output.is_whole and blocked.is_streaming(device, output, *(piece.storage for piece in pieces))
+    for tile in progress.tracked(iter(in_tile), len(in_tile), routine.name):
+        output.open(tile)  # it must exist, even if it is all gap
+        for place, piece in in_tile[tile]:
+            common = tiling.overlap(place, tile)
+            corner = tuple(span.start - whole.start for span, whole in zip(common, place, strict=True))
+            _copy_part(device, output.open(common), piece, box_at(corner, tiling.extents(common)), output.is_whole)
+        if streams:
+            output.write_behind(tile)
+    return output
+
+
+@implements(Roll)
+def roll(device: Device, routine: Roll, source: Operand) -> list[TiledStorage]:
+    corners, parts = _parts_of_roll(routine, source.index_map, source.shape)
+    return assemble(
+        device, Assemble(source.shape, source.dtype, corners), *(Operand(source.storage, *part) for part in parts)
+    )
+
+
+@lru_cache(maxsize=256)
+def _parts_of_roll(
+    routine: Roll, index_map: IndexMap, shape: Shape
+) -> tuple[tuple[Corner, ...], list[tuple[IndexMap, Shape]]]:
+    """Where each part goes, and how it is read."""
+    moves = [
+        [(0, range(extent - shift, extent)), (shift, range(extent - shift))][not shift :]
+        for shift, extent in zip(routine.shifts, shape, strict=True)
+    ]
+    corners, boxes = zip(*(zip(*move, strict=True) for move in itertools.product(*moves)), strict=True)
+    origin = (range(0),) * len(index_map.start)
+    return corners, [(index_map.between(box, origin), tiling.extents(box)) for box in boxes]
+
+
+def _copy_part(device: Device, target: Strided, piece: Operand, part: Box, is_only_tile: bool) -> None:
+    if is_only_tile and fits_whole(device, [piece.storage], [(target.shape, target.dtype)]):
+        copy(device, target, piece.read(part))
+        return
+    piece.storage.split_large_tiles()
+    for box in tiling.blocks(target.shape, blocked.choose_block(device, target.shape, [piece], [])):
+        copy(device, target.part(box), piece.read(tiling.inside(part, box)))

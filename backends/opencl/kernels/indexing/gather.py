@@ -1,0 +1,145 @@
+"""Gathers and scatters. They only move bytes, so one kernel serves all types of a size."""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from clarray.backends.opencl import kernels
+from clarray.backends.opencl.compiler import types
+from clarray.backends.opencl.compiler.arguments import Strides, pack_extents, unravelling
+from clarray.backends.opencl.compiler.programs import Program
+from clarray.backends.opencl.launch import spaces
+from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.launch.spaces import ceil_div, integers
+from clarray.backends.opencl.memory.strided import Strided
+from clarray.ops.ir.dtypes import INT32, Shape
+from clarray.ops.ir.indexmap import c_strides
+from clarray.ops.ir.layout import Layout
+from clarray.ops.library.gather import Walks, indexed_axes
+
+_MOVE, _RESET, _CLAIM, _MOVE_IF_OWNER = range(4)
+_ELEMENTS_PER_CPU_ITEM = 1 << 14
+_ELEMENTS_PER_GPU_ITEM = 4
+_LEAST_RANK = 2  # lower ranks are padded, to share its kernel
+
+
+class Window(NamedTuple):
+    """The part of a table that is on the device."""
+
+    values: Strided
+    corner: tuple[int, ...]
+    table_shape: Shape
+
+    @classmethod
+    def whole(cls, table: Strided) -> "Window":
+        return cls(table, (0,) * len(table.shape), table.shape)
+
+
+class _Move(NamedTuple):
+    walks: Walks
+    scatters: bool
+    step: int = _MOVE
+    in_order: bool = False  # one work-item takes all the items
+
+
+def gather(device: Device, window: Window, walks: Walks, indices: Sequence[Strided], result: Strided) -> None:
+    """Set the elements of `result` whose indices point into the window."""
+    _move(device, _Move(walks, scatters=False), window, indices, result)
+
+
+def scatter(
+    device: Device, window: Window, walks: Walks, indices: Sequence[Strided], values: Strided, conflicts: bool
+) -> None:
+    """Write those of `values`, which has the shape of the index space, whose indices point into the window."""
+    if not conflicts or device.traits.is_cpu:
+        _move(device, _Move(walks, scatters=True, in_order=conflicts), window, indices, values)
+        return
+    shapes = [index.shape for index in indices]
+    owners = device.empty(owners_shape(window.values.shape, walks, shapes), INT32).broadcast(window.values.shape)
+    contest = values._replace(shape=tuple(map(max, zip(*shapes, strict=True))))
+    for step, items in ((_RESET, contest), (_CLAIM, contest), (_MOVE_IF_OWNER, values)):
+        _move(device, _Move(walks, scatters=True, step=step), window, indices, items, owners)
+
+
+def owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
+    """A scatter with conflicts notes the winner of each place. Elements that share their indices share that."""
+    shared = {axis for axis, *extents in zip(walks, *indices, strict=True) if max(extents) == 1}
+    return tuple(1 if axis in shared else extent for axis, extent in enumerate(table))
+
+
+def _move(
+    device: Device,
+    move: _Move,
+    window: Window,
+    indices: Sequence[Strided],
+    items: Strided,
+    owners: Strided | None = None,
+) -> None:
+    table = window.values
+    arrays = (table, items, owners or table, *indices)  # the kernel needs some buffer even for owners that it ignores
+    layouts = [array.layout for array in arrays]
+    program, groups, structs = _prepare(device, move, table.dtype.itemsize, window.corner, window.table_shape, *layouts)
+    device.launch(program, "scatter" if move.scatters else "gather", groups, [each.block for each in arrays], *structs)
+
+
+def _walked(array: Layout, walks: Walks) -> Strides:
+    return tuple(0 if axis is None else array.strides[axis] for axis in walks)
+
+
+def _numbering(shape: Shape, walks: Walks) -> Strides:
+    """The strides by which items that may compete for a place get their numbers."""
+    contested = tuple(extent if axis is None else 1 for extent, axis in zip(shape, walks, strict=True))
+    return tuple(stride * (extent > 1) for extent, stride in zip(contested, c_strides(contested), strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _prepare(
+    device: Device,
+    move: _Move,
+    itemsize: int,
+    corner: tuple[int, ...],
+    table_shape: Shape,
+    table: Layout,
+    items: Layout,
+    owners: Layout,
+    *indices: Layout,
+) -> tuple[Program, int, tuple[bytes, ...]]:
+    """The kernel, its work-groups, and its `Geometry`, `Window` and `Sizes`."""
+    shape, count, walks = items.shape, prod(items.shape), move.walks
+    numbers = (0,) * len(shape) if move.step == _MOVE else _numbering(shape, walks)
+    strides = [_walked(table, walks), items.strides, _walked(owners, walks), numbers]
+    strides += [index.broadcast(shape).strides for index in indices]
+    axes = spaces.collapsed(spaces.axes_of(shape, strides), len(strides))
+    extents, steps = spaces.unzip([(1, (0,) * len(strides))] * (_LEAST_RANK - len(axes)) + axes)
+
+    bounds = b"".join(
+        struct.pack("2q4i", table_shape[a], corner[a], table.shape[a], table.strides[a], owners.strides[a], 0)
+        for a in indexed_axes(walks, len(table.shape))
+    )
+    if device.traits.is_cpu:
+        per_group = count if move.in_order else _ELEMENTS_PER_CPU_ITEM
+    else:
+        per_group = device.traits.group_size * _ELEMENTS_PER_GPU_ITEM
+    offsets = (table.offset, items.offset, owners.offset, 0, *(index.offset for index in indices))
+    starts_and_steps = (n for start, each in zip(offsets, steps, strict=True) for n in (start, *each))
+    sizes = integers(count, per_group, move.step, *starts_and_steps)
+    program = _build(device, move.scatters, itemsize, len(extents), len(indices))
+    return program, ceil_div(count, per_group), (pack_extents(extents), bounds, sizes)
+
+
+@lru_cache(maxsize=256)
+def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: int) -> Program:
+    names = [f"index{k}" for k in range(indices)]
+    source = types.prelude() + types.defines(
+        T=types.BITS_TYPES[itemsize],
+        RANK=rank,
+        INDICES=indices,
+        INDEX_NAMES=", ".join(names),
+        INDEX_PARAMETERS=", ".join(f"global const long *{name}" for name in names),
+        SCATTERS=scatters,
+        IS_CPU=device.traits.is_cpu,
+        EACH=_ELEMENTS_PER_GPU_ITEM,
+    )
+    return device.build("move", source + unravelling() + kernels.text("move"), device.traits.group_size)

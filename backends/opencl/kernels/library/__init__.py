@@ -1,0 +1,1 @@
+"""C helpers that generated kernels include."""

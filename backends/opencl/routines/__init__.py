@@ -1,1 +1,0 @@
-"""Operations on whole values of any size: each cuts its work into launches that fit."""

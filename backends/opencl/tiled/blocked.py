@@ -1,0 +1,186 @@
+"""A fused map, write or reduction that does not fit, run block by block.
+
+Intermediates exist only inside each launch. No input is overwritten, so a failure loses nothing.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+from clarray.backends.opencl.kernels.elementwise.maps import run_map
+from clarray.backends.opencl.kernels.reduce.reductions import run_reduction
+from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.launch.spaces import ceil_div
+from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
+from clarray.backends.opencl.memory.strided import Load, Strided
+from clarray.backends.opencl.tiled.operand import Counting, Operand, prefetching
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.support import progress
+from clarray.ops.ir import indexmap, tiling
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.primitives import Reduce
+from clarray.ops.ir.tiling import Box
+from clarray.ops.schedule import formula
+from clarray.ops.schedule.formula import Formula
+
+Source = Operand | Counting
+
+_MOST_OPEN_TILES = 5  # of sources, and again of results
+_BLOCKS_AHEAD = 2  # of a reduction
+
+
+def choose_block(
+    device: Device, shape: Shape, sources: Sequence[Source], results: Sequence[tuple[Shape, DType]]
+) -> Shape:
+    """The largest block for which each operand's part is within a tile, and all of them fit together.
+
+    A result has the rank of `shape`, and extent 1 along axes that are folded.
+    """
+    limits = device.memory.limits
+    stored = _operands(sources)
+
+    def excess(block: Shape) -> float:
+        parts = [source.footprint(block) * max(source.dtype.itemsize, 8) for source in stored]
+        parts += [prod(map(min, block, extents)) * max(dtype.itemsize, 8) for extents, dtype in results]
+        # The other half of the working set is for the tiles that the parts lie in.
+        return max(max(parts) / limits.tile, 2 * sum(parts) / limits.working_set, prod(block) / MOST_ELEMENTS)
+
+    # A block within one tile of the largest source is read with no copy.
+    largest = max(stored, key=lambda source: source.storage.nbytes, default=None)
+    return tiling.block_shape(largest.tile_shape if largest and largest.reads_boxes else shape, excess)
+
+
+def each_block(shape: Shape, block: Shape, label: str) -> Iterator[Box]:
+    return progress.tracked(tiling.blocks(shape, block), prod(map(ceil_div, shape, block)), label)
+
+
+def prepare_sources(sources: Sequence[Source]) -> None:
+    for source in sources:
+        if isinstance(source, Operand):
+            source.storage.split_large_tiles()
+
+
+def is_streaming(device: Device, *storages: TiledStorage) -> bool:
+    return sum(storage.nbytes for storage in set(storages)) > device.memory.limits.device
+
+
+def _operands(sources: Sequence[Source]) -> list[Operand]:
+    return [source for source in sources if isinstance(source, Operand)]
+
+
+def result_storage(device: Device, shape: Shape, dtype: DType, block: Shape, siblings: int = 1) -> TiledStorage:
+    """Storage in which each block lies within one tile. A kernel's results each have a tile open at once."""
+    limit = device.memory.limits.tile_elements(dtype) * min(siblings, _MOST_OPEN_TILES) // siblings
+    return TiledStorage(device, shape, dtype, tiling.grown(block, shape, limit))
+
+
+def read_all(sources: Sequence[Source], box: Box) -> list[Load]:
+    """A view keeps its whole tile on the device, so beyond a few sources their parts are copied instead."""
+    return [
+        source.read(box, detach=index >= _MOST_OPEN_TILES) if isinstance(source, Operand) else source.read(box)
+        for index, source in enumerate(sources)
+    ]
+
+
+def map_blocks(
+    device: Device, shape: Shape, body: Formula, sources: Sequence[Source], scalars: Sequence[Any], label: str
+) -> list[TiledStorage]:
+    prepare_sources(sources)
+    types = [body.terms[result].dtype for result in body.results]
+    block = choose_block(device, shape, sources, [(shape, dtype) for dtype in types])
+    outputs = [result_storage(device, shape, dtype, block, len(types)) for dtype in types]
+    streams = is_streaming(device, *outputs, *(each.storage for each in _operands(sources)))
+    for box in prefetching(device, each_block(shape, block, label), *_operands(sources)):
+        run_map(device, body, read_all(sources, box), [each.open(box) for each in outputs], scalars, label)
+        for output in outputs if streams else ():
+            output.write_behind(box)
+    return outputs
+
+
+def dense(device: Device, operand: Operand) -> TiledStorage:
+    """A value with the operand's elements."""
+    return map_blocks(device, operand.shape, formula.leaf("load", operand.dtype), [operand], (), "copy")[0]
+
+
+def boxed(device: Device, operand: Operand) -> Operand:
+    """The operand in a form from which any block can be read at the cost of its size."""
+    operand.storage.split_large_tiles()
+    return operand if operand.reads_boxes else Operand.of(dense(device, operand))
+
+
+def write_blocks(
+    device: Device,
+    target: Operand,
+    body: Formula,
+    sources: Sequence[Source],
+    scalars: Sequence[Any],
+    label: str,
+) -> TiledStorage:
+    """The target's value after the write. It shares the tiles that were not touched."""
+    prepare_sources([target, *sources])
+    output = target.storage.sharing_tiles()
+    for box in each_block(target.shape, choose_block(device, target.shape, [target, *sources], []), label):
+        region = target.index_map.footprint(box)
+        with output.editing(region) as part:
+            result = part.through(target.index_map.between(box, region), tiling.extents(box))
+            run_map(device, body, read_all(sources, box), [result], scalars, label)
+            del part, result
+    return output
+
+
+def reduce_blocks(
+    device: Device,
+    shape: Shape,
+    body: Formula,
+    reduction: Reduce,
+    result_shape: Shape,
+    sources: Sequence[Source],
+    scalars: Sequence[Any],
+    label: str,
+) -> TiledStorage:
+    prepare_sources(sources)
+    combine, axes = reduction.combine, reduction.axes
+    folded = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    block = choose_block(device, shape, sources, [(folded, combine.dtype)])
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    present = range(len(shape)) if result_shape == folded else kept  # the axes that the result has
+    output = result_storage(device, result_shape, combine.dtype, tuple(min(block[a], folded[a]) for a in present))
+    with_folded_axes = tuple(present.index(axis) if axis in present else None for axis in range(len(shape)))
+
+    def fold(box: Box, total: Strided) -> None:
+        is_first = not any(box[axis].start for axis in axes)
+        part = total if is_first else device.empty(total.shape, total.dtype)
+        loads = read_all(sources, box)
+        run_reduction(device, body, combine, tiling.extents(box), loads, part, scalars, label)
+        if not is_first:
+            run_map(device, formula.single(combine), [total, part], [total], label="reduce partial results")
+
+    order = (*kept, *axes)  # each result is finished before the next begins
+    turned = each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), label)
+    boxes = (tuple(each[order.index(axis)] for axis in range(len(shape))) for each in turned)
+    queued: deque[Any] = deque()
+    for box in prefetching(device, boxes, *_operands(sources)):
+        place = tuple(range(1) if axis in axes else span for axis, span in enumerate(box))
+        total = output.open(tuple(place[axis] for axis in present))
+        fold(box, total.through(indexmap.picking(total.shape, with_folded_axes), tiling.extents(place)))
+        # No transfer slows a fold of computed values, and Ctrl-C would have to wait for all that is queued.
+        queued.append(total.block.last_use)
+        if len(queued) > _BLOCKS_AHEAD and (event := queued.popleft()) is not None:
+            event.wait()
+    return output
+
+
+def reshape_blocks(device: Device, source: TiledStorage, shape: Shape) -> TiledStorage:
+    """Each new tile is a stretch of the C order, which a few boxes of the old value make up."""
+    source.split_large_tiles()
+    slab = tiling.slab_shape(shape, device.memory.limits.tile_elements(source.dtype))
+    output, done = TiledStorage(device, shape, source.dtype, slab), 0
+    for box in each_block(shape, slab, "reshape"):
+        tile, offset = output.open(box), 0
+        for piece in tiling.flat_boxes(source.shape, range(done, done + tile.size)):
+            extents = tiling.extents(piece)
+            source.read_into(Strided(tile.block, tile.dtype, offset, extents, indexmap.c_strides(extents)), piece)
+            offset += prod(extents)
+        done += offset
+    return output

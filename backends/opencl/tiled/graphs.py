@@ -1,0 +1,28 @@
+"""For routines that learn only as they run which graph they stand for."""
+
+from typing import Any
+
+from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.tiled.operand import Operand
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.ops.ir import graph
+from clarray.ops.ir.node import DATA, Node
+from clarray.ops.ir.trace import trace
+from clarray.ops.schedule import planner
+
+
+def as_node(operand: Operand) -> Node:
+    stored = Node(DATA, (), operand.storage.shape, operand.dtype, operand.storage.sharing_tiles())
+    return graph.view(stored, operand.index_map, operand.shape)
+
+
+def computed(device: Device, node: Node) -> TiledStorage:
+    """With no algebra. It is part of the routine's step, so `jit` does not record it."""
+    nodes, structure = trace([node])
+    schedule = planner.schedule(structure, False)
+    inputs = [nodes[value.slot].value for value in schedule.inputs]
+    scalars = {index: nodes[index].value for index in schedule.scalars}
+    values: list[Any] = [None] * len(nodes)
+    device.backend.replay(schedule, inputs, scalars, {index: index for index in schedule.resolved}, values)
+    storage: TiledStorage = values[structure.outputs[0]]
+    return storage

@@ -1,0 +1,48 @@
+"""Which function runs each routine."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from clarray.backends.opencl import kernels
+from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.ops.ir.primitives import Routine
+
+# Takes the device, the routine, and an `Operand` for each input. It must leave its inputs unchanged.
+Implementation = Callable[..., Sequence[TiledStorage]]
+Function = TypeVar("Function", bound=Implementation)
+
+# For each module of routines in `ops`, the module under `kernels` that runs them. It is imported at first use.
+_MODULES = {
+    "assembly": "indexing.assembly",
+    "cholesky": "cholesky.tiled",
+    "compact": "indexing.tiled_compact",
+    "fft": "fft.tiled",
+    "gather": "indexing.tiled_gather",
+    "guarded": "gemm.guarded",
+    "lu": "lu.tiled",
+    "moving": "indexing.moving",
+    "qr": "qr.tiled",
+    "ranks": "sort.tiled_ranks",
+    "scan": "scan.tiled",
+    "sorting": "sort.tiled_sorting",
+    "spectral": "spectral.tiled",
+    "symmetric": "gemm.symmetric",
+    "tally": "bincount.tiled",
+}
+_implementations: dict[type[Routine], Implementation] = {}
+
+
+def implements(routine: type[Routine]) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        _implementations[routine] = function
+        return function
+
+    return register
+
+
+def implementation_of(routine: Routine) -> Implementation:
+    kind = type(routine)
+    if kind not in _implementations:
+        importlib.import_module(f"{kernels.__name__}.{_MODULES[kind.__module__.rpartition('.')[2]]}")
+    return _implementations[kind]

@@ -1,0 +1,320 @@
+"""The way from nodes to values and back. One lock makes it safe for threads."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, wraps
+from math import prod
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from clarray.backends import profiling
+from clarray.backends.base import Backend, Storage
+from clarray.backends.host import retention, tape
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.runtime import homes
+from clarray.backends.support import file_arrays, forks, options
+from clarray.backends.support.file_arrays import Source
+from clarray.ops.ir import elementwise, graph, tiling
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.ir.home import Home
+from clarray.ops.ir.indexmap import IndexMap, c_strides
+from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.node import CLOCK, DATA, FROM_FILE, SCALAR, Node, topological
+from clarray.ops.ir.primitives import Assign, Reduce, Reshape, Routine, View
+from clarray.ops.ir.tiling import Box
+from clarray.ops.ir.trace import Structure, trace
+from clarray.ops.library import moving
+from clarray.ops.plan import Plan
+from clarray.ops.schedule import planner
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
+_MOST_COPIED_BYTES = 128 << 20  # of a map, of which the program may want only a row
+
+_lock = threading.RLock()
+_used: dict[Backend, None] = {}
+_is_releasing = False
+
+
+def exclusive(function: Function) -> Function:
+    """For code that looks into pending graphs, which another thread could be resolving."""
+
+    @wraps(function)
+    def locked(*args: Any, **kwargs: Any) -> Any:
+        with _lock:
+            return function(*args, **kwargs)
+
+    return cast(Function, locked)
+
+
+def _backend(home: Home | None) -> Backend:
+    backend = homes.backend_at(home)
+    if backend is INTERPRETER and home is not homes.ON_HOST and options.current().device is None:
+        profiling.count("fallbacks")
+    _used[backend] = None
+    return backend
+
+
+def leaf(storage: Storage, home: Home | None) -> Node:
+    node = Node(DATA, (), storage.shape, storage.dtype, storage)
+    node.home = home
+    _note_file(node)
+    return node
+
+
+def _note_file(node: Node) -> None:
+    if node.op is DATA and node.value.reads_file:
+        node.born = FROM_FILE
+
+
+def store(array: Source, dtype: DType, borrow: bool = False) -> Node:
+    """A node with the values that `array` has now. With `borrow` it is a read-only map, or lies in a file.
+
+    Unless such an array is small, it is read when it is needed, and the file is then checked.
+    """
+    backend = _backend(None)
+    if borrow:
+        size, limit = array.size * dtype.itemsize, backend.pending_bytes_limit()
+        file_arrays.check_length(array)
+        if size <= _MOST_COPIED_BYTES and file_arrays.has_room(size, limit):
+            return file_arrays.counted(store(array, dtype), limit)
+        array = file_arrays.watched(array)
+    home = backend.home
+    if home and homes.has_others(home) and homes.destination.get() is None:
+        backend = INTERPRETER  # it may be an operand for any device, so the copy waits on the host
+    with _lock:
+        _release_spent_inputs(backend)
+        return leaf(backend.store(cast(HostArray, array), dtype, borrow), home and home.loose)
+
+
+def apart_from_files(node: Node) -> Node:
+    """The same value, which no change to a mapped file can touch."""
+    if node.born == FROM_FILE:
+        evaluate([node := graph.apply(elementwise.cast(node.dtype), node)])
+    return node
+
+
+def copy_to(node: Node, home: Home | None) -> Node:
+    """The node's value, computed where it lives and copied to another home."""
+    backend = _backend(None) if home is None else home.backend
+    _used[backend] = None
+    with _lock:
+        evaluate([node])
+        if (recorder := tape.recording.get()) is not None:
+            recorder.refuse("it copies an array to another device")
+        copy = leaf(backend.take(node.value.alias()), None)
+    homes.settle(copy, home)
+    return copy
+
+
+def evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], bool] | None = None) -> None:
+    """Plan `outputs` together and start computing them, unless `is_due` refuses the traced graph."""
+    with _lock:
+        pending: list[Node] = []
+        elsewhere: list[Node] = []
+        chosen = None
+        for node in outputs:
+            if node.op is DATA:
+                continue
+            if chosen is None:
+                chosen = _backend(home := node.home)
+            if node.home is not home and homes.backend_at(node.home) is not chosen:
+                elsewhere.append(node)
+            elif 0 in node.shape:
+                node.resolve(chosen.store(np.empty(node.shape, node.dtype), node.dtype))
+            else:
+                pending.append(node)
+        if pending and chosen:
+            now = CLOCK.now
+            nodes, structure = trace(pending)
+            if is_due is None or is_due(nodes, structure):
+                _compute(chosen, nodes, structure)
+            CLOCK.now = now  # or a miss in the plan cache, which makes nodes too, would move later cuts
+            _release_spent_inputs(chosen)
+        if elsewhere:
+            evaluate(elsewhere, is_due)
+
+
+def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
+    held = retention.held_intermediates(structure)
+    if held and held > _retention_limit(backend) and (beside := retention.side_results(nodes)) and _may_release():
+        outputs = [nodes[index] for index in structure.outputs]
+        nodes.clear()
+        _compute_each(beside)
+        if not (outputs := [node for node in outputs if node.op is not DATA]):
+            return
+        nodes, structure = trace(outputs)
+    for index in structure.outputs:
+        if nodes[index].born == FROM_FILE:
+            _compute_from_file(backend, nodes, structure)
+            return
+    backend.compute(nodes, structure)
+
+
+def _compute_from_file(backend: Backend, nodes: list[Node], structure: Structure) -> None:
+    """A result may share tiles with its input."""
+    results = [node for node, entry in zip(nodes, structure.entries, strict=True) if entry[-1]]
+    try:
+        backend.compute(nodes, structure)
+    finally:
+        for node in results:
+            _note_file(node)
+
+
+@exclusive
+def evaluate_early(node: Node) -> None:
+    """Compute a small result of a mapped file, but none of the large values on the way that can stay lazy."""
+    if node.size == 1 and moving.index_map_of(node) and node.inputs[0].op is DATA and tape.recording.get() is None:
+        node.resolve(INTERPRETER.store(fetch(node), node.dtype))  # a kernel would load the whole tile
+        return
+    # A plan stores a held value if nothing else holds its inputs, or if an earlier plan has computed it.
+    inputs = [each for each in topological([node]) if each.born == FROM_FILE and not each.inputs]
+    passed_over = _held_from_file(node)
+    for each in passed_over:
+        each.recomputed = False
+    evaluate([node])
+    for each in passed_over:
+        each.recomputed = False
+    del inputs
+
+
+def _held_from_file(node: Node) -> list[Node]:
+    nodes, structure = trace([node])
+    return [each for each, entry in zip(nodes, structure.entries, strict=True) if entry[-1] and each.born == FROM_FILE]
+
+
+def _retention_limit(backend: Backend) -> int:
+    return min(backend.pending_bytes_limit(), retention.MOST_BYTES)
+
+
+def _may_release() -> bool:
+    """A tape must not record work that is no part of its call."""
+    return not _is_releasing and tape.recording.get() is None
+
+
+def _release_spent_inputs(backend: Backend) -> None:
+    if retention.growth.bytes > 0 and retention.arrays and _may_release():
+        _compute_each(retention.holding_too_much(_retention_limit(backend)))
+
+
+def _compute_each(values: list[Node]) -> None:
+    """Empties the list. One that fails stays pending, and raises where it is read."""
+    global _is_releasing
+    values.reverse()
+    try:
+        _is_releasing = True
+        while values:
+            with suppress(Exception):
+                evaluate([values.pop()])
+    finally:
+        _is_releasing = False
+
+
+def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
+    """Run a routine now. Its inputs must not be empty."""
+    home = homes.common(inputs)
+    backend = _backend(home)
+    with _lock:
+        evaluate([_strided_source(node) for node in inputs])
+        _release_spent_inputs(backend)
+        profiling.count("flops", routine.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
+        results = tuple([leaf(storage, home) for storage in backend.call(routine, inputs)])
+        if (recorder := tape.recording.get()) is not None:
+            recorder.note_call(routine, inputs, results)
+        return results
+
+
+def replay(recorded: tape.Tape, arguments: list[Node], numbers: Sequence[Any]) -> list[Any]:
+    with _lock:
+        if pending := [node for node in arguments if node.op is not DATA]:
+            evaluate(pending)
+        _release_spent_inputs(recorded.backend)
+        return recorded.play([node.value for node in arguments], numbers)
+
+
+def _strided_source(node: Node) -> Node:
+    """What to compute so that `node` can be read: the base of a view, if it is no larger."""
+    if isinstance(node.op, View):
+        base = node.inputs[0]
+        if base.op is DATA or (base.inputs and base.size <= node.size):
+            return base
+    return node
+
+
+@lru_cache(maxsize=256)
+def _as_window(index_map: IndexMap, shape: Shape) -> tuple[Box, bool] | None:
+    """If a view is a whole box of its base, in C or Fortran order: the box, and whether it is C order."""
+    everything = tiling.whole(shape)
+    box = index_map.footprint(everything)
+    _, strides = index_map.strided(c_strides(tiling.extents(box)))
+    is_c_order = Layout(0, shape, strides).is_contiguous
+    is_dense = is_c_order or Layout(0, shape[::-1], strides[::-1]).is_contiguous
+    return (box, is_c_order) if is_dense and tiling.volume(box) == prod(shape) else None
+
+
+def fetch(node: Node) -> HostArray:
+    """A new NumPy array with the node's values."""
+    if 0 in node.shape:
+        return np.empty(node.shape, node.dtype)
+    forks.check_choice()
+    with _lock:
+        if node.op is DATA:
+            return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
+        if node.op is SCALAR:
+            return np.array(node.value)
+        if isinstance(node.op, Reshape):
+            return fetch(node.inputs[0]).reshape(node.shape)
+        if (index_map := moving.index_map_of(node)) and (window := _as_window(index_map, node.shape)):
+            base, (box, is_c_order) = node.inputs[0], window
+            if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
+                evaluate([base])
+            if base.op is DATA:
+                part = _fetch_box(base, box)
+                return part.reshape(node.shape) if is_c_order else part.reshape(node.shape[::-1]).T
+            del base
+        if node.op is not DATA:
+            evaluate([node])
+        return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
+
+
+def _fetch_box(node: Node, box: Box) -> HostArray:
+    values: HostArray = node.value.backend.fetch(node.value, box)
+    if (recorder := tape.recording.get()) is not None:
+        recorder.note_fetch(node, box, values)
+    return values
+
+
+def slabs(node: Node) -> Iterator[HostArray]:
+    """The node's values in C order, a few megabytes at a time."""
+    evaluate([node])
+    for box in tiling.blocks(node.shape, tiling.slab_shape(node.shape, (32 << 20) // node.dtype.itemsize)):
+        with _lock:
+            slab = _fetch_box(node, box)
+        yield slab
+
+
+def explain(outputs: Sequence[Node]) -> Plan:
+    with _lock:
+        _, structure = trace([node for node in outputs if node.op is not DATA and 0 not in node.shape])
+        return Plan(planner.schedule(structure, options.current().rewrites))
+
+
+def _members() -> set[Backend]:
+    return {member for backend in _used for member in backend.members}
+
+
+def synchronize() -> None:
+    forks.check_choice()
+    with _lock:
+        for backend in _members():
+            backend.synchronize()
+
+
+def bytes_in_use() -> int:
+    """On the fullest device."""
+    with _lock:
+        return max((backend.bytes_in_use() for backend in _members()), default=0)

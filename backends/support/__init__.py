@@ -1,0 +1,1 @@
+"""Options, errors, and what the operating system provides."""

@@ -1,0 +1,185 @@
+"""Work in a child process, under limits on time and memory, because a driver may abort, hang or eat all memory."""
+
+import faulthandler
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+import psutil
+
+from clarray.ops.ir.sizes import format_bytes
+
+Message = dict[str, Any]
+Work = Callable[[Message], Iterable[Message]]
+
+_ANSWER = "answer: "  # marks our lines among whatever the driver prints
+_LAST: Message = {}
+_POLL_SECONDS = 0.02
+_WEIGHING_SECONDS = 0.2  # finding a process's children means looking at every process
+_PIPE_BYTES = 1 << 16
+_KILLED = -9
+
+
+class Died(Exception):
+    """The child ended early, or was ended. The message says how."""
+
+
+class Killed(Died):
+    """The child was ended for a reason that may pass, as on a busy machine."""
+
+
+class Hung(Killed):
+    """The child took too long."""
+
+
+class Looped(Died):
+    """The child computed for too long, which a busy machine does not explain."""
+
+
+def can_start() -> bool:
+    """Whether `sys.executable` is a Python. It may be a frozen program, or an application that embeds Python."""
+    return not getattr(sys, "frozen", False) and "python" in Path(sys.executable or "").name.lower()
+
+
+def command_for(work: Work) -> list[str]:
+    """The command by which a child serves this function, which is a module's own."""
+    code = f"import {__name__}, {work.__module__}; {__name__}.serve({work.__module__}.{work.__name__})"
+    return [sys.executable, "-P", "-c", code]
+
+
+def _import_path() -> str:
+    """This process's, but for the working folder: it may have changed, and hold a script such as `random.py`."""
+    folders = [each for each in map(str, sys.path) if os.path.isabs(each)]
+    own = str(Path(sys.modules["clarray"].__path__[0]).absolute().parent)
+    return os.pathsep.join(folders if own in folders else [own, *folders])
+
+
+def answers(
+    command: Sequence[str], job: Message, seconds: float, memory: int, busy_seconds: float = math.inf
+) -> Generator[Message, None, None]:
+    """What a child that calls `serve` answers.
+
+    It has so many bytes, and so many seconds for each answer, in `busy_seconds` of which it may keep a processor busy.
+    """
+    child = psutil.Popen(
+        [*command, json.dumps({**job, "parent": os.getpid(), "seconds": seconds})],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={**os.environ, "PYTHONPATH": _import_path()},
+        # Away from the terminal, or Ctrl-C would look like the driver's fault to a thread that it does not reach.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+    try:
+        yield from _watch(child, seconds, memory, busy_seconds)
+    finally:
+        for each in _family(child):
+            with suppress(psutil.Error):
+                each.kill()
+        child.stdout.close()
+        with suppress(psutil.Error):  # a process that is stuck in the driver may never end
+            child.wait(5)
+
+
+def _watch(child: psutil.Popen, seconds: float, memory: int, busy_seconds: float) -> Generator[Message, None, None]:
+    weighed, computed, busy = time.monotonic(), 0.0, 0.0
+    deadline, unread, said = weighed + seconds, b"", list[str]()
+    while True:
+        now, status, new = time.monotonic(), child.poll(), _available(child.stdout)
+        has_ended = status is not None and not new
+        *lines, unread = (unread + new + b"\n" * has_ended).split(b"\n")
+        for line in filter(None, (each.decode(errors="replace").strip() for each in lines)):
+            if not line.startswith(_ANSWER):
+                if "error:" not in "".join(said).lower():  # a stack dump may follow the complaint
+                    said = [line]
+                continue
+            if (answer := json.JSONDecoder().raw_decode(line, len(_ANSWER))[0]) == _LAST:
+                return
+            yield answer
+            deadline, said, busy = time.monotonic() + seconds, [], 0.0
+        if has_ended:
+            raise (Killed if status == _KILLED else Died)(": ".join([f"exit status {status}", *said])[:200])
+        if now > deadline:
+            raise Hung(f"no answer in {seconds:g} s")
+        if now > weighed + _WEIGHING_SECONDS:
+            size, total = _usage(child)
+            busy += min(now - weighed, max(total - computed, 0))  # many threads at once count as one
+            weighed, computed = now, total
+            if size > memory:
+                raise Died(f"it took over {format_bytes(memory)} of memory")
+            if busy > busy_seconds:
+                raise Looped(f"no answer after {busy_seconds:g} s of work")
+        if not new:
+            time.sleep(_POLL_SECONDS)
+
+
+def _available(pipe: IO[bytes]) -> bytes:
+    """Never waits: a compiler that the driver started can hold the pipe open after the child's death."""
+    try:
+        if sys.platform == "win32":
+            import _winapi
+            import msvcrt
+
+            if not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe.fileno()))[0]:
+                return b""
+        else:
+            os.set_blocking(pipe.fileno(), False)
+        return os.read(pipe.fileno(), _PIPE_BYTES)
+    except (BlockingIOError, BrokenPipeError):
+        return b""
+
+
+def _family(child: psutil.Process) -> list[psutil.Process]:
+    """Drivers start compilers and linkers, and on Windows a virtual environment's Python starts the real one."""
+    try:
+        return [child, *child.children(recursive=True)]
+    except psutil.Error:
+        return [child]
+
+
+def _usage(child: psutil.Process) -> tuple[int, float]:
+    """The bytes and processor seconds of it and its descendants."""
+    size, seconds = 0, 0.0
+    for each in _family(child):
+        with suppress(psutil.Error):
+            size += each.memory_info().rss
+            seconds += sum(each.cpu_times()[:2])
+    return size, seconds
+
+
+def serve(work: Work) -> NoReturn:
+    """The child's side: pass the job to `work`, and send back what it yields."""
+    job = json.loads(sys.argv[-1])
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # an abort is expected here
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or a driver could not wait for its linker
+    threading.Thread(target=_end_with, args=[psutil.Process(job["parent"])], daemon=True).start()
+    faulthandler.dump_traceback_later(2 * job["seconds"], exit=True)  # if a driver hangs with the GIL held
+    for answer in work(job):
+        _send(answer)
+        faulthandler.dump_traceback_later(2 * job["seconds"], exit=True)
+    _send(_LAST)
+    os._exit(0)  # a driver that was upset may hang in its clean-up
+
+
+def _send(answer: Message) -> None:
+    os.write(1, f"\n{_ANSWER}{json.dumps(answer)}\n".encode())
+
+
+def _end_with(parent: psutil.Process) -> None:
+    with suppress(psutil.Error):
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    os._exit(1)

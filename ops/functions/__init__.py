@@ -1,0 +1,1 @@
+"""Elementwise operations beyond NumPy's ufuncs."""

@@ -1,0 +1,120 @@
+"""The graph: immutable values that are either computed or described by an operation on others."""
+
+from collections.abc import Iterable, Iterator
+from math import prod
+from typing import Any, ClassVar
+
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.home import Home
+
+_HEAVY_ELEMENTS = 8192
+
+NEVER = 1 << 62
+FROM_FILE = -NEVER  # the birth of a value that still needs a mapped file, and so of all that is pending on it
+
+
+class Op:
+    """What a node does. Instances are hashable and hold every parameter but the node's inputs."""
+
+    __slots__ = ()
+    name: ClassVar[str]
+
+    def flops(self, node: "Node") -> int:
+        """The nominal operation count of products and factorisations; zero for the rest."""
+        return 0
+
+
+class _Data(Op):
+    """A computed value: `node.value` is a backend's storage."""
+
+    name = "data"
+
+
+class _Scalar(Op):
+    """One number, `node.value`, that reaches kernels as an argument."""
+
+    name = "scalar"
+
+
+DATA = _Data()
+SCALAR = _Scalar()
+
+
+class Clock:
+    """Counts recorded operations, so that a graph that has long been pending shows."""
+
+    __slots__ = ("now",)
+
+    def __init__(self) -> None:
+        self.now = 0
+
+
+CLOCK = Clock()
+
+
+class Node:
+    """A value. Its meaning never changes, though `resolve` swaps its description for its result."""
+
+    __slots__ = ("born", "dtype", "facts", "home", "inputs", "is_heavy", "op", "recomputed", "shape", "value")
+
+    def __init__(self, op: Op, inputs: "tuple[Node, ...]", shape: Shape, dtype: DType, value: Any = None) -> None:
+        self.op = op
+        # Never share this tuple between nodes: `trace` takes each edge for one reference.
+        self.inputs = inputs
+        self.shape = shape
+        self.dtype = dtype
+        self.value = value
+        self.facts: dict[str, Any] | None = None  # what is known of the value, such as that it is triangular
+        self.recomputed: bool = False  # whether a plan has computed it, or part of it, without storing that
+        if not inputs:
+            self.born: int = NEVER  # the time of the oldest pending operation behind this one
+            self.home: Home | None = None  # none for what is made of numbers alone
+            # Whether it is a sizeable value or pending on one. It takes very many others to keep much memory alive.
+            self.is_heavy: bool = prod(shape) > _HEAVY_ELEMENTS if shape else False
+            return
+        CLOCK.now = born = CLOCK.now + 1
+        home, is_heavy = inputs[0].home, False
+        for source in inputs:
+            if source.born < born:
+                born = source.born
+            if source.recomputed:
+                self.recomputed = True
+            if source.is_heavy:
+                is_heavy = True
+            if source.home is not home and source.home is not None:
+                home = source.home if home is None else home.meet(source.home)
+        self.born = born
+        self.home = home
+        self.is_heavy = is_heavy or (shape != inputs[0].shape and prod(shape) > _HEAVY_ELEMENTS)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def resolve(self, storage: Any) -> None:
+        """Take the computed result and let go of the graph behind it."""
+        self.value, self.op, self.inputs, self.born = storage, DATA, (), NEVER
+        self.recomputed, self.is_heavy = False, prod(self.shape) > _HEAVY_ELEMENTS
+
+
+def topological(outputs: Iterable[Node]) -> list[Node]:
+    """Every node behind `outputs`, inputs first. No recursion, since graphs can be deep."""
+    done: dict[Node, None] = {}
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(outputs))]
+    while stack:
+        node, sources = stack[-1]
+        for source in sources:
+            if source not in done:
+                if source.inputs:
+                    stack.append((source, iter(source.inputs)))
+                    break
+                done[source] = None
+        else:
+            stack.pop()
+            if node is not None:
+                done[node] = None
+    return list(done)

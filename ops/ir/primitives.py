@@ -1,0 +1,106 @@
+"""The operations that fusion understands, beside `Map`, and the base of those it leaves whole."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.ir.indexmap import IndexMap
+from clarray.ops.ir.node import Node, Op
+
+
+@dataclass(frozen=True, slots=True)
+class Iota(Op):
+    """0, 1, 2... as int64, made inside the kernel that needs them."""
+
+    name = "iota"
+
+
+@dataclass(frozen=True, slots=True)
+class View(Op):
+    """The input, read through an index map."""
+
+    name = "view"
+    index_map: IndexMap
+
+
+@dataclass(frozen=True, slots=True)
+class Reshape(Op):
+    """The input's elements in C order under the node's shape."""
+
+    name = "reshape"
+
+
+@dataclass(frozen=True, slots=True)
+class Assign(Op):
+    """The first input, with the second written where an index map points."""
+
+    name = "assign"
+    index_map: IndexMap
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(Op):
+    """The input folded over `axes`. The node's shape may keep or drop them."""
+
+    name = "reduce"
+    combine: Map
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Matmul(Op):
+    """The product of (..., m, k) and (..., k, n) with equal leading axes and types."""
+
+    name = "matmul"
+
+    def flops(self, node: Node) -> int:
+        return flops_per_multiply_add(node.dtype) * node.size * node.inputs[0].shape[-1]
+
+
+class Routine(Op):
+    """An operation with kernels of its own, which reads stored values and fuses with nothing.
+
+    As a node's op it is lazy and has one result. Given to `runtime.call` it runs at once, and may have
+    several results, of shapes that depend on the data.
+    """
+
+    __slots__ = ()
+    overwrites: ClassVar[bool] = False  # its function takes `overwrite=True` as leave to work in its first input
+
+    @property
+    def numbers(self) -> int:
+        """How many of its last inputs are scalars, which its function gets as Python's numbers."""
+        return 0
+
+    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
+        """What the operation means, in NumPy."""
+        raise NotImplementedError
+
+    def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:
+        """The nominal count for inputs of these shapes, the first of which has this type."""
+        return 0
+
+    def flops(self, node: Node) -> int:
+        return self.count_flops(tuple(source.shape for source in node.inputs), node.inputs[0].dtype)
+
+
+def flops_per_multiply_add(dtype: DType) -> int:
+    return 8 if dtype.kind == "c" else 2
+
+
+def neutral_element(combine: Map) -> Any:
+    """The value that leaves others unchanged under `combine`."""
+    dtype, ufunc = combine.dtype, combine.ufunc
+    if ufunc not in (np.maximum, np.minimum, np.fmax, np.fmin):
+        fold: Any = combine.function
+        return np.array(fold.identity).astype(dtype)[()]
+    lowest = ufunc in (np.maximum, np.fmax)
+    if dtype.kind == "b":
+        return np.bool_(not lowest)
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min if lowest else np.iinfo(dtype).max)
+    edge = np.nan if ufunc in (np.fmax, np.fmin) else -np.inf if lowest else np.inf
+    return dtype.type(complex(edge, edge) if dtype.kind == "c" else edge)

@@ -1,0 +1,1 @@
+"""Operations that have kernels of their own, other than linear algebra."""

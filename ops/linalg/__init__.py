@@ -1,0 +1,1 @@
+"""Factorisations, solves and special products."""

@@ -1,0 +1,75 @@
+"""Sums of products over labelled axes, as matrix products where those pay and as fused sums elsewhere."""
+
+from collections.abc import Collection, Hashable, Sequence
+from functools import reduce
+from math import prod
+from typing import NamedTuple
+
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.ir.indexmap import IndexMap, picking
+from clarray.ops.ir.layout import dense
+from clarray.ops.ir.node import Node
+
+Labels = tuple[Hashable, ...]
+
+
+class Tensor(NamedTuple):
+    """A non-empty value with a distinct label for each axis. No axis has extent 1."""
+
+    node: Node
+    labels: Labels
+
+    @property
+    def extents(self) -> dict[Hashable, int]:
+        return dict(zip(self.labels, self.node.shape, strict=True))
+
+    def spread(self, labels: Labels, shape: Shape) -> Node:
+        """The value with its axes in this order, and repeated along those that it lacks."""
+        axes = tuple(self.labels.index(label) if label in self.labels else None for label in labels)
+        return graph.view(self.node, picking(self.node.shape, axes), shape)
+
+
+def tensor(node: Node, labels: Labels) -> Tensor:
+    """Axes that share a label give their diagonal. Those of extent 1 go, which is all that broadcasting needs."""
+    extents = {label: extent for label, extent in zip(labels, node.shape, strict=True) if extent != 1}
+    steps = tuple(tuple(int(label == kept) for label in labels) for kept in extents)
+    return Tensor(graph.view(node, IndexMap((0,) * len(labels), steps), tuple(extents.values())), tuple(extents))
+
+
+def contract(tensors: Sequence[Tensor], kept: Collection[Hashable]) -> Tensor:
+    """The product of tensors of one type, summed over all labels but `kept`."""
+    if len(tensors) != 2:
+        return _fused_sum(tensors, kept)
+    a, b = (_fused_sum([one], {*kept, *other.labels}) for one, other in (tensors, tensors[::-1]))
+    smaller, larger = sorted((a, b), key=lambda each: each.node.size)
+    shared = [label for label in larger.labels if label in smaller.labels]  # if one must be copied, the smaller
+    stack, inner = (tuple(label for label in shared if (label in kept) == wanted) for wanted in (True, False))
+    rows, columns = (tuple(label for label in each.labels if label not in shared) for each in (a, b))
+    needs_merging = max(len(rows), len(inner), len(columns)) > 1
+    if not inner or (needs_merging and not (rows and columns)):
+        return _fused_sum([a, b], kept)
+    product = graph.matmul(_matrices(a, stack, rows, inner), _matrices(b, stack, inner, columns))
+    labels, extents = stack + rows + columns, a.extents | b.extents
+    return Tensor(graph.reshape(product, tuple(extents[label] for label in labels)), labels)
+
+
+def _fused_sum(tensors: Sequence[Tensor], kept: Collection[Hashable]) -> Tensor:
+    extents: dict[Hashable, int] = {}
+    for each in sorted(tensors, key=lambda each: -each.node.size):  # the largest is read in its own order
+        extents |= each.extents
+    labels, shape = tuple(extents), tuple(extents.values())
+    terms = reduce(lambda a, b: graph.call("multiply", a, b), (each.spread(labels, shape) for each in tensors))
+    summed = tuple(axis for axis, label in enumerate(labels) if label not in kept)
+    total = graph.reduce("add", terms, summed) if summed else terms
+    return Tensor(total, tuple(label for label in labels if label in kept))
+
+
+def _matrices(operand: Tensor, stack: Labels, rows: Labels, columns: Labels) -> Node:
+    """A stack of matrices, each of whose two axes merges some of the tensor's. Strides do it where they can."""
+    node, extents = operand.node, operand.extents
+    order = tuple(map(operand.labels.index, stack + rows + columns))
+    shape = (*(extents[label] for label in stack), *(prod(extents[each] for each in side) for side in (rows, columns)))
+    if (layout := dense(node.shape).transposed(order).reshaped(shape)) is not None:
+        return graph.read(node, layout)
+    return graph.reshape(graph.transpose(node, order), shape)

@@ -1,0 +1,41 @@
+"""Lazy solves with factors that already exist."""
+
+from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir.dtypes import INT64
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.structure import identity_matrices, transposed
+from clarray.ops.library.gather import Scatter, along
+from clarray.ops.linalg.lu import LuSolve, TriangularSolve
+
+
+def solve_node(routine: Routine, b: Node, matrix: Node, pivots: Node | None = None) -> Node:
+    """A solve for b (..., n, k), over stacks that broadcast."""
+    stack = graph.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
+    shape, n = (*stack, *b.shape[-2:]), b.shape[-2]
+    if 0 in shape:
+        return graph.full(shape, 0, matrix.dtype)
+    inputs = [graph.broadcast(matrix, (*stack, n, n))]
+    inputs += [] if pivots is None else [graph.broadcast(pivots, (*stack, n))]
+    return Node(routine, (*inputs, graph.broadcast(graph.cast(b, matrix.dtype), shape)), shape, matrix.dtype)
+
+
+def transposed_lu_solve(b: Node, lu: Node, pivots: Node) -> Node:
+    """The x of Aᵀ x = b. Since P A = L U, that is Uᵀ Lᵀ (P x) = b."""
+    y = solve_node(TriangularSolve(lower=True, unit=False), b, transposed(lu))
+    z = solve_node(TriangularSolve(lower=False, unit=True), y, transposed(lu))
+    if not z.size:
+        return z
+    n, rank = z.shape[-2], len(z.shape)
+    # With identities for L and U, a solve only exchanges rows, and so shows where each came from.
+    numbers = graph.cast(graph.positions((n, 1), 0), z.dtype)
+    origins = solve_node(LuSolve(), numbers, identity_matrices((*pivots.shape, n), z.dtype), pivots)
+    rows = graph.broadcast(graph.cast(origins, INT64), (*z.shape[:-1], 1))
+    blank = graph.broadcast(numbers, z.shape)  # every element is replaced
+    return Node(Scatter(along(rank - 2, rank), conflicts=False), (blank, z, rows), z.shape, z.dtype)
+
+
+def spreading_nan(x: Node, b: Node) -> Node:
+    """A triangular solve's result as a dense method would give it: not finite in any column where b is not."""
+    zero_or_nan = graph.reduce("add", graph.call("subtract", b, b), (len(b.shape) - 2,), keepdims=True)
+    return graph.apply(elementwise.where(x.dtype), graph.call("isfinite", x), graph.call("subtract", x, zero_or_nan), x)

@@ -1,0 +1,1 @@
+"""Rules that replace part of a graph by a cheaper equivalent."""

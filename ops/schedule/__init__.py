@@ -1,0 +1,1 @@
+"""From a rewritten graph to ordered steps: fusion, lowering and the plan cache."""

@@ -1,0 +1,128 @@
+"""From a graph's structure to a schedule: rewrite, fuse, order. The result is cached."""
+
+from collections import defaultdict
+from functools import lru_cache
+from operator import itemgetter
+
+from clarray.ops.ir.draft import Draft
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.ir.graph import is_generated
+from clarray.ops.ir.node import DATA, NEVER, SCALAR, Node
+from clarray.ops.ir.primitives import Reshape, View
+from clarray.ops.ir.trace import Interest, Structure
+from clarray.ops.rewrite import rules
+from clarray.ops.schedule import precision
+from clarray.ops.schedule.fusion import Group, fuse
+from clarray.ops.schedule.lowering import lower
+from clarray.ops.schedule.steps import Output, Schedule, Stage, Step
+
+
+@lru_cache(maxsize=512)
+def schedule(structure: Structure, rewrite: bool) -> Schedule:
+    draft = Draft(structure)
+    slots = {node: index for index, node in enumerate(draft.nodes)}
+    for phase in rules.PHASES if rewrite else ():
+        draft.rewrite(phase)
+    flops = sum(node.op.flops(node) for node in draft.order())
+    draft.rewrite(rules.LOWERING)
+    order = draft.order()
+    for node in order:
+        slots.setdefault(node, len(slots))
+
+    required = {draft.nodes[index] for index in draft.outputs} | _worth_keeping(order, draft, structure)
+    groups = fuse(order, required)
+    last_read = {node: stage for stage, group in enumerate(groups) for node in group.sources}
+    stored = [[root for root in group.roots if root in required or root in last_read] for group in groups]
+    made_at = {node: -1 for node in order if node.op is DATA}
+    made_at.update((node, stage) for stage, roots in enumerate(stored) for node in roots)
+    needed_until = _needed_until(structure, draft, made_at, last_read)
+
+    def step_of(stage: int, group: Group) -> Step:
+        return lower(group, stored[stage], slots, lambda node: needed_until[node] <= stage)
+
+    resolves = defaultdict(list)
+    for index, node in enumerate(draft.nodes):
+        if node in made_at and structure.entries[index][0] is not DATA:
+            resolves[made_at[node]].append((index, slots[node]))
+    stages = []
+    upcoming: dict[int, int] = {}
+    for stage, group in reversed(list(enumerate(groups))):
+        step = step_of(stage, group)
+        touched = (*step.reads, *(output.slot for output in step.outputs))
+        stages.append(
+            Stage(
+                step,
+                tuple(sorted(resolves[stage], key=itemgetter(1))),
+                tuple((slot, upcoming.get(slot)) for slot in touched),
+            )
+        )
+        upcoming.update(dict.fromkeys(step.reads, stage))
+    passed_over = {node for node in order if isinstance(node.op, Map) and node not in made_at}
+    inputs = tuple(Output(slots[node], node.shape, node.dtype) for node in order if node.op is DATA)
+    return Schedule(
+        stages=tuple(reversed(stages)),
+        slots=len(slots),
+        inputs=inputs,
+        first_uses=tuple((value.slot, upcoming[value.slot]) for value in inputs if value.slot in upcoming),
+        needed_until={slots[node]: NEVER if node in required else needed_until.get(node, -1) for node in made_at},
+        known=tuple(resolves[-1]),
+        resolved=tuple(index for pairs in resolves.values() for index, _ in pairs),
+        scalars=tuple(node.value for node in order if node.op is SCALAR),
+        left_lazy=tuple(i for i in sorted(draft.held) if draft.nodes[i] in passed_over),
+        rewrites=tuple(draft.applied),
+        flops=flops,
+        total_bytes=sum(node.nbytes for node in made_at),
+        needs_double=any(map(precision.needs_double, order)),
+    )
+
+
+def _worth_keeping(order: list[Node], draft: Draft, structure: Structure) -> set[Node]:
+    """The values that the user still holds and that are better stored than computed again.
+
+    An elementwise value stays lazy the first time, if that keeps little else alive. So a named
+    intermediate costs no memory, while the state of a loop is stored at every step.
+    """
+    interest = {draft.nodes[index]: structure.entries[index][-1] for index in sorted(draft.held)}
+    keep: set[Node] = set()
+    anchors: dict[Node, set[Node]] = {}  # the stored values from which a node would be computed again
+    work: dict[Node, int] = {}
+    for node in order:
+        if is_generated(node):
+            anchors[node], work[node] = set(), 0
+            continue
+        if isinstance(node.op, Map | View | Reshape):
+            anchors[node] = set().union(*(anchors[source] for source in node.inputs))
+            own = node.op.cost if isinstance(node.op, Map) else 0
+            work[node] = own + max(work[source] for source in node.inputs)
+            if node not in interest:
+                continue
+            kept_alive = sum(anchor.nbytes for anchor in anchors[node] if anchor not in interest)
+            trivial = work[node] <= (0 if anchors[node] else 4)
+            if trivial or (interest[node] == Interest.HELD and 2 * kept_alive < node.nbytes):
+                continue
+        if node in interest and node.op is not DATA:
+            keep.add(node)
+        anchors[node], work[node] = {node}, 0
+    return keep
+
+
+def _needed_until(
+    structure: Structure, draft: Draft, made_at: dict[Node, int], last_read: dict[Node, int]
+) -> dict[Node, int]:
+    """The last stage for which each stored value must stay intact.
+
+    That includes the user's own graph, not only the rewritten one: if a run stops half way, every
+    node that is still pending must find its inputs unchanged.
+    """
+    until = dict(last_read)
+    reachable = [NEVER if entry[-1] else -1 for entry in structure.entries]
+    for index in reversed(range(len(reachable))):
+        node = draft.nodes[index]
+        until[node] = max(until.get(node, -1), reachable[index])
+        op, sources, _, _, interest = structure.entries[index]
+        # Meanwhile another thread may take a view of a view, which refers to the source and not to this node.
+        is_seen_through = interest and isinstance(op, View | Reshape)
+        pending_until = NEVER if is_seen_through else min(made_at.get(node, NEVER), reachable[index])
+        for source in sources:
+            reachable[source] = max(reachable[source], pending_until)
+    return until

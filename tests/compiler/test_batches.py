@@ -1,0 +1,91 @@
+"""A plan that repeats runs its small kernels in batches. That changes no value, wherever it stops."""
+
+import itertools
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from support import assert_same, sample
+
+import clarray as ca
+from clarray.backends.opencl.executor import batches
+from clarray.backends.opencl.memory.residency import Residency
+
+HOST = np.rint(4 * sample((12, 12)))
+
+
+@pytest.fixture(autouse=True)
+def overwriting(monkeypatch):
+    monkeypatch.setattr("clarray.backends.opencl.executor.whole._WORTH_OVERWRITING", 0)
+
+
+@pytest.fixture
+def at_once(monkeypatch):
+    monkeypatch.setattr(batches, "_RUNS_ALONE", 0)
+    batches._batches.cache_clear()
+    yield
+    batches._batches.cache_clear()
+
+
+def relax(xp, u, steps=3):
+    """Writes in place, reshapes, a product, and values that are kept on the way."""
+    kept = [u.copy()]
+    for _ in range(steps):
+        u[1:] -= u[:-1]
+        flat = (u @ u).reshape(-1)
+        flat[:12] += flat.sum()
+        u -= flat.reshape(12, 12)[0] - flat[:12]
+        kept.append(flat)
+    return [u, *kept[::2]]
+
+
+def test_later_runs_give_the_same_values_and_store_only_what_is_held(monkeypatch):
+    ca.evaluate(ca.asarray(HOST) @ HOST)  # a GPU's first product launches a self-test
+    tile_in, tiles, counts = Residency.tile_in, [], []
+    monkeypatch.setattr(Residency, "tile_in", lambda *args: tiles.append(args[2]) or tile_in(*args))
+    for _ in range(3):
+        arrays = relax(ca, ca.asarray(HOST), steps=4)
+        tiles.clear()
+        with ca.profile() as profile:
+            ca.evaluate(*arrays)
+        counts.append((len(tiles), profile.launches))
+        assert_same(arrays, relax(np, HOST.copy(), steps=4))
+    (alone, launches), _, (batched, batched_launches) = counts
+    assert batched <= len(arrays) < alone
+    assert batched_launches == launches
+
+
+def test_an_input_that_shares_its_buffer_is_not_overwritten(at_once):
+    for is_shared in (False, True):
+        flat = ca.asarray(HOST.ravel())
+        ca.evaluate(u := flat.reshape(12, 12).copy())
+        flat = flat if is_shared else None
+        assert_same(relax(ca, u)[0], relax(np, HOST.copy())[0])
+    assert_same(flat, HOST.ravel())
+
+
+def test_a_batch_can_stop_at_any_launch(at_once, monkeypatch):
+    launch = cl.enqueue_nd_range_kernel
+    for moment in itertools.count():
+        arrays, calls = relax(ca, ca.asarray(HOST)), itertools.count()
+
+        def interrupted(*arguments, calls=calls, moment=moment):
+            if next(calls) == moment:
+                raise KeyboardInterrupt
+            return launch(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
+            try:
+                ca.evaluate(*arrays)
+                break
+            except KeyboardInterrupt:
+                pass
+        assert_same(arrays, relax(np, HOST.copy()))
+    assert moment > 12
+
+
+def test_jit_replays_in_batches():
+    jitted = ca.jit(lambda u: relax(ca, u))
+    for shift in range(4):
+        assert_same(jitted(ca.asarray(HOST + shift)), relax(np, HOST + shift))

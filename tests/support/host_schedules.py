@@ -1,0 +1,87 @@
+"""A backend that follows schedules in NumPy: the planner's work, tested with no kernel to compile.
+
+It takes every liberty that a schedule grants. Memory that a result may take over is scrambled, and
+a run may stop after any step.
+"""
+
+import numpy as np
+
+from clarray.backends.host.interpreter import HostStorage, Interpreter, convert, through
+from clarray.backends.support import options
+from clarray.ops.ir.node import DATA
+from clarray.ops.ir.trace import trace
+from clarray.ops.schedule import planner
+from clarray.ops.schedule.steps import Alias, Call
+
+
+class ScheduleFollower(Interpreter):
+    stops_after = 0  # steps, after which what is left is planned anew; or 0 for never
+
+    def compute(self, nodes, structure):
+        outputs = [nodes[index] for index in structure.outputs]
+        self._follow(nodes, structure, self.stops_after or None)
+        if pending := [node for node in outputs if node.op is not DATA]:
+            self._follow(*trace(pending), None)
+
+    def _follow(self, nodes, structure, steps):
+        schedule = planner.schedule(structure, options.current().rewrites)
+        scalars = {index: nodes[index].value for index in schedule.scalars}
+        slots = {each.slot: nodes[each.slot].value for each in schedule.inputs}
+        waiting = {index: nodes[index] for index in schedule.resolved}
+        for index in schedule.left_lazy:
+            nodes[index].recomputed = True
+        nodes.clear()
+        for index, slot in schedule.known:
+            waiting.pop(index).resolve(self.store(slots[slot].array, slots[slot].dtype))
+        for step, resolves, next_uses in schedule.stages[:steps]:
+            values = [np.array(value, order="C") for value in _results(step, slots, scalars)]
+            for output, value in zip(step.outputs, values, strict=True):
+                assert (value.shape, value.dtype) == (output.shape, output.dtype)
+                slots[output.slot] = HostStorage(self, value, output.dtype)
+                if output.reuses is not None:
+                    assert slots[output.reuses].array.nbytes == value.nbytes
+                    slots[output.reuses].array[...] = 77
+            shared = set()
+            for index, slot in resolves:
+                value = slots[slot]
+                waiting.pop(index).resolve(self.store(value.array, value.dtype) if slot in shared else value)
+                shared.add(slot)
+            for slot, stage in next_uses:
+                if stage is None:
+                    slots.pop(slot, None)
+        assert steps or not waiting
+
+
+def _read(access, slots):
+    source = np.arange(access.source_shape[0]) if access.slot is None else slots[access.slot].array
+    assert source.shape == access.source_shape
+    reach = access.index_map.footprint(tuple(map(range, access.shape)))
+    assert all(span.start >= 0 and span.stop <= extent for span, extent in zip(reach, source.shape, strict=True))
+    return through(source, access.index_map, access.shape)
+
+
+def _results(step, slots, scalars):
+    if isinstance(step, Alias):
+        return [slots[step.reads[0]].array.reshape(step.outputs[0].shape)]
+    if isinstance(step, Call):
+        return step.routine.on_host(*(_read(each, slots) for each in step.inputs), *(scalars[k] for k in step.scalars))
+    loads = [_read(each, slots) for each in step.loads]
+    if step.product:
+        loads.insert(0, _read(step.product[0], slots) @ _read(step.product[1], slots))
+    leaves, numbers, terms = iter(loads), iter(step.scalars), []
+    for op, arguments, dtype in step.formula.terms:
+        if isinstance(op, str):
+            value = scalars[next(numbers)] if op == "scalar" else next(leaves)
+        else:
+            value = op.function(*map(convert, (terms[k] for k in arguments), op.operands))
+        terms.append(np.asarray(value, dtype))
+    values = [np.broadcast_to(terms[k], step.shape) for k in step.formula.results]
+    if step.reduction:
+        folded = step.reduction.combine.function.reduce(values[0], step.reduction.axes, values[0].dtype)
+        return [np.reshape(folded, step.outputs[0].shape)]
+    if step.write:
+        target = step.write.target
+        result = slots[target.slot].array.copy()
+        through(result, target.index_map, target.shape)[...] = values[0]
+        return [result]
+    return values
