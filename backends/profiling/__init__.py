@@ -11,11 +11,10 @@ from clarray.backends.base import Backend, DeviceInfo
 from clarray.backends.profiling.timeline import DeviceTimes, Lane, Span, Timeline
 from clarray.ops.ir.sizes import format_bytes
 
-Counter = Literal["compiles", "flops", "bytes_to_device", "bytes_to_host", "bytes_to_disk", "fallbacks"]
+Counter = Literal["plans", "compiles", "flops", "bytes_to_device", "bytes_to_host", "bytes_to_disk", "fallbacks"]
 
 _MOST_UNTIMED = 4096
 _MOMENTS: dict[Counter, tuple[Lane, str]] = {
-    "compiles": ("compiles", "compile"),
     "fallbacks": ("fallbacks", "host fallback"),
     "bytes_to_disk": ("to disk", "spill to disk"),
 }
@@ -32,7 +31,9 @@ class Profile:
 
     def __init__(self) -> None:
         self.launches = 0
+        self.plans = 0
         self.compiles = 0
+        self.compile_seconds = 0.0
         self.flops = 0
         self.bytes_to_device = 0
         self.bytes_to_host = 0
@@ -75,8 +76,8 @@ class Profile:
 
     def __repr__(self) -> str:
         lines = [
-            f"Profile: {self.launches} launches, {self.compiles} compiles, {self.flops:.3g} flops, "
-            f"{self.fallbacks} fallbacks",
+            f"Profile: {self.launches} launches, {self.flops:.3g} flops, {self.fallbacks} fallbacks",
+            f"  {self.plans} plans, {self.compiles} compiles, {self.compile_seconds:.2f} s of waiting for the compiler",
             f"  moved {format_bytes(self.bytes_to_device)} to the device, {format_bytes(self.bytes_to_host)} "
             f"to the host, {format_bytes(self.bytes_to_disk)} to disk",
             f"  peak {format_bytes(self.peak_device_bytes)}, largest buffer {format_bytes(self.largest_buffer)}",
@@ -115,6 +116,20 @@ def _timed(profiles: tuple[Profile, ...], lane: Lane, size: int) -> Iterator[Non
     span = Span(lane, f"copy {lane}", start, perf_counter_ns(), size)
     for profile in profiles:
         profile._timeline.add(span)
+
+
+@contextmanager
+def compiling(kernel: str) -> Iterator[None]:
+    """Time a wait for the compiler."""
+    start = perf_counter_ns()
+    try:
+        yield
+    finally:
+        end = perf_counter_ns()
+        for profile in active():
+            with _lock:
+                profile.compile_seconds += (end - start) * 1e-9
+            profile._timeline.add(Span("compiles", f"compile {kernel}", start, end))
 
 
 def note_memory(in_use: int, new_buffer: int = 0) -> None:

@@ -92,7 +92,7 @@ class Profile(profiling.Profile):
 
 
 def profile() -> Profile:
-    """Count launches, compiles, flops, bytes and kernel time inside a `with` block."""
+    """Count launches, plans, compiles, flops, bytes and kernel time inside a `with` block."""
     return Profile()
 
 

@@ -33,6 +33,7 @@ def compiles(device):
         with ca.config(cache_dir=cache), ca.profile() as profile:
             compiler = Compiler(device.context, dataclasses.replace(device.traits, **changes))
             assert compiler.build("nothing", "kernel void nothing() {}", 1).kernel.function_name == "nothing"
+        assert (profile.compile_seconds > 0) == (profile.compiles > 0)
         return profile.compiles
 
     return count

@@ -81,6 +81,11 @@ class Compiler:
             with suppress(cl.Error):
                 return _kernel(self._loaded(binary), name)
         profiling.count("compiles")
+        with profiling.compiling(name):
+            return self._compiled(name, source, key)
+
+    def _compiled(self, name: str, source: str, key: str) -> cl.Kernel:
+        traits = self._traits
         try:
             program = self._linked(cl.Program(self._context, source))
             binary = _for_hopper(_binary(program)) if _HOPPER_ONLY in source else None
