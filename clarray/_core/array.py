@@ -20,11 +20,12 @@ from clarray._core.flags import Flags
 from clarray._core.handle import Handle
 from clarray._core.host import run_on_host
 from clarray._core.operands import node_of, stored_as
-from clarray._core.orders import in_order, is_fortran
+from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.reinterpret import reinterpret
 from clarray.backends.runtime import file_writing
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import Shape, UnsupportedTypeError
+from clarray.ops.ir.node import Node
 
 _PICKLE_FORMAT = 1
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
@@ -320,10 +321,30 @@ class Array(Convertible):
         if state["format"] > _PICKLE_FORMAT:
             raise ValueError(f"this array was pickled in format {state['format']}, by a newer clarray: upgrade")
         values = state["values"]
-        Handle.__init__(self, node_of(values))
-        if is_fortran(values):
-            view = in_order(Array, self._value, fortran=True)
+        if isinstance(values, np.ndarray):
+            self._begin_with(node_of(values), is_fortran(values))
+        else:
+            Handle.__init__(self, node_of(values))
+
+    def _construct(self, shape: Any, dtype: Any, buffer: Any, strides: Any, order: str | None) -> None:
+        """`ndarray(shape, dtype)`. A constructor cannot hand over to NumPy, so it refuses what no device holds."""
+        if buffer is not None or strides is not None:
+            raise TypeError("a clarray array lies on the device: for `buffer` or `strides`, call NumPy's own ndarray")
+        try:
+            zeros = unguarded.zeros(shape, dtype)
+        except UnsupportedTypeError as error:
+            raise TypeError(f"{error}: clarray.empty makes a NumPy array of that type") from None
+        except TypeError as error:
+            raise TypeError(f"{error}. The class takes a shape and a dtype; clarray.asarray takes values") from None
+        self._begin_with(zeros._read(), wants_fortran(order))
+        device_of(self)
+
+    def _begin_with(self, node: Node, fortran: bool) -> None:
+        """Become what `in_order` would return."""
+        Handle.__init__(self, node)
+        if fortran and len(node.shape) > 1:
+            view = in_order(Array, node, fortran)
             self._owner, self._layout = view._owner, view._layout
             del self._value
-        elif isinstance(values, np.ndarray):
+        else:
             self._as_true_array()
