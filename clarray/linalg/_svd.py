@@ -8,8 +8,8 @@ import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.linalg._eigen import eigh, eigvalsh
-from clarray.linalg._inputs import check_matrices, working_type
-from clarray.linalg._precision import needs_double, noise, significant, standard_rtol, widened
+from clarray.linalg._inputs import check_matrices, check_square, working_type
+from clarray.linalg._precision import needs_double, significant, standard_rtol, widened
 from clarray.linalg._spectrum import decompose, scaled
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.linalg.spectral import Svd
@@ -59,16 +59,19 @@ def svdvals(x: ArrayLike, /) -> Array:
 def pinv(a: ArrayLike, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = _NOT_GIVEN) -> Array:
     """The pseudo-inverse. Singular values of at most `rcond` (or `rtol`) times the largest count as zero.
 
-    The default is NumPy's 1e-15, or the size of the rounding errors if that is more. Single precision is worked
-    again in double, if the device has it, where a singular value is too small to trust.
+    The default is NumPy's 1e-15. Values that are only rounding errors count as zero too, unless the cut-off is 0.
+    Single precision is worked again in double, if the device has it, where a singular value is too small to trust.
     """
     if rcond is not None and rtol is not _NOT_GIVEN:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     matrix = _matrices(a)
     if not matrix.size:
         return clarray.empty(matrix.mT.shape, matrix.dtype)
-    if rcond is None and rtol is not _NOT_GIVEN:
-        rcond = standard_rtol(matrix) if rtol is None else rtol
+    if rcond is None:
+        rcond = 1e-15 if rtol is _NOT_GIVEN else standard_rtol(matrix) if rtol is None else rtol
+    if hermitian:  # only the lower triangle counts
+        check_square(matrix._read())
+        matrix = clarray.tril(matrix) + _conjugate(clarray.tril(matrix, -1)).mT
     return _pseudo_inverse(matrix, rcond, hermitian)
 
 
@@ -79,13 +82,17 @@ def _pseudo_inverse(matrix: Array, rcond: ArrayLike, hermitian: bool) -> Array:
     else:
         u, s, vh = svd(matrix, full_matrices=False)
     sizes = abs(s)
-    ratio = max(1e-15, noise(matrix.shape, matrix.dtype)) if rcond is None else _per_matrix(rcond, s)
-    cutoff = ratio * sizes.max(-1, keepdims=True)
+    cutoff = _per_matrix(rcond, s) * sizes.max(-1, keepdims=True)
     if needs_double(matrix, sizes, cutoff):
         del u, vh
         return _pseudo_inverse(widened(matrix), rcond, hermitian).astype(matrix.dtype)
+    v, uh = _conjugate(vh).mT, _conjugate(u).mT
     is_kept = significant(matrix, sizes, cutoff)
-    return _conjugate(vh).mT @ (clarray.where(is_kept, 1 / s, 0)[..., None] * _conjugate(u).mT)
+    if dtypes.is_double(s.dtype):
+        # A value that the decomposition's rounding made up is missing from u* A v. Those of badly scaled data are not.
+        measured = abs(((uh @ matrix) * v.mT).sum(-1))
+        is_kept &= (cutoff == 0) | (measured > sizes / 2)
+    return v @ (clarray.where(is_kept, 1 / s, 0)[..., None] * uh)
 
 
 def matrix_rank(A: ArrayLike, tol: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None) -> Array:
