@@ -1,8 +1,8 @@
-"""An exact test for singular matrices of the sizes that people write out.
+"""An exact test for singular matrices of small order or small rank.
 
 Rounding seldom leaves the zero pivot that exact arithmetic would. But a float is an integer times a power of two,
-so elimination modulo a prime is exact. It is the judge of each pivot that is small enough to be a rounding error.
-It mistakes such a pivot for zero about once in `PRIME` times.
+so elimination modulo a prime is exact. It is the judge of each pivot, among the first `COLUMNS`, that is small
+enough to be a rounding error. It mistakes such a pivot for zero about once in `PRIME` times.
 """
 
 import numpy as np
@@ -10,13 +10,13 @@ import numpy as np
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 
-LARGEST_ORDER = 32
+COLUMNS = 32
 PRIME = 1732050821  # below 2**31, and far from any round number
 IMAGINARY_UNIT = 1604933862  # its square is -1 modulo the prime
 
 
 def is_tested(shape: Shape) -> bool:
-    return 1 < shape[-1] == shape[-2] <= LARGEST_ORDER
+    return 1 < shape[-1] == shape[-2]
 
 
 def doubtful_bits(dtype: DType) -> int:
@@ -26,6 +26,7 @@ def doubtful_bits(dtype: DType) -> int:
 
 def zero_false_pivots(a: HostArray, lu: HostArray) -> None:
     """In the factors `lu` of the stack `a`, clear the pivots that are nothing but rounding errors."""
+    a, lu = a[:, :, :COLUMNS], lu[:, :COLUMNS, :COLUMNS]
     sizes = np.triu(abs(lu.real) + abs(lu.imag))
     is_doubtful = sizes.diagonal(0, 1, 2) < np.ldexp(sizes.max(axis=1), -doubtful_bits(lu.dtype))
     (chosen,) = np.nonzero(is_doubtful.any(axis=1) & np.isfinite(a).all(axis=(1, 2)))
@@ -46,7 +47,7 @@ def _residues(x: HostArray) -> HostArray:
 def _dependent_columns(a: HostArray) -> HostArray:
     """Which columns of each matrix are combinations of earlier ones."""
     rest = (_residues(a.real) + IMAGINARY_UNIT * _residues(a.imag)) % PRIME
-    is_dependent = np.empty(a.shape[:2], bool)
+    is_dependent = np.empty((len(a), a.shape[-1]), bool)
     for j in range(a.shape[-1]):
         column = rest[:, :, :1]
         top = np.take_along_axis(rest, column.argmax(axis=1, keepdims=True), axis=1)

@@ -34,7 +34,7 @@ def assert_all_singular(stack):
 def test_small_singular_matrices_are_found(families, budgets, dtype):
     # The exact test needs the whole matrix in one buffer, and the tiny budget's hold 512 complex128 values.
     in_a_buffer = (ca.backends.options.current().max_buffer or 2**20) // np.dtype(dtype).itemsize
-    for n in (2, 3, 5, 17, min(singularity.LARGEST_ORDER, int(in_a_buffer**0.5))):
+    for n in (2, 3, 5, 17, min(singularity.COLUMNS, int(in_a_buffer**0.5))):
         assert_all_singular(singular_matrices(n, dtype))
 
 
@@ -43,6 +43,25 @@ def test_long_stacks_mix_singular_and_regular_matrices(families, dtype):
     stack = sample((70, 4, 4), dtype)
     stack[::10] = singular_matrices(4, dtype)
     assert_same(ca.linalg.slogdet(ca.asarray(stack).mT).sign == 0, np.arange(70) % 10 == 0)
+
+
+def assert_low_rank_is_found(dtype):
+    i, rng = np.arange(1, 41), np.random.default_rng(0)
+    product = rng.integers(-3, 4, (40, 31)) @ rng.integers(-3, 4, (31, 40))
+    assert_all_singular(np.array([np.add.outer(i, i), np.subtract.outer(i, i) ** 2, product], dtype))
+    # Only a small entry of the last row tells the first two columns apart.
+    regular = np.eye(40, k=1, dtype=dtype)
+    regular[0, 0], regular[-1, 1] = 1, 2.0**-60
+    assert ca.linalg.slogdet(regular).sign != 0
+
+
+@pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
+def test_larger_matrices_of_low_rank_are_found(families, dtype):
+    assert_low_rank_is_found(dtype)
+
+
+def test_the_interpreter_finds_low_rank(interpreted):
+    assert_low_rank_is_found("float32")
 
 
 @pytest.mark.parametrize("dtype", INEXACT)
@@ -123,6 +142,14 @@ def test_cut_offs(interpreted, monkeypatch, has_double):
 @pytest.mark.thorough
 def test_a_large_constant_matrix_has_a_pseudo_inverse():
     assert_same(ca.linalg.pinv(np.ones((131, 131))), np.full((131, 131), 131.0**-2), ulps=512)
+
+
+@pytest.mark.parametrize("hermitian", [False, True])
+def test_small_values_of_badly_scaled_data_are_kept(interpreted, hermitian):
+    """They are above NumPy's cut-off, and below what rounding makes up for a constant matrix."""
+    a = np.diag([1.0] * 19 + [3e-15])
+    a[0, -1] = hermitian  # never read
+    check(lambda xp, a: xp.linalg.pinv(a, hermitian=hermitian), a, ulps=4)
 
 
 def test_small_values_of_a_single_precision_matrix_are_kept(interpreted):

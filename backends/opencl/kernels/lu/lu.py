@@ -14,7 +14,7 @@ from clarray.backends.opencl.kernels.triangular.triangular import solve_triangul
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.ops.linalg.singularity import is_tested
+from clarray.ops.linalg.singularity import COLUMNS, is_tested
 
 
 def factor_columns(
@@ -24,9 +24,11 @@ def factor_columns(
 
     The blocks are columns of larger matrices, whose diagonal they meet in row `diagonal`. Rows above
     that are left alone. `pivots` has an entry for each row, of which those from `diagonal` on are set.
-    Small square matrices are read again afterwards, so a `source` that equals `a` spares a copy.
+    The first columns of square matrices are read again afterwards, so a `source` that equals `a` spares a copy.
     """
-    original = (source or dense_copy(device, a)) if is_tested(a.shape) else None
+    original = None
+    if is_tested(a.shape):
+        original = source or dense_copy(device, a.submatrix(0, a.shape[1], 0, min(a.shape[2], COLUMNS)))
     narrow = GridPanels(device, a)
     _factor(device, narrow if narrow.widest else GroupPanels(device, a), a, pivots, diagonal, range(a.shape[-1]))
     if original is not None:

@@ -1,6 +1,6 @@
 // Clears the pivots that are nothing but rounding errors, by one work-group for each matrix.
 typedef struct { int offset, stack, row, column; } Stack;
-typedef struct { Stack a, lu; int n; } Sizes;
+typedef struct { Stack a, lu; int rows, n; } Sizes;
 
 KERNEL void lu_false_pivots(global const T *matrices, global T *factors, const Sizes s) {
   SHARED uint rest[ORDER][ORDER], verdicts[ORDER];
@@ -18,7 +18,12 @@ KERNEL void lu_false_pivots(global const T *matrices, global T *factors, const S
   for (int j = 0; j < s.n; j++) doubtful |= verdicts[j];
 
   global const T *a = matrices + (s.a.offset + matrix * s.a.stack);
-  const uint cleared = doubtful & dependent_columns(a, s.a.row, s.a.column, doubtful ? s.n : 0, id, rest);
+  // The top rows alone acquit most pivots.
+  uint cleared = doubtful;
+  ROLLED for (int pass = 0; pass < 1 + (s.rows > s.n); pass++) {
+    cleared &= dependent_columns(a, s.a.row, s.a.column, pass ? s.rows : s.n, cleared ? s.n : 0, id, rest);
+    SHARERS_MEET;
+  }
   for (int j = id; j < s.n; j += SHARERS)
     if (cleared >> j & 1) U(j, j) = ZERO;
 }

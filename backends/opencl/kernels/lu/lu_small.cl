@@ -30,7 +30,7 @@ KERNEL void lu_small(global const T *source, global T *lu, global int *pivots, c
   uint doubtful = 0, rest[N][N];
   EACH(j, 1, N) EACH(i, 0, j) doubtful |= (uint)IS_DOUBTFUL(a[j][j], a[i][j]) << j;
   if (doubtful) {
-    const uint cleared = doubtful & dependent_columns(&AT(source, s.b, 0, 0), s.b.row, s.b.column, N, 0, rest);
+    const uint cleared = doubtful & dependent_columns(&AT(source, s.b, 0, 0), s.b.row, s.b.column, N, N, 0, rest);
     EACH(j, 1, N) if (cleared >> j & 1) lu[(matrix * N + j) * N + j] = ZERO;
   }
 }

@@ -1,4 +1,4 @@
-// The exact test of ops/linalg/singularity.py, for a matrix of order up to ORDER. Sets of columns are bits of a word.
+// The exact test of ops/linalg/singularity.py, for up to ORDER columns. Sets of columns are bits of a word.
 // SHARERS work-items take a matrix together, each with its own columns.
 #if SHARERS > 1
 #define SHARED local
@@ -21,7 +21,9 @@ INLINE ulong residue_of_real(const R x) {
   return x < 0 ? PRIME - residue : residue;
 }
 
+// UINT_MAX stands for a value that is not finite.
 INLINE uint residue_of(const T x) {
+  if (!isfinite(MAGNITUDE(x))) return UINT_MAX;
 #if IS_COMPLEX
   return (residue_of_real(x.x) + IMAGINARY_UNIT * residue_of_real(x.y)) % PRIME;
 #else
@@ -30,13 +32,19 @@ INLINE uint residue_of(const T x) {
 }
 
 // The columns that are combinations of earlier ones. None is, from a column that is not finite onwards.
-INLINE uint dependent_columns(global const T *a, const int row, const int column, const int n, const int id,
-                              SHARED uint (*rest)[ORDER]) {
-  ROLLED for (int c = id; c < n; c += SHARERS)
-    ROLLED for (int i = 0; i < n; i++) {
-      const T x = a[i * row + c * column];
-      rest[i][c] = isfinite(MAGNITUDE(x)) ? residue_of(x) : UINT_MAX;
+INLINE uint dependent_columns(global const T *a, const int row, const int column, const int rows, const int n,
+                              const int id, SHARED uint (*rest)[ORDER]) {
+  ROLLED for (int c = id; c < n; c += SHARERS) {
+    ROLLED for (int i = 0; i < n; i++) rest[i][c] = residue_of(a[i * row + c * column]);
+    // Further rows are mixed into those, with weights that have no pattern. That keeps the columns' relations.
+    ROLLED for (int r = n; r < rows; r++) {
+      const uint x = residue_of(a[r * row + c * column]);
+      ROLLED for (int i = 0; i < n; i++) {
+        const ulong weight = (i + 1) * 2654435761u;
+        rest[i][c] = GREATER(x, rest[i][c]) == UINT_MAX ? UINT_MAX : (rest[i][c] * weight + x) % PRIME;
+      }
     }
+  }
   uint dependent = 0, allowed = UINT_MAX;
   ROLLED for (int j = 0; j < n; j++) {
     SHARERS_MEET;

@@ -24,7 +24,6 @@ from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir.dtypes import INT32
 from clarray.ops.ir.tiling import Box
 from clarray.ops.linalg.lu import Eliminate, LuFactor, LuSolve
-from clarray.ops.linalg.singularity import is_tested
 
 
 @implements(LuFactor)
@@ -37,8 +36,8 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
             lu_small.factor(device, as_stack(device, a.read()), lu, pivots)
         else:
             given = a.read()
-            lu, source = dense_copy(device, given), as_stack(device, given) if is_tested(a.shape) else None
-            del given
+            # More leading axes might need a copy of the whole stack to become one.
+            lu, source = dense_copy(device, given), as_stack(device, given) if len(a.shape) <= 3 else None
             factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1), source=source)
         return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
     a = blocked.boxed(device, a)
