@@ -6,7 +6,10 @@ import scipy.linalg
 from support import INEXACT, assert_same, check, output_of, quick, sample
 
 import clarray as ca
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.support import options
 from clarray.ops.linalg import singularity
+from clarray.ops.linalg.spectral import Svd
 
 
 def singular_matrices(n, dtype):
@@ -33,7 +36,7 @@ def assert_all_singular(stack):
 @pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
 def test_small_singular_matrices_are_found(families, budgets, dtype):
     # The exact test needs the whole matrix in one buffer, and the tiny budget's hold 512 complex128 values.
-    in_a_buffer = (ca.backends.options.current().max_buffer or 2**20) // np.dtype(dtype).itemsize
+    in_a_buffer = (options.current().max_buffer or 2**20) // np.dtype(dtype).itemsize
     for n in (2, 3, 5, 17, min(singularity.COLUMNS, int(in_a_buffer**0.5))):
         assert_all_singular(singular_matrices(n, dtype))
 
@@ -109,9 +112,9 @@ def deficient_matrices():
 
 def assert_cuts_off_noise(a):
     exact = np.linalg.pinv(a.astype("f8"), 1e-10).astype(a.dtype)
-    for options in ({}, {"rcond": 1e-12}):
-        assert_same(ca.linalg.pinv(a, **options), exact, ulps=64, scale=abs(exact).max())
-        assert ca.linalg.lstsq(a, a[:, 0], **options)[2] == np.linalg.matrix_rank(a)
+    for cutoff in ({}, {"rcond": 1e-12}):
+        assert_same(ca.linalg.pinv(a, **cutoff), exact, ulps=64, scale=abs(exact).max())
+        assert ca.linalg.lstsq(a, a[:, 0], **cutoff)[2] == np.linalg.matrix_rank(a)
     assert ca.linalg.matrix_rank(a) == ca.linalg.matrix_rank(a, 1e-10) == np.linalg.matrix_rank(a)
 
 
@@ -127,14 +130,14 @@ def test_cut_offs_on_the_device(describe_device, has_double):
 @pytest.mark.parametrize("has_double", [True, False])
 def test_cut_offs(interpreted, monkeypatch, has_double):
     """The interpreter's singular values are NumPy's, so they get single precision's errors here."""
-    exact = ca.ops.spectral.Svd.on_host
-    monkeypatch.setattr(ca.backends.interpreter.INTERPRETER, "has_double", has_double)
+    exact = Svd.on_host
+    monkeypatch.setattr(INTERPRETER, "has_double", has_double)
 
     def rounded(routine, a):
         values, *vectors = exact(routine, a)
         return values + np.finfo(a.dtype).eps / 2 * values[0], *vectors
 
-    monkeypatch.setattr(ca.ops.spectral.Svd, "on_host", rounded)
+    monkeypatch.setattr(Svd, "on_host", rounded)
     for a in deficient_matrices()[:3]:
         assert_cuts_off_noise(a)
 
