@@ -8,6 +8,7 @@ from support import sample
 
 import clarray as ca
 from clarray import _patching, dropin
+from clarray.backends.runtime import selection
 
 A, B, V = sample((6, 6)), sample((6, 6), seed=1), sample(6, seed=2)
 POSITIVE = A @ A.T + np.eye(6)
@@ -58,7 +59,7 @@ def test_default_cut_offs_follow_the_type_that_was_given(interpreted):
 
 def test_patch_leaves_factorisations_to_numpy_without_float64(monkeypatch):
     a = np.eye(50, dtype="f4")
-    monkeypatch.setattr(ca.backends.selection.current_backend(), "has_double", False)
+    monkeypatch.setattr(selection.current_backend(), "has_double", False)
     assert _patching._pays("matmul", [a, a], 0) and not _patching._pays("inv", [a], 0)
 
 
@@ -155,7 +156,7 @@ def test_patch_sends_only_what_is_likely_to_be_faster(monkeypatch):
     def pays(name, *shapes, dtype="f8"):
         return _patching._pays(name, [np.broadcast_to(np.ones((), dtype), shape) for shape in shapes], None)
 
-    backend, large = ca.backends.selection.current_backend(), (4096, 4096)
+    backend, large = selection.current_backend(), (4096, 4096)
     monkeypatch.setattr(backend, "is_large_gpu", True)
     assert pays("matmul", large, large) and pays("solve", large, (4096,)) and pays("svd", (1024, 1024))
     assert not (pays("dot", large, (4096,)) or pays("dot", (300, 300), (300, 300)) or pays("inv", (300, 300)))
