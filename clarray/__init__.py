@@ -13,6 +13,7 @@ from clarray import polynomial as polynomial
 from clarray import random as random
 from clarray import special as special
 from clarray import testing as testing
+from clarray._core import help_texts as _help_texts
 from clarray._core.array import Array as Array
 from clarray._core.boundary import guard as _guard
 from clarray._core.control import *
@@ -68,6 +69,15 @@ _guard(linalg.__name__, _numpy_itself.linalg)
 _guard(emath.__name__, _numpy_itself.emath)
 _guard(fft.__name__, _numpy_itself.fft)
 _guard(lib.stride_tricks.__name__, _numpy_itself.lib.stride_tricks)
+
+_help_texts.link(globals(), "numpy", among=vars(_numpy_itself))
+_help_texts.link(vars(linalg), "numpy.linalg", among=vars(_numpy_itself.linalg))
+_help_texts.link(vars(linalg), "scipy.linalg")
+_help_texts.link(vars(emath), "numpy.emath")
+_help_texts.link(vars(fft), "numpy.fft")
+_help_texts.link(vars(lib.stride_tricks), "numpy.lib.stride_tricks")
+_help_texts.link(vars(special), "scipy.special")
+_help_texts.link(vars(blas), "scipy.linalg.blas")
 
 __getattr__ = _numpy_fallbacks("numpy", lent=_LENT)
 

@@ -108,6 +108,7 @@ class Array(Convertible):
     def astype(
         self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> "Array":
+        """See `clarray.astype`."""
         try:
             return unguarded.astype(self, dtype, order, casting, copy=copy)
         except UnsupportedTypeError as error:
@@ -115,17 +116,21 @@ class Array(Convertible):
             return answer(error, convert, "ndarray.astype", (self,), {})  # type: ignore[no-any-return]
 
     def conjugate(self) -> "Array":
+        """See `clarray.conjugate`. A real array gives itself."""
         return clarray.conjugate(self) if self.dtype.kind == "c" else self
 
     conj = conjugate
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """See `clarray.compress`."""
         return clarray.compress(condition, self, axis, out)
 
     def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """`clarray.sort`, in place."""
         self[...] = clarray.sort(self, operator.index(axis), *args, **kwargs)
 
     def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """`clarray.partition`, in place."""
         self[...] = clarray.partition(self, kth, operator.index(axis), *args, **kwargs)
 
     def view(self, dtype: Any = None, type: Any = None) -> "Array":
@@ -141,6 +146,7 @@ class Array(Convertible):
         return Array(reinterpret(self._read(), kind)) if self._is_scalar else self._reinterpreted(kind)
 
     def byteswap(self, inplace: bool = False) -> Any:
+        """The elements with their bytes reversed. A host fallback."""
         return run_on_host(np.ndarray.byteswap, "ndarray.byteswap", (self, inplace), {})
 
     def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
@@ -149,36 +155,45 @@ class Array(Convertible):
         resizing.resize(self, new_shape[0] if len(new_shape) == 1 else new_shape or self.shape, refcheck, is_shared)
 
     def setflags(self, write: bool | None = None) -> None:
+        """Allow or forbid writes to this array."""
         if write is not None:
             self.flags.writeable = write
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
+        """See `clarray.reshape`. The lengths may be separate arguments."""
         return unguarded.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> "Array":
+        """See `clarray.transpose`. The axes may be separate arguments."""
         return unguarded.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def copy(self, order: str = "C") -> "Array":
+        """See `clarray.copy`."""
         return Array(self._value) if self._is_scalar else unguarded.copy(self, order)
 
     def flatten(self, order: str = "C") -> "Array":
+        """The elements as a new vector."""
         return clarray.ravel(self, order).copy()
 
     def fill(self, value: Any) -> None:
+        """Write one number to every element."""
         if clarray.ndim(value):
             raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
     def item(self, *index: Any) -> Any:
+        """The only element, or that at `index`, as a Python number. This waits for the device."""
         if not index:
             return self._only_element("can only convert an array of size 1 to a Python scalar", ValueError).item()
         key = index[0] if len(index) == 1 else index
         return (self if isinstance(key, tuple) else self.ravel())[key].item()
 
     def dumps(self) -> bytes:
+        """The array as a pickle."""
         return pickle.dumps(self)
 
     def dump(self, file: Any) -> None:
+        """Pickle the array to a path or an open file."""
         if isinstance(file, str | os.PathLike):
             file_writing.write_file(file, partial(pickle.dump, self))
         else:

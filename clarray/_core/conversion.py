@@ -42,12 +42,15 @@ class Convertible(Handle):
         return bytes(self.__index__()) if self._is_scalar and self.dtype.kind in "iu" else self.tobytes()
 
     def tolist(self) -> Any:
+        """The values as nested lists of Python's numbers."""
         return runtime.fetch(self._read()).tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
+        """The bytes of the elements, in this order."""
         return self.__array__().tobytes("F" if order == "A" and is_fortran(self) else order)
 
     def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the bare elements to a file: as bytes or, with `sep`, as text."""
         self.__array__().tofile(fid, sep=sep, format=format)
 
     def __dlpack__(
@@ -106,7 +109,9 @@ class Convertible(Handle):
         return math.ceil(self._as_number().item())  # type: ignore[no-any-return]
 
     def is_integer(self) -> bool:
+        """Whether the only element is a whole number."""
         return float(self).is_integer()
 
     def as_integer_ratio(self) -> Any:
+        """The only element as an exact fraction: its numerator and denominator."""
         return self._as_number().item().as_integer_ratio()

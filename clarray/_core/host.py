@@ -190,6 +190,7 @@ def numpy_fallbacks(
             return run_on_host(function, f"{module_name}.{name}", args, kwargs)
 
         on_host.__module__ = ours
+        on_host.__doc__ = f"A host fallback: NumPy's `{name}` runs on copies of the arrays.\n\n{function.__doc__ or ''}"
         return on_host
 
     return find

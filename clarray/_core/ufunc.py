@@ -21,6 +21,10 @@ from clarray.ops.ir.elementwise import PAIRS, UFUNCS
 from clarray.ops.ir.node import Node
 
 _USUAL = frozenset((Array, *WEAK))
+_HELP = """\
+A ufunc: it works on each element, broadcasts, and shares a kernel with the operations around it.
+Unlike NumPy's, it gives no floating-point warnings, and `where=` without `out=` leaves zeros.
+Functions such as `exp` and `sin` are the device's own, and may differ in the last few bits."""
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -42,12 +46,12 @@ class ufunc:
 
     __module__ = "clarray"
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, summary: str = "") -> None:
         self._rows = PAIRS.get(name) or (UFUNCS[name],)
         self._row = self._rows[0]
         self._numpy: np.ufunc = getattr(np, name)
         self.__name__ = name
-        self.__doc__ = f"`numpy.{name}` on the device."
+        self.__doc__ = f"{summary}\n\n{_HELP}"
         self.nin, self.nout, self.nargs = self._numpy.nin, self._numpy.nout, self._numpy.nargs
         self.identity, self.signature, self.resolve_dtypes = self._numpy.identity, None, self._numpy.resolve_dtypes
         self.types = [each for each in self._numpy.types if not set(each) & set("gGmMO")]
@@ -147,6 +151,7 @@ class ufunc:
 
     @_or_in_numpy
     def outer(self, a: ArrayLike, b: ArrayLike, /, **kwargs: Any) -> Array:
+        """The function of each element of `a` with each element of `b`."""
         self._require_binary("outer product")
         first, second = Array(node_of(a)), Array(node_of(b))
         return self(first[(..., *(None,) * second.ndim)], second, **kwargs)
@@ -162,6 +167,7 @@ class ufunc:
         initial: Any = None,
         where: ArrayLike = True,
     ) -> Array:
+        """Combine the elements along `axis` into one, as `add.reduce` gives their sum."""
         self._require_binary("reduce")
         name, node = self.__name__, node_of(array)
         axes = () if not node.shape and axis in (0, -1) else axes_of(axis, len(node.shape))
@@ -173,6 +179,7 @@ class ufunc:
 
     @_or_in_numpy
     def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+        """Combine the elements along `axis`, and keep each result on the way, as `add.accumulate` is `cumsum`."""
         self._require_binary("accumulate")
         return ufunc_methods.accumulate(self.__name__, array, axis, dtype, out)
 
@@ -180,12 +187,14 @@ class ufunc:
     def reduceat(
         self, array: ArrayLike, indices: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
     ) -> Array:
+        """`reduce` over each stretch from one of `indices` to the next."""
         self._require_binary("reduceat")
         return ufunc_methods.reduceat(self.__name__, array, indices, axis, dtype, out)
 
     @_or_in_numpy
     @exclusive
     def at(self, a: Array, indices: Any, b: ArrayLike = None, /) -> None:
+        """Apply the function in place at `indices`, once for each time that a place is named."""
         if self.nout != 1:
             raise ValueError("Only single output ufuncs supported at this time")
         ufunc_methods.at(self.__name__, a, indices, b)

@@ -19,6 +19,11 @@ __all__ = ["apply_along_axis", "apply_over_axes", "piecewise"]
 
 
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+    """Call `func1d` on each line along `axis`, and join the results.
+
+    The function gets clarray arrays, one line at a time. That is slow for many lines: prefer a function that takes
+    `axis`.
+    """
     arr = asarray(arr)
     axis = normalize_axis_index(axis, arr.ndim)
     lines = moveaxis(arr, axis, -1)
@@ -31,6 +36,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: ArrayLike, *arg
 
 
 def apply_over_axes(func: Callable[[Array, int], Any], a: ArrayLike, axes: ShapeLike) -> Array:
+    """Call `func(a, axis)` for one axis after another, keeping the number of dimensions."""
     value = asarray(a)
     for each in shape_of(axes):
         axis = normalize_axis_index(each, value.ndim)
@@ -42,7 +48,11 @@ def apply_over_axes(func: Callable[[Array, int], Any], a: ArrayLike, axes: Shape
 
 
 def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
-    """A function gets only the elements that its condition selects, as in NumPy, and so counts them at the call."""
+    """Each element passed through the function, or replaced by the constant, whose condition it meets.
+
+    A function gets only the elements that its condition selects. Counting those waits for the device, which `where` and
+    `select` do not.
+    """
     x = asarray(x)
     is_single = not isinstance(condlist, list | tuple) and not ndim(condlist)
     is_single = is_single or (bool(x.shape) and not ndim(condlist[0]))

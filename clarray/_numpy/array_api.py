@@ -42,7 +42,10 @@ class __array_namespace_info__:
 
 @creates
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
-    """Copy another library's array, by way of the host."""
+    """An array with the values of another library's array.
+
+    They are copied, by way of the host, so `copy=False` is an error.
+    """
     if isinstance(x, Array):
         return asarray(x, copy=copy)
     if copy is False:

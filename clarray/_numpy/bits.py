@@ -30,6 +30,7 @@ def _extended(a: Array, axis: int, length: int) -> Array:
 
 
 def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") -> Array:
+    """Each eight truth values along `axis` as the bits of one byte."""
     if (a := asarray(a)).dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
     a, axis, shifts = _prepared(a, axis, bitorder)
@@ -39,6 +40,7 @@ def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") ->
 
 
 def unpackbits(a: ArrayLike, /, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> Array:
+    """Each byte as eight elements along `axis` that are 0 or 1."""
     if (a := asarray(a)).dtype != np.uint8:
         raise TypeError("Expected an input array of unsigned byte data type")
     a, axis, shifts = _prepared(a, axis, bitorder)

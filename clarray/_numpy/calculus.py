@@ -20,6 +20,7 @@ __all__ = ["cross", "diff", "ediff1d", "gradient", "trapezoid"]
 
 
 def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None) -> Array:
+    """Each element less the one before it along `axis`, done `n` times over."""
     a = asarray(a)
     if operator.index(n) == 0:
         return a
@@ -38,6 +39,7 @@ def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, ap
 
 
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Array:
+    """Each element of the flattened array less the one before it, between `to_begin` and `to_end`."""
     flat = ravel(ary)
     parts = [ravel(each) for each in (to_begin, flat[1:] - flat[:-1], to_end) if each is not None]
     return concatenate(parts, dtype=flat.dtype)
@@ -94,6 +96,7 @@ def _derivative(f: Array, axis: int, steps: Any, order: int) -> Array:
 
 
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
+    """The slope along each axis, from central differences inside and one-sided ones at the ends."""
     f = asarray(f)
     axes = axes_of(axis, f.ndim)
     if not varargs or (len(varargs) == 1 and not ndim(varargs[0])):
@@ -110,6 +113,10 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
 
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
+    """The area under the straight lines through the samples `y`, which lie at `x` or are `dx` apart.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     y = asarray(y)
     if x is None:
         widths = operand(dx)
@@ -123,6 +130,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
 def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
+    """The vector product of each pair of vectors in space, over stacks that broadcast."""
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = asarray(a), asarray(b)

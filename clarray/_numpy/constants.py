@@ -85,30 +85,40 @@ class nditer(metaclass=_StandsForNditer):
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The type that arithmetic on these arrays, numbers and types would give in NumPy."""
     return np.result_type(*(each.dtype if isinstance(each, Array) else each for each in arrays_and_dtypes))
 
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
+    """Whether the rule `casting` allows a conversion from one type to the other."""
     return np.can_cast(_without_data(from_), to, casting)
 
 
 def common_type(*arrays: Any) -> Any:
+    """The floating-point or complex scalar type that suits all of the arrays."""
     return np.common_type(*map(_without_data, arrays))
 
 
 def min_scalar_type(a: Any, /) -> DType:
+    """The smallest type that holds a number. For an array with dimensions, its own type."""
     return a.dtype if isinstance(a, Array) and a.ndim else np.min_scalar_type(to_host(a))
 
 
 def isscalar(element: Any) -> builtins.bool:
+    """Whether this is a single number.
+
+    That includes the clarray arrays that stand for NumPy's scalars, such as `a.sum()` and `a[0]` of a vector.
+    """
     return element._is_scalar if isinstance(element, Array) else np.isscalar(element)
 
 
 def isfortran(a: Any) -> builtins.bool:
+    """Whether the elements lie in Fortran order, and not in C order too."""
     return is_fortran(a)
 
 
 def require(a: Any, dtype: Any = None, requirements: Iterable[str] | None = None, *, like: Any = None) -> Array:
+    """`a` as an array of this type with these flags, copied only if that is needed."""
     letters = {each.upper().replace("CONTIGUOUS", "C")[0] for each in requirements or ()}
     if unknown := letters - set("CFAWOE"):
         raise KeyError(unknown.pop())
@@ -125,12 +135,18 @@ def _warn_if_trapping(modes: Iterable[Any]) -> None:
 
 
 def errstate(**modes: Any) -> np.errstate:
-    """NumPy's, which governs only the host."""
+    """A `with` block that sets how NumPy treats floating-point errors on the host.
+
+    Kernels report no such errors, so asking to raise, call, print or log gives a warning.
+    """
     _warn_if_trapping(modes.values())
     return np.errstate(**modes)
 
 
 def seterr(*args: Any, **modes: Any) -> Any:
-    """NumPy's, which governs only the host."""
+    """Set how NumPy treats floating-point errors on the host, and return the old settings.
+
+    Kernels report no such errors, so asking to raise, call, print or log gives a warning.
+    """
     _warn_if_trapping((*args, *modes.values()))
     return np.seterr(*args, **modes)

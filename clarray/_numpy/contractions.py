@@ -64,6 +64,10 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 
 def outer(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
+    """The matrix of each element of `a` times each element of `b`.
+
+    It is computed inside the kernel that uses it.
+    """
     left, right = node_of(a), node_of(b)
     product = graph.call("multiply", graph.reshape(left, (left.size, 1)), graph.reshape(right, (1, right.size)))
     return deliver(product, out, "outer")

@@ -26,16 +26,28 @@ def _coordinates(positions: Node, shape: Shape) -> tuple[Array, ...]:
 
 
 def flatnonzero(a: ArrayLike) -> Array:
+    """The positions of the elements that are not zero, counted through the flattened array.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     return Array(true_positions(mask_node(a)))
 
 
 def nonzero(a: ArrayLike) -> tuple[Array, ...]:
+    """The coordinates of the elements that are not zero, as one vector for each axis.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     if not (mask := mask_node(a)).shape:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
     return _coordinates(true_positions(mask), mask.shape)
 
 
 def argwhere(a: ArrayLike) -> Array:
+    """The coordinates of the elements that are not zero, as one row for each element.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     mask = mask_node(a)
     positions = true_positions(mask)
     result = Array(graph.full((positions.size, len(mask.shape)), 0, INT64))
@@ -64,6 +76,10 @@ def _size_of(shape: Shape) -> int:
 
 
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[Array, ...]:
+    """The coordinates that flat positions have in an array of this shape.
+
+    The call waits for the device, to check the positions.
+    """
     positions, extents = _integers(indices), shape_of(shape)
     size, turn = _size_of(extents), -1 if _is_fortran(order) else 1
     if not extents and positions.shape:
@@ -77,6 +93,10 @@ def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tup
 def ravel_multi_index(
     multi_index: Sequence[ArrayLike] | Array, dims: ShapeLike, mode: str | Sequence[str] = "raise", order: str = "C"
 ) -> Array:
+    """The flat positions that coordinates have in an array of shape `dims`.
+
+    With `mode="raise"` the call waits for the device, to check the coordinates.
+    """
     extents = shape_of(dims)
     size, modes = _size_of(extents), (mode,) * len(extents) if isinstance(mode, str) else mode
     strides = c_strides(extents[::-1])[::-1] if _is_fortran(order) else c_strides(extents)
@@ -107,5 +127,6 @@ def _index_vector(given: ArrayLike) -> Array:
 
 
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
+    """Index vectors shaped to broadcast, so that together they select a whole block."""
     vectors = enumerate(map(_index_vector, args))
     return tuple(vector[(*(None,) * axis, ..., *(None,) * (len(args) - axis - 1))] for axis, vector in vectors)

@@ -52,7 +52,10 @@ def array(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    """A new array with these values."""
+    """A new array on the device with these values.
+
+    `device` says on which. Strings, dates, records and objects give a NumPy array, as a host fallback.
+    """
     _check_like(like)
     if type(object) is not Array and is_pyopencl_array(object):
         object = from_pyopencl(object)
@@ -86,7 +89,11 @@ def asarray(
     copy: bool | None = None,
     like: ArrayLike = None,
 ) -> Array:
-    """`a` as an `Array`. Host data is copied now; only a large read-only memory map is read when needed."""
+    """`a` as an `Array`, which is `a` itself if it already is one of that type and order.
+
+    Unlike in NumPy, the result never shares memory with a NumPy array: host data is copied now, and `copy=False` is an
+    error for it. Only a large read-only memory map is read later, when it is needed.
+    """
     if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a
     if not is_called_by_user():
@@ -114,6 +121,7 @@ def asanyarray(
 def ascontiguousarray(
     a: ArrayLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: ArrayLike = None
 ) -> Array:
+    """`asarray` in C order, with at least one dimension."""
     return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 
@@ -121,11 +129,15 @@ def ascontiguousarray(
 def asfortranarray(
     a: ArrayLike, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: ArrayLike = None
 ) -> Array:
+    """`asarray` in Fortran order, with at least one dimension."""
     return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
 
 def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
-    """An independent array. It shares memory with `a` until one of them is written."""
+    """An independent array with the same values.
+
+    Nothing is copied until one of the two is written to.
+    """
     return array(a, order=order)
 
 
@@ -140,6 +152,10 @@ def astype(
     copy: bool = True,
     device: DeviceLike = None,
 ) -> Array:
+    """The values converted to another type.
+
+    The conversion is computed inside the kernel that uses it. NaN and numbers out of range give no warning.
+    """
     x, dtype = x if isinstance(x, Array) else asarray(x), requested(dtype)
     if casting == "same_value":
         cast = Array(graph.cast(x._read(), dtype))
@@ -165,6 +181,10 @@ def full(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
+    """An array of this shape with `fill_value` everywhere.
+
+    It takes no memory until something needs it stored.
+    """
     _check_like(like)
     return _full(shape, fill_value, dtype, order)
 
@@ -192,6 +212,10 @@ def zeros(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
+    """An array of this shape with 0 everywhere.
+
+    It takes no memory until something needs it stored.
+    """
     _check_like(like)
     return _constant(shape, 0, dtype, order)
 
@@ -205,6 +229,10 @@ def ones(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
+    """An array of this shape with 1 everywhere.
+
+    It takes no memory until something needs it stored.
+    """
     _check_like(like)
     return _constant(shape, 1, dtype, order)
 
@@ -220,6 +248,7 @@ def full_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
+    """`full`, with the shape, type and device of `a`."""
     return _like(a, fill_value, dtype, order, shape)
 
 
@@ -243,6 +272,7 @@ def zeros_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
+    """`zeros`, with the shape, type and device of `a`."""
     return _like(a, 0, dtype, order, shape)
 
 
@@ -256,6 +286,7 @@ def ones_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
+    """`ones`, with the shape, type and device of `a`."""
     return _like(a, 1, dtype, order, shape)
 
 
@@ -268,7 +299,10 @@ def empty(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
-    """Zeros, which cost nothing until they are read, and keep every run the same."""
+    """An array of this shape, to be filled later.
+
+    Unlike NumPy's it holds zeros, which cost nothing until they are read, and keep every run the same.
+    """
     _check_like(like)
     return _constant(shape, 0, dtype, order)
 
@@ -283,6 +317,10 @@ def empty_like(
     *,
     device: DeviceLike = None,
 ) -> Array:
+    """`empty`, with the shape, type and device of `prototype`.
+
+    Unlike NumPy's it holds zeros.
+    """
     return _like(prototype, 0, dtype, order, shape)
 
 
@@ -304,6 +342,10 @@ def arange(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
+    """The numbers from `start` in steps of `step`, up to but without `stop`.
+
+    It takes no memory until something needs it stored.
+    """
     _check_like(like)
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
@@ -350,6 +392,10 @@ def linspace(
     *,
     device: DeviceLike = None,
 ) -> Any:
+    """`num` numbers at equal distances from `start` to `stop`.
+
+    It takes no memory until something needs it stored.
+    """
     if (num := operator.index(num)) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     ends = [each if isinstance(each, Array) or np.isscalar(each) else asarray(each) for each in (start, stop)]
@@ -380,6 +426,10 @@ def eye(
     device: DeviceLike = None,
     like: ArrayLike = None,
 ) -> Array:
+    """A matrix of zeros, with ones on the diagonal that lies `k` places above the main one.
+
+    It takes no memory until something needs it stored.
+    """
     _check_like(like)
     shape, dtype = shape_of((N, N if M is None else M)), requested(dtype)
     graph.check_size(shape, dtype)
@@ -392,4 +442,8 @@ def eye(
 
 @creates
 def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: ArrayLike = None) -> Array:
+    """The square matrix with ones on its diagonal and zeros elsewhere.
+
+    It takes no memory until something needs it stored.
+    """
     return eye(n, dtype=dtype, like=like)

@@ -40,6 +40,7 @@ def _within(index: int, axis: int, length: int, last: int) -> int:
 
 @follows
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
+    """A copy without the slices that `obj` names along `axis`."""
     a, axis = _with_axis(arr, axis)
     length = a.shape[axis]
     if not isinstance(obj, slice):
@@ -61,6 +62,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
 
 @follows
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
+    """A copy with `values` put in before the positions `obj` along `axis`."""
     a, axis = _with_axis(arr, axis)
     before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     places = np.arange(*obj.indices(length)) if isinstance(obj, slice) else _places(obj)
@@ -92,7 +94,10 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
 
 
 def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Array:
-    """A view. Its bounds are computed at the call."""
+    """A view without the zeros at the front ("f"), the back ("b"), or both.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     if (trim := trim.lower()) not in ("fb", "bf", "f", "b"):
         raise ValueError(f"unexpected character(s) in `trim`: {trim!r}")
     result = a = asarray(filt)

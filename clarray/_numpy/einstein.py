@@ -35,7 +35,11 @@ def einsum(
     casting: Any = "safe",
     optimize: Any = False,
 ) -> Array:
-    """Einstein summation. Even without `optimize`, operands are contracted in a cheap order if that stays in range."""
+    """Sums of products, written with a letter for each axis, as in "ij,jk->ik".
+
+    Even without `optimize`, the operands are contracted in a cheap order if that stays in range. The terms are combined
+    in another order than in NumPy, so the last bits may differ.
+    """
     text, given = split_arguments(operands)
     arrays, out = [clarray.asarray(each) for each in given], checked_out(out)
     shapes = tuple(array.shape for array in arrays)

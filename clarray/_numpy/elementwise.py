@@ -24,6 +24,10 @@ def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
 @overload
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
 def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Array | tuple[Array, ...]:
+    """`x` where the condition holds and `y` elsewhere. With the condition alone, `nonzero`.
+
+    A Python integer that the result's type cannot hold is an error, where NumPy wraps it round.
+    """
     if x is None and y is None:
         return nonzero(condition)
     if x is None or y is None:
@@ -43,7 +47,7 @@ def clip(
     max: ArrayLike = None,
     **options: Any,
 ) -> Array:
-    """The options are those of ufuncs."""
+    """Each element raised to the lower bound and lowered to the upper one. The options are those of ufuncs."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
     result = Array(node_of(a))
@@ -61,6 +65,7 @@ def clip(
 
 @respects_labels
 def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
+    """Each element rounded to `decimals` places. A tie goes to the even neighbour."""
     a, decimals = Array(node_of(a)), operator.index(decimals)
     scale = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else np.inf
     if a.dtype.kind in "iu" and decimals >= 0:
@@ -89,8 +94,10 @@ def _component(part: str, val: ArrayLike) -> Array:
 
 
 def real(val: ArrayLike) -> Array:
+    """The real parts, as a view that can be written to."""
     return _component("real", val)
 
 
 def imag(val: ArrayLike) -> Array:
+    """The imaginary parts, as a view that can be written to. Those of a real array are read-only zeros."""
     return _component("imag", val)

@@ -28,7 +28,10 @@ def _laid_along(vector: Array, axis: int, rank: int) -> Array:
 
 
 def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
-    """The grids take no memory until they are written to."""
+    """For each vector of coordinates, its value at every point of the grid that they span together.
+
+    The grids take no memory until they are written to. With `copy=False` they are read-only.
+    """
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
@@ -45,6 +48,10 @@ def _dense(vectors: tuple[Array, ...]) -> Array:
 
 @creates
 def indices(dimensions: ShapeLike, dtype: DTypeLike = INT64, sparse: bool = False, *, device: DeviceLike = None) -> Any:
+    """For each axis of an array of this shape, every element's position along it.
+
+    It takes no memory until something needs it stored.
+    """
     if min(shape := shape_of(dimensions), default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
     vectors = tuple(_laid_along(arange(n, dtype=dtype), axis, len(shape)) for axis, n in enumerate(shape))
@@ -61,6 +68,7 @@ def fromfunction(
     like: ArrayLike = None,
     **kwargs: Any,
 ) -> Any:
+    """The result of one call of `function`, with an array of positions for each axis of `shape`."""
     return function(
         *(array(grid, like=like) for grid in broadcast_arrays(*indices(shape, dtype, sparse=True))), **kwargs
     )
@@ -78,6 +86,7 @@ def logspace(
     *,
     device: DeviceLike = None,
 ) -> Array:
+    """`base` to the power of each of `linspace(start, stop, num)`."""
     if ndim(base):
         rank = max(map(ndim, (start, stop, base)))
         start, stop, base = (array(each, copy=None, ndmin=rank) for each in (start, stop, base))
@@ -97,6 +106,7 @@ def geomspace(
     *,
     device: DeviceLike = None,
 ) -> Array:
+    """`num` numbers from `start` to `stop`, each the same multiple of the one before."""
     ends = [each if isinstance(each, Array) else np.asarray(each) for each in (start, stop)]
     if any((each == 0).any() for each in ends):
         raise ValueError("Geometric sequence cannot include zero")

@@ -51,6 +51,11 @@ def _float64_weights(weights: ArrayLike) -> Array:
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
+    """How often each integer from 0 upwards occurs in `x`, or the sum of its `weights`.
+
+    The result's size depends on the values, so learning it waits for the device. Sums of weights have the same bits on
+    every run, but their last bits may differ from NumPy's.
+    """
     numbers, bins = Array(node_of(x)), operator.index(minlength)
     if numbers.dtype.kind not in "biu" and (numbers.size or hasattr(x, "dtype")):
         raise TypeError(f"Cannot cast array data from {numbers.dtype!r} to {INT64!r} according to the rule 'safe'")
@@ -101,6 +106,10 @@ def _widths(edges: Array) -> Array:
 
 @follows
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Array:
+    """The edges that `histogram` would use.
+
+    Without `range` or given edges, the call waits for the device to find the extremes.
+    """
     return Array(node_of(bin_edges.edges_for(_flattened(a, bins, weights)[0], bins, range)))
 
 
@@ -108,6 +117,11 @@ def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Array, Array]:
+    """How many values, or how much weight, fall in each bin, and the bins' edges.
+
+    Without `range` or given edges, the call waits for the device to find the extremes. Sums of weights have the same
+    bits on every run, but their last bits may differ from NumPy's.
+    """
     values, terms = _flattened(a, bins, weights)
     chosen = bin_edges.edges_for(values, bins, range)
     edges = Array(node_of(chosen))
@@ -152,6 +166,11 @@ def _is_sequence(bins: Any) -> bool:
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: ArrayLike = None
 ) -> tuple[Array, list[Array]]:
+    """`histogram` for points with several coordinates, with a list of edges for each.
+
+    Without `range` or given edges, the call waits for the device to find the extremes. Sums of weights have the same
+    bits on every run, but their last bits may differ from NumPy's.
+    """
     columns = _coordinates(sample)
     bins = bins if _is_sequence(bins) else [bins] * len(columns)
     limits = [None] * len(columns) if range is None else range
@@ -189,6 +208,11 @@ def histogram2d(
     density: bool | None = None,
     weights: ArrayLike = None,
 ) -> tuple[Array, Array, Array]:
+    """`histogram` for points in a plane, with the edges along `x` and along `y`.
+
+    Without `range` or given edges, the call waits for the device to find the extremes. Sums of weights have the same
+    bits on every run, but their last bits may differ from NumPy's.
+    """
     columns = [Array(node_of(x)), Array(node_of(y))]
     if len(columns[0]) != len(columns[1]):
         raise ValueError("x and y must have the same length.")

@@ -59,11 +59,31 @@ savez, savez_compressed = _archiver(np.savez), _archiver(np.savez_compressed)
 savetxt = with_host_arguments(np.savetxt)
 format_float_positional = with_host_arguments(np.format_float_positional)
 format_float_scientific = with_host_arguments(np.format_float_scientific)
-for _function in filter(None, map(globals().get, __all__)):
-    _function.__module__ = __name__  # or pickle would look for NumPy's function
+_PARSED = "NumPy reads it on the host, and the result is copied to the device."
+_HELP = {
+    "format_float_positional": "One number as text, with no exponent.",
+    "format_float_scientific": "One number as text, with an exponent.",
+    "frombuffer": "A vector of the bytes in a buffer.\n\nA read-only buffer is copied to the device. "
+    "A writable one gives NumPy's array, as a host fallback, so that writes arrive.",
+    "fromfile": f"A vector of the bare elements in a file, as `tofile` writes them.\n\n{_PARSED}",
+    "fromiter": f"A vector of what an iterable yields.\n\n{_PARSED}",
+    "fromstring": f"A vector of the numbers in a text, with `sep` between them.\n\n{_PARSED}",
+    "genfromtxt": f"An array from a table in a text file, in which values may be missing.\n\n{_PARSED}",
+    "loadtxt": f"An array from a table in a text file, in which every row is complete.\n\n{_PARSED}",
+    "savetxt": "Write a vector or a matrix as a table in a text file.",
+    "savez": "Write several arrays to one `.npz` archive.\n\nIf that fails, an older file stays as it was.",
+    "savez_compressed": "`savez`, with compression.",
+}
+for _name, _text in _HELP.items():
+    globals()[_name].__doc__ = _text
+    globals()[_name].__module__ = __name__  # or pickle would look for NumPy's function
 
 
 def array2string(a: Any, *args: Any, threshold: int | None = None, edgeitems: int | None = None, **kwargs: Any) -> str:
+    """The elements as text, in NumPy's format.
+
+    Only the elements that are shown come to the host.
+    """
     with np.printoptions(threshold=threshold, edgeitems=edgeitems):
         values, is_summary = printing.shown(a) if isinstance(a, Array) else (a, False)
         return np.array2string(values, *args, threshold=0 if is_summary else None, **kwargs)
@@ -72,6 +92,10 @@ def array2string(a: Any, *args: Any, threshold: int | None = None, edgeitems: in
 def array_str(
     a: Any, max_line_width: int | None = None, precision: int | None = None, suppress_small: bool | None = None
 ) -> str:
+    """`str(a)`, with these print options.
+
+    Only the elements that are shown come to the host.
+    """
     with np.printoptions(linewidth=max_line_width, precision=precision, suppress=suppress_small):
         return str(a)
 
@@ -79,5 +103,9 @@ def array_str(
 def array_repr(
     arr: Any, max_line_width: int | None = None, precision: int | None = None, suppress_small: bool | None = None
 ) -> str:
+    """`repr(arr)`, with these print options.
+
+    A clarray array prints as `Array(...)`. Only the elements that are shown come to the host.
+    """
     with np.printoptions(linewidth=max_line_width, precision=precision, suppress=suppress_small):
         return repr(arr)

@@ -28,6 +28,7 @@ def _between(x: Array, xp: Array, fp: Array, segment: Array) -> Array:
 def interp(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, right: ArrayLike = None, period: Any = None
 ) -> Array:
+    """The values at `x` of the straight lines through the points (`xp`, `fp`), where `xp` rises."""
     x, xp, fp = astype(x, FLOAT64, casting="same_kind"), astype(xp, FLOAT64, casting="same_kind"), asarray(fp)
     fp = fp.astype(COMPLEX128 if fp.dtype.kind == "c" else FLOAT64)
     if xp.ndim != 1 or fp.ndim != 1:

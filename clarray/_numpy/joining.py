@@ -74,6 +74,7 @@ def concatenate(
     dtype: DTypeLike | None = None,
     casting: Any = "same_kind",
 ) -> Array:
+    """One array from several, laid end to end along an axis that they have."""
     if not (arrays := _listed(arrays)):
         raise ValueError("need at least one array to concatenate")
     given = [each if type(each) in WEAK else node_of(each) for each in arrays]
@@ -94,6 +95,7 @@ concat = concatenate
 def stack(
     arrays: Any, axis: int = 0, out: Any = None, *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
 ) -> Array:
+    """One array from several of one shape, side by side along a new axis."""
     if not (pieces := [node_of(each) for each in _listed(arrays)]):
         raise ValueError("need at least one array to stack")
     if len({piece.shape for piece in pieces}) > 1:
@@ -104,23 +106,28 @@ def stack(
 
 
 def hstack(tup: Any, *, dtype: DTypeLike | None = None, casting: Any = "same_kind") -> Array:
+    """Join along the second axis, or along the first if the arrays are vectors."""
     arrays = [atleast_1d(each) for each in _listed(tup)]
     return concatenate(arrays, int(bool(arrays) and arrays[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 def vstack(tup: Any, *, dtype: DTypeLike | None = None, casting: Any = "same_kind") -> Array:
+    """Join along the first axis. A vector counts as one row."""
     return concatenate([atleast_2d(each) for each in _listed(tup)], dtype=dtype, casting=casting)
 
 
 def dstack(tup: Any) -> Array:
+    """Join along the third axis, which vectors and matrices are given first."""
     return concatenate([atleast_3d(each) for each in _listed(tup)], 2)
 
 
 def column_stack(tup: Any) -> Array:
+    """Join along the second axis. A vector counts as one column."""
     return concatenate([each if each.ndim > 1 else atleast_2d(each).T for each in map(asarray, _listed(tup))], 1)
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
+    """A new array with `values` after `arr`. Without `axis`, both are flattened first."""
     return concatenate((arr, values) if axis is not None else (ravel(arr), ravel(values)), axis)
 
 
@@ -166,6 +173,7 @@ def block(arrays: Any) -> Array:
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """A view for each position along `axis`: the opposite of `stack`."""
     if (x := asarray(x)).ndim == 0:
         raise ValueError("Input array must be at least 1-d.")
     return tuple(moveaxis(x, axis, 0))
@@ -177,6 +185,7 @@ def _cuts(indices_or_sections: Any) -> Any:
 
 
 def array_split(ary: ArrayLike, indices_or_sections: int | Sequence[int] | Array, axis: int = 0) -> list[Array]:
+    """Views of consecutive pieces, cut at the given places or into that many of nearly equal length."""
     ary, cuts = asarray(ary), _cuts(indices_or_sections)
     length = ary.shape[axis]
     if np.iterable(cuts):
@@ -190,6 +199,7 @@ def array_split(ary: ArrayLike, indices_or_sections: int | Sequence[int] | Array
 
 
 def split(ary: ArrayLike, indices_or_sections: int | Sequence[int] | Array, axis: int = 0) -> list[Array]:
+    """Views of consecutive pieces, cut at the given places or into that many of exactly equal length."""
     ary, cuts = asarray(ary), _cuts(indices_or_sections)
     if not np.iterable(cuts) and ary.shape[axis] % cuts:
         raise ValueError("array split does not result in an equal division")
@@ -203,13 +213,16 @@ def _of_rank(name: str, ary: ArrayLike, least: int) -> Array:
 
 
 def hsplit(ary: ArrayLike, indices_or_sections: int | Sequence[int] | Array) -> list[Array]:
+    """`split` along the second axis, or along the first of a vector."""
     ary = _of_rank("hsplit", ary, 1)
     return split(ary, indices_or_sections, int(ary.ndim > 1))
 
 
 def vsplit(ary: ArrayLike, indices_or_sections: int | Sequence[int] | Array) -> list[Array]:
+    """`split` along the first axis."""
     return split(_of_rank("vsplit", ary, 2), indices_or_sections)
 
 
 def dsplit(ary: ArrayLike, indices_or_sections: int | Sequence[int] | Array) -> list[Array]:
+    """`split` along the third axis."""
     return split(_of_rank("dsplit", ary, 3), indices_or_sections, 2)

@@ -22,6 +22,7 @@ __all__ = [
 def isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Array:
+    """For each pair, whether `abs(a - b) <= atol + rtol * abs(b)`."""
     x, y, relative, absolute = map(operand, (a, b, rtol, atol))
     if isinstance(y, Array):
         y = y.astype(np.result_type(y.dtype, 1.0), copy=False)
@@ -35,6 +36,10 @@ def isclose(
 def allclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> bool:
+    """Whether `isclose` holds for every pair.
+
+    The answer is a Python bool, so the call waits for the device.
+    """
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
@@ -48,6 +53,10 @@ def _arrays_or_none(*values: ArrayLike) -> list[Array] | None:
 
 
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
+    """Whether both have one shape and the same values.
+
+    The answer is a Python bool, so the call waits for the device.
+    """
     if (pair := _arrays_or_none(a1, a2)) is None:
         return not isinstance(a1, Array) and not isinstance(a2, Array) and np.array_equal(a1, a2, equal_nan)  # type: ignore[arg-type]
     x, y = pair
@@ -57,6 +66,10 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
 
 
 def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
+    """Whether both have the same values once they are broadcast together.
+
+    The answer is a Python bool, so the call waits for the device.
+    """
     if (pair := _arrays_or_none(a1, a2)) is None:
         return not isinstance(a1, Array) and not isinstance(a2, Array) and np.array_equiv(a1, a2)  # type: ignore[arg-type]
     x, y = pair
@@ -65,21 +78,25 @@ def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
 
 
 def iscomplexobj(x: Any) -> bool:
+    """Whether the type is complex, whatever the values are."""
     if isinstance(x, list | tuple):
         return any(map(iscomplexobj, x))
     return x.dtype.kind == "c" if isinstance(x, Array) else bool(np.iscomplexobj(x))
 
 
 def isrealobj(x: Any) -> bool:
+    """Whether the type is not complex, whatever the values are."""
     return not iscomplexobj(x)
 
 
 def iscomplex(x: ArrayLike) -> Array:
+    """For each element, whether its imaginary part differs from zero."""
     x = asarray(x)
     return x.imag != 0 if x.dtype.kind == "c" else as_result(zeros_like(x, BOOL))
 
 
 def isreal(x: ArrayLike) -> Array:
+    """For each element, whether its imaginary part is zero."""
     return ~iscomplex(x)
 
 
@@ -90,20 +107,24 @@ def _is_infinity(x: ArrayLike, infinity: float, out: Any, name: str) -> Array:
 
 
 def isposinf(x: ArrayLike, out: Any = None) -> Array:
+    """For each element, whether it equals `inf`."""
     return _is_infinity(x, np.inf, out, "isposinf")
 
 
 def isneginf(x: ArrayLike, out: Any = None) -> Array:
+    """For each element, whether it equals `-inf`."""
     return _is_infinity(x, -np.inf, out, "isneginf")
 
 
 def fix(x: ArrayLike, out: Any = None) -> Array:
+    """Each element with its fraction cut off, as by `trunc`."""
     return ufuncs.trunc(x, out=out)
 
 
 def nan_to_num(
     x: ArrayLike, copy: bool | None = True, nan: ArrayLike = 0.0, posinf: ArrayLike = None, neginf: ArrayLike = None
 ) -> Array:
+    """The array with finite numbers in place of NaN and the infinities."""
     x = array(x, copy=copy)
     if x.dtype.kind not in "fc":
         return x if x.shape else as_result(x)
@@ -119,6 +140,10 @@ def nan_to_num(
 
 
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
+    """The real part if every imaginary part is below `tol` rounding errors, and else the array itself.
+
+    For complex input the values decide the type, so the call waits for the device.
+    """
     if (a := asarray(a)).dtype.kind != "c":
         return a
     bound = tol * np.finfo(a.dtype).eps if tol > 1 else tol
@@ -126,6 +151,10 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
 
 
 def asarray_chkfinite(a: ArrayLike, dtype: Any = None, order: str | None = None) -> Array:
+    """`asarray`, but a NaN or an infinity is a `ValueError`.
+
+    The check waits for the device.
+    """
     if (a := asarray(a, dtype, order)).dtype.kind in "fc" and not ufuncs.isfinite(a).all():
         raise ValueError("array must not contain infs or NaNs")
     return a

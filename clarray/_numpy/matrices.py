@@ -31,6 +31,10 @@ __all__ = [
 def tri(
     N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = FLOAT64, *, like: ArrayLike = None
 ) -> Array:
+    """A matrix with ones up to the diagonal `k` places above the main one, and zeros beyond.
+
+    It takes no memory until something needs it stored.
+    """
     rows, columns = (max(extent, 0) for extent in shape_of((N, N if M is None else M)))
     graph.check_size((rows, columns), dtypes.checked(dtype))
     k = min(max(operator.index(k), -rows), columns)
@@ -47,14 +51,23 @@ def _triangle(m: ArrayLike, k: int, lower: bool) -> Array:
 
 
 def tril(m: ArrayLike, k: int = 0) -> Array:
+    """A copy with zeros above the diagonal `k`.
+
+    clarray remembers a triangular result, so `linalg.solve` need not factor it.
+    """
     return _triangle(m, operator.index(k), lower=True)
 
 
 def triu(m: ArrayLike, k: int = 0) -> Array:
+    """A copy with zeros below the diagonal `k`.
+
+    clarray remembers a triangular result, so `linalg.solve` need not factor it.
+    """
     return _triangle(m, operator.index(k), lower=False)
 
 
 def diag(v: ArrayLike, k: int = 0) -> Array:
+    """For a vector, a matrix with it on the diagonal `k`. For a matrix, a read-only view of that diagonal."""
     v, k = asarray(v), operator.index(k)
     if v.ndim == 2:
         return diagonal(v, k)
@@ -65,6 +78,7 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
 
 
 def diagflat(v: ArrayLike, k: int = 0) -> Array:
+    """A matrix with all elements of `v` on the diagonal `k`, and zeros elsewhere."""
     return diag(ravel(v), k)
 
 
@@ -75,6 +89,7 @@ def _check_cubic(a: Array) -> None:
 
 @exclusive
 def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
+    """Write `val` along the main diagonal of `a`, in place."""
     a = target_of(a, "the first argument of fill_diagonal")
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
@@ -96,6 +111,7 @@ def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
 
 
 def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
+    """A matrix whose columns are `N` powers of `x`, the highest first unless `increasing`."""
     if (x := asarray(x)).ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
     x, count = x.astype(np.promote_types(x.dtype, INT64)), len(x) if N is None else operator.index(N)
@@ -106,10 +122,12 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
 
 @creates
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
+    """The index that selects the main diagonal of an array with `ndim` axes of length `n`."""
     return (arange(n),) * ndim
 
 
 def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
+    """`diag_indices` for the shape of `arr`."""
     if (arr := asarray(arr)).ndim < 2:
         raise ValueError("input array must be at least 2-d")
     _check_cubic(arr)
@@ -118,11 +136,13 @@ def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
 
 @creates
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    """The rows and columns of the elements on and below the diagonal `k` of an `n` by `m` matrix."""
     return clarray.nonzero(tri(n, m, k, BOOL))
 
 
 @creates
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
+    """The rows and columns of the elements on and above the diagonal `k` of an `n` by `m` matrix."""
     return clarray.nonzero(~tri(n, m, k - 1, BOOL))
 
 
@@ -133,14 +153,17 @@ def _matrix_shape(arr: ArrayLike) -> tuple[int, ...]:
 
 
 def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
+    """`tril_indices` for the shape of `arr`."""
     rows, columns = _matrix_shape(arr)
     return tril_indices(rows, k, columns)
 
 
 def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
+    """`triu_indices` for the shape of `arr`."""
     rows, columns = _matrix_shape(arr)
     return triu_indices(rows, k, columns)
 
 
 def mask_indices(n: int, mask_func: Callable[[Array, int], ArrayLike], k: int = 0) -> tuple[Array, ...]:
+    """The rows and columns that a function such as `triu` keeps of an `n` by `n` matrix."""
     return clarray.nonzero(mask_func(clarray.ones((n, n), INT64), k))

@@ -32,6 +32,10 @@ def nansum(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """`sum`, in which a NaN counts as 0.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return reductions.sum(_replaced(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
@@ -44,14 +48,26 @@ def nanprod(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """`prod`, in which a NaN counts as 1.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return reductions.prod(_replaced(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+    """`cumsum`, in which a NaN counts as 0.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return clarray.cumsum(_replaced(a, 0), axis, dtype, out)
 
 
 def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+    """`cumprod`, in which a NaN counts as 1.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return clarray.cumprod(_replaced(a, 1), axis, dtype, out)
 
 
@@ -63,6 +79,10 @@ def nanmin(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """`min` of the elements that are not NaN.
+
+    A line of nothing but NaN gives NaN without NumPy's warning.
+    """
     return ufuncs.fmin.reduce(a, axis, None, out, keepdims, initial, where)
 
 
@@ -74,6 +94,10 @@ def nanmax(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """`max` of the elements that are not NaN.
+
+    A line of nothing but NaN gives NaN without NumPy's warning.
+    """
     return ufuncs.fmax.reduce(a, axis, None, out, keepdims, initial, where)
 
 
@@ -86,10 +110,18 @@ def _searchable(a: ArrayLike, axis: int | None, loser: float) -> Array:
 
 
 def nanargmin(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
+    """`argmin` of the elements that are not NaN.
+
+    The call waits for the device, to refuse a line of nothing but NaN.
+    """
     return reductions.argmin(_searchable(a, axis, np.inf), axis, out, keepdims=keepdims)
 
 
 def nanargmax(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
+    """`argmax` of the elements that are not NaN.
+
+    The call waits for the device, to refuse a line of nothing but NaN.
+    """
     return reductions.argmax(_searchable(a, axis, -np.inf), axis, out, keepdims=keepdims)
 
 
@@ -112,6 +144,11 @@ def nanmean(
     *,
     where: ArrayLike = True,
 ) -> Array:
+    """`mean` of the elements that are not NaN.
+
+    A line of nothing but NaN gives NaN without NumPy's warning. The terms are combined in another order than in NumPy,
+    so the last bits may differ.
+    """
     a = asarray(a)
     return reductions.mean(a, axis, dtype, out, keepdims, where=_counted(a, dtype, out, where))
 
@@ -128,6 +165,11 @@ def nanvar(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
+    """`var` of the elements that are not NaN.
+
+    A line of nothing but NaN gives NaN without NumPy's warning. The terms are combined in another order than in NumPy,
+    so the last bits may differ.
+    """
     a = asarray(a)
     where = _counted(a, dtype, out, where)
     variance = reductions.var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
@@ -148,5 +190,10 @@ def nanstd(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
+    """`std` of the elements that are not NaN.
+
+    A line of nothing but NaN gives NaN without NumPy's warning. The terms are combined in another order than in NumPy,
+    so the last bits may differ.
+    """
     variance = nanvar(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
     return deliver(node_of(ufuncs.sqrt(variance), variance.dtype), out, "nanstd", "unsafe")

@@ -37,9 +37,13 @@ def _overlap(test: Any, a: Any, b: Any, max_work: int | None) -> bool:
 
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
-    """Whether a write to some element of one would show in the other."""
+    """Whether a write to some element of one would show in the other.
+
+    A clarray array never shares memory with a NumPy array.
+    """
     return _overlap(np.shares_memory, a, b, max_work)
 
 
 def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: int | None = None) -> bool:
+    """A quick form of `shares_memory`, which compares only the ranges that the two span."""
     return _overlap(np.may_share_memory, a, b, max_work)

@@ -147,6 +147,10 @@ def _by_function(a: Array, widths: list[Pair], function: Callable[..., Any], opt
 
 
 def pad(array: ArrayLike, pad_width: Any, mode: str | Callable[..., Any] = "constant", **kwargs: Any) -> Array:
+    """A copy with a border of `pad_width` elements, which `mode` says how to fill.
+
+    The mode "empty" gives zeros. A function as `mode` is called for one line at a time, which is slow.
+    """
     a = asarray(array)
     widths = _widths(pad_width, a.ndim)
     if callable(mode):

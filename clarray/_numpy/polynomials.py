@@ -47,7 +47,10 @@ def _keeps_poly1d(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Any:
-    """Horner's rule, which fuses into one kernel."""
+    """The value at `x` of the polynomial with the coefficients `p`, the highest power first.
+
+    It uses Horner's rule, whose steps fuse.
+    """
     p = p.coeffs if isinstance(p, poly1d) else p
     coefficients = p if isinstance(p, Array) else np.asarray(p)
     if isinstance(x, poly1d):
@@ -66,22 +69,26 @@ def _aligned(a1: ArrayLike, a2: ArrayLike) -> list[Array]:
 
 @_keeps_poly1d
 def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """The coefficients of the sum of two polynomials."""
     return ufuncs.add(*_aligned(a1, a2))
 
 
 @_keeps_poly1d
 def polysub(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """The coefficients of the first polynomial less the second."""
     return ufuncs.subtract(*_aligned(a1, a2))
 
 
 @_keeps_poly1d
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """The coefficients of the product of two polynomials."""
     trimmed = [trim_zeros(_coefficients(each), "f") for each in (a1, a2)]
     return convolve(*(each if each.size else zeros(1, each.dtype) for each in trimmed))  # type: ignore[arg-type]
 
 
 @_keeps_poly1d
 def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Array, Array]:
+    """The coefficients of the quotient and of the remainder when `u` is divided by `v`."""
     dividend, divisor = _coefficients(u) + 0.0, _coefficients(v) + 0.0
     rest = dividend.astype(np.promote_types(dividend.dtype, divisor.dtype))
     scale, quotient = 1.0 / divisor[0], zeros(max(len(rest) - len(divisor) + 1, 1), rest.dtype)
@@ -94,6 +101,7 @@ def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Array, Array]:
 
 @_keeps_poly1d
 def polyder(p: ArrayLike, m: int = 1) -> Array:
+    """The coefficients of a polynomial's `m`-th derivative."""
     if (m := int(m)) < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
     result = _coefficients(p)
@@ -104,6 +112,7 @@ def polyder(p: ArrayLike, m: int = 1) -> Array:
 
 @_keeps_poly1d
 def polyint(p: ArrayLike, m: int = 1, k: ArrayLike = None) -> Array:
+    """The coefficients of a polynomial integrated `m` times, with the constants `k`."""
     if (m := int(m)) < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
     result, constants = _coefficients(p), atleast_1d(0.0 if k is None else k)
@@ -117,6 +126,10 @@ def polyint(p: ArrayLike, m: int = 1, k: ArrayLike = None) -> Array:
 
 
 def poly(seq_of_zeros: ArrayLike) -> Any:
+    """The coefficients of the polynomial with these roots, or with a square matrix's eigenvalues as its roots.
+
+    The eigenvalues of a matrix are a host fallback.
+    """
     roots = atleast_1d(seq_of_zeros)
     if roots.ndim == 2 and roots.shape[0] == roots.shape[1] != 0:
         roots = clarray.linalg.eigvals(roots)
@@ -143,6 +156,10 @@ def polyfit(
     w: ArrayLike = None,
     cov: bool | str = False,
 ) -> Any:
+    """The coefficients of the polynomial of degree `deg` that fits the points with the least squared error.
+
+    The fit is computed at the call, by `linalg.lstsq`.
+    """
     x, y, count = asarray(x) + 0.0, asarray(y) + 0.0, int(deg) + 1
     if count < 1:
         raise ValueError("expected deg >= 0")

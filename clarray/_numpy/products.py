@@ -67,7 +67,12 @@ def matmul(
     subok: bool = True,  # there are no subclasses to keep
     axes: Any = None,
 ) -> Array:
-    """The matrix product, over stacks that broadcast. What is done to its elements next joins its kernel."""
+    """The matrix product `x1 @ x2`, over stacks that broadcast.
+
+    What is done to its elements next joins its kernel, and a chain of products may be regrouped to save work. The terms
+    are combined in another order than in NumPy, so the last bits may differ. It is a function, where NumPy's is a
+    ufunc.
+    """
     if axes is not None:
         if len(axes) != 3:
             raise ValueError("matmul: axes should be a list with an entry for both operands and for the result")
@@ -89,7 +94,10 @@ def _last_axes(axes: Any) -> tuple[int, ...]:
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
-    """The sum over the last axis of `a` and the last but one of `b`."""
+    """The sum of products over the last axis of `a` and the last but one of `b`.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     left, right = node_of(a), node_of(b)
     if not left.shape or not right.shape:
         return deliver(graph.call("multiply", left, right), out, "dot", "no")

@@ -83,12 +83,20 @@ def _median(a: ArrayLike, axis: Axes, out: Any, keepdims: bool, skips_nan: bool)
 def median(
     a: ArrayLike, axis: Axes = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
+    """The middle value in sorted order, or the mean of the middle two.
+
+    `overwrite_input` never changes the input.
+    """
     return _median(a, axis, out, keepdims, skips_nan=False)
 
 
 def nanmedian(
     a: ArrayLike, axis: Axes = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
+    """`median` of the elements that are not NaN.
+
+    `overwrite_input` never changes the input. The call waits for the device, to count the NaNs.
+    """
     return _median(a, axis, out, keepdims, skips_nan=True)
 
 
@@ -209,6 +217,10 @@ def quantile(
     *,
     weights: ArrayLike = None,
 ) -> Array:
+    """The value below which the share `q` of the elements lies, for `q` from 0 to 1.
+
+    `overwrite_input` never changes the input.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=False, skips_nan=False)
 
 
@@ -224,6 +236,10 @@ def percentile(
     *,
     weights: ArrayLike = None,
 ) -> Array:
+    """`quantile`, with `q` from 0 to 100.
+
+    `overwrite_input` never changes the input.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=True, skips_nan=False)
 
 
@@ -239,6 +255,10 @@ def nanquantile(
     *,
     weights: ArrayLike = None,
 ) -> Array:
+    """`quantile` of the elements that are not NaN.
+
+    `overwrite_input` never changes the input. The call waits for the device, to count the NaNs.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=False, skips_nan=True)
 
 
@@ -254,4 +274,8 @@ def nanpercentile(
     *,
     weights: ArrayLike = None,
 ) -> Array:
+    """`percentile` of the elements that are not NaN.
+
+    `overwrite_input` never changes the input. The call waits for the device, to count the NaNs.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights, in_percent=True, skips_nan=True)

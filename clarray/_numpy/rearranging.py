@@ -27,6 +27,7 @@ def _spread(a: Array, gaps: Shape, filled: Shape, shape: Shape) -> Array:
 
 
 def tile(A: ArrayLike, reps: ShapeLike) -> Array:
+    """The whole array laid out `reps` times along each axis."""
     counts = shape_of(reps)
     a = array(A, copy=None, ndmin=len(counts))
     pairs = list(zip((1,) * (a.ndim - len(counts)) + counts, a.shape, strict=True))
@@ -35,7 +36,10 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Array:
 
 
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
-    """With one count for all elements this is lazy. Several counts are summed at the call, which gives the shape."""
+    """Each element, or slice along `axis`, `repeats` times in a row.
+
+    With one count for all this is lazy. Several counts are added up at the call, since they give the shape.
+    """
     a = asarray(a)
     if axis is None or not a.shape:
         a, axis = ravel(a), axis or 0
@@ -61,6 +65,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
 
 
 def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
+    """A new array of this shape, filled with the elements of `a` again and again."""
     flat, shape = ravel(a), shape_of(new_shape)
     if min(shape, default=0) < 0:
         raise ValueError("all elements of `new_shape` must be non-negative")
@@ -74,6 +79,7 @@ _rolled = runtime.exclusive(assembly.roll)
 
 
 def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
+    """A copy moved `shift` places along `axis`. What leaves at one end comes in at the other."""
     a = asarray(a)
     if axis is None:
         return Array(graph.reshape(roll(ravel(a), shift, 0)._read(), a.shape))._as_true_array()
@@ -90,6 +96,7 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
 
 
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
+    """A view with `axis` moved to lie before the axis `start`. `moveaxis` is easier to use."""
     a = asarray(a)
     axis = normalize_axis_index(axis, a.ndim)
     if not -a.ndim <= start <= a.ndim:
@@ -99,6 +106,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
 
 
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
+    """A view turned by `k` quarter turns, from the first of `axes` towards the second."""
     m = asarray(m)
     if len(axes := tuple(axes)) != 2:
         raise ValueError("len(axes) must be 2.")

@@ -35,6 +35,10 @@ def sum(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """The total of the elements, or of each line along `axis`.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     if type(a) is Uncounted and dtype is out is initial is None and where is True and a.dtype.kind in "fc":
         return Array(selections.reduce("add", a._pending, axes_of(axis, a.ndim), keepdims))
     return ufuncs.add.reduce(a, axis, dtype, out, keepdims, initial, where)
@@ -50,6 +54,11 @@ def prod(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """All elements multiplied together, or those of each line along `axis`.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ. The result may be finite where
+    NumPy's overflows on the way.
+    """
     return ufuncs.multiply.reduce(a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -62,6 +71,7 @@ def max(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """The largest element, or that of each line along `axis`. A NaN wins."""
     return ufuncs.maximum.reduce(a, axis, None, out, keepdims, initial, where)
 
 
@@ -74,6 +84,7 @@ def min(
     initial: Any = None,
     where: ArrayLike = True,
 ) -> Array:
+    """The smallest element, or that of each line along `axis`. A NaN wins."""
     return ufuncs.minimum.reduce(a, axis, None, out, keepdims, initial, where)
 
 
@@ -82,19 +93,26 @@ amax, amin = max, min
 
 @respects_labels
 def all(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True) -> Array:
+    """Whether no element is false or zero, in the whole array or along `axis`."""
     return ufuncs.logical_and.reduce(a, axis, BOOL, out, keepdims, None, where)
 
 
 @respects_labels
 def any(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True) -> Array:
+    """Whether some element is true or not zero, in the whole array or along `axis`."""
     return ufuncs.logical_or.reduce(a, axis, BOOL, out, keepdims, None, where)
 
 
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """How many elements are true or not zero.
+
+    The count is always a clarray array, so it can stay on the device.
+    """
     return sum(Array(node_of(a, BOOL)), axis, keepdims=keepdims)
 
 
 def ptp(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Array:
+    """The largest element less the smallest, in the whole array or along `axis`."""
     a = Array(node_of(a))
     return ufuncs.subtract(max(a, axis, keepdims=keepdims), min(a, axis, keepdims=keepdims), out=out)
 
@@ -107,6 +125,10 @@ def trace(
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Array:
+    """The total of a diagonal: the main one, or that `offset` places above it.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return sum(views.diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
@@ -138,6 +160,11 @@ def mean(
     *,
     where: ArrayLike = True,
 ) -> Array:
+    """The sum of the elements over their number, in the whole array or along `axis`.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ. A line that `where` leaves empty
+    gives NaN with no warning.
+    """
     node = a._pending if type(a) is Uncounted else node_of(a)
     shape, (work, result) = node.shape, _mean_types(node.dtype, dtype)
     axes = axes_of(axis, len(shape))
@@ -161,7 +188,11 @@ def var(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
-    """Two passes, so that a large mean costs no accuracy."""
+    """The mean squared distance from the mean, with `ddof` taken off the count.
+
+    It takes two passes, so a large mean costs no accuracy. The terms are combined in another order than in NumPy, so
+    the last bits may differ.
+    """
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     node, ddof = node_of(a), float(ddof if correction is None else correction)
@@ -194,6 +225,10 @@ def std(
     mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
+    """The square root of `var`.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
     return deliver(node_of(ufuncs.sqrt(variance), variance.dtype), out, "std", "unsafe")
 
@@ -220,9 +255,11 @@ def _first_extreme(name: str, a: ArrayLike, axis: int | None, out: Any, keepdims
 
 @respects_labels
 def argmax(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
+    """Where the largest element first occurs. A NaN counts as the largest."""
     return _first_extreme("argmax", a, axis, out, keepdims)
 
 
 @respects_labels
 def argmin(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
+    """Where the smallest element first occurs. A NaN counts as the smallest."""
     return _first_extreme("argmin", a, axis, out, keepdims)

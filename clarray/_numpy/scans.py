@@ -24,11 +24,19 @@ def _running(name: str, a: ArrayLike, axis: int | None, dtype: DTypeLike | None,
 
 @respects_labels
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+    """The running total along `axis`, or through the flattened array.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return _running("add", a, axis, dtype, out)
 
 
 @respects_labels
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
+    """The running product along `axis`, or through the flattened array.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return _running("multiply", a, axis, dtype, out)
 
 
@@ -56,6 +64,10 @@ def cumulative_sum(
     out: Any = None,
     include_initial: bool = False,
 ) -> Array:
+    """`cumsum` as the array API has it. `include_initial` puts a 0 first.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return _cumulative("add", x, axis, dtype, out, 0 if include_initial else None)
 
 
@@ -68,4 +80,8 @@ def cumulative_prod(
     out: Any = None,
     include_initial: bool = False,
 ) -> Array:
+    """`cumprod` as the array API has it. `include_initial` puts a 1 first.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return _cumulative("multiply", x, axis, dtype, out, 1 if include_initial else None)

@@ -62,12 +62,17 @@ def _take(node: Node, index: Node, axis: int | None, mode: str = "raise") -> Nod
 
 
 def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = None, mode: str = "raise") -> Array:
+    """The slices at these positions along `axis`, or those elements of the flattened array.
+
+    With `mode="raise"`, checking positions that are on the device may wait for it. "clip" and "wrap" never do.
+    """
     return deliver(_take(node_of(a), integer_node(indices), axis, mode), out, "take")
 
 
 @follows
 @exclusive
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
+    """Write `v` at these positions of the flattened array, repeating `v` if it is too short."""
     a = _target(a, "put")
     index, values = in_range(_flat(integer_node(ind)), a.size, mode), node_of(v, a.dtype)
     if index.size and not a.size:
@@ -107,11 +112,13 @@ def _along_axis(node: Node, indices: ArrayLike, axis: int | None) -> tuple[Node,
 
 
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
+    """From each line along `axis`, the elements at that line's own `indices`, as `argsort` gives them."""
     return Array(gather.gather(*_along_axis(node_of(arr), indices, axis)))
 
 
 @exclusive
 def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
+    """In each line along `axis`, write `values` at that line's own `indices`."""
     arr = _target(arr, "put_along_axis")
     table, walks, index = _along_axis(arr._read(), indices, axis)
     shape = gather.space_of(walks, table.shape, [each.shape for each in index])
@@ -122,17 +129,29 @@ def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int 
 
 @follows
 def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Any = None) -> Array:
+    """The slices along `axis` for which the vector `condition` is true.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     if len((mask := mask_node(condition)).shape) != 1:
         raise ValueError("condition must be a 1-d array")
     return deliver(_take(node_of(a), true_positions(mask), axis), out, "compress")
 
 
 def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
+    """The elements for which `condition` is true, as a vector.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     return Array(_take(node_of(arr), true_positions(mask_node(condition)), None))
 
 
 @follows
 def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Any = None, mode: str = "raise") -> Array:
+    """At each place, the element of the choice whose number `a` holds there.
+
+    With `mode="raise"` the call waits for the device, to check the numbers.
+    """
     index = node_of(a)
     if not np.can_cast(index.dtype, INT64):
         raise TypeError(f"Cannot cast array data from {index.dtype!r} to {INT64!r} according to the rule 'safe'")
@@ -149,6 +168,7 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike] | Array, out: Any = None, 
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
+    """At each place, the element of the first choice whose condition holds there, or else `default`."""
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
     if len(condlist) == 0:
@@ -171,6 +191,7 @@ def _mask_and_values(a: Array, mask: ArrayLike, values: ArrayLike, name: str) ->
 
 @exclusive
 def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
+    """Write one of `vals` after another to the elements that `mask` selects, starting again if they run out."""
     arr = _target(arr, "place")
     chosen, values = _mask_and_values(arr, mask, vals, "place")
     if values.size == 0 and Array(chosen).any():
@@ -183,6 +204,7 @@ def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
 
 @exclusive
 def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
+    """Where `mask` is true, write the element at the same flat position of `values`, which repeats if it is short."""
     a = _target(a, "putmask")
     chosen, items = _mask_and_values(a, mask, values, "putmask")
     if items.size:
@@ -192,6 +214,7 @@ def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
 
 @exclusive
 def copyto(dst: Array, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
+    """Write `src`, broadcast and cast, to `dst`, or to those of its elements that `where` selects."""
     dst = _target(dst, "copyto")
     if type(src) in WEAK:
         converted = np.empty((), dst.dtype)

@@ -70,7 +70,11 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """The distinct values, or slices along `axis`. `sorted=False` allows any order, and gets the sorted one."""
+    """The distinct values, or slices along `axis`, and on request their places and counts.
+
+    They are always sorted, even with `sorted=False`. The result's size depends on the values, so learning it waits for
+    the device.
+    """
     a = Array(node_of(ar))
     if axis is not None:
         axis = normalize_axis_index(axis, a.ndim)
@@ -98,18 +102,34 @@ def unique(
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    """The distinct values, where each first occurs, the index that rebuilds `x`, and their counts.
+
+    The values are always sorted, which NumPy does not promise.
+    """
     return UniqueAllResult(*unique(x, return_index=True, return_inverse=True, return_counts=True, equal_nan=False))
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    """The distinct values, and how often each occurs.
+
+    The values are always sorted, which NumPy does not promise.
+    """
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
 def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    """The distinct values, and the index that rebuilds `x` from them.
+
+    The values are always sorted, which NumPy does not promise.
+    """
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
 def unique_values(x: ArrayLike, /) -> Array:
+    """The distinct values. Each NaN counts as one of its own.
+
+    The values are always sorted, which NumPy does not promise.
+    """
     result: Array = unique(x, equal_nan=False)
     return result
 
@@ -147,6 +167,10 @@ def _as_set(a: ArrayLike, assume_unique: bool) -> Array:
 
 
 def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    """The distinct values that both arrays have, in rising order.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     if not return_indices:
         both = sorting.sort(_joined(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
         return both[1:][both[1:] == both[:-1]]
@@ -157,16 +181,28 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, ret
 
 
 def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    """The distinct values that either array has, in rising order.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     result: Array = unique(_joined(ar1, ar2))
     return result
 
 
 def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
+    """The distinct values of `ar1` that `ar2` lacks.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     values = _as_set(ar1, assume_unique)
     return values[isin(values, ar2, invert=True)]
 
 
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
+    """The distinct values that only one of the arrays has, in rising order.
+
+    The result's size depends on the values, so learning it waits for the device.
+    """
     both = sorting.sort(_joined(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
     is_first = _starts_a_run(both, equal_nan=False)
     return both[is_first & _joined(is_first, True)[1:]]

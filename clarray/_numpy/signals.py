@@ -60,11 +60,19 @@ def _vectors(a: Array, v: Array) -> tuple[Array, Array]:
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    """The sums of products of `a` with a reversed `v` that slides along it.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     longer, shorter = sorted(_vectors(*(array(each, copy=None, ndmin=1) for each in (a, v))), key=len, reverse=True)
     return _sliding_products(longer, shorter[::-1], mode, leans_left=True)
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
+    """The sums of products of `a` with a conjugated `v` that slides along it.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     a, v = _vectors(asarray(a), asarray(v))
     v = v.conj()
     if len(a) >= len(v):
@@ -73,12 +81,14 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
+    """The phase of each complex number, in radians or, with `deg`, in degrees."""
     z = asarray(z)
     radians = ufuncs.arctan2(z.imag, z.real) if z.dtype.kind == "c" else ufuncs.arctan2(0, z)
     return radians * (180 / math.pi) if deg else radians
 
 
 def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+    """The signal with whole periods added, so that no step between neighbours exceeds `discont`."""
     p, period = asarray(p), operand(period)
     steps = clarray.diff(p, axis=axis)
     dtype = clarray.result_type(steps, period)
@@ -93,6 +103,7 @@ def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2
 
 
 def sinc(x: ArrayLike) -> Array:
+    """`sin(pi * x) / (pi * x)`, and 1 at zero."""
     angle = math.pi * asarray(x)
     angle = where(angle == 0, np.finfo(angle.dtype).eps, angle)
     return ufuncs.sin(angle) / angle
@@ -104,6 +115,7 @@ def _bessel(dtype: DType) -> Map:
 
 
 def i0(x: ArrayLike) -> Array:
+    """The modified Bessel function I₀ of each real element."""
     if (x := asarray(x)).dtype.kind == "c":
         raise TypeError("i0 not supported for complex values")
     return Array(graph.apply(_bessel(x.dtype if x.dtype.kind == "f" else dtypes.checked(FLOAT64)), x._read()))

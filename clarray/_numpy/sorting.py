@@ -105,7 +105,10 @@ def sort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """A sorted copy. NaN comes last, in descending order too."""
+    """A copy with each line along `axis` in rising order.
+
+    The sort is always stable, whatever `kind` says. `descending` gives falling order, and NaN comes last in both.
+    """
     rows, axis = _with_axis_last(a, axis)
     _check_options(kind, order, stable)
     return _with_axis_back(_sorted_rows(rows, bool(descending)), axis)
@@ -120,13 +123,17 @@ def argsort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """The positions that sort `a`. Equal values keep their order, in descending order too."""
+    """The positions that would sort each line along `axis`.
+
+    The sort is always stable, whatever `kind` says: equal values keep their order, with `descending` too.
+    """
     rows, axis = _with_axis_last(views.atleast_1d(a), axis)
     _check_options(kind, order, stable)
     return _with_axis_back(_order_of_rows(rows, bool(descending)), axis)
 
 
 def lexsort(keys: Any, axis: int = -1) -> Array:
+    """The positions that sort by several keys, of which the last counts most."""
     columns = [Array(node_of(key)) for key in keys]
     if not columns:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
@@ -139,6 +146,7 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
 
 
 def sort_complex(a: ArrayLike) -> Array:
+    """A complex copy, sorted by real part and then by imaginary part."""
     result = sort(a)
     if result.dtype.kind == "c":
         return result
@@ -184,6 +192,10 @@ def _covering(places: HostArray) -> range | None:
 def partition(
     a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
+    """A copy with the `kth` smallest value in its sorted place, none larger before it and none smaller after it.
+
+    The order on each side is another than NumPy's.
+    """
     rows, axis = _with_axis_last(a, axis)
     places = _checked_places(rows, kth, kind, order)
     if (classes := _classes(rows, places)) is None:
@@ -194,6 +206,10 @@ def partition(
 def argpartition(
     a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
+    """The positions that would give `partition`.
+
+    The order on each side of `kth` is another than NumPy's.
+    """
     rows, axis = _with_axis_last(views.atleast_1d(a), axis)
     places = _checked_places(rows, kth, kind, order)
     if (classes := _classes(rows, places)) is None:
@@ -218,6 +234,7 @@ def _in_order_of(table: Array, sorter: ArrayLike) -> Array:
 def searchsorted(
     a: ArrayLike, v: ArrayLike, side: Literal["left", "right"] = "left", sorter: ArrayLike = None
 ) -> Array:
+    """For each of `v`, the place in the sorted vector `a` at which it would keep the order."""
     table, values = Array(node_of(a)), node_of(v)
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
@@ -235,6 +252,10 @@ def searchsorted(
 
 @follows
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
+    """For each of `x`, the number of the interval of `bins` in which it lies.
+
+    The call waits for the device, to check that `bins` only rises or only falls.
+    """
     values, edges = Array(node_of(x)), Array(node_of(bins))
     if "c" in (values.dtype.kind, edges.dtype.kind):
         raise TypeError("x and bins may not be complex")

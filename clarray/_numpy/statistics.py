@@ -34,7 +34,10 @@ def _laid_over(weights: Array, a: Array, axis: Axes) -> Array:
 def average(
     a: ArrayLike, axis: Axes = None, weights: ArrayLike = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
-    """The sum of the weights is checked for zero at the call."""
+    """The mean, in which each element counts as much as its weight.
+
+    With `weights` the call waits for the device, to check that they do not add up to zero.
+    """
     a = asarray(a)
     if weights is None:
         mean = a.mean(axis, keepdims=keepdims)
@@ -81,6 +84,10 @@ def cov(
     *,
     dtype: DTypeLike | None = None,
 ) -> Array:
+    """The covariance of each pair of variables. Each row is one variable, unless `rowvar` is false.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = int(not bias) if ddof is None else ddof
@@ -109,6 +116,10 @@ def cov(
 
 
 def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Array:
+    """Pearson's correlation of each pair of variables: `cov`, scaled to ones on the diagonal.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     covariance = cov(x, y, rowvar, dtype=dtype)
     if not covariance.shape:
         return covariance / covariance

@@ -26,16 +26,19 @@ __all__ = [
 
 
 def shape(a: ArrayLike) -> Shape:
+    """The length of each axis."""
     if holds_arrays(a):
         a = asarray(a)
     return a.shape if isinstance(a, Array) else np.asarray(a).shape
 
 
 def ndim(a: ArrayLike) -> int:
+    """The number of axes."""
     return len(shape(a))
 
 
 def size(a: ArrayLike, axis: Axes = None) -> int:
+    """The number of elements, in all or along `axis`."""
     extents = shape(a)
     return prod(extents[each] for each in axes_of(axis, len(extents)))
 
@@ -53,7 +56,7 @@ def _completed(wanted: Shape, count: int) -> Shape:
 
 
 def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
-    """A view where strides allow one, as in NumPy, and else a copy."""
+    """The same elements in another shape: a view where strides allow one, and else a copy."""
     a = asarray(a)
     wanted = _completed(shape_of(shape), a.size)
     if order == "K":
@@ -68,6 +71,7 @@ def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
 
 
 def ravel(a: ArrayLike, order: str = "C") -> Array:
+    """The elements as a vector: a view if they lie in that order already, and else a copy."""
     a = asarray(a)
     if order == "K":
         strides = a.strides
@@ -78,6 +82,7 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
 
 
 def transpose(a: ArrayLike, axes: Axes = None) -> Array:
+    """A view with the axes reversed, or in the order that `axes` gives."""
     if type(a) is Array and axes is None and a._is_scalar:
         return a
     a = asarray(a)
@@ -92,6 +97,7 @@ permute_dims = transpose
 
 
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
+    """A view in which two axes have changed places."""
     a = asarray(a)
     order = list(range(a.ndim))
     first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
@@ -100,12 +106,14 @@ def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
 
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
+    """A view of each matrix in a stack with its rows as columns."""
     if (x := asarray(x)).ndim < 2:
         raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
     return swapaxes(x, -1, -2)
 
 
 def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
+    """A view with the axes `source` at the places `destination`, and the others in their old order."""
     a = asarray(a)
     moved, places = axes_of(source, a.ndim), axes_of(destination, a.ndim)
     if len(moved) != len(places):
@@ -116,6 +124,7 @@ def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Seque
 
 
 def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Array:
+    """A view with a new axis of length 1 at each place in `axis`."""
     a = asarray(a)
     rank = a.ndim + (len(axis) if isinstance(axis, Sequence) else 1)
     new = axes_of(axis, rank)
@@ -123,6 +132,7 @@ def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> Array:
 
 
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
+    """A view without the axes of length 1, or without those of them in `axis`."""
     if type(a) is Array and axis is None and a._is_scalar:
         return a
     a = asarray(a)
@@ -135,20 +145,24 @@ def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
 
 
 def flip(m: ArrayLike, axis: Axes = None) -> Array:
+    """A view that runs backwards along `axis`, or along all axes."""
     m = asarray(m)
     flipped = axes_of(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if each in flipped else 1) for each in range(m.ndim))]
 
 
 def flipud(m: ArrayLike) -> Array:
+    """A view that runs backwards along the first axis."""
     return flip(m, 0)
 
 
 def fliplr(m: ArrayLike) -> Array:
+    """A view that runs backwards along the second axis."""
     return flip(m, 1)
 
 
 def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Array:
+    """A read-only view that repeats the array to fill this shape."""
     a, wanted = asarray(array), shape_of(shape)
     graph.check_size(wanted, a.dtype)
     if graph.broadcast_shapes(a.shape, wanted) != wanted:
@@ -157,13 +171,17 @@ def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Arr
 
 
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Array, ...]:
+    """The arrays, each repeated to fill the shape that they broadcast to.
+
+    Those that have to be repeated are read-only, where NumPy only warns of a write.
+    """
     arrays = [asarray(each) for each in args]
     common = graph.broadcast_shapes(*(each.shape for each in arrays))
     return tuple(each if each.shape == common else broadcast_to(each, common) for each in arrays)
 
 
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A read-only view, as in NumPy."""
+    """A read-only view of the diagonal that lies `offset` places above the main one."""
     if (a := asarray(a)).ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     down, across = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
@@ -183,12 +201,15 @@ def _one_or_all(arrays: list[Array]) -> Any:
 
 
 def atleast_1d(*arys: ArrayLike) -> Any:
+    """Each argument as an array, with one axis if it had none."""
     return _one_or_all([array(each, copy=None, ndmin=1) for each in arys])
 
 
 def atleast_2d(*arys: ArrayLike) -> Any:
+    """Each argument as an array of two or more axes. A vector becomes a row."""
     return _one_or_all([array(each, copy=None, ndmin=2) for each in arys])
 
 
 def atleast_3d(*arys: ArrayLike) -> Any:
+    """Each argument as an array of three or more axes. A vector becomes (1, n, 1) and a matrix (m, n, 1)."""
     return _one_or_all([each[..., None] if each.ndim == 2 else each for each in map(atleast_2d, arys)])

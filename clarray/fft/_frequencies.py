@@ -62,5 +62,5 @@ def fftshift(x: ArrayLike, axes: int | Sequence[int] | None = None) -> Array:
 
 
 def ifftshift(x: ArrayLike, axes: int | Sequence[int] | None = None) -> Array:
-    """The inverse of `fftshift`."""
+    """Move the zero frequency from the middle back to the start."""
     return _rolled_by_half(x, axes, -1)

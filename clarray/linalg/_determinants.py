@@ -50,6 +50,10 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 
 
 def det(a: ArrayLike) -> Array:
+    """The determinant of each matrix in a stack, from its LU factors.
+
+    Single precision is worked in single precision, where NumPy converts it to double.
+    """
     terms = _terms(a)
     logarithms = clarray.log(abs(terms))
     # The plain product is the more accurate, where no part of it can overflow or underflow.

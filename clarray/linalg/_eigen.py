@@ -29,7 +29,8 @@ class EighResult(NamedTuple):
 def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     """Rising eigenvalues, and eigenvectors as columns, of Hermitian matrices given by one triangle.
 
-    They are computed now, so a NaN or an infinity in that triangle raises `LinAlgError` here.
+    They are computed now, so a NaN or an infinity in that triangle raises `LinAlgError` here. The vectors' signs and
+    phases may differ from NumPy's, and single precision is not converted to double.
     """
     return EighResult(*_hermitian_spectrum(a, UPLO, vectors=True))
 

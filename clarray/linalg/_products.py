@@ -68,10 +68,15 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Array:
 
 
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The matrix product `x1 @ x2`, over stacks that broadcast.
+
+    The terms are combined in another order than in NumPy, so the last bits may differ.
+    """
     return clarray.matmul(x1, x2)
 
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The matrix of each element of one vector times each element of another."""
     a, b = clarray.asarray(x1), clarray.asarray(x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"Input arrays must be one-dimensional, but they have {a.ndim} and {b.ndim} dimensions")
@@ -79,6 +84,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    """The vector product of each pair of vectors of three elements along `axis`."""
     a, b = clarray.asarray(x1), clarray.asarray(x2)
     if a.shape[axis] != 3 or b.shape[axis] != 3:
         raise ValueError(
@@ -88,10 +94,12 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
 
 
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Array:
+    """Sum products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes."""
     return clarray.tensordot(x1, x2, axes)
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    """The sum of `conj(x1) * x2` along `axis`, over stacks that broadcast."""
     return clarray.vecdot(x1, x2, axis=axis)
 
 
@@ -106,4 +114,5 @@ def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
 
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
+    """A view of each matrix in a stack with its rows as columns."""
     return clarray.matrix_transpose(x)

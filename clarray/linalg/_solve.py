@@ -47,8 +47,8 @@ def _suits_elimination(matrix: Node, columns: Node, dtype: DType) -> bool:
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """The x for which `a @ x == b`, over stacks that broadcast.
 
-    `a` is factored now, so a singular matrix raises `LinAlgError` here. The rest stays lazy, unless
-    the factors are too large to keep.
+    `a` is factored now, so a singular matrix raises `LinAlgError` here. The rest stays lazy, unless the factors are too
+    large to keep. Single precision is worked in single precision, where NumPy converts it to double.
     """
     matrix, right = node_of(a), node_of(b)
     check_square(matrix)
@@ -58,7 +58,11 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
 
 
 def inv(a: ArrayLike) -> Array:
-    """The inverse. `a` is factored now, and `inv(a) @ b` is computed as a solve."""
+    """The inverse of each matrix in a stack.
+
+    `a` is factored now, and `inv(a) @ b` is computed as a solve. Single precision is worked in single precision, where
+    NumPy converts it to double.
+    """
     matrix = node_of(a)
     check_square(matrix)
     dtype = working_type(matrix)

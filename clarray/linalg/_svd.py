@@ -29,7 +29,8 @@ class SVDResult(NamedTuple):
 def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     """The U, falling S and Vh for which each matrix is `(U * S) @ Vh`, or only S.
 
-    They are computed now, so a NaN or an infinity raises `LinAlgError` here.
+    They are computed now, so a NaN or an infinity raises `LinAlgError` here. The vectors' signs and phases may differ
+    from NumPy's, and single precision is not converted to double.
     """
     if not compute_uv:
         return clarray.sort(abs(eigvalsh(a)))[..., ::-1] if hermitian else svdvals(a)

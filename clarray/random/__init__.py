@@ -3,6 +3,7 @@
 # NumPy's bit generators serve as seeds, so that `Generator(PCG64(1))` works.
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, Philox, SeedSequence
 
+from clarray._core.help_texts import link as _link
 from clarray.random._generator import Generator, default_rng
 from clarray.random._legacy import SHARED as _shared
 from clarray.random._legacy import RandomState, get_state, seed, set_state
@@ -61,3 +62,8 @@ vonmises = _shared.vonmises
 wald = _shared.wald
 weibull = _shared.weibull
 zipf = _shared.zipf
+
+_OWN_STREAM = "A seed gives other values than in NumPy."
+_link({name: getattr(Generator, name) for name in dir(Generator)}, "numpy.random.Generator", note=_OWN_STREAM)
+_link(globals(), "numpy.random", note=_OWN_STREAM)
+_link(vars(RandomState), "numpy.random.RandomState", note=_OWN_STREAM)

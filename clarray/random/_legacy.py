@@ -19,6 +19,7 @@ class RandomState(Seeded):
     __module__ = "clarray.random"
 
     def seed(self, seed: Any = None) -> None:
+        """Start again from this seed."""
         self._reseed(seed)
 
     def get_state(self) -> dict[str, Any]:
@@ -26,27 +27,32 @@ class RandomState(Seeded):
         return self.__getstate__()
 
     def set_state(self, state: dict[str, Any]) -> None:
+        """Go back to a result of `get_state`."""
         self.__setstate__(state)
 
     @creates
     def rand(self, *shape: int) -> Array:
+        """Values spread evenly from 0 and below 1, in an array with these lengths."""
         return self.random(shape)
 
     @creates
     def randn(self, *shape: int) -> Array:
+        """Gaussian values with mean 0 and standard deviation 1, in an array with these lengths."""
         return self.standard_normal(shape)
 
     @creates
     def random_sample(self, size: Size = None) -> Array:
+        """Values spread evenly from 0 and below 1."""
         return self.random(size)
 
     @creates
     def randint(self, low: ArrayLike, high: ArrayLike = None, size: Size = None, dtype: DTypeLike = int) -> Array:
+        """Equally likely integers from `low` and below `high`, or from 0 and below `low`."""
         return self.integers(low, high, size, dtype)
 
     @creates
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
-        """Unlike a `Generator`, this takes its bounds in either order."""
+        """Values spread evenly between `low` and `high`, which may come in either order."""
         return self._uniform(size, parameter("low", low), parameter("high", high), in_order=False)
 
 

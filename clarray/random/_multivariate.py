@@ -29,6 +29,7 @@ def _square_root(cov: Array, method: str) -> Array:
 class Multivariate(Univariate):
     @creates
     def dirichlet(self, alpha: ArrayLike, size: Size = None) -> Array:
+        """Vectors of shares that add up to 1, with means in proportion to `alpha`."""
         alphas = parameter("alpha", alpha, NON_NEGATIVE)
         if alphas.ndim != 1:
             raise ValueError(f"alpha must have one dimension, not {alphas.ndim}")
@@ -72,6 +73,7 @@ class Multivariate(Univariate):
         *,
         method: str = "svd",
     ) -> Array:
+        """Gaussian vectors with this mean and covariance matrix."""
         if method not in ("eigh", "svd", "cholesky"):
             raise ValueError("method must be one of {'eigh', 'svd', 'cholesky'}")
         if check_valid not in ("warn", "raise", "ignore"):
@@ -96,5 +98,5 @@ class Multivariate(Univariate):
     def multivariate_hypergeometric(
         self, colors: ArrayLike, nsample: Any, size: Size = None, method: str = "marginals"
     ) -> Array:
-        """A host fallback."""
+        """Counts of each colour among `nsample` items drawn without putting any back. A host fallback."""
         return self._on_host("multivariate_hypergeometric", colors, nsample, size, method)

@@ -93,6 +93,7 @@ class Univariate:
         return Array(graph.cast((start + self._stream.take(shape, kind).integer(largest))._read(), kind))
 
     def bytes(self, length: int) -> bytes:
+        """`length` random bytes, on the host."""
         if length < 0:
             raise ValueError("negative dimensions are not allowed")
         words = self._stream.take((-(-length // 8),)).bits()
@@ -100,6 +101,7 @@ class Univariate:
 
     @creates
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Values spread evenly from `low` to `high`."""
         return self._uniform(size, parameter("low", low), parameter("high", high), in_order=True)
 
     def _uniform(self, size: Size, low: Any, high: Any, in_order: bool) -> Array:
@@ -113,15 +115,18 @@ class Univariate:
 
     @creates
     def standard_normal(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
+        """Gaussian values with mean 0 and standard deviation 1."""
         return deliver(self._standard("standard_normal", size, dtype, out).normal()._read(), out, "standard_normal")
 
     @creates
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Gaussian values with the mean `loc` and the standard deviation `scale`."""
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         return loc + scale * draws.normal()
 
     @creates
     def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Values whose logarithms are Gaussian, with this `mean` and the standard deviation `sigma`."""
         draws, [mean, sigma] = self._begin(size, mean=(mean, ANY), sigma=(sigma, NON_NEGATIVE))
         return clarray.exp(mean + sigma * draws.normal())
 
@@ -129,7 +134,7 @@ class Univariate:
     def standard_exponential(
         self, size: Size = None, dtype: DTypeLike = FLOAT64, method: str = "zig", out: Any = None
     ) -> Array:
-        """Both of NumPy's methods have one distribution, which is drawn here by inversion."""
+        """Waiting times with mean 1. Both of NumPy's methods are drawn by inversion here."""
         if method not in ("zig", "inv"):
             raise ValueError(f"method must be 'zig' or 'inv', not {method!r}")
         draws = self._standard("standard_exponential", size, dtype, out)
@@ -137,22 +142,26 @@ class Univariate:
 
     @creates
     def exponential(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Waiting times with the mean `scale`, for events that come at a steady rate."""
         draws, [scale] = self._begin(size, scale=(scale, NON_NEGATIVE))
         return scale * draws.exponential()
 
     @creates
     def standard_gamma(self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Array:
+        """Gamma-distributed values with this `shape` and scale 1."""
         shape = parameter("shape", shape, NON_NEGATIVE, real_type("standard_gamma", dtype))
         draws = self._standard("standard_gamma", size, dtype, out, shape)
         return deliver(draws.gamma(shape)._read(), out, "standard_gamma")
 
     @creates
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Gamma-distributed values, whose mean is `shape * scale`."""
         draws, [shape, scale] = self._begin(size, shape=(shape, NON_NEGATIVE), scale=(scale, NON_NEGATIVE))
         return scale * draws.gamma(shape)
 
     @creates
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Array:
+        """Beta-distributed values between 0 and 1, whose mean is `a / (a + b)`."""
         a, b = parameter("a", a, POSITIVE), parameter("b", b, POSITIVE)
         largest = np.fmax(a, b)
         draws, [a, b] = self._take(size, lifted(a, largest), lifted(b, largest))
@@ -160,21 +169,25 @@ class Univariate:
 
     @creates
     def chisquare(self, df: ArrayLike, size: Size = None) -> Array:
+        """Values distributed as the sum of `df` squared standard Gaussians."""
         draws, [df] = self._begin(size, df=(df, POSITIVE))
         return draws.chisquare(df)
 
     @creates
     def noncentral_chisquare(self, df: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
+        """As `chisquare`, for Gaussians whose squared means add up to `nonc`."""
         draws, [df, nonc] = self._begin(size, df=(df, POSITIVE), nonc=(nonc, NON_NEGATIVE))
         return _noncentral_chisquare(draws, df, nonc)
 
     @creates
     def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> Array:
+        """Ratios of two chi-square values, each over its degrees of freedom: Fisher's F."""
         draws, [dfnum, dfden] = self._begin(size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
         return clarray.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) / dfnum * dfden
 
     @creates
     def noncentral_f(self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
+        """As `f`, with a numerator from `noncentral_chisquare`."""
         draws, [dfnum, dfden, nonc] = self._begin(
             size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE), nonc=(nonc, NON_NEGATIVE)
         )
@@ -182,52 +195,62 @@ class Univariate:
 
     @creates
     def standard_t(self, df: ArrayLike, size: Size = None) -> Array:
+        """Values of Student's t with `df` degrees of freedom."""
         draws, [df] = self._begin(size, df=(df, POSITIVE))
         return draws.normal() * clarray.sqrt(df / draws.chisquare(df))
 
     @creates
     def standard_cauchy(self, size: Size = None) -> Array:
+        """Cauchy-distributed values with median 0 and quartiles -1 and 1."""
         return clarray.tan(np.pi * (self._take(size)[0].open_uniform() - 0.5))
 
     @creates
     def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Values whose density falls exponentially on both sides of `loc`, by a factor of e in each `scale`."""
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         signed = 2 * draws.open_uniform() - 1
         return loc + scale * clarray.copysign(clarray.log1p(-abs(signed)), signed)
 
     @creates
     def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Values whose distribution function is `expit((x - loc) / scale)`."""
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         u = draws.open_uniform()
         return loc + scale * clarray.log(u / (1 - u))
 
     @creates
     def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Values of Gumbel's distribution of maxima, with the mode `loc`."""
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         return loc - scale * clarray.log(draws.exponential())
 
     @creates
     def weibull(self, a: ArrayLike, size: Size = None) -> Array:
+        """Weibull-distributed values with the shape `a` and scale 1."""
         draws, [a] = self._begin(size, a=(a, NON_NEGATIVE))
         return clarray.where(a == 0, 0, draws.exponential() ** (1 / a))[()]
 
     @creates
     def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Lengths of vectors in a plane whose coordinates are Gaussian, with the standard deviation `scale`."""
         draws, [scale] = self._begin(size, scale=(scale, NON_NEGATIVE))
         return scale * clarray.sqrt(2 * draws.exponential())
 
     @creates
     def pareto(self, a: ArrayLike, size: Size = None) -> Array:
+        """Values from 0 upwards that exceed x with the chance `(1 + x) ** -a`."""
         draws, [a] = self._begin(size, a=(a, POSITIVE))
         return clarray.expm1(draws.exponential() / a)
 
     @creates
     def power(self, a: ArrayLike, size: Size = None) -> Array:
+        """Values between 0 and 1 that lie below x with the chance `x ** a`."""
         draws, [a] = self._begin(size, a=(a, POSITIVE))
         return clarray.exp(-draws.exponential() / a)
 
     @creates
     def triangular(self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None) -> Array:
+        """Values whose density rises in a line from `left` to `mode`, and falls in a line to `right`."""
         corners = parameter("left", left), parameter("mode", mode), parameter("right", right)
         refuse(corners[0] > corners[1], "left > mode")
         refuse(corners[1] > corners[2], "mode > right")
@@ -240,6 +263,7 @@ class Univariate:
 
     @creates
     def wald(self, mean: ArrayLike, scale: ArrayLike, size: Size = None) -> Array:
+        """Values of the inverse Gaussian distribution with this `mean` and the shape `scale`."""
         # Michael, Schucany and Haas: a chi-square variate fixes two roots, mean * ratio and mean / ratio.
         draws, [mean, scale] = self._begin(size, mean=(mean, POSITIVE), scale=(scale, POSITIVE))
         half = draws.normal() ** 2 * (mean / (2 * scale))
@@ -249,18 +273,21 @@ class Univariate:
     @creates
     @in_double
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
+        """Counts of independent events, of which `lam` are expected."""
         draws, [lam] = self._begin(size, lam=(lam, MEAN_COUNT))
         return draws.poisson(lam)
 
     @creates
     @in_double
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
+        """Counts of successes in `n` trials, each with the chance `p`."""
         draws, [p, n] = self._take(size, parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64))
         return draws.binomial(n, p)
 
     @creates
     @in_double
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
+        """Counts of failures before the `n`-th success, where each trial has the chance `p`."""
         successes, chance = parameter("n", n, POSITIVE), parameter("p", p, SOME_CHANCE)
         odds = (1 - chance) / chance
         refuse(~(odds * (successes + 10 * successes**0.5) <= LARGEST_MEAN), "n too large or p too small, or n is NaN")
@@ -270,29 +297,31 @@ class Univariate:
     @creates
     @in_double
     def geometric(self, p: ArrayLike, size: Size = None) -> Array:
+        """Counts of trials up to and with the first success, where each has the chance `p`."""
         draws, [p] = self._begin(size, p=(p, SOME_CHANCE))
         return _trials_until_success(draws, clarray.log1p(-p))
 
     @creates
     @in_double
     def logseries(self, p: ArrayLike, size: Size = None) -> Array:
+        """Counts k from 1 upwards, with chances in proportion to `p ** k / k`."""
         # Kemp: a geometric variate whose chance of success is (1 - p) ** U.
         draws, [p] = self._begin(size, p=(p, NO_CERTAINTY))
         return _trials_until_success(draws, clarray.log1p(-clarray.exp(draws.open_uniform() * clarray.log1p(-p))))
 
     @creates
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:
-        """A host fallback."""
+        """Counts of good items among `nsample` that are drawn without putting any back. A host fallback."""
         return self._on_host("hypergeometric", ngood, nbad, nsample, size)
 
     @creates
     def vonmises(self, mu: ArrayLike, kappa: ArrayLike, size: Size = None) -> Array:
-        """A host fallback."""
+        """Angles round `mu`, which lie the closer to it the larger `kappa` is. A host fallback."""
         return self._on_host("vonmises", mu, kappa, size)
 
     @creates
     def zipf(self, a: ArrayLike, size: Size = None) -> Array:
-        """A host fallback."""
+        """Counts k from 1 upwards, with chances in proportion to `k ** -a`. A host fallback."""
         return self._on_host("zipf", a, size)
 
 
