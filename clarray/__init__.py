@@ -87,7 +87,7 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: object) -> None:
-    """What `%load_ext clarray` calls. It adds the `%%clarray_profile` magic."""
+    """What `%load_ext clarray` calls. It adds the magics `%%clarray_profile` and `%clarray_timeit`."""
     from clarray._display import magic
 
     magic.register(shell)

@@ -22,6 +22,7 @@ from clarray._core.host import run_on_host
 from clarray._core.operands import node_of, stored_as
 from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.reinterpret import reinterpret
+from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.backends.runtime import file_writing
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import Shape, UnsupportedTypeError
@@ -41,6 +42,9 @@ def _function(name: str) -> Callable[..., Any]:
             return getattr(unguarded, name)(self, *args, **kwargs)
         except UnsupportedTypeError as error:
             return answer(error, getattr(np, name), f"ndarray.{name}", (self, *args), kwargs)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     method.__name__, method.__doc__ = name, f"See `clarray.{name}`."
     return method
@@ -114,6 +118,9 @@ class Array(Convertible):
         except UnsupportedTypeError as error:
             convert = lambda values: values.astype(dtype, order, casting)  # noqa: E731
             return answer(error, convert, "ndarray.astype", (self,), {})  # type: ignore[no-any-return]
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     def conjugate(self) -> "Array":
         """See `clarray.conjugate`. A real array gives itself."""
@@ -161,11 +168,19 @@ class Array(Convertible):
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
         """See `clarray.reshape`. The lengths may be separate arguments."""
-        return unguarded.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        try:
+            return unguarded.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     def transpose(self, *axes: Any) -> "Array":
         """See `clarray.transpose`. The axes may be separate arguments."""
-        return unguarded.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        try:
+            return unguarded.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     def copy(self, order: str = "C") -> "Array":
         """See `clarray.copy`."""
@@ -273,10 +288,18 @@ class Array(Convertible):
         return self._base
 
     def __getitem__(self, key: Any) -> "Array":
-        return indexing.get(self, key)
+        try:
+            return indexing.get(self, key)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.put(self, key, value)
+        try:
+            indexing.put(self, key, value)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     def __len__(self) -> int:
         if not self.shape:

@@ -15,6 +15,7 @@ import numpy as np
 from clarray._core.device import DeviceLike, is_internal, made
 from clarray._core.host import left_to_numpy, reason_of
 from clarray._core.host_operands import JOINS, numpys_result, usual_types
+from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.ops.ir.dtypes import UnsupportedTypeError
 
 if TYPE_CHECKING:
@@ -61,6 +62,9 @@ def created(
         return made(ours, args, kwargs, device)
     except UnsupportedTypeError as error:
         return left_to_numpy(theirs, title, args, kwargs, reason_of(error))
+    except BAD_INPUT as error:
+        shorten(error)
+        raise
 
 
 def guard(ours: str, theirs: ModuleType) -> None:
@@ -101,6 +105,9 @@ def _guarded(ours: Callable[..., Any], theirs: Any, title: str) -> Callable[...,
             return ours(*args, **kwargs) if kwargs else ours(*args)
         except UnsupportedTypeError as error:
             return answer(error, theirs, title, args, kwargs)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     return guarded
 
@@ -113,6 +120,10 @@ def _guarded_creation(ours: Any, theirs: Any, title: str) -> Callable[..., Any]:
     def guarded(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
         if is_internal(sys._getframe(1).f_globals.get("__name__")):
             return function(*args, **kwargs) if device is None else made(function, args, kwargs, device)
-        return created(function, theirs, title, args, kwargs, device)
+        try:
+            return created(function, theirs, title, args, kwargs, device)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     return guarded

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from clarray._core.handle import Component, Handle
 from clarray._core.orders import in_order, is_fortran
+from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.backends import runtime
 from clarray.backends.base import DeviceInfo
 from clarray.backends.runtime import homes, selection
@@ -68,7 +69,11 @@ def creates(function: Function) -> Function:
     def create(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
         if device is None and is_internal(sys._getframe(1).f_globals.get("__name__")):
             return function(*args, **kwargs)
-        return made(function, args, kwargs, device)
+        try:
+            return made(function, args, kwargs, device)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     with suppress(ValueError):  # some of NumPy's readers have no signature
         create.__signature__ = _with_device(inspect.signature(function))  # type: ignore[attr-defined]

@@ -17,10 +17,14 @@ _OUTPUTS = frozenset(("dest", "destination", "dst", "out", "output"))
 _IMAGE_OUTPUTS = frozenset(("distances", "indices", "output"))
 # These work if an array passes for NumPy's. The comments say what they would do otherwise.
 _TAKE_LOOKALIKES = {
+    "einops._backends": ("is_appropriate_type",),  # refuse it
     "numpy._core._methods": ("_mean", "_std", "_var"),  # leave a sum in `out`
     "pandas.core.common": ("is_bool_indexer",),  # read a mask as positions
     "pandas.core.indexing": ("maybe_convert_ix",),  # assign to pairs of rows and columns, not to their block
+    "xarray.core.indexing": ("__init__", "as_indexable"),  # refuse to index by arrays, as `idxmax` does
 }
+# Here a single number counts as a position only if it passes for NumPy's array of no dimensions.
+_XARRAY_KEYS = "Variable._broadcast_indexes.<locals>.<genexpr>"
 _DEEPEST_HELPER = 6  # calls, from a library's public function to its conversion
 
 
@@ -69,11 +73,13 @@ def copy_for(array: Handle, caller: FrameType) -> HostArray:
 def apparent_class(array: Handle) -> type:
     """`Array.__class__`, which `isinstance` reads when the array's type does not match.
 
-    It serves code that tests for NumPy's array, and would silently go wrong with any other.
+    It serves code that tests for NumPy's array, and would fail or silently go wrong with any other.
     """
     caller = sys._getframe(1)
     module = str(caller.f_globals.get("__name__"))
     if caller.f_code.co_name in _TAKE_LOOKALIKES.get(module, ()) and not array._is_scalar:
+        return np.ndarray
+    if module == "xarray.core.variable" and caller.f_code.co_qualname == _XARRAY_KEYS and not array.shape:
         return np.ndarray
     if module.startswith("scipy.ndimage.") and (name := _parameter_of(array, caller, _IMAGE_OUTPUTS)):
         raise _refusal("scipy", name)  # it would pass over the array, and return a new one

@@ -12,6 +12,7 @@ from clarray._core.handle import Handle
 from clarray._core.host import left_to_numpy, reason_of, run_on_host, to_host
 from clarray._core.host_operands import numpys_views
 from clarray._core.libraries import copy_for, is_host_library
+from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.backends import runtime
 from clarray.ops.ir.dtypes import UnsupportedTypeError
 from clarray.ops.ir.live import LiveNumber
@@ -62,6 +63,9 @@ def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
         return _called_with_outs(function, inputs, kwargs) if outs else function(*inputs, **kwargs)
     except UnsupportedTypeError as error:
         return left_to_numpy(theirs, f"numpy.{name}", inputs, kwargs, reason_of(error))
+    except BAD_INPUT as error:
+        shorten(error)
+        raise
 
 
 def _called_with_outs(function: Callable[..., Any], inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -109,3 +113,6 @@ def array_function(
         return ours(*args, **given)
     except UnsupportedTypeError as error:
         return left_to_numpy(function, title, args, kwargs, reason_of(error))
+    except BAD_INPUT as error:
+        shorten(error)
+        raise

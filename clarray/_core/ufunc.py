@@ -14,6 +14,7 @@ from clarray._core.elementwise import record, write_result
 from clarray._core.operands import WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
 from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.results import as_given, checked_out, deliver
+from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.backends.runtime import exclusive
 from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import UnsupportedTypeError
@@ -37,6 +38,9 @@ def _or_in_numpy(method: Method) -> Method:
         except UnsupportedTypeError as error:
             self, name = args[0], method.__name__
             return answer(error, getattr(self._numpy, name), f"numpy.{self.__name__}.{name}", args[1:], kwargs)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     return cast(Method, guarded)
 
@@ -74,6 +78,9 @@ class ufunc:
             results = self._call(args, **options)
         except UnsupportedTypeError as error:
             return cast(Array, answer(error, self._numpy, f"numpy.{self.__name__}", args, options))
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
         return results[0] if self.nout == 1 else results  # type: ignore[return-value]
 
     def _call(

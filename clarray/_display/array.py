@@ -72,9 +72,15 @@ def _is_busy(node: Node) -> bool:
 
 
 def _settle(array: Array) -> str:
-    """Compute the array if that is cheap, and say "computed", "computing" or "pending"."""
+    """Compute the array if that is cheap, and say "computed", "computing" or "pending".
+
+    A single number is computed at any cost, since its value is all that there is to show.
+    """
     array._narrow()
     node = array._holder._value
+    if not array.shape:
+        runtime.fetch(array._read())
+        return "computed"
     if not array.size:
         return "computed"
     if node.op is DATA:
@@ -87,6 +93,8 @@ def _settle(array: Array) -> str:
 
 def text(array: Array) -> str:
     """What `repr` gives, unless that could take long or move tiles."""
+    if not array.shape:
+        return repr(array)
     state, node = _settle(array), array._holder._value
     is_tiled = _is_on_device(node) and not node.value.is_whole
     # `repr` computes all of a real or imaginary part.

@@ -3,7 +3,7 @@
 from importlib.util import find_spec as _find_spec
 
 if not all(map(_find_spec, ("dask", "distributed"))):
-    raise ImportError("clarray.distributed needs Dask: pip install 'clarray[dask]'")
+    raise ImportError('clarray.distributed needs Dask: pip install "dask[array,distributed]"')
 
 from clarray.distributed import _chunks
 from clarray.distributed._chunks import from_dask, to_dask

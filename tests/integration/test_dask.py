@@ -55,7 +55,7 @@ def test_dask_is_optional():
         except ImportError as error:
             print(error)
     """
-    assert "clarray[dask]" in output_of(code)
+    assert 'pip install "dask[array,distributed]"' in output_of(code)
 
 
 PROGRAMS = {

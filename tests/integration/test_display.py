@@ -79,7 +79,7 @@ def test_tiles_are_shown_where_they_are(describe_device, tiny_budget, tmp_path):
     "costly",
     [
         lambda a: ca.ones((10**5, 10**5)),
-        lambda a: ca.sin(ca.arange(1e10)).sum(),
+        lambda a: ca.sin(ca.arange(1e10)).sum(keepdims=True),
         lambda a: ca.sin(ca.arange(1e10))[:3],
         lambda a: a @ a,
     ],
@@ -98,6 +98,14 @@ def test_showing_computes_what_is_cheap():
     bundle, _ = DisplayFormatter().format(array)
     assert bundle["text/plain"] == "Array([2., 3.])"
     assert cells(array) == [["2", "3"]]
+
+
+@pytest.mark.parametrize("number", [lambda u: u.max(), lambda u: u[-1], lambda u: u[-1, ...]])
+def test_a_single_number_is_shown_whatever_it_costs(interpreted, monkeypatch, number):
+    monkeypatch.setattr(array_display, "_CHEAP_OPERATIONS", 0)
+    assert "pending" in words(ca.arange(5.0) * 1.5)
+    assert DisplayFormatter().format([number(ca.arange(5.0) * 1.5)])[0]["text/plain"] == "[Array(6.)]"
+    assert "6.0" in words(number(ca.arange(5.0) * 1.5))
 
 
 def test_showing_does_not_wait_for_a_busy_device(device, monkeypatch):
@@ -248,3 +256,21 @@ def test_the_magic_passes_errors_on(shell):
     with pytest.raises(ZeroDivisionError):
         shell.run_cell_magic("clarray_profile", "", "1 / 0")
     assert not profiling.active()
+
+
+@pytest.mark.parametrize("statement", ["a + 1", "b = a + 1", "a += 1", "{'b': a + 1}", "ca.add(a, 1, out=a); None"])
+def test_the_timing_magic_computes_in_every_loop(shell, statement):
+    shell.user_ns["ca"], names = ca, {*shell.user_ns, "ca"}
+    with ca.profile() as profile:
+        result = shell.run_line_magic("clarray_timeit", f"-n 3 -r2 -q -o {statement}")
+    assert (result.loops, result.repeat, profile.launches) == (3, 2, 1 + 3 * 2)
+    assert set(shell.user_ns) == names
+
+
+def test_the_timing_magic_takes_a_cell_and_its_setup(shell, capsys):
+    with ca.profile() as profile:
+        shell.run_cell_magic("clarray_timeit", "-n1 -r1 c = a + 1", "b = c + 1\nb + 1")
+    assert profile.launches == 1 + 2
+    assert "per loop" in capsys.readouterr().out
+    with pytest.raises(UsageError, match="needs a statement"):
+        shell.run_line_magic("clarray_timeit", "-n 3")
