@@ -2,7 +2,7 @@
 
 import sys
 from math import prod
-from typing import Self
+from typing import Any, Self
 from weakref import ref
 
 from clarray._core.reinterpret import reinterpret, written_through
@@ -34,19 +34,34 @@ class Handle:
 
     _value: Node  # owners only
 
-    def __init__(self, node: Node) -> None:
-        self._value = node
+    def __init__(
+        self,
+        shape: Any,
+        dtype: Any = None,
+        buffer: Any = None,
+        offset: int = 0,
+        strides: Any = None,
+        order: str | None = None,
+    ) -> None:
+        """The arguments are those of NumPy's `ndarray`. clarray itself passes a node, and nothing else."""
+        self._value = node = shape
         self._owner: Handle | None = None
         self._layout: Layout | None = None
         self._writeable = True
         try:
             age = CLOCK.now - node.born
         except AttributeError:
-            raise TypeError("make arrays with clarray.asarray, empty or zeros, not by calling the class") from None
-        if node.is_heavy or _growth.is_crowded:
-            _pending_arrays[id(self)] = ref(self)
-        if age > AGE_LIMIT:
-            relieve(node)
+            pass
+        else:
+            if node.is_heavy or _growth.is_crowded:
+                _pending_arrays[id(self)] = ref(self)
+            if age > AGE_LIMIT:
+                relieve(node)
+            return
+        self._construct(shape, dtype, buffer, strides, order)
+
+    def _construct(self, shape: Any, dtype: Any, buffer: Any, strides: Any, order: str | None) -> None:
+        raise NotImplementedError
 
     @property
     def shape(self) -> Shape:
