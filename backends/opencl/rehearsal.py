@@ -5,23 +5,27 @@ import copy
 import dataclasses
 import threading
 from collections import deque
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from clarray.backends.base import Backend
-from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.backends.opencl.compiler.programs import Program
+from clarray.backends.opencl.compiler.programs import Program, whole_source
 from clarray.backends.opencl.executor.run import Run
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import limits_for
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.opencl.memory.tile import Tile
+from clarray.backends.opencl.tiled.operand import Operand
+from clarray.backends.opencl.tiled.registry import implementation_of
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.backends.support.options import Options
+from clarray.backends.support.options import Options, current
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
+from clarray.ops.ir.indexmap import IndexMap
+from clarray.ops.ir.primitives import Routine
 from clarray.ops.schedule.steps import Kernel, Output, Schedule, Stage
 
 _MOST_LAUNCHES = 200  # later blocks of a step repeat the kernels of the first
@@ -87,10 +91,10 @@ class _Understudy(Device):
 
     is_rehearsal = True
 
-    def __init__(self, real: OpenCLBackend) -> None:
+    def __init__(self, real: Device) -> None:
         # Some routines run graphs through their device's backend, which must not lead to the real device.
-        backend = copy.copy(real)
-        backend.device, self.backend, self.traits = self, backend, real.device.traits
+        backend: Any = copy.copy(real.backend)
+        backend.device, self.backend, self.traits = self, backend, real.traits
         self.launched: list[Source] = []
         stand_ins: Any = self._keep_source, self._note_launch
         self.build, self.launch = stand_ins
@@ -100,7 +104,7 @@ class _Understudy(Device):
         return self.memory
 
     def _keep_source(self, name: str, source: str, group_size: int) -> Program:
-        return Program(Source(name, f"#define GROUP_SIZE {group_size}\n{source}"), group_size)
+        return Program(Source(name, whole_source(self.traits, source, group_size)), group_size)
 
     def _note_launch(self, program: Program, *arguments: Any, at_once: int = 0) -> None:
         if len(self.launched) == _MOST_LAUNCHES:
@@ -119,26 +123,60 @@ class _Understudy(Device):
 _understudy_of = cache(_Understudy)
 
 
+def announce(device: Device, schedule: Schedule) -> None:
+    """Say what is about to run, so that its kernels can be compiled side by side. With warm caches this is all."""
+    if not device.is_rehearsal:
+        device.compiler.upcoming = partial(_sources, _rehearse_schedule, device, schedule)
+
+
+def announce_call(device: Device, routine: Routine, operands: Sequence[Operand]) -> None:
+    """`announce`, for a routine that runs outside any schedule."""
+    if not device.is_rehearsal:
+        layouts = [(each.storage.shape, each.dtype, each.index_map, each.shape) for each in operands]
+        device.compiler.upcoming = partial(_sources, _rehearse_call, device, routine, layouts)
+
+
+def _sources(steps: Callable[..., Iterator[Rehearsed]], device: Device, *arguments: Any) -> Iterator[str]:
+    with suppress(Exception):  # if there is a fault, the real run will meet it
+        for step in steps(device, current(), *arguments):
+            yield from (source.text for source in step.sources)
+
+
 def rehearse(backend: Backend, options: Options, schedule: Schedule) -> Iterator[Rehearsed]:
     """For each step in turn. Nothing is compiled, allocated or computed."""
-    assert isinstance(backend, OpenCLBackend)
-    device = _understudy_of(backend)
-    memory: Any = _Memory(device, options)
+    return _rehearse_schedule(cast(Any, backend).device, options, schedule)
+
+
+def _rehearse_schedule(real: Device, options: Options, schedule: Schedule) -> Iterator[Rehearsed]:
     values = {value.slot: value for value in schedule.inputs}
     for stage in schedule.stages:
-        with _lock:
-            device.memory, device.launched, memory.has_guessed = memory, [], False
-            try:
-                inputs = tuple(values[slot] for slot in stage.step.reads)
-                contextvars.Context().run(_run, device, schedule, stage, inputs)  # unseen by profiles and tapes
-                is_exact = not memory.has_guessed
-            except Exception as error:
-                if not (memory.has_guessed or isinstance(error, _Stop | MemoryError)):
-                    raise
-                is_exact = False
-            launched = device.launched
+        yield _rehearsed(real, options, _run, schedule, stage, tuple(values[slot] for slot in stage.step.reads))
         values.update((output.slot, output) for output in stage.step.outputs)
-        yield Rehearsed(tuple(dict.fromkeys(launched)), len(launched) if is_exact else None)
+
+
+def _rehearse_call(
+    real: Device, options: Options, routine: Routine, layouts: list[tuple[Shape, DType, IndexMap, Shape]]
+) -> Iterator[Rehearsed]:
+    def call(device: _Understudy) -> None:
+        operands = [Operand(device.value(stored, dtype), view, shape) for stored, dtype, view, shape in layouts]
+        implementation_of(routine)(device, routine, *operands)
+
+    yield _rehearsed(real, options, call)
+
+
+def _rehearsed(real: Device, options: Options, step: Callable[..., None], *arguments: Any) -> Rehearsed:
+    device = _understudy_of(real)
+    memory: Any = _Memory(device, options)
+    with _lock:
+        device.memory, device.launched = memory, []
+        try:
+            contextvars.Context().run(step, device, *arguments)  # unseen by profiles and tapes
+            is_exact = not memory.has_guessed
+        except Exception as error:
+            if not (memory.has_guessed or isinstance(error, _Stop | MemoryError)):
+                raise
+            is_exact = False
+        return Rehearsed(tuple(dict.fromkeys(device.launched)), len(device.launched) if is_exact else None)
 
 
 def _run(device: _Understudy, schedule: Schedule, stage: Stage, inputs: tuple[Output, ...]) -> None:

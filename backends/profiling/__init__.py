@@ -67,8 +67,7 @@ class Profile:
         return {backend.info: launches for backend, launches in self._launches.items()}
 
     def _read_clocks(self, count: int) -> None:
-        for label, read_times in self._untimed[:count]:
-            times = read_times()
+        for label, times in [(label, read_times()) for label, read_times in self._untimed[:count]]:
             self._seconds[label] = self._seconds.get(label, 0.0) + (times.end - times.start) * 1e-9
             self._launches[times.clock] = self._launches.get(times.clock, 0) + 1
             self._timeline.add_launch(label, times)

@@ -3,8 +3,12 @@
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at several times the cost
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from types import FrameType
 from typing import Any
+
+_POLL_SECONDS = 0.05
 
 
 class _Hold:
@@ -32,6 +36,10 @@ class _Hold:
                 self.has_arrived = False
                 handler(_signal.SIGINT, None)
 
+    @property
+    def is_entered(self) -> bool:
+        return self._depth > 0
+
     def _note(self, *_: object) -> None:
         self.has_arrived = True
 
@@ -43,3 +51,12 @@ class _Hold:
 
 
 held = _Hold()
+
+
+def wait_for(future: Future[Any], meanwhile: Callable[[], None] = lambda: None) -> None:
+    """Wait until another thread has done this, at a moment at which work may stop."""
+    while not future.done():
+        held.poll()
+        meanwhile()
+        with suppress(TimeoutError):
+            future.exception(_POLL_SECONDS)

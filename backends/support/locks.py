@@ -11,17 +11,21 @@ from clarray.backends.support import folders
 
 
 @contextmanager
-def in_turn(path: Path, seconds: float) -> Iterator[None]:
-    """Hold a lock on this file. Go on without it after so many seconds, or where files cannot be locked."""
+def in_turn(path: Path, seconds: float) -> Iterator[bool]:
+    """Hold a lock on this file. Go on without it after so many seconds, or where files cannot be locked.
+
+    Gives False if another process has the lock.
+    """
     with ExitStack() as stack:
+        is_free = True
         with suppress(OSError):
             folders.make_private(path.parent)
             handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
             stack.callback(os.close, handle)
             deadline = time.monotonic() + seconds
-            while not _try_lock(handle) and time.monotonic() < deadline:
+            while not (is_free := _try_lock(handle)) and time.monotonic() < deadline:
                 time.sleep(0.05)
-        yield
+        yield is_free
 
 
 def _try_lock(handle: int) -> bool:

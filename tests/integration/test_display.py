@@ -151,13 +151,13 @@ def test_matrix_unit_kernels_are_shown_without_their_self_test(describe_device):
 
 
 def test_the_source_shown_is_the_source_that_runs(describe_device, monkeypatch):
-    built, build = [], Compiler._program_or_refusal
+    built, build = [], Compiler._kernel_of
 
-    def noting(compiler, name, source, group_size):
-        built.append(f"#define GROUP_SIZE {group_size}\n{source}")
-        return build(compiler, name, source, group_size)
+    def noting(compiler, name, source):
+        built.append(source)
+        return build(compiler, name, source)
 
-    monkeypatch.setattr(Compiler, "_program_or_refusal", noting)
+    monkeypatch.setattr(Compiler, "_kernel_of", noting)
     describe_device(vendor="one with no kernels built yet")
     a = ca.asarray(sample((40, 40)))
     result = ca.tanh(a @ a + 1).sum(axis=0)

@@ -32,6 +32,7 @@ FAULTS = {
     "miscompile": ("", lambda source: source.replace("exp(", "exp2(")),
     "reject scans": ("void scan", lambda source: source.replace("KERNEL void", "#error no scans\nKERNEL void")),
     "abort on scans": ("void scan", _abort),
+    "hang on scans": ("void scan", lambda source: time.sleep(1000)),
     "abort": ("", _abort),
     "hang": ("", lambda source: time.sleep(1000)),
     "loop": ("", _loop),

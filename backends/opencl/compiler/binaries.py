@@ -24,6 +24,10 @@ def _checksum(key: str, binary: bytes) -> bytes:
     return hashlib.sha256(key.encode() + binary).digest()
 
 
+def has(key: str) -> bool:
+    return os.path.exists(_folder() / key)
+
+
 def load(key: str) -> bytes | None:
     """The stored binary, if it is whole: drivers may crash on one that is not."""
     path = _folder() / key

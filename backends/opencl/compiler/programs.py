@@ -2,8 +2,8 @@
 
 import os
 import re
-import warnings
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from clarray.backends import profiling
-from clarray.backends.opencl.compiler import binaries
+from clarray.backends.opencl.compiler import binaries, building, workers
 from clarray.backends.opencl.driver import faults
 from clarray.backends.opencl.driver.traits import Traits
+from clarray.backends.support import child, interrupts, progress
 from clarray.backends.support.errors import DeviceError
 
-_HOPPER_ONLY = "//sm_90a "  # see kernels/gemm/ptx_hopper.cl
+_MOST_KEPT = 2048
+
+_notice = progress.Notice("clarray is compiling kernels. They are kept on disk, so later runs start sooner.")
 
 
 class Program(NamedTuple):
@@ -37,18 +40,26 @@ class KernelRefused(DeviceError):
 
 def outside_flags() -> list[str]:
     """What pyopencl adds to every build."""
-    return os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
+    return os.environ.get(building.OUTSIDE_FLAGS, "").split()
+
+
+def whole_source(traits: Traits, source: str, group_size: int) -> str:
+    inlining = "" if traits.forces_inlining else "#define INLINE static inline\n"
+    return f"#define GROUP_SIZE {group_size}\n{inlining}{source}"
 
 
 class Compiler:
-    """Builds each program once: it looks in memory, then on disk, then asks the driver."""
+    """Builds each program once: it looks in memory, then on disk, then has a worker process compile it."""
 
     def __init__(self, context: cl.Context, traits: Traits, handle: cl.Device | None = None) -> None:
         self._context = context
         self._traits = traits
         self._handle = handle or context.devices[0]
         self.flags = ["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.rounds_division else []
-        self._built = lru_cache(maxsize=2048)(self._program_or_refusal)
+        # Lists the whole sources that the running plan needs. It is called only once one of them must be compiled.
+        self.upcoming: Callable[[], Iterable[str]] = tuple
+        self._built = lru_cache(maxsize=_MOST_KEPT)(self._program_or_refusal)
+        self._keys: deque[str] = deque(maxlen=_MOST_KEPT)  # of what was built, which a read-only cache folder lacks
 
     def build(self, name: str, source: str, group_size: int) -> Program:
         """The kernel `name` of `source`, in which GROUP_SIZE is defined as given."""
@@ -57,12 +68,15 @@ class Compiler:
             raise KernelRefused(str(built), built.plainer)
         return built
 
+    def dismiss_workers(self) -> bool:
+        """Free the memory that they hold. Returns whether there were any."""
+        return workers.pool_for(self._handle).dismiss()
+
     def _program_or_refusal(self, name: str, source: str, group_size: int) -> Program | KernelRefused:
         """A refusal that has a remedy is kept like a program, since the step will come again."""
         traits = self._traits
-        inlining = "" if traits.forces_inlining else "#define INLINE static inline\n"
         try:
-            kernel = self._kernel_of(name, f"#define GROUP_SIZE {group_size}\n{inlining}{source}")
+            kernel = self._kernel_of(name, whole_source(traits, source, group_size))
         except DeviceError as error:
             if not _is_for_nvidia(source):
                 raise
@@ -74,61 +88,82 @@ class Compiler:
             return KernelRefused(message, {"max_group": limit})
         return Program(kernel, group_size)
 
+    def _key(self, source: str) -> str:
+        traits = self._traits
+        return binaries.key_of(traits.name, traits.platform, traits.driver, *self.flags, *outside_flags(), source)
+
     def _kernel_of(self, name: str, source: str) -> cl.Kernel:
-        traits = self._traits
-        key = binaries.key_of(traits.name, traits.platform, traits.driver, *self.flags, *outside_flags(), source)
-        if binary := binaries.load(key):
-            with suppress(cl.Error):
-                return _kernel(self._loaded(binary), name)
+        key = self._key(source)
+        self._keys.append(key)
+        if kernel := self._loaded(name, binaries.load(key)):
+            workers.pool_for(self._handle).drop(key)  # another process was sooner
+            return kernel
         profiling.count("compiles")
+        _notice.begin_wait()
         with profiling.compiling(name):
-            return self._compiled(name, source, key)
+            kernel, binary = self._compiled(name, source, key)
+        _notice.update()
+        if binary:
+            binaries.save(key, binary)
+        return kernel
 
-    def _compiled(self, name: str, source: str, key: str) -> cl.Kernel:
-        traits = self._traits
+    def _loaded(self, name: str, binary: bytes | None) -> cl.Kernel | None:
+        if binary:
+            with suppress(cl.Error):
+                return _kernel(building.from_binary(self._context, self._handle, self.flags, binary), name)
+        return None
+
+    def _compiled(self, name: str, source: str, key: str) -> tuple[cl.Kernel, bytes]:
+        binary, complaint = self._from_worker(key, source)
+        if kernel := self._loaded(name, binary):
+            return kernel, binary
+        if not complaint:  # there is no worker, or the driver does not load its own binaries
+            try:
+                program, binary = building.from_source(self._context, self._handle, self.flags, source)
+            except cl.Error as error:
+                if faults.is_out_of_memory(error):
+                    raise
+                complaint = str(error)
+            else:
+                return _kernel(program, name), binary
+        path = binaries.save_failed_source(key, source)
+        saved = f"Its source is saved as {path}." if path else "Its source could not be saved."
+        raise DeviceError(f"{self._traits.name} could not compile the kernel {name}. {saved}\n{complaint}")
+
+    def _from_worker(self, key: str, source: str) -> workers.Outcome:
+        """While one worker compiles this program, the others start on those that will be needed next."""
+        pool = workers.pool_for(self._handle)
+        if not pool.is_usable:
+            return workers.Outcome()
+        upcoming, self.upcoming = self.upcoming, tuple
         try:
-            program = self._linked(cl.Program(self._context, source))
-            binary = _for_hopper(_binary(program)) if _HOPPER_ONLY in source else None
-            if binary:
-                program = self._loaded(binary)
-        except cl.Error as error:
-            if faults.is_out_of_memory(error):
-                raise
-            path = binaries.save_failed_source(key, source)
-            saved = f"Its source is saved as {path}." if path else "Its source could not be saved."
-            raise DeviceError(f"{traits.name} could not compile the kernel {name}. {saved}\n{error}") from None
-        with suppress(cl.Error):
-            binaries.save(key, binary or _binary(program))
-        return _kernel(program, name)
+            outcome = pool.claim(key, self._request(source))
+            for later in upcoming():
+                later_key = self._key(later)
+                if not (later_key in self._keys or pool.has(later_key) or binaries.has(later_key)):
+                    pool.start(later_key, self._request(later))
+            interrupts.wait_for(outcome, _notice.update)
+        except BaseException:
+            pool.dismiss()  # after Ctrl-C, the next program must not wait behind one that hangs
+            raise
+        return outcome.result()
 
-    def _loaded(self, binary: bytes) -> cl.Program:
-        return self._linked(cl.Program(self._context, [self._handle], [binary]))
-
-    def _linked(self, program: cl.Program) -> cl.Program:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)  # compilers chat, and pyopencl passes that on
-            return program.build([*self.flags, "-w"], devices=[self._handle], cache_dir=False)
+    def _request(self, source: str) -> child.Message:
+        return {"source": source, "flags": list(self.flags), "outside_flags": " ".join(outside_flags())}
 
 
 def _is_for_nvidia(source: str) -> bool:
     return re.search(r"\basm\b", source) is not None
 
 
-def _binary(program: cl.Program) -> bytes:
-    return bytes(max(program.binaries, key=len))  # the context's other devices have none
-
-
-def _for_hopper(ptx: bytes) -> bytes:
-    """NVIDIA's binaries are PTX text, and the driver loads them for a target that it will not compile for."""
-    return re.sub(f"(exit; )?{_HOPPER_ONLY}".encode(), b"", re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx))
-
-
 def _kernel(program: cl.Program, name: str) -> cl.Kernel:
-    try:
-        return cl.Kernel(program, name)
-    except cl.Error:
-        raise
-    except Exception:
-        # pyopencl keeps argument-setting code, which we never call, in a database that may be unusable.
-        cl._PYOPENCL_NO_CACHE = True
-        return cl.Kernel(program, name)
+    """pyopencl keeps argument-setting code, which we never call, in a database that may be unusable."""
+    for _ in range(2):
+        try:
+            return cl.Kernel(program, name)
+        except cl.Error:
+            raise
+        except Exception as error:
+            failure = error
+            cl._PYOPENCL_NO_CACHE = True  # private; the public variable counts only before pyopencl is imported
+    raise DeviceError(f"pyopencl cannot use its cache ({failure}): set the variable PYOPENCL_NO_CACHE=1") from failure

@@ -31,7 +31,7 @@ class Device:
         self.context = self.queues.context
         self.compiler = Compiler(self.context, traits, handle)
         self.build = self.compiler.build
-        self.launch = Commands(self.queues).launch
+        self.launch = Commands(self.queues, traits).launch
         self.memory = Residency(self.queues, traits)
         self._plainer: dict[Traits, Device] = {}
 

@@ -52,6 +52,8 @@ def retrying(device: Device, doing: str, work: Callable[[*Arguments], Result], *
                 raise
             if not faults.is_out_of_memory(error):
                 raise faults.in_words(error, device.traits.name, doing) from None
+            if not device.traits.shares_host_memory and device.compiler.dismiss_workers():
+                continue  # each held some of the device's memory
             if memory.limits.device <= _SMALLEST_BUDGET:
                 break
             memory.is_refused = True

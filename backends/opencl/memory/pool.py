@@ -127,4 +127,5 @@ class Pool:
         while self._idle and self.idle_bytes > idle_bytes:
             block = self.reuse(next(iter(self._idle)), oldest=True)
             assert block is not None
+            self._queues.wait_for(block.last_use)
             self.destroy(block)

@@ -202,6 +202,7 @@ class Residency:
 
     def _finish_loading(self, tile: Tile) -> None:
         assert tile.loading is not None
+        interrupts.wait_for(tile.loading)
         if (failure := tile.loading.exception()) is not None:
             tile.block = tile.loading = None
             raise failure
@@ -244,6 +245,7 @@ class Residency:
     def _finish_saving(self, tile: Tile) -> None:
         if tile.saving is not None:
             future, raw = tile.saving
+            interrupts.wait_for(future)
             failure = future.exception()
             tile.saving = None
             if failure is not None:

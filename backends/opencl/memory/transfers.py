@@ -34,12 +34,12 @@ class Transfers:
         size = array.size * dtype.itemsize
         timed = profiling.transfer("to device", size)
         if size < LARGE_BYTES:
+            if len(self._in_flight) == _SMALL_UPLOADS_IN_FLIGHT:
+                self._await_oldest_upload()
             with timed:
                 copy = np.array(array, dtype, order="C")
                 block.last_use = cl.enqueue_copy(self._queues.current, block.buffer, copy, is_blocking=False)
             self._in_flight.append(block.last_use)
-            if len(self._in_flight) > _SMALL_UPLOADS_IN_FLIGHT:
-                self._in_flight.popleft().wait()
             return
         self._queues.current.flush()  # so that kernels run during the copy
         if block.allocation.memory is None:
@@ -47,9 +47,17 @@ class Transfers:
                 block.last_use = self._staging.upload(block.buffer, block.last_use, array, dtype)
             self.await_upload(block)
             return
-        block.wait()
+        self._queues.wait_for(block.last_use)
         with timed, _mapped(self._staging.up, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
             self.copy_on_host(raw, array, dtype)
+
+    def _await_oldest_upload(self) -> None:
+        oldest = self._in_flight.popleft()
+        try:
+            self._queues.wait_for(oldest)
+        except KeyboardInterrupt:
+            self._in_flight.appendleft(oldest)
+            raise
 
     def start_upload(self, block: Block, array: Source, dtype: DType) -> Future[None]:
         """Upload an array that never changes, while the caller goes on. Call `await_upload` before using it."""
@@ -87,14 +95,15 @@ class Transfers:
         timed = profiling.transfer("to host", out.nbytes)
         if out.nbytes >= LARGE_BYTES:
             self._queues.current.flush()
-            self._download_large(block.allocation, block.last_use, out, offset, timed)
+            self._queues.wait_for(block.last_use)
+            self._download_large(block.allocation, None, out, offset, timed)
             return
+        self._queues.catch_up()
         if self._queues.is_timed:
             self._queues.current.finish()  # waiting for kernels is no part of the copy's time
         dense = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
         with timed:
-            # `enqueue_copy` takes longer to find this function than a small read does.
-            cl._cl._enqueue_read_buffer(self._queues.current, block.buffer, dense, offset)
+            _read(self._queues.current, block.buffer, dense, offset)
         if dense is not out:
             out[...] = dense
 
@@ -123,8 +132,18 @@ class Transfers:
 
     def settle(self, block: Block) -> None:
         """Make the host memory behind a CPU device's buffer current."""
+        self._queues.catch_up()
         with _mapped(self._queues.current, block.allocation, cl.map_flags.READ):
             pass
+
+
+def _read(queue: cl.CommandQueue, buffer: cl.Buffer, out: HostArray, offset: int) -> None:
+    try:
+        read = cl._cl._enqueue_read_buffer  # `enqueue_copy` takes longer to find this than a small read does
+    except AttributeError:
+        cl.enqueue_copy(queue, out, buffer, src_offset=offset)
+    else:
+        read(queue, buffer, out, offset)
 
 
 @contextmanager
