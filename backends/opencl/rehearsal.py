@@ -1,6 +1,5 @@
 """The kernels that a plan's steps would launch, found by running each on a device that does nothing."""
 
-import contextvars
 import copy
 import dataclasses
 import threading
@@ -21,7 +20,7 @@ from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.backends.support.options import Options, current
+from clarray.backends.support.options import Options, context_with, current
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
 from clarray.ops.ir.indexmap import IndexMap
@@ -170,7 +169,8 @@ def _rehearsed(real: Device, options: Options, step: Callable[..., None], *argum
     with _lock:
         device.memory, device.launched = memory, []
         try:
-            contextvars.Context().run(step, device, *arguments)  # unseen by profiles and tapes
+            unseen = context_with(dataclasses.replace(options, progress=False))  # by profiles and tapes too
+            unseen.run(step, device, *arguments)
             is_exact = not memory.has_guessed
         except Exception as error:
             if not (memory.has_guessed or isinstance(error, _Stop | MemoryError)):

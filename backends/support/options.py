@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -203,6 +203,13 @@ def current() -> Options:
     if block.base is not options:
         block.merged, block.base = dataclasses.replace(options, **block.changes), options
     return block.merged
+
+
+def context_with(options: Options) -> Context:
+    """A context in which these options are in force, and nothing else is set."""
+    context = Context()
+    context.run(_block.set, _Block(dict(vars(options))))
+    return context
 
 
 dtypes.wants_single = lambda: current().float64 == "float32"

@@ -228,7 +228,8 @@ def test_products_use_stored_parameters_if_they_build(monkeypatch, device, famil
         made = family.variant(traits, problem, parameters)
         return made if builds or places[-1] == 0 else made._replace(text="#error no\n")
 
-    monkeypatch.setattr(gemm, "family_for", lambda device, dtype: family._replace(variant=variant))
+    noting = family._replace(variant=variant)
+    monkeypatch.setattr(gemm, "family_for", lambda device, dtype: family if device.is_rehearsal else noting)
     multiply(50, 60, 70)
     tuning_file.path_for(device.traits).unlink()  # it is not read again
     multiply(51, 61, 71)
