@@ -97,8 +97,8 @@ class OpenCLBackend(Backend):
         return storage
 
     def _announce_no_double(self) -> None:
-        reason = f'is not possible on {self.name} (clarray.config(float64="float32") asks for single precision)'
-        fallback.announce("float64 work", reason)
+        advice = "" if dtypes.wants_single() else ' (clarray.config(float64="float32") asks for single precision)'
+        fallback.announce("float64 work", f"is not possible on {self.name}{advice}")
 
     def follow_options(self) -> None:
         if self.device.memory.is_behind_options:

@@ -19,11 +19,11 @@ from clarray._core.device import device_of, to_device
 from clarray._core.flags import Flags
 from clarray._core.handle import Handle
 from clarray._core.host import run_on_host
-from clarray._core.operands import node_of, stored_as
+from clarray._core.operands import node_of, requested, stored_as
 from clarray._core.orders import in_order, is_fortran
 from clarray._core.reinterpret import reinterpret
 from clarray.backends.runtime import file_writing
-from clarray.ops.ir import graph
+from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import Shape, UnsupportedTypeError
 
 _PICKLE_FORMAT = 1
@@ -134,7 +134,8 @@ class Array(Convertible):
         if dtype is None or dtype is Array or np.dtype(dtype) == self.dtype:
             return self._view(self._where())
         try:
-            kind = stored_as(dtype)
+            # Single precision may stand for double on both sides, as in `z.view(float)`.
+            kind = requested(dtype) if self.dtype in (dtypes.FLOAT32, dtypes.COMPLEX64) else stored_as(dtype)
         except UnsupportedTypeError as error:
             return answer(error, _read_only_view, "ndarray.view", (self, dtype), {})  # type: ignore[no-any-return]
         return Array(reinterpret(self._read(), kind)) if self._is_scalar else self._reinterpreted(kind)
@@ -320,7 +321,7 @@ class Array(Convertible):
         if state["format"] > _PICKLE_FORMAT:
             raise ValueError(f"this array was pickled in format {state['format']}, by a newer clarray: upgrade")
         values = state["values"]
-        Handle.__init__(self, node_of(values))
+        Handle.__init__(self, node_of(values, dtypes.native(values.dtype)))
         if is_fortran(values):
             view = in_order(Array, self._value, fortran=True)
             self._owner, self._layout = view._owner, view._layout

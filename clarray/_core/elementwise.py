@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from clarray._core.handle import Handle
-from clarray._core.operands import WEAK, ArrayLike, node_of
+from clarray._core.operands import WEAK, ArrayLike, node_among
 from clarray.backends import runtime
 from clarray.ops.ir import elementwise, graph, live
-from clarray.ops.ir.dtypes import BOOL, DType
+from clarray.ops.ir.dtypes import BOOL, DType, can_cast
 from clarray.ops.ir.elementwise import UFUNCS, Map, Ufunc
 from clarray.ops.ir.node import SCALAR, Node
 
@@ -27,7 +27,7 @@ def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None
             operands.append(value)
             types.append(value.__class__)
         else:
-            node = value._read() if isinstance(value, Handle) else node_of(value)
+            node = value._read() if isinstance(value, Handle) else node_among(value, values)
             operands.append(node)
             types.append(node.dtype)
     loop = row.resolve(tuple(types), dtype)
@@ -53,7 +53,7 @@ def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None
 def _check_casts(loop: Map, types: list[Any], casting: Any) -> None:
     for index, (given, wanted) in enumerate(zip(types, loop.operands, strict=True)):
         given = given if isinstance(given, np.dtype) else np.result_type(given(0), wanted)
-        if not np.can_cast(given, wanted, casting):
+        if not can_cast(given, wanted, casting):
             raise TypeError(
                 f"Cannot cast ufunc {loop.label!r} input {index} from {given!r} to {wanted!r} "
                 f"with casting rule {casting!r}"

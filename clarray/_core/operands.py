@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from clarray._core import nesting
+from clarray._core import nesting, precision
 from clarray._core.handle import Handle
 from clarray.backends import runtime
 from clarray.backends.support import errors
@@ -77,6 +77,14 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
     return runtime.store(array, dtype, borrow)
 
 
+def node_among(value: ArrayLike, operands: Sequence[ArrayLike]) -> Node:
+    """`node_of` for one of several operands. Host values that meet a double-precision array are never rounded."""
+    if isinstance(value, Handle) or not dtypes.wants_single():
+        return node_of(value)
+    with precision.double_if(any(isinstance(each, Handle) and dtypes.is_double(each.dtype) for each in operands)):
+        return node_of(value)
+
+
 def mask_of(where: ArrayLike) -> Node:
     """The value of a `where=` keyword."""
     mask = node_of(where, None if hasattr(where, "dtype") else BOOL)
@@ -87,7 +95,7 @@ def mask_of(where: ArrayLike) -> Node:
 
 def promoted(*values: ArrayLike) -> list[Node]:
     """Nodes of one type, by NumPy's promotion."""
-    operands: list[Any] = [value if type(value) in WEAK else node_of(value) for value in values]
+    operands: list[Any] = [value if type(value) in WEAK else node_among(value, values) for value in values]
     dtype = dtypes.promoted(*(each.dtype if isinstance(each, Node) else each for each in operands))
     return [graph.cast(each, dtype) if isinstance(each, Node) else graph.scalar(each, dtype) for each in operands]
 

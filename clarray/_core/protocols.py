@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import clarray
-from clarray._core import labelled
+from clarray._core import labelled, precision
 from clarray._core.handle import Handle
 from clarray._core.host import left_to_numpy, reason_of, run_on_host, to_host
 from clarray._core.host_operands import numpys_views
@@ -59,7 +59,10 @@ def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
     if function is None or (method == "at" and isinstance(inputs[0], np.ndarray)):
         return run_on_host(theirs, name, inputs, kwargs)
     try:
-        return _called_with_outs(function, inputs, kwargs) if outs else function(*inputs, **kwargs)
+        if not outs:
+            return function(*inputs, **kwargs)
+        with precision.updating(outs, inputs):
+            return _called_with_outs(function, inputs, kwargs)
     except UnsupportedTypeError as error:
         return left_to_numpy(theirs, f"numpy.{name}", inputs, kwargs, reason_of(error))
 

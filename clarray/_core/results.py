@@ -9,6 +9,7 @@ from clarray._core.elementwise import write_result
 from clarray._core.handle import Handle
 from clarray._core.operands import node_of
 from clarray.backends import runtime
+from clarray.ops.ir import dtypes, elementwise
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
 
@@ -19,7 +20,7 @@ class _Mirror(Handle):
     __slots__ = ("_copy", "original")
 
     def __init__(self, original: HostArray) -> None:
-        self.original, self._copy = original, node_of(original)
+        self.original, self._copy = original, node_of(original, dtypes.native(original.dtype))
         self._owner, self._layout, self._writeable = None, None, True
 
     @property
@@ -28,7 +29,10 @@ class _Mirror(Handle):
 
     @_value.setter
     def _value(self, node: Node) -> None:
-        self.original[...] = runtime.fetch(node)
+        # NumPy can do a last conversion to double itself, which a device may be unable to.
+        is_widened = dtypes.is_double(node.dtype) and node.op is elementwise.cast(node.dtype)
+        source = node.inputs[0] if is_widened and node.inputs[0].dtype == dtypes.single(node.dtype) else node
+        self.original[...] = runtime.fetch(source)
         self._copy = node
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarray._core import folds, labelled, ufunc_methods
+from clarray._core import folds, labelled, precision, ufunc_methods
 from clarray._core.array import Array
 from clarray._core.boundary import answer, is_called_by_user
 from clarray._core.elementwise import record, write_result
@@ -91,7 +91,8 @@ class ufunc:
             inputs = self._cast_for(signature, inputs, casting)
         kind = None if dtype is None else dtypes.checked(dtype)
         checked_casting = None if kind is None and casting == "same_kind" else casting
-        nodes = [record(row, inputs, kind, checked_casting) for row in self._rows]
+        with precision.updating((as_given(each) for each in targets if each is not None), inputs):
+            nodes = [record(row, inputs, kind, checked_casting) for row in self._rows]
         mask = None if where is True else mask_of(where)
         fortran = wants_fortran(order) or (order == "A" and all(map(is_fortran, inputs)))
         results = []

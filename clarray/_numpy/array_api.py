@@ -9,7 +9,7 @@ from clarray._core.device import DeviceLike, creates
 from clarray._numpy.creation import asarray
 from clarray.backends.base import DeviceInfo
 from clarray.backends.runtime import selection
-from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.dtypes import DType, checked
 
 __all__ = ["__array_api_version__", "__array_namespace_info__", "from_dlpack"]
 
@@ -33,7 +33,8 @@ class __array_namespace_info__:
 
     def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, DType]:
         selection.backend_named(device)
-        return dict(np.__array_namespace_info__().default_dtypes())  # type: ignore[arg-type]
+        defaults: Any = np.__array_namespace_info__().default_dtypes()
+        return {kind: checked(dtype) for kind, dtype in defaults.items()}
 
     def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, DType]:
         selection.backend_named(device)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.boundary import created, is_called_by_user, unguarded
 from clarray._core.device import DeviceLike, creates, home_of
@@ -145,7 +146,7 @@ def astype(
         cast = Array(graph.cast(x._read(), dtype))
         if not (((cast == x) & (Array(graph.cast(cast._read(), x.dtype)) == x)) | ((cast != cast) & (x != x))).all():
             raise ValueError(f"could not cast 'same_value' {x.dtype} to {dtype}")
-    elif not np.can_cast(x.dtype, dtype, casting):
+    elif not dtypes.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}")
     if x._is_scalar:
         return x if not copy and dtype == x.dtype else Array(node_of(x, dtype))
@@ -339,6 +340,7 @@ def arange(
 
 
 @creates
+@precision.exact_for_integers
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,

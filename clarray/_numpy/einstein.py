@@ -47,7 +47,7 @@ def einsum(
     kind = common_type(*types) if dtype is None else dtypes.checked(dtype)
     asked = np.result_type(*types) if dtype is None else np.dtype(dtype)
     for array in arrays:
-        if not np.can_cast(array.dtype, asked, casting):
+        if not dtypes.can_cast(array.dtype, asked, casting):
             raise TypeError(f"einsum: cannot cast {array.dtype!r} to {kind!r} according to the rule {casting!r}")
     if out is None and types == [kind] and set(subscripts.inputs[0]) == set(subscripts.output) != set():
         return _rearranged(arrays[0], subscripts)

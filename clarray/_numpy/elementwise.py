@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.labelled import respects_labels
 from clarray._core.operands import ArrayLike, node_of, promoted
@@ -14,7 +15,7 @@ from clarray._numpy import ufuncs
 from clarray._numpy.conversions import from_parts
 from clarray._numpy.coordinates import nonzero
 from clarray._numpy.creation import asarray
-from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir import dtypes, elementwise, graph
 
 __all__ = ["around", "clip", "imag", "real", "round", "where"]
 
@@ -70,7 +71,9 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Array:
     elif decimals == 0:
         result = ufuncs.rint(a)
     else:
-        result = (ufuncs.rint(a * scale) / scale if decimals > 0 else ufuncs.rint(a / scale) * scale).astype(a.dtype)
+        with precision.double_if(a.dtype.kind in "iu" or dtypes.is_double(a.dtype)):
+            rounded = ufuncs.rint(a * scale) / scale if decimals > 0 else ufuncs.rint(a / scale) * scale
+            result = rounded.astype(a.dtype)
     return deliver(result._read(), out, "round")
 
 

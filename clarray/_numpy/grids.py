@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.boundary import answer
 from clarray._core.device import DeviceLike, creates
@@ -67,6 +68,7 @@ def fromfunction(
 
 
 @creates
+@precision.exact_for_integers
 def logspace(
     start: ArrayLike,
     stop: ArrayLike,
@@ -87,6 +89,7 @@ def logspace(
 
 
 @creates
+@precision.exact_for_integers
 def geomspace(
     start: ArrayLike,
     stop: ArrayLike,

@@ -43,7 +43,7 @@ def _joined_type(types: list[Any], out: Any, dtype: DTypeLike | None, casting: A
     dtype = dtype if out is None else out.dtype
     result = requested(np.result_type(*types) if dtype is None else dtype)
     for given in dict.fromkeys(each if isinstance(each, np.dtype) else np.result_type(each, result) for each in types):
-        if not np.can_cast(given, result, casting):
+        if not dtypes.can_cast(given, result, casting):
             raise TypeError(f"Cannot cast array data from {given!r} to {result!r} according to the rule {casting!r}")
     return result
 

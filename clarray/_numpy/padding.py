@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import clarray
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
 from clarray._numpy.creation import asarray, full, linspace
@@ -95,7 +96,9 @@ def _statistic(name: str) -> Border:
     def border(a: Array, axis: int, width: int, length: Any) -> Array:
         if length is not None and (length := np.round(length)) < 0:
             raise ValueError("index can't contain negative values")
-        value = getattr(clarray, name)(along(a, axis, 0, None if length is None else int(length)), axis, keepdims=True)
+        part = along(a, axis, 0, None if length is None else int(length))
+        with precision.double_if(a.dtype.kind in "iu"):
+            value = getattr(clarray, name)(part, axis, keepdims=True)
         return _stretched(round(value) if a.dtype.kind in "iu" else value, a, axis, width)
 
     return border

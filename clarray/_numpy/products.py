@@ -48,7 +48,7 @@ def product_type(name: str, a: Node, b: Node, dtype: DTypeLike | None, casting: 
         return a.dtype
     kind = common_type(a.dtype, b.dtype) if dtype is None else dtypes.checked(dtype)
     for given in (a.dtype, b.dtype):
-        if not np.can_cast(given, kind, casting):
+        if not dtypes.can_cast(given, kind, casting):
             raise TypeError(
                 f"Cannot cast ufunc {name!r} input from {given!r} to {kind!r} with casting rule {casting!r}"
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from clarray._core import selections
+from clarray._core import precision, selections
 from clarray._core.array import Array
 from clarray._core.index_arrays import within
 from clarray._core.labelled import respects_labels
@@ -145,6 +145,9 @@ def mean(
     if where is True and count == 0:
         errors.warn("Mean of empty slice", RuntimeWarning)
     total = _total(node, axes, work, keepdims, where)
+    if result.kind in "iu":
+        with precision.double_if(True):
+            return deliver(node_of(total / count, result), out, "mean", "unsafe")
     return deliver(node_of(total / count, result), out, "mean", "unsafe")
 
 

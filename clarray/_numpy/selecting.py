@@ -10,10 +10,10 @@ from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import check_bounds, in_range, integer_node, is_outside, mask_node, true_positions
-from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
+from clarray._core.operands import WEAK, ArrayLike, node_among, node_of, promoted
 from clarray._core.results import deliver, target_of
 from clarray.backends.runtime import exclusive
-from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import BOOL, INT64
 from clarray.ops.ir.node import Node
 from clarray.ops.library import gather
@@ -164,7 +164,7 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
 def _mask_and_values(a: Array, mask: ArrayLike, values: ArrayLike, name: str) -> tuple[Node, Node]:
     if (chosen := node_of(mask, BOOL)).size != a.size:
         raise ValueError(f"{name}: mask and data must be the same size")
-    if isinstance(values, Array | np.ndarray) and not np.can_cast(values.dtype, a.dtype):
+    if isinstance(values, Array | np.ndarray) and not dtypes.can_cast(values.dtype, a.dtype):
         raise TypeError(f"Cannot cast array data from {values.dtype!r} to {a.dtype!r} according to the rule 'safe'")
     return graph.reshape(chosen, a.shape), node_of(values, a.dtype)
 
@@ -197,7 +197,7 @@ def copyto(dst: Array, src: ArrayLike, casting: Any = "same_kind", where: ArrayL
         converted = np.empty((), dst.dtype)
         np.copyto(converted, src, casting)  # type: ignore[arg-type]
         src = converted
-    if not np.can_cast((node := node_of(src)).dtype, dst.dtype, casting):
+    if not dtypes.can_cast((node := node_among(src, [dst])).dtype, dst.dtype, casting):
         raise TypeError(
             f"Cannot cast array data from {node.dtype!r} to {dst.dtype!r} according to the rule {casting!r}"
         )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import clarray
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, node_of
@@ -43,7 +44,9 @@ def _flat(a: ArrayLike) -> Array:
 
 
 def _joined(a: ArrayLike, b: ArrayLike) -> Array:
-    result: Array = clarray.concatenate([_flat(a), _flat(b)])
+    parts = [_flat(a), _flat(b)]
+    with precision.double_if(all(part.dtype.kind in "iu" for part in parts)):  # int64 and uint64 meet in float64
+        result: Array = clarray.concatenate(parts)
     return result
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.index_arrays import within
@@ -227,7 +228,8 @@ def searchsorted(
         table = _in_order_of(table, sorter)
     if table.size == 0 or values.size == 0:
         return Array(graph.full(values.shape, 0, INT64))
-    dtype, shape = sortable_type(dtypes.promoted(table.dtype, values.dtype)), values.shape or (1,)
+    with precision.double_if(table.dtype.kind + values.dtype.kind in ("iu", "ui")):  # they may meet in float64
+        dtype, shape = sortable_type(dtypes.promoted(table.dtype, values.dtype)), values.shape or (1,)
     inputs = (node_of(table, dtype), graph.reshape(graph.cast(values, dtype), shape))
     places = Node(Search(side), inputs, shape, position_type(table.size))
     return _as_indices(graph.reshape(places, values.shape), table.size + 1)

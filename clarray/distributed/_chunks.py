@@ -17,6 +17,7 @@ from distributed.worker import thread_state
 
 import clarray
 from clarray._core.array import Array
+from clarray.backends.support import options
 from clarray.ops.ir import dtypes
 
 
@@ -35,7 +36,7 @@ def to_dask(x: Any, chunks: Any = None) -> da.Array:
         return x
     if isinstance(x._meta, np.ma.MaskedArray):
         raise TypeError("clarray cannot hold masked arrays: fill them first")
-    return x.map_blocks(_upload, meta=example(x.ndim, dtypes.checked(x.dtype)))
+    return x.map_blocks(_upload, options.current().float64, meta=example(x.ndim, dtypes.checked(x.dtype)))
 
 
 def from_dask(x: da.Array) -> Array:
@@ -50,9 +51,10 @@ def example(ndim: int, dtype: Any) -> Array:
     return clarray.zeros((0,) * ndim, dtype)
 
 
-def _upload(chunk: Any) -> Array:
+def _upload(chunk: Any, float64: str) -> Array:
     """A worker that unpickles this function imports this module, and so learns the chunk type."""
-    return clarray.asarray(chunk)
+    with clarray.config(float64=float64):  # the chunk gets the type that the graph promised
+        return clarray.asarray(chunk)
 
 
 def _token(x: Array) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 import clarray
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
 from clarray.ops.functions import random
@@ -22,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KEY_STEP = 0x9E3779B97F4A7C15  # odd, so that keys do not repeat
 _TINY_SHAPE = 2.0**-100
+_CERTAIN = 2.0**62  # a chance of one, as an integer
 
 
 def lifted(shape: Any, largest: Any) -> Any:
@@ -34,9 +36,7 @@ def in_double(function: Function) -> Function:
 
     @wraps(function)
     def exact(*args: Any, **kwargs: Any) -> Any:
-        if not dtypes.wants_single():
-            return function(*args, **kwargs)
-        with clarray.config(float64="float64"):
+        with precision.double_if(True):
             return function(*args, **kwargs)
 
     return cast(Function, exact)
@@ -89,6 +89,15 @@ class Draws:
     def integer(self, largest: ArrayLike) -> Array:
         """uint64 values from 0 to `largest`, inclusive."""
         return Array(graph.apply(random.INTEGER, *self._source(), node_of(largest, UINT64)))
+
+    def weighted(self, weights: Any) -> Array:
+        """Indices with these chances, which add up to about one. No float64 is needed: they are added as integers."""
+        edges = (weights * _CERTAIN).astype(INT64).cumsum()
+        return clarray.searchsorted(edges, self.integer(edges[-1] - 1).astype(INT64), side="right")
+
+    def successes(self, chances: Any) -> Array:
+        """Ones with these chances, and else zeros, without float64."""
+        return (self.integer(int(_CERTAIN) - 1).astype(INT64) < (chances * _CERTAIN).astype(INT64)).astype(INT64)
 
     def uniform(self) -> Array:
         return Array(graph.apply(random.uniform(self.dtype), *self._source()))

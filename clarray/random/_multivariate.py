@@ -7,6 +7,7 @@ from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray.backends.support import errors
+from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64
 from clarray.random._draws import in_double, lifted
 from clarray.random._parameters import NON_NEGATIVE, PROBABILITY, Size, parameter, refuse, result_shape
@@ -38,15 +39,18 @@ class Multivariate(Univariate):
         return clarray.special.softmax(draws.log_gamma(lifted(alphas, alphas.max())), axis=-1)
 
     @creates
-    @in_double
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
         """How many of `n` trials have each outcome. The last outcome has whatever chance the others leave."""
+        return self._multinomial(n, pvals, size, excess=1e-6 if dtypes.wants_single() else 1e-12)
+
+    @in_double
+    def _multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size, excess: float) -> Array:
         trials, chances = parameter("n", n, NON_NEGATIVE, INT64), parameter("pvals", pvals, PROBABILITY)
         if chances.ndim == 0 or chances.shape[-1] == 0:
             raise ValueError("pvals must have at least 1 dimension and the last dimension must be greater than 0.")
         *stack, outcomes = chances.shape
         others = chances[..., :-1].sum(axis=-1)
-        refuse(others > 1 + 1e-12, "sum(pvals[:-1]) > 1.0")
+        refuse(others > 1 + excess, "sum(pvals[:-1]) > 1.0")
         shape = result_shape(size, trials.shape, tuple(stack))
         # Counts are halved again and again by binomial draws, so many outcomes take few launches.
         levels = (outcomes - 1).bit_length()
@@ -85,7 +89,8 @@ class Multivariate(Univariate):
             raise ValueError("mean and cov must have same length")
         root = _square_root(matrix, method)
         needs_check = check_valid != "ignore" and method != "cholesky"
-        if needs_check and not clarray.allclose(root.T @ root, matrix, rtol=tol, atol=tol):
+        rounding = 1e-4 * abs(matrix).max(initial=0) if matrix.dtype == dtypes.FLOAT32 else 0  # far more than `tol`
+        if needs_check and not clarray.allclose(root.T @ root, matrix, rtol=tol, atol=tol + rounding):
             message = "covariance is not symmetric positive-semidefinite."
             if check_valid == "raise":
                 raise ValueError(message)

@@ -46,7 +46,7 @@ def parameter(name: str, value: ArrayLike, rule: Rule | None = ANY, dtype: DType
         raise TypeError(f"Cannot cast {name} from {values.dtype!r} to {dtype!r} according to the rule 'safe'")
     if value is None or values.dtype.kind in "SU":
         raise TypeError(f"{name} must be a real number or an array of them, not {value!r}")
-    values = values.astype(dtype, copy=False)
+    values = values if values.dtype == dtype else values.astype(dtype, copy=False)
     if rule is not None:
         refuse(rule.is_broken(values), rule.message.format(name))
     return values
@@ -92,7 +92,7 @@ def size_for(out: Any, size: Size, dtype: DType) -> Size:
     """The size of a draw that may have an `out` array."""
     if out is None:
         return size
-    if not isinstance(out, Array | np.ndarray) or out.dtype != dtype:
+    if not isinstance(out, Array | np.ndarray) or dtype not in (out.dtype, dtypes.checked(out.dtype)):
         raise TypeError(f"out must be an array of {dtype}, not {getattr(out, 'dtype', '')} {type(out).__name__}")
     if size is not None and shape_of(size) != out.shape:
         raise ValueError("size must match out.shape when used together")

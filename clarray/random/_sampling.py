@@ -13,6 +13,7 @@ from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
+from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import FLOAT64, INT64
 from clarray.random._draws import in_double
 from clarray.random._multivariate import Multivariate
@@ -33,8 +34,7 @@ def _picked(population: Any, indices: Array, axis: int) -> Any:
     return population.take(np.asarray(indices), axis)
 
 
-@in_double
-def _checked_weights(p: ArrayLike, count: int) -> Array:
+def _checked_weights(p: ArrayLike, count: int) -> Any:
     given = where_it_is(p)
     tolerance = np.sqrt(np.finfo(given.dtype if given.dtype.kind == "f" else FLOAT64).eps)
     weights = parameter("p", given)
@@ -46,7 +46,7 @@ def _checked_weights(p: ArrayLike, count: int) -> Array:
     refuse(np.isnan(total), "Probabilities contain NaN")
     refuse(weights < 0, "Probabilities are not non-negative")
     refuse(abs(total - 1) > tolerance, "Probabilities do not sum to 1")
-    return clarray.asarray(weights)
+    return weights
 
 
 class Sampling(Multivariate):
@@ -64,19 +64,20 @@ class Sampling(Multivariate):
                 return clarray.take(candidates, clarray.sort(firsts)[:wanted])
 
     @in_double
-    def _indices(self, count: int, shape: tuple[int, ...], replace: bool, weights: Array | None) -> Array:
+    def _indices(self, count: int, shape: tuple[int, ...], replace: bool, weights: Any) -> Array:
         wanted = prod(shape)
         if wanted == 0:
             return clarray.zeros(shape, INT64)
         if replace:
             if weights is None:
                 return self.integers(count, size=shape)
-            edges = clarray.cumsum(weights)
+            edges = clarray.cumsum(clarray.asarray(weights))
             return clarray.searchsorted(edges / edges[-1], self.random(shape), side="right")
         if wanted > count:
             raise ValueError("Cannot take a larger sample than population when replace is False")
         if weights is None:
             return self._distinct(count, wanted).reshape(shape)
+        weights = clarray.asarray(weights, FLOAT64)
         refuse((weights > 0).sum() < wanted, "Fewer non-zero entries in p than size")
         # Exponential clocks with these rates ring in the order of successive weighted choices.
         times = clarray.log(self.standard_exponential(count)) - clarray.log(weights)
@@ -100,7 +101,11 @@ class Sampling(Multivariate):
         if count <= 0 and prod(shape):
             needs = "cannot be empty" if population.ndim else "must be a positive integer"
             raise ValueError(f"a {needs} unless no samples are taken")
-        indices = self._indices(count, shape, replace, None if p is None else _checked_weights(p, count))
+        weights = None if p is None else _checked_weights(p, count)
+        if weights is not None and replace and dtypes.wants_single():
+            indices = self._stream.take(shape).weighted(weights)
+        else:
+            indices = self._indices(count, shape, replace, weights)
         return _picked(population, indices, axis) if population.ndim else Array(indices._read())
 
     @creates

@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import clarray
+from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
-from clarray.ops.ir import graph
+from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import FLOAT64, INT64, DType
+from clarray.random import _tables
 from clarray.random._draws import Draws, Stream, in_double, lifted
 from clarray.random._parameters import (
     ANY,
@@ -247,16 +249,24 @@ class Univariate:
         return mean * clarray.where(draws.uniform() * (1 + ratio) < 1, ratio, 1 / ratio)
 
     @creates
-    @in_double
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
-        draws, [lam] = self._begin(size, lam=(lam, MEAN_COUNT))
-        return draws.poisson(lam)
+        mean = parameter("lam", lam, MEAN_COUNT)
+        if _suits_a_table(mean) and (table := _tables.poisson(float(mean))):
+            return self._take(size)[0].weighted(table.chances) + table.first
+        with precision.double_if(True):
+            draws, [lam] = self._take(size, mean)
+            return draws.poisson(lam)
 
     @creates
-    @in_double
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Array:
-        draws, [p, n] = self._take(size, parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64))
-        return draws.binomial(n, p)
+        chance, trials = parameter("p", p, PROBABILITY), parameter("n", n, NON_NEGATIVE, INT64)
+        if _suits_a_table(trials) and trials == 1:
+            return self._stream.take(result_shape(size, chance.shape)).successes(chance)
+        if _suits_a_table(trials, chance) and (table := _tables.binomial(int(trials), float(chance))):
+            return self._take(size)[0].weighted(table.chances) + table.first
+        with precision.double_if(True):
+            draws, [p, n] = self._take(size, chance, trials)
+            return draws.binomial(n, p)
 
     @creates
     @in_double
@@ -294,6 +304,10 @@ class Univariate:
     def zipf(self, a: ArrayLike, size: Size = None) -> Array:
         """A host fallback."""
         return self._on_host("zipf", a, size)
+
+
+def _suits_a_table(*parameters: Any) -> bool:
+    return dtypes.wants_single() and all(isinstance(each, np.ndarray) and each.ndim == 0 for each in parameters)
 
 
 def _noncentral_chisquare(draws: Draws, df: Array, nonc: Array) -> Array:

@@ -64,6 +64,13 @@ def promoted(*operands: Any) -> DType:
     return kind
 
 
+def can_cast(given: DType, wanted: DType, casting: Any = "safe") -> bool:
+    """NumPy's rule. Under `float64="float32"`, a single-precision type takes what its double one would."""
+    if np.can_cast(given, wanted, casting):
+        return True
+    return wants_single() and any(np.can_cast(given, wide, casting) for wide in _SINGLE if _SINGLE[wide] == wanted)
+
+
 def native(dtype: DTypeLike | None) -> DType:
     """Return the native form of `dtype`, or explain why no device can hold it."""
     given = np.dtype(dtype)

@@ -1,5 +1,6 @@
 """Devices without float64, and the option by which a user asks for single precision."""
 
+import pickle
 import runpy
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from support import ROOT, assert_same, sample
 
 import clarray as ca
+from clarray import dropin
 from clarray.backends.runtime import selection
 from clarray.ops.ir.node import Node
 from clarray.ops.schedule import precision
@@ -135,3 +137,104 @@ def test_programs_stay_on_a_device_without_float64(name, no_float64, single):
     for got, wanted in zip(outputs, expected if isinstance(expected, tuple) else [expected], strict=True):
         assert got.dtype not in ("float64", "complex128")
         assert np.linalg.norm(got - wanted) <= 1e-3 * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "xp.linspace(0, 10**9 + 7, 7, dtype=int), xp.geomspace(1, 10**9 + 1, 2, True, int)",
+        "xp.logspace(7.5, 9.5, 3, dtype=int)",
+        "xp.round(i * 1000, -2), xp.mean(i, dtype=int), *(xp.pad(i, 2, mode) for mode in ('mean', 'linear_ramp'))",
+        "xp.searchsorted(i.astype('u8'), i), xp.intersect1d(i.astype('u8'), i)",
+    ],
+)
+def test_integers_stay_exact(code, interpreted, single):
+    got, expected = (eval(f"[{code}]", {"xp": xp, "i": xp.arange(5) + 2**24 + 1}) for xp in (ca, np))
+    assert_same(got, expected, ulps=0)
+
+
+@pytest.mark.parametrize("owner", [np, ca])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x += xp.ones(4); x[1:] *= xp.arange(3); x -= host / 3",
+        "xp.add(x, 1, out=x, where=xp.arange(4) > 2); xp.add.at(x, xp.array([0, 0]), 1)",
+        "xp.put(x, [0], 0.1); xp.putmask(x, xp.arange(4) > 2, 0.1); xp.copyto(x, 0.1, where=xp.arange(4) == 1)",
+        "xp.fill_diagonal(x.reshape(2, 2), 0.1)",
+    ],
+)
+def test_writes_do_not_round_double_precision_arrays(code, owner, interpreted):
+    host = sample(4, "float64")
+    got, expected = owner.array(host), host.copy()
+    with ca.config(float64="float32"):
+        exec(code, {"xp": ca, "x": got, "host": host})
+    exec(code, {"xp": np, "x": expected, "host": host})
+    assert np.array_equal(got, expected)
+
+
+def test_pickles_and_resizing_keep_the_type(interpreted):
+    x = ca.arange(4) / 3
+    with ca.config(float64="float32"):
+        x.resize(5)
+        assert_same(pickle.loads(pickle.dumps(x)), np.append(np.arange(4) / 3, 0))
+
+
+def test_results_go_into_numpys_double_arrays_without_a_fallback(no_float64, single):
+    out, ones = np.zeros((3, 2, 2)), np.ones((2, 2))
+    with ca.config(fallback="raise"):
+        ca.add(ones, 1, out=out[0])
+        dropin.dot(ones, ones, out=out[1])
+        ca.random.default_rng(0).random(out=out[2])
+    assert (out[:2] == 2).all()
+    assert ((out[2] > 0) & (out[2] < 1)).all()
+
+
+def test_single_precision_stands_for_double_in_views_and_casts(interpreted, single):
+    z, i = ca.array([1 + 2j, 3 + 4j]), ca.arange(4)
+    assert_same([z.view(float), z.view(float).view(complex)], [np.float32([1, 2, 3, 4]), np.asarray(z)])
+    x = ca.add(i.astype(float, casting="safe"), i, casting="safe")
+    ca.putmask(x, i > 2, np.full(4, 0.5))
+    assert_same(ca.einsum("i,i->i", x, i, dtype=float), np.float32([0, 2, 8, 1.5]))
+    assert ca.__array_namespace_info__().default_dtypes()["real floating"] == x.dtype
+    with pytest.raises(TypeError, match="Cannot cast"):
+        z.astype(float, casting="safe")
+
+
+def test_dask_chunks_have_the_promised_type(interpreted):
+    distributed = pytest.importorskip("clarray.distributed")
+    with ca.config(float64="float32"):
+        x = distributed.to_dask(np.ones(4), 2)
+    assert x.compute(scheduler="sync").dtype == x.dtype == "float32"
+
+
+@pytest.mark.parametrize(
+    ("draw", "name", "parameters"),
+    [
+        *[("poisson", "poisson", (mean,)) for mean in (0, 0.01, 4, 900_000)],
+        *[("binomial", "binom", pair) for pair in [(1, 0.3), (7, 1), (20, 0.9), (10**12, 1e-9), (10**9, 1 - 1e-8)]],
+    ],
+)
+def test_common_counts_are_drawn_without_float64(draw, name, parameters, no_float64, single):
+    law = getattr(pytest.importorskip("scipy.stats"), name)(*parameters)
+    with ca.config(fallback="raise"):
+        counts = np.asarray(getattr(ca.random.default_rng(0), draw)(*parameters, 40_000))
+    values, times = np.unique(counts, return_counts=True)
+    assert counts.dtype == "int64"
+    assert abs(times.cumsum() / counts.size - law.cdf(values)).max() < 0.01
+
+
+@pytest.mark.parametrize("xp", [np, ca])
+def test_weighted_choices_are_drawn_without_float64(xp, no_float64, single):
+    rng, chances = ca.random.default_rng(0), [0, 0.1, 0, 0.6, 0.3, 0]
+    with ca.config(fallback="raise"):
+        chosen = np.bincount(np.asarray(rng.choice(6, 40_000, p=xp.array(chances))), minlength=6) / 40_000
+        successes = np.asarray(rng.binomial(1, xp.array(chances), (40_000, 6))).mean(0)
+    np.testing.assert_allclose([chosen, successes], [chances] * 2, rtol=0.05)
+
+
+def test_random_parameters_are_checked_to_single_precision(interpreted, single):
+    rng, factor = ca.random.default_rng(0), sample((6, 4), "float64")
+    assert rng.multinomial(5, ca.array([0.1] * 10 + [0])).sum() == 5
+    assert rng.multivariate_normal(np.zeros(6), factor @ factor.T, check_valid="raise").shape == (6,)
+    with pytest.raises(ValueError, match="positive-semidefinite"):
+        rng.multivariate_normal([0, 0], [[1, 1.01], [1.01, 1]], check_valid="raise")
