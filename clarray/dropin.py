@@ -192,11 +192,7 @@ def _exactly_into(out: Any, result: Array, inputs: tuple[Any, ...]) -> Any:
         return _on_host(result, inputs)
     if not isinstance(out, np.ndarray):
         raise TypeError("'out' must be an array")
-    if (
-        out.shape != result.shape
-        or result.dtype not in (out.dtype, dtypes.checked(out.dtype))
-        or not out.flags.c_contiguous
-    ):
+    if out.shape != result.shape or not dtypes.can_cast(result.dtype, out.dtype, "no") or not out.flags.c_contiguous:
         raise ValueError(f"out must be a C-contiguous array of shape {result.shape} and type {result.dtype}")
     out[...] = clarray.asnumpy(result)
     return out

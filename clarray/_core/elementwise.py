@@ -86,7 +86,7 @@ def _power(loop: Map, base: Node, exponent: Node) -> Node | None:
 
 def write_result(out: Handle, node: Node, name: str, casting: Any = "same_kind") -> None:
     """Store a result in an `out` array, by the rules of ufuncs."""
-    if node.dtype != out.dtype and not np.can_cast(node.dtype, out.dtype, casting):
+    if node.dtype != out.dtype and not can_cast(node.dtype, out.dtype, casting):
         raise TypeError(
             f"Cannot cast ufunc {name!r} output from {node.dtype!r} to {out.dtype!r} with casting rule {casting!r}"
         )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.operands import ArrayLike, node_among
 from clarray._core.orders import in_order, wants_fortran
 from clarray._core.results import deliver
 from clarray._numpy.views import moveaxis
@@ -72,7 +72,7 @@ def matmul(
         if len(axes) != 3:
             raise ValueError("matmul: axes should be a list with an entry for both operands and for the result")
         x1, x2 = moveaxis(x1, axes[0], _last_axes(axes[0])), moveaxis(x2, axes[1], _last_axes(axes[1]))
-    a, b = node_of(x1), node_of(x2)
+    a, b = node_among(x1, [x2]), node_among(x2, [x1])
     if not a.shape or not b.shape:
         raise ValueError("matmul: an operand does not have enough dimensions; use * for scalars")
     _check_aligned("matmul", a, b)
@@ -90,7 +90,7 @@ def _last_axes(axes: Any) -> tuple[int, ...]:
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     """The sum over the last axis of `a` and the last but one of `b`."""
-    left, right = node_of(a), node_of(b)
+    left, right = node_among(a, [b]), node_among(b, [a])
     if not left.shape or not right.shape:
         return deliver(graph.call("multiply", left, right), out, "dot", "no")
     _check_aligned("dot", left, right)

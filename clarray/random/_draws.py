@@ -97,7 +97,8 @@ class Draws:
 
     def successes(self, chances: Any) -> Array:
         """Ones with these chances, and else zeros, without float64."""
-        return (self.integer(int(_CERTAIN) - 1).astype(INT64) < (chances * _CERTAIN).astype(INT64)).astype(INT64)
+        drawn = self.integer(int(_CERTAIN) - 1).astype(INT64)
+        return clarray.less(drawn, (chances * _CERTAIN).astype(INT64)).astype(INT64)
 
     def uniform(self) -> Array:
         return Array(graph.apply(random.uniform(self.dtype), *self._source()))

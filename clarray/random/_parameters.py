@@ -92,7 +92,7 @@ def size_for(out: Any, size: Size, dtype: DType) -> Size:
     """The size of a draw that may have an `out` array."""
     if out is None:
         return size
-    if not isinstance(out, Array | np.ndarray) or dtype not in (out.dtype, dtypes.checked(out.dtype)):
+    if not isinstance(out, Array | np.ndarray) or not dtypes.can_cast(dtype, out.dtype, "no"):
         raise TypeError(f"out must be an array of {dtype}, not {getattr(out, 'dtype', '')} {type(out).__name__}")
     if size is not None and shape_of(size) != out.shape:
         raise ValueError("size must match out.shape when used together")

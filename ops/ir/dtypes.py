@@ -24,6 +24,7 @@ SUPPORTED = tuple(
 )
 _CANONICAL = {form: dtype for dtype in SUPPORTED for form in (dtype, dtype.newbyteorder())}
 _SINGLE: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
+_DOUBLE = {narrow: wide for wide, narrow in _SINGLE.items()}
 _FAMILIES = {
     "U": "strings",
     "S": "strings",
@@ -65,10 +66,10 @@ def promoted(*operands: Any) -> DType:
 
 
 def can_cast(given: DType, wanted: DType, casting: Any = "safe") -> bool:
-    """NumPy's rule. Under `float64="float32"`, a single-precision type takes what its double one would."""
+    """NumPy's rule. Under `float64="float32"`, a single-precision type may stand for its double one."""
     if np.can_cast(given, wanted, casting):
         return True
-    return wants_single() and any(np.can_cast(given, wide, casting) for wide in _SINGLE if _SINGLE[wide] == wanted)
+    return wants_single() and np.can_cast(_DOUBLE.get(given, given), _DOUBLE.get(wanted, wanted), casting)
 
 
 def native(dtype: DTypeLike | None) -> DType:

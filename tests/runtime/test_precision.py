@@ -104,6 +104,7 @@ def test_arrays_made_before_keep_their_type_and_values(interpreted):
         x[1:] += 1
         host[1:] += 1
         assert_same([x * 2, ratios, ca.isin(x, x)], [host * 2, np.arange(5) / 3, np.ones(5, bool)])
+        assert_same([x - host, x @ host], [np.zeros(5), host @ host], ulps=4)
         assert_same(ca.arange(4).view("f8"), np.arange(4).view("f8"))
         assert (ca.arange(5) / 3).dtype == "float32"
     assert (ca.arange(5) / 3).dtype == "float64"
@@ -180,13 +181,14 @@ def test_pickles_and_resizing_keep_the_type(interpreted):
 
 
 def test_results_go_into_numpys_double_arrays_without_a_fallback(no_float64, single):
-    out, ones = np.zeros((3, 2, 2)), np.ones((2, 2))
+    out, ones = np.zeros((4, 2, 2)), np.ones((2, 2))
     with ca.config(fallback="raise"):
         ca.add(ones, 1, out=out[0])
         dropin.dot(ones, ones, out=out[1])
-        ca.random.default_rng(0).random(out=out[2])
-    assert (out[:2] == 2).all()
-    assert ((out[2] > 0) & (out[2] < 1)).all()
+        ca.dot(ones, ones, out=out[2])
+        ca.random.default_rng(0).random(out=out[3])
+    assert (out[:3] == 2).all()
+    assert ((out[3] > 0) & (out[3] < 1)).all()
 
 
 def test_single_precision_stands_for_double_in_views_and_casts(interpreted, single):
