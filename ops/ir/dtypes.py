@@ -24,6 +24,7 @@ SUPPORTED = tuple(
 )
 _CANONICAL = {form: dtype for dtype in SUPPORTED for form in (dtype, dtype.newbyteorder())}
 _SINGLE: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
+_DOUBLE = {narrow: wide for wide, narrow in _SINGLE.items()}
 _FAMILIES = {
     "U": "strings",
     "S": "strings",
@@ -62,6 +63,13 @@ def promoted(*operands: Any) -> DType:
     if kind in _SINGLE and wants_single() and not any(isinstance(x, np.dtype) and x in _SINGLE for x in operands):
         return _SINGLE[kind]
     return kind
+
+
+def can_cast(given: DType, wanted: DType, casting: Any = "safe") -> bool:
+    """NumPy's rule. Under `float64="float32"`, a single-precision type may stand for its double one."""
+    if np.can_cast(given, wanted, casting):
+        return True
+    return wants_single() and np.can_cast(_DOUBLE.get(given, given), _DOUBLE.get(wanted, wanted), casting)
 
 
 def native(dtype: DTypeLike | None) -> DType:
