@@ -6,7 +6,7 @@ import pytest
 from support import DTYPES, INEXACT, assert_same, check, quick, sample
 
 import clarray as ca
-from clarray.backends.opencl.compiler import programs
+from clarray.backends.opencl.compiler import building
 from clarray.backends.opencl.kernels.gemm import gemm, gemm_choice, gemm_nvidia
 from clarray.backends.opencl.tuning import trial
 from clarray.ops.ir import dtypes
@@ -153,7 +153,7 @@ def test_every_default_tiling_in_every_layout(device, dtype):
 
 def test_hopper_instructions_are_put_into_the_ptx():
     ptx = b".target sm_90, texmode_independent\nexit; //sm_90a \n//sm_90a wgmma.fence.sync.aligned;\nexit;\n"
-    assert programs._for_hopper(ptx) == b".target sm_90a, texmode_independent\n\nwgmma.fence.sync.aligned;\nexit;\n"
+    assert building._for_hopper(ptx) == b".target sm_90a, texmode_independent\n\nwgmma.fence.sync.aligned;\nexit;\n"
 
 
 def test_shape_errors():
