@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-import clarray
 from clarray import _patching, linalg
+from clarray._core import control
 from clarray._core.array import Array
+from clarray._numpy import contractions, creation, einstein, products
 from clarray.linalg._precision import standard_rtol
 from clarray.ops.ir import dtypes
 
@@ -43,25 +44,25 @@ def matmul(
     axes: Any = None,
 ) -> Any:
     """`numpy.matmul`."""
-    product = clarray.matmul(x1, x2, dtype=dtype, casting=casting, axes=axes)
+    product = products.matmul(x1, x2, dtype=dtype, casting=casting, axes=axes)
     if out is not None:
         (out,) = out if isinstance(out, tuple) else (out,)
         if out.shape != product.shape:
             raise ValueError(f"matmul: out has shape {out.shape}, but the result has shape {product.shape}")
-        np.copyto(out, clarray.asnumpy(product), casting)
+        np.copyto(out, control.asnumpy(product), casting)
         return out
-    result = np.asarray(clarray.asnumpy(product), order=order)
+    result = np.asarray(control.asnumpy(product), order=order)
     return _wrapped(result, (x1, x2)) if subok and result.ndim else result[()]
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Any:
     """`numpy.linalg.solve`."""
-    return _wrapped(clarray.asnumpy(_solve(a, b)), (b,))
+    return _wrapped(control.asnumpy(_solve(a, b)), (b,))
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
     """`numpy.dot`."""
-    return _exactly_into(out, clarray.dot(a, b), (a, b))
+    return _exactly_into(out, products.dot(a, b), (a, b))
 
 
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
@@ -71,15 +72,15 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Any:
     """`numpy.tensordot`."""
-    return clarray.asnumpy(clarray.tensordot(a, b, axes))
+    return control.asnumpy(contractions.tensordot(a, b, axes))
 
 
 def einsum(*operands: Any, out: Any = None, **options: Any) -> Any:
     """`numpy.einsum`. The result is never a view."""
     if out is None:
-        result = _on_host(clarray.einsum(*operands, **options))
+        result = _on_host(einstein.einsum(*operands, **options))
         return np.asfortranarray(result) if options.get("order") == "F" and result.ndim else result
-    out[...] = clarray.asnumpy(clarray.einsum(*operands, out=clarray.empty(out.shape, out.dtype), **options))
+    out[...] = control.asnumpy(einstein.einsum(*operands, out=creation.empty(out.shape, out.dtype), **options))
     return out
 
 
@@ -95,7 +96,7 @@ def _in_double(
         call = signature.bind(*args, **kwargs)
         call.apply_defaults()
         given = call.arguments
-        given.update({name: clarray.asarray(given[name]) for name in names})
+        given.update({name: creation.asarray(given[name]) for name in names})
         if not all(given[name].dtype in _NARROWED.values() for name in names) or not when(given):
             return routine(*call.args, **call.kwargs)
         matrix = given[names[0]]
@@ -178,10 +179,10 @@ def _each_array(result: Any, convert: Callable[[Array], Any]) -> Any:
 def _on_host(result: Any, inputs: tuple[Any, ...] = ()) -> Any:
     """Arrays as NumPy's, and 0-d ones as its scalars."""
     if isinstance(result, tuple):
-        clarray.evaluate([each for each in result if isinstance(each, Array)])
+        control.evaluate([each for each in result if isinstance(each, Array)])
 
     def fetched(array: Array) -> Any:
-        values = clarray.asnumpy(array)
+        values = control.asnumpy(array)
         return _wrapped(values, inputs) if values.ndim == 2 else values[()]
 
     return _each_array(result, fetched)
@@ -194,7 +195,7 @@ def _exactly_into(out: Any, result: Array, inputs: tuple[Any, ...]) -> Any:
         raise TypeError("'out' must be an array")
     if out.shape != result.shape or not dtypes.can_cast(result.dtype, out.dtype, "no") or not out.flags.c_contiguous:
         raise ValueError(f"out must be a C-contiguous array of shape {result.shape} and type {result.dtype}")
-    out[...] = clarray.asnumpy(result)
+    out[...] = control.asnumpy(result)
     return out
 
 

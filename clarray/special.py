@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.elementwise import write_result
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, Axes, mask_of, node_of, promoted
 from clarray._core.results import as_given, checked_out
+from clarray._numpy import creation, ufuncs
+from clarray._numpy.elementwise import where as _where
 from clarray.ops.functions import special
 from clarray.ops.ir import dtypes, elementwise, graph
 
@@ -73,22 +74,22 @@ def gammaln(x: ArrayLike, /, out: Any = None, *, where: ArrayLike = True, dtype:
 
 
 def _finite_or_zero(peak: Array) -> Array:
-    return clarray.where(clarray.isfinite(peak), peak, 0)
+    return _where(ufuncs.isfinite(peak), peak, 0)
 
 
 def softmax(x: ArrayLike, axis: Axes = None) -> Array:
     """`exp(x)`, scaled to sum to one along `axis`, without overflow."""
-    x = clarray.asarray(x)
-    weights: Array = clarray.exp(x - x.max(axis, keepdims=True))
+    x = creation.asarray(x)
+    weights: Array = ufuncs.exp(x - x.max(axis, keepdims=True))
     total: Array = weights.sum(axis, keepdims=True)
     return weights / total
 
 
 def log_softmax(x: ArrayLike, axis: Axes = None) -> Array:
     """`log(softmax(x))`, without underflow."""
-    x = clarray.asarray(x)
+    x = creation.asarray(x)
     shifted = x - _finite_or_zero(x.max(axis, keepdims=True))
-    return shifted - clarray.log(clarray.exp(shifted).sum(axis, keepdims=True))
+    return shifted - ufuncs.log(ufuncs.exp(shifted).sum(axis, keepdims=True))
 
 
 def logsumexp(
@@ -103,20 +104,20 @@ def logsumexp(
         nothing = x.sum(axis, keepdims=keepdims)
         return (nothing - np.inf, nothing - 1) if return_sign else nothing - np.inf
     if weights:
-        x = clarray.where(weights[0] == 0, -np.inf, x)  # such a term counts for nothing, even if it is not finite
+        x = _where(weights[0] == 0, -np.inf, x)  # such a term counts for nothing, even if it is not finite
     peak = x.real.max(axis, keepdims=True)
     shift = _finite_or_zero(peak)
 
     def total_of(chosen: Array) -> Array:
-        terms = clarray.exp(x - shift) * weights[0] if weights else clarray.exp(x - shift)
-        total: Array = clarray.where(chosen, terms, 0).sum(axis, keepdims=keepdims)
+        terms = ufuncs.exp(x - shift) * weights[0] if weights else ufuncs.exp(x - shift)
+        total: Array = _where(chosen, terms, 0).sum(axis, keepdims=keepdims)
         return total
 
     # Added to the largest terms, the others could be rounded away, though the logarithm can show them.
     largest, others = total_of(x.real == peak), total_of(x.real != peak)
     total = largest + others
     is_led = (abs(others) < abs(largest)) & (kind.kind == "f")
-    main = clarray.where(is_led, largest, total)
-    correction = clarray.log1p(clarray.where(is_led, others / largest, 0).real)
-    result = clarray.log(abs(main) if return_sign else main) + correction + shift.reshape(total.shape)
-    return (result, clarray.sign(total)) if return_sign else result
+    main = _where(is_led, largest, total)
+    correction = ufuncs.log1p(_where(is_led, others / largest, 0).real)
+    result = ufuncs.log(abs(main) if return_sign else main) + correction + shift.reshape(total.shape)
+    return (result, ufuncs.sign(total)) if return_sign else result

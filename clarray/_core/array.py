@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core import indexing, operators, printing, protocols, resizing
-from clarray._core.boundary import answer, unguarded
+from clarray._core.boundary import answer
 from clarray._core.conversion import Convertible
 from clarray._core.device import device_of, to_device
 from clarray._core.flags import Flags
 from clarray._core.handle import Handle
 from clarray._core.host import run_on_host
+from clarray._core.namespace import unguarded
 from clarray._core.operands import node_of, requested, stored_as
 from clarray._core.orders import in_order, is_fortran, wants_fortran
 from clarray._core.reinterpret import reinterpret
@@ -97,7 +97,7 @@ class Array(Convertible):
         return other // self, other % self
 
     def __imatmul__(self, other: Any) -> "Array":
-        return clarray.matmul(self, other, out=self)
+        return unguarded.matmul(self, other, out=self)
 
     all, any, argmax, argmin, clip = map(_function, ("all", "any", "argmax", "argmin", "clip"))
     diagonal, dot = map(_function, ("diagonal", "dot"))
@@ -124,21 +124,21 @@ class Array(Convertible):
 
     def conjugate(self) -> "Array":
         """See `clarray.conjugate`. A real array gives itself."""
-        return clarray.conjugate(self) if self.dtype.kind == "c" else self
+        return unguarded.conjugate(self) if self.dtype.kind == "c" else self
 
     conj = conjugate
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
         """See `clarray.compress`."""
-        return clarray.compress(condition, self, axis, out)
+        return unguarded.compress(condition, self, axis, out)
 
     def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
         """`clarray.sort`, in place."""
-        self[...] = clarray.sort(self, operator.index(axis), *args, **kwargs)
+        self[...] = unguarded.sort(self, operator.index(axis), *args, **kwargs)
 
     def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
         """`clarray.partition`, in place."""
-        self[...] = clarray.partition(self, kth, operator.index(axis), *args, **kwargs)
+        self[...] = unguarded.partition(self, kth, operator.index(axis), *args, **kwargs)
 
     def view(self, dtype: Any = None, type: Any = None) -> "Array":
         """A view, perhaps of the same bytes as another type."""
@@ -189,11 +189,11 @@ class Array(Convertible):
 
     def flatten(self, order: str = "C") -> "Array":
         """The elements as a new vector."""
-        return clarray.ravel(self, order).copy()
+        return unguarded.ravel(self, order).copy()
 
     def fill(self, value: Any) -> None:
         """Write one number to every element."""
-        if clarray.ndim(value):
+        if unguarded.ndim(value):
             raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
@@ -244,7 +244,7 @@ class Array(Convertible):
 
     @property
     def mT(self) -> "Array":
-        return clarray.matrix_transpose(self)
+        return unguarded.matrix_transpose(self)
 
     @property
     def real(self) -> "Array":
@@ -252,7 +252,7 @@ class Array(Convertible):
 
     @real.setter
     def real(self, value: Any) -> None:
-        clarray.real(self)[...] = value
+        unguarded.real(self)[...] = value
 
     @property
     def imag(self) -> "Array":
@@ -262,11 +262,11 @@ class Array(Convertible):
     def imag(self, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
-        clarray.imag(self)[...] = value
+        unguarded.imag(self)[...] = value
 
     @property
     def flat(self) -> Any:
-        return clarray.flatiter(self)
+        return unguarded.flatiter(self)
 
     @flat.setter
     def flat(self, value: Any) -> None:
@@ -316,7 +316,7 @@ class Array(Convertible):
         raise ValueError("cannot delete array elements")
 
     def __contains__(self, value: Any) -> bool:
-        return bool(clarray.any(self == value))
+        return bool(unguarded.any(self == value))
 
     def __repr__(self) -> str:
         return printing.representation(self)
@@ -344,7 +344,7 @@ class Array(Convertible):
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         if api_version is not None and api_version not in _API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
-        return clarray
+        return sys.modules["clarray"]
 
     def __copy__(self) -> "Array":
         return self.copy("K")

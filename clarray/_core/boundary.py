@@ -7,21 +7,17 @@ the call starts again in NumPy. Calls among clarray's own functions pass through
 import functools
 import sys
 from collections.abc import Callable
-from types import FunctionType, ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from types import FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 
 from clarray._core.device import DeviceLike, is_internal, made
 from clarray._core.host import left_to_numpy, reason_of
 from clarray._core.host_operands import JOINS, numpys_result, usual_types
+from clarray._core.namespace import unguarded
 from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.ops.ir.dtypes import UnsupportedTypeError
-
-if TYPE_CHECKING:
-    import clarray as unguarded
-else:
-    unguarded = SimpleNamespace()  # the functions of `clarray` as they were written, for the methods of `Array`
 
 __all__ = ["answer", "created", "guard", "is_called_by_user", "unguarded"]
 
@@ -70,12 +66,12 @@ def created(
 def guard(ours: str, theirs: ModuleType) -> None:
     """Replace each function of our module that NumPy's has too, there and where it is defined, which pickles name."""
     namespace = vars(sys.modules[ours])
+    if theirs is np:
+        vars(unguarded).update((name, each) for name, each in namespace.items() if name[0] != "_")
     guards: dict[object, Callable[..., Any]] = {}
     for public_name, function in list(namespace.items()):
         if type(function) is not FunctionType or public_name[0] == "_" or not is_internal(function.__module__):
             continue
-        if theirs is np:
-            setattr(unguarded, public_name, function)
         name, home = function.__name__, function.__module__
         if name not in vars(theirs) or name in _UNGUARDED or home in _UNGUARDED_MODULES:
             continue

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core.handle import Handle
+from clarray._core.namespace import unguarded
 from clarray._core.operands import node_of
 from clarray._core.orders import in_order
 from clarray.backends import runtime
@@ -57,7 +57,7 @@ def _fits_a_device(dtype: DType) -> bool:
 def _stored(item: Any) -> Any:
     if not (type(item) is np.ndarray or isinstance(item, np.generic)) or not _fits_a_device(item.dtype):
         return item
-    return clarray.Array(node_of(item)) if isinstance(item, np.generic) else in_order(clarray.Array, node_of(item))
+    return unguarded.Array(node_of(item)) if isinstance(item, np.generic) else in_order(unguarded.Array, node_of(item))
 
 
 def from_host(value: Any, name: str | None = None) -> Any:

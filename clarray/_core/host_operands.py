@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core import labelled
 from clarray._core.handle import Handle
 from clarray._core.host import left_to_numpy, reason_of, to_host
+from clarray._core.namespace import unguarded
 
 # Their results show the memory of their first argument, or of each argument.
 _VIEWS = frozenset((
@@ -36,7 +36,7 @@ _KEEP_BYTE_ORDER = _CONVERSIONS | {
 
 def usual_types(name: str) -> frozenset[type]:
     """The types of argument for which `numpys_result` need not be asked."""
-    usual = {clarray.Array, int, float, complex, bool, str, type, type(None), np.float32, np.float64, np.int64}
+    usual = {unguarded.Array, int, float, complex, bool, str, type, type(None), np.float32, np.float64, np.int64}
     if name not in JOINS:
         usual |= {list, tuple}
     if name not in (*_VIEWS, *_VIEWS_OF_EACH, *_KEEP_BYTE_ORDER, "einsum"):
@@ -106,7 +106,7 @@ def _views_of_each(ours: Callable[..., Any], theirs: Any, args: tuple[Any, ...],
         return theirs(*args, **kwargs)
     # Each library needs only the shapes of the other's arrays.
     on_host = theirs(*(each if _is_numpys(each) else np.broadcast_to(0, np.shape(each)) for each in args), **kwargs)
-    on_device = ours(*(clarray.zeros(each.shape) if _is_numpys(each) else each for each in args), **kwargs)
+    on_device = ours(*(unguarded.zeros(each.shape) if _is_numpys(each) else each for each in args), **kwargs)
     return tuple(on_host[index] if _is_numpys(each) else on_device[index] for index, each in enumerate(args))
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core import labelled, precision
 from clarray._core.handle import Handle
 from clarray._core.host import left_to_numpy, reason_of, run_on_host, to_host
 from clarray._core.host_operands import numpys_views
 from clarray._core.libraries import copy_for, is_host_library
+from clarray._core.namespace import unguarded
 from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.backends import runtime
 from clarray.ops.ir.dtypes import UnsupportedTypeError
@@ -23,7 +23,7 @@ _NOT_GIVEN = np._NoValue
 
 
 def _are_usual(kinds: Iterable[type]) -> bool:
-    return {clarray.Array, np.ndarray, np.float64, int, float}.issuperset(kinds)
+    return {unguarded.Array, np.ndarray, np.float64, int, float}.issuperset(kinds)
 
 
 def _is_foreign(kind: type) -> bool:
@@ -33,7 +33,7 @@ def _is_foreign(kind: type) -> bool:
 def _counterpart(module: str, name: str) -> Any:
     """clarray's own `numpy.<...>.name`, if it has one."""
     package, *path = module.split(".")
-    namespace = vars(clarray) if package == "numpy" else {}
+    namespace = vars(sys.modules["clarray"]) if package == "numpy" else {}
     for part in path:
         namespace = getattr(namespace.get(part), "__dict__", {})
     return namespace.get(name)
@@ -44,7 +44,7 @@ def _our_ufunc(ufunc: np.ufunc, kwargs: dict[str, Any]) -> Any:
     if getattr(np, name, None) == ufunc:  # not `is`: dropin.patch puts an equal stand-in there
         return _counterpart("numpy", name)
     is_special = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
-    return vars(clarray.special).get(name) if is_special and kwargs.keys() <= {"out", "where", "dtype"} else None
+    return vars(unguarded.special).get(name) if is_special and kwargs.keys() <= {"out", "where", "dtype"} else None
 
 
 def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -75,7 +75,7 @@ def _called_with_outs(function: Callable[..., Any], inputs: tuple[Any, ...], kwa
     """A NumPy array as `out`, as in `numpy_array += clarray_array`, gets the result when it is computed."""
     outs, where = kwargs["out"], kwargs.get("where", True)
     targets = [
-        clarray.empty(out.shape, out.dtype.newbyteorder("=")) if isinstance(out, np.ndarray) else out for out in outs
+        unguarded.empty(out.shape, out.dtype.newbyteorder("=")) if isinstance(out, np.ndarray) else out for out in outs
     ]
     results = function(*inputs, **{**kwargs, "out": targets[0] if len(outs) == 1 else tuple(targets)})
     is_masked = "where" in kwargs and function.__name__ != "reduce"

@@ -4,9 +4,9 @@ import gc
 import math
 from typing import TYPE_CHECKING
 
-import clarray
 from clarray._core import precision
 from clarray._core.handle import Component, Handle
+from clarray._core.namespace import unguarded
 from clarray._core.operands import ShapeLike, shape_of
 from clarray.backends.runtime import homes
 from clarray.ops.ir import graph
@@ -45,7 +45,7 @@ def resize(array: "Array", new_shape: ShapeLike, refcheck: bool, is_shared: bool
             raise ValueError("cannot resize an array that has views: use the resize function or refcheck=False")
         setattr(view, "source" if isinstance(view, Component) else "_owner", type(array)(array._value))
     with precision.double_if(True):  # the type stays
-        resized, kept = clarray.zeros(math.prod(shape), array.dtype), min(array.size, math.prod(shape))
+        resized, kept = unguarded.zeros(math.prod(shape), array.dtype), min(array.size, math.prod(shape))
     resized[:kept] = array.ravel()[:kept]
     homes.keep(resized._value, array._value.home)
     array._value = graph.reshape(resized._read(), shape)

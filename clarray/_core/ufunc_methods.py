@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-import clarray
 from clarray._core.advanced import Key, Selection
 from clarray._core.array import Array
 from clarray._core.index_arrays import integer_node, is_outside
+from clarray._core.namespace import unguarded
 from clarray._core.operands import WEAK, ArrayLike, node_of, promoted
 from clarray._core.results import checked_out, deliver, target_of
 from clarray.backends import runtime
@@ -64,7 +64,7 @@ def reduceat(
         return deliver(gather.take(node, starts._read(), axis), out, name, "unsafe")
     stops = Array(graph.full(starts.shape, extent, INT64))
     stops[:-1] = starts[1:]
-    lengths = clarray.maximum(stops - starts, 1)
+    lengths = unguarded.maximum(stops - starts, 1)
     ends = accumulate("add", lengths)
     total = int(ends[-1])
     marks = gather.scatter(graph.full((total,), 0, INT64), (None,), [ends._read()], graph.full((1,), 1, INT64))
@@ -178,7 +178,7 @@ def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
         folded = graph.apply(loop, old, scan(name, graph.cast(updates, loop.dtype), 0, places))
     updated = graph.cast(folded, table.dtype)
     # Only the last update of a place has the whole fold. The others are dropped.
-    targets[:-1] = clarray.where(own[:-1] == own[1:], table.shape[0], own[:-1])
+    targets[:-1] = unguarded.where(own[:-1] == own[1:], table.shape[0], own[:-1])
     return _with_rows(table, targets._read(), updated)
 
 
@@ -186,7 +186,7 @@ def _update_in_rounds(loop: Map, table: Node, places: Node, *terms: Node) -> Nod
     """Round k applies the k-th update of every place."""
     turns = Array(scan("add", graph.full(places.shape, 1, INT64), 0, places))
     for turn in range(1, int(turns.max()) + 1):
-        chosen = clarray.flatnonzero(turns == turn)._read()
+        chosen = unguarded.flatnonzero(turns == turn)._read()
         rows, *operands = (gather.take(each, chosen, 0) for each in (places, *terms))
         table = _with_rows(
             table, rows, graph.cast(graph.apply(loop, gather.take(table, rows, 0), *operands), table.dtype)

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
+from clarray._core.control import evaluate
+from clarray._core.namespace import unguarded
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy.quantiles import quantile
+from clarray._numpy.views import ndim
 from clarray.backends.support import errors
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import HostArray
@@ -19,7 +22,7 @@ Limits = tuple[Any, Any]
 
 def _extremes(a: Array) -> HostArray:
     low, high = a.min(), a.max()
-    clarray.evaluate(low, high)
+    evaluate(low, high)
     return np.array([np.asarray(low), np.asarray(high)])
 
 
@@ -71,7 +74,7 @@ def edges_for(a: Array, bins: Any, limits: Any) -> Array | HostArray:
             raise ValueError(f"{bins!r} is not a valid estimator for `bins`")
         low, high = outer_edges(a, limits)
         count = _estimated_count(a if limits is None else a[(a >= low) & (a <= high)], bins, (low, high))
-    elif clarray.ndim(bins) == 0:
+    elif ndim(bins) == 0:
         count = bin_count(bins)
         low, high = outer_edges(a, limits)
     else:
@@ -107,7 +110,7 @@ def _scott(a: Array, spread: Any, limits: Limits) -> Any:
 
 
 def _freedman_diaconis(a: Array, spread: Any, limits: Limits) -> Any:
-    lower, upper = np.asarray(clarray.quantile(a, [0.25, 0.75]))
+    lower, upper = np.asarray(quantile(a, [0.25, 0.75]))
     return 2 * (upper - lower) * a.size ** (-1 / 3)
 
 
@@ -132,7 +135,7 @@ def _stone(a: Array, spread: Any, limits: Limits) -> Any:
         return 0
 
     def error(count: int) -> Any:
-        shares = np.asarray(clarray.histogram(a, count, limits)[0]) / n
+        shares = np.asarray(unguarded.histogram(a, count, limits)[0]) / n
         return (2 - (n + 1) * (shares @ shares)) / (spread / count)
 
     most = max(100, math.isqrt(n))

@@ -12,11 +12,12 @@ from numpy.typing import DTypeLike
 
 from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.boundary import created, is_called_by_user, unguarded
+from clarray._core.boundary import created, is_called_by_user
 from clarray._core.device import DeviceLike, creates, home_of
 from clarray._core.exchange import detached, from_pyopencl, is_pyopencl_array
 from clarray._core.handle import trimmed_to_fit
 from clarray._core.index_arrays import within
+from clarray._core.namespace import unguarded
 from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, requested, shape_of, stored_as
 from clarray._core.orders import in_order
 from clarray._core.orders import wants_fortran as wants_fortran

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, Axes, axes_of
 from clarray._numpy.creation import arange, array, asarray, empty, ones
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate
+from clarray._numpy.sorting import argsort
 from clarray._numpy.views import moveaxis, ravel
 from clarray.ops.ir.dtypes import BOOL, INT64
 
@@ -84,7 +84,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
         _within(int(extreme), axis, length, length)
     places = asarray(places, INT64)
     places = where(places < 0, places + length, places)
-    places[clarray.argsort(places, stable=True)] += arange(len(places))  # each moves those behind it
+    places[argsort(places, stable=True)] += arange(len(places))  # each moves those behind it
     is_old = ones(length + len(places), BOOL)
     is_old[places] = False
     result, leading = empty((*before, len(is_old), *after), a.dtype), (slice(None),) * axis

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import node_of
 from clarray._core.results import checked_out, deliver
+from clarray._numpy import views
+from clarray._numpy.creation import asarray
 from clarray._numpy.products import common_type
 from clarray._numpy.subscripts import Subscripts, parse, split_arguments
 from clarray.backends import runtime
@@ -41,7 +42,7 @@ def einsum(
     in another order than in NumPy, so the last bits may differ.
     """
     text, given = split_arguments(operands)
-    arrays, out = [clarray.asarray(each) for each in given], checked_out(out)
+    arrays, out = [asarray(each) for each in given], checked_out(out)
     shapes = tuple(array.shape for array in arrays)
     subscripts = parse(text, shapes)
     if (order := (order or "K").upper()) not in ("C", "F", "A", "K"):
@@ -57,7 +58,7 @@ def einsum(
         return _rearranged(arrays[0], subscripts)
     result = deliver(summed([node_of(array) for array in arrays], subscripts, kind, *paths), out, "einsum", casting)
     is_fortran = order == "F" or (order == "A" and all(array.T._where().is_contiguous for array in arrays))
-    return clarray.asarray(result, order="F") if is_fortran and out is None and result.ndim > 1 else result
+    return asarray(result, order="F") if is_fortran and out is None and result.ndim > 1 else result
 
 
 def _rearranged(array: Array, subscripts: Subscripts) -> Array:
@@ -161,5 +162,5 @@ def _planned(text: str, shapes: tuple[Shape, ...], **options: Any) -> tuple[Path
 def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:
     """NumPy's order of contraction and its report, from the operands' shapes alone. `einsum` accepts the order."""
     text, given = split_arguments(operands)
-    stand_ins = [np.broadcast_to(np.False_, clarray.shape(each)) for each in given]
+    stand_ins = [np.broadcast_to(np.False_, views.shape(each)) for each in given]
     return np.einsum_path(text, *stand_ins, optimize=optimize)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
 from clarray._numpy import ufuncs
@@ -10,6 +9,8 @@ from clarray._numpy.conversions import as_result, from_parts
 from clarray._numpy.creation import asarray, astype
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate, stack, unstack
+from clarray._numpy.selecting import take
+from clarray._numpy.sorting import argsort, searchsorted
 from clarray.ops.ir.dtypes import COMPLEX128, FLOAT64
 
 __all__ = ["interp"]
@@ -18,7 +19,7 @@ __all__ = ["interp"]
 def _between(x: Array, xp: Array, fp: Array, segment: Array) -> Array:
     """The line over each point's segment. Where that gives NaN from one end, the other is tried."""
     ends = [end for each in (xp, fp) for end in (each, concatenate((each[1:], each[-1:])))]
-    x0, x1, f0, f1 = unstack(clarray.take(stack(ends, 1), segment, 0, mode="clip"), axis=-1)
+    x0, x1, f0, f1 = unstack(take(stack(ends, 1), segment, 0, mode="clip"), axis=-1)
     slope = (f1 - f0) / (x1 - x0)
     value = slope * (x - x0) + f0
     value = where(ufuncs.isnan(value), slope * (x - x1) + f1, value)
@@ -42,10 +43,10 @@ def interp(
     if period is not None:
         if (period := abs(float(period))) == 0:
             raise ValueError("period must be a non-zero value")
-        x, order, left, right = x % period, clarray.argsort(xp % period), None, None
-        xp, fp = (clarray.take(each, order, mode="clip") for each in (xp % period, fp))
+        x, order, left, right = x % period, argsort(xp % period), None, None
+        xp, fp = (take(each, order, mode="clip") for each in (xp % period, fp))
         xp, fp = concatenate((xp[-1:] - period, xp, xp[:1] + period)), concatenate((fp[-1:], fp, fp[:1]))
-    segment = clarray.searchsorted(xp, x, "right") - 1
+    segment = searchsorted(xp, x, "right") - 1
     if len(xp) == 1:
         values = fp[0]
     elif fp.dtype.kind == "c":

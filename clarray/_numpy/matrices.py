@@ -6,14 +6,16 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike, node_of, shape_of
 from clarray._core.results import target_of
-from clarray._numpy.creation import arange, asarray, eye, zeros
+from clarray._numpy import views
+from clarray._numpy.coordinates import nonzero
+from clarray._numpy.creation import arange, asarray, eye, ones, zeros
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
+from clarray._numpy.scans import cumprod
 from clarray._numpy.selecting import repeated
 from clarray._numpy.views import broadcast_to, diagonal, ravel
 from clarray.backends.runtime import exclusive
@@ -116,7 +118,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
         raise ValueError("x must be a one-dimensional array or sequence.")
     x, count = x.astype(np.promote_types(x.dtype, INT64)), len(x) if N is None else operator.index(N)
     graph.check_size((len(x), count), x.dtype)
-    powers = clarray.cumprod(where(arange(count) == 0, 1, x[:, None]), 1, x.dtype)
+    powers = cumprod(where(arange(count) == 0, 1, x[:, None]), 1, x.dtype)
     return powers if increasing else powers[:, ::-1].copy()
 
 
@@ -137,17 +139,17 @@ def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
 @creates
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     """The rows and columns of the elements on and below the diagonal `k` of an `n` by `m` matrix."""
-    return clarray.nonzero(tri(n, m, k, BOOL))
+    return nonzero(tri(n, m, k, BOOL))
 
 
 @creates
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     """The rows and columns of the elements on and above the diagonal `k` of an `n` by `m` matrix."""
-    return clarray.nonzero(~tri(n, m, k - 1, BOOL))
+    return nonzero(~tri(n, m, k - 1, BOOL))
 
 
 def _matrix_shape(arr: ArrayLike) -> tuple[int, ...]:
-    if len(shape := clarray.shape(arr)) != 2:
+    if len(shape := views.shape(arr)) != 2:
         raise ValueError("input array must be 2-d")
     return shape
 
@@ -166,4 +168,4 @@ def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
 
 def mask_indices(n: int, mask_func: Callable[[Array, int], ArrayLike], k: int = 0) -> tuple[Array, ...]:
     """The rows and columns that a function such as `triu` keeps of an `n` by `n` matrix."""
-    return clarray.nonzero(mask_func(clarray.ones((n, n), INT64), k))
+    return nonzero(mask_func(ones((n, n), INT64), k))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, node_of
 from clarray._core.results import deliver
 from clarray._numpy import elementwise, reductions, ufuncs
 from clarray._numpy.creation import asarray
+from clarray._numpy.scans import cumprod, cumsum
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum",
@@ -60,7 +60,7 @@ def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = N
 
     The terms are combined in another order than in NumPy, so the last bits may differ.
     """
-    return clarray.cumsum(_replaced(a, 0), axis, dtype, out)
+    return cumsum(_replaced(a, 0), axis, dtype, out)
 
 
 def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> Array:
@@ -68,7 +68,7 @@ def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = 
 
     The terms are combined in another order than in NumPy, so the last bits may differ.
     """
-    return clarray.cumprod(_replaced(a, 1), axis, dtype, out)
+    return cumprod(_replaced(a, 1), axis, dtype, out)
 
 
 def nanmin(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
+from clarray._numpy import quantiles, reductions
 from clarray._numpy.creation import asarray, full, linspace
 from clarray._numpy.elementwise import round
 from clarray._numpy.joining import along, concatenate
@@ -20,7 +20,12 @@ from clarray.ops.library import assembly
 
 __all__ = ["pad"]
 
-_STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
+_STATISTICS: dict[str, Callable[..., Array]] = {
+    "maximum": reductions.max,
+    "minimum": reductions.min,
+    "mean": reductions.mean,
+    "median": quantiles.median,
+}
 _KEYWORD = {
     "constant": "constant_values",
     "linear_ramp": "end_values",
@@ -42,7 +47,7 @@ def _pairs(given: Any, rank: int) -> list[Pair]:
     """A value for each side of each axis."""
     values: Any = given if isinstance(given, Array) else np.array(given)
     if values.shape == (2, 1) or values.size > 2:
-        values = (clarray if isinstance(given, Array) else np).broadcast_to(values, (rank, 2))
+        values = broadcast_to(values, (rank, 2)) if isinstance(given, Array) else np.broadcast_to(values, (rank, 2))
         return [(first, second) for first, second in (values if isinstance(given, Array) else values.tolist())]
     flat = values.ravel()
     return [(flat[0], flat[-1])] * rank
@@ -92,13 +97,13 @@ def _ramp(a: Array, axis: int, width: int, end: Any) -> Array:
     return linspace(end, along(a, axis, 0, 1).squeeze(axis), width, False, dtype=a.dtype, axis=axis)  # type: ignore[no-any-return]
 
 
-def _statistic(name: str) -> Border:
+def _statistic(function: Callable[..., Array]) -> Border:
     def border(a: Array, axis: int, width: int, length: Any) -> Array:
         if length is not None and (length := np.round(length)) < 0:
             raise ValueError("index can't contain negative values")
         part = along(a, axis, 0, None if length is None else int(length))
         with precision.double_if(a.dtype.kind in "iu"):
-            value = getattr(clarray, name)(part, axis, keepdims=True)
+            value = function(part, axis, keepdims=True)
         return _stretched(round(value) if a.dtype.kind in "iu" else value, a, axis, width)
 
     return border
@@ -110,7 +115,7 @@ _BORDERS: dict[str, Border] = {
     "reflect": lambda a, axis, width, kind: _mirrored(a, axis, width, kind == "odd", 1),
     "symmetric": lambda a, axis, width, kind: _mirrored(a, axis, width, kind == "odd", 0),
     "linear_ramp": _ramp,
-    **{mode: _statistic(name) for mode, name in _STATISTICS.items()},
+    **{mode: _statistic(function) for mode, function in _STATISTICS.items()},
 }
 
 

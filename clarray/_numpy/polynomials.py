@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy import poly1d
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.operands import ArrayLike
@@ -21,8 +20,12 @@ from clarray._numpy.matrices import vander
 from clarray._numpy.padding import pad
 from clarray._numpy.reductions import squared_magnitude
 from clarray._numpy.signals import convolve
+from clarray._numpy.sorting import sort
 from clarray._numpy.views import atleast_1d, broadcast_to
 from clarray.backends.support import errors
+from clarray.linalg._eigen import eigvals
+from clarray.linalg._least_squares import lstsq
+from clarray.linalg._solve import inv
 
 __all__ = ["poly", "poly1d", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval"]
 
@@ -132,7 +135,7 @@ def poly(seq_of_zeros: ArrayLike) -> Any:
     """
     roots = atleast_1d(seq_of_zeros)
     if roots.ndim == 2 and roots.shape[0] == roots.shape[1] != 0:
-        roots = clarray.linalg.eigvals(roots)
+        roots = eigvals(roots)
     elif roots.ndim != 1:
         raise ValueError("input must be 1d or non-empty square 2d array.")
     if not roots.size:
@@ -141,7 +144,7 @@ def poly(seq_of_zeros: ArrayLike) -> Any:
     result = ones(1, roots.dtype)
     for root in roots:
         result = pad(result, (0, 1)) - root * pad(result, (1, 0))
-    if roots.dtype.kind == "c" and array_equal(clarray.sort(roots), clarray.sort(roots.conj())):
+    if roots.dtype.kind == "c" and array_equal(sort(roots), sort(roots.conj())):
         return result.real.copy()
     return result
 
@@ -177,7 +180,7 @@ def polyfit(
         basis, y = basis * weights[:, None], asarray((y.T * weights).T, y.dtype)
     scale = ufuncs.sqrt(squared_magnitude(basis).sum(0))  # columns of one length are better conditioned
     basis = basis / scale
-    solution, residuals, rank, singular_values = clarray.linalg.lstsq(basis, y, rcond)
+    solution, residuals, rank, singular_values = lstsq(basis, y, rcond)
     solution = (solution.T / scale).T
     if full:
         return solution, residuals, rank, singular_values, rcond
@@ -187,6 +190,6 @@ def polyfit(
         return solution
     if cov != "unscaled" and len(x) <= count:
         raise ValueError("the number of data points must exceed order to scale the covariance matrix")
-    spread = clarray.linalg.inv(basis.T @ basis) / (scale[:, None] * scale)
+    spread = inv(basis.T @ basis) / (scale[:, None] * scale)
     spread = spread if y.ndim == 1 else spread[:, :, None]
     return solution, spread if cov == "unscaled" else spread * (residuals / (len(x) - count))

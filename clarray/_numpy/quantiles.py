@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.device import follows
+from clarray._core.namespace import unguarded
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
 from clarray._numpy import creation, reductions, sorting, ufuncs, views
 from clarray._numpy.elementwise import where
+from clarray._numpy.joining import concatenate
 from clarray._numpy.quantile_methods import METHODS, ranks_for
+from clarray._numpy.scans import cumsum
 from clarray._numpy.sorting import gathered
 from clarray.backends.support import errors
 from clarray.ops.ir import dtypes
@@ -119,10 +121,10 @@ def _of_all(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
 
 
 def _of_numbers(rows: Array, q: HostArray, method: str, is_weak: bool) -> Array:
-    lower, upper, share = ranks_for(clarray, method, _count_numbers(rows), Array(node_of(q)))
+    lower, upper, share = ranks_for(unguarded, method, _count_numbers(rows), Array(node_of(q)))
     if share is None:
         return order_statistics(rows, lower)
-    picked = order_statistics(rows, clarray.concatenate([lower, upper], -1))
+    picked = order_statistics(rows, concatenate([lower, upper], -1))
     return _between(picked[..., : len(q)], picked[..., len(q) :], share, is_weak)
 
 
@@ -148,7 +150,7 @@ def _weighted(rows: Array, weights: Array, q: HostArray, skips_nan: bool) -> Arr
     counts: Any = rows.shape[-1]
     if skips_nan:
         counts, weights = _count_numbers(rows), where(ufuncs.isnan(rows), 0, weights)
-    running = clarray.cumsum(weights, -1, FLOAT64)
+    running = cumsum(weights, -1, FLOAT64)
     shares = running / running[..., -1:]
     if (ufuncs.isnan(shares[..., -1:]) & (counts > 0)).any():
         raise ValueError("Weights included NaN, inf or were all zero.")

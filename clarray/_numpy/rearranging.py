@@ -7,11 +7,13 @@ from math import prod
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, ShapeLike, shape_of
 from clarray._numpy.creation import arange, array, asarray, zeros
 from clarray._numpy.joining import concatenate
+from clarray._numpy.scans import cumsum
+from clarray._numpy.selecting import take
+from clarray._numpy.sorting import searchsorted
 from clarray._numpy.views import broadcast_to, flip, moveaxis, ravel, swapaxes
 from clarray.backends import runtime
 from clarray.ops.ir import graph
@@ -60,8 +62,8 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
         raise ValueError(f"operands could not be broadcast together with shape ({length},) ({counts.size},)")
     if (counts < 0).any():
         raise ValueError("repeats may not contain negative values.")
-    ends = clarray.cumsum(asarray(counts, INT64))
-    return clarray.take(a, clarray.searchsorted(ends, arange(int(counts.sum())), "right"), axis)
+    ends = cumsum(asarray(counts, INT64))
+    return take(a, searchsorted(ends, arange(int(counts.sum())), "right"), axis)
 
 
 def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-import clarray
 from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
+from clarray._numpy.coordinates import flatnonzero
+from clarray._numpy.joining import concatenate
+from clarray._numpy.scans import cumsum
+from clarray._numpy.selecting import take
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import BOOL, INT64
 from clarray.ops.library import gather
@@ -46,7 +49,7 @@ def _flat(a: ArrayLike) -> Array:
 def _joined(a: ArrayLike, b: ArrayLike) -> Array:
     parts = [_flat(a), _flat(b)]
     with precision.double_if(all(part.dtype.kind in "iu" for part in parts)):  # int64 and uint64 meet in float64
-        result: Array = clarray.concatenate(parts)
+        result: Array = concatenate(parts)
     return result
 
 
@@ -91,15 +94,15 @@ def unique(
         rows = slices.reshape(len(slices), math.prod(slices.shape[1:]))
         order = sorting.lexsort(rows.T[::-1]) if rows.size else creation.arange(len(rows))
         is_first, inverse_shape = _starts_a_run(rows[order], equal_nan), order.shape
-        results = [clarray.take(a, order[is_first], axis)]
+        results = [take(a, order[is_first], axis)]
     if return_index and order is not None:
         results.append(order[is_first])
     if return_inverse and order is not None:
-        groups, blank = clarray.cumsum(is_first) - 1, graph.full(order.shape, 0, INT64)
+        groups, blank = cumsum(is_first) - 1, graph.full(order.shape, 0, INT64)
         inverse = gather.scatter(blank, (None,), [order._read()], groups._read(), conflicts=False)
         results.append(Array(graph.reshape(inverse, inverse_shape)))
     if return_counts:
-        bounds = _joined(clarray.flatnonzero(is_first), is_first.size)
+        bounds = _joined(flatnonzero(is_first), is_first.size)
         results.append(bounds[1:] - bounds[:-1])
     return tuple(results) if len(results) > 1 else results[0]
 

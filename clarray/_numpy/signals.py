@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
 from clarray._numpy import ufuncs
+from clarray._numpy.calculus import diff
+from clarray._numpy.constants import result_type
 from clarray._numpy.conversions import operand
 from clarray._numpy.creation import arange, array, asarray
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate
 from clarray._numpy.padding import pad
+from clarray._numpy.scans import cumsum
 from clarray.lib.stride_tricks import sliding_window_view
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
@@ -90,15 +92,15 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
 def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
     """The signal with whole periods added, so that no step between neighbours exceeds `discont`."""
     p, period = asarray(p), operand(period)
-    steps = clarray.diff(p, axis=axis)
-    dtype = clarray.result_type(steps, period)
+    steps = diff(p, axis=axis)
+    dtype = result_type(steps, period)
     half = period // 2 if dtype.kind in "iu" else period / 2
     wrapped = (steps + half) % period - half
     # A step of exactly half a period keeps its sign. An odd whole period has no such step.
     is_tie = (wrapped == -half) & (steps > 0) & (2 * half == period)
     correction = where(is_tie, half, wrapped) - steps
     correction = where(abs(steps) < (period / 2 if discont is None else discont), 0, correction)
-    rest = along(p, axis, 1) + clarray.cumsum(correction, axis)
+    rest = along(p, axis, 1) + cumsum(correction, axis)
     return concatenate((along(p, axis, 0, 1), rest), axis, dtype=dtype, casting="unsafe")
 
 

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import WEAK, ArrayLike, node_of
+from clarray._numpy import elementwise, views
+from clarray._numpy.creation import zeros
+from clarray._numpy.logic import iscomplexobj
+from clarray._numpy.views import ndim
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import FLOAT32, Shape
 
@@ -17,7 +20,7 @@ def operands(*values: Any) -> list[Any]:
     given = [each if each is None or _is_number(each) else Array(node_of(each)) for each in values]
     # As in SciPy, the arrays choose the precision. A scalar can only make it complex.
     types = [each.dtype for each in given if isinstance(each, Array) and each.ndim]
-    dtype = dtypes.promoted(FLOAT32, *types, 1j if any(map(clarray.iscomplexobj, given)) else 1.0)
+    dtype = dtypes.promoted(FLOAT32, *types, 1j if any(map(iscomplexobj, given)) else 1.0)
 
     def converted(value: Any) -> Any:
         return Array(node_of(value, dtype)) if isinstance(value, Array) else dtype.type(value)
@@ -42,8 +45,8 @@ def flag(name: str, value: int, choices: int = 2) -> int:
 
 def span(vector: Array, n: int | None, offset: int, step: int) -> slice:
     """Where a vector's n elements lie. With a negative step they count from the far end."""
-    if clarray.ndim(vector) != 1:
-        raise ValueError(f"expected a vector, not shape {clarray.shape(vector)}")
+    if ndim(vector) != 1:
+        raise ValueError(f"expected a vector, not shape {views.shape(vector)}")
     offset, stride = operator.index(offset), abs(operator.index(step))
     if not stride:
         raise ValueError("an increment must not be zero")
@@ -61,8 +64,8 @@ def elements(vector: Array, n: int | None, offset: int, step: int) -> Array:
 
 
 def matrix(a: Array, shape: Shape | None = None) -> Array:
-    if clarray.ndim(a) != 2 or shape not in (None, a.shape):
-        raise ValueError(f"expected a matrix{f' of shape {shape}' if shape else ''}, not shape {clarray.shape(a)}")
+    if ndim(a) != 2 or shape not in (None, a.shape):
+        raise ValueError(f"expected a matrix{f' of shape {shape}' if shape else ''}, not shape {views.shape(a)}")
     return a
 
 
@@ -86,18 +89,18 @@ def in_triangle(n: int, lower: int) -> Array:
 
 
 def with_real_diagonal(a: Array) -> Array:
-    return clarray.where(mask(len(a), "equal"), a.real, a) if a.dtype.kind == "c" else a
+    return elementwise.where(mask(len(a), "equal"), a.real, a) if a.dtype.kind == "c" else a
 
 
 def completed(a: Array, lower: int, hermitian: bool) -> Array:
     """The symmetric or Hermitian matrix that one triangle stands for."""
-    full = clarray.where(in_triangle(len(square(a)), lower), a, turned(a, 2 if hermitian else 1))
+    full = elementwise.where(in_triangle(len(square(a)), lower), a, turned(a, 2 if hermitian else 1))
     return with_real_diagonal(full) if hermitian else full
 
 
 def triangular(a: Array, lower: int, unit: int) -> Array:
-    part = clarray.where(in_triangle(len(square(a)), lower), a, 0)
-    return clarray.where(mask(len(a), "equal"), 1, part) if flag("diag", unit) else part
+    part = elementwise.where(in_triangle(len(square(a)), lower), a, 0)
+    return elementwise.where(mask(len(a), "equal"), 1, part) if flag("diag", unit) else part
 
 
 def _times(scalar: Any, array: Array) -> Array:
@@ -105,7 +108,7 @@ def _times(scalar: Any, array: Array) -> Array:
     if not isinstance(scalar, Array) and scalar == 1:
         return array
     product: Array = scalar * array
-    return clarray.where(scalar == 0, 0, product) if isinstance(scalar, Array) else product
+    return elementwise.where(scalar == 0, 0, product) if isinstance(scalar, Array) else product
 
 
 def combined(alpha: Any, product: Array, beta: Any = 0, c: Array | None = None) -> Array:
@@ -115,13 +118,13 @@ def combined(alpha: Any, product: Array, beta: Any = 0, c: Array | None = None) 
         for scalar, array in ((alpha, product), (beta, c))
         if array is not None and not is_zero(scalar)
     ]
-    return sum(terms[1:], terms[0]) if terms else clarray.zeros(product.shape, product.dtype)
+    return sum(terms[1:], terms[0]) if terms else zeros(product.shape, product.dtype)
 
 
 def updated_triangle(new: Array, old: Array | None, lower: int, hermitian: bool) -> Array:
     """`new` in one triangle, and `old` or zeros in the other."""
     new = with_real_diagonal(new) if hermitian else new
-    return clarray.where(in_triangle(len(new), lower), new, 0 if old is None else old)
+    return elementwise.where(in_triangle(len(new), lower), new, 0 if old is None else old)
 
 
 def delivered(result: Array, given: ArrayLike, overwrite: int) -> Array:

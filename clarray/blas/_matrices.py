@@ -2,9 +2,12 @@
 
 from typing import Any
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy.creation import asarray
+from clarray._numpy.einstein import einsum
+from clarray._numpy.elementwise import where
+from clarray._numpy.padding import pad
 from clarray.blas._arguments import (
     combined,
     completed,
@@ -50,7 +53,7 @@ def symm(
     overwrite_c: int = 0,
 ) -> Array:  # fmt: skip
     """`gemm` for a symmetric `a`, given by one triangle. With `side` it stands on the right."""
-    full = completed(clarray.asarray(a), lower, hermitian=False)
+    full = completed(asarray(a), lower, hermitian=False)
     return gemm(alpha, *_on_side(full, b, side), beta, c, overwrite_c=overwrite_c)
 
 
@@ -59,7 +62,7 @@ def hemm(
     overwrite_c: int = 0,
 ) -> Array:  # fmt: skip
     """`gemm` for a Hermitian `a`, given by one triangle. With `side` it stands on the right."""
-    full = completed(clarray.asarray(a), lower, hermitian=True)
+    full = completed(asarray(a), lower, hermitian=True)
     return gemm(alpha, *_on_side(full, b, side), beta, c, overwrite_c=overwrite_c)
 
 
@@ -139,13 +142,13 @@ def _triangle_times(a: Array, b: Array, lower: bool) -> Array:
     levels = (max(n - 1, 0) // _SMALL_TRIANGLE).bit_length()
     count, width = 1 << levels, -(-n >> levels)
     padding = (0, count * width - n)
-    a, b = clarray.pad(a, padding), clarray.pad(b, (padding, (0, 0)))
+    a, b = pad(a, padding), pad(b, (padding, (0, 0)))
 
     def diagonal_blocks() -> Array:
-        return clarray.einsum("iaib->iab", a.reshape(count, width, count, width))
+        return einsum("iaib->iab", a.reshape(count, width, count, width))
 
     terms = diagonal_blocks()[..., None] * b.reshape(count, 1, width, m)
-    product: Array = clarray.where(in_triangle(width, lower)[..., None], terms, 0).sum(axis=2)
+    product: Array = where(in_triangle(width, lower)[..., None], terms, 0).sum(axis=2)
     read, written = (0, 1) if lower else (1, 0)
     for _ in range(levels):
         count, half, width = count // 2, width, 2 * width

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
+from clarray._numpy.contractions import outer
+from clarray._numpy.creation import asarray, zeros
+from clarray._numpy.elementwise import where
 from clarray.blas._arguments import (
     combined,
     completed,
@@ -35,7 +37,7 @@ def gemv(
     left = turned(left, trans)
     m, n = left.shape
     if ys is None:
-        ys, beta = clarray.zeros(max(offy + (m - 1) * abs(incy) + 1, 0), left.dtype), 0
+        ys, beta = zeros(max(offy + (m - 1) * abs(incy) + 1, 0), left.dtype), 0
     at = span(ys, m, offy, incy)
     values = combined(alpha, left @ elements(xs, n, offx, incx), beta, ys[at])
     return delivered(with_elements(ys, at, values), y, overwrite_y)
@@ -46,7 +48,7 @@ def symv(
     offy: int = 0, incy: int = 1, lower: int = 0, overwrite_y: int = 0,
 ) -> Array:  # fmt: skip
     """`gemv` for a symmetric matrix, given by one triangle."""
-    full = completed(clarray.asarray(a), lower, hermitian=False)
+    full = completed(asarray(a), lower, hermitian=False)
     return gemv(alpha, full, x, beta, y, offx, incx, offy, incy, 0, overwrite_y)
 
 
@@ -55,7 +57,7 @@ def hemv(
     offy: int = 0, incy: int = 1, lower: int = 0, overwrite_y: int = 0,
 ) -> Array:  # fmt: skip
     """`gemv` for a Hermitian matrix, given by one triangle."""
-    full = completed(clarray.asarray(a), lower, hermitian=True)
+    full = completed(asarray(a), lower, hermitian=True)
     return gemv(alpha, full, x, beta, y, offx, incx, offy, incy, 0, overwrite_y)
 
 
@@ -65,7 +67,7 @@ def geru(
 ) -> Array:  # fmt: skip
     """`alpha * outer(x, y) + a`. The vectors are never overwritten."""
     alpha, xs, ys, old = operands(alpha, x, y, a)
-    product = clarray.outer(elements(xs, None, 0, incx), elements(ys, None, 0, incy))
+    product = outer(elements(xs, None, 0, incx), elements(ys, None, 0, incy))
     return delivered(_added(alpha, product, old), a, overwrite_a)
 
 
@@ -74,7 +76,7 @@ def gerc(
     overwrite_y: int = 1, overwrite_a: int = 0,
 ) -> Array:  # fmt: skip
     """`alpha * outer(x, conj(y)) + a`. The vectors are never overwritten."""
-    return geru(alpha, x, clarray.asarray(y).conj(), incx, incy, a, overwrite_x, overwrite_y, overwrite_a)
+    return geru(alpha, x, asarray(y).conj(), incx, incy, a, overwrite_x, overwrite_y, overwrite_a)
 
 
 ger = gerc  # as `scipy.linalg.get_blas_funcs` has it
@@ -99,7 +101,7 @@ def syr(
     """`alpha * outer(x, x) + a`, in one triangle."""
     alpha, xs, old = operands(alpha, x, a)
     xs = _all_from(xs, n, offx, incx)
-    return delivered(updated_triangle(_added(alpha, clarray.outer(xs, xs), old), old, lower, False), a, overwrite_a)
+    return delivered(updated_triangle(_added(alpha, outer(xs, xs), old), old, lower, False), a, overwrite_a)
 
 
 def her(
@@ -109,7 +111,7 @@ def her(
     """`alpha.real * outer(x, conj(x)) + a`, in one triangle."""
     alpha, xs, old = operands(alpha, x, a)
     xs = _all_from(xs, n, offx, incx)
-    new = _added(alpha.real, clarray.outer(xs, xs.conj()), old)
+    new = _added(alpha.real, outer(xs, xs.conj()), old)
     return delivered(updated_triangle(new, old, lower, True), a, overwrite_a)
 
 
@@ -119,7 +121,7 @@ def syr2(
 ) -> Array:  # fmt: skip
     """`alpha * (outer(x, y) + outer(y, x)) + a`, in one triangle."""
     alpha, xs, ys, old = operands(alpha, x, y, a)
-    product = clarray.outer(*_pair(xs, ys, n, offx, incx, offy, incy))
+    product = outer(*_pair(xs, ys, n, offx, incx, offy, incy))
     return delivered(updated_triangle(_added(alpha, product + product.T, old), old, lower, False), a, overwrite_a)
 
 
@@ -130,7 +132,7 @@ def her2(
     """`alpha * outer(x, conj(y))`, plus its conjugate transpose, plus `a`, in one triangle."""
     alpha, xs, ys, old = operands(alpha, x, y, a)
     xs, ys = _pair(xs, ys, n, offx, incx, offy, incy)
-    half = combined(alpha, clarray.outer(xs, ys.conj()))
+    half = combined(alpha, outer(xs, ys.conj()))
     return delivered(updated_triangle(_plus(half + turned(half, 2), old), old, lower, True), a, overwrite_a)
 
 
@@ -148,7 +150,7 @@ def trmv(
     at = span(xs, len(square(left)), offx, incx)
     terms = turned(triangular(left, lower, diag), trans) * xs[at]
     # Terms are left out, since a zero would not cancel an infinity in x.
-    values = clarray.where(in_triangle(len(left), flag("lower", lower) != bool(trans)), terms, 0).sum(axis=1)
+    values = where(in_triangle(len(left), flag("lower", lower) != bool(trans)), terms, 0).sum(axis=1)
     return delivered(with_elements(xs, at, values), x, overwrite_x)
 
 

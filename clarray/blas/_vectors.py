@@ -2,9 +2,12 @@
 
 from typing import Any
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike
+from clarray._numpy import products, reductions, ufuncs
+from clarray._numpy.creation import asarray
+from clarray._numpy.elementwise import where
+from clarray._numpy.reductions import argmax
 from clarray.blas._arguments import delivered, elements, is_zero, operands, span, with_elements
 
 __all__ = ["asum", "axpy", "dot", "dotc", "dotu", "iamax", "nrm2", "rot", "scal", "swap"]
@@ -59,14 +62,14 @@ def dotu(
     """The sum of `x * y`."""
     xs, ys = operands(x, y)
     xs = elements(xs, n, offx, incx)
-    return clarray.dot(xs, elements(ys, len(xs), offy, incy))
+    return products.dot(xs, elements(ys, len(xs), offy, incy))
 
 
 def dotc(
     x: ArrayLike, y: ArrayLike, n: int | None = None, offx: int = 0, incx: int = 1, offy: int = 0, incy: int = 1
 ) -> Array:
     """The sum of `conj(x) * y`."""
-    return dotu(clarray.asarray(x).conj(), y, n, offx, incx, offy, incy)
+    return dotu(asarray(x).conj(), y, n, offx, incx, offy, incy)
 
 
 dot = dotc  # as `scipy.linalg.get_blas_funcs` has it
@@ -84,18 +87,18 @@ def _total(terms: list[Array]) -> Array:
 
 def asum(x: ArrayLike, n: int | None = None, offx: int = 0, incx: int = 1) -> Array:
     """The sum of `abs(x.real) + abs(x.imag)`."""
-    return clarray.sum(_total(_components(x, n, offx, incx)))
+    return reductions.sum(_total(_components(x, n, offx, incx)))
 
 
 def iamax(x: ArrayLike, n: int | None = None, offx: int = 0, incx: int = 1) -> Array:
     """The index, from 0, of the first largest `abs(x.real) + abs(x.imag)`."""
-    return clarray.argmax(_total(_components(x, n, offx, incx)))
+    return argmax(_total(_components(x, n, offx, incx)))
 
 
 def nrm2(x: ArrayLike, n: int | None = None, offx: int = 0, incx: int = 1) -> Array:
     """The Euclidean norm, scaled so that no square overflows or underflows."""
     parts = _components(x, n, offx, incx)
-    largest = clarray.max(parts[0] if len(parts) == 1 else clarray.maximum(*parts), initial=0)
-    scale = clarray.where(clarray.isfinite(largest) & (largest > 0), largest, 1)
-    norm: Array = scale * clarray.sqrt(clarray.sum(_total([clarray.square(part / scale) for part in parts])))
+    largest = reductions.max(parts[0] if len(parts) == 1 else ufuncs.maximum(*parts), initial=0)
+    scale = where(ufuncs.isfinite(largest) & (largest > 0), largest, 1)
+    norm: Array = scale * ufuncs.sqrt(reductions.sum(_total([ufuncs.square(part / scale) for part in parts])))
     return norm

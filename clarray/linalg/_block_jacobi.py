@@ -10,10 +10,17 @@ from itertools import combinations
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
+from clarray._core.control import evaluate
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import empty, eye
+from clarray._numpy.elementwise import where
+from clarray._numpy.joining import concatenate
+from clarray._numpy.reductions import squared_magnitude
+from clarray._numpy.sorting import argsort
 from clarray.backends import runtime
 from clarray.backends.support import progress
+from clarray.linalg._qr import qr
 from clarray.ops.ir import dtypes
 from clarray.ops.linalg.spectral import Eigh, Svd
 
@@ -25,8 +32,8 @@ _Pair = tuple[slice, slice]
 def decompose_in_blocks(routine: Eigh | Svd, stack: Array, width: int) -> list[Array]:
     """The routine's results, from problems of order 2 `width`."""
     method, sides = (_eigh, 1) if isinstance(routine, Eigh) else (_svd, 2)
-    results = [clarray.empty(stack.shape[:-1], dtypes.real_part(stack.dtype))]
-    results += [clarray.empty(stack.shape, stack.dtype) for _ in range(sides * routine.vectors)]
+    results = [empty(stack.shape[:-1], dtypes.real_part(stack.dtype))]
+    results += [empty(stack.shape, stack.dtype) for _ in range(sides * routine.vectors)]
     for index in np.ndindex(stack.shape[:-2]):
         for result, own in zip(results, method(stack[index].copy(), width, routine.vectors), strict=True):
             result[index] = own
@@ -35,55 +42,55 @@ def decompose_in_blocks(routine: Eigh | Svd, stack: Array, width: int) -> list[A
 
 def _eigh(a: Array, width: int, with_vectors: bool) -> list[Array]:
     """Turn rows and columns until a is diagonal."""
-    vectors = [clarray.eye(len(a), dtype=a.dtype)] if with_vectors else []
+    vectors = [eye(len(a), dtype=a.dtype)] if with_vectors else []
     negligible = float(np.finfo(a.dtype).eps) * abs(a).max().item()
 
     def step(pair: _Pair, sweep: int) -> bool:
         columns = _joined(a, pair)
         crossing = _joined(columns.T, pair).T
         crossing = (crossing + crossing.conj().T) / 2
-        is_diagonal = clarray.eye(len(crossing), dtype=bool)
+        is_diagonal = eye(len(crossing), dtype=bool)
         if (is_diagonal | (abs(crossing) <= negligible)).all():
             return False
         values, turn = map(Array, runtime.call(Eigh(vectors=True), crossing._read()))
         columns = columns @ turn
-        _scatter(columns.T, pair, clarray.where(is_diagonal, values, 0))
+        _scatter(columns.T, pair, where(is_diagonal, values, 0))
         _scatter(a, pair, columns)
         _scatter(a.T, pair, columns.conj())
         _turn(vectors, pair, turn)
-        clarray.evaluate(a, *vectors)
+        evaluate(a, *vectors)
         return True
 
     values = a.diagonal().real if _converges(step, len(a), width, Eigh.name) else a.diagonal().real * np.nan
-    order = clarray.argsort(values)
+    order = argsort(values)
     return [values[order], *(_normalised(side)[:, order] for side in vectors)]
 
 
 def _svd(a: Array, width: int, with_vectors: bool) -> list[Array]:
     """Turn columns until they are orthogonal. Their QR factors then give a U that is unitary, whatever the rank."""
-    vectors = [clarray.eye(len(a), dtype=a.dtype)] if with_vectors else []
-    longest, eps = clarray.linalg.norm(a, axis=0).max().item(), float(np.finfo(a.dtype).eps)
+    vectors = [eye(len(a), dtype=a.dtype)] if with_vectors else []
+    longest, eps = _lengths(a).max().item(), float(np.finfo(a.dtype).eps)
 
     def step(pair: _Pair, sweep: int) -> bool:
-        r = clarray.linalg.qr(_joined(a, pair), mode="r")
-        lengths = clarray.linalg.norm(r, axis=0)
+        r = qr(_joined(a, pair), mode="r")
+        lengths = _lengths(r)
         # Each sweep adds rounding errors to the columns' products, and more sweeps cannot remove those.
-        allowed = 2 * (sweep + 1) * eps * clarray.maximum(longest, lengths.max())
-        is_small = abs(r.conj().T @ r) <= allowed * clarray.maximum(lengths, lengths[:, None])
-        if (is_small | clarray.eye(len(r), dtype=bool)).all():
+        allowed = 2 * (sweep + 1) * eps * ufuncs.maximum(longest, lengths.max())
+        is_small = abs(r.conj().T @ r) <= allowed * ufuncs.maximum(lengths, lengths[:, None])
+        if (is_small | eye(len(r), dtype=bool)).all():
             return False
         _turn([a, *vectors], pair, Array(runtime.call(Svd(vectors=True), r._read())[-1]))
-        clarray.evaluate(a, *vectors)
+        evaluate(a, *vectors)
         return True
 
     if not _converges(step, len(a), width, Svd.name):
         a = a * np.nan
-    values = clarray.linalg.norm(a, axis=0)
-    order = clarray.argsort(-values)
+    values = _lengths(a)
+    order = argsort(-values)
     if not vectors:
         return [values[order]]
-    q, r = clarray.linalg.qr(a[:, order])
-    u = clarray.where(r.diagonal().real < 0, -q, q)
+    q, r = qr(a[:, order])
+    u = where(r.diagonal().real < 0, -q, q)
     return [values[order], u, _normalised(vectors[0])[:, order]]
 
 
@@ -98,7 +105,7 @@ def _converges(step: Callable[[_Pair, int], bool], n: int, width: int, label: st
 
 def _joined(a: Array, pair: _Pair) -> Array:
     """Two bands of columns, side by side."""
-    return clarray.concatenate([a[:, band] for band in pair], axis=1)
+    return concatenate([a[:, band] for band in pair], axis=1)
 
 
 def _scatter(a: Array, pair: _Pair, joined: Array) -> None:
@@ -112,4 +119,8 @@ def _turn(matrices: list[Array], pair: _Pair, turn: Array) -> None:
 
 
 def _normalised(vectors: Array) -> Array:
-    return vectors / clarray.linalg.norm(vectors, axis=0)
+    return vectors / _lengths(vectors)
+
+
+def _lengths(columns: Array) -> Array:
+    return ufuncs.sqrt(squared_magnitude(columns).sum(axis=0))

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result
+from clarray._numpy.elementwise import where
 from clarray.linalg._factors import diagonal_of, factors_of
 from clarray.linalg._inputs import check_square, working_type
 from clarray.ops.ir import graph
@@ -33,20 +34,20 @@ def _terms(a: ArrayLike) -> Array:
     if factors.pivots is None:
         return diagonal
     unmoved = Array(factors.pivots) == Array(graph.iota(matrix.shape[-1]))
-    return clarray.where(unmoved, diagonal, -diagonal)
+    return where(unmoved, diagonal, -diagonal)
 
 
 def _sign(terms: Array) -> Array:
-    sign: Array = clarray.sign(terms).prod(axis=-1)
+    sign: Array = ufuncs.sign(terms).prod(axis=-1)
     if sign.dtype.kind == "c":
-        sign = clarray.sign(sign)  # rounding has moved it off the unit circle
+        sign = ufuncs.sign(sign)  # rounding has moved it off the unit circle
     return sign + 0  # never -0
 
 
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The determinant's sign, and the logarithm of its size. A singular matrix gives 0 and -inf."""
     terms = _terms(a)
-    return SlogdetResult(_sign(terms), clarray.log(abs(terms)).sum(axis=-1))
+    return SlogdetResult(_sign(terms), ufuncs.log(abs(terms)).sum(axis=-1))
 
 
 def det(a: ArrayLike) -> Array:
@@ -55,7 +56,7 @@ def det(a: ArrayLike) -> Array:
     Single precision is worked in single precision, where NumPy converts it to double.
     """
     terms = _terms(a)
-    logarithms = clarray.log(abs(terms))
+    logarithms = ufuncs.log(abs(terms))
     # The plain product is the more accurate, where no part of it can overflow or underflow.
     is_safe = abs(logarithms).sum(axis=-1) < -log(np.finfo(terms.dtype).tiny)
-    return as_result(clarray.where(is_safe, terms.prod(axis=-1), _sign(terms) * clarray.exp(logarithms.sum(axis=-1))))
+    return as_result(where(is_safe, terms.prod(axis=-1), _sign(terms) * ufuncs.exp(logarithms.sum(axis=-1))))

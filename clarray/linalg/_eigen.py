@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy.creation import empty
+from clarray._numpy.elementwise import where
 from clarray.linalg._inputs import check_square, working_type
 from clarray.linalg._spectrum import decompose, scaled
 from clarray.ops.ir import dtypes, graph
@@ -58,11 +59,11 @@ def _hermitian_spectrum(a: ArrayLike, triangle: str, vectors: bool) -> list[Arra
     check_square(node)
     shape, dtype = node.shape, working_type(node)
     if 0 in shape:
-        return [clarray.empty(shape[:-1], dtypes.real_part(dtype)), clarray.empty(shape, dtype)]
+        return [empty(shape[:-1], dtypes.real_part(dtype)), empty(shape, dtype)]
     matrix = Array(graph.cast(node, dtype))
     rows, columns = (Array(graph.positions(shape, axis)) for axis in (-2, -1))
     is_given = rows > columns if triangle.upper() == "L" else rows < columns
-    full = clarray.where(is_given, matrix, matrix.mT.conj())
+    full = where(is_given, matrix, matrix.mT.conj())
     if dtype.kind == "c":
-        full = clarray.where(rows == columns, matrix.real, full)
+        full = where(rows == columns, matrix.real, full)
     return decompose(Eigh(vectors), *scaled(full), "Eigenvalues did not converge")

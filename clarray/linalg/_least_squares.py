@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.linalg import LinAlgError
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy.creation import zeros
 from clarray.backends.runtime import homes
 from clarray.linalg._inputs import working_type
 from clarray.linalg._precision import noise, widest_type
 from clarray.linalg._qr import householder, upper_triangle
+from clarray.linalg._svd import svd
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.node import Node
@@ -42,7 +43,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     cutoff = _cutoff(rcond, (m, n), dtype)
 
     if matrix.size == 0:
-        x, left_over, rank, values = clarray.zeros((n, count), dtype), Array(right), 0, clarray.zeros(0, dtype).real
+        x, left_over, rank, values = zeros((n, count), dtype), Array(right), 0, zeros(0, dtype).real
     elif m >= n:
         packed, tau = householder(matrix)
         rotated = Array(Node(ApplyQ(adjoint=True), (packed, tau, right), right.shape, dtype))
@@ -51,12 +52,12 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     else:
         packed, tau = householder(transposed(conjugated(matrix)))
         triangle = transposed(conjugated(upper_triangle(packed, m)))
-        padded = clarray.zeros((n, count), dtype)
+        padded = zeros((n, count), dtype)
         padded[:m], rank, values = _solve_triangle(triangle, Array(right), cutoff, lower=True)
         x = Array(Node(ApplyQ(adjoint=False), (packed, tau, node_of(padded)), padded.shape, dtype))
 
     real = dtypes.real_part(result_type)
-    residuals = (left_over * left_over.conj()).real.sum(0) if rank == n < m else clarray.zeros(0, real)
+    residuals = (left_over * left_over.conj()).real.sum(0) if rank == n < m else zeros(0, real)
     return (
         (x[:, 0] if is_vector else x).astype(result_type),
         residuals.astype(real),
@@ -79,10 +80,10 @@ def _solve_triangle(triangle: Node, b: Array, cutoff: float, lower: bool) -> tup
     """The shortest solution, the rank, and the singular values. Only a deficient triangle needs their vectors."""
     if not Array(graph.call("isfinite", triangle)).all():
         raise LinAlgError("SVD did not converge in Linear Least Squares")
-    values = clarray.linalg.svd(Array(triangle), compute_uv=False)
+    values = svd(Array(triangle), compute_uv=False)
     on_host = np.asarray(values)
     rank = int(np.count_nonzero(on_host > cutoff * on_host[0]))
     if rank == len(on_host):
         return Array(Node(TriangularSolve(lower, False), (triangle, node_of(b)), b.shape, b.dtype)), rank, values
-    u, again, vh = clarray.linalg.svd(Array(triangle))
+    u, again, vh = svd(Array(triangle))
     return vh[:rank].conj().T @ (u[:, :rank].conj().T @ b / again[:rank, None]), rank, values

@@ -6,13 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
+from clarray._numpy import reductions, ufuncs
 from clarray._numpy.conversions import as_result
+from clarray._numpy.creation import eye, ones_like
+from clarray._numpy.elementwise import where
+from clarray._numpy.joining import stack
 from clarray._numpy.reductions import squared_magnitude
+from clarray._numpy.views import expand_dims, moveaxis
+from clarray.linalg._determinants import slogdet
 from clarray.linalg._inputs import check_matrices, check_square, store_if_large, working_type
 from clarray.linalg._precision import needs_double, widened
+from clarray.linalg._solve import inv
+from clarray.linalg._svd import svdvals
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import FLOAT64
 
@@ -67,13 +74,13 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
     else:
         check_square(a._read())
         ratio = _condition_by_inverse(a.astype(working_type(a._read())), p)
-    return as_result(clarray.where(clarray.isnan(ratio) & ~clarray.isnan(a).any((-2, -1)), np.inf, ratio))
+    return as_result(where(ufuncs.isnan(ratio) & ~ufuncs.isnan(a).any((-2, -1)), np.inf, ratio))
 
 
 def _spectral_condition(a: Array, p: Any) -> Array:
     """A matrix with an infinity counts as zeros, which gives NaN."""
     store_if_large(a._read())
-    values = clarray.linalg.svdvals(clarray.where(clarray.isinf(a).any((-2, -1), keepdims=True), 0, a))
+    values = svdvals(where(ufuncs.isinf(a).any((-2, -1), keepdims=True), 0, a))
     if needs_double(a, values, 0):
         return _spectral_condition(widened(a), p).astype(values.dtype)
     ratio: Array = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
@@ -83,18 +90,18 @@ def _spectral_condition(a: Array, p: Any) -> Array:
 def _condition_by_inverse(a: Array, p: Any) -> Array:
     ratio: Array = _norm_of_inverse(a, p) * matrix_norm(a, ord=p)
     # The ratio stands in for that of the largest and the smallest singular value.
-    if needs_double(a, clarray.stack([clarray.ones_like(ratio), 1 / ratio], -1), 0):
+    if needs_double(a, stack([ones_like(ratio), 1 / ratio], -1), 0):
         return _condition_by_inverse(widened(a), p).astype(ratio.dtype)
     return ratio
 
 
 def _norm_of_inverse(a: Array, ord: Any) -> Array:
     try:
-        return matrix_norm(clarray.linalg.inv(a), ord=ord)
+        return matrix_norm(inv(a), ord=ord)
     except LinAlgError:  # `inv` refuses a whole stack for one singular matrix
-        is_singular = clarray.linalg.slogdet(a).sign == 0
-        regular = clarray.where(is_singular[..., None, None], clarray.eye(a.shape[-1], dtype=a.dtype), a)
-        return clarray.where(is_singular, np.inf, matrix_norm(clarray.linalg.inv(regular), ord=ord))
+        is_singular = slogdet(a).sign == 0
+        regular = where(is_singular[..., None, None], eye(a.shape[-1], dtype=a.dtype), a)
+        return where(is_singular, np.inf, matrix_norm(inv(regular), ord=ord))
 
 
 def _inexact(x: ArrayLike) -> Array:
@@ -103,11 +110,11 @@ def _inexact(x: ArrayLike) -> Array:
 
 
 def _euclidean(a: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
-    return clarray.sqrt(clarray.sum(squared_magnitude(a), axes, keepdims=keepdims))
+    return ufuncs.sqrt(reductions.sum(squared_magnitude(a), axes, keepdims=keepdims))
 
 
 def _largest(sizes: Array, axes: int | tuple[int, ...], keepdims: bool) -> Array:
-    return clarray.max(sizes, axes, keepdims=keepdims, initial=None if sizes.size else 0)
+    return reductions.max(sizes, axes, keepdims=keepdims, initial=None if sizes.size else 0)
 
 
 def _of_vectors(a: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -118,12 +125,12 @@ def _of_vectors(a: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Ar
     if ord == np.inf:
         return _largest(abs(a), axes, keepdims)
     if ord == -np.inf:
-        return clarray.min(abs(a), axes, keepdims=keepdims)
+        return reductions.min(abs(a), axes, keepdims=keepdims)
     if ord == 0:
-        return clarray.sum((a != 0).astype(dtypes.real_part(a.dtype)), axes, keepdims=keepdims)
+        return reductions.sum((a != 0).astype(dtypes.real_part(a.dtype)), axes, keepdims=keepdims)
     if ord == 1:
-        return clarray.sum(abs(a), axes, keepdims=keepdims)
-    return clarray.sum(abs(a) ** float(ord), axes, keepdims=keepdims) ** (1 / float(ord))
+        return reductions.sum(abs(a), axes, keepdims=keepdims)
+    return reductions.sum(abs(a) ** float(ord), axes, keepdims=keepdims) ** (1 / float(ord))
 
 
 def _of_matrices(a: Array, ord: Any, rows: int, columns: int) -> Array:
@@ -132,10 +139,10 @@ def _of_matrices(a: Array, ord: Any, rows: int, columns: int) -> Array:
         return _euclidean(a, (rows, columns), True)
     if ord in (1, -1, np.inf, -np.inf):
         along, across = (rows, columns) if abs(ord) == 1 else (columns, rows)
-        sums = clarray.sum(abs(a), along, keepdims=True)
-        return _largest(sums, across, True) if ord > 0 else clarray.min(sums, across, keepdims=True)
+        sums = reductions.sum(abs(a), along, keepdims=True)
+        return _largest(sums, across, True) if ord > 0 else reductions.min(sums, across, keepdims=True)
     if ord not in (2, -2, "nuc"):
         raise ValueError("Invalid norm order for matrices.")
-    values = clarray.linalg.svdvals(clarray.moveaxis(a, (rows, columns), (-2, -1)))
+    values = svdvals(moveaxis(a, (rows, columns), (-2, -1)))
     result = values.sum(-1) if ord == "nuc" else _largest(values, -1, False) if ord == 2 else values.min(-1)
-    return clarray.expand_dims(result, (rows, columns))
+    return expand_dims(result, (rows, columns))

@@ -8,11 +8,13 @@ from typing import Any, SupportsIndex
 from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.device import follows
 from clarray._core.operands import ArrayLike, node_of
 from clarray._core.results import deliver
+from clarray._numpy import calculus, contractions, products, reductions, views
+from clarray._numpy.creation import asarray
+from clarray._numpy.products import dot
 from clarray.linalg._inputs import check_square
 from clarray.linalg._solve import inv
 from clarray.ops.ir import dtypes, graph, structure
@@ -49,7 +51,7 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Array:
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
     if len(arrays) == 2:
-        return clarray.dot(arrays[0], arrays[1], out=out)
+        return dot(arrays[0], arrays[1], out=out)
     factors = [node_of(each) for each in arrays]
     first, last = factors[0].shape, factors[-1].shape
     if len(first) == 1:
@@ -72,47 +74,47 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
     The terms are combined in another order than in NumPy, so the last bits may differ.
     """
-    return clarray.matmul(x1, x2)
+    return products.matmul(x1, x2)
 
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The matrix of each element of one vector times each element of another."""
-    a, b = clarray.asarray(x1), clarray.asarray(x2)
+    a, b = asarray(x1), asarray(x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"Input arrays must be one-dimensional, but they have {a.ndim} and {b.ndim} dimensions")
-    return clarray.outer(a, b)
+    return contractions.outer(a, b)
 
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     """The vector product of each pair of vectors of three elements along `axis`."""
-    a, b = clarray.asarray(x1), clarray.asarray(x2)
+    a, b = asarray(x1), asarray(x2)
     if a.shape[axis] != 3 or b.shape[axis] != 3:
         raise ValueError(
             f"Both inputs must be arrays of vectors of 3 elements, not {a.shape[axis]} and {b.shape[axis]}"
         )
-    return clarray.cross(a, b, axis=axis)
+    return calculus.cross(a, b, axis=axis)
 
 
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2) -> Array:
     """Sum products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes."""
-    return clarray.tensordot(x1, x2, axes)
+    return contractions.tensordot(x1, x2, axes)
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     """The sum of `conj(x1) * x2` along `axis`, over stacks that broadcast."""
-    return clarray.vecdot(x1, x2, axis=axis)
+    return contractions.vecdot(x1, x2, axis=axis)
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     """The sum along the diagonal of each matrix in a stack."""
-    return clarray.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+    return reductions.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     """The diagonal of each matrix in a stack, as a read-only view."""
-    return clarray.diagonal(x, offset, -2, -1)
+    return views.diagonal(x, offset, -2, -1)
 
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
     """A view of each matrix in a stack with its rows as columns."""
-    return clarray.matrix_transpose(x)
+    return views.matrix_transpose(x)

@@ -5,9 +5,10 @@ from math import prod
 
 from numpy.linalg import LinAlgError
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy.creation import asarray
+from clarray._numpy.views import moveaxis
 from clarray.backends import runtime
 from clarray.backends.runtime import homes
 from clarray.linalg._factors import factors_of, room_for_factors
@@ -71,9 +72,9 @@ def inv(a: ArrayLike) -> Array:
 
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     """The x for which `tensordot(a, x, x.ndim) == b`, after `axes` of `a` have moved to the end."""
-    tensor, right = clarray.asarray(a), clarray.asarray(b)
+    tensor, right = asarray(a), asarray(b)
     if axes is not None:
-        tensor = clarray.moveaxis(tensor, tuple(axes), tuple(range(-len(axes), 0)))
+        tensor = moveaxis(tensor, tuple(axes), tuple(range(-len(axes), 0)))
     shape = tensor.shape[right.ndim - tensor.ndim :]
     n = prod(shape)
     if tensor.size != n * n:
@@ -83,7 +84,7 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -
 
 def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
     """The inverse under `tensordot(..., ind)`."""
-    tensor = clarray.asarray(a)
+    tensor = asarray(a)
     if ind <= 0:
         raise ValueError("Invalid ind argument.")
     first, last = tensor.shape[:ind], tensor.shape[ind:]

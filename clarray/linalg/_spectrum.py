@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-import clarray
 from clarray._core.array import Array
+from clarray._core.control import evaluate
+from clarray._numpy import ufuncs
+from clarray._numpy.elementwise import where
 from clarray.backends import runtime
 from clarray.linalg._block_jacobi import decompose_in_blocks
 from clarray.linalg._inputs import store_if_large
@@ -23,10 +25,10 @@ def scaled(a: Array) -> tuple[Array, Array]:
     A matrix that is not finite becomes zeros, and its power NaN, so no iteration ever sees it.
     """
     store_if_large(a._read())
-    sizes = clarray.maximum(abs(a.real), abs(a.imag)) if a.dtype.kind == "c" else abs(a)
+    sizes = ufuncs.maximum(abs(a.real), abs(a.imag)) if a.dtype.kind == "c" else abs(a)
     largest = sizes.max((-2, -1), keepdims=True)
     scale = Array(graph.apply(_power_of_two(largest.dtype), largest._read()))
-    return clarray.where(clarray.isnan(scale), 0, a * (1 / scale)), scale[..., 0]
+    return where(ufuncs.isnan(scale), 0, a * (1 / scale)), scale[..., 0]
 
 
 def decompose(routine: Eigh | Svd, a: Array, scale: Array, failure: str) -> list[Array]:
@@ -38,8 +40,8 @@ def decompose(routine: Eigh | Svd, a: Array, scale: Array, failure: str) -> list
             raise
         values, *vectors = decompose_in_blocks(routine, a, error.largest // 2)
     values = values * scale
-    has_failed = clarray.isnan(values).any()
-    clarray.evaluate(values, has_failed)
+    has_failed = ufuncs.isnan(values).any()
+    evaluate(values, has_failed)
     if has_failed:
         raise LinAlgError(failure)
     return [values, *vectors]

@@ -4,12 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import empty, eye
+from clarray._numpy.elementwise import where
+from clarray._numpy.matrices import tril
+from clarray._numpy.reductions import count_nonzero
+from clarray._numpy.selecting import take_along_axis
+from clarray._numpy.sorting import argsort, sort
+from clarray._numpy.views import broadcast_to
 from clarray.linalg._eigen import eigh, eigvalsh
 from clarray.linalg._inputs import check_matrices, check_square, working_type
 from clarray.linalg._precision import needs_double, significant, standard_rtol, widened
+from clarray.linalg._qr import qr
 from clarray.linalg._spectrum import decompose, scaled
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.linalg.spectral import Svd
@@ -33,7 +41,7 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
     from NumPy's, and single precision is not converted to double.
     """
     if not compute_uv:
-        return clarray.sort(abs(eigvalsh(a)))[..., ::-1] if hermitian else svdvals(a)
+        return sort(abs(eigvalsh(a)))[..., ::-1] if hermitian else svdvals(a)
     if hermitian:
         return _from_eigenvectors(a)
     matrix = _matrices(a)
@@ -51,9 +59,9 @@ def svdvals(x: ArrayLike, /) -> Array:
         matrix = matrix.mT
     *stack, m, n = matrix.shape
     if not matrix.size:
-        return clarray.empty((*stack, n), dtypes.real_part(matrix.dtype))
+        return empty((*stack, n), dtypes.real_part(matrix.dtype))
     matrix, scale = scaled(matrix)
-    square = matrix if m == n else clarray.linalg.qr(matrix, mode="r")
+    square = matrix if m == n else qr(matrix, mode="r")
     return decompose(Svd(vectors=False), square, scale, _FAILURE)[0]
 
 
@@ -67,12 +75,12 @@ def pinv(a: ArrayLike, rcond: ArrayLike = None, hermitian: bool = False, *, rtol
         raise ValueError("`rtol` and `rcond` can't be both set.")
     matrix = _matrices(a)
     if not matrix.size:
-        return clarray.empty(matrix.mT.shape, matrix.dtype)
+        return empty(matrix.mT.shape, matrix.dtype)
     if rcond is None:
         rcond = 1e-15 if rtol is _NOT_GIVEN else standard_rtol(matrix) if rtol is None else rtol
     if hermitian:  # only the lower triangle counts
         check_square(matrix._read())
-        matrix = clarray.tril(matrix) + _conjugate(clarray.tril(matrix, -1)).mT
+        matrix = tril(matrix) + _conjugate(tril(matrix, -1)).mT
     return _pseudo_inverse(matrix, rcond, hermitian)
 
 
@@ -93,7 +101,7 @@ def _pseudo_inverse(matrix: Array, rcond: ArrayLike, hermitian: bool) -> Array:
         # A value that the decomposition's rounding made up is missing from u* A v. Those of badly scaled data are not.
         measured = abs(((uh @ matrix) * v.mT).sum(-1))
         is_kept &= (cutoff == 0) | (measured > sizes / 2)
-    return v @ (clarray.where(is_kept, 1 / s, 0)[..., None] * uh)
+    return v @ (where(is_kept, 1 / s, 0)[..., None] * uh)
 
 
 def matrix_rank(A: ArrayLike, tol: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None) -> Array:
@@ -115,7 +123,7 @@ def _rank(matrix: Array, tol: ArrayLike, rtol: ArrayLike, hermitian: bool) -> Ar
     cutoff = _per_matrix(rtol, s) * s.max(-1, keepdims=True, initial=0) if tol is None else _per_matrix(tol, s)
     if needs_double(matrix, s, cutoff):
         return _rank(widened(matrix), tol, rtol, hermitian)
-    return clarray.count_nonzero(significant(matrix, s, cutoff), -1)
+    return count_nonzero(significant(matrix, s, cutoff), -1)
 
 
 def _matrices(a: ArrayLike) -> Array:
@@ -125,7 +133,7 @@ def _matrices(a: ArrayLike) -> Array:
 
 
 def _conjugate(a: Array) -> Array:
-    return clarray.conj(a) if a.dtype.kind == "c" else a
+    return ufuncs.conj(a) if a.dtype.kind == "c" else a
 
 
 def _per_matrix(threshold: ArrayLike, values: Array) -> Array:
@@ -138,13 +146,13 @@ def _of_tall(matrix: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
     *stack, m, n = matrix.shape
     dtype, width = matrix.dtype, m if full_matrices else n
     if not matrix.size:
-        u = clarray.broadcast_to(clarray.eye(m, width, dtype=dtype), (*stack, m, width)).copy()
-        return u, clarray.empty((*stack, n), dtypes.real_part(dtype)), clarray.empty((*stack, n, n), dtype)
+        u = broadcast_to(eye(m, width, dtype=dtype), (*stack, m, width)).copy()
+        return u, empty((*stack, n), dtypes.real_part(dtype)), empty((*stack, n, n), dtype)
     matrix, scale = scaled(matrix)
     if m == n:
         s, u, v = decompose(Svd(vectors=True), matrix, scale, _FAILURE)
         return u, s, v
-    q, r = clarray.linalg.qr(matrix, mode="complete" if full_matrices else "reduced")
+    q, r = qr(matrix, mode="complete" if full_matrices else "reduced")
     s, u, v = decompose(Svd(vectors=True), r[..., :n, :], scale, _FAILURE)
     q[..., :n] = q[..., :n] @ u
     return q, s, v
@@ -152,7 +160,7 @@ def _of_tall(matrix: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
 
 def _from_eigenvectors(a: ArrayLike) -> SVDResult:
     values, vectors = eigh(a)
-    order = clarray.argsort(abs(values))[..., ::-1]
-    values = clarray.take_along_axis(values, order, -1)
-    u = clarray.take_along_axis(vectors, order[..., None, :], -1)
-    return SVDResult(u, abs(values), _conjugate(clarray.where(values[..., None, :] < 0, -u, u)).mT)
+    order = argsort(abs(values))[..., ::-1]
+    values = take_along_axis(values, order, -1)
+    u = take_along_axis(vectors, order[..., None, :], -1)
+    return SVDResult(u, abs(values), _conjugate(where(values[..., None, :] < 0, -u, u)).mT)

@@ -8,10 +8,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-import clarray
 from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.operands import ArrayLike, node_of
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import asarray
+from clarray._numpy.elementwise import where
+from clarray._numpy.sorting import searchsorted
 from clarray.ops.functions import random
 from clarray.ops.functions.random import UINT64
 from clarray.ops.ir import dtypes, graph
@@ -93,12 +96,12 @@ class Draws:
     def weighted(self, weights: Any) -> Array:
         """Indices with these chances, which add up to about one. No float64 is needed: they are added as integers."""
         edges = (weights * _CERTAIN).astype(INT64).cumsum()
-        return clarray.searchsorted(edges, self.integer(edges[-1] - 1).astype(INT64), side="right")
+        return searchsorted(edges, self.integer(edges[-1] - 1).astype(INT64), side="right")
 
     def successes(self, chances: Any) -> Array:
         """Ones with these chances, and else zeros, without float64."""
         drawn = self.integer(int(_CERTAIN) - 1).astype(INT64)
-        return clarray.less(drawn, (chances * _CERTAIN).astype(INT64)).astype(INT64)
+        return ufuncs.less(drawn, (chances * _CERTAIN).astype(INT64)).astype(INT64)
 
     def uniform(self) -> Array:
         return Array(graph.apply(random.uniform(self.dtype), *self._source()))
@@ -107,7 +110,7 @@ class Draws:
         return Array(graph.apply(random.open_uniform(self.dtype, "first"), *self._source()))
 
     def exponential(self) -> Array:
-        return -clarray.log(self.open_uniform())
+        return -ufuncs.log(self.open_uniform())
 
     def normal(self) -> Array:
         """Box and Muller's method."""
@@ -115,25 +118,25 @@ class Draws:
         radius = Array(graph.apply(random.open_uniform(self.dtype, "first"), *source))
         turns = Array(graph.apply(random.open_uniform(self.dtype, "second"), *source))
         cosine = Array(graph.apply(random.cospi(self.dtype), (2 * turns)._read()))
-        return clarray.sqrt(-2 * clarray.log(radius)) * cosine
+        return ufuncs.sqrt(-2 * ufuncs.log(radius)) * cosine
 
     def _gamma_factors(self, shape: ArrayLike) -> tuple[Array, Array | None]:
         """G and L, where G * exp(L) is the variate: below a shape of one, it is G(shape + 1) * U ** (1 / shape)."""
-        shape, exponential = clarray.asarray(shape, self.dtype), self.exponential()
+        shape, exponential = asarray(shape, self.dtype), self.exponential()
         if (node := shape._read()).op is SCALAR and node.value >= 1:
             return self._with_parameters(random.standard_gamma(self.dtype), shape), None
         is_small = shape < 1
         large = self._with_parameters(random.standard_gamma(self.dtype), shape + is_small)
-        return large, clarray.where(is_small, -exponential / abs(shape), 0)
+        return large, where(is_small, -exponential / abs(shape), 0)
 
     def gamma(self, shape: ArrayLike) -> Array:
         large, exponent = self._gamma_factors(shape)
-        return large if exponent is None else large * clarray.exp(exponent)
+        return large if exponent is None else large * ufuncs.exp(exponent)
 
     def log_gamma(self, shape: ArrayLike) -> Array:
         """For ratios of variates that may underflow."""
         large, exponent = self._gamma_factors(shape)
-        return clarray.log(large) if exponent is None else clarray.log(large) + exponent
+        return ufuncs.log(large) if exponent is None else ufuncs.log(large) + exponent
 
     def chisquare(self, df: Array) -> Array:
         return 2 * self.gamma(df / 2)

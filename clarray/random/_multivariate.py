@@ -2,11 +2,19 @@
 
 from typing import Any
 
-import clarray
+from clarray import special
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import arange, asarray, zeros
+from clarray._numpy.elementwise import where
+from clarray._numpy.logic import allclose
+from clarray._numpy.views import broadcast_to
 from clarray.backends.support import errors
+from clarray.linalg._cholesky import cholesky
+from clarray.linalg._eigen import eigh
+from clarray.linalg._svd import svd
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64
 from clarray.random._draws import in_double, lifted
@@ -17,13 +25,13 @@ from clarray.random._univariate import Univariate
 def _square_root(cov: Array, method: str) -> Array:
     """R with R.T @ R = cov. The symmetric root does not depend on the signs that a device gives to vectors."""
     if method == "cholesky":
-        return clarray.linalg.cholesky(cov).T
+        return cholesky(cov).T
     if method == "svd":
-        _, values, rows = clarray.linalg.svd(cov)
+        _, values, rows = svd(cov)
     else:
-        values, columns = clarray.linalg.eigh(cov)
+        values, columns = eigh(cov)
         rows = columns.T
-    root: Array = (rows.T * clarray.sqrt(abs(values))) @ rows
+    root: Array = (rows.T * ufuncs.sqrt(abs(values))) @ rows
     return root
 
 
@@ -36,8 +44,8 @@ class Multivariate(Univariate):
             raise ValueError(f"alpha must have one dimension, not {alphas.ndim}")
         draws = self._stream.take(result_shape(size) + alphas.shape)
         if 0 in draws.shape or not alphas.any():
-            return clarray.zeros(draws.shape)
-        return clarray.special.softmax(draws.log_gamma(lifted(alphas, alphas.max())), axis=-1)
+            return zeros(draws.shape)
+        return special.softmax(draws.log_gamma(lifted(alphas, alphas.max())), axis=-1)
 
     @creates
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> Array:
@@ -55,15 +63,15 @@ class Multivariate(Univariate):
         shape = result_shape(size, trials.shape, tuple(stack))
         # Counts are halved again and again by binomial draws, so many outcomes take few launches.
         levels = (outcomes - 1).bit_length()
-        padded = clarray.zeros((*stack, 1 << levels))
+        padded = zeros((*stack, 1 << levels))
         padded[..., :outcomes] = chances
-        padded[..., outcomes - 1] = clarray.maximum(1 - others, 0)
-        counts = clarray.broadcast_to(clarray.asarray(trials)[..., None], (*shape, 1))
+        padded[..., outcomes - 1] = ufuncs.maximum(1 - others, 0)
+        counts = broadcast_to(asarray(trials)[..., None], (*shape, 1))
         for level in range(levels):
             halves = padded.reshape(*stack, 1 << level, 2, 1 << (levels - level - 1)).sum(axis=-1)
-            share = clarray.where(halves[..., 1] == 0, 1, halves[..., 0] / (halves[..., 0] + halves[..., 1]))
+            share = where(halves[..., 1] == 0, 1, halves[..., 0] / (halves[..., 0] + halves[..., 1]))
             first = self._stream.take(counts.shape).binomial(counts, share)[..., None]
-            counts = clarray.where(clarray.arange(2) == 0, first, counts[..., None] - first).reshape(*shape, 2 << level)
+            counts = where(arange(2) == 0, first, counts[..., None] - first).reshape(*shape, 2 << level)
         return counts[..., :outcomes].copy()
 
     @creates
@@ -82,7 +90,7 @@ class Multivariate(Univariate):
             raise ValueError("method must be one of {'eigh', 'svd', 'cholesky'}")
         if check_valid not in ("warn", "raise", "ignore"):
             raise ValueError("check_valid must equal 'warn', 'raise', or 'ignore'")
-        centre, matrix = clarray.asarray(parameter("mean", mean)), clarray.asarray(parameter("cov", cov))
+        centre, matrix = asarray(parameter("mean", mean)), asarray(parameter("cov", cov))
         if centre.ndim != 1:
             raise ValueError("mean must be 1 dimensional")
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
@@ -92,7 +100,7 @@ class Multivariate(Univariate):
         root = _square_root(matrix, method)
         needs_check = check_valid != "ignore" and method != "cholesky"
         rounding = 1e-4 * abs(matrix).max(initial=0) if matrix.dtype == dtypes.FLOAT32 else 0  # far more than `tol`
-        if needs_check and not clarray.allclose(root.T @ root, matrix, rtol=tol, atol=tol + rounding):
+        if needs_check and not allclose(root.T @ root, matrix, rtol=tol, atol=tol + rounding):
             message = "covariance is not symmetric positive-semidefinite."
             if check_valid == "raise":
                 raise ValueError(message)

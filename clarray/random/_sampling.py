@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-import clarray
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import asarray, zeros
+from clarray._numpy.scans import cumsum
+from clarray._numpy.selecting import take
+from clarray._numpy.sets import unique
+from clarray._numpy.sorting import argsort, searchsorted, sort
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import FLOAT64, INT64
 from clarray.random._draws import in_double
@@ -25,12 +30,12 @@ _SPARSE = 8  # a sample of less than this part of a population is not worth orde
 def _population(a: ArrayLike) -> Any:
     """An array to pick from. Strings and objects stay on the host, and only their indices are drawn."""
     values = where_it_is(a)
-    return clarray.asarray(values) if values.dtype.kind in "biufc" and values.ndim else values
+    return asarray(values) if values.dtype.kind in "biufc" and values.ndim else values
 
 
 def _picked(population: Any, indices: Array, axis: int) -> Any:
     if isinstance(population, Array):
-        return clarray.take(population, indices, axis)
+        return take(population, indices, axis)
     return population.take(np.asarray(indices), axis)
 
 
@@ -51,7 +56,7 @@ def _checked_weights(p: ArrayLike, count: int) -> Any:
 
 class Sampling(Multivariate):
     def _order(self, count: int) -> Array:
-        return clarray.argsort(self._stream.take((count,)).bits())
+        return argsort(self._stream.take((count,)).bits())
 
     def _distinct(self, count: int, wanted: int) -> Array:
         """`wanted` different numbers below `count`, in random order."""
@@ -59,29 +64,29 @@ class Sampling(Multivariate):
             return self._order(count)[:wanted]
         while True:
             candidates = self.integers(count, size=wanted + wanted // 4 + 8)
-            _, firsts = clarray.unique(candidates, return_index=True)
+            _, firsts = unique(candidates, return_index=True)
             if len(firsts) >= wanted:
-                return clarray.take(candidates, clarray.sort(firsts)[:wanted])
+                return take(candidates, sort(firsts)[:wanted])
 
     @in_double
     def _indices(self, count: int, shape: tuple[int, ...], replace: bool, weights: Any) -> Array:
         wanted = prod(shape)
         if wanted == 0:
-            return clarray.zeros(shape, INT64)
+            return zeros(shape, INT64)
         if replace:
             if weights is None:
                 return self.integers(count, size=shape)
-            edges = clarray.cumsum(clarray.asarray(weights))
-            return clarray.searchsorted(edges / edges[-1], self.random(shape), side="right")
+            edges = cumsum(asarray(weights))
+            return searchsorted(edges / edges[-1], self.random(shape), side="right")
         if wanted > count:
             raise ValueError("Cannot take a larger sample than population when replace is False")
         if weights is None:
             return self._distinct(count, wanted).reshape(shape)
-        weights = clarray.asarray(weights, FLOAT64)
+        weights = asarray(weights, FLOAT64)
         refuse((weights > 0).sum() < wanted, "Fewer non-zero entries in p than size")
         # Exponential clocks with these rates ring in the order of successive weighted choices.
-        times = clarray.log(self.standard_exponential(count)) - clarray.log(weights)
-        return clarray.argsort(times)[:wanted].reshape(shape)
+        times = ufuncs.log(self.standard_exponential(count)) - ufuncs.log(weights)
+        return argsort(times)[:wanted].reshape(shape)
 
     @creates
     def choice(
@@ -136,12 +141,12 @@ class Sampling(Multivariate):
     def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Any = None) -> Any:
         """A copy in which each line along `axis` is shuffled by itself, or else all elements together."""
         x = where_it_is(x)
-        x = clarray.asarray(x) if x.dtype.kind in "biufc" else x
+        x = asarray(x) if x.dtype.kind in "biufc" else x
         if axis is None:
             shuffled = self.permutation(x.ravel()).reshape(x.shape)
         else:
             axis = normalize_axis_index(axis, x.ndim)
-            order = clarray.argsort(self._stream.take(x.shape).bits(), axis=axis)
+            order = argsort(self._stream.take(x.shape).bits(), axis=axis)
             places: Any = order if isinstance(x, Array) else np.asarray(order)
             shuffled = np.take_along_axis(x, places, axis)
         if isinstance(shuffled, Array):

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import clarray
+from clarray import special
 from clarray._core import precision
 from clarray._core.array import Array
 from clarray._core.device import creates
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike
 from clarray._core.results import deliver
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import asarray, empty
+from clarray._numpy.elementwise import where
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import FLOAT64, INT64, DType
 from clarray.random import _tables
@@ -50,7 +53,7 @@ class Univariate:
 
     def _take(self, size: Size, *values: Any, dtype: DType = FLOAT64) -> tuple[Draws, list[Array]]:
         draws = self._stream.take(result_shape(size, *(each.shape for each in values)), dtype)
-        return draws, [clarray.asarray(each) for each in values]
+        return draws, [asarray(each) for each in values]
 
     def _standard(self, name: str, size: Size, dtype: DTypeLike, out: Any, *values: Any) -> Draws:
         kind = real_type(name, dtype)
@@ -84,7 +87,7 @@ class Univariate:
         first, last = map(whole_numbers, (0, low) if high is None else (low, high))
         shape = result_shape(size, np.shape(first), np.shape(last))
         if 0 in shape:
-            return clarray.empty(shape, kind)
+            return empty(shape, kind)
         least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
         refuse(first < least, f"low is out of bounds for {kind}")
         refuse(last > most + (not endpoint), f"high is out of bounds for {kind}")
@@ -130,7 +133,7 @@ class Univariate:
     def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Array:
         """Values whose logarithms are Gaussian, with this `mean` and the standard deviation `sigma`."""
         draws, [mean, sigma] = self._begin(size, mean=(mean, ANY), sigma=(sigma, NON_NEGATIVE))
-        return clarray.exp(mean + sigma * draws.normal())
+        return ufuncs.exp(mean + sigma * draws.normal())
 
     @creates
     def standard_exponential(
@@ -167,7 +170,7 @@ class Univariate:
         a, b = parameter("a", a, POSITIVE), parameter("b", b, POSITIVE)
         largest = np.fmax(a, b)
         draws, [a, b] = self._take(size, lifted(a, largest), lifted(b, largest))
-        return clarray.special.expit(draws.log_gamma(a) - draws.log_gamma(b))
+        return special.expit(draws.log_gamma(a) - draws.log_gamma(b))
 
     @creates
     def chisquare(self, df: ArrayLike, size: Size = None) -> Array:
@@ -185,7 +188,7 @@ class Univariate:
     def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> Array:
         """Ratios of two chi-square values, each over its degrees of freedom: Fisher's F."""
         draws, [dfnum, dfden] = self._begin(size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
-        return clarray.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) / dfnum * dfden
+        return ufuncs.exp(draws.log_gamma(dfnum / 2) - draws.log_gamma(dfden / 2)) / dfnum * dfden
 
     @creates
     def noncentral_f(self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None) -> Array:
@@ -199,56 +202,56 @@ class Univariate:
     def standard_t(self, df: ArrayLike, size: Size = None) -> Array:
         """Values of Student's t with `df` degrees of freedom."""
         draws, [df] = self._begin(size, df=(df, POSITIVE))
-        return draws.normal() * clarray.sqrt(df / draws.chisquare(df))
+        return draws.normal() * ufuncs.sqrt(df / draws.chisquare(df))
 
     @creates
     def standard_cauchy(self, size: Size = None) -> Array:
         """Cauchy-distributed values with median 0 and quartiles -1 and 1."""
-        return clarray.tan(np.pi * (self._take(size)[0].open_uniform() - 0.5))
+        return ufuncs.tan(np.pi * (self._take(size)[0].open_uniform() - 0.5))
 
     @creates
     def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Values whose density falls exponentially on both sides of `loc`, by a factor of e in each `scale`."""
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         signed = 2 * draws.open_uniform() - 1
-        return loc + scale * clarray.copysign(clarray.log1p(-abs(signed)), signed)
+        return loc + scale * ufuncs.copysign(ufuncs.log1p(-abs(signed)), signed)
 
     @creates
     def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Values whose distribution function is `expit((x - loc) / scale)`."""
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
         u = draws.open_uniform()
-        return loc + scale * clarray.log(u / (1 - u))
+        return loc + scale * ufuncs.log(u / (1 - u))
 
     @creates
     def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Values of Gumbel's distribution of maxima, with the mode `loc`."""
         draws, [loc, scale] = self._begin(size, loc=(loc, ANY), scale=(scale, NON_NEGATIVE))
-        return loc - scale * clarray.log(draws.exponential())
+        return loc - scale * ufuncs.log(draws.exponential())
 
     @creates
     def weibull(self, a: ArrayLike, size: Size = None) -> Array:
         """Weibull-distributed values with the shape `a` and scale 1."""
         draws, [a] = self._begin(size, a=(a, NON_NEGATIVE))
-        return clarray.where(a == 0, 0, draws.exponential() ** (1 / a))[()]
+        return where(a == 0, 0, draws.exponential() ** (1 / a))[()]
 
     @creates
     def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Array:
         """Lengths of vectors in a plane whose coordinates are Gaussian, with the standard deviation `scale`."""
         draws, [scale] = self._begin(size, scale=(scale, NON_NEGATIVE))
-        return scale * clarray.sqrt(2 * draws.exponential())
+        return scale * ufuncs.sqrt(2 * draws.exponential())
 
     @creates
     def pareto(self, a: ArrayLike, size: Size = None) -> Array:
         """Values from 0 upwards that exceed x with the chance `(1 + x) ** -a`."""
         draws, [a] = self._begin(size, a=(a, POSITIVE))
-        return clarray.expm1(draws.exponential() / a)
+        return ufuncs.expm1(draws.exponential() / a)
 
     @creates
     def power(self, a: ArrayLike, size: Size = None) -> Array:
         """Values between 0 and 1 that lie below x with the chance `x ** a`."""
         draws, [a] = self._begin(size, a=(a, POSITIVE))
-        return clarray.exp(-draws.exponential() / a)
+        return ufuncs.exp(-draws.exponential() / a)
 
     @creates
     def triangular(self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None) -> Array:
@@ -259,9 +262,9 @@ class Univariate:
         refuse(corners[0] == corners[2], "left == right")
         draws, [left, mode, right] = self._take(size, *corners)
         u, width = draws.uniform(), right - left
-        rising = left + clarray.sqrt(u * width * (mode - left))
-        falling = right - clarray.sqrt((1 - u) * width * (right - mode))
-        return clarray.where(u * width < mode - left, rising, falling)[()]
+        rising = left + ufuncs.sqrt(u * width * (mode - left))
+        falling = right - ufuncs.sqrt((1 - u) * width * (right - mode))
+        return where(u * width < mode - left, rising, falling)[()]
 
     @creates
     def wald(self, mean: ArrayLike, scale: ArrayLike, size: Size = None) -> Array:
@@ -269,8 +272,8 @@ class Univariate:
         # Michael, Schucany and Haas: a chi-square variate fixes two roots, mean * ratio and mean / ratio.
         draws, [mean, scale] = self._begin(size, mean=(mean, POSITIVE), scale=(scale, POSITIVE))
         half = draws.normal() ** 2 * (mean / (2 * scale))
-        ratio = 1 + half + clarray.sqrt(half * (2 + half))
-        return mean * clarray.where(draws.uniform() * (1 + ratio) < 1, ratio, 1 / ratio)
+        ratio = 1 + half + ufuncs.sqrt(half * (2 + half))
+        return mean * where(draws.uniform() * (1 + ratio) < 1, ratio, 1 / ratio)
 
     @creates
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Array:
@@ -302,14 +305,14 @@ class Univariate:
         odds = (1 - chance) / chance
         refuse(~(odds * (successes + 10 * successes**0.5) <= LARGEST_MEAN), "n too large or p too small, or n is NaN")
         draws, [successes, odds] = self._take(size, successes, odds)
-        return draws.poisson(clarray.minimum(draws.gamma(successes) * odds, LARGEST_MEAN))
+        return draws.poisson(ufuncs.minimum(draws.gamma(successes) * odds, LARGEST_MEAN))
 
     @creates
     @in_double
     def geometric(self, p: ArrayLike, size: Size = None) -> Array:
         """Counts of trials up to and with the first success, where each has the chance `p`."""
         draws, [p] = self._begin(size, p=(p, SOME_CHANCE))
-        return _trials_until_success(draws, clarray.log1p(-p))
+        return _trials_until_success(draws, ufuncs.log1p(-p))
 
     @creates
     @in_double
@@ -317,7 +320,7 @@ class Univariate:
         """Counts k from 1 upwards, with chances in proportion to `p ** k / k`."""
         # Kemp: a geometric variate whose chance of success is (1 - p) ** U.
         draws, [p] = self._begin(size, p=(p, NO_CERTAINTY))
-        return _trials_until_success(draws, clarray.log1p(-clarray.exp(draws.open_uniform() * clarray.log1p(-p))))
+        return _trials_until_success(draws, ufuncs.log1p(-ufuncs.exp(draws.open_uniform() * ufuncs.log1p(-p))))
 
     @creates
     def hypergeometric(self, ngood: ArrayLike, nbad: ArrayLike, nsample: ArrayLike, size: Size = None) -> Array:
@@ -342,9 +345,9 @@ def _suits_a_table(*parameters: Any) -> bool:
 def _noncentral_chisquare(draws: Draws, df: Array, nonc: Array) -> Array:
     mean = nonc / 2
     # Beyond the range of counts, a count's spread is below a billionth of its mean.
-    count = clarray.where(mean <= LARGEST_MEAN, draws.poisson(clarray.fmin(mean, LARGEST_MEAN)), mean)
+    count = where(mean <= LARGEST_MEAN, draws.poisson(ufuncs.fmin(mean, LARGEST_MEAN)), mean)
     return draws.chisquare(df + 2 * count)
 
 
 def _trials_until_success(draws: Draws, log_failure: Array) -> Array:
-    return clarray.minimum(clarray.floor(draws.exponential() / -log_failure), _LARGEST_COUNT).astype(INT64) + 1
+    return ufuncs.minimum(ufuncs.floor(draws.exponential() / -log_failure), _LARGEST_COUNT).astype(INT64) + 1

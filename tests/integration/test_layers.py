@@ -1,9 +1,10 @@
-"""Imports run one way: among the three top folders, and among the folders inside `ops` and `backends`."""
+"""Imports run one way: among the top folders, the folders inside `ops` and `backends`, and the modules of `clarray`."""
 
 import ast
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import networkx
 from support import ROOT
 
 
@@ -12,13 +13,17 @@ def sources(top):
     return [path for path in paths if path.parts[0] == top]
 
 
+def names_in(node):
+    if isinstance(node, ast.Import):
+        yield from (each.name for each in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{each.name}" for each in node.names)
+
+
 def imported_by(path):
     """Dotted names, also those that a function imports."""
     for node in ast.walk(ast.parse((ROOT / path).read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{each.name}" for each in node.names)
+        yield from names_in(node)
 
 
 def folder_of(name):
@@ -42,3 +47,29 @@ def test_inner_folders_form_no_cycle():
         layers.add(path.parent, *below - {path.parent})
     order = list(layers.static_order())  # this names the folders of a cycle
     assert order.index(Path("ops/ir")) < order.index(Path("ops/schedule")) < order.index(Path("backends/runtime"))
+
+
+def module_of(path):
+    return ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+
+
+def graph_of_clarray():
+    """Which modules each imports when it is loaded. A name that is no module counts as the module that has it."""
+    paths = {module_of(path): path for path in sources("clarray")}
+    graph = networkx.DiGraph()
+    for module, path in paths.items():
+        for statement in ast.parse((ROOT / path).read_text(encoding="utf-8")).body:
+            for name in names_in(statement):
+                graph.add_edge(module, name if name in paths else name.rpartition(".")[0])
+    return graph.subgraph(paths)
+
+
+def test_only_programs_on_top_of_the_package_import_all_of_it():
+    importers = graph_of_clarray().predecessors("clarray")
+    assert [each for each in importers if not each.startswith(("clarray._cli", "clarray.distributed"))] == []
+
+
+def test_the_modules_of_clarray_form_no_cycle():
+    cycles = [each for each in networkx.strongly_connected_components(graph_of_clarray()) if len(each) > 1]
+    # `Array` has the operators as methods, and they make arrays.
+    assert cycles in ([], [{"clarray._core.array", "clarray._core.operators"}])
