@@ -11,6 +11,7 @@ from clarray._core.array import Array
 from clarray._core.elementwise import record
 from clarray._core.host import run_on_host
 from clarray._core.operands import ArrayLike, mask_of, node_of
+from clarray._core.selections import Terms
 from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.ir.elementwise import UFUNCS
@@ -19,24 +20,31 @@ from clarray.ops.ir.primitives import neutral_element
 from clarray.ops.library.scan import ASSOCIATIVE, scan
 
 _LONGEST_CHAIN = 64
+_DROP_THE_SIGN = ("gcd", "hypot")  # even of an only term
+_PLAINLY_ASSOCIATIVE = ASSOCIATIVE.difference(_DROP_THE_SIGN)
 
 
 def folding_type(name: str, given: DType, asked: DTypeLike | None) -> DType:
     """The type that the ufunc `name` folds an array of type `given` in."""
     if asked is not None:
         given = dtypes.checked(asked)
-    elif name in ("add", "multiply") and given.kind in "biu":
-        given = np.dtype(np.uint64 if given.kind == "u" else np.int64)
+    elif name in ("add", "multiply"):
+        return given if given.kind in "fc" else np.dtype(np.uint64) if given.kind == "u" else INT64
     loop = UFUNCS[name].resolve((given, given))
     if loop.dtype != loop.operands[0] and not name.startswith("logical"):
         raise TypeError(f"No loop matching the specified signature and casting was found for ufunc {name}")
     return loop.dtype
 
 
-def fold(name: str, node: Node, axes: tuple[int, ...], keepdims: bool, initial: Any, where: ArrayLike) -> Node:
-    """Reduce `node`, which has the folding type."""
-    if initial is None and where is True and name in ASSOCIATIVE:
-        return _in_any_order(name, node, axes, keepdims, None, None)
+def fold(
+    name: str, terms: Terms, dtype: DType, axes: tuple[int, ...], keepdims: bool, initial: Any, where: ArrayLike
+) -> Node:
+    """Reduce `terms` in the type `dtype`. `ufunc.reduce`, `sum`, `mean` and their kin all come through here."""
+    if terms.dtype is not dtype:
+        terms = selections.cast(terms, dtype)
+    if initial is None and where is True and name in _PLAINLY_ASSOCIATIVE:
+        return _reduced(name, terms, axes, keepdims)
+    node = terms if isinstance(terms, Node) else terms.selected()
     start = None if initial is None else node_of(initial, node.dtype)
     if start is not None and start.shape:
         raise ValueError("Input object to the reduction's `initial` must be a scalar")
@@ -64,6 +72,12 @@ def fold(name: str, node: Node, axes: tuple[int, ...], keepdims: bool, initial: 
     return graph.reshape(_in_order(name, node, axes[0], start, mask), shape)
 
 
+def _reduced(name: str, terms: Terms, axes: tuple[int, ...], keepdims: bool) -> Node:
+    if isinstance(terms, Node) and not terms.inputs:  # a stored value hides no selection
+        return graph.reduce(name, terms, axes, keepdims)
+    return selections.reduce(name, terms, axes, keepdims)
+
+
 def _with_unit_axis(node: Node) -> Node:
     return graph.reshape(node, (*node.shape, 1))
 
@@ -77,9 +91,9 @@ def _in_any_order(
         node = graph.apply(elementwise.where(kind), mask, node, neutral)
     if start is not None and name == "multiply" and kind.kind in "fc":
         node, start = _begun_with(start, node, axes), None
-    if name in ("gcd", "hypot") and prod(node.shape[axis] for axis in axes) == 1:
+    if name in _DROP_THE_SIGN and prod(node.shape[axis] for axis in axes) == 1:
         node = graph.call("absolute", node)  # what combining the only term with the identity does
-    result = (selections.reduce if node.inputs else graph.reduce)(name, node, axes, keepdims)
+    result = _reduced(name, node, axes, keepdims)
     return result if start is None else graph.call(name, start, result)
 
 

@@ -14,12 +14,13 @@ from clarray._core.advanced import Key
 from clarray._core.array import Array
 from clarray._core.handle import Handle
 from clarray._core.index_arrays import count_true
-from clarray._core.operands import WEAK
+from clarray._core.operands import WEAK, ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.backends.host import retention
 from clarray.backends.runtime import homes
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import DType, Shape, is_supported
+from clarray.ops.ir.elementwise import UFUNCS
 from clarray.ops.ir.node import FROM_FILE, Node
 from clarray.ops.rewrite import masked
 from clarray.ops.rewrite.masked import Masking
@@ -171,6 +172,21 @@ def write(key: Key, value: Any) -> None:
         key.write(value)
 
 
+def terms_of(value: ArrayLike) -> tuple[Terms, int]:
+    """What a reduction of `value` combines, and its number of axes. A selection is not counted for this."""
+    if type(value) is Uncounted:
+        return value._pending, value.ndim
+    node = node_of(value)
+    return node, len(node.shape)
+
+
+def cast(terms: Terms, dtype: DType) -> Terms:
+    if isinstance(terms, Node):
+        return node_of(Array(terms), dtype)
+    spread = node_of(Array(terms.spread), dtype)
+    return terms._replace(spread=spread, selected=lambda: graph.cast(terms.selected(), dtype))
+
+
 @runtime.exclusive
 def reduce(name: str, terms: Terms, axes: tuple[int, ...], keepdims: bool = False) -> Node:
     """`graph.reduce`, which folds a selection without making it, unless that would read too much in vain.
@@ -179,7 +195,8 @@ def reduce(name: str, terms: Terms, axes: tuple[int, ...], keepdims: bool = Fals
     counted may prove empty, so its fold must have an identity.
     """
     if isinstance(terms, _Pending):
-        if terms.masking.axis in axes and _is_cheap_to_read(terms.spread, terms.masking):
+        has_identity = UFUNCS[name].ufunc.identity is not None
+        if has_identity and terms.masking.axis in axes and _is_cheap_to_read(terms.spread, terms.masking):
             return masked.reduce_without_selecting(name, terms.spread, axes, keepdims, terms.masking)
         terms = terms.selected()
     masking = masked.masking_behind(terms)

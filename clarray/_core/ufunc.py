@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarray._core import folds, labelled, precision, ufunc_methods
+from clarray._core import folds, labelled, precision, selections, ufunc_methods
 from clarray._core.array import Array
 from clarray._core.boundary import answer, is_called_by_user
 from clarray._core.elementwise import record, write_result
@@ -177,13 +177,12 @@ class ufunc:
     ) -> Array:
         """Combine the elements along `axis` into one, as `add.reduce` gives their sum."""
         self._require_binary("reduce")
-        name, node = self.__name__, node_of(array)
-        axes = () if not node.shape and axis in (0, -1) else axes_of(axis, len(node.shape))
+        name, (terms, rank) = self.__name__, selections.terms_of(array)
+        axes = () if not rank and axis in (0, -1) else axes_of(axis, rank)
         if out is not None and (target := checked_out(out)) is not None and dtype is None:
-            dtype = np.promote_types(target.dtype, node.dtype)
-        kind = folds.folding_type(name, node.dtype, dtype)
-        node = node if node.dtype is kind else node_of(Array(node), kind)
-        return deliver(folds.fold(name, node, axes, keepdims, initial, where), out, name, "unsafe")
+            dtype = np.promote_types(target.dtype, terms.dtype)
+        kind = folds.folding_type(name, terms.dtype, dtype)
+        return deliver(folds.fold(name, terms, kind, axes, keepdims, initial, where), out, name, "unsafe")
 
     @_or_in_numpy
     def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Array:

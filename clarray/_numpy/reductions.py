@@ -6,18 +6,17 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from clarray._core import precision, selections
+from clarray._core import folds, precision, selections
 from clarray._core.array import Array
 from clarray._core.index_arrays import within
 from clarray._core.labelled import respects_labels
 from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._core.results import deliver
-from clarray._core.selections import Terms, Uncounted
+from clarray._core.selections import Terms
 from clarray._numpy import ufuncs, views
 from clarray.backends.support import errors
 from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, Shape
-from clarray.ops.ir.node import Node
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "ptp", "std",
@@ -39,8 +38,6 @@ def sum(
 
     The terms are combined in another order than in NumPy, so the last bits may differ.
     """
-    if type(a) is Uncounted and dtype is out is initial is None and where is True and a.dtype.kind in "fc":
-        return Array(selections.reduce("add", a._pending, axes_of(axis, a.ndim), keepdims))
     return ufuncs.add.reduce(a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -138,10 +135,8 @@ def _mean_types(given: DType, asked: DTypeLike | None) -> tuple[DType, DType]:
     return FLOAT32 if result == FLOAT16 else result, result
 
 
-def _total(node: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
-    if where is True and node.dtype == dtype and dtype.kind in "fc":  # nothing to check, cast or mask
-        return Array(selections.reduce("add", node, axes, keepdims))
-    return sum(Array(node if isinstance(node, Node) else node.selected()), axes, dtype, keepdims=keepdims, where=where)
+def _total(terms: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
+    return Array(folds.fold("add", terms, dtype, axes, keepdims, None, where))
 
 
 def _count(shape: Shape, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Any:
@@ -165,13 +160,12 @@ def mean(
     The terms are combined in another order than in NumPy, so the last bits may differ. A line that `where` leaves empty
     gives NaN with no warning.
     """
-    node = a._pending if type(a) is Uncounted else node_of(a)
-    shape, (work, result) = node.shape, _mean_types(node.dtype, dtype)
-    axes = axes_of(axis, len(shape))
-    count = _count(shape, axes, work, keepdims, where)
+    terms, rank = selections.terms_of(a)
+    axes, (work, result) = axes_of(axis, rank), _mean_types(terms.dtype, dtype)
+    count = _count(terms.shape, axes, work, keepdims, where)
     if where is True and count == 0:
         errors.warn("Mean of empty slice", RuntimeWarning)
-    total = _total(node, axes, work, keepdims, where)
+    total = _total(terms, axes, work, keepdims, where)
     if result.kind in "iu":
         with precision.double_if(True):
             return deliver(node_of(total / count, result), out, "mean", "unsafe")

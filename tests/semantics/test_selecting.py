@@ -5,6 +5,7 @@ import pytest
 from support import assert_same, check, sample
 
 import clarray as ca
+from clarray.backends import runtime
 
 
 def written(function, a, *args, **kwargs):
@@ -168,3 +169,23 @@ def test_a_mask_is_counted_once_and_a_sum_needs_no_count():
     assert_same([total, mean], [sample(100)[sample(100) > 0].sum(), sample(100)[sample(100) > 0].mean()], ulps=16)
     with pytest.warns(RuntimeWarning, match="empty slice"):
         assert np.isnan(float(x[x > 99].mean()))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f2", "i1", "?"])
+@pytest.mark.parametrize(
+    "reduction",
+    ["s.sum()", "s.prod()", "s.any()", "s.all()", "s.sum(0, 'f4', keepdims=True)", "xp.logical_xor.reduce(s)"],
+)
+@pytest.mark.parametrize("kept", [[1, 0, 1, 1], [0, 0, 0, 0]])
+def test_no_reduction_with_an_identity_counts_a_selection(interpreted, monkeypatch, dtype, reduction, kept):
+    values, mask = np.array([[3, 2], [0, 9], [5, 0], [100, 1]], dtype), np.array(kept, bool)
+    with monkeypatch.context() as patch:
+        patch.setattr(runtime, "fetch", lambda node: pytest.fail("the mask was counted"))
+        result = eval(reduction, {"xp": ca, "s": ca.asarray(values)[ca.asarray(kept) > 0]})
+    np.testing.assert_array_equal(np.asarray(result), eval(reduction, {"xp": np, "s": values[mask]}), strict=True)
+
+
+def test_the_maximum_of_an_empty_selection_is_an_error(interpreted):
+    a = ca.asarray([1.0, 2.0])
+    with pytest.raises(ValueError, match="no identity"):
+        a[a > 5].max()
