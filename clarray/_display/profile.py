@@ -29,7 +29,9 @@ def html(profile: Profile) -> str:
         tag("b", "Profile"),
         tag("span", _duration(total)),
         tag("span", counted(profile.launches, "launch", "launches")),
+        tag("span", counted(profile.plans, "plan")),
         tag("span", counted(profile.compiles, "compile")),
+        dim(f"{_duration(profile.compile_seconds * 1e9)} waiting for the compiler") if profile.compiles else "",
         tag("span", flops(profile.flops)) if profile.flops else "",
         tag("span", counted(profile.fallbacks, "host fallback"), css="chip red") if profile.fallbacks else "",
     )

@@ -199,7 +199,7 @@ def test_a_timeline_has_copies_and_kernels_in_order(families, size, tmp_path):
     assert kernel["dur"] == pytest.approx(profile.kernel_seconds["add"] * 1e6)
     assert 0 <= up["ts"] < kernel["ts"] <= kernel["ts"] + kernel["dur"] <= down["ts"]
     assert max(event["args"]["bytes"] for event in events if event["ph"] == "C") == profile.peak_device_bytes
-    assert all(part in words(profile) for part in ("1 launch", "kernels", "to device", "to host", "memory"))
+    assert all(part in words(profile) for part in ("1 launch", " plan", "kernels", "to device", "to host", "memory"))
 
 
 @pytest.mark.thorough
