@@ -30,9 +30,13 @@ def is_too_long(traits: Traits, operations: int) -> bool:
 
 def queue_operations(traits: Traits) -> int:
     """What a full queue holds: about a second of the slowest work on a device of this class."""
-    is_for_data_centres = traits.compute_capability is not None and traits.compute_capability[0] in (9, 10)
-    speed = 1 if traits.shares_host_memory else 16 if is_for_data_centres else 4
-    return 2 * speed * range_operations(traits)
+    if traits.shares_host_memory:
+        ranges = 1 if traits.is_cpu else 2
+    elif traits.compute_capability and traits.compute_capability[0] in (9, 10):  # their float64 is fast too
+        ranges = 32
+    else:
+        ranges = 8
+    return ranges * range_operations(traits)
 
 
 def groups_at_once(traits: Traits, groups: int, operations: int) -> int:
