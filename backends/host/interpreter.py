@@ -16,7 +16,7 @@ from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import DATA, SCALAR, Node, topological
-from clarray.ops.ir.primitives import Assign, Iota, Matmul, Reduce, Reshape, Routine, View
+from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, Routine, View
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure
 from clarray.ops.linalg.guarded import Guarded
@@ -63,7 +63,7 @@ def _value_of(node: Node, inputs: list[HostArray]) -> Any:
         case Reduce(combine, axes):
             fold: Any = combine.function
             return np.reshape(fold.reduce(inputs[0], axis=axes, dtype=node.dtype), node.shape)
-        case Matmul():
+        case Matmul() | Dot():
             return inputs[0] @ inputs[1]
         case Guarded() as op if not inputs[1]:
             sources = [Node(DATA, (), x.shape, x.dtype, HostStorage(INTERPRETER, x, x.dtype)) for x in inputs[2:]]
@@ -107,7 +107,7 @@ def interpret(order: list[Node], wanted: set[Node]) -> dict[Node, HostArray]:
 
 def compute_on_host(backend: Backend, nodes: list[Node], structure: Structure) -> None:
     """Interpret a traced graph, and store the outputs and what the user holds on `backend`."""
-    held = {node for node, entry in zip(nodes, structure.entries, strict=True) if entry[-1] and node.inputs}
+    held = {node for node, is_held in zip(nodes, structure.held, strict=True) if is_held and node.inputs}
     wanted = {node for node in held if not isinstance(node.op, View)} | {nodes[i] for i in structure.outputs}
     profiling.count("flops", sum(node.op.flops(node) for node in nodes))
     for node, value in interpret(nodes, wanted).items():

@@ -4,13 +4,11 @@ A pending value keeps its inputs alive, and a list of lazy means would keep ever
 These functions find the values to compute so that such inputs can go. Callers hold the runtime's lock.
 """
 
-import heapq
 import sys
 import weakref
 from collections import Counter
 from collections.abc import Collection
-from functools import lru_cache, partial
-from math import prod
+from functools import partial
 from typing import Any
 
 from clarray.ops.ir.dtypes import BOOL
@@ -68,7 +66,7 @@ def _pending_values() -> list[Node]:
 
 def _excess(sizes: Collection[int]) -> int:
     """The two largest do not count: a loop has an old state beside its new one, whatever their size."""
-    return sum(sizes) - sum(heapq.nlargest(2, sizes))
+    return sum(sorted(sizes)[:-2])
 
 
 def _counting_overhead() -> int:
@@ -110,11 +108,10 @@ def holding_too_much(limit: int) -> list[Node]:
     return _shallowest_first(values, nodes)
 
 
-@lru_cache(maxsize=512)
-def held_intermediates(structure: Structure) -> int:
+def held_intermediates(nodes: list[Node], structure: Structure) -> int:
     """How many bytes a plan may store just because something outside its graph refers to them."""
-    held = (entry for index, entry in enumerate(structure.entries) if index not in structure.outputs)
-    return _excess([prod(shape) * dtype.itemsize for _, inputs, shape, dtype, is_held in held if inputs and is_held])
+    held = structure.outline.held_inside
+    return _excess([nodes[index].nbytes for index in held]) if len(held) > 2 else 0
 
 
 def side_results(graph: list[Node]) -> list[Node]:

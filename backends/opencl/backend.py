@@ -12,7 +12,8 @@ import pyopencl as cl
 from clarray.backends import profiling
 from clarray.backends.base import Backend, DeviceInfo, Storage
 from clarray.backends.host import fallback, interpreter, tape
-from clarray.backends.opencl import loans
+from clarray.backends.host.planning import schedule_of
+from clarray.backends.opencl import loans, rehearsal
 from clarray.backends.opencl.driver.traits import Traits
 from clarray.backends.opencl.executor.run import Run
 from clarray.backends.opencl.kernels.gemm import gemm
@@ -22,7 +23,7 @@ from clarray.backends.opencl.tiled import spread
 from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.backends.support import forks, options
+from clarray.backends.support import forks
 from clarray.backends.support.errors import DeviceError
 from clarray.ops.ir import dtypes, indexmap
 from clarray.ops.ir.dtypes import DType, HostArray
@@ -31,7 +32,7 @@ from clarray.ops.ir.node import DATA, Node
 from clarray.ops.ir.primitives import Routine, View
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure, trace
-from clarray.ops.schedule import planner, precision
+from clarray.ops.schedule import precision
 from clarray.ops.schedule.steps import Schedule
 
 Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
@@ -105,11 +106,11 @@ class OpenCLBackend(Backend):
             with_retries(self.device, "making room", self.device.memory.follow_options)
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
-        schedule = planner.schedule(structure, options.current().rewrites)
+        schedule = schedule_of(structure)
         is_beyond_it = schedule.needs_double and not self.has_double
         inputs = [] if is_beyond_it else [self._take_in(nodes[value.slot]) for value in schedule.inputs]
         if (recorder := tape.recording.get()) is not None:
-            recorder.note_compute(schedule, nodes, compares_scalars=bool(structure.repeats))
+            recorder.note_compute(schedule, nodes, compares_scalars=bool(structure.outline.repeats))
         if is_beyond_it:
             self._announce_no_double()
             self._compute_in_turns(nodes, structure)
@@ -153,6 +154,7 @@ class OpenCLBackend(Backend):
         """Empties `inputs`, so that spent values can be freed."""
         device = self.device
         self.follow_options()
+        rehearsal.announce(device, schedule)
         if schedule.flops:
             profiling.count("flops", schedule.flops)
         lent = self.has_loans and loans.among(inputs)
@@ -179,6 +181,7 @@ class OpenCLBackend(Backend):
             self._take_in(source)
             index_map = node.op.index_map if isinstance(node.op, View) else indexmap.identity(node.shape)
             operands.append(Operand(source.value, index_map, node.shape))
+        rehearsal.announce_call(self.device, routine, operands)
         run = partial(with_plainer_kernels, self.device, implementation_of(routine), routine, *operands)
         with loans.in_turn(self.device, loans.among(each.storage for each in operands) if self.has_loans else set()):
             return tuple(with_retries(self.device, f"{routine.name} of shape {inputs[0].shape}", run))
@@ -190,7 +193,7 @@ class OpenCLBackend(Backend):
         return "NVIDIA matrix units" if gemm.has_matrix_units(self.device, dtypes.FLOAT32) else "portable GPU kernels"
 
     def synchronize(self) -> None:
-        with_retries(self.device, "waiting for kernels", self.device.queue.finish)
+        with_retries(self.device, "waiting for kernels", self.device.queues.finish)
         loans.release_retired()
 
     def bytes_in_use(self) -> int:

@@ -13,6 +13,7 @@ from clarray.backends import profiling
 from clarray.backends.base import Backend, Storage
 from clarray.backends.host import retention, tape
 from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.host.planning import schedule_of
 from clarray.backends.runtime import homes
 from clarray.backends.support import file_arrays, forks, options
 from clarray.backends.support.file_arrays import Source
@@ -20,22 +21,20 @@ from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.home import Home
-from clarray.ops.ir.indexmap import IndexMap, c_strides
+from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.node import CLOCK, DATA, FROM_FILE, SCALAR, Node, topological
 from clarray.ops.ir.primitives import Assign, Reduce, Reshape, Routine, View
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure, trace
-from clarray.ops.library import moving
 from clarray.ops.plan import Plan
-from clarray.ops.schedule import planner
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
 _MOST_COPIED_BYTES = 128 << 20  # of a map, of which the program may want only a row
 
-_lock = threading.RLock()
+lock = threading.RLock()
 _used: dict[Backend, None] = {}
 _is_releasing = False
 
@@ -45,7 +44,7 @@ def exclusive(function: Function) -> Function:
 
     @wraps(function)
     def locked(*args: Any, **kwargs: Any) -> Any:
-        with _lock:
+        with lock:
             return function(*args, **kwargs)
 
     return cast(Function, locked)
@@ -86,7 +85,7 @@ def store(array: Source, dtype: DType, borrow: bool = False) -> Node:
     home = backend.home
     if home and homes.has_others(home) and homes.destination.get() is None:
         backend = INTERPRETER  # it may be an operand for any device, so the copy waits on the host
-    with _lock:
+    with lock:
         _release_spent_inputs(backend)
         return leaf(backend.store(cast(HostArray, array), dtype, borrow), home and home.loose)
 
@@ -102,7 +101,7 @@ def copy_to(node: Node, home: Home | None) -> Node:
     """The node's value, computed where it lives and copied to another home."""
     backend = _backend(None) if home is None else home.backend
     _used[backend] = None
-    with _lock:
+    with lock:
         evaluate([node])
         if (recorder := tape.recording.get()) is not None:
             recorder.refuse("it copies an array to another device")
@@ -113,7 +112,7 @@ def copy_to(node: Node, home: Home | None) -> Node:
 
 def evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], bool] | None = None) -> None:
     """Plan `outputs` together and start computing them, unless `is_due` refuses the traced graph."""
-    with _lock:
+    with lock:
         pending: list[Node] = []
         elsewhere: list[Node] = []
         chosen = None
@@ -140,7 +139,7 @@ def evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], 
 
 
 def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
-    held = retention.held_intermediates(structure)
+    held = retention.held_intermediates(nodes, structure)
     if held and held > _retention_limit(backend) and (beside := retention.side_results(nodes)) and _may_release():
         outputs = [nodes[index] for index in structure.outputs]
         nodes.clear()
@@ -157,7 +156,7 @@ def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
 
 def _compute_from_file(backend: Backend, nodes: list[Node], structure: Structure) -> None:
     """A result may share tiles with its input."""
-    results = [node for node, entry in zip(nodes, structure.entries, strict=True) if entry[-1]]
+    results = [node for node, is_held in zip(nodes, structure.held, strict=True) if is_held]
     try:
         backend.compute(nodes, structure)
     finally:
@@ -168,7 +167,7 @@ def _compute_from_file(backend: Backend, nodes: list[Node], structure: Structure
 @exclusive
 def evaluate_early(node: Node) -> None:
     """Compute a small result of a mapped file, but none of the large values on the way that can stay lazy."""
-    if node.size == 1 and moving.index_map_of(node) and node.inputs[0].op is DATA and tape.recording.get() is None:
+    if node.size == 1 and type(node.op) is View and node.inputs[0].op is DATA and tape.recording.get() is None:
         node.resolve(INTERPRETER.store(fetch(node), node.dtype))  # a kernel would load the whole tile
         return
     # A plan stores a held value if nothing else holds its inputs, or if an earlier plan has computed it.
@@ -184,7 +183,7 @@ def evaluate_early(node: Node) -> None:
 
 def _held_from_file(node: Node) -> list[Node]:
     nodes, structure = trace([node])
-    return [each for each, entry in zip(nodes, structure.entries, strict=True) if entry[-1] and each.born == FROM_FILE]
+    return [each for each, is_held in zip(nodes, structure.held, strict=True) if is_held and each.born == FROM_FILE]
 
 
 def _retention_limit(backend: Backend) -> int:
@@ -218,7 +217,7 @@ def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
     """Run a routine now. Its inputs must not be empty."""
     home = homes.common(inputs)
     backend = _backend(home)
-    with _lock:
+    with lock:
         evaluate([_strided_source(node) for node in inputs])
         _release_spent_inputs(backend)
         profiling.count("flops", routine.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
@@ -229,7 +228,7 @@ def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
 
 
 def replay(recorded: tape.Tape, arguments: list[Node], numbers: Sequence[Any]) -> list[Any]:
-    with _lock:
+    with lock:
         if pending := [node for node in arguments if node.op is not DATA]:
             evaluate(pending)
         _release_spent_inputs(recorded.backend)
@@ -245,15 +244,22 @@ def _strided_source(node: Node) -> Node:
     return node
 
 
-@lru_cache(maxsize=256)
 def _as_window(index_map: IndexMap, shape: Shape) -> tuple[Box, bool] | None:
     """If a view is a whole box of its base, in C or Fortran order: the box, and whether it is C order."""
-    everything = tiling.whole(shape)
-    box = index_map.footprint(everything)
-    _, strides = index_map.strided(c_strides(tiling.extents(box)))
+    if (window := _window_at_corner(index_map.steps, shape, len(index_map.start))) is None:
+        return None
+    extents, is_c_order = window
+    return tuple([range(at, at + extent) for at, extent in zip(index_map.start, extents, strict=True)]), is_c_order
+
+
+@lru_cache(maxsize=256)
+def _window_at_corner(steps: Steps, shape: Shape, rank: int) -> tuple[Shape, bool] | None:
+    index_map = IndexMap((0,) * rank, steps)
+    extents = tiling.extents(index_map.footprint(tiling.whole(shape)))
+    _, strides = index_map.strided(c_strides(extents))
     is_c_order = Layout(0, shape, strides).is_contiguous
     is_dense = is_c_order or Layout(0, shape[::-1], strides[::-1]).is_contiguous
-    return (box, is_c_order) if is_dense and tiling.volume(box) == prod(shape) else None
+    return (extents, is_c_order) if is_dense and prod(extents) == prod(shape) else None
 
 
 def fetch(node: Node) -> HostArray:
@@ -261,14 +267,14 @@ def fetch(node: Node) -> HostArray:
     if 0 in node.shape:
         return np.empty(node.shape, node.dtype)
     forks.check_choice()
-    with _lock:
+    with lock:
         if node.op is DATA:
             return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
         if node.op is SCALAR:
             return np.array(node.value)
         if isinstance(node.op, Reshape):
             return fetch(node.inputs[0]).reshape(node.shape)
-        if (index_map := moving.index_map_of(node)) and (window := _as_window(index_map, node.shape)):
+        if type(node.op) is View and (window := _as_window(node.op.index_map, node.shape)):
             base, (box, is_c_order) = node.inputs[0], window
             if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
                 evaluate([base])
@@ -292,15 +298,15 @@ def slabs(node: Node) -> Iterator[HostArray]:
     """The node's values in C order, a few megabytes at a time."""
     evaluate([node])
     for box in tiling.blocks(node.shape, tiling.slab_shape(node.shape, (32 << 20) // node.dtype.itemsize)):
-        with _lock:
+        with lock:
             slab = _fetch_box(node, box)
         yield slab
 
 
 def explain(outputs: Sequence[Node]) -> Plan:
-    with _lock:
+    with lock:
         _, structure = trace([node for node in outputs if node.op is not DATA and 0 not in node.shape])
-        return Plan(planner.schedule(structure, options.current().rewrites))
+        return Plan(schedule_of(structure))
 
 
 def _members() -> set[Backend]:
@@ -309,12 +315,12 @@ def _members() -> set[Backend]:
 
 def synchronize() -> None:
     forks.check_choice()
-    with _lock:
+    with lock:
         for backend in _members():
             backend.synchronize()
 
 
 def bytes_in_use() -> int:
     """On the fullest device."""
-    with _lock:
+    with lock:
         return max((backend.bytes_in_use() for backend in _members()), default=0)

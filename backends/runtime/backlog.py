@@ -1,37 +1,66 @@
 """Running a graph by itself once it is long, or gives a small result of a mapped file."""
 
-import threading
-from types import CodeType, FrameType
+from typing import Any
 
 from clarray.backends import runtime
 from clarray.backends.runtime import homes
-from clarray.backends.support import errors, file_arrays
+from clarray.backends.support import file_arrays
+from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
+from clarray.ops.ir.primitives import Reduce
 from clarray.ops.ir.trace import Structure
 
 AGE_LIMIT = 192  # operations
+# From these ages on, writes and all other operations are looked at as places for a cut.
+WRITES_WATCHED, ALL_WATCHED = AGE_LIMIT * 2 // 3, AGE_LIMIT - 16
 
-# Where the program is: the code and instruction of each frame, outermost first.
-_Position = list[tuple[CodeType, int]]
+_WRITE, _REDUCTION, _OTHER = range(3)
+_MOST_GRAPHS = 64
 
-_last = threading.local()
+_landmarks: dict[int, tuple[Any, ...]] = {}  # by a graph's time of birth, the least mark that it has shown
 
 
-def relieve(node: Node) -> None:
-    """Called for a new node whose graph is older than `AGE_LIMIT`, as one that reads a file always is.
+def relieve(node: Node, is_written: bool = False) -> None:
+    """Called for a new node whose graph is old enough to be watched, as one that reads a file always is.
 
-    The cut waits a while for a loop to come round. A loop that is always cut at the start of its body
-    repeats one plan, and a program that is run again is cut where it was before.
+    A loop repeats one plan if it is always cut after the same operation of its body. So operations have marks, which
+    say nothing of places or sizes, and a graph that has come of age is cut when the least mark comes round again.
+    The marks of writes are the least, since a write ends a statement and is stored in any case.
     """
-    if node.born == FROM_FILE:
+    born = node.born
+    if born == FROM_FILE:
         _leave_file(node)
         return
-    position, now = _position(), CLOCK.now
-    previous, then = getattr(_last, "call", ([], 0))
-    _last.call = position, now
-    is_due = now - node.born >= 2 * AGE_LIMIT or (now - then < AGE_LIMIT and _has_looped(previous, position))
-    if is_due:
-        runtime.evaluate([node], _is_long)
+    age, least = CLOCK.now - born, _landmarks.get(born)
+    rank = _WRITE if is_written else _REDUCTION if type(node.op) is Reduce else _OTHER
+    if age < 2 * AGE_LIMIT:
+        if least is not None and rank > least[0]:
+            return
+        mark = _mark_of(node, rank)
+        if least is None or mark < least:
+            _note_landmark(born, mark)
+        is_landmark = is_written if least is None else mark <= least
+        if age <= (AGE_LIMIT if is_landmark else AGE_LIMIT * 3 // 2):
+            return
+    runtime.evaluate([node], _is_long)
+
+
+def _mark_of(node: Node, rank: int) -> tuple[Any, ...]:
+    """The labels on the way to what the node is made of last."""
+    op: Any = node.op
+    mark: tuple[Any, ...] = (rank, len(node.shape), op.label if type(op) is Map else op.name)
+    for _ in range(2):
+        if inputs := node.inputs:
+            op = (node := inputs[-1]).op
+            mark += (len(node.shape), op.label if type(op) is Map else op.name)
+    return mark
+
+
+def _note_landmark(born: int, mark: tuple[Any, ...]) -> None:
+    if len(_landmarks) > _MOST_GRAPHS:
+        for time in [time for time in _landmarks.copy() if CLOCK.now - time > 2 * AGE_LIMIT]:
+            _landmarks.pop(time, None)
+    _landmarks[born] = mark
 
 
 def _leave_file(node: Node) -> None:
@@ -43,22 +72,6 @@ def _leave_file(node: Node) -> None:
         file_arrays.counted(node, limit)
     else:
         runtime.evaluate([node], _is_long)
-
-
-def _position() -> _Position:
-    frame: FrameType | None = errors.user_frame()[0]
-    position = []
-    while frame is not None:
-        position.append((frame.f_code, frame.f_lasti))
-        frame = frame.f_back
-    return position[::-1]
-
-
-def _has_looped(previous: _Position, position: _Position) -> bool:
-    for (old_code, old_instruction), (code, instruction) in zip(previous, position, strict=False):
-        if code is not old_code or instruction != old_instruction:
-            return code is old_code and instruction < old_instruction
-    return len(previous) == len(position)
 
 
 def _is_long(nodes: list[Node], structure: Structure) -> bool:

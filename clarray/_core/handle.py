@@ -9,14 +9,13 @@ from clarray._core.reinterpret import reinterpret, written_through
 from clarray.backends.host import tape
 from clarray.backends.host.retention import arrays as _pending_arrays
 from clarray.backends.host.retention import growth as _growth
-from clarray.backends.runtime import apart_from_files, exclusive, homes
-from clarray.backends.runtime.backlog import AGE_LIMIT, relieve
+from clarray.backends.runtime import apart_from_files, exclusive, homes, lock
+from clarray.backends.runtime.backlog import ALL_WATCHED, WRITES_WATCHED, relieve
 from clarray.ops.ir import elementwise, graph
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.layout import Layout, dense
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
-from clarray.ops.ir.primitives import Reshape
-from clarray.ops.library import moving
+from clarray.ops.ir.primitives import Reshape, View
 from clarray.ops.rewrite.parts import ends_in_product
 
 _SOLE_REFERENCE = 2  # a view's own, and the argument of getrefcount
@@ -55,7 +54,7 @@ class Handle:
         else:
             if node.is_heavy or _growth.is_crowded:
                 _pending_arrays[id(self)] = ref(self)
-            if age > AGE_LIMIT:
+            if age > ALL_WATCHED:
                 relieve(node)
             return
         self._construct(shape, dtype, buffer, strides, order)
@@ -130,7 +129,7 @@ class Handle:
             return self._value
         if sys.getrefcount(self._owner) <= _SOLE_REFERENCE:
             self._narrow()
-        return moving.read(self._owner._value, self._layout)
+        return graph.read(self._owner._value, self._layout)
 
     def _narrow(self) -> None:
         """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
@@ -147,9 +146,13 @@ class Handle:
             raise ValueError("assignment destination is read-only")
         if node.born == FROM_FILE and _only_moves(node):
             node = apart_from_files(node)  # `out[...] = mapped` is a copy
-        node = self._replace(node) if self._owner is None else self._replace_part(node)
-        if CLOCK.now - node.born > AGE_LIMIT:
-            relieve(node)
+        if self._owner is None:
+            node = self._replace(node)
+        else:
+            with lock:  # the new value is made from the old one, so another thread's write in between would be lost
+                node = self._replace(node)
+        if CLOCK.now - node.born > WRITES_WATCHED:
+            relieve(node, is_written=True)
 
     def _replace(self, node: Node) -> Node:
         layout, root = self._layout, self if self._owner is None else self._owner
@@ -160,16 +163,13 @@ class Handle:
         if node.shape != shape:
             node = _fitted(node, shape)
         if root is not self and layout is not None:
-            node = moving.write(old, layout, node)
+            node = graph.write(old, layout, node)
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node
         if node.is_heavy or _growth.is_crowded:
             _pending_arrays[id(root)] = ref(root)
         return node
-
-    # The new value is made from the old one, so another thread's write in between would be lost.
-    _replace_part = exclusive(_replace)
 
 
 class Component(Handle):
@@ -217,7 +217,7 @@ class Component(Handle):
 @exclusive
 def _only_moves(node: Node) -> bool:
     """Whether it is a stored value, or a view of one."""
-    while node.inputs and (isinstance(node.op, Reshape) or moving.index_map_of(node)):
+    while node.inputs and isinstance(node.op, Reshape | View):
         node = node.inputs[0]
     return not node.inputs
 

@@ -13,8 +13,9 @@ from clarray._core.libraries import refuse_shuffle
 from clarray._core.narrowing import check_fit
 from clarray._core.operands import node_of
 from clarray.backends import runtime
+from clarray.ops.ir import graph
+from clarray.ops.ir.layout import dense
 from clarray.ops.ir.node import SCALAR, Node
-from clarray.ops.library import moving
 
 H = TypeVar("H", bound=Handle)
 
@@ -34,15 +35,19 @@ def _as_integer(item: Any) -> Any:
 
 
 def get(array: H, key: Any) -> H:
-    key = key if isinstance(key, tuple) else (key,)
+    if type(key) is not tuple:
+        key = tuple(key) if isinstance(key, tuple) else (key,)
+    if array._layout is None and key and type(key[-1]) is int and (node := graph.element(array._value, key)):
+        return type(array)(node)
     if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
         from clarray._core import selections  # it extends `Array`, which imports this module
 
         return cast(H, selections.read(Key(array, key)))
-    layout = array._where().indexed(key)
-    if layout.shape or any(item is Ellipsis for item in key):
+    layout = (array._layout or dense(array._value.shape)).indexed(key)
+    if layout.shape or ... in key:
         return array._view(layout)
-    return type(array)(moving.read(array._root._value, layout))  # one element is a value, not a view
+    root = array if array._owner is None else array._owner
+    return type(array)(graph.read(root._value, layout))  # one element is a value, not a view
 
 
 def put(array: Handle, key: Any, value: Any) -> None:

@@ -13,6 +13,7 @@ from clarray._core.boundary import answer, unguarded
 from clarray._core.elementwise import record, write_result
 from clarray._core.handle import Handle
 from clarray._core.operands import WEAK
+from clarray._core.tracebacks import BAD_INPUT, shorten
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import BOOL, UnsupportedTypeError
 from clarray.ops.ir.elementwise import UFUNCS
@@ -67,8 +68,12 @@ def binary(name: str, reflected: bool = False) -> Operator:
     in_numpy = _UNLIKE_THEIR_UFUNCS.get(name, row.ufunc)
 
     def method(self: "array.Array", other: Any) -> Any:
-        if node := quickly(self, other):
-            return array.Array(node)
+        try:
+            if node := quickly(self, other):
+                return array.Array(node)
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
         operands = (other, self) if reflected else (self, other)
         if type(other) not in WEAK:
             if labelled.has_own_rules(other):
@@ -84,6 +89,9 @@ def binary(name: str, reflected: bool = False) -> Operator:
             return array.Array(record(row, operands))
         except UnsupportedTypeError as error:
             return answer(error, in_numpy, f"numpy.{name}", operands, {})
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     return method
 
@@ -96,10 +104,17 @@ def product(reflected: bool) -> Operator:
                 return NotImplemented
             if labelled.has_own_rules(other):
                 return labelled.left_to_owner(operator.matmul, "numpy.matmul", operands, {})
+        elif len(shape := self.shape) == 1 and other.shape == shape:  # the step of many a loop
+            a, b = self._read(), other._read()
+            if a.dtype == b.dtype:
+                return array.Array(graph.dot(b, a) if reflected else graph.dot(a, b))
         try:
             return unguarded.matmul(*operands)
         except UnsupportedTypeError as error:
             return answer(error, operator.matmul, "numpy.matmul", operands, {})
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
 
     return method
 
@@ -115,6 +130,9 @@ def forms(name: str) -> tuple[Operator, Operator, Operator]:
             write_result(self, quickly(self, other) or record(row, (self, other)), name)
         except UnsupportedTypeError as error:
             return answer(error, row.ufunc, f"numpy.{name}", (self, other), {"out": self})
+        except BAD_INPUT as error:
+            shorten(error)
+            raise
         return self
 
     return plain, binary(name, reflected=True), in_place

@@ -21,6 +21,8 @@ __all__ = ["dot", "matmul"]
 
 def _product(a: Node, b: Node, dtype: DType) -> Node:
     """A vector counts as a row on the left and a column on the right, and its axis is dropped after."""
+    if len(a.shape) == len(b.shape) == 1:
+        return graph.dot(graph.cast(a, dtype), graph.cast(b, dtype))
     left = graph.reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
     right = graph.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
     product = graph.matmul(graph.cast(left, dtype), graph.cast(right, dtype))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeAlias
 
 from clarray.ops.ir.node import SCALAR, Node, Op, topological
-from clarray.ops.ir.trace import Structure
+from clarray.ops.ir.symbols import Twins
+from clarray.ops.ir.trace import Entry, Outline
 
 # Gives an equal node, or None. It can make no new scalars, since their values are not the plan's to know.
 Replace: TypeAlias = Callable[[Node, "Draft"], Node | None]
@@ -25,18 +26,20 @@ def rule(name: str, *ops: type[Op]) -> Callable[[Replace], Rule]:
 class Draft:
     """A graph of a traced structure. Its scalars have their traced position for a value."""
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, outline: Outline, entries: list[Entry]) -> None:
         nodes: list[Node] = []
-        for index, (op, sources, shape, dtype, _) in enumerate(structure.entries):
-            value = index if op is SCALAR else None
-            nodes.append(Node(op, tuple(nodes[source] for source in sources), shape, dtype, value))
+        for index, (op, sources, shape, dtype, _) in enumerate(entries):
+            node = Node(op, tuple(nodes[source] for source in sources), (), dtype, index if op is SCALAR else None)
+            node.shape, node.is_heavy = shape, True  # or each node would compare its size, which takes a guard
+            nodes.append(node)
         self.nodes = nodes  # what now stands for each traced node
-        self.outputs = structure.outputs
-        self.held = frozenset(index for index, entry in enumerate(structure.entries) if entry[-1])
-        self.modest = {nodes[index]: is_one_or_more for index, is_one_or_more in structure.modest}
-        self.originals = {nodes[index]: nodes[first] for index, first in structure.repeats}
+        self.outputs = outline.skeleton.outputs
+        self.held = frozenset(index for index, interest in enumerate(outline.interests) if interest)
+        self.modest = {nodes[index]: is_one_or_more for index, is_one_or_more in outline.modest}
+        self.originals = {nodes[index]: nodes[first] for index, first in outline.repeats}
         self.applied: list[str] = []
         self.seen: dict[Hashable, Node] = {}  # for rules to remember nodes during one sweep
+        self.twins: Twins[Node] = Twins()  # likewise
         self._survey()
 
     def order(self) -> list[Node]:
@@ -67,14 +70,15 @@ class Draft:
             return False
         self.seen = {}
         replaced: dict[Node, Node] = {}
-        for node in self._order:
-            if replaced:
-                node.inputs = tuple(replaced.get(source, source) for source in node.inputs)
-            for name, _, replace in by_op[type(node.op)]:
-                if (better := replace(node, self)) is not None:
-                    replaced[node] = better
-                    self._uses[better] += self._uses[node]
-                    self.applied += [name] if name else []
-                    break
+        with Twins[Node]() as self.twins:
+            for node in self._order:
+                if replaced:
+                    node.inputs = tuple(replaced.get(source, source) for source in node.inputs)
+                for name, _, replace in by_op[type(node.op)]:
+                    if (better := replace(node, self)) is not None:
+                        replaced[node] = better
+                        self._uses[better] += self._uses[node]
+                        self.applied += [name] if name else []
+                        break
         self.nodes = [replaced.get(node, node) for node in self.nodes]
         return bool(replaced)

@@ -2,21 +2,23 @@
 
 from functools import lru_cache
 from math import prod
+from operator import le
 from typing import Any
 
 import numpy as np
 
-from clarray.ops.ir import elementwise
+from clarray.ops.ir import elementwise, symbols
 from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, INT64, DType, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, broadcasting, c_strides, identity, picking
-from clarray.ops.ir.layout import Layout, as_index_map, dense
+from clarray.ops.ir.layout import Layout, along_axes, as_index_map, dense
 from clarray.ops.ir.live import LiveNumber
 from clarray.ops.ir.node import SCALAR, Node
-from clarray.ops.ir.primitives import Assign, Iota, Matmul, Reduce, Reshape, View, neutral_element
+from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, View, neutral_element
 
 _LARGEST_BYTES = 2**63 - 1
-_IOTA, _MATMUL, _RESHAPE = Iota(), Matmul(), Reshape()
+_SMALL_PART, _SMALL_SIZE = 32, 1 << 15
+_DOT, _IOTA, _MATMUL, _RESHAPE = Dot(), Iota(), Matmul(), Reshape()
 
 
 def check_size(shape: Shape, dtype: DType) -> None:
@@ -27,8 +29,18 @@ def check_size(shape: Shape, dtype: DType) -> None:
         raise ValueError(f"array is too big: shape {shape} of {dtype} would take over 2**63 bytes")
 
 
-@lru_cache(maxsize=4096)
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    if len(shapes) == 2:
+        a, b = shapes
+        if not b or a == b:
+            return a
+        if not a:
+            return b
+    return _broadcast_shapes(shapes)
+
+
+@lru_cache(maxsize=4096)
+def _broadcast_shapes(shapes: tuple[Shape, ...]) -> Shape:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis in range(-len(shape), 0):
@@ -78,21 +90,18 @@ def cast(node: Node, dtype: DType) -> Node:
 
 
 def view(node: Node, index_map: IndexMap, shape: Shape) -> Node:
-    return _through(node, _view_of(node.shape, index_map, shape), shape)
-
-
-@lru_cache(maxsize=4096)
-def _view_of(source: Shape, index_map: IndexMap, shape: Shape) -> View | None:
-    """None if the view shows its source as it is. Sharing operations also makes plans quick to look up."""
-    return None if shape == source and index_map == identity(shape) else View(index_map)
-
-
-def _through(node: Node, seen: View | None, shape: Shape) -> Node:
     op, inputs = node.op, node.inputs
-    if seen and type(op) is View and inputs:
-        node = inputs[0]
-        seen = _view_of(node.shape, seen.index_map.then(op.index_map), shape)
-    return Node(seen, (node,), shape, node.dtype) if seen else node
+    if len(shape) == len(node.shape) and _is_identity(index_map, node.shape, shape):
+        return node
+    if type(op) is View and inputs:
+        node, index_map = inputs[0], index_map.then(op.index_map)
+        if _is_identity(index_map, node.shape, shape):
+            return node
+    return Node(View(index_map), (node,), shape, node.dtype)
+
+
+def _is_identity(index_map: IndexMap, source: Shape, shape: Shape) -> bool:
+    return shape == source and index_map.steps == identity(shape).steps  # it could start nowhere else
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
@@ -112,19 +121,30 @@ def _merged(node: Node, shape: Shape) -> Node:
 
 def read(node: Node, layout: Layout) -> Node:
     """The elements of `node` that a strided view shows."""
-    if 0 in layout.shape:
-        return full(layout.shape, 0, node.dtype)
-    source, seen = _reading(layout, node.shape)
-    return _through(node if source == node.shape else _merged(node, source), seen, layout.shape)
+    shape, source = layout[1], node.shape
+    if 0 in shape:
+        return full(shape, 0, node.dtype)
+    if (index_map := along_axes(layout, source)) is None:
+        if _covers(layout, source):
+            return _merged(node, shape)
+        source, index_map = as_index_map(layout, source)
+        node = node if source == node.shape else _merged(node, source)
+    if shape != source and type(node.op) is not View:
+        return Node(View(index_map), (node,), shape, node.dtype)
+    return view(node, index_map, shape)
 
 
-@lru_cache(maxsize=4096)
-def _reading(layout: Layout, shape: Shape) -> tuple[Shape, View | None]:
-    """A strided view as a reshape and an index map."""
-    source, index_map = as_index_map(layout, shape)
-    if source != shape and _covers(layout, shape):
-        return layout.shape, None
-    return source, _view_of(source, index_map, layout.shape)
+def element(node: Node, index: tuple[Any, ...]) -> Node | None:
+    """One element, if `index` has a plain integer within each axis that counts from its start."""
+    shape, axis = node.shape, 0
+    if len(index) != len(shape) or not shape:
+        return None
+    for item in index:
+        if type(item) is not int or not 0 <= item < shape[axis]:
+            return None
+        axis += 1  # noqa: SIM113  # `enumerate` would take as long as all the rest
+    index_map = tuple.__new__(IndexMap, (index, ()))
+    return view(node, index_map, ()) if type(node.op) is View else Node(View(index_map), (node,), (), node.dtype)
 
 
 def reshape(node: Node, shape: Shape) -> Node:
@@ -135,24 +155,19 @@ def write(node: Node, layout: Layout, value: Node) -> Node:
     """`node` with `value`, of its type and the view's shape, written through a strided view."""
     if 0 in layout.shape:
         return node
-    source, assign, order = _writing(layout, node.shape)
-    if assign is None:
-        return reshape(transpose(value, order) if order else value, node.shape)
-    if source == node.shape:
-        return Node(assign, (node, value), source, node.dtype)
-    return _merged(Node(assign, (_merged(node, source), value), source, node.dtype), node.shape)
-
-
-@lru_cache(maxsize=4096)
-def _writing(layout: Layout, shape: Shape) -> tuple[Shape, Assign | None, tuple[int, ...]]:
-    """A write as a reshape and an assignment. One that replaces everything has none, but may need a transpose."""
-    if _covers(layout, shape):
-        return shape, None, ()
-    order = tuple(sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis]))
-    if _covers(layout.transposed(order), shape):
-        return shape, None, order
+    shape = node.shape
+    if prod(layout.shape) == prod(shape):  # a write that replaces everything is no assignment
+        if layout.is_contiguous:
+            return reshape(value, shape)
+        order = tuple(sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis]))
+        if layout.transposed(order).is_contiguous:
+            return reshape(transpose(value, order), shape)
+    if (index_map := along_axes(layout, shape)) is not None:
+        return Node(Assign(index_map), (node, value), shape, node.dtype)
     source, index_map = as_index_map(layout, shape)
-    return source, Assign(index_map), ()
+    if source == shape:
+        return Node(Assign(index_map), (node, value), shape, node.dtype)
+    return _merged(Node(Assign(index_map), (_merged(node, source), value), source, node.dtype), shape)
 
 
 def _covers(layout: Layout, shape: Shape) -> bool:
@@ -161,22 +176,29 @@ def _covers(layout: Layout, shape: Shape) -> bool:
 
 def only_reshapes(node: Node) -> bool:
     """Whether `node` has its input's elements in the same order."""
-    if type(node.op) is View:
-        return _keeps_order(node.op.index_map, node.inputs[0].shape, node.shape)
-    return type(node.op) is Reshape
+    op, inputs = node.op, node.inputs
+    if type(op) is View and node.size == inputs[0].size:
+        offset, strides = op.index_map.strided(c_strides(inputs[0].shape))
+        return Layout(offset, node.shape, strides).is_contiguous
+    return type(op) is Reshape
 
 
-@lru_cache(maxsize=4096)
-def _keeps_order(index_map: IndexMap, source: Shape, shape: Shape) -> bool:
-    offset, strides = index_map.strided(c_strides(source))
-    return _covers(Layout(offset, shape, strides), source)
+def is_small_part(node: Node) -> bool:
+    """Whether a view shows as little of its source as a loop's step does, in `a[i]` or `x[i : i + 8]`.
+
+    Sharing two that happen to be equal would save little, and make the plan depend on where they lie.
+    """
+    size = node.size
+    is_small = symbols.apply(le, size * _SMALL_PART, node.inputs[0].size) & symbols.apply(le, size, _SMALL_SIZE)
+    return not node.shape or is_small
 
 
 def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:
     """Fold `axes` with the table's operation `name`, in the node's own type."""
     if node.dtype == FLOAT16:
         return cast(reduce(name, cast(node, FLOAT32), axes, keepdims), FLOAT16)
-    op, shape, terms = _reducing(name, node.dtype, node.shape, axes, keepdims)
+    op, shape = _reduction(name, node.dtype, axes), reduced_shape(node.shape, axes, keepdims)
+    terms = prod(map(node.shape.__getitem__, axes))
     if terms == 0:
         if getattr(np, name).identity is None:
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
@@ -185,16 +207,21 @@ def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False)
 
 
 @lru_cache(maxsize=4096)
-def _reducing(
-    name: str, dtype: DType, shape: Shape, axes: tuple[int, ...], keepdims: bool
-) -> tuple[Reduce, Shape, int]:
-    """The operation, its result's shape, and how many terms each result has."""
-    op = Reduce(elementwise.loop(name, dtype, dtype), tuple(sorted(axes)))
-    return op, reduced_shape(shape, axes, keepdims), prod(shape[axis] for axis in axes)
+def _reduction(name: str, dtype: DType, axes: tuple[int, ...]) -> Reduce:
+    return Reduce(elementwise.loop(name, dtype, dtype), tuple(sorted(axes)))
 
 
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
-    return tuple(1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes)
+    if len(axes) == len(shape) and not keepdims:
+        return ()
+    return tuple([1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes])
+
+
+def dot(a: Node, b: Node) -> Node:
+    """The product of two vectors of one length and type."""
+    if a.dtype == FLOAT16:
+        return cast(dot(cast(a, FLOAT32), cast(b, FLOAT32)), FLOAT16)
+    return Node(_DOT, (a, b), (), a.dtype) if a.shape[0] else full((), 0, a.dtype)
 
 
 def matmul(a: Node, b: Node) -> Node:

@@ -1,10 +1,13 @@
 """Affine maps from one array's indices to another's: slices, transposes, broadcasts, diagonals."""
 
 from functools import lru_cache
+from operator import mul
 from typing import NamedTuple
 
 from clarray.ops.ir.dtypes import Shape
-from clarray.ops.ir.tiling import Box
+from clarray.ops.ir.tiling import Box, extents
+
+Steps = tuple[tuple[int, ...], ...]
 
 
 class IndexMap(NamedTuple):
@@ -14,31 +17,33 @@ class IndexMap(NamedTuple):
     """
 
     start: tuple[int, ...]
-    steps: tuple[tuple[int, ...], ...]
+    steps: Steps
 
     def _moved(self, index: tuple[int, ...], origin: tuple[int, ...]) -> tuple[int, ...]:
         position = list(origin)
-        for count, step in zip(index, self.steps, strict=True):
-            if count:
-                for axis, distance in enumerate(step):
-                    position[axis] += count * distance
+        for axis, source_axis, distance in moves(self.steps):
+            position[source_axis] += index[axis] * distance
         return tuple(position)
 
     def then(self, inner: "IndexMap") -> "IndexMap":
         """Follow this map, then `inner` from there."""
-        return _composed(self, inner)
+        return IndexMap(inner._moved(self.start, inner.start), _composed(self.steps, inner.steps, len(inner.start)))
 
     def strided(self, source_strides: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
         """The offset and strides that walk a source laid out with `source_strides`."""
-        return _strided(self, source_strides)
+        return sum(map(mul, self.start, source_strides)), _strides(self.steps, source_strides)
+
+    def bounds(self, shape: Shape) -> tuple[list[int], list[int]]:
+        """The lowest and highest index along each of the source's axes that a view of this shape reads."""
+        low, high = list(self.start), list(self.start)
+        for axis, source_axis, distance in moves(self.steps):
+            (high if distance > 0 else low)[source_axis] += distance * (shape[axis] - 1)
+        return low, high
 
     def footprint(self, box: Box) -> Box:
         """The smallest box of the source that holds everything `box` reads."""
-        low = list(self._moved(tuple(span.start for span in box), self.start))
-        high = list(low)
-        for span, step in zip(box, self.steps, strict=True):
-            for axis, distance in enumerate(step):
-                (high if distance > 0 else low)[axis] += distance * (len(span) - 1)
+        corner = self._moved(tuple(span.start for span in box), self.start)
+        low, high = IndexMap(corner, self.steps).bounds(extents(box))
         return tuple(range(first, last + 1) for first, last in zip(low, high, strict=True))
 
     def between(self, box: Box, source_box: Box) -> "IndexMap":
@@ -48,38 +53,41 @@ class IndexMap(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _strided(index_map: IndexMap, source_strides: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
-    offset, *strides = (
-        sum(count * stride for count, stride in zip(row, source_strides, strict=True))
-        for row in (index_map.start, *index_map.steps)
-    )
-    return offset, tuple(strides)
+def moves(steps: Steps) -> tuple[tuple[int, int, int], ...]:
+    """The entries that are not zero, each after its axis of the view and of the source."""
+    return tuple((axis, k, distance) for axis, step in enumerate(steps) for k, distance in enumerate(step) if distance)
 
 
 @lru_cache(maxsize=4096)
-def _composed(outer: IndexMap, inner: IndexMap) -> IndexMap:
-    zero = (0,) * len(inner.start)
-    return IndexMap(inner._moved(outer.start, inner.start), tuple(inner._moved(step, zero) for step in outer.steps))
+def _strides(steps: Steps, source_strides: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple([sum(map(mul, step, source_strides)) for step in steps])
 
 
 @lru_cache(maxsize=4096)
+def _composed(outer: Steps, inner: Steps, rank: int) -> Steps:
+    linear = IndexMap((0,) * rank, inner)
+    return tuple(linear._moved(step, linear.start) for step in outer)
+
+
 def broadcasting(source: Shape, shape: Shape) -> IndexMap:
     """Read `source` as if it had `shape`, by NumPy's broadcasting rule."""
-    extra = len(shape) - len(source)
-    return picking(source, tuple(axis - extra if axis >= extra else None for axis in range(len(shape))))
+    return picking(source, (None,) * (len(shape) - len(source)) + tuple(range(len(source))))
 
 
 def identity(shape: Shape) -> IndexMap:
-    return broadcasting(shape, shape)
+    return picking(shape, tuple(range(len(shape))))
+
+
+def picking(source: Shape, axes: tuple[int | None, ...]) -> IndexMap:
+    """Walk the source's axis `axes[k]` along axis `k`; None stands still."""
+    if 1 in source:
+        axes = tuple([None if axis is None or source[axis] == 1 else axis for axis in axes])
+    return _picking(len(source), axes)
 
 
 @lru_cache(maxsize=4096)
-def picking(source: Shape, axes: tuple[int | None, ...]) -> IndexMap:
-    """Walk the source's axis `axes[k]` along axis `k`; None stands still."""
-    return IndexMap(
-        (0,) * len(source),
-        tuple(tuple(int(axis == picked and extent != 1) for axis, extent in enumerate(source)) for picked in axes),
-    )
+def _picking(rank: int, axes: tuple[int | None, ...]) -> IndexMap:
+    return IndexMap((0,) * rank, tuple(tuple(int(axis == picked) for axis in range(rank)) for picked in axes))
 
 
 @lru_cache(maxsize=4096)

@@ -6,10 +6,9 @@ from math import prod
 from typing import Any, NamedTuple
 
 from clarray.ops.ir.dtypes import Shape
-from clarray.ops.ir.indexmap import IndexMap, c_strides
-from clarray.ops.ir.tiling import whole
+from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides, moves
 
-_PLAIN = frozenset(map(type, (0, None, ...)))
+_new: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
 
 
 class Layout(NamedTuple):
@@ -21,7 +20,9 @@ class Layout(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        pairs = zip(self.shape, self.strides, c_strides(self.shape), strict=True)
+        if self.strides == (in_order := c_strides(self.shape)):
+            return True
+        pairs = zip(self.shape, self.strides, in_order, strict=True)
         return 0 in self.shape or all(extent == 1 or stride == dense for extent, stride, dense in pairs)
 
     def transposed(self, axes: tuple[int, ...]) -> "Layout":
@@ -33,52 +34,56 @@ class Layout(NamedTuple):
 
     def indexed(self, key: tuple[Any, ...]) -> "Layout":
         """Apply a basic index: integers, slices, None and at most one Ellipsis."""
-        # Slices do not hash, and a float or an array in one would pass for the integer that it equals.
-        hashable = []
+        offset, extents, steps = self
+        if len(key) > len(extents):
+            self._axes_left_by(key)
+        axis = 0
+        shape: Shape = ()
+        strides: tuple[int, ...] = ()
         for item in key:
             if type(item) is slice:
-                item = start, stop, step = item.start, item.stop, item.step
-                if type(start) not in _PLAIN or type(stop) not in _PLAIN or type(step) not in _PLAIN:
-                    return self._indexed(key)
-            elif type(item) not in _PLAIN:
-                return self._indexed(key)
-            hashable.append(item)
-        return _indexed_before(self, *hashable)
+                start, stop, step = item.indices(extents[axis])
+                offset += start * (stride := steps[axis])
+                if step == 1:
+                    shape += (stop - start if stop > start else 0,)
+                    strides += (stride,)
+                else:
+                    shape += (len(range(start, stop, step)),)
+                    strides += (step * stride,)
+                axis += 1
+            elif item is None:
+                shape += (1,)
+                strides += (0,)
+            elif item is Ellipsis:
+                stop = axis + self._axes_left_by(key)
+                shape += extents[axis:stop]
+                strides += steps[axis:stop]
+                axis = stop
+            else:
+                index, extent = item if type(item) is int else operator.index(item), extents[axis]
+                if not -extent <= index < extent:
+                    raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+                offset += index % extent * steps[axis]
+                axis += 1
+        if axis < len(extents):
+            shape += extents[axis:]
+            strides += steps[axis:]
+        layout: Layout = _new(Layout, (offset, shape, strides))
+        return layout
 
-    def _indexed(self, key: tuple[Any, ...]) -> "Layout":
-        ellipses = sum(item is Ellipsis for item in key)
+    def _axes_left_by(self, key: tuple[Any, ...]) -> int:
+        used, ellipses = len(key), 0
+        for item in key:
+            if item is None or item is Ellipsis:
+                used -= 1
+                ellipses += item is Ellipsis
         if ellipses > 1:
             raise IndexError("an index can only have a single ellipsis ('...')")
-        used = sum(item is not None for item in key) - ellipses
         if used > len(self.shape):
             raise IndexError(
                 f"too many indices for array: array is {len(self.shape)}-dimensional, but {used} were indexed"
             )
-        offset, axis = self.offset, 0
-        shape: list[int] = []
-        strides: list[int] = []
-        for item in key if ellipses else (*key, ...):
-            if item is None:
-                shape.append(1)
-                strides.append(0)
-            elif item is Ellipsis:
-                stop = axis + len(self.shape) - used
-                shape += self.shape[axis:stop]
-                strides += self.strides[axis:stop]
-                axis = stop
-            elif isinstance(item, slice):
-                span = range(*item.indices(self.shape[axis]))
-                offset += span.start * self.strides[axis]
-                shape.append(len(span))
-                strides.append(span.step * self.strides[axis])
-                axis += 1
-            else:
-                index, extent = operator.index(item), self.shape[axis]
-                if not -extent <= index < extent:
-                    raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
-                offset += index % extent * self.strides[axis]
-                axis += 1
-        return Layout(offset, tuple(shape), tuple(strides))
+        return len(self.shape) - used
 
     def reshaped(self, shape: Shape) -> "Layout | None":
         """The same elements in C order under a new shape, or None if strides cannot express that."""
@@ -102,36 +107,64 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _indexed_before(layout: Layout, *key: Any) -> Layout:
-    return layout._indexed(tuple(slice(*item) if type(item) is tuple else item for item in key))
-
-
-@lru_cache(maxsize=4096)
 def dense(shape: Shape) -> Layout:
     return Layout(0, shape, c_strides(shape))
 
 
+def along_axes(layout: Layout, source: Shape) -> IndexMap | None:
+    """A non-empty view as an index map, if it keeps within each of the source's axes as a slice does."""
+    offset, shape, strides = layout
+    rank = len(source)
+    if rank == 1 and len(shape) == 1 and type(stride := strides[0]) is int:
+        line: IndexMap = _new(IndexMap, ((offset,), ((stride if shape[0] != 1 else 0,),)))
+        return line
+    start = (offset,) if rank == 1 else divmod(offset, source[1]) if rank == 2 else unravelled(offset, source)
+    if 1 in shape:
+        strides = tuple([stride if extent != 1 else 0 for extent, stride in zip(shape, strides, strict=True)])
+    steps, inner_moves = _steps(strides, source[1:]) if rank else (((),) * len(shape), ())
+    index_map: IndexMap = _new(IndexMap, (start, steps))
+    if inner_moves is None:
+        return None if _crossed_axis(index_map, shape, source) else index_map
+    for axis, source_axis, distance in inner_moves:
+        if not 0 <= start[source_axis] + distance * (shape[axis] - 1) < source[source_axis]:
+            return None
+    return index_map
+
+
 @lru_cache(maxsize=4096)
+def _steps(strides: tuple[int, ...], inner: Shape) -> tuple[Steps, tuple[tuple[int, int, int], ...] | None]:
+    """Strides as steps through a source whose later axes are `inner`. And the moves along those, if none share one."""
+    source = (1, *inner)
+    steps = tuple(tuple(int(k if stride > 0 else -k) for k in unravelled(abs(stride), source)) for stride in strides)
+    inner_moves = tuple(move for move in moves(steps) if move[1])
+    return steps, inner_moves if len({move[1] for move in inner_moves}) == len(inner_moves) else None
+
+
+def _crossed_axis(index_map: IndexMap, shape: Shape, source: Shape) -> int:
+    """The last axis of the source whose ends the view passes, or zero. No view passes those of the first."""
+    low, high = index_map.bounds(shape)
+    for axis in range(len(source) - 1, 0, -1):
+        if low[axis] < 0 or high[axis] >= source[axis]:
+            return axis
+    return 0
+
+
 def as_index_map(layout: Layout, source: Shape) -> tuple[Shape, IndexMap]:
     """Express a non-empty view by an index map, merging axes of the source where it runs across them."""
-    while True:
-        start = unravelled(layout.offset, source)
-        steps = tuple(
-            tuple(map(operator.sub, unravelled(layout.offset + stride * (extent > 1), source), start))
-            for extent, stride in zip(layout.shape, layout.strides, strict=True)
-        )
-        index_map = IndexMap(start, steps)
-        reach = index_map.footprint(whole(layout.shape))
-        crossed = [a for a in range(1, len(source)) if reach[a].start < 0 or reach[a].stop > source[a]]
-        if not crossed:
-            return source, index_map
-        axis = crossed[-1]
+    offset, shape, strides = layout
+    while (index_map := along_axes(layout, source)) is None:
+        start = unravelled(offset, source)
+        seconds = [unravelled(offset + stride * (n > 1), source) for n, stride in zip(shape, strides, strict=True)]
+        index_map = IndexMap(start, tuple([tuple(map(int, map(operator.sub, each, start))) for each in seconds]))
+        if not (axis := _crossed_axis(index_map, shape, source)):
+            break
         source = (*source[: axis - 1], prod(source[axis - 1 : axis + 1]), *source[axis + 1 :])
+    return source, index_map
 
 
 def unravelled(position: int, shape: Shape) -> tuple[int, ...]:
-    index = []
+    index: tuple[int, ...] = ()
     for stride in c_strides(shape):
-        count, position = divmod(position, stride)
-        index.append(count)
-    return tuple(index)
+        index += (position // stride,)
+        position %= stride
+    return index

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from clarray.ops.ir import symbols
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap
@@ -18,7 +19,7 @@ class Iota(Op):
     name = "iota"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)  # a frozen one takes three times as long to make
 class View(Op):
     """The input, read through an index map."""
 
@@ -33,7 +34,7 @@ class Reshape(Op):
     name = "reshape"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Assign(Op):
     """The first input, with the second written where an index map points."""
 
@@ -60,6 +61,16 @@ class Matmul(Op):
         return flops_per_multiply_add(node.dtype) * node.size * node.inputs[0].shape[-1]
 
 
+@dataclass(frozen=True, slots=True)
+class Dot(Op):
+    """The sum of the products of two vectors of one length and type."""
+
+    name = "dot"
+
+    def flops(self, node: Node) -> int:
+        return flops_per_multiply_add(node.dtype) * node.inputs[0].shape[0]
+
+
 class Routine(Op):
     """An operation with kernels of its own, which reads stored values and fuses with nothing.
 
@@ -84,7 +95,7 @@ class Routine(Op):
         return 0
 
     def flops(self, node: Node) -> int:
-        return self.count_flops(tuple(source.shape for source in node.inputs), node.inputs[0].dtype)
+        return symbols.apply(self.count_flops, tuple(source.shape for source in node.inputs), node.inputs[0].dtype)
 
 
 def flops_per_multiply_add(dtype: DType) -> int:

@@ -1,5 +1,6 @@
-"""A pending graph reduced to its structure, which is the key of the plan cache.
+"""A pending graph reduced to its outline, which is the key of the plan cache, and its numbers.
 
+The numbers are all that a loop may change from one step to the next: shapes, and where views start.
 This runs for every read, so it only lists the nodes' attributes, in loops that run in C, and looks up the rest.
 """
 
@@ -8,16 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from operator import attrgetter, gt
-from typing import TypeAlias
+from operator import add, attrgetter, gt
+from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir import trace_scalars
 from clarray.ops.ir.dtypes import BOOL, DType, Shape
+from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import DATA, Node, Op, topological
-from clarray.ops.ir.primitives import Matmul, Routine
+from clarray.ops.ir.primitives import Assign, Matmul, Routine, View
 from clarray.ops.ir.structure import keep_facts
 
-_description = attrgetter("op", "shape", "dtype")
+_MOST_REMEMBERED = 16
+
+_shape, _dtype = attrgetter("shape"), attrgetter("dtype")
 _recomputed = attrgetter("recomputed")
 
 
@@ -33,12 +37,8 @@ class Interest(IntEnum):
 Entry: TypeAlias = tuple[Op, tuple[int, ...], Shape, DType, int]
 
 
-@dataclass(frozen=True, eq=False)  # equal ones are one object for as long as they are cached
-class Structure:
-    entries: tuple[Entry, ...]
-    outputs: tuple[int, ...]
-    modest: tuple[tuple[int, bool], ...]  # scalars near one that scale a product's factor, and which are one or more
-    repeats: tuple[tuple[int, int], ...]  # costly nodes, each with an earlier one of equal value
+# The shape of each node, and the start of each view and assignment, in the order in which they were found.
+Numbers: TypeAlias = tuple[tuple[Shape, ...], tuple[tuple[int, ...], ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +46,58 @@ class _Skeleton:
     """What follows from a graph's operations and edges alone. Positions are those in `order`."""
 
     order: tuple[int, ...]  # of the nodes as they were found, inputs first
-    descriptions: tuple[tuple[Op, Shape, DType], ...]
+    ops: tuple[Any, ...]  # as found; a view or an assignment is its class and its steps
+    dtypes: tuple[DType, ...]  # as found
     edges: tuple[tuple[int, ...], ...]
     outputs: tuple[int, ...]
     inner_references: tuple[int, ...]
     matrices: tuple[int, ...]  # that have one input, from which they may inherit facts
     scalings: tuple[int, ...]
-    comparable: tuple[int, ...]
+    costly: tuple[int, ...]
+    comparable: dict[Numbers, list[int]]  # for the latest numbers
 
 
-def _find(outputs: Sequence[Node]) -> tuple[list[Node], list[int]]:
-    """The nodes, breadth first. And the places among them of the outputs, then of each node's inputs after a -1."""
+@dataclass(frozen=True, eq=False)  # equal ones are one object for as long as they are cached
+class Outline:
+    """All that a plan depends on, but for the numbers."""
+
+    skeleton: _Skeleton
+    interests: bytes  # an `Interest` for each node
+    modest: tuple[tuple[int, bool], ...]  # scalars near one that scale a product's factor, and which are one or more
+    repeats: tuple[tuple[int, int], ...]  # costly nodes, each with an earlier one of equal value
+    held_inside: tuple[int, ...]  # pending nodes, other than outputs, to which something outside refers
+
+    def entries(self, numbers: Numbers) -> list[Entry]:
+        skeleton, shapes, starts = self.skeleton, numbers[0], iter(numbers[1])
+        ops = [op[0](IndexMap(next(starts), op[1])) if type(op) is tuple else op for op in skeleton.ops]
+        rows = zip(skeleton.order, skeleton.edges, self.interests, strict=True)
+        return [(ops[k], sources, shapes[k], skeleton.dtypes[k], interest) for k, sources, interest in rows]
+
+
+class Structure(NamedTuple):
+    outline: Outline
+    numbers: Numbers
+    outputs: tuple[int, ...]
+    held: bytes  # for each node, whether anything outside the graph refers to it
+
+
+def _find(outputs: Sequence[Node]) -> tuple[list[Node], list[int], list[Any], list[tuple[int, ...]]]:
+    """The nodes, breadth first, and their edges, operations and starts.
+
+    Edges are the places among the nodes of the outputs, then of each node's inputs after a -1.
+    """
     nodes = list(dict.fromkeys(outputs))
     places = {node: place for place, node in enumerate(nodes)}
     edges = [places[node] for node in outputs]
+    ops: list[Any] = []
+    starts = []
     for node in nodes:
+        op: Any = node.op
+        if (kind := type(op)) is View or kind is Assign:
+            start, steps = op.index_map
+            starts.append(start)
+            op = kind, steps
+        ops.append(op)
         edges.append(-1)
         for source in node.inputs:
             if source in places:
@@ -69,7 +106,7 @@ def _find(outputs: Sequence[Node]) -> tuple[list[Node], list[int]]:
                 places[source] = place = len(nodes)
                 edges.append(place)
                 nodes.append(source)
-    return nodes, edges
+    return nodes, edges, ops, starts
 
 
 def _counting_overhead() -> int:
@@ -86,8 +123,10 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
     Reference counts tell which values the user can still reach, at no cost while recording. A stray
     reference only makes a plan store or copy more than it must.
     """
-    nodes, edges = _find(outputs)
-    skeleton = _skeleton(tuple(map(_description, nodes)), tuple(edges))
+    nodes, edges, ops, starts = _find(outputs)
+    shapes = tuple(map(_shape, nodes))
+    numbers = shapes, tuple(starts)
+    skeleton = _skeleton(tuple(ops), tuple(map(_dtype, nodes)), bytes(map(len, shapes)), tuple(edges))
     nodes = list(map(nodes.__getitem__, skeleton.order))
     held = bytes(map(gt, map(sys.getrefcount, nodes), skeleton.inner_references))
     for index in skeleton.matrices:
@@ -95,13 +134,22 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
             keep_facts(nodes[index])
     again = int.from_bytes(held) & int.from_bytes(bytes(map(_recomputed, nodes)))
     modest = trace_scalars.modest(nodes, skeleton.scalings) if skeleton.scalings else ()
-    repeats = trace_scalars.repeats(nodes, skeleton.edges, skeleton.comparable) if skeleton.comparable else ()
-    return nodes, _structure(skeleton, held, again, modest, repeats)
+    repeats = _repeats(nodes, skeleton, numbers) if len(skeleton.costly) > 1 else ()
+    return nodes, Structure(_outline(skeleton, held, again, modest, repeats), numbers, skeleton.outputs, held)
+
+
+def _repeats(nodes: list[Node], skeleton: _Skeleton, numbers: Numbers) -> tuple[tuple[int, int], ...]:
+    if (comparable := skeleton.comparable.get(numbers)) is None:
+        if len(skeleton.comparable) == _MOST_REMEMBERED:
+            skeleton.comparable.clear()
+        comparable = skeleton.comparable[numbers] = trace_scalars.comparable(nodes, skeleton.costly)
+    return trace_scalars.repeats(nodes, skeleton.edges, comparable) if comparable else ()
 
 
 @lru_cache(maxsize=512)
-def _skeleton(descriptions: tuple[tuple[Op, Shape, DType], ...], edges: tuple[int, ...]) -> _Skeleton:
-    found = [Node(op, (), shape, dtype) for op, shape, dtype in descriptions]
+def _skeleton(ops: tuple[Any, ...], dtypes: tuple[DType, ...], ranks: bytes, edges: tuple[int, ...]) -> _Skeleton:
+    unplaced = [op[0](IndexMap((), op[1])) if type(op) is tuple else op for op in ops]
+    found = [Node(op, (), (1,) * rank, dtype) for op, rank, dtype in zip(unplaced, ranks, dtypes, strict=True)]
     outputs, *inputs = ([found[place] for place in part] for part in _parts(edges))
     for node, sources in zip(found, inputs, strict=True):
         node.inputs = tuple(sources)
@@ -114,13 +162,15 @@ def _skeleton(descriptions: tuple[tuple[Op, Shape, DType], ...], edges: tuple[in
     costly = [node for node in nodes if isinstance(node.op, Matmul | Routine)]
     return _Skeleton(
         order=tuple(place[node] for node in nodes),
-        descriptions=tuple(map(_description, nodes)),
+        ops=ops,
+        dtypes=dtypes,
         edges=tuple(tuple(position[source] for source in node.inputs) for node in nodes),
         outputs=tuple(position[node] for node in outputs),
         inner_references=tuple(references),
         matrices=tuple(position[node] for node in nodes if len(node.inputs) == 1 and len(node.shape) > 1),
         scalings=tuple(position[node] for node in trace_scalars.scalings(costly)),
-        comparable=tuple(position[node] for node in trace_scalars.comparable(nodes, costly)),
+        costly=tuple(position[node] for node in costly),
+        comparable={},
     )
 
 
@@ -135,13 +185,13 @@ def _parts(edges: tuple[int, ...]) -> list[list[int]]:
 
 
 @lru_cache(maxsize=512)
-def _structure(
+def _outline(
     skeleton: _Skeleton,
     held: bytes,
     again: int,
     modest: tuple[tuple[int, bool], ...],
     repeats: tuple[tuple[int, int], ...],
-) -> Structure:
-    rows = zip(skeleton.descriptions, skeleton.edges, held, again.to_bytes(len(held)), strict=True)
-    entries = tuple((op, sources, shape, dtype, once + twice) for (op, shape, dtype), sources, once, twice in rows)
-    return Structure(entries, skeleton.outputs, modest, repeats)
+) -> Outline:
+    interests = bytes(map(add, held, again.to_bytes(len(held))))
+    inside = tuple(k for k, sources in enumerate(skeleton.edges) if sources and held[k] and k not in skeleton.outputs)
+    return Outline(skeleton, interests, modest, repeats, inside)

@@ -37,9 +37,9 @@ def modest(nodes: Sequence[Node], scalars: Sequence[int]) -> tuple[tuple[int, bo
     return tuple([(k, size >= 1) for k, size in sizes if 1 / _MODEST <= size <= _MODEST])
 
 
-def comparable(nodes: Sequence[Node], costly: Sequence[Node]) -> list[Node]:
-    """The nodes behind large products and routines that would repeat each other if their scalars were equal."""
-    large = [node for node in costly if node.op.flops(node) >= _WORTH_COMPARING]
+def comparable(nodes: Sequence[Node], costly: Sequence[int]) -> list[int]:
+    """Positions behind large products and routines that would repeat each other if their scalars were equal."""
+    large = [node for node in map(nodes.__getitem__, costly) if node.op.flops(node) >= _WORTH_COMPARING]
     if len(large) < 2:
         return []
     first_with: dict[Hashable, Node] = {}
@@ -49,7 +49,7 @@ def comparable(nodes: Sequence[Node], costly: Sequence[Node]) -> list[Node]:
         firsts[node] = first_with.setdefault(key, node)
     counts = Counter(firsts[node] for node in large)
     behind = set(topological(node for node in large if counts[firsts[node]] > 1))
-    return [node for node in nodes if node in behind]
+    return [index for index, node in enumerate(nodes) if node in behind]
 
 
 def repeats(

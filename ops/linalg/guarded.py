@@ -123,7 +123,8 @@ def _folded(name: str, node: Node) -> Node:
 def _all_of(truths: Sequence[Node]) -> Node:
     """Those of one shape share a launch, which takes in the answer so far."""
     answer: list[Node] = []
-    for shape in sorted(dict.fromkeys(each.shape for each in truths), key=prod):
+    shapes = [each.shape for each in truths]  # their extents may be symbols, which are not for hashing
+    for shape in sorted((shape for k, shape in enumerate(shapes) if shape not in shapes[:k]), key=prod):
         alike = [each for each in truths if each.shape == shape]
         answer = [_folded("logical_and", reduce(partial(graph.call, "logical_and"), alike + answer))]
     return answer[0]

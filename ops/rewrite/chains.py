@@ -132,6 +132,8 @@ def cheaper_chain(node: Node, draft: Draft) -> Node | None:
     if _is_inside_a_chain(node, draft):
         return None  # the chain's last product speaks for all
     chain = _Chain(node, draft)
+    if len(chain.factors) == 2 and not chain.scalings and not any(inverse_in(each, draft) for each in chain.factors):
+        return None
     chain.rebuild()
     saved = sum(_multiplications(*product.inputs) for product in chain.products) - chain.cost
     is_cheaper = saved >= max(WORTH_GUARDING, _COST_OF_CHECK * sum(step.result.size for step in chain.steps))

@@ -9,7 +9,7 @@ from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, picking
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Matmul, Reduce, Reshape, View
+from clarray.ops.ir.primitives import Dot, Matmul, Reduce, Reshape, View
 from clarray.ops.library.scan import is_inexact_product
 
 _FEW_TERMS = 4
@@ -41,7 +41,7 @@ def reshape_before_map(node: Node, draft: Draft) -> Node | None:
 def thin_product_as_sum(node: Node, draft: Draft) -> Node | None:
     """Products with a vector, and stacks of tiny ones, are bound by memory: a fused sum suits them."""
     *batch, m, n = node.shape
-    if min(m, n) > 1 and (m * n > 64 or prod(batch) < 64):
+    if m > 1 and n > 1 and (m * n > 64 or prod(batch) < 64):
         return None
     a, b = node.inputs
     rank = len(batch)
@@ -49,6 +49,11 @@ def thin_product_as_sum(node: Node, draft: Draft) -> Node | None:
     rows = graph.view(a, picking(a.shape, (*range(rank), rank, None, rank + 1)), shape)
     columns = graph.view(b, picking(b.shape, (*range(rank), None, rank + 1, rank)), shape)
     return graph.reduce("add", graph.call("multiply", rows, columns), (rank + 2,))
+
+
+@rule("thin product as sum", Dot)
+def dot_as_sum(node: Node, draft: Draft) -> Node | None:
+    return graph.reduce("add", graph.call("multiply", *node.inputs), (0,))
 
 
 @rule("short reduction as map", Reduce)

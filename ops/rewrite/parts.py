@@ -28,7 +28,7 @@ def part_of_product(node: Node, draft: Draft) -> Node | None:
     """`(A @ B)[rows, columns]` is `A[rows] @ B[:, columns]`, and a diagonal is a stack of 1 x 1 products."""
     assert isinstance(node.op, View)
     (source,), index_map = node.inputs, node.op.index_map
-    if 2 * node.size > source.size or not ends_in_product(source, draft.is_private):
+    if not ends_in_product(source, draft.is_private) or 2 * node.size > source.size:
         return None
     if isinstance(source.op, Matmul):
         return _partial_product(node, index_map, *source.inputs)

@@ -19,7 +19,7 @@ _FEWEST_MULTIPLICATIONS = 1 << 26
 
 
 def is_thin(product: Node) -> bool:
-    return min(product.shape[-2:]) == 1
+    return 1 in product.shape[-2:]
 
 
 def viewed(factor: Node) -> Node:

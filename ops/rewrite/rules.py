@@ -3,7 +3,13 @@
 from clarray.ops.ir.draft import Rule
 from clarray.ops.library.compact import select_without_positions
 from clarray.ops.rewrite.chains import cheaper_chain
-from clarray.ops.rewrite.fusion import reshape_before_map, short_reduction_as_map, thin_product_as_sum, view_of_view
+from clarray.ops.rewrite.fusion import (
+    dot_as_sum,
+    reshape_before_map,
+    short_reduction_as_map,
+    thin_product_as_sum,
+    view_of_view,
+)
 from clarray.ops.rewrite.inverses import read_note
 from clarray.ops.rewrite.joins import pieces_in_place, rolls_as_views
 from clarray.ops.rewrite.parts import part_of_product
@@ -21,4 +27,10 @@ PHASES: tuple[tuple[Rule, ...], ...] = (
     (pieces_in_place,),  # last, since it leaves gaps that look equal and are not
 )
 # How operations reach kernels. These run last, so that the algebra sees whole products.
-LOWERING: tuple[Rule, ...] = (thin_product_as_sum, short_reduction_as_map, product_in_range, select_without_positions)
+LOWERING: tuple[Rule, ...] = (
+    thin_product_as_sum,
+    dot_as_sum,
+    short_reduction_as_map,
+    product_in_range,
+    select_without_positions,
+)

@@ -4,20 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import TypeAlias
 
 import networkx as nx
 
-from clarray.ops.ir import graph
+from clarray.ops.ir import graph, symbols
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
-from clarray.ops.ir.indexmap import IndexMap, broadcasting, identity
+from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import DATA, SCALAR, Node
 from clarray.ops.ir.primitives import Assign, Matmul, Reduce, Reshape, Routine, View
-
-# A node as a kernel sees it: through a map from the kernel's index space.
-Use: TypeAlias = tuple[Node, IndexMap]
+from clarray.ops.schedule.uses import Use, Uses
 
 _ARGUMENT_BYTES = 760  # of the 1,024 that every device has; the rest is for sizes and the product
 _MOST_TERMS = 160
@@ -34,6 +31,7 @@ class Group:
     shape: Shape  # the index space
     roots: list[Node]
     fused: bool  # a generated kernel, rather than a routine or an alias
+    results: dict[Node, Use] = field(default_factory=dict)  # the value that the kernel computes for each root
     inlined: dict[Use, None] = field(default_factory=dict)
     operands: dict[Use, None] = field(default_factory=dict)  # read element by element
     whole_inputs: list[tuple[Node, IndexMap, Shape]] = field(default_factory=list)
@@ -41,51 +39,40 @@ class Group:
     @property
     def sources(self) -> list[Node]:
         """The stored values that the step reads."""
-        loaded = [node for node, _ in self.operands if not is_generated(node)]
+        loaded = [use.node for use in self.operands if not is_generated(use.node)]
         return loaded + [node for node, _, _ in self.whole_inputs]
 
     def has(self, op: type) -> bool:
         return any(isinstance(root.op, op) for root in self.roots)
 
 
-def input_uses(node: Node, index_map: IndexMap) -> list[Use]:
-    """How a map or view that is read through `index_map` reads its inputs."""
-    if isinstance(node.op, View):
-        return [(node.inputs[0], index_map.then(node.op.index_map))]
-    return [
-        (
-            source,
-            index_map if source.shape == node.shape else index_map.then(broadcasting(source.shape, node.shape)),
-        )
-        for source in node.inputs
-    ]
-
-
-def root_use(root: Node, shape: Shape) -> Use:
-    """The value that a kernel over `shape` computes for `root`."""
-    return (root.inputs[-1] if isinstance(root.op, Reduce | Assign) else root), identity(shape)
-
-
 def fuse(order: list[Node], required: set[Node]) -> list[Group]:
     """Group a graph into steps, in an order in which they can run. `required` nodes get stored."""
-    return _merged(_Partition(order, required).groups, required, {node: index for index, node in enumerate(order)})
+    with Uses() as uses:
+        groups = _Partition(order, required, uses).groups
+    return _merged(groups, required, {node: index for index, node in enumerate(order)})
 
 
 def _fits(shape: Shape, operands: list[Use], terms: int, stores: int) -> bool:
     rank = 1 + sum(extent > 1 for extent in shape)
     size = 12 * rank + stores * (16 + 4 * rank)
-    for node, _ in operands:
+    for node in (use.node for use in operands):
         size += max(node.dtype.itemsize, 4) if node.op is SCALAR else 16 + (8 if is_generated(node) else 4) * rank
     return size <= _ARGUMENT_BYTES and terms <= _MOST_TERMS
+
+
+def _is_far_larger(size: int, other: int) -> bool:
+    return size >= _MANY_ELEMENTS and size >= 16 * other
 
 
 class _Partition:
     """From the outputs backwards, each node either joins the kernels that read it or starts its own."""
 
-    def __init__(self, order: list[Node], required: set[Node]) -> None:
+    def __init__(self, order: list[Node], required: set[Node], uses: Uses) -> None:
         self.groups: list[Group] = []
+        self._uses = uses
         self._stored = set(required)
-        self._readers: defaultdict[Node, list[tuple[Group, IndexMap]]] = defaultdict(list)
+        self._readers: defaultdict[Node, list[tuple[Group, Use]]] = defaultdict(list)
         self._cost: dict[Node, int] = {}
         for node in order:
             self._store_widely_broadcast_inputs(node)
@@ -97,11 +84,10 @@ class _Partition:
 
     def _store_widely_broadcast_inputs(self, node: Node) -> None:
         """Computing a small value for each element of a large one would make the large one look worth storing."""
-        if not isinstance(node.op, Map | View) or node.size < _MANY_ELEMENTS:
-            return
-        for source in node.inputs:
+        for source in node.inputs if isinstance(node.op, Map | View) else ():
             base = source.inputs[0] if isinstance(source.op, View) else source
-            if isinstance(base.op, Map) and 16 * base.size <= node.size and self._cost[base] > 2 * _LOAD_COST:
+            is_costly = isinstance(base.op, Map) and self._cost[base] > 2 * _LOAD_COST
+            if is_costly and symbols.apply(_is_far_larger, node.size, base.size):
                 self._stored.add(base)
                 self._cost[source] = _LOAD_COST
 
@@ -116,9 +102,9 @@ class _Partition:
 
     def _place(self, node: Node) -> None:
         if isinstance(node.op, View) or (isinstance(node.op, Map) and self._should_inline(node)):
-            for group, index_map in self._readers[node]:
-                del group.operands[node, index_map]
-                self._inline(group, node, index_map)
+            for group, use in self._readers[node]:
+                del group.operands[use]
+                self._inline(group, use)
         elif self._readers[node] and not is_generated(node):
             self._stored.add(node)
         if node in self._stored:
@@ -134,22 +120,22 @@ class _Partition:
             if repeats or len(readers) > 4:
                 return False
         added: defaultdict[Group, list[Use]] = defaultdict(list)
-        for group, index_map in readers:
-            added[group] += input_uses(node, index_map)
+        for group, use in readers:
+            added[group] += self._uses.inputs_of(use)
         return all(
             _fits(group.shape, list({*group.operands, *uses}), len(group.inlined) + len(readers), 1)
             for group, uses in added.items()
         )
 
-    def _inline(self, group: Group, node: Node, index_map: IndexMap) -> None:
-        group.inlined[node, index_map] = None
-        for use in input_uses(node, index_map):
-            self._read(group, use)
+    def _inline(self, group: Group, use: Use) -> None:
+        group.inlined[use] = None
+        for each in self._uses.inputs_of(use):
+            self._read(group, each)
 
     def _read(self, group: Group, use: Use) -> None:
         if use not in group.operands:
             group.operands[use] = None
-            self._readers[use[0]].append((group, use[1]))
+            self._readers[use.node].append((group, use))
 
     def _read_whole(self, group: Group, nodes: Sequence[Node], strided: bool) -> None:
         sources = {}
@@ -169,14 +155,14 @@ class _Partition:
             sources = node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]
             self._read_whole(group, sources, strided=isinstance(op, Routine))
             return group
-        shape = node.inputs[-1].shape if isinstance(op, Reduce | Assign) else node.shape
-        group = Group(shape, [node], fused=True)
+        result = self._uses.whole(node.inputs[-1] if isinstance(op, Reduce | Assign) else node)
+        group = Group(result.node.shape, [node], fused=True, results={node: result})
         if isinstance(op, Matmul):
             self._read_whole(group, node.inputs, strided=True)
         elif isinstance(op, Map | View):
-            self._inline(group, node, identity(shape))
+            self._inline(group, result)
         elif isinstance(op, Reduce | Assign):
-            self._read(group, root_use(node, shape))
+            self._read(group, result)
             if isinstance(op, Assign):
                 self._read_whole(group, node.inputs[:1], strided=False)
         return group
@@ -184,20 +170,22 @@ class _Partition:
 
 def _can_merge(first: Group, second: Group, sole_reader: dict[Node, Group]) -> bool:
     """Whether two kernels over one index space can be one. `second` may read what `first` makes."""
-    if not (first.fused and second.fused) or first.shape != second.shape:
+    if not (first.fused and second.fused):
         return False
     if first.has(Reduce) or first.has(Assign) or second.has(Reduce) or second.has(Matmul):
         return False
     made = set(first.roots)
-    passed = [use for use in second.operands if use[0] in made]
+    passed = [use for use in second.operands if use.node in made]
     if any(node in made for node, _, _ in second.whole_inputs):
         return False
-    if any(index_map != identity(first.shape) for _, index_map in passed):
+    if any(use is not first.results[use.node] for use in passed):
         return False
     if first.has(Matmul) and not passed:
         return False
     if second.has(Assign) and not (first.has(Matmul) and all(sole_reader.get(n) is second for n in made)):
         return False  # a write has one result
+    if first.shape != second.shape:
+        return False
     operands = list({*first.operands, *second.operands})
     return _fits(first.shape, operands, len(first.inlined | second.inlined), len(made) + len(second.roots))
 
@@ -213,7 +201,8 @@ def _merged(groups: list[Group], required: set[Node], position: dict[Node, int])
         makers = list(dict.fromkeys(maker[node] for node in group.sources if node in maker))
         steps.add_node(group)
         steps.add_edges_from((other, group) for other in makers)
-        siblings = [last_reader[n] for n, _ in group.operands if n in last_reader and n.size >= prod(group.shape) > 1]
+        loaded = [use.node for use in group.operands]
+        siblings = [last_reader[n] for n in loaded if n in last_reader and n.size >= prod(group.shape) > 1]
         target = group
         for other in dict.fromkeys(makers[::-1] + siblings):
             # A path through a third step would become a cycle.
@@ -226,12 +215,13 @@ def _merged(groups: list[Group], required: set[Node], position: dict[Node, int])
                 target = other
                 break
         maker.update(dict.fromkeys(group.roots, target))
-        last_reader.update(dict.fromkeys((node for node, _ in group.operands), target))
+        last_reader.update(dict.fromkeys(loaded, target))
     return list(nx.lexicographical_topological_sort(steps, key=lambda group: position[group.roots[-1]]))
 
 
 def _absorb(first: Group, second: Group) -> None:
-    first.operands.update((use, None) for use in second.operands if use[0] not in first.roots)
+    first.operands.update((use, None) for use in second.operands if use.node not in first.roots)
+    first.results |= second.results
     first.roots += second.roots
     first.inlined |= second.inlined
     first.whole_inputs += second.whole_inputs

@@ -1,16 +1,19 @@
 """Turning a group of fused nodes into a step."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import and_, eq, le, or_
 
-from clarray.ops.ir import tiling
+from clarray.ops.ir import symbols
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import identity
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.ir.primitives import Assign, Matmul, Reduce, Routine
 from clarray.ops.schedule.formula import Formula, Term, formula
-from clarray.ops.schedule.fusion import Group, Use, input_uses, root_use
+from clarray.ops.schedule.fusion import Group
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Output, Step, Write
+from clarray.ops.schedule.uses import Use
 
 
 def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent: Callable[[Node], bool]) -> Step:
@@ -32,15 +35,16 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     body, loaded, scalars = _formula_of(group, stored)
     loads = [
         Access(None if is_generated(node) else slots[node], node.shape, index_map, group.shape, node.dtype)
-        for node, index_map in loaded
+        for node, index_map in ((use.node, use.index_map) for use in loaded)
     ]
     product = (whole[0], whole[1]) if group.has(Matmul) else None
     write = None
     if isinstance(last.op, Assign):
         base = last.inputs[0]
         target = Access(slots[base], base.shape, last.op.index_map, group.shape, base.dtype)
-        others = [load for load in loads if load != target] + list(product or ())
-        write = Write(target, any(_overlap(target, other) for other in others))
+        conflicts = [_touches(target, load) & _differs(target, load) for load in loads if load.slot == target.slot]
+        conflicts += [_touches(target, factor) for factor in product or () if factor.slot == target.slot]
+        write = Write(target, reduce(or_, conflicts) if conflicts else False)
         outputs[-1] = outputs[-1]._replace(reuses=slots[base] if is_spent(base) else None)
     elif not isinstance(last.op, Reduce):
         spare = _overwritable(group, loaded, is_spent)
@@ -52,22 +56,28 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     return Kernel(group.shape, body, tuple(loads), tuple(scalars), tuple(outputs), product, reduction, write)
 
 
-def _overlap(a: Access, b: Access) -> bool:
-    if a.slot != b.slot:
-        return False
-    boxes = (access.index_map.footprint(tiling.whole(access.shape)) for access in (a, b))
-    return tiling.volume(tiling.overlap(*boxes)) > 0
+# These two give their answers with no guard, so that one plan serves steps that overlap and steps that do not.
+def _touches(a: Access, b: Access) -> bool:
+    """Whether the boxes that two accesses to one value span have an element in common."""
+    (a_low, a_high), (b_low, b_high) = a.index_map.bounds(a.shape), b.index_map.bounds(b.shape)
+    return reduce(and_, (symbols.apply(le, *ends) for ends in zip(a_low + b_low, b_high + a_high, strict=True)), True)
+
+
+def _differs(a: Access, b: Access) -> bool:
+    if a.index_map.steps != b.index_map.steps:
+        return True
+    pairs = zip(a.index_map.start, b.index_map.start, strict=True)
+    differs: bool = symbols.apply(eq, reduce(and_, (symbols.apply(eq, *pair) for pair in pairs), True), False)
+    return differs
 
 
 def _overwritable(group: Group, loaded: list[Use], is_spent: Callable[[Node], bool]) -> list[Node]:
     """Sources that end here, and of which each element is read only where the result's is written."""
-    elsewhere = {node for node, index_map in loaded if index_map != identity(group.shape)}
+    spent = [use for use in loaded if not is_generated(use.node) and is_spent(use.node)]
+    steps = identity(group.shape).steps  # with these and the same shape, a map can only start at the corner
+    elsewhere = {use.node for use in spent if use.index_map.steps != steps or use.node.shape != group.shape}
     elsewhere.update(node for node, _, _ in group.whole_inputs)
-    return [
-        node
-        for node, _ in loaded
-        if node not in elsewhere and node.shape == group.shape and not is_generated(node) and is_spent(node)
-    ]
+    return list(dict.fromkeys(use.node for use in spent if use.node not in elsewhere))
 
 
 def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], list[int]]:
@@ -80,16 +90,17 @@ def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], l
     scalars: list[int] = []
     numbers: dict[Use, int] = {}
     if group.has(Matmul):
-        numbers[root_use(group.roots[0], group.shape)] = 0
+        numbers[group.results[group.roots[0]]] = 0
         terms.append(Term("load", (), group.roots[0].dtype))
-    results = [root_use(root, group.shape) for root in stored]
+    results = [group.results[root] for root in stored]
     stack = results[::-1]
     while stack:
-        node, index_map = use = stack[-1]
+        use = stack[-1]
+        node = use.node
         if use in numbers:
             stack.pop()
             continue
-        arguments = input_uses(node, index_map) if use in group.inlined else []
+        arguments = use.inputs if use.inputs and use in group.inlined else []
         if missing := [argument for argument in arguments if argument not in numbers]:
             stack += missing[::-1]
         elif arguments and not isinstance(node.op, Map):

@@ -1,14 +1,21 @@
-"""The steps of a plan. They name values by slot: a position in the list that a run fills."""
+"""The steps of a plan. They name values by slot: a position in the list that a run fills.
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+A step's `numbers` are all of it that changes when a plan is bound to other shapes and views. They begin with the
+shapes of its outputs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import IndexMap, c_strides
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.primitives import Reduce, Routine
 from clarray.ops.schedule.formula import Formula
+
+Numbers: TypeAlias = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -27,12 +34,32 @@ class Access:
         offset, strides = self.index_map.strided(c_strides(self.source_shape))
         return Layout(offset, self.shape, strides)
 
+    @property
+    def numbers(self) -> Numbers:
+        return self.source_shape, self.index_map.start, self.shape
+
+    def bound(self, numbers: Numbers) -> "Access":
+        source_shape, start, shape = numbers
+        return Access(self.slot, source_shape, IndexMap(start, self.index_map.steps), shape, self.dtype)
+
 
 class Output(NamedTuple):
     slot: int
     shape: Shape
     dtype: DType
     reuses: int | None = None  # a slot whose memory this value may take over
+
+
+def _shapes(values: Sequence[Output]) -> tuple[Shape, ...]:
+    return tuple([value.shape for value in values])
+
+
+def _reshaped(values: Sequence[Output], shapes: Sequence[Shape]) -> tuple[Any, ...]:
+    return tuple([Output(v.slot, shape, v.dtype, v.reuses) for v, shape in zip(values, shapes, strict=True)])
+
+
+def _zeros_like(numbers: Any) -> Any:
+    return tuple(map(_zeros_like, numbers)) if type(numbers) is tuple else 0
 
 
 class Write(NamedTuple):
@@ -64,8 +91,39 @@ class Kernel:
         return tuple(dict.fromkeys(access.slot for access in self.accesses if access.slot is not None))
 
     @cached_property
-    def may_overwrite(self) -> bool:
-        return any(output.reuses is not None for output in self.outputs)
+    def numbers(self) -> Numbers:
+        sources = tuple([(each.source_shape, each.index_map.start) for each in self.accesses])
+        factors = tuple([each.shape for each in self.product or ()])
+        return _shapes(self.outputs), self.shape, sources, factors, self.write.overlaps if self.write else False
+
+    def bound(self, numbers: Numbers) -> "Kernel":
+        outputs, shape, sources, factors, overlaps = numbers
+        shapes = [*[shape] * len(self.loads), *factors, shape]
+        rows = zip(self.accesses, sources, shapes, strict=False)
+        accesses = [each.bound((*source, own)) for each, source, own in rows]
+        return self._with(shape, accesses, self.scalars, _reshaped(self.outputs, outputs), overlaps, Kernel)
+
+    @cached_property
+    def form(self) -> "Kernel":
+        """One object for all kernels that differ only in their numbers, scalars and slots.
+
+        Its slots count the values that it reads, and then its results.
+        """
+        blank = self.bound(_zeros_like(self.numbers))
+        place: dict[int | None, int] = {slot: place for place, slot in enumerate(self.reads)}
+        accesses = [replace(each, slot=place.get(each.slot)) for each in blank.accesses]
+        outputs = [Output(k, *each[1:3], place.get(each.reuses)) for k, each in enumerate(blank.outputs, len(place))]
+        return self._with(blank.shape, accesses, tuple(range(len(self.scalars))), tuple(outputs), False, _shared)
+
+    def _with(
+        self, shape: Shape, accesses: list[Access], scalars: Any, outputs: Any, overlaps: bool, make: Any
+    ) -> "Kernel":
+        count = len(self.loads)
+        product = self.product and (accesses[count], accesses[count + 1])
+        write = self.write and Write(accesses[-1], overlaps)
+        loads = tuple(accesses[:count])
+        kernel: Kernel = make(shape, self.formula, loads, scalars, outputs, product, self.reduction, write)
+        return kernel
 
     @cached_property
     def folded_shape(self) -> Shape:
@@ -85,6 +143,9 @@ class Kernel:
         return ", ".join(parts)
 
 
+_shared = lru_cache(maxsize=4096)(Kernel)
+
+
 @dataclass(frozen=True)
 class Call:
     """A routine."""
@@ -102,6 +163,17 @@ class Call:
     def label(self) -> str:
         return self.routine.name
 
+    @property
+    def numbers(self) -> Numbers:
+        """A routine that a rewrite has made may have extents among its fields."""
+        return _shapes(self.outputs), tuple([each.numbers for each in self.inputs]), self.routine
+
+    def bound(self, numbers: Numbers) -> "Call":
+        outputs, inputs, routine = numbers
+        return Call(
+            routine, tuple(map(Access.bound, self.inputs, inputs)), _reshaped(self.outputs, outputs), self.scalars
+        )
+
 
 @dataclass(frozen=True)
 class Alias:
@@ -110,6 +182,13 @@ class Alias:
     reads: tuple[int]
     outputs: tuple[Output]
     label = "reshape"
+
+    @property
+    def numbers(self) -> Numbers:
+        return (_shapes(self.outputs),)
+
+    def bound(self, numbers: Numbers) -> "Alias":
+        return Alias(self.reads, _reshaped(self.outputs, numbers[0]))
 
 
 Step = Kernel | Call | Alias
@@ -120,12 +199,33 @@ class Stage(NamedTuple):
     resolves: tuple[tuple[int, int], ...]  # (traced node, slot) pairs that are known after the step
     next_uses: tuple[tuple[int, int | None], ...]  # for each slot it touches, the next stage that reads it
 
+    def bound(self, numbers: Numbers) -> "Stage":
+        return Stage(self.step.bound(numbers), self.resolves, self.next_uses)
+
+
+class _BoundStages(Sequence[Stage]):
+    """Each is made when it is asked for. A step whose operands are resident runs from its numbers alone."""
+
+    def __init__(self, stages: Sequence[Stage], numbers: Sequence[Numbers]) -> None:
+        self._stages, self._numbers = stages, numbers
+        self._made: dict[int, Stage] = {}
+
+    def __len__(self) -> int:
+        return len(self._stages)
+
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is slice:
+            return tuple(self)[index]
+        if index not in self._made:
+            self._made[index] = self._stages[index].bound(self._numbers[index])
+        return self._made[index]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Schedule:
     """What a backend runs. Slots below the number of traced nodes begin as those nodes' values."""
 
-    stages: tuple[Stage, ...]
+    stages: Sequence[Stage]
     slots: int
     inputs: tuple[Output, ...]
     first_uses: tuple[tuple[int, int], ...]  # (input slot, stage)
@@ -136,5 +236,23 @@ class Schedule:
     left_lazy: tuple[int, ...]  # traced nodes that the user holds, and that are computed but not stored
     rewrites: tuple[str, ...]
     flops: int
-    total_bytes: int  # of all inputs and stored values
+    total_bytes: int  # of all inputs and stored values, but for writes in place
     needs_double: bool
+
+    _template = None  # of one that was bound
+
+    @property
+    def template(self) -> "Schedule":
+        """One object for all bindings of a plan. It differs from this one only in its numbers."""
+        return self._template or self
+
+    @cached_property
+    def numbers(self) -> tuple[Numbers, ...]:
+        return tuple([stage.step.numbers for stage in self.stages])
+
+    def bound(self, numbers: tuple[Numbers, ...], inputs: tuple[Output, ...], flops: int, total: int) -> "Schedule":
+        """The same steps with other numbers."""
+        twin, stages = object.__new__(Schedule), _BoundStages(self.stages, numbers)
+        changes = {"stages": stages, "numbers": numbers, "inputs": inputs, "flops": flops, "total_bytes": total}
+        vars(twin).update(vars(self), _template=self, **changes)
+        return twin

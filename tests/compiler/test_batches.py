@@ -1,4 +1,4 @@
-"""A plan that repeats runs its small kernels in batches. That changes no value, wherever it stops."""
+"""A plan runs its small kernels in batches. That changes no value, wherever it stops."""
 
 import itertools
 
@@ -16,15 +16,7 @@ HOST = np.rint(4 * sample((12, 12)))
 
 @pytest.fixture(autouse=True)
 def overwriting(monkeypatch):
-    monkeypatch.setattr("clarray.backends.opencl.executor.whole._WORTH_OVERWRITING", 0)
-
-
-@pytest.fixture
-def at_once(monkeypatch):
-    monkeypatch.setattr(batches, "_RUNS_ALONE", 0)
-    batches._batches.cache_clear()
-    yield
-    batches._batches.cache_clear()
+    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_OVERWRITING", 0)
 
 
 def relax(xp, u, steps=3):
@@ -39,11 +31,12 @@ def relax(xp, u, steps=3):
     return [u, *kept[::2]]
 
 
-def test_later_runs_give_the_same_values_and_store_only_what_is_held(monkeypatch):
+def test_batches_give_the_same_values_and_store_only_what_is_held(monkeypatch):
     ca.evaluate(ca.asarray(HOST) @ HOST)  # a GPU's first product launches a self-test
     tile_in, tiles, counts = Residency.tile_in, [], []
     monkeypatch.setattr(Residency, "tile_in", lambda *args: tiles.append(args[2]) or tile_in(*args))
-    for _ in range(3):
+    for fewest in (1000, 3, 3):
+        monkeypatch.setattr(batches, "FEWEST_STAGES", fewest)
         arrays = relax(ca, ca.asarray(HOST), steps=4)
         tiles.clear()
         with ca.profile() as profile:
@@ -55,7 +48,7 @@ def test_later_runs_give_the_same_values_and_store_only_what_is_held(monkeypatch
     assert batched_launches == launches
 
 
-def test_an_input_that_shares_its_buffer_is_not_overwritten(at_once):
+def test_an_input_that_shares_its_buffer_is_not_overwritten():
     for is_shared in (False, True):
         flat = ca.asarray(HOST.ravel())
         ca.evaluate(u := flat.reshape(12, 12).copy())
@@ -64,7 +57,7 @@ def test_an_input_that_shares_its_buffer_is_not_overwritten(at_once):
     assert_same(flat, HOST.ravel())
 
 
-def test_a_batch_can_stop_at_any_launch(at_once, monkeypatch):
+def test_a_batch_can_stop_at_any_launch(monkeypatch):
     launch = cl.enqueue_nd_range_kernel
     for moment in itertools.count():
         arrays, calls = relax(ca, ca.asarray(HOST)), itertools.count()

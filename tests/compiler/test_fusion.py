@@ -9,7 +9,6 @@ import pytest
 from support import assert_same, output_of, sample
 
 import clarray as ca
-from clarray.ops.schedule import planner
 
 
 def profile_of(*arrays):
@@ -128,13 +127,12 @@ def test_a_loop_that_never_reads_does_constant_work_in_constant_memory():
         return profile
 
     advance(5000)
-    plans = planner.schedule.cache_info().misses
-    early, _, late = advance(20_000), advance(155_000), advance(20_000)
-    assert planner.schedule.cache_info().misses == plans
+    early, middle, late = advance(20_000), advance(155_000), advance(20_000)
+    assert early.plans == middle.plans == late.plans == 0
     assert late.compiles == 0
     assert abs(late.launches - early.launches) < 10
     assert late.peak_device_bytes == early.peak_device_bytes
-    del early, _, late
+    del early, middle, late
     tracemalloc.start()
     traced = []
     for _ in range(3):  # the first rounds add plans for their last steps
@@ -150,11 +148,12 @@ def test_a_loop_that_never_reads_does_constant_work_in_constant_memory():
 
 def test_a_loop_that_reads_each_step_stores_its_state():
     start = ca.asarray(np.ones(100))
-    x, plans = start, planner.schedule.cache_info().misses
-    for _ in range(50):
-        x = x * 0.5 + start
-        total = float(x.sum())
-    assert planner.schedule.cache_info().misses - plans <= 4
+    x = start
+    with ca.profile() as profile:
+        for _ in range(50):
+            x = x * 0.5 + start
+            total = float(x.sum())
+    assert profile.plans <= 4
     assert total == pytest.approx(200)
 
 
@@ -176,7 +175,7 @@ def test_results_from_the_columns_of_one_array_share_a_kernel():
 
 
 def test_a_column_that_every_row_reads_is_packed_first(monkeypatch):
-    monkeypatch.setattr("clarray.backends.opencl.executor.script._WORTH_PACKING", 0)
+    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_PACKING", 0)
     host = sample((71, 71))
     a = ca.asarray(host)
     along, across = a * a[:, 5], a * a[:, 5, None]

@@ -9,13 +9,12 @@ import random
 import numpy as np
 import program_writer
 import pytest
-from host_schedules import ScheduleFollower
+from host_schedules import ScheduleFollower, checked_against_fresh_plans
 from random_steps import SHAPES, step
 from support import assert_same, quick, sample
 
 import clarray as ca
 from clarray.backends.runtime import selection
-from clarray.ops.library import moving
 from clarray.ops.schedule import planner
 
 SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
@@ -37,9 +36,8 @@ def test_on_the_device(budgets, seed):
 
 @pytest.mark.parametrize("seed", quick(range(100, 100 + SEEDS // 3), 100))
 def test_evaluated_together_and_overwriting_in_place(monkeypatch, seed):
-    monkeypatch.setattr("clarray.backends.opencl.executor.whole._WORTH_OVERWRITING", 0)
-    for _ in range(2):  # the second time in batches
-        assert_same(run(ca, seed), run(np, seed))
+    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_OVERWRITING", 0)
+    assert_same(run(ca, seed), run(np, seed))
 
 
 def test_on_the_interpreter():
@@ -63,13 +61,13 @@ def seen_by(xp, lines, seed):
 def thresholds(request, monkeypatch):
     """Let small programs take the ways that are meant for large arrays and long loops."""
     if request.param == "as large":
-        for name in ("rewrite.fusion._MANY_RESULTS", "schedule.fusion._MANY_ELEMENTS", "library.moving._MANY_PLACES"):
+        for name in ("rewrite.fusion._MANY_RESULTS", "schedule.fusion._MANY_ELEMENTS", "ir.graph._SMALL_PART"):
             monkeypatch.setattr(f"clarray.ops.{name}", 2)
-        monkeypatch.setattr(moving, "_SMALL_PART", 2)
-        moving._routines.cache_clear()
+        monkeypatch.setattr(planner, "_PLAIN_PLANS", 0)
+        monkeypatch.setattr(planner, "schedule", checked_against_fresh_plans(planner.schedule))
+    planner._plans.cache_clear()
     yield
-    moving._routines.cache_clear()
-    planner.schedule.cache_clear()
+    planner._plans.cache_clear()
 
 
 @pytest.mark.parametrize("seeds", quick([range(8 * SEEDS), range(1000, 1000 + 50 * SEEDS)], range(8 * SEEDS)), ids=str)

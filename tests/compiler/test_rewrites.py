@@ -48,7 +48,7 @@ def applied(array):
 def rewritten_value(array):
     """The rewritten graph, interpreted, so that many cases cost no kernels."""
     nodes, structure = trace([array._read()])
-    draft = Draft(structure)
+    draft = Draft(structure.outline, structure.outline.entries(structure.numbers))
     for node, twin in zip(nodes, draft.nodes, strict=True):
         if node.op in (DATA, SCALAR):
             twin.value = node.value

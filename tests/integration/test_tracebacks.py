@@ -23,6 +23,8 @@ def files_in_traceback_of(call):
         "a[5]",
         "a[[0, 7]]",
         "a.__setitem__(0, [1, 2])",
+        "a + a.T",
+        "a @ a",
         "a.reshape(4)",
         "a.sum(axis=3)",
         "a.astype('nonsense')",

@@ -4,11 +4,13 @@ It takes every liberty that a schedule grants. Memory that a result may take ove
 a run may stop after any step.
 """
 
+import dataclasses
+
 import numpy as np
 
 from clarray.backends.host.interpreter import HostStorage, Interpreter, convert, through
-from clarray.backends.support import options
-from clarray.ops.ir.node import DATA
+from clarray.backends.host.planning import schedule_of
+from clarray.ops.ir.node import CLOCK, DATA
 from clarray.ops.ir.trace import trace
 from clarray.ops.schedule import planner
 from clarray.ops.schedule.steps import Alias, Call
@@ -24,7 +26,7 @@ class ScheduleFollower(Interpreter):
             self._follow(*trace(pending), None)
 
     def _follow(self, nodes, structure, steps):
-        schedule = planner.schedule(structure, options.current().rewrites)
+        schedule = schedule_of(structure)
         scalars = {index: nodes[index].value for index in schedule.scalars}
         slots = {each.slot: nodes[each.slot].value for each in schedule.inputs}
         waiting = {index: nodes[index] for index in schedule.resolved}
@@ -85,3 +87,26 @@ def _results(step, slots, scalars):
         through(result, target.index_map, target.shape)[...] = values[0]
         return [result]
     return values
+
+
+def described(schedule):
+    """All that a schedule says, in a form that compares by value."""
+    fields = {field.name: getattr(schedule, field.name) for field in dataclasses.fields(schedule)}
+    return fields | {"stages": [(_fields_of(step), *rest) for step, *rest in schedule.stages]}
+
+
+def _fields_of(step):
+    return [getattr(step, field.name) for field in dataclasses.fields(step)]
+
+
+def checked_against_fresh_plans(schedule):
+    """`planner.schedule`, which now fails unless a plan that it has bound is the one that it would have made."""
+
+    def checked(structure, rewrite, note_plan):
+        found, now = schedule(structure, rewrite, note_plan), CLOCK.now
+        if found.template is not found:
+            assert described(found) == described(planner.planned_afresh(structure.outline, rewrite, structure.numbers))
+        CLOCK.now = now
+        return found
+
+    return checked

@@ -6,11 +6,13 @@ scalars and is packed at each launch. Neither is part of the source, so one prog
 
 import struct
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
+from clarray.ops.ir import symbols
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.schedule.formula import Formula
 
@@ -30,7 +32,7 @@ class Signature(NamedTuple):
 
 
 def lane_strides(strides: Sequence[Strides], lane: int) -> tuple[int, ...]:
-    return tuple(each[lane] if each[lane] in (0, 1) else ANY_STRIDE for each in strides)
+    return tuple(int(each[lane]) if each[lane] in (0, 1) else ANY_STRIDE for each in strides)
 
 
 class Operand(NamedTuple):
@@ -54,6 +56,7 @@ def _scalar_field(dtype: DType) -> tuple[str, str]:
     return ("long", "q") if dtype.itemsize == 8 else ("int", "i")
 
 
+@lru_cache(maxsize=1024)
 def _packer(codes: str) -> struct.Struct:
     # C pads a struct to its widest member.
     return struct.Struct("@" + codes + "0q" * any(code in codes for code in "qQd"))
@@ -63,6 +66,11 @@ def division_magic(divisor: int) -> tuple[int, int]:
     """(m, s) with n // divisor == ((n * m >> 32) + n) >> s for all n below 2**31."""
     shift = (divisor - 1).bit_length()
     return ((1 << 32) * ((1 << shift) - divisor)) // divisor + 1, shift
+
+
+def pack_sizes(*sizes: int) -> bytes:
+    """A struct of ints."""
+    return symbols.apply(_packer("i" * len(sizes)).pack, *sizes)
 
 
 def pack_extents(shape: Shape) -> bytes:
@@ -119,7 +127,7 @@ class Arguments:
         rank = len(shape)
         codes = f"{rank}i{rank}I{rank}i" + "".join(f"{rank}{'iq'[each.is_position]}" for each in self.operands)
         magics, shifts = zip(*map(division_magic, shape), strict=True)
-        return _packer(codes).pack(*shape, *magics, *shifts, *(stride for each in strides for stride in each))
+        return symbols.apply(_packer(codes).pack, *shape, *magics, *shifts, *chain.from_iterable(strides))
 
     @cached_property
     def _values(self) -> struct.Struct:
@@ -127,6 +135,9 @@ class Arguments:
         return _packer(offsets + "".join(_scalar_field(d)[1] * (1 + (d.kind == "c")) for d in self._scalars))
 
     def pack_values(self, offsets: Sequence[int], scalars: Sequence[Any]) -> bytes:
+        """A kernel that has no scalars ignores them."""
+        if not self._scalars:
+            return self._values.pack(*offsets)
         if not self._is_plain:
             plain = [scalar.item() for scalar in scalars]
             scalars = [part for x in plain for part in ((x.real, x.imag) if isinstance(x, complex) else (x,))]

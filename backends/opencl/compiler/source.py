@@ -1,5 +1,7 @@
 """The C functions for a formula, which the kernels in `kernels/` call."""
 
+from collections.abc import Sequence
+
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Arguments
@@ -12,15 +14,22 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.primitives import neutral_element
 
 
-def formula_source(arguments: Arguments, traits: Traits, combine: Map | None = None) -> str:
-    """Everything that comes before a kernel's text.
+def formula_source(arguments: Arguments, traits: Traits) -> str:
+    """Everything that comes before a kernel's text."""
+    return formula_definitions([(arguments, None)]) + formula_functions(arguments, traits, None)
 
-    A reduction also gets its type T, NEUTRAL, `combine` and `result_at`, the index of a result in out0.
-    """
+
+def formula_definitions(formulas: Sequence[tuple[Arguments, Map | None]]) -> str:
+    """The helpers that these formulas call, and the operations with which they are reduced."""
+    terms = [term for arguments, _ in formulas for term in arguments.signature.formula.terms]
+    ops = [op for op in (*(term.op for term in terms), *(combine for _, combine in formulas)) if isinstance(op, Map)]
+    return definitions(ops, (term.dtype for term in terms))
+
+
+def formula_functions(arguments: Arguments, traits: Traits, combine: Map | None) -> str:
+    """A reduction also gets its type T, NEUTRAL, `combine` and `result_at`, the index of a result in out0."""
     writer = Writer(arguments)
-    ops = [term.op for term in writer.terms if isinstance(term.op, Map)] + ([combine] if combine else [])
-    source = definitions(ops, (term.dtype for term in writer.terms)) + arguments.declarations()
-    source += kernels.text("unravel")
+    source = arguments.declarations() + kernels.text("unravel")
     source += per_run(writer, traits.vector_bytes, combine is not None) if traits.is_cpu else per_index(writer)
     if combine:
         neutral = types.literal(neutral_element(combine), combine.dtype)

@@ -1,149 +1,240 @@
-"""Runs of small kernels in a plan that repeats. Python costs more than they do, so they pass each other bare buffers.
+"""Runs of small kernels. Python costs more than they do, so they pass each other bare buffers.
 
-Only the values that are still needed when a batch ends, or fails, become storage and go to their nodes.
+Only the values that are still needed when a batch ends, or fails, become storage and go to their nodes. In a loop, the
+smallest share launches. A launch is made whole or not at all, so a batch always stops between two stages.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import lru_cache
-from itertools import groupby
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import takewhile
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from clarray.backends.opencl.executor import whole
-from clarray.backends.opencl.executor.script import Launch, Scalars
+from clarray.backends.opencl.executor.executable import ALIAS, Executable, Wiring, lowering
+from clarray.backends.opencl.kernels.generated import merged
+from clarray.backends.opencl.kernels.generated.launch import Generated
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import Limits
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.ops.schedule.steps import Alias, Kernel, Output, Schedule, Step
+from clarray.ops.schedule.steps import Alias, Call, Kernel, Numbers, Schedule
 
-_RUNS_ALONE = 1  # most plans that do not repeat run just once
-_LARGEST_NEW_BYTES = 64 << 20  # for one step. A batch takes its buffers at the start, and keeps its inputs to the end
+FEWEST_STAGES = 3
+# What shows that a merged kernel will repay its compiling: a long graph, in which some kernels come again and again.
+_LONG_GRAPH, _OFTEN = 96, 3
+_FEWEST_MERGED = 4  # launches
+
+_Lower = Callable[[Numbers], Executable]
 
 
 class _Layout(NamedTuple):
-    """Buffers are named by their place in a list: the batch's inputs, then new ones."""
+    """Buffers are named by their place in a list: the batch's inputs, then others. Stages count from the first."""
 
-    sizes: list[int]  # of the new buffers
+    reads: list[int]  # the slots of the inputs
     overwritten: set[int]
-    stages: list[tuple[list[Launch], list[int]]]  # the launches of each, and the places of its script's buffers
-    needed: list[list[tuple[Output, int]]]  # after each number of stages: the values made so far, with their places
+    places: list[list[int]]  # for each stage, of the buffers of its executable
+    new_places: list[int]  # the same in a row, without those that are read
+    place_of: dict[int, int]  # by slot
+    buffers: int
+    pieces: list[tuple[range, merged.Merged | None]]  # stages that share a launch, or do not
+    kept: list[tuple[int, int]]  # the outputs that are needed afterwards, each as its stage and its position
 
 
 class Batch:
-    def __init__(self, device: Device, schedule: Schedule, stages: range, limits: Limits) -> None:
-        self._device, self._schedule, self._stages, self._limits = device, schedule, stages, limits
-        steps = [schedule.stages[number].step for number in stages]
-        made = {output.slot for step in steps for output in step.outputs}
-        self._reads = list(dict.fromkeys(slot for step in steps for slot in step.reads if slot not in made))
-        self._spent = [slot for slot in self._reads if schedule.needed_until[slot] < stages.stop]
-        self._layout_for = lru_cache(maxsize=4)(self._lay_out)
+    """The stages from `start` up to a routine, or to a kernel that is large in the binding at hand."""
 
-    def run(self, slots: list[Any], scalars: Scalars, note_progress: Callable[[int], None]) -> bool:
-        """Fill the slots of what is still needed, and tell how many stages are done. False if it cannot start."""
-        memory, inputs = self._device.memory, [slots[slot] for slot in self._reads]
+    def __init__(self, device: Device, template: Schedule, start: int, limits: Limits) -> None:
+        self._device, self._template, self._start, self._limits = device, template, start, limits
+        steps = (stage.step for stage in template.stages[start:])
+        self._steps = cast("list[Kernel | Alias]", list(takewhile(lambda step: type(step) is not Call, steps)))
+        self._scalars = [step.scalars if isinstance(step, Kernel) else () for step in self._steps]
+        stop = start + len(self._steps)
+        self._spent = [slot for slot in _inputs_of(self._steps) if template.needed_until[slot] < stop]
+        self._lowerings = lru_cache(maxsize=4)(self._lowerings_for)
+        self._layout = lru_cache(maxsize=8)(self._layout_for)
+        self._bound = lru_cache(maxsize=4)(self._bind)
+
+    def run(
+        self, schedule: Schedule, slots: list[Any], scalars: Mapping[int, Any], note: Callable[[int], None]
+    ) -> bool:
+        """Fill the slots of what is still needed, and `note` how many stages are done. False if it cannot start."""
+        if len(self._steps) < FEWEST_STAGES:
+            return False
+        bound = self._bound(schedule, tuple([slot for slot in self._spent if whole.is_sole_owner(slots[slot])]))
+        if bound is None:
+            return False
+        executables, layout, sizes = bound
+        device, memory, inputs = self._device, self._device.memory, [slots[slot] for slot in layout.reads]
         if not all(storage.is_whole for storage in inputs):
             return False
-        layout = self._layout_for(tuple([slot for slot in self._spent if whole.is_sole_owner(slots[slot])]))
         blocks = memory.resident([storage.only_tile for storage in inputs])
         if len(blocks) < len(inputs):
             return False
-        blocks += map(memory.allocate, layout.sizes)
+        blocks += map(memory.allocate, sizes)
         for place in layout.overwritten:
             memory.for_writing(inputs[place].only_tile, inputs[place].shape)
+        numbers = [own and [scalars[index] for index in own] for own in self._scalars]
         done, block_at = 0, blocks.__getitem__
         try:
-            for launches, places in layout.stages:
-                own = [*map(block_at, places)]
-                for launch in launches:
-                    launch(own, scalars)
-                done += 1
+            for stages, shared in layout.pieces:
+                if shared:
+                    shared.run(device, blocks, [(each, numbers[k]) for k in stages for each in executables[k].launches])
+                    done = stages.stop
+                    continue
+                for k in stages:
+                    own = [*map(block_at, layout.places[k])]
+                    for launch in executables[k].launches:
+                        launch.run(device, own, numbers[k])
+                    done += 1
         finally:
-            self._keep(layout.needed[done], dict(enumerate(inputs)), blocks, slots)
-            note_progress(done)
+            self._keep(schedule, layout, done, dict(enumerate(inputs)), blocks, slots)
+            note(done)
         return True
 
     def _keep(
-        self, values: list[tuple[Output, int]], holders: dict[int, TiledStorage], blocks: list[Block], slots: list[Any]
+        self,
+        schedule: Schedule,
+        layout: _Layout,
+        done: int,
+        holders: dict[int, TiledStorage],
+        blocks: list[Block],
+        slots: list[Any],
     ) -> None:
-        for (slot, shape, dtype, _), place in values:
+        for stage, position in layout.kept if done == len(layout.places) else self._needed_after(done):
+            slot, _, dtype, _ = self._steps[stage].outputs[position]
+            shape, place = schedule.numbers[self._start + stage][0][position], layout.place_of[slot]
             if place in holders:
                 slots[slot] = holders[place].sharing_tiles(shape)
             else:
                 tile = self._device.memory.tile_in(blocks[place], prod(shape) * dtype.itemsize, dtype)
                 slots[slot] = holders[place] = TiledStorage.of_tile(self._device, tile, shape)
 
-    def _lay_out(self, own_inputs: tuple[int, ...]) -> _Layout:
+    def _needed_after(self, done: int) -> list[tuple[int, int]]:
+        until, now = self._template.needed_until, self._start + done
+        steps = enumerate(self._steps[:done])
+        return [(k, j) for k, step in steps for j, output in enumerate(step.outputs) if until[output.slot] >= now]
+
+    def _bind(self, schedule: Schedule, own: tuple[int, ...]) -> tuple[list[Executable], _Layout, list[int]] | None:
+        """The executables, their layout, and the sizes of the new buffers."""
+        executables = []
+        for lower, numbers in zip(self._lowerings(own), schedule.numbers[self._start :], strict=False):
+            if not (executable := lower(numbers)).is_light:
+                break
+            executables.append(executable)
+        if len(executables) < FEWEST_STAGES:
+            return None
+        layout = self._layout(tuple([each.wiring for each in executables]))
+        sizes = [0] * layout.buffers
+        for place, size in zip(layout.new_places, [size for each in executables for size in each.sizes], strict=True):
+            if size > sizes[place]:
+                sizes[place] = size
+        return executables, layout, sizes[len(layout.reads) :]
+
+    def _lowerings_for(self, own_inputs: tuple[int, ...]) -> list[_Lower]:
         """`own_inputs` share their buffers with no other value, and are not needed after the batch."""
-        layout, count = _Layout([], set(), [], [[]]), len(self._reads)
-        places = {slot: place for place, slot in enumerate(self._reads)}  # of the values that are still needed
-        foreign = {place for slot, place in places.items() if slot not in own_inputs}
-        idle: defaultdict[int, list[int]] = defaultdict(list)
+        until = self._template.needed_until
+        sharers = {slot: [slot] for slot in own_inputs}  # of each buffer that the batch may write to
 
-        def is_sole_owner(slot: int) -> bool:
-            return places[slot] not in foreign and [*places.values()].count(places[slot]) == 1
+        def is_sole_owner(stage: int, slot: int) -> bool:
+            return slot in sharers and all(other == slot or until[other] < stage for other in sharers[slot])
 
-        def new_place(size: int) -> int:
-            if not idle[size]:
-                layout.sizes.append(size)
-                idle[size].append(count + len(layout.sizes) - 1)
-            return idle[size].pop()
-
-        for number in self._stages:
-            step = self._schedule.stages[number].step
-            own = [places[slot] for slot in step.reads]
+        lowerings: list[_Lower] = []
+        for stage, step in enumerate(self._steps, self._start):
             if isinstance(step, Kernel):
-                script = whole.script_for(self._device, step, self._limits, whole.donors_of(step, is_sole_owner))
-                assert script is not None
-                own += map(new_place, script.sizes)
-                places.update((output.slot, own[place]) for output, place, _ in script.results)
-                layout.overwritten.update(own[place] for place, _ in script.overwritten if own[place] < count)
-                layout.stages.append((script.launches, own))
-            else:
-                places[step.outputs[0].slot] = own[0]
-                layout.stages.append(([], own))
+                offered = whole.offered_buffers(step, partial(is_sole_owner, stage))
+                lowerings.append(lowering(self._device, step.form, self._limits, offered))
+                sharers.update((output.slot, [output.slot]) for output in step.outputs)
+                continue
+            lowerings.append(lambda _: ALIAS)
+            if (others := sharers.get(step.reads[0])) is not None:
+                others.append(slot := step.outputs[0].slot)
+                sharers[slot] = others
+        return lowerings
 
-            in_use = {*own, *places.values()}
-            places = {slot: place for slot, place in places.items() if self._schedule.needed_until[slot] > number}
-            for place in sorted(in_use.difference(places.values(), range(count))):
-                idle[layout.sizes[place - count]].append(place)
-            made = [*(output for output, _ in layout.needed[-1]), *step.outputs]
-            layout.needed.append([(output, places[output.slot]) for output in made if output.slot in places])
-        return layout
+    def _layout_for(self, wirings: tuple[Wiring, ...]) -> _Layout:
+        steps, until = self._steps[: len(wirings)], self._template.needed_until
+        reads = _inputs_of(steps)
+        place_of = {slot: place for place, slot in enumerate(reads)}
+        classes: list[int] = []  # of the sizes of the new buffers
+        last_stage: dict[int, int] = {}  # by place, for which it is taken
+        endings: defaultdict[int, list[int]] = defaultdict(list)
+        idle: defaultdict[int, list[int]] = defaultdict(list)
+        overwritten, places, new_places = set[int](), [], []
+        for stage, (step, wiring) in enumerate(zip(steps, wirings, strict=True), self._start):
+            own = [place_of[slot] for slot in step.reads]
+            for size_class in wiring.size_classes:
+                if not idle[size_class]:
+                    idle[size_class].append(len(reads) + len(classes))
+                    classes.append(size_class)
+                own.append(idle[size_class].pop())
+            places.append(own)
+            new_places += own[len(step.reads) :]
+            results = [(output.slot, own[k]) for output, k in zip(step.outputs, wiring.results, strict=True)]
+            place_of.update(results)
+            if isinstance(step, Kernel):
+                overwritten.update(place for _, place in results if place < len(reads))
+            for place, last in [*((place, stage) for place in own), *((at, until[slot]) for slot, at in results)]:
+                if place >= len(reads) and last > last_stage.get(place, -1):
+                    last_stage[place] = last
+                    endings[last].append(place)
+            for place in endings.pop(stage, ()):
+                if last_stage[place] == stage:
+                    idle[classes[place - len(reads)]].append(place)
+        pieces = list(self._pieces(wirings, places))
+        count, kept = len(reads) + len(classes), self._needed_after(len(steps))
+        return _Layout(reads, overwritten, places, new_places, place_of, count, pieces, kept)
+
+    def _pieces(
+        self, wirings: Sequence[Wiring], places: list[list[int]]
+    ) -> Iterator[tuple[range, merged.Merged | None]]:
+        is_long = self._template.slots >= _LONG_GRAPH and not self._device.is_rehearsal
+        counts = Counter(kernel for wiring in wirings if is_long for kernel, _ in wiring.small_launches or ())
+        frequent = {kernel for kernel, count in counts.most_common(merged.MOST_KERNELS) if count >= _OFTEN}
+        stretches = list(_stretches(wirings, places, frequent)) if frequent else []
+        wanted = {kernel for _, launches in stretches for kernel, _ in launches}
+        done = 0
+        if wanted and (variant := merged.variant_for(self._device, wanted)):
+            for stages, launches in stretches:
+                yield range(done, stages.start), None
+                yield stages, merged.Merged(self._device, variant, launches)
+                done = stages.stop
+        yield range(done, len(wirings)), None
 
 
-class _Batches:
-    def __init__(self, device: Device, schedule: Schedule, limits: Limits) -> None:
-        self._arguments = device, schedule, limits
-        self._runs = 0
-        self._by_start: dict[int, Batch] = {}
-
-    def for_next_run(self) -> dict[int, Batch]:
-        if self._runs == _RUNS_ALONE:
-            device, schedule, limits = self._arguments
-            self._by_start = {run.start: Batch(device, schedule, run, limits) for run in _runs(schedule, limits)}
-        self._runs += 1
-        return self._by_start
+def _inputs_of(steps: Sequence[Kernel | Alias]) -> list[int]:
+    made = {output.slot for step in steps for output in step.outputs}
+    return list(dict.fromkeys(slot for step in steps for slot in step.reads if slot not in made))
 
 
-_batches = lru_cache(maxsize=512)(_Batches)
+def _stretches(
+    wirings: Sequence[Wiring], places: list[list[int]], kernels: set[Generated]
+) -> Iterator[tuple[range, list[tuple[Generated, tuple[int, ...]]]]]:
+    """The runs of stages that can share a launch, each with its kernels and the places of their buffers."""
+    first = 0
+    while first < len(wirings):
+        stop, used = first, set[int]()
+        launches: list[tuple[Generated, tuple[int, ...]]] = []
+        while stop < len(wirings):
+            small, own = wirings[stop].small_launches, places[stop]
+            used.update(own)
+            if small is None or len(used) > merged.MOST_BUFFERS or any(each not in kernels for each, _ in small):
+                break
+            launches += [(kernel, tuple([own[k] for k in buffers])) for kernel, buffers in small]
+            stop += 1
+        if len(launches) >= _FEWEST_MERGED:
+            yield range(first, stop), launches
+        first = max(stop, first + 1)
 
 
-def by_first_stage(device: Device, schedule: Schedule) -> dict[int, Batch]:
-    return _batches(device, schedule, device.memory.limits).for_next_run()
+@lru_cache(maxsize=512)
+def _batches(device: Device, template: Schedule, limits: Limits) -> dict[int, Batch]:
+    return {}
 
 
-def _is_small(step: Step, limits: Limits) -> bool:
-    if not isinstance(step, Kernel):
-        return isinstance(step, Alias) and limits.is_whole(prod(step.outputs[0].shape), step.outputs[0].dtype)
-    new_bytes = sum(prod(shape) * dtype.itemsize for _, shape, dtype, reuses in step.outputs if reuses is None)
-    return new_bytes <= _LARGEST_NEW_BYTES and whole.fits(step, limits)
-
-
-def _runs(schedule: Schedule, limits: Limits) -> Iterator[range]:
-    start = 0
-    for are_small, steps in groupby(_is_small(stage.step, limits) for stage in schedule.stages):
-        run = range(start, start := start + len(list(steps)))
-        if are_small and len(run) > 2:
-            yield run
+def starting_at(device: Device, template: Schedule, start: int) -> Batch:
+    batches = _batches(device, template, limits := device.memory.limits)
+    if start not in batches:
+        batches[start] = Batch(device, template, start, limits)
+    return batches[start]

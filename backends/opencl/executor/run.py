@@ -25,7 +25,17 @@ class Run:
     A node that is no longer needed may be given None instead.
     """
 
-    __slots__ = ("_batches", "_deliver", "_device", "_done", "_may_evict", "_scalars", "_schedule", "_slots")
+    __slots__ = (
+        "_deliver",
+        "_device",
+        "_done",
+        "_may_batch",
+        "_may_evict",
+        "_scalars",
+        "_schedule",
+        "_slots",
+        "_stages",
+    )
 
     def __init__(
         self,
@@ -37,7 +47,8 @@ class Run:
     ) -> None:
         self._device, self._schedule, self._scalars, self._deliver = device, schedule, scalars, deliver
         self._may_evict = device.memory.pool.in_use + schedule.total_bytes > device.memory.limits.device // 2
-        self._batches = {} if self._may_evict or len(schedule.stages) < 3 else batches.by_first_stage(device, schedule)
+        self._may_batch = not self._may_evict
+        self._stages = schedule.template.stages  # for all but their numbers
         self._done = 0  # stages
         self._slots: list[Any] = [None] * schedule.slots
         for value, storage in zip(schedule.inputs, inputs, strict=True):
@@ -50,7 +61,7 @@ class Run:
                     self._resolve(self._schedule.known, shared=True)
                 if self._may_evict:
                     self._note_next_uses(self._schedule.first_uses)
-                stages = self._schedule.stages
+                stages = self._stages
                 while self._done < len(stages):
                     retrying(self._device, stages[self._done].step.label, self._advance)
             finally:
@@ -72,24 +83,24 @@ class Run:
 
     def _advance(self) -> None:
         """Run a batch, or else one stage. After a fault, which may have cut the budget, there are no more batches."""
-        if self._done in self._batches:
-            remaining, self._batches = self._batches, {}
+        if self._may_batch and len(self._stages) - self._done >= batches.FEWEST_STAGES:
+            self._may_batch = False
+            batch = batches.starting_at(self._device, self._schedule.template, self._done)
             try:
-                has_run = remaining[self._done].run(self._slots, self._scalars, self._pass_stages)
+                has_run = batch.run(self._schedule, self._slots, self._scalars, self._pass_stages)
             except KernelRefused:
                 return
-            self._batches = remaining
+            self._may_batch = True
             if has_run:
                 return
-        with_plainer_kernels(self._device, self._run, self._schedule.stages[self._done])
+        with_plainer_kernels(self._device, self._run, self._stages[self._done])
         self._done += 1
 
     def _pass_stages(self, count: int) -> None:
-        slots, stages = self._slots, self._schedule.stages[self._done : self._done + count]
+        slots, stages = self._slots, self._stages[self._done : self._done + count]
         self._done += count
-        for stage in stages:
-            self._resolve(stage.resolves)
-        for stage in stages:
+        self._resolve([pair for stage in stages for pair in stage.resolves])
+        for stage in stages if self._done < len(self._stages) else ():
             for slot, next_use in stage.next_uses:
                 if next_use is None:
                     slots[slot] = None
@@ -98,13 +109,16 @@ class Run:
         step, slots = stage.step, self._slots
         if self._may_evict:
             self._note_next_uses(stage.next_uses)
-        if type(step) is Kernel and whole.try_whole(device, step, slots, self._scalars):
+        if type(step) is Kernel and whole.try_whole(
+            device, step, self._schedule.numbers[self._done], slots, self._scalars
+        ):
             if stage.resolves:
                 self._resolve(stage.resolves)
-        elif isinstance(step, Call):
-            self._keep(stage, self._call(device, step))
         else:
-            self._keep(stage, self._run_in_parts(device, step))
+            bound = self._schedule.stages[self._done].step
+            self._keep(
+                stage, self._call(device, bound) if isinstance(bound, Call) else self._run_in_parts(device, bound)
+            )
         if self._may_evict:
             self._note_next_uses(stage.next_uses[len(step.reads) :])
         for slot, next_use in stage.next_uses:

@@ -1,24 +1,17 @@
 """A fused kernel whose operands all fit, run in place where that is safe."""
 
 import sys
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any
 
-from clarray.backends.opencl.executor.script import Scalars, Script
-from clarray.backends.opencl.launch import watchdog
+from clarray.backends.opencl.executor.executable import TOO_LARGE, lowering
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.memory.limits import MOST_ELEMENTS, Limits
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir.dtypes import Shape
-from clarray.ops.schedule.steps import Kernel, Output
-
-# Below this, a new buffer from the pool costs less than the checks for an overwrite.
-_WORTH_OVERWRITING = 1 << 16
-_MOST_PER_MULTIPLY_ADD = 8  # operations, as the watchdog counts them
+from clarray.ops.schedule.steps import Kernel, Numbers
 
 
 def _tile_references(tiles: dict[Any, Any]) -> int:
@@ -32,48 +25,20 @@ def is_sole_owner(storage: TiledStorage) -> bool:
     return storage.is_whole and _tile_references(storage.tiles) <= _UNSHARED and storage.only_tile.loan is None
 
 
-def donors_of(kernel: Kernel, is_unshared: Callable[[int], bool]) -> tuple[int | None, ...]:
-    """For each result, the slot whose buffer it takes over."""
-    return tuple([each.reuses if _takes_over(kernel, each, is_unshared) else None for each in kernel.outputs])
+def offered_buffers(kernel: Kernel, is_unshared: Callable[[int], bool]) -> tuple[bool, ...]:
+    """For each result, whether there is a buffer that it may take over."""
+    return tuple([each.reuses is not None and is_unshared(each.reuses) for each in kernel.outputs])
 
 
-def _takes_over(kernel: Kernel, output: Output, is_unshared: Callable[[int], bool]) -> bool:
-    if output.reuses is None or not is_unshared(output.reuses):
-        return False
-    if kernel.write is None:
-        return prod(output.shape) >= _WORTH_OVERWRITING
-    # A write that overlaps its own reads goes through a copy: of its region, or of the rest if that is less.
-    return not kernel.write.overlaps or 2 * prod(kernel.shape) <= prod(output.shape)
+def try_whole(device: Device, kernel: Kernel, numbers: Numbers, slots: list[Any], scalars: Mapping[int, Any]) -> bool:
+    """Run the kernel, bound to these numbers, and fill its results' slots, unless it must run in blocks.
 
-
-def fits(kernel: Kernel, limits: Limits) -> bool:
-    inputs = {each.slot: (each.source_shape, each.dtype) for each in kernel.accesses if each.slot is not None}
-    values = [*inputs.values(), *((output.shape, output.dtype) for output in kernel.outputs)]
-    return (
-        prod(kernel.shape) <= MOST_ELEMENTS
-        and all(limits.is_whole(prod(shape), dtype) for shape, dtype in values)
-        and sum(prod(shape) * dtype.itemsize for shape, dtype in values) <= limits.working_set
-    )
-
-
-@lru_cache(maxsize=4096)
-def script_for(device: Device, kernel: Kernel, limits: Limits, donors: tuple[int | None, ...]) -> Script | None:
-    if not fits(kernel, limits):
-        return None
-    operations = watchdog.operations_of(kernel.formula, kernel.shape)
-    if kernel.product:
-        operations += _MOST_PER_MULTIPLY_ADD * prod(kernel.shape) * kernel.product[0].shape[-1]
-    if not donors or watchdog.is_too_long(device.traits, operations):  # a fault could come between its launches
-        donors = (None,) * len(kernel.outputs)
-    return Script(device, kernel, donors)
-
-
-def try_whole(device: Device, kernel: Kernel, slots: list[Any], scalars: Scalars) -> bool:
-    """Run the kernel and fill its results' slots, unless it must run in blocks. A failure leaves every value intact."""
+    A failure leaves every value intact.
+    """
     memory = device.memory
-    donors = donors_of(kernel, lambda slot: is_sole_owner(slots[slot])) if kernel.may_overwrite else ()
-    script = script_for(device, kernel, memory.limits, donors)
-    if script is None:
+    offered = offered_buffers(kernel, lambda slot: is_sole_owner(slots[slot]))
+    executable = lowering(device, kernel.form, memory.limits, offered)(numbers)
+    if executable is TOO_LARGE:
         return False
     tiles: list[Tile] = []
     for slot in kernel.reads:
@@ -82,13 +47,17 @@ def try_whole(device: Device, kernel: Kernel, slots: list[Any], scalars: Scalars
             return False
         tiles += storage.tiles.values()
     blocks = memory.resident(tiles) or _loaded(device, tiles, [slots[slot].shape for slot in kernel.reads])
-    blocks += map(memory.allocate, script.sizes)
-    for place, shape in script.overwritten:
-        memory.for_writing(tiles[place], shape)
-    for launch in script.launches:
-        launch(blocks, scalars)
-    for (slot, shape, dtype, _), place, size in script.results:
-        tile = memory.tile_in(blocks[place], size, dtype) if size else tiles[place]
+    blocks += map(memory.allocate, executable.sizes)
+    results = tuple(zip(kernel.outputs, numbers[0], executable.wiring.results, strict=True))
+    for _, shape, place in results:
+        if place < len(tiles):
+            memory.for_writing(tiles[place], shape)
+    given = [scalars[index] for index in kernel.scalars]
+    for launch in executable.launches:
+        launch.run(device, blocks, given)
+    for (slot, _, dtype, _), shape, place in results:
+        is_new = place >= len(tiles)
+        tile = memory.tile_in(blocks[place], prod(shape) * dtype.itemsize, dtype) if is_new else tiles[place]
         slots[slot] = TiledStorage.of_tile(device, tile, shape)
     return True
 

@@ -11,20 +11,20 @@ from typing import Any
 
 from clarray.backends import profiling
 from clarray.backends.base import Backend, DeviceInfo, Storage
+from clarray.backends.host.planning import schedule_of
 from clarray.backends.opencl.backend import Deliver, OpenCLBackend
 from clarray.backends.opencl.memory.limits import Limits
 from clarray.backends.opencl.multi import speeds
 from clarray.backends.opencl.multi.shared_run import Part, SharedRun
 from clarray.backends.opencl.tiled import spread
 from clarray.backends.opencl.tiled.spread import Piece, Spread
-from clarray.backends.support import options
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Routine
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure
-from clarray.ops.schedule import bands, planner
+from clarray.ops.schedule import bands
 from clarray.ops.schedule.steps import Output, Schedule, Step
 
 _LARGE_ELEMENTS, _LARGE_FLOPS = 1 << 20, 1 << 27
@@ -74,7 +74,7 @@ class Team(OpenCLBackend):
         return self._first.call(routine, inputs)
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
-        schedule = planner.schedule(structure, options.current().rewrites)
+        schedule = schedule_of(structure)
         takes_part = self._takes_part(schedule, [nodes[value.slot].value for value in schedule.inputs])
         OpenCLBackend.compute(self if takes_part else self._first, nodes, structure)
 

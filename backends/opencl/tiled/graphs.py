@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from clarray.backends.host.planning import schedule_of
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import graph
 from clarray.ops.ir.node import DATA, Node
 from clarray.ops.ir.trace import trace
-from clarray.ops.schedule import planner
 
 
 def as_node(operand: Operand) -> Node:
@@ -19,7 +19,7 @@ def as_node(operand: Operand) -> Node:
 def computed(device: Device, node: Node) -> TiledStorage:
     """With no algebra. It is part of the routine's step, so `jit` does not record it."""
     nodes, structure = trace([node])
-    schedule = planner.schedule(structure, False)
+    schedule = schedule_of(structure, may_rewrite=False)
     inputs = [nodes[value.slot].value for value in schedule.inputs]
     scalars = {index: nodes[index].value for index in schedule.scalars}
     values: list[Any] = [None] * len(nodes)

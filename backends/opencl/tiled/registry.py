@@ -21,7 +21,6 @@ _MODULES = {
     "gather": "indexing.tiled_gather",
     "guarded": "gemm.guarded",
     "lu": "lu.tiled",
-    "moving": "indexing.moving",
     "qr": "qr.tiled",
     "ranks": "sort.tiled_ranks",
     "scan": "scan.tiled",

@@ -1,7 +1,7 @@
 typedef struct { Runs runs; int per_item; } Sizes;
 
-KERNEL void map(PARAMETERS, const Sizes s) {
-  const int first = get_global_id(0) * s.per_item;
+ENTRY(map) {
+  const int first = GROUP_NUMBER * s.per_item;
   const int last = LESSER(first + s.per_item, s.runs.rows * s.runs.per_row);
   for (int number = first; number < last; number++) {
     int at[RANK];

@@ -1,8 +1,8 @@
 // Each work-item takes EACH elements, and loads them all before it computes any, to keep memory busy.
 typedef struct { int count; } Sizes;
 
-KERNEL void map(PARAMETERS, const Sizes s) {
-  const int first = (int)(get_group_id(0) + get_global_offset(0) / GROUP_SIZE) * (GROUP_SIZE * EACH) + get_local_id(0);
+ENTRY(map) {
+  const int first = (int)GROUP_NUMBER * (GROUP_SIZE * EACH) + get_local_id(0);
   int at[EACH][RANK];
   Inputs inputs[EACH];
   UNROLL for (int e = 0; e < EACH; e++) {

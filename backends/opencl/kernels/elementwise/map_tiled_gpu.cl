@@ -2,8 +2,8 @@
 // of both, ACROSS wide, so that every operand uses the whole of each memory sector that it touches.
 typedef struct { int tiles_across, tiles_down; } Sizes;
 
-KERNEL void map(PARAMETERS, const Sizes s) {
-  const uint group = get_group_id(0) + get_global_offset(0) / GROUP_SIZE, band = group / s.tiles_across, outer = band / s.tiles_down;
+ENTRY(map) {
+  const uint group = GROUP_NUMBER, band = group / s.tiles_across, outer = band / s.tiles_down;
   const int first = (group - band * s.tiles_across) * (ACROSS * EACH) + get_local_id(0) % ACROSS;
   const int row = (band - outer * s.tiles_down) * (GROUP_SIZE / ACROSS) + get_local_id(0) / ACROSS;
   const int columns = g.shape[RANK - 1];

@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
-from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides
-from clarray.backends.opencl.compiler.programs import Program
-from clarray.backends.opencl.compiler.source import formula_source
+from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides, pack_sizes
+from clarray.backends.opencl.kernels.generated.launch import Generated, Launch, generate
 from clarray.backends.opencl.launch import cpu_work, spaces, watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.retry import with_plainer_kernels
-from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers
-from clarray.backends.opencl.memory.pool import Block
+from clarray.backends.opencl.launch.spaces import Axis, ceil_div
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.ops.ir import dtypes, elementwise
 from clarray.ops.ir.dtypes import INT64, Shape
@@ -25,39 +23,9 @@ _ACROSS = 8  # elements that fill a memory sector
 _LONG, _WORTH_TILING = 32, 1 << 18
 
 
-class Prepared(NamedTuple):
-    """A generated kernel, ready for operands of one shape and these strides."""
-
-    program: Program
-    arguments: Arguments
-    groups: int
-    geometry: bytes
-    sizes: bytes
-    at_once: int  # groups
-    workspace: tuple[Block, ...] = ()  # comes before the formula's buffers
-
-
-class Pass(NamedTuple):
-    """A launch that is yet to be made."""
-
-    prepared: Prepared
-    operands: Sequence[Load]
-    scalars: Sequence[Any]
-    label: str
-
-    def run(self, device: Device) -> None:
-        (program, arguments, groups, geometry, sizes, at_once, workspace), operands, scalars, label = self
-        values = arguments.pack_values([operand.offset for operand in operands], scalars)
-        blocks = [*workspace, *[operand.block for operand in operands if operand.block is not None]]
-        device.launch(program, label, groups, blocks, geometry, values, sizes, at_once=at_once)
-
-
-def map_pass(
-    device: Device, body: Formula, loads: Sequence[Load], results: Sequence[Strided], scalars: Sequence[Any], label: str
-) -> Pass:
+def map_launch(device: Device, body: Formula, loads: Sequence[Load], results: Sequence[Strided], label: str) -> Launch:
     operands = (*loads, *results)
-    prepared = prepare_map(device, body, results[0].shape, tuple([operand.strides for operand in operands]))
-    return Pass(prepared, operands, scalars, label)
+    return _prepare(device, body, results[0].shape, tuple([each.strides for each in operands])).on(operands, label)
 
 
 def run_map(
@@ -69,16 +37,16 @@ def run_map(
     label: str = "map",
 ) -> None:
     """Compute a formula. All operands have one shape, and a result may be a load only element for element."""
-    map_pass(device, body, loads, results, scalars, label).run(device)
+    map_launch(device, body, loads, results, label).run(device, None, scalars)
 
 
-def copy_pass(device: Device, target: Strided, source: Strided) -> Pass:
+def copy_launch(device: Device, target: Strided, source: Strided) -> Launch:
     if not device.traits.has_double and target.dtype == source.dtype and dtypes.is_double(source.dtype):
         target, source = _as_integers(target), _as_integers(source)
     body = formula.leaf("load", source.dtype)
     if target.dtype != source.dtype:
         body = formula.formula((*body.terms, Term(elementwise.cast(target.dtype), (0,), target.dtype)), (1,))
-    return map_pass(device, body, [source], [target], (), "copy")
+    return map_launch(device, body, [source], [target], "copy")
 
 
 def _as_integers(array: Strided) -> Strided:
@@ -90,7 +58,8 @@ def _as_integers(array: Strided) -> Strided:
 
 def copy(device: Device, target: Strided, source: Strided) -> None:
     """Copy between arrays of one shape, converting the type if they differ."""
-    with_plainer_kernels(device, copy_pass, target, source).run(device)  # reads and transfers copy, outside any step
+    launch = with_plainer_kernels(device, copy_launch, target, source)  # reads and transfers copy, outside any step
+    launch.run(device, None, ())
 
 
 def dense_copy(device: Device, source: Strided) -> Strided:
@@ -104,7 +73,7 @@ def fill(device: Device, target: Strided, value: Any) -> None:
 
 
 @lru_cache(maxsize=4096)
-def prepare_map(device: Device, body: Formula, shape: Shape, strides: tuple[Strides, ...]) -> Prepared:
+def _prepare(device: Device, body: Formula, shape: Shape, strides: tuple[Strides, ...]) -> Launch:
     in_result_order = sorted(spaces.axes_of(shape, strides), key=lambda axis: -abs(axis[1][-1]))
     axes = spaces.collapsed(in_result_order, len(strides), unit_stride=1)
     traits, lane, each = device.traits, len(axes) - 1, spaces.elements_per_item(body)
@@ -119,9 +88,9 @@ def prepare_map(device: Device, body: Formula, shape: Shape, strides: tuple[Stri
     else:
         template, groups, sizes = "map_gpu", ceil_div(prod(shape), traits.group_size * each), (prod(shape),)
     extents, steps = spaces.unzip(axes)
-    program, arguments = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)), template)
+    kernel = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)), template)
     at_once = watchdog.groups_at_once(traits, groups, watchdog.operations_of(body, shape))
-    return Prepared(program, arguments, groups, arguments.pack_geometry(extents, steps), integers(*sizes), at_once)
+    return Launch(kernel, groups, at_once, kernel.arguments.pack_geometry(extents, steps), pack_sizes(*sizes))
 
 
 def _crossing_axis(axes: list[Axis]) -> int | None:
@@ -136,11 +105,9 @@ def _crossing_axis(axes: list[Axis]) -> int | None:
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature, template: str) -> tuple[Program, Arguments]:
-    arguments = Arguments(signature)
-    source = formula_source(arguments, device.traits)
+def _build(device: Device, signature: Signature, template: str) -> Generated:
     if device.traits.is_cpu:
-        source += kernels.text("runs")
+        head = kernels.text("runs")
     else:
-        source += types.defines(EACH=spaces.elements_per_item(signature.formula), ACROSS=_ACROSS)
-    return device.build("map", source + kernels.text(template), device.traits.group_size), arguments
+        head = types.defines(EACH=spaces.elements_per_item(signature.formula), ACROSS=_ACROSS)
+    return generate(device, "map", Arguments(signature), None, head + kernels.text(template))

@@ -83,8 +83,8 @@ INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, con
 }
 #endif
 
-KERNEL void reduce(PARAMETERS, const Sizes s) {
-  const int split = get_global_id(0) / s.items_per_split, first = get_global_id(0) % s.items_per_split * s.per_item;
+ENTRY(reduce) {
+  const int split = GROUP_NUMBER / s.items_per_split, first = GROUP_NUMBER % s.items_per_split * s.per_item;
   const int first_step = split * s.span, last_step = first_step + LESSER(s.span, s.steps - first_step);
   const int last = LESSER(first + s.per_item, s.tasks);
   for (int task = first; task < last; task += TASKS_AT_ONCE)

@@ -22,15 +22,15 @@ INLINE T fold_folders(local T *folded, const T own, const int folder, const int 
 KERNEL void reduce(global int *workspace, PARAMETERS, const Sizes s) {
   local int finished;
 #else
-KERNEL void reduce(PARAMETERS, const Sizes s) {
+ENTRY(reduce) {
 #endif
-  local T folded[GROUP_SIZE];
+  LOCAL_ARRAY(T, folded);
   const int id = get_local_id(0), width = 1 << s.log_width, folders = 1 << s.log_folders;
   // Neighbouring work-items run along the lane axis, whichever side it is on.
   const int column = LANE < KEPT ? id & (width - 1) : id >> s.log_folders;
   const int folder = LANE < KEPT ? id >> s.log_width : id & (folders - 1);
   const int next_folder = LANE < KEPT ? width : 1;
-  const uint group = get_group_id(0) + get_global_offset(0) / GROUP_SIZE;
+  const uint group = GROUP_NUMBER;
   const int split = group / s.groups_per_split, rectangle = group - split * s.groups_per_split;
   const int result = (rectangle << s.log_width) + column;
   const int last = result < s.results ? split * s.span + LESSER(s.span, s.terms - split * s.span) : 0;

@@ -7,15 +7,13 @@ from typing import Any
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
-from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides
-from clarray.backends.opencl.compiler.programs import Program
-from clarray.backends.opencl.compiler.source import formula_source
+from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides, pack_sizes
 from clarray.backends.opencl.driver.traits import Traits
-from clarray.backends.opencl.kernels.elementwise.maps import Pass, Prepared
+from clarray.backends.opencl.kernels.generated.launch import Generated, Launch, generate
 from clarray.backends.opencl.kernels.reduce import joining
 from clarray.backends.opencl.launch import cpu_work, spaces, watchdog
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.launch.spaces import Axis, ceil_div, integers, round_up, size_of
+from clarray.backends.opencl.launch.spaces import Axis, ceil_div, round_up, size_of
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.elementwise import Map
@@ -35,11 +33,11 @@ def run_reduction(
     label: str = "reduce",
 ) -> None:
     """Fold a formula over `shape` into `result`, which has extent 1 along the axes to fold."""
-    for each in passes(device, device.empty, body, combine, shape, loads, result, scalars, label):
-        each.run(device)
+    for each in launches(device, device.empty, body, combine, shape, loads, result, label):
+        each.run(device, None, scalars)
 
 
-def passes(
+def launches(
     device: Device,
     empty: Callable[[Shape, DType], Strided],
     body: Formula,
@@ -47,25 +45,24 @@ def passes(
     shape: Shape,
     loads: Sequence[Load],
     result: Strided,
-    scalars: Sequence[Any],
     label: str,
-) -> Iterator[Pass]:
+) -> Iterator[Launch]:
     """The launches of a reduction. Each but the last leaves partial results in scratch from `empty`."""
     most_splits = max(1, device.memory.limits.scratch // (result.size * result.dtype.itemsize))
     while True:
         strides = (*[load.strides for load in loads], result.strides)
-        prepared, splits = prepare_reduction(device, body, combine, shape, result.shape, strides, most_splits)
+        prepared, splits = _prepare(device, body, combine, shape, result.shape, strides, most_splits)
         if splits == 1:
-            yield Pass(prepared, (*loads, result), scalars, label)
+            yield prepared.on((*loads, result), label)
             return
         parts = empty((splits, *result.shape), result.dtype)
-        yield Pass(prepared, (*loads, parts), scalars, label)
-        body, shape, loads, scalars = formula.leaf("load", result.dtype), parts.shape, [parts], ()
+        yield prepared.on((*loads, parts), label)
+        body, shape, loads = formula.leaf("load", result.dtype), parts.shape, [parts]
         result, label = result.at(None), "reduce partial results"
 
 
 @lru_cache(maxsize=4096)
-def prepare_reduction(
+def _prepare(
     device: Device,
     body: Formula,
     combine: Map,
@@ -73,7 +70,7 @@ def prepare_reduction(
     result_shape: Shape,
     strides: tuple[Strides, ...],
     most_splits: int,
-) -> tuple[Prepared, int]:
+) -> tuple[Launch, int]:
     """The launch, and into how many partial results it splits each. Those lie densely, one set after another."""
     traits = device.traits
     divide = cpu_work.divide_reduction if traits.is_cpu else _divide_for_gpu
@@ -93,10 +90,10 @@ def prepare_reduction(
             break
     extents, steps = spaces.unzip(kept + folded)
     signature = Signature(body, len(extents), lane, lane_strides(steps, lane))
-    program, arguments = _build(device, signature, combine, len(kept), joins)
-    geometry, packed = arguments.pack_geometry(extents, steps), integers(*sizes, prod(result_shape))
+    kernel = _build(device, signature, combine, len(kept), joins)
+    geometry, packed = kernel.arguments.pack_geometry(extents, steps), pack_sizes(*sizes, prod(result_shape))
     workspace = (joining.workspace(device),) if joins else ()
-    return Prepared(program, arguments, groups * splits, geometry, packed, at_once, workspace), 1 if joins else splits
+    return Launch(kernel, groups * splits, at_once, geometry, packed, workspace), 1 if joins else splits
 
 
 def _largest_operand(axes: list[Axis]) -> int:
@@ -138,12 +135,11 @@ def _divide_for_gpu(
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature, combine: Map, kept: int, joins: bool) -> tuple[Program, Arguments]:
-    arguments = Arguments(signature)
-    source = formula_source(arguments, device.traits, combine) + types.defines(KEPT=kept)
+def _build(device: Device, signature: Signature, combine: Map, kept: int, joins: bool) -> Generated:
+    text = types.defines(KEPT=kept)
     if device.traits.is_cpu:
-        source += kernels.text("runs") + kernels.text("reduce_cpu")
+        text += kernels.text("runs") + kernels.text("reduce_cpu")
     else:
-        source += types.defines(EACH=spaces.elements_per_item(signature.formula), JOINS=int(joins))
-        source += joining.defines(device.traits) * joins + kernels.text("reduce_gpu")
-    return device.build("reduce", source, device.traits.group_size), arguments
+        text += types.defines(EACH=spaces.elements_per_item(signature.formula), JOINS=int(joins))
+        text += joining.defines(device.traits) * joins + kernels.text("reduce_gpu")
+    return generate(device, "reduce", Arguments(signature), combine, text)

@@ -1,0 +1,59 @@
+"""Values as a kernel sees them: through a map from the kernel's index space."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from clarray.ops.ir import graph
+from clarray.ops.ir.indexmap import IndexMap, Steps, broadcasting, identity
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.primitives import View
+from clarray.ops.ir.symbols import Twins
+
+
+@dataclass(eq=False, slots=True)
+class Use:
+    """Those that a kernel may share are one object."""
+
+    node: Node
+    index_map: IndexMap
+    views: tuple[Node, ...]  # on the way from the kernel's result. They and the steps decide where the map starts
+    is_small_part: bool  # whether any of those is
+    inputs: "list[Use] | None" = None  # of a map or a view, once they have been asked for
+
+
+class Uses:
+    """The uses in one plan."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Node, Steps, tuple[Node, ...]], Use] = {}
+        self._twins: Twins[Use] = Twins()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._twins.__exit__(*exception)
+
+    def whole(self, node: Node) -> Use:
+        return self._use(node, identity(node.shape), (), False)
+
+    def inputs_of(self, use: Use) -> list[Use]:
+        """How a map or a view reads its inputs."""
+        if use.inputs is None:
+            node, outer, views, is_small = use.node, use.index_map, use.views, use.is_small_part
+            if isinstance(node.op, View):
+                views, is_small = (*views, node), is_small | graph.is_small_part(node)
+                maps = [outer.then(node.op.index_map)]
+            else:
+                shapes = [source.shape for source in node.inputs]
+                maps = [outer if each == node.shape else outer.then(broadcasting(each, node.shape)) for each in shapes]
+            use.inputs = [self._use(*each, views, is_small) for each in zip(node.inputs, maps, strict=True)]
+        return use.inputs
+
+    def _use(self, node: Node, index_map: IndexMap, views: tuple[Node, ...], is_small: bool) -> Use:
+        start, steps = index_map
+        if not start:
+            views, is_small = (), False
+        if (key := (node, steps, views)) not in self._known:
+            self._known[key] = self._twins.first((node, steps), start, Use(node, index_map, views, is_small), is_small)
+        return self._known[key]

@@ -1,0 +1,201 @@
+"""Loops over slices that move repeat their plans, and their small steps share launches. Neither changes a value."""
+
+import itertools
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from host_schedules import ScheduleFollower, checked_against_fresh_plans
+from loop_writer import LoopWriter, results_of
+from support import assert_same, quick, sample
+
+import clarray as ca
+from clarray.backends.opencl.executor import batches, executable
+from clarray.backends.runtime import selection
+from clarray.ops.schedule import planner
+
+SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
+
+
+@pytest.fixture
+def follower(monkeypatch):
+    backend = ScheduleFollower()
+    monkeypatch.setattr(selection, "backend_for", lambda _: backend)
+    return backend
+
+
+def forget_plans():
+    for cache in (planner._plans, executable.lowering, batches._batches):
+        cache.cache_clear()
+
+
+def march(xp, steps, rows=400):
+    forcing, field, history = xp.asarray(sample((rows, 6))), xp.asarray(sample((6, rows))), xp.zeros(rows)
+    before = field.copy()
+    for t in steps:
+        field[::-1, t] += forcing[t] + field[:, t - 1]
+        history[t] = field[2, t]
+    return field, history, before
+
+
+@pytest.mark.parametrize("budgets", quick(["roomy", "tiny"], "roomy"), indirect=True)
+def test_values(budgets):
+    assert_same(march(ca, range(400)), march(np, range(400)))
+
+
+def test_values_in_the_interpreter(interpreted):
+    assert_same(march(ca, range(400)), march(np, range(400)))
+
+
+def assert_like_numpy(program):
+    for got, expected in zip(results_of(program, ca, ca.evaluate), results_of(program, np), strict=True):
+        np.testing.assert_array_equal(got, expected, program, strict=True)
+
+
+@pytest.mark.parametrize("seed", quick(range(5 * SEEDS), *range(6)))
+def test_random_loops_get_the_plans_that_would_be_made_for_them(follower, monkeypatch, seed):
+    monkeypatch.setattr(planner, "schedule", checked_against_fresh_plans(planner.schedule))
+    follower.stops_after = seed % 3 * 7
+    assert_like_numpy(LoopWriter(seed).program())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_random_loops_on_the_device(budgets, monkeypatch, seed):
+    monkeypatch.setattr(executable, "_PLAIN_LOWERINGS", 0)
+    assert_like_numpy(LoopWriter(seed, reads=seed % 2).program(statements=2))
+
+
+def slide(x, y, i):
+    x[i : i + 8] += 0.5 * y[i + 1 : i + 9]
+
+
+def grow(x, y, i):
+    x[i] = y[:i] @ x[:i] * 1e-3 + y[i]
+
+
+def shrink(x, y, i):
+    x[i:] = x[i:] * 0.5 + y[i:]
+
+
+def jump(x, y, i):
+    first, length = random.Random(i).randrange(50), random.Random(-i).randrange(2, 9)
+    x[i % 9] += y[first : first + length].sum() * y[first % 3]
+
+
+def read(x, y, i):
+    x[i] = float((y[i:] * 2).sum())
+
+
+@pytest.mark.parametrize("step", [slide, grow, shrink, jump, read])
+@pytest.mark.parametrize("steps", quick([1000, 20_000], 1000))
+def test_the_number_of_plans_does_not_grow_with_a_loop(follower, step, steps):
+    forget_plans()
+    hosts = sample((2, steps + 9), "f8")
+    x, y = map(ca.asarray, hosts)
+    with ca.profile() as profile:
+        for i in range(steps):
+            step(x, y, i)
+            step(*hosts, i)
+        assert_same(x, hosts[0], ulps=steps, scale=np.abs(hosts[0]).max())
+    assert 1 <= profile.plans <= 10
+
+
+def substitute(lower, b, x, after_each=lambda x: None):
+    for i in range(len(x)):
+        x[i] = (b[i] - lower[i, :i] @ x[:i]) / lower[i, i]
+        after_each(x)
+    return x
+
+
+def system(xp, n):
+    return (
+        xp.asarray(sample((n, n)) + n * np.eye(n, dtype=sample(1).dtype)),
+        xp.asarray(sample(n)),
+        xp.asarray(sample(n)),
+    )
+
+
+def test_small_steps_share_launches_and_keep_their_bits(families):
+    n = 600
+    forget_plans()
+    with ca.profile() as profile:
+        first = ca.asnumpy(substitute(*system(ca, n)))
+    assert profile.launches <= n // 5
+    np.testing.assert_allclose(first, substitute(*system(np, n)), atol=np.finfo(first.dtype).eps * abs(first).max() * 8)
+    assert_same(substitute(*system(ca, n)), first)
+    assert_same(substitute(*system(ca, n), after_each=ca.evaluate), first)
+
+
+def accumulate(xp, n=150):
+    """Each step would show if it ran twice, and each write overlaps what it reads in every third step."""
+    x, kept = xp.asarray(np.rint(9 * sample(n + 9))), []
+    for i in range(n):
+        x[i : i + 2] -= x[i + i % 3 + 1 : i + i % 3 + 3]
+        if i % 50 == 0:
+            kept.append(x.copy())
+    return [x, *kept]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, cl.MemoryError])
+def test_no_step_runs_twice_after_a_fault(monkeypatch, error):
+    launch = cl.enqueue_nd_range_kernel
+    for moment in itertools.count():
+        calls, x = itertools.count(), ca.asarray(sample(99))
+
+        def failing(*arguments, calls=calls, moment=moment):
+            if next(calls) == moment:
+                raise error("refused")
+            return launch(*arguments)
+
+        expected = sample(99)
+        for i, array in itertools.product(range(36), (x, expected)):  # not yet enough to run by itself
+            array[i : i + 8] += array[i + 9 : i + 17]
+            if i == 17:
+                array *= 2
+        with monkeypatch.context() as patch, ca.config(memory_limit=(64 << 20) + moment):
+            patch.setattr(cl, "enqueue_nd_range_kernel", failing)
+            with pytest.raises(error) if error is KeyboardInterrupt and moment < 3 else nullcontext():
+                ca.evaluate(x)
+        assert_same(x, expected)
+        if next(calls) <= moment:
+            break
+    assert moment == 3
+
+
+def test_writes_that_overlap_now_and_then():
+    assert_same(accumulate(ca), accumulate(np))
+
+
+def test_jit_replays_a_loop():
+    jitted = ca.jit(substitute)
+    for scale in (1, 2, 3):
+        lower, b, x = system(ca, 100)
+        assert_same(jitted(lower, b * scale, x.copy()), ca.asnumpy(substitute(lower, b * scale, x)))
+
+
+def test_threads_that_loop_at_once():
+    with ThreadPoolExecutor(3) as threads:
+        for result in threads.map(lambda _: accumulate(ca), range(3)):
+            assert_same(result, accumulate(np))
+
+
+def test_equal_views_in_a_stencil_of_a_stencil_are_read_once():
+    for n in (50, 60, 70):
+        x = ca.asarray(sample(n))
+        first = x[1:] - x[:-1]
+        second = first[1:] - first[:-1]
+        del first
+        (stage,) = ca.explain(second)._schedule.stages
+        assert len(stage.step.loads) == 3
+
+
+def test_reading_elements_needs_no_kernel():
+    array = ca.asarray(sample(3000))
+    with ca.profile() as profile:
+        assert [float(array[index]) for index in range(200)] == list(sample(3000)[:200])
+    assert profile.launches == 0
