@@ -24,7 +24,7 @@ _FEW_ELEMENTS = 1 << 16  # so few that a launch costs more than any repeated wor
 _MANY_ELEMENTS = 1 << 20
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # networkx puts its nodes into the messages of errors that it catches itself
 class Group:
     """The nodes of one step of a plan."""
 

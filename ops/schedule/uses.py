@@ -10,7 +10,7 @@ from clarray.ops.ir.primitives import View
 from clarray.ops.ir.symbols import Twins
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Use:
     """Those that a kernel may share are one object."""
 
