@@ -78,10 +78,23 @@ def _one_device(value: Any) -> Hashable:
         raise TypeError("expected a name, an index, an entry of clarray.devices() or a pyopencl queue") from None
 
 
+def _items(text: str) -> list[str]:
+    """Split at commas, but not at those in brackets, as in the name "llvmpipe (LLVM 19.1.7, 256 bits)"."""
+    items: list[str] = []
+    pieces = text.split(",")
+    for index, piece in enumerate(pieces):
+        before, after = "".join(pieces[:index]), "".join(pieces[index:])
+        if items and (before.count("(") > before.count(")") or after.count(")") > after.count("(")):
+            items[-1] += f",{piece}"
+        else:
+            items.append(piece)
+    return items
+
+
 def _device(value: Any) -> Hashable:
     """One device, a list of them, or a dict of their shares. As text, "0,1" or "0=3,1=1"."""
     if isinstance(value, str) and ("," in value or "=" in value):
-        items = [item.partition("=") for item in value.split(",")]
+        items = [item.partition("=") for item in _items(value)]
         value = {name: share for name, _, share in items} if "=" in value else [name for name, _, _ in items]
     if not isinstance(value, list | tuple | range | dict):
         return _one_device(value)

@@ -86,6 +86,19 @@ def test_a_plain_call_lasts():
         ca.config(progress=None)
 
 
+@pytest.mark.parametrize(
+    "name", ["llvmpipe (llvm 19.1.7, 256 bits)", "gpu (a, b (c), d)", "pipe (llvm 19, 2", "7, 256 bits)"]
+)
+def test_a_comma_in_brackets_is_part_of_a_devices_name(name):
+    assert options.parse("device", name) == name
+
+
+def test_names_with_commas_can_be_listed():
+    one, other = "llvmpipe (llvm 19.1.7, 256 bits)", "radeon (navi21, llvm 15.0.7, drm 3.49)"
+    assert options.parse("device", f"{one}, 1,{other}") == options.Several((one, 1, other), None)
+    assert options.parse("device", f"{one}=3,{other}=1") == options.Several((one, other), (3, 1))
+
+
 def test_devices_can_be_chosen_by_index_kind_or_name():
     best = ca.devices()[0]
     for choice in (0, best.kind, best.name[2:].upper()):
