@@ -42,7 +42,10 @@ class _Function(NamedTuple):
 
 def parameters_of(function: FunctionType) -> inspect.Signature:
     """Those of a decorator's wrapper are its own, whatever it says of the function inside."""
-    return inspect.signature(function, follow_wrapped=False)
+    # `functools.wraps` also copies a `__signature__`, which a ufunc has once anything has inspected it.
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
 
 
 class _Translator(Statements):

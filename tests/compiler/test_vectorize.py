@@ -1,5 +1,6 @@
 import cmath
 import functools
+import inspect
 import math
 import pickle
 import random
@@ -162,6 +163,16 @@ def in_degrees(function):
     return wrapper
 
 
+def test_a_wrapper_has_its_own_parameters_whatever_signature_it_copied(interpreted):
+    def inner(x):
+        return 2 * x
+
+    inner.__signature__ = inspect.signature(lambda x, out=None, full_turn=1: x)
+    wrapped, x = in_degrees(inner), np.array([30.0, 45.0])
+    got = [ca.vectorize(wrapped)(x), ca.vectorize(lambda x: wrapped(x))(x), ca.vectorize(wrapped)(x, 400)]
+    assert_same(got, [wrapped(x), wrapped(x), wrapped(x, 400)])
+
+
 def test_decorators_are_kept():
     sine, root = in_degrees(lambda x, full_turn=1: math.sin(x)), in_degrees(np.sqrt)
     cached, whole = functools.cache(in_degrees(ca.jit(helper))), ca.vectorize(otypes=[int])(sine.__wrapped__)
@@ -237,7 +248,7 @@ def test_special_functions_and_clarrays_own_names():
 def test_functions_of_math_are_compiled():
     x = sample(20)
     with ca.config(fallback="raise"):
-        assert_same(ca.vectorize(math.erf)(x), plain(math.erf, x), ulps=16)
+        assert_same(ca.vectorize(math.erf)(x), plain(math.erf, x).astype(x.dtype), ulps=16)
         assert_same(ca.vectorize(max)(x, 0.5), np.maximum(x, 0.5))
 
 
