@@ -165,7 +165,7 @@ def test_signed_and_unsigned_compare_exactly():
 
 
 @pytest.mark.parametrize("dtype", quick(["float64", "float32", "float16"], "float64"))
-def test_small_whole_powers_round_as_well_as_numpys(dtype):
+def test_small_whole_powers_round_as_well_as_numpys(dtype, device):
     limits = np.finfo(dtype)
     edges = [
         0,
@@ -183,7 +183,28 @@ def test_small_whole_powers_round_as_well_as_numpys(dtype):
     x = np.concatenate([sample(2000, dtype), np.array(edges, dtype)])
     with np.errstate(all="ignore"):
         for exponent in (3, 4, 7.0, 12, 16):
-            check(lambda xp, x, n=exponent: [x**n, xp.signbit(x**n) & (x == x)], x, ulps=1, scale=limits.tiny)
+            power = x**exponent
+            may_be_flushed = dtype == "float32" and not device.traits.keeps_subnormals
+            kept = x[~(may_be_flushed & (power != 0) & (abs(power) < limits.tiny))]
+            check(lambda xp, x, n=exponent: [x**n, xp.signbit(x**n) & (x == x)], kept, ulps=1, scale=limits.tiny)
+
+
+@pytest.fixture
+def flushing(describe_device, monkeypatch):
+    """The device, asked to flush subnormal numbers to zero."""
+    compiler = describe_device(name="a device that flushes", keeps_subnormals=False).device.compiler
+    monkeypatch.setattr(compiler, "flags", [*compiler.flags, "-cl-denorms-are-zero"])
+
+
+def test_neighbours_are_exact_where_subnormals_are_flushed(flushing):
+    sizes = np.array([0, 1e-45, 3e-45, 1e-40, 2.0**-126, 2.0**-104, 2.0**-103, 1, np.finfo("f4").max, np.inf], "f4")
+    x, y = np.meshgrid(*[np.concatenate([sizes, -sizes])] * 2)
+    check(lambda xp, x, y: [xp.nextafter(x, y).view("i4"), xp.spacing(x)], x, y)
+
+
+def test_tiny_powers_round_once_where_subnormals_are_flushed(flushing):
+    x = np.linspace(0.0045, 0.008, 1000, dtype="f4")
+    assert_same(ca.asarray(x) ** 16, (x.astype("f8") ** 16).astype("f4"), ulps=1)
 
 
 def test_powers():
