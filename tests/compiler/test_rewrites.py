@@ -117,7 +117,7 @@ def random_expression(xp, rng, leaves, depth):
 
 @pytest.mark.parametrize("shape", [(6, 6), (3, 6, 6)])
 def test_random_algebra_keeps_its_value(shape):
-    arrays = [sample(shape, seed=seed) / 3 for seed in range(3)]
+    arrays = [sample(shape, "float64", seed=seed) / 3 for seed in range(3)]
     for seed in range(150):
         expected = random_expression(np, np.random.default_rng(seed), list(arrays), 5)
         with ca.config(device="numpy"):
@@ -164,7 +164,7 @@ def test_a_product_that_is_held_is_computed_whole():
 
 
 def test_scalings_and_a_sum_join_the_product():
-    a, b, _ = map(ca.asarray, inputs())
+    a, b = (ca.asarray(sample((N, N), seed=seed)) for seed in range(2))
     result = ((2 * a.T) @ -b).T + 3 * b
     assert "1 step," in repr(ca.explain(result))
 
@@ -301,7 +301,7 @@ def test_a_factorisation_dies_with_its_matrix():
 
 
 def test_kept_factorisations_take_a_quarter_of_the_budget():
-    with ca.config(memory_limit="96KiB"):
+    with ca.config(memory_limit=12 * sample((32, 32)).nbytes):
         matrices = [ca.asarray(sample((32, 32), seed=seed)) for seed in range(4)]  # a twelfth each
         again = ["reused factorisation" in applied(ca.linalg.inv(matrices[k])) for k in (0, 1, 2, 0, 3, 0, 2, 1)]
     assert again == [False, False, False, True, False, True, True, False]

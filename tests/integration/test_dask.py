@@ -107,7 +107,7 @@ def test_percentiles_are_those_of_numpy_chunks(local):
 @pytest.mark.parametrize("source", [np.asarray, np.ndarray.tolist, ca.asarray, da.from_array])
 @pytest.mark.parametrize("shape", [(), (0,), (5, 4)])
 def test_round_trip(local, source, shape):
-    values = sample(shape)
+    values = sample(shape, "float64")
     x = to_dask(source(values), 2)
     assert isinstance(x._meta, ca.Array)
     assert x.chunks == da.from_array(values, 2).chunks
@@ -166,7 +166,7 @@ def test_lstsq(local, dtype, shape, columns):
 
 @pytest.mark.parametrize("rcond", [None, 0.5])
 def test_lstsq_finds_the_rank(local, rcond):
-    a, b = sample((60, 3)) @ sample((3, 5), seed=1), sample(60, seed=2)
+    a, b = sample((60, 3), "float64") @ sample((3, 5), "float64", seed=1), sample(60, "float64", seed=2)
     assert_fit(lstsq(to_dask(a, 20), b, rcond), a, b, rcond)
 
 

@@ -64,14 +64,14 @@ def test_previews_of_each_kind(interpreted):
 def test_tiles_are_shown_where_they_are(describe_device, tiny_budget, tmp_path):
     describe_device(name="a device that no other test has left tiles on")
     with ca.config(host_memory_limit="64KiB", spill_dir=tmp_path):
-        array = ca.asarray(sample((256, 128)))
+        array = ca.asarray(sample((256, 128), "float64"))
         assert all(place in words(array) for place in ("on the device", "in host memory", "spilled to disk"))
         assert len(shown(array).findall(".//rect")) == 64
         before = words(array)
         with ca.profile() as profile:
             DisplayFormatter().format(array)
         assert (profile.launches, words(array)) == (0, before)
-    np.save(tmp_path / "a.npy", sample((256, 128)))
+    np.save(tmp_path / "a.npy", sample((256, 128), "float64"))
     assert "256 KiB in its file" in words(ca.asarray(np.load(tmp_path / "a.npy", mmap_mode="r")))
 
 
@@ -121,7 +121,7 @@ def test_a_plan_shows_steps_rewrites_and_sources_without_running(families, budge
     graph, text = plan.to_networkx(), " ".join(page.itertext())
     assert len(page.findall(".//svg/g")) == len(graph)
     assert len(page.findall(".//path[@class='ca-edge']")) == len(graph.edges)
-    assert all(part in text for part in ("matmul, add, tanh", "32 KiB", *plan.rewrites))
+    assert all(part in text for part in ("matmul, add, tanh", f"{a.nbytes >> 10} KiB", *plan.rewrites))
     steps = [node for _, node in graph.nodes(data=True) if node["kind"] != "input"]
     for step, details in zip(steps, page.iter("details"), strict=True):
         launches_nothing = step["kind"] == "alias" or step["label"] == "range check"
@@ -129,7 +129,7 @@ def test_a_plan_shows_steps_rewrites_and_sources_without_running(families, budge
 
 
 def test_a_routine_that_runs_graphs_stays_off_the_device(tiny_budget):
-    plan = ca.explain(ca.fft.fft(ca.asarray(sample(8192, "complex128"))))
+    plan = ca.explain(ca.fft.fft(ca.asarray(sample(16384, "complex64"))))
     with ca.profile() as profile:
         sources = [each.text for each in shown(plan).iter("pre")]
     assert any("KERNEL void fft" in source for source in sources)
@@ -173,7 +173,7 @@ def test_boxes_of_a_long_plan_do_not_overlap(interpreted):
 def test_text_is_escaped(describe_device):
     name = '<b title="x">R&D</b>'
     describe_device(name=name)
-    array = ca.asarray([1.0])
+    array = ca.asarray([1.0], "float32")
     with ca.profile() as profile:
         profiling.note_launch(name, lambda: timeline.DeviceTimes("clock", 0, 0, 10, 20))
     assert all(name in words(thing) for thing in (array, ca.explain(array + 1), profile))

@@ -22,10 +22,11 @@ def examples_in(name):
 
 
 @pytest.mark.parametrize("name", quick(filter(examples_in, PAGES), "options.md", "laziness.md"))
-def test_examples(name, tmp_path):
+def test_examples(name, tmp_path, real_backend):
     (tmp_path / "examples.py").write_text(examples_in(name), encoding="utf-8")
     command = [sys.executable, "examples.py"]
-    process = subprocess.run(command, cwd=tmp_path, env=environment_with(), capture_output=True, text=True, timeout=600)
+    environment = environment_with(CLARRAY_FLOAT64="float64" if real_backend.has_double else "float32")
+    process = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600)
     assert (process.returncode, process.stderr) == (0, "")
 
 

@@ -133,12 +133,12 @@ def test_the_callers_later_writes_wait_for_kernels(any_queue, queue):
         cl.enqueue_barrier(queue, wait_for=[gate])
         ca.evaluate(result := ours + ours)
         assert theirs.events[-1].command_execution_status != COMPLETE
-        written = overwrite(theirs, np.zeros(100))
+        written = overwrite(theirs, np.zeros_like(x))
         any_queue.flush()
         assert written.command_execution_status != COMPLETE
     finally:
         gate.set_status(COMPLETE)
-    assert_same([result, ca.from_pyopencl(theirs)], [x + x, np.zeros(100)])
+    assert_same([result, ca.from_pyopencl(theirs)], [x + x, np.zeros_like(x)])
 
 
 def test_the_callers_buffer_is_never_written(queue):

@@ -100,9 +100,9 @@ def test_strides_and_offsets(families, budgets):
     for left, right in itertools.product(views, repeat=2):
         assert_product(left(device) @ right(device), left(x), right(x))
     assert_product(
-        ca.broadcast_to(device[0, :40], (9, 40)) @ ca.ones((40, 8)),
+        ca.broadcast_to(device[0, :40], (9, 40)) @ ca.ones((40, 8), x.dtype),
         np.tile(x[0, :40], (9, 1)),
-        np.ones((40, 8)),
+        np.ones((40, 8), x.dtype),
     )
 
 

@@ -156,11 +156,11 @@ class TestConventions:
 
     @pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
     def test_rank(self, shape):
-        b, graded = sample(shape[0]), with_singular_values(shape, np.geomspace(1, 1e-7, 8), "complex128")
+        b, graded = sample(shape[0], "float64"), with_singular_values(shape, np.geomspace(1, 1e-7, 8), "complex128")
         for rcond in (0.5, 3e-3):
             assert_least_squares(graded, b, rcond=rcond)
         assert [ca.linalg.lstsq(graded, b, rcond)[2] for rcond in (None, -1, 0, 2)] == [8] * 4
-        for a in (np.zeros(shape), np.ones(shape), sample(shape) * 1e300, sample(shape) * 1e-300):
+        for a in (np.zeros(shape), np.ones(shape), sample(shape, "float64") * 1e300, sample(shape, "float64") * 1e-300):
             assert_least_squares(a, b)
 
     def test_bad_input(self):

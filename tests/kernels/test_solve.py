@@ -145,7 +145,7 @@ def test_each_height_of_panel(dtype):
 
 def test_extreme_values_in_a_large_system():
     n = 300
-    a, b = sample((n, n)), sample(n, seed=1)
+    a, b = sample((n, n), "float64"), sample(n, "float64", seed=1)
     assert_same(ca.linalg.solve(a * 2.0**1000, b * 2.0**1000), np.linalg.solve(a, b), ulps=2**14, scale=1)
     tiny = np.diag(np.full(n, 2.0**-1060))  # whose inverse overflows
     assert_same(ca.linalg.solve(tiny[::-1], tiny.diagonal() * np.arange(n)), np.arange(n)[::-1] * 1.0)

@@ -1,5 +1,6 @@
 """Large work inside small limits, measured where buffers are made."""
 
+import gc
 import itertools
 import threading
 import time
@@ -40,6 +41,9 @@ def limited(monkeypatch, device):
 
     with ca.config(memory_limit="32MiB", max_buffer="8MiB"):
         device.memory.follow_options()
+        gc.collect()
+        device.memory.pool.collect()
+        device.memory.pool.trim(0)  # or buffers that earlier tests left would be reused, and not counted
         monkeypatch.setattr(cl, "Buffer", CountedBuffer)
         with ca.profile() as profile:
             yield profile

@@ -179,7 +179,7 @@ def test_the_interpreter_does_all_work_while_it_is_the_default(first, second):
 
 
 def test_each_device_has_its_own_budget(first, second):
-    x = sample((200, 100))
+    x = sample((200, 200), "float32")
     with ca.config(memory_limit={first: "1MiB", second: "96KiB"}):
         for device, limit in ((first, 1 << 20), (second, 96 << 10)):
             a = ca.asarray(x, device=device)
@@ -406,7 +406,7 @@ def test_two_equal_devices_chosen_in_the_environment(monkeypatch):
     monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)  # PoCL supplies the second device
     code = """
         import numpy as np, clarray as ca
-        x = np.arange(2.0**20).reshape(1024, -1)
+        x = np.arange(2**20, dtype="f4").reshape(1024, -1)
         a = ca.asarray(x)
         with ca.profile() as profile:
             assert (np.asarray(a + a) == x + x).all()

@@ -109,11 +109,11 @@ def test_a_child_forked_in_the_middle_of_a_computation_never_hangs():
     """It inherits a lock that no thread of its own will release."""
     code = """
         import os, signal, threading, numpy as np, pyopencl as cl, clarray as ca
-        stored = ca.asarray([1.0, 2.0])
+        stored = ca.asarray([1.0, 2.0], "float32")
         pending, inside = stored * 2, threading.Event()
         cl.enqueue_nd_range_kernel = lambda *_: (inside.set(), threading.Event().wait())
         threading.Thread(target=ca.evaluate, args=[stored * 3], daemon=True).start()
-        inside.wait()
+        assert inside.wait(60), "no kernel was launched"
         if os.fork():
             os._exit(os.wait()[1] != 0)
         signal.alarm(60)

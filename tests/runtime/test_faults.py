@@ -98,10 +98,10 @@ def test_an_array_that_fits_nowhere_is_refused_before_it_spills(make, small_disk
 
 
 def test_spilling_stops_short_of_filling_the_disk(small_disk):
-    first = ca.asarray(sample((300, 300)))
+    first = ca.asarray(sample((300, 600), "float32"))
     with pytest.raises(OSError, match="cannot spill"):
-        ca.asarray(sample((300, 300)))
-    assert_same(first, sample((300, 300)))
+        ca.asarray(sample((300, 600), "float32"))
+    assert_same(first, sample((300, 600), "float32"))
 
 
 def test_a_mapped_file_needs_no_room(small_disk, tmp_path):
@@ -166,7 +166,7 @@ def test_a_long_reduction_queues_little_for_ctrl_c_to_wait_for(monkeypatch):
 def test_ctrl_c_waits_for_an_overwrite():
     code = """
         import signal, numpy as np, pyopencl as cl, clarray as ca
-        x = ca.asarray(np.zeros(10**6))
+        x = ca.asarray(np.zeros(2 * 10**6, "float32"))
         x += 1
         launch = cl.enqueue_nd_range_kernel
         cl.enqueue_nd_range_kernel = lambda *args: (launch(*args), signal.raise_signal(signal.SIGINT))[0]

@@ -29,7 +29,7 @@ def no_float64(describe_device, monkeypatch):
 
 
 def test_float64_is_an_announced_fallback_that_names_the_option(no_float64):
-    x = sample((20, 20))
+    x = sample((20, 20), "float64")
     with ca.profile() as profile, pytest.warns(ca.HostFallbackWarning, match='float64="float32"'):
         assert_same(ca.linalg.solve(ca.asarray(x) / 3, x), np.linalg.solve(x / 3, x), ulps=1000, scale=3)
     assert profile.fallbacks > 0

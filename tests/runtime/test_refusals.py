@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import TINY, assert_same, quick, sample, scaled_residual
+from support import TINY, USUAL_DTYPE, assert_same, quick, sample, scaled_residual
 
 import clarray as ca
 from clarray.backends.opencl.backend import OpenCLBackend
@@ -19,7 +19,8 @@ from clarray.backends.opencl.memory.residency import Residency
 from clarray.backends.opencl.memory.spill import SpillFile
 from clarray.backends.runtime import selection
 
-HOST, RIGHT, BALLAST = sample((64, 64)), sample(64, seed=1), sample((90, 90))
+ORDER = 64 if USUAL_DTYPE == "float64" else 90  # about 32 KiB, so that a solve must spill
+HOST, RIGHT, BALLAST = sample((ORDER, ORDER)), sample(ORDER, seed=1), sample((90, 90), "int64")
 CHANGED = np.concatenate([HOST[:1], HOST[1:] + HOST[:-1]])
 
 

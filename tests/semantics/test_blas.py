@@ -106,7 +106,7 @@ def test_level_3(interpreted, dtype):
 
 
 def test_what_a_zero_multiplies_is_not_read(interpreted):
-    a, nan = sample((4, 4)), np.full((4, 4), np.nan)
+    a, nan = sample((4, 4), "float64"), np.full((4, 4), np.nan)
     for zero in (0, ca.zeros(())):
         assert_same(ca.blas.gemm(1, a, a, zero, nan), a @ a)
         assert_same(ca.blas.gemm(zero, nan, a, 2, a), 2 * a)

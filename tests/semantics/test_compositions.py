@@ -11,14 +11,14 @@ from support import DTYPES, assert_same, check, is_since, quick, sample
 
 import clarray as ca
 
-GAPS = np.where(sample((4, 5), seed=7) > 0.5, np.nan, sample((4, 5)))
+GAPS = np.where(sample((4, 5), seed=7) > 0.5, np.nan, sample((4, 5), "float64"))
 GAPS[2] = np.nan
 INPUTS = {
     "s": np.array(2.5),
     "e": np.zeros((0, 3)),
     "v": sample(7),
     "w": sample(4, seed=1),
-    "t": np.sort(sample(7, seed=2)),
+    "t": np.sort(sample(7, "float64", seed=2)),
     "m": sample((4, 5), seed=3),
     "q": sample((4, 4), seed=4),
     "c": sample((2, 3, 4), seed=5),

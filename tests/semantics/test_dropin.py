@@ -10,7 +10,7 @@ import clarray as ca
 from clarray import _patching, dropin
 from clarray.backends.runtime import selection
 
-A, B, V = sample((6, 6)), sample((6, 6), seed=1), sample(6, seed=2)
+A, B, V = sample((6, 6), "float64"), sample((6, 6), "float64", seed=1), sample(6, "float64", seed=2)
 POSITIVE = A @ A.T + np.eye(6)
 
 CALLS = {
@@ -120,8 +120,10 @@ def flops_sent(call):
     return profile.flops
 
 
-def test_patch_sends_large_calls_and_restores_numpy():
-    a, originals = sample((50, 50)), (np.dot, np.matmul, np.linalg.solve)
+def test_patch_sends_large_calls_and_restores_numpy(real_backend):
+    if not real_backend.has_double:
+        pytest.skip("the device has no float64, so these calls stay with NumPy")
+    a, originals = sample((50, 50), "float64"), (np.dot, np.matmul, np.linalg.solve)
     with pytest.raises(KeyError), dropin.patch(min_flops=1e5):
         with dropin.patch():
             assert not flops_sent(lambda: np.dot(a, a))
@@ -157,6 +159,7 @@ def test_patch_sends_only_what_is_likely_to_be_faster(monkeypatch):
         return _patching._pays(name, [np.broadcast_to(np.ones((), dtype), shape) for shape in shapes], None)
 
     backend, large = selection.current_backend(), (4096, 4096)
+    monkeypatch.setattr(backend, "has_double", True)
     monkeypatch.setattr(backend, "is_large_gpu", True)
     assert pays("matmul", large, large) and pays("solve", large, (4096,)) and pays("svd", (1024, 1024))
     assert not (pays("dot", large, (4096,)) or pays("dot", (300, 300), (300, 300)) or pays("inv", (300, 300)))

@@ -66,7 +66,7 @@ def test_forms_and_keywords(interpreted):
             *(xp.einsum("ij,jk,kl", *rest, optimize=way) for way in (True, "optimal", path, ("greedy", 100))),
         ]
 
-    check(body, sample((3, 4)), sample((4, 3), seed=1), ulps=16, scale=4)
+    check(body, sample((3, 4), "float64"), sample((4, 3), "float64", seed=1), ulps=16, scale=4)
 
 
 def test_the_order_is_cheap_without_asking():

@@ -112,7 +112,7 @@ def run(code, xp, a):
 
 @pytest.mark.parametrize("code", CALLS)
 def test_calls(interpreted, code):
-    check(lambda xp, a: run(code, xp, a), sample((3, 4)))
+    check(lambda xp, a: run(code, xp, a), sample((3, 4), "float64"))
 
 
 @pytest.mark.parametrize("code", MISTAKES)
@@ -149,7 +149,7 @@ def test_compositions_on_the_device(budgets):
 @pytest.mark.parametrize("axis", [None, 0, 1, -1])
 @pytest.mark.parametrize("key", [lambda x: x[:, 0, 0] > 0, lambda x: (slice(None), x[0] > 0), lambda x: x[..., 0] > 0])
 def test_folding_a_selection(interpreted, method, axis, key):
-    host = sample((9, 5, 4))
+    host = sample((9, 5, 4), "float64")
     array = ca.asarray(host)
     assert_same(getattr(array[key(array)] * 2, method)(axis), getattr(host[key(host)] * 2, method)(axis), ulps=64)
 

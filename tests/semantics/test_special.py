@@ -55,7 +55,7 @@ def test_types(interpreted, name):
 
 
 def test_out_where_and_dtype(interpreted):
-    x, out = sample(6), ca.ones(6)
+    x, out = sample(6, "float64"), ca.ones(6)
     assert ca.special.erf(x, out, where=x > 0) is out
     assert_same(out, np.where(x > 0, scipy.special.erf(x), 1))
     assert ca.special.erf(x, dtype="float32").dtype == "float32"
