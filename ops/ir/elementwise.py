@@ -137,7 +137,9 @@ _row("rint", f="rint({0})", c="({T})(rint({0}.x), rint({0}.y))")
 _row("copysign", f="copysign({0}, {1})")
 _row("heaviside", f="{0} != {0} ? {0} : {0} == 0 ? {1} : {0} > 0")
 _row("ldexp", DIVISION, f="ldexp({0}, (int)clamp((long){1}, -100000L, 100000L))")
-_row("nextafter", DIVISION, f=_helper("nextafter", 2), float16="nextafter_half({0}, {1})")
+_row(
+    "nextafter", DIVISION, f="nextafter({0}, {1})", float32="nextafter32({0}, {1})", float16="nextafter_half({0}, {1})"
+)
 _row("spacing", DIVISION, f=_helper("spacing"), float16="spacing_half({0})")
 
 for _name, _skips_nan, _order in (("maximum", "fmax", ">"), ("minimum", "fmin", "<")):

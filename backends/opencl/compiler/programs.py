@@ -48,6 +48,7 @@ class Compiler:
         self._traits = traits
         self._handle = handle or context.devices[0]
         self.flags = ["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.rounds_division else []
+        self.flags += [] if traits.keeps_subnormals else ["-DFLUSHES_SUBNORMALS"]
         self._built = lru_cache(maxsize=2048)(self._program_or_refusal)
 
     def build(self, name: str, source: str, group_size: int) -> Program:

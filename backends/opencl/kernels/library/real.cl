@@ -35,7 +35,11 @@ INLINE T floor_divide_T(const T a, const T b) {
 
 // For a small whole n >= 2. Each product's rounding error is carried along, so the result rounds about once.
 INLINE T whole_power_T(const T x, const T n) {
-  const bool shrinks = x < 1 && x > -1;  // then scaled up, or the errors of a tiny power would underflow
+#if BITS == 32 && defined(FLUSHES_SUBNORMALS)
+  const bool shrinks = fabs(x) < 1;  // then it is scaled up, or the errors of a tiny power would be flushed
+#else
+  const bool shrinks = false;
+#endif
   T power = x * (shrinks ? C(0x1p64) : 1), error = 0;
   for (int k = n; k > 1; k--) {
     const T product = power * x;
@@ -59,15 +63,7 @@ INLINE T radians_T(const T x) { return x * C(0.01745329251994329577); }
 
 INLINE T degrees_T(const T x) { return x * C(57.29577951308232087680); }
 
-#if BITS == 32  // These work on the bits, since a device may flush subnormal floats in arithmetic and comparisons.
-INLINE T nextafter_T(const T x, const T goal) {
-  if (isnan(x) || isnan(goal)) return NAN;
-  const int bits = as_int(x), goal_bits = as_int(goal);
-  const int from = bits < 0 ? INT_MIN - bits : bits, to = goal_bits < 0 ? INT_MIN - goal_bits : goal_bits;
-  if (from == to) return goal;
-  return as_float(from == 0 ? (goal_bits & INT_MIN) | 1 : bits + ((from < to) == (from > 0) ? 1 : -1));
-}
-
+#if BITS == 32 && defined(FLUSHES_SUBNORMALS)  // a subtraction would flush the smallest gaps
 INLINE T spacing_T(const T x) {
   if (!isfinite(x)) return NAN;
   const int size = as_int(x) & INT_MAX, exponent = size >> 23, sign = size ? as_int(x) & INT_MIN : 0;
@@ -75,8 +71,6 @@ INLINE T spacing_T(const T x) {
   return as_float(sign | (size == as_int(FLT_MAX) ? as_int(INFINITY) : gap));
 }
 #else
-INLINE T nextafter_T(const T x, const T goal) { return nextafter(x, goal); }
-
 INLINE T spacing_T(const T x) { return isinf(x) ? NAN : nextafter(x, x < 0 ? -(T)INFINITY : (T)INFINITY) - x; }
 #endif
 
