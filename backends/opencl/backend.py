@@ -64,6 +64,7 @@ class OpenCLBackend(Backend):
 
     def _finish_at_exit(self) -> None:
         """A CPU device's kernels must end before the memory that they work on is freed."""
+        forks.abandon_if_forked(self)
         with suppress(DeviceError):
             forks.check_process()
             self.synchronize()

@@ -1,5 +1,6 @@
 """Refusing a driver in a process that was forked after its parent used it."""
 
+import ctypes
 import os
 from functools import cache
 
@@ -26,6 +27,12 @@ def check_process() -> None:
             "this process was forked after its parent had used OpenCL, which drivers do not survive: "
             "start workers with multiprocessing.get_context('spawn')"
         )
+
+
+def abandon_if_forked(owner: object) -> None:
+    """In a forked process, never free this. Freeing queues and transfers waits for work that only the parent runs."""
+    if _forked_after_use:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
 
 
 def check_choice() -> None:

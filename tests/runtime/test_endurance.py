@@ -132,3 +132,23 @@ def test_a_child_forked_in_the_middle_of_a_computation_never_hangs():
                 print("spawn" in str(error), flush=True)
     """
     assert output_of(code).split() == ["True"] * 7
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="only POSIX systems fork")
+def test_a_forked_child_exits_without_waiting_for_its_parents_work():
+    code = """
+        import os, signal, numpy as np, pyopencl as cl, clarray as ca
+        from clarray.backends.runtime import selection
+        queue = selection.current_backend().device.memory.pool._queues.current
+        gate = cl.UserEvent(queue.context)
+        float(((kept := ca.asarray(np.ones(1000, "f4"))) * 2)[0])
+        cl.enqueue_barrier(queue, wait_for=[gate])
+        ca.evaluate(doubled := ca.asarray(np.ones(1000, "f4")) * 2)
+        if os.fork():
+            status = os.wait()[1]
+            gate.set_status(cl.command_execution_status.COMPLETE)
+            print(status, float(doubled.sum()))
+        else:
+            signal.alarm(30)
+    """
+    assert output_of(code) == "0 2000.0"
