@@ -56,6 +56,7 @@ class Compiler:
         self._traits = traits
         self._handle = handle or context.devices[0]
         self.flags = ["-cl-fp32-correctly-rounded-divide-sqrt"] if traits.rounds_division else []
+        self.flags += [] if traits.keeps_subnormals else ["-DFLUSHES_SUBNORMALS"]
         # Lists the whole sources that the running plan needs. It is called only once one of them must be compiled.
         self.upcoming: Callable[[], Iterable[str]] = tuple
         self._built = lru_cache(maxsize=_MOST_KEPT)(self._program_or_refusal)
