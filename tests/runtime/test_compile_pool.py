@@ -91,6 +91,21 @@ def test_upcoming_kernels_are_shared_among_workers_and_need_no_files(device, poo
     assert (profile.compiles, len(pool.started), len(pool._shift.unclaimed)) == (7, 2, 0)
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        pytest.param(lambda xp, a: xp.tanh(a + 1).cumsum(0).max(axis=1), id="plan"),
+        pytest.param(lambda xp, a: xp.linalg.det(a), id="call", marks=pytest.mark.thorough),
+    ],
+)
+def test_kernels_are_started_before_they_are_needed(describe_device, pool, monkeypatch, request, program):
+    describe_device(vendor=request.node.name)  # so that it has built nothing
+    claim, were_started, host = pool.claim, [], sample((40, 40)) / 40 + np.eye(40)
+    monkeypatch.setattr(pool, "claim", lambda key, job: were_started.append(pool.has(key)) or claim(key, job))
+    assert_same(program(ca, ca.asarray(host)), program(np, host), ulps=64, scale=30)
+    assert any(were_started)
+
+
 def test_further_workers_are_shared_with_other_processes(device, pool, tmp_path):
     pool._most, compiler = 2, expecting(device, range(4))
     with locks.in_turn(tmp_path / f"workers/{workers.platform.node()}-1.lock", 0):

@@ -69,7 +69,7 @@ def test_two_long_launches_are_queued_and_no_more(slow, gate, ctrl_c_in_a_wait, 
 
 
 @pytest.mark.parametrize("size", [1000, 300_000])
-@pytest.mark.parametrize("wait", ["read", "finish"])
+@pytest.mark.parametrize("wait", ["read", "synchronize"])
 def test_ctrl_c_ends_a_wait_for_the_device(slow, gate, ctrl_c_in_a_wait, size, wait):
     x = ca.asarray(sample(size))
     ca.asnumpy(x * x)
@@ -77,7 +77,7 @@ def test_ctrl_c_ends_a_wait_for_the_device(slow, gate, ctrl_c_in_a_wait, size, w
     ca.evaluate(y := x * x)
     ctrl_c_in_a_wait()
     with pytest.raises(KeyboardInterrupt):
-        ca.asnumpy(y) if wait == "read" else slow.queues.finish()
+        ca.asnumpy(y) if wait == "read" else ca.synchronize()
     assert gate.events
     gate.open()
     assert_same(y, sample(size) ** 2)
