@@ -178,6 +178,17 @@ def other_types(real: str) -> None:
     compare(ca.special.expit(sample(50, real)), 1 / (1 + np.exp(-sample(50, real))), ulps=16)
 
 
+def loops(real: str) -> None:
+    """Many small steps, which share launches."""
+
+    def body(xp: Any, a: Any, x: Any) -> Any:
+        for i in range(2, len(x)):
+            x[i] = (x[i] - a[i, :i] @ x[:i]) / 40
+        return x
+
+    check(body, sample((60, 60), real), sample(60, real, 1), ulps=16, scale=1)
+
+
 def large_arrays(real: str) -> None:
     """These sizes get other kernels than small ones do."""
     a = sample((700, 700), real)
@@ -214,5 +225,6 @@ SMALL_JOBS = [
     transforms,
     draws,
     other_types,
+    loops,
 ]
 JOBS = [*SMALL_JOBS, large_arrays, large_matrices]

@@ -3,8 +3,9 @@
 import itertools
 import os
 import random
+import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pyopencl as cl
@@ -165,6 +166,48 @@ def test_no_step_runs_twice_after_a_fault(monkeypatch, error):
         if next(calls) <= moment:
             break
     assert moment == 3
+
+
+def test_a_write_to_a_few_elements_does_not_copy_their_tile(tiny_budget):
+    def edit(x):
+        x[7, 3:9] = 1
+        x[50, 3:9] += 2
+        return x
+
+    x = ca.asarray(sample((64, 64)))
+    with ca.profile() as profile:
+        ca.evaluate(edit(x))
+    assert profile.launches == 2
+    before = x.copy()
+    expected = edit(sample((64, 64)))
+    assert_same([edit(x), before], [edit(expected.copy()), expected])
+
+
+def test_a_write_to_tiles_happens_once(tiny_budget, monkeypatch):
+    def edit(x):
+        x[50, 3:9] += 2
+        x[:, 5] += 1
+        x[:, 6] = 4
+        x[3, 1:] += x[3, :-1]
+        x[9, :4] += x[40, :4]
+        return x
+
+    launch = cl.enqueue_nd_range_kernel
+    for moment in itertools.count():
+        x, calls = edit(ca.asarray(sample((64, 64)))), itertools.count()
+
+        def interrupted(*arguments, calls=calls, moment=moment):
+            if next(calls) == moment:
+                signal.raise_signal(signal.SIGINT)
+            return launch(*arguments)
+
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
+            ca.evaluate(x)
+        assert_same(x, edit(sample((64, 64))))
+        if next(calls) <= moment:
+            break
+    assert moment > 10
 
 
 def test_writes_that_overlap_now_and_then():

@@ -66,7 +66,8 @@ def assert_all_among(sources, is_wanted):
     """Each wanted file of kernels is part of one of the sources."""
     built = "".join(path.read_text() for path in sources)
     texts = {path.stem: path.read_text() for path in (ROOT / "backends/opencl/kernels").rglob("*.cl")}
-    missing = {name for name, text in texts.items() if "KERNEL void" in text and is_wanted(name) and text not in built}
+    kernels = {name: text for name, text in texts.items() if re.search(r"^(KERNEL void|ENTRY\()", text, re.MULTILINE)}
+    missing = {name for name, text in kernels.items() if is_wanted(name) and text not in built}
     assert missing - NVIDIA_ONLY == set(), "add a job to tour.py"
 
 

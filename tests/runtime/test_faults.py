@@ -13,11 +13,9 @@ import pytest
 from support import assert_same, run_python, sample
 
 import clarray as ca
-from clarray.backends.opencl.executor import whole
 from clarray.backends.opencl.memory import spill
 from clarray.backends.opencl.memory.pool import Pool
 from clarray.backends.opencl.memory.spill import SpillFile
-from clarray.backends.opencl.tiled import blocked
 
 
 def failing(monkeypatch, owner, name, error, when):
@@ -144,23 +142,6 @@ def test_a_driver_that_always_refuses(monkeypatch):
             with pytest.raises(MemoryError, match="Another program"):
                 ca.evaluate(x + 1)
         assert_same(x + 1, sample(12_345) + 1)
-
-
-@pytest.mark.thorough
-def test_a_long_reduction_queues_little_for_ctrl_c_to_wait_for(monkeypatch):
-    events, unfinished, launch = [], [], cl.enqueue_nd_range_kernel
-
-    def watched(*args):
-        unfinished.append(sum(each.command_execution_status > 0 for each in events))
-        events.append(launch(*args))
-        return events[-1]
-
-    monkeypatch.setattr(blocked, "MOST_ELEMENTS", 2**24)
-    monkeypatch.setattr(whole, "try_whole", lambda *_: False)
-    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", watched)
-    assert (ca.arange(2**29) % 8).sum() == 28 * 2**26
-    assert len(events) >= 32
-    assert max(unfinished) <= len(events) * 4 // 32  # of 32 blocks, however many launches each takes
 
 
 def test_ctrl_c_waits_for_an_overwrite():

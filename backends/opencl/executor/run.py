@@ -12,8 +12,9 @@ from clarray.backends.opencl.launch.retry import retrying, with_plainer_kernels
 from clarray.backends.opencl.tiled import blocked
 from clarray.backends.opencl.tiled.operand import Counting, Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
-from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.backends.support import interrupts
+from clarray.ops.ir import tiling
 from clarray.ops.ir.node import NEVER
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Schedule, Stage
@@ -158,5 +159,18 @@ class Run:
                 return values
             body, sources, scalars = formula.leaf("load", values[0].dtype), [Operand.of(values[0])], []
         if step.write:
-            return [blocked.write_blocks(device, self._operand(step.write.target), body, sources, scalars, step.label)]
+            target = self._operand(step.write.target)
+            return [
+                blocked.write_blocks(device, target, body, sources, scalars, step.label, _spare_tiles(step, target))
+            ]
         return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)
+
+
+def _spare_tiles(step: Kernel, target: Operand) -> list[Cell]:
+    """Those that a write touches, and that nothing needs after it."""
+    assert step.write is not None
+    is_read_by_product = step.product and any(each.slot == step.write.target.slot for each in step.accesses[:-1])
+    if step.outputs[0].reuses is None or step.write.overlaps or is_read_by_product:
+        return []
+    touched = target.storage.cells(target.index_map.footprint(tiling.whole(target.shape)))
+    return [cell for cell, _ in touched if cell in target.storage.tiles and whole.owns_alone(target.storage, cell)]

@@ -9,20 +9,25 @@ from clarray.backends.opencl.executor.executable import TOO_LARGE, lowering
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.tile import Tile
-from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.schedule.steps import Kernel, Numbers
 
 
-def _tile_references(tiles: dict[Any, Any]) -> int:
-    return sys.getrefcount(next(iter(tiles.values())))
+def _references(tiles: dict[Cell, Any], cell: Cell) -> int:
+    return sys.getrefcount(tiles[cell])
 
 
-_UNSHARED = _tile_references({(): object()})
+_UNSHARED = _references({(): object()}, ())
+
+
+def owns_alone(storage: TiledStorage, cell: Cell) -> bool:
+    """Whether no other value has this tile."""
+    return _references(storage.tiles, cell) <= _UNSHARED and storage.tiles[cell].loan is None
 
 
 def is_sole_owner(storage: TiledStorage) -> bool:
-    return storage.is_whole and _tile_references(storage.tiles) <= _UNSHARED and storage.only_tile.loan is None
+    return storage.is_whole and owns_alone(storage, (0,) * len(storage.shape))
 
 
 def offered_buffers(kernel: Kernel, is_unshared: Callable[[int], bool]) -> tuple[bool, ...]:

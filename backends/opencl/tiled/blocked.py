@@ -1,21 +1,22 @@
 """A fused map, write or reduction that does not fit, run block by block.
 
-Intermediates exist only inside each launch. No input is overwritten, so a failure loses nothing.
+Intermediates exist only inside each launch. An input is overwritten only by a write that can be repeated, or that is
+one launch, so a failure loses nothing.
 """
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 from typing import Any
 
 from clarray.backends.opencl.kernels.elementwise.maps import run_map
 from clarray.backends.opencl.kernels.reduce.reductions import run_reduction
+from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.tiled.operand import Counting, Operand, prefetching
-from clarray.backends.opencl.tiled.storage import TiledStorage
+from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.backends.support import progress
 from clarray.ops.ir import indexmap, tiling
 from clarray.ops.ir.dtypes import DType, Shape
@@ -27,7 +28,6 @@ from clarray.ops.schedule.formula import Formula
 Source = Operand | Counting
 
 _MOST_OPEN_TILES = 5  # of sources, and again of results
-_BLOCKS_AHEAD = 2  # of a reduction
 
 
 def choose_block(
@@ -116,11 +116,31 @@ def write_blocks(
     sources: Sequence[Source],
     scalars: Sequence[Any],
     label: str,
+    spare: Collection[Cell] = (),
 ) -> TiledStorage:
-    """The target's value after the write. It shares the tiles that were not touched."""
+    """The target's value after the write. It shares the tiles that were not touched.
+
+    It may overwrite the `spare` ones. A source may then read the target only element for element.
+    """
+    tiles = target.storage.tiles
     prepare_sources([target, *sources])
+    block = choose_block(device, target.shape, [target, *sources], [])
+    boxes = each_block(target.shape, block, label)
+    if spare and any(source.storage is target.storage for source in _operands(sources)):  # it must not happen twice
+        everything = tiling.whole(target.shape)
+        is_split = watchdog.is_too_long(device.traits, watchdog.operations_of(body, target.shape))
+        if (
+            is_split
+            or block != target.shape
+            or len([*target.storage.cells(target.index_map.footprint(everything))]) > 1
+        ):
+            spare = ()
+        else:
+            boxes = iter([everything])
     output = target.storage.sharing_tiles()
-    for box in each_block(target.shape, choose_block(device, target.shape, [target, *sources], []), label):
+    if target.storage.tiles is tiles:  # or they have just been split
+        output.take_over(spare)
+    for box in boxes:
         region = target.index_map.footprint(box)
         with output.editing(region) as part:
             result = part.through(target.index_map.between(box, region), tiling.extents(box))
@@ -159,15 +179,10 @@ def reduce_blocks(
     order = (*kept, *axes)  # each result is finished before the next begins
     turned = each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), label)
     boxes = (tuple(each[order.index(axis)] for axis in range(len(shape))) for each in turned)
-    queued: deque[Any] = deque()
     for box in prefetching(device, boxes, *_operands(sources)):
         place = tuple(range(1) if axis in axes else span for axis, span in enumerate(box))
         total = output.open(tuple(place[axis] for axis in present))
         fold(box, total.through(indexmap.picking(total.shape, with_folded_axes), tiling.extents(place)))
-        # No transfer slows a fold of computed values, and Ctrl-C would have to wait for all that is queued.
-        queued.append(total.block.last_use)
-        if len(queued) > _BLOCKS_AHEAD and (event := queued.popleft()) is not None:
-            event.wait()
     return output
 
 

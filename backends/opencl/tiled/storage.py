@@ -1,7 +1,7 @@
 """A value as a grid of tiles. One that fits is a grid of one."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import prod
 from typing import cast
@@ -121,6 +121,11 @@ class TiledStorage(Storage):
             twin.tiles.update(self.tiles)
         twin._shared = set(twin.tiles)
         return twin
+
+    def take_over(self, cells: Iterable[Cell]) -> None:
+        """Write to these tiles without copying them. The value that shares them must not be needed again."""
+        if self._shared:
+            self._shared.difference_update(cells)
 
     def split_large_tiles(self) -> None:
         """Work in blocks holds several tiles at once, so it cannot have any as large as a whole value."""
