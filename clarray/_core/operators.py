@@ -43,6 +43,7 @@ def _recorder(name: str, reflected: bool) -> Callable[[Handle, Any], Node | None
     """The commonest calls skip the general rules: with another array, or with a number that cannot overflow."""
     row = UFUNCS[name]
     loops = {} if name == "power" else row._loops
+    squares = UFUNCS["square"]._loops if name == "power" and not reflected else None
 
     def quickly(self: Handle, other: Any) -> Node | None:
         kind = type(other)
@@ -52,8 +53,13 @@ def _recorder(name: str, reflected: bool) -> Callable[[Handle, Any], Node | None
             if loop := loops.get((a.dtype, b.dtype)):
                 shape = a.shape if a.shape == b.shape else graph.broadcast_shapes(a.shape, b.shape)
                 return Node(loop, (a, b), shape, loop.dtype)
-        elif kind is float or (kind is int and 0 <= other < 128):
+        elif kind is float or kind is int:
             dtype = self._value.dtype if self._layout is None else self.dtype
+            if kind is int and not 0 <= other < 128 and not (dtype.kind == "f" and -(2**15) < other < 2**15):
+                return None
+            if squares is not None and other == 2 and dtype.kind == "f" and (loop := squares.get((dtype,))):
+                a = self._value if self._layout is None else self._read()
+                return Node(loop, (a,), a.shape, dtype)
             if loop := loops.get((kind, dtype) if reflected else (dtype, kind)):
                 a, dtype = self._value if self._layout is None else self._read(), loop.operands[not reflected]
                 b = Node(SCALAR, (), (), dtype, dtype.type(other))

@@ -188,9 +188,10 @@ def is_small_part(node: Node) -> bool:
 
     Sharing two that happen to be equal would save little, and make the plan depend on where they lie.
     """
-    size = node.size
-    is_small = symbols.apply(le, size * _SMALL_PART, node.inputs[0].size) & symbols.apply(le, size, _SMALL_SIZE)
-    return not node.shape or is_small
+    if not node.shape:
+        return True
+    is_small: bool = symbols.apply(le, node.size, symbols.apply(min, node.inputs[0].size // _SMALL_PART, _SMALL_SIZE))
+    return is_small
 
 
 def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:

@@ -1,6 +1,6 @@
 """Affine maps from one array's indices to another's: slices, transposes, broadcasts, diagonals."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import mul
 from typing import NamedTuple
 
@@ -75,7 +75,12 @@ def broadcasting(source: Shape, shape: Shape) -> IndexMap:
 
 
 def identity(shape: Shape) -> IndexMap:
-    return picking(shape, tuple(range(len(shape))))
+    return picking(shape, tuple(range(len(shape)))) if 1 in shape else _identity(len(shape))
+
+
+@cache
+def _identity(rank: int) -> IndexMap:
+    return _picking(rank, tuple(range(rank)))
 
 
 def picking(source: Shape, axes: tuple[int | None, ...]) -> IndexMap:

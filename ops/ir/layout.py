@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides, moves
 
-_new: Any = tuple.__new__  # a named tuple's own constructor takes twice as long
+_new = tuple.__new__  # a named tuple's own constructor takes twice as long
 
 
 class Layout(NamedTuple):
@@ -68,8 +68,7 @@ class Layout(NamedTuple):
         if axis < len(extents):
             shape += extents[axis:]
             strides += steps[axis:]
-        layout: Layout = _new(Layout, (offset, shape, strides))
-        return layout
+        return _new(Layout, (offset, shape, strides))
 
     def _axes_left_by(self, key: tuple[Any, ...]) -> int:
         used, ellipses = len(key), 0
@@ -116,13 +115,19 @@ def along_axes(layout: Layout, source: Shape) -> IndexMap | None:
     offset, shape, strides = layout
     rank = len(source)
     if rank == 1 and len(shape) == 1 and type(stride := strides[0]) is int:
-        line: IndexMap = _new(IndexMap, ((offset,), ((stride if shape[0] != 1 else 0,),)))
-        return line
-    start = (offset,) if rank == 1 else divmod(offset, source[1]) if rank == 2 else unravelled(offset, source)
+        return _new(IndexMap, ((offset,), ((stride if shape[0] != 1 else 0,),)))
+    start: tuple[int, ...]
+    if rank == 2:
+        start = divmod(offset, source[1])
+    elif rank == 3:
+        line = offset // source[2]
+        start = line // source[1], line % source[1], offset % source[2]
+    else:
+        start = unravelled(offset, source)
     if 1 in shape:
         strides = tuple([stride if extent != 1 else 0 for extent, stride in zip(shape, strides, strict=True)])
     steps, inner_moves = _steps(strides, source[1:]) if rank else (((),) * len(shape), ())
-    index_map: IndexMap = _new(IndexMap, (start, steps))
+    index_map = _new(IndexMap, (start, steps))
     if inner_moves is None:
         return None if _crossed_axis(index_map, shape, source) else index_map
     for axis, source_axis, distance in inner_moves:

@@ -28,7 +28,7 @@ _INFIX: dict[Callable[..., Any], str] = {
 _IDENTITIES: dict[Callable[..., Any], int] = {operator.add: 0, operator.sub: 0, operator.mul: 1, operator.floordiv: 1}
 
 _MOST_VARIANTS = 24
-_MOST_BUILT, _MOST_BOUND = 128, 32  # results that are remembered
+_MOST_KEPT = 32  # results
 _FREE_ATTEMPTS = 4
 
 
@@ -50,6 +50,8 @@ def _computed(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
             return function(a, b)
         if function is operator.add or function is operator.mul:
             a, b = b, a
+    if a is b and function is operator.floordiv and a.low > 0:
+        return 1
     if type(b) is int and type(a.value) is int:
         if b == _IDENTITIES.get(function):
             return a
@@ -297,7 +299,8 @@ class Twins(Generic[Item]):
 
     def __exit__(self, *_: object) -> None:
         for rows in self._rows.values():
-            if len(rows) > 1 and type(pattern := apply(_pattern, tuple(rows))) is Symbol:
+            compared = tuple([row for row in rows if row[1] is not True])
+            if len(compared) > 1 and type(pattern := apply(_pattern, compared)) is Symbol:
                 pattern.fixed()
 
     def first(self, kind: Hashable, numbers: tuple[int, ...], item: Item, is_unique: bool = False) -> Item:
@@ -318,31 +321,39 @@ class Parameterised(Generic[Result]):
     symbols, and each run gives a variant that serves all numbers that pass its guards.
     """
 
-    __slots__ = ("_built", "_credit", "_function", "_known", "_misses", "_patience", "_variants")
+    __slots__ = ("_credit", "_function", "_kept", "_misses", "_patience", "_seen", "_variants")
 
     def __init__(self, function: Callable[..., Result], patience: int) -> None:
         self._function, self._patience = function, patience
-        self._built: dict[Any, Result] = {}
-        self._known: dict[Any, Result] = {}  # those, and the latest that variants gave
+        self._kept: dict[int, tuple[Any, Result]] = {}  # by hash: numbers that were built for, or have come twice
+        self._seen: set[int] = set()  # the hashes of the latest others
         self._variants: list[Callable[[Any], Result | None]] = []  # the latest to be used is first
         self._misses = 0
         self._credit = _FREE_ATTEMPTS  # runs on symbols cost more, so they become rare unless variants get used
 
     def __call__(self, numbers: tuple[Any, ...], *context: Any) -> Result:
         """`context` is passed on to the function, whose result must not depend on it."""
-        result = self._known.get(numbers)
-        if result is not None:
-            return result
+        kept = self._kept.get(key := hash(numbers))
+        if kept is not None and kept[0] == numbers:
+            return kept[1]
         for variant in (variants := self._variants):
-            if (result := variant(numbers)) is not None:
-                if variant is not variants[0]:
-                    self._variants = [variant, *(each for each in variants if each is not variant)]
-                self._credit = _FREE_ATTEMPTS
-                if len(self._known) >= len(self._built) + _MOST_BOUND:
-                    self._known = self._built.copy()
-                self._known[numbers] = result
-                return result
-        return self._build(numbers, partial(self._function, *context))
+            if (result := variant(numbers)) is None:
+                continue
+            if variant is not variants[0]:
+                self._variants = [variant, *(each for each in variants if each is not variant)]
+            self._credit = _FREE_ATTEMPTS
+            if key in self._seen:
+                break
+            if len(self._seen) >= _MOST_KEPT:
+                self._seen.clear()
+            self._seen.add(key)
+            return result
+        else:
+            result = self._build(numbers, partial(self._function, *context))
+        if len(self._kept) >= _MOST_KEPT:
+            self._kept = dict(list(self._kept.items())[: self._patience])  # no variant may serve the first
+        self._kept[key] = numbers, result
+        return result
 
     def _build(self, numbers: tuple[Any, ...], function: Callable[[Any], Result]) -> Result:
         self._misses += 1
@@ -352,9 +363,5 @@ class Parameterised(Generic[Result]):
             symbolic = function(log.parameters)
             self._variants = [log.compiled(symbolic), *self._variants[: _MOST_VARIANTS - 1]]
             result: Result = present_values(symbolic)
-        else:
-            result = function(numbers)
-        if len(self._built) == _MOST_BUILT:
-            self._built, self._known = {}, {}
-        self._built[numbers] = self._known[numbers] = result
-        return result
+            return result
+        return function(numbers)

@@ -250,6 +250,14 @@ class Schedule:
     def numbers(self) -> tuple[Numbers, ...]:
         return tuple([stage.step.numbers for stage in self.stages])
 
+    @cached_property
+    def next_calls(self) -> tuple[int, ...]:
+        """For each stage, the first from there on that calls a routine, or else the number of stages."""
+        found = [len(self.stages)]
+        for number in reversed(range(len(self.stages))):
+            found.append(number if type(self.stages[number].step) is Call else found[-1])
+        return tuple(found[:0:-1])
+
     def bound(self, numbers: tuple[Numbers, ...], inputs: tuple[Output, ...], flops: int, total: int) -> "Schedule":
         """The same steps with other numbers."""
         twin, stages = object.__new__(Schedule), _BoundStages(self.stages, numbers)

@@ -7,7 +7,6 @@ smallest share launches. A launch is made whole or not at all, so a batch always
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import takewhile
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -19,7 +18,7 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import Limits
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.ops.schedule.steps import Alias, Call, Kernel, Numbers, Schedule
+from clarray.ops.schedule.steps import Alias, Kernel, Numbers, Schedule
 
 FEWEST_STAGES = 3
 # What shows that a merged kernel will repay its compiling: a long graph, in which some kernels come again and again.
@@ -47,21 +46,18 @@ class Batch:
 
     def __init__(self, device: Device, template: Schedule, start: int, limits: Limits) -> None:
         self._device, self._template, self._start, self._limits = device, template, start, limits
-        steps = (stage.step for stage in template.stages[start:])
-        self._steps = cast("list[Kernel | Alias]", list(takewhile(lambda step: type(step) is not Call, steps)))
+        stop = template.next_calls[start]
+        self._steps = cast("list[Kernel | Alias]", [stage.step for stage in template.stages[start:stop]])
         self._scalars = [step.scalars if isinstance(step, Kernel) else () for step in self._steps]
-        stop = start + len(self._steps)
         self._spent = [slot for slot in _inputs_of(self._steps) if template.needed_until[slot] < stop]
         self._lowerings = lru_cache(maxsize=4)(self._lowerings_for)
         self._layout = lru_cache(maxsize=8)(self._layout_for)
-        self._bound = lru_cache(maxsize=4)(self._bind)
+        self._bound = lru_cache(maxsize=2)(self._bind)
 
     def run(
         self, schedule: Schedule, slots: list[Any], scalars: Mapping[int, Any], note: Callable[[int], None]
     ) -> bool:
         """Fill the slots of what is still needed, and `note` how many stages are done. False if it cannot start."""
-        if len(self._steps) < FEWEST_STAGES:
-            return False
         bound = self._bound(schedule, tuple([slot for slot in self._spent if whole.is_sole_owner(slots[slot])]))
         if bound is None:
             return False

@@ -35,7 +35,7 @@ class Run:
         "_scalars",
         "_schedule",
         "_slots",
-        "_stages",
+        "_template",
     )
 
     def __init__(
@@ -49,7 +49,7 @@ class Run:
         self._device, self._schedule, self._scalars, self._deliver = device, schedule, scalars, deliver
         self._may_evict = device.memory.pool.in_use + schedule.total_bytes > device.memory.limits.device // 2
         self._may_batch = not self._may_evict
-        self._stages = schedule.template.stages  # for all but their numbers
+        self._template = schedule.template  # its stages serve for all but their numbers
         self._done = 0  # stages
         self._slots: list[Any] = [None] * schedule.slots
         for value, storage in zip(schedule.inputs, inputs, strict=True):
@@ -62,7 +62,7 @@ class Run:
                     self._resolve(self._schedule.known, shared=True)
                 if self._may_evict:
                     self._note_next_uses(self._schedule.first_uses)
-                stages = self._stages
+                stages = self._template.stages
                 while self._done < len(stages):
                     retrying(self._device, stages[self._done].step.label, self._advance)
             finally:
@@ -84,9 +84,9 @@ class Run:
 
     def _advance(self) -> None:
         """Run a batch, or else one stage. After a fault, which may have cut the budget, there are no more batches."""
-        if self._may_batch and len(self._stages) - self._done >= batches.FEWEST_STAGES:
+        if self._may_batch and self._template.next_calls[self._done] - self._done >= batches.FEWEST_STAGES:
             self._may_batch = False
-            batch = batches.starting_at(self._device, self._schedule.template, self._done)
+            batch = batches.starting_at(self._device, self._template, self._done)
             try:
                 has_run = batch.run(self._schedule, self._slots, self._scalars, self._pass_stages)
             except KernelRefused:
@@ -94,14 +94,14 @@ class Run:
             self._may_batch = True
             if has_run:
                 return
-        with_plainer_kernels(self._device, self._run, self._stages[self._done])
+        with_plainer_kernels(self._device, self._run, self._template.stages[self._done])
         self._done += 1
 
     def _pass_stages(self, count: int) -> None:
-        slots, stages = self._slots, self._stages[self._done : self._done + count]
+        slots, stages = self._slots, self._template.stages[self._done : self._done + count]
         self._done += count
         self._resolve([pair for stage in stages for pair in stage.resolves])
-        for stage in stages if self._done < len(self._stages) else ():
+        for stage in stages if self._done < len(self._template.stages) else ():
             for slot, next_use in stage.next_uses:
                 if next_use is None:
                     slots[slot] = None
