@@ -13,7 +13,7 @@ from clarray.backends.runtime import apart_from_files, exclusive, homes, lock
 from clarray.backends.runtime.backlog import ALL_WATCHED, WRITES_WATCHED, relieve
 from clarray.ops.ir import elementwise, graph
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.layout import Layout, dense
+from clarray.ops.ir.layout import Layout, Slicing, dense
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
 from clarray.ops.ir.primitives import Reshape, View
 from clarray.ops.rewrite.parts import ends_in_product
@@ -29,9 +29,12 @@ class Handle:
     changes some elements by reading all and writing all must be `exclusive`, since threads may change the others.
     """
 
-    __slots__ = ("__weakref__", "_layout", "_owner", "_value", "_writeable")
+    __slots__ = ("__weakref__", "_layout", "_owner", "_slicing", "_value", "_writeable")
 
+    _owner: "Handle | None"
+    _layout: Layout | None
     _value: Node  # owners only
+    _slicing: Slicing | None  # of views. It holds for as long as the layout and the owner's shape are those in it
 
     def __init__(
         self,
@@ -43,21 +46,22 @@ class Handle:
         order: str | None = None,
     ) -> None:
         """The arguments are those of NumPy's `ndarray`. clarray itself passes a node, and nothing else."""
-        self._value = node = shape
-        self._owner: Handle | None = None
-        self._layout: Layout | None = None
-        self._writeable = True
-        try:
-            age = CLOCK.now - node.born
-        except AttributeError:
-            pass
+        if type(shape) is Node:
+            self._owning(shape)
         else:
-            if node.is_heavy or _growth.is_crowded:
-                _pending_arrays[id(self)] = ref(self)
-            if age > ALL_WATCHED:
-                relieve(node)
-            return
-        self._construct(shape, dtype, buffer, strides, order)
+            self._owner, self._layout, self._writeable = None, None, True
+            self._construct(shape, dtype, buffer, strides, order)
+
+    def _owning(self, node: Node) -> Self:
+        """Begin as the owner of this value. Operators call this on a bare object, which is quicker than the class."""
+        self._value = node
+        self._owner = self._layout = None
+        self._writeable = True
+        if node.is_heavy or _growth.is_crowded:
+            _pending_arrays[id(self)] = ref(self)
+        if CLOCK.now - node.born > ALL_WATCHED:
+            relieve(node)
+        return self
 
     def _construct(self, shape: Any, dtype: Any, buffer: Any, strides: Any, order: str | None) -> None:
         raise NotImplementedError
@@ -104,10 +108,10 @@ class Handle:
     def _where(self) -> Layout:
         return dense(self._value.shape) if self._layout is None else self._layout
 
-    def _view(self, layout: Layout, writeable: bool = True) -> Self:
+    def _view(self, layout: Layout, writeable: bool = True, slicing: Slicing | None = None) -> Self:
         view = object.__new__(type(self))
         view._owner = self if self._owner is None else self._owner
-        view._layout, view._writeable = layout, writeable and self._writeable
+        view._layout, view._writeable, view._slicing = layout, writeable and self._writeable, slicing
         return view
 
     def _component(self, part: str) -> Self:
@@ -129,7 +133,11 @@ class Handle:
             return self._value
         if sys.getrefcount(self._owner) <= _SOLE_REFERENCE:
             self._narrow()
-        return graph.read(self._owner._value, self._layout)
+        whole, layout = self._owner._value, self._layout
+        known = getattr(self, "_slicing", None)
+        if known and known[0] is layout and known[1] == whole.shape:
+            return graph.view(whole, known[2], layout.shape)
+        return graph.read(whole, layout)
 
     def _narrow(self) -> None:
         """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
@@ -163,7 +171,9 @@ class Handle:
         if node.shape != shape:
             node = _fitted(node, shape)
         if root is not self and layout is not None:
-            node = graph.write(old, layout, node)
+            known = getattr(self, "_slicing", None)
+            index_map = known[2] if known and known[0] is layout and known[1] == old.shape else None
+            node = graph.write(old, layout, node, index_map)
         if node.home is not old.home:
             homes.keep(node, old.home)
         root._value = node

@@ -14,7 +14,7 @@ from clarray._core.narrowing import check_fit
 from clarray._core.operands import node_of
 from clarray.backends import runtime
 from clarray.ops.ir import graph
-from clarray.ops.ir.layout import dense
+from clarray.ops.ir.layout import sliced
 from clarray.ops.ir.node import SCALAR, Node
 
 H = TypeVar("H", bound=Handle)
@@ -35,29 +35,33 @@ def _as_integer(item: Any) -> Any:
 
 
 def get(array: H, key: Any) -> H:
-    if type(key) is not tuple:
-        key = tuple(key) if isinstance(key, tuple) else (key,)
-    if array._layout is None and key and type(key[-1]) is int and (node := graph.element(array._value, key)):
-        return type(array)(node)
+    key = key if isinstance(key, tuple) else (key,)
+    if array._layout is None and (slicing := sliced((node := array._value).shape, key)):
+        if slicing[0].shape:
+            return array._view(slicing[0], True, slicing)
+        return object.__new__(type(array))._owning(graph.view(node, slicing[2], ()))
     if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
         from clarray._core import selections  # it extends `Array`, which imports this module
 
         return cast(H, selections.read(Key(array, key)))
-    layout = (array._layout or dense(array._value.shape)).indexed(key)
+    layout = array._where().indexed(key)
     if layout.shape or ... in key:
         return array._view(layout)
-    root = array if array._owner is None else array._owner
-    return type(array)(graph.read(root._value, layout))  # one element is a value, not a view
+    return type(array)(graph.read(array._root._value, layout))  # one element is a value, not a view
 
 
 def put(array: Handle, key: Any, value: Any) -> None:
     key = key if isinstance(key, tuple) else (key,)
-    if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
+    if slicing := sliced(array._value.shape, key) if array._layout is None else None:
+        layout = slicing[0]
+    elif _are_basic(map(type, key)) or _are_basic(map(type, key := tuple(map(_as_integer, key)))):
+        layout = array._where().indexed(key)
+    else:
         from clarray._core import selections
 
         selections.write(Key(array, key), value)
         return
-    layout, root = array._where().indexed(key), array if array._owner is None else array._owner
+    root = array if array._owner is None else array._owner
     if isinstance(value, Handle) and value._owner is root:
         if value._layout == layout:
             return  # `x[key] += y` has written through the view already, and then assigns it to itself
@@ -65,7 +69,7 @@ def put(array: Handle, key: Any, value: Any) -> None:
     dtype = root._value.dtype
     if dtype.kind == "i" and type(value) is not int:
         check_fit((value,), dtype)
-    array._view(layout)._write(node_of(value, dtype))
+    array._view(layout, True, slicing)._write(node_of(value, dtype))
 
 
 def iterate(array: H) -> Iterator[H]:

@@ -21,6 +21,8 @@ from clarray.ops.ir.node import SCALAR, Node
 
 Operator = Callable[["array.Array", Any], "array.Array"]
 
+_bare = object.__new__
+
 # A matrix gives `*` another meaning, and arrays of unrelated types are unequal where the ufunc raises.
 _UNLIKE_THEIR_UFUNCS: dict[str, Callable[..., Any]] = {
     "multiply": operator.mul,
@@ -76,7 +78,7 @@ def binary(name: str, reflected: bool = False) -> Operator:
     def method(self: "array.Array", other: Any) -> Any:
         try:
             if node := quickly(self, other):
-                return array.Array(node)
+                return _bare(array.Array)._owning(node)
         except BAD_INPUT as error:
             shorten(error)
             raise
@@ -113,7 +115,7 @@ def product(reflected: bool) -> Operator:
         elif len(shape := self.shape) == 1 and other.shape == shape:  # the step of many a loop
             a, b = self._read(), other._read()
             if a.dtype == b.dtype:
-                return array.Array(graph.dot(b, a) if reflected else graph.dot(a, b))
+                return _bare(array.Array)._owning(graph.dot(b, a) if reflected else graph.dot(a, b))
         try:
             return unguarded.matmul(*operands)
         except UnsupportedTypeError as error:

@@ -91,17 +91,12 @@ def cast(node: Node, dtype: DType) -> Node:
 
 def view(node: Node, index_map: IndexMap, shape: Shape) -> Node:
     op, inputs = node.op, node.inputs
-    if len(shape) == len(node.shape) and _is_identity(index_map, node.shape, shape):
+    # With these steps and the source's own shape, a view could start nowhere but at the corner.
+    if shape == node.shape and index_map.steps == identity(shape).steps:
         return node
     if type(op) is View and inputs:
-        node, index_map = inputs[0], index_map.then(op.index_map)
-        if _is_identity(index_map, node.shape, shape):
-            return node
+        return view(inputs[0], index_map.then(op.index_map), shape)
     return Node(View(index_map), (node,), shape, node.dtype)
-
-
-def _is_identity(index_map: IndexMap, source: Shape, shape: Shape) -> bool:
-    return shape == source and index_map.steps == identity(shape).steps  # it could start nowhere else
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
@@ -129,30 +124,15 @@ def read(node: Node, layout: Layout) -> Node:
             return _merged(node, shape)
         source, index_map = as_index_map(layout, source)
         node = node if source == node.shape else _merged(node, source)
-    if shape != source and type(node.op) is not View:
-        return Node(View(index_map), (node,), shape, node.dtype)
     return view(node, index_map, shape)
-
-
-def element(node: Node, index: tuple[Any, ...]) -> Node | None:
-    """One element, if `index` has a plain integer within each axis that counts from its start."""
-    shape, axis = node.shape, 0
-    if len(index) != len(shape) or not shape:
-        return None
-    for item in index:
-        if type(item) is not int or not 0 <= item < shape[axis]:
-            return None
-        axis += 1  # noqa: SIM113  # `enumerate` would take as long as all the rest
-    index_map = tuple.__new__(IndexMap, (index, ()))
-    return view(node, index_map, ()) if type(node.op) is View else Node(View(index_map), (node,), (), node.dtype)
 
 
 def reshape(node: Node, shape: Shape) -> Node:
     return node if node.shape == shape else read(node, dense(shape))
 
 
-def write(node: Node, layout: Layout, value: Node) -> Node:
-    """`node` with `value`, of its type and the view's shape, written through a strided view."""
+def write(node: Node, layout: Layout, value: Node, index_map: IndexMap | None = None) -> Node:
+    """`node` with `value`, of its type and the view's shape, written through a strided view, whose map may be known."""
     if 0 in layout.shape:
         return node
     shape = node.shape
@@ -162,9 +142,7 @@ def write(node: Node, layout: Layout, value: Node) -> Node:
         order = tuple(sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis]))
         if layout.transposed(order).is_contiguous:
             return reshape(transpose(value, order), shape)
-    if (index_map := along_axes(layout, shape)) is not None:
-        return Node(Assign(index_map), (node, value), shape, node.dtype)
-    source, index_map = as_index_map(layout, shape)
+    source, index_map = (shape, index_map) if index_map else as_index_map(layout, shape)
     if source == shape:
         return Node(Assign(index_map), (node, value), shape, node.dtype)
     return _merged(Node(Assign(index_map), (_merged(node, source), value), source, node.dtype), shape)

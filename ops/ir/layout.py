@@ -3,10 +3,10 @@
 import operator
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir.dtypes import Shape
-from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides, moves
+from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides, identity, moves
 
 _new = tuple.__new__  # a named tuple's own constructor takes twice as long
 
@@ -110,20 +110,54 @@ def dense(shape: Shape) -> Layout:
     return Layout(0, shape, c_strides(shape))
 
 
+Slicing: TypeAlias = tuple[Layout, Shape, IndexMap]  # a view, its source's shape, and the same view as an index map
+
+
+def sliced(source: Shape, key: tuple[Any, ...]) -> Slicing | None:
+    """The commonest index, of integers and non-empty slices with no step, in both forms at once. None for any other."""
+    if len(key) > len(source) or 0 in source:
+        return None
+    dense_strides, rows, still = _axes_of(source)
+    offset = axis = 0
+    shape: Shape = ()
+    strides: tuple[int, ...] = ()
+    start: tuple[int, ...] = ()
+    steps: Steps = ()
+    for item in key:
+        if type(item) is slice:
+            first, stop, step = item.indices(source[axis])
+            if step != 1 or stop <= first:
+                return None
+            shape += (stop - first,)
+            strides += (dense_strides[axis],)
+            steps += (rows[axis] if stop - first > 1 else still,)
+        elif type(item) is int and -source[axis] <= item < source[axis]:
+            first = item % source[axis]
+        else:
+            return None
+        start += (first,)
+        offset += first * dense_strides[axis]
+        axis += 1
+    if axis < len(source):
+        shape += source[axis:]
+        strides += dense_strides[axis:]
+        start += still[axis:]
+        steps += rows[axis:]
+    return _new(Layout, (offset, shape, strides)), source, _new(IndexMap, (start, steps))
+
+
+@lru_cache(maxsize=4096)
+def _axes_of(shape: Shape) -> tuple[tuple[int, ...], Steps, tuple[int, ...]]:
+    """The stride and the step along each axis, and a step that stands still."""
+    still, steps = identity(shape)
+    return c_strides(shape), steps, still
+
+
 def along_axes(layout: Layout, source: Shape) -> IndexMap | None:
     """A non-empty view as an index map, if it keeps within each of the source's axes as a slice does."""
     offset, shape, strides = layout
     rank = len(source)
-    if rank == 1 and len(shape) == 1 and type(stride := strides[0]) is int:
-        return _new(IndexMap, ((offset,), ((stride if shape[0] != 1 else 0,),)))
-    start: tuple[int, ...]
-    if rank == 2:
-        start = divmod(offset, source[1])
-    elif rank == 3:
-        line = offset // source[2]
-        start = line // source[1], line % source[1], offset % source[2]
-    else:
-        start = unravelled(offset, source)
+    start = (offset,) if rank == 1 else divmod(offset, source[1]) if rank == 2 else unravelled(offset, source)
     if 1 in shape:
         strides = tuple([stride if extent != 1 else 0 for extent, stride in zip(shape, strides, strict=True)])
     steps, inner_moves = _steps(strides, source[1:]) if rank else (((),) * len(shape), ())

@@ -1,8 +1,11 @@
+import itertools
+
 import numpy as np
 import pytest
 from support import assert_same, check, sample
 
 import clarray as ca
+from clarray.ops.ir import layout
 
 pytestmark = pytest.mark.usefixtures("budgets")
 
@@ -124,3 +127,26 @@ def test_errors_are_numpys(error, action):
     for xp in (np, ca):
         with pytest.raises(error):
             action(xp.ones((4, 3)))
+
+
+def test_the_short_way_for_slices_agrees_with_the_general_one():
+    items = [0, -1, 2, 3, None, slice(None), slice(1, 2), slice(1, None), slice(-2, 9), slice(2, 1), slice(0, 3, 2)]
+    taken = 0
+    for shape in [(), (1,), (3,), (3, 1), (1, 4), (3, 0), (3, 4), (3, 1, 4)]:
+        for key in (key for length in range(4) for key in itertools.product(items, repeat=length)):
+            if slicing := layout.sliced(shape, key):
+                expected = layout.dense(shape).indexed(key)
+                assert slicing == (expected, *layout.as_index_map(expected, shape)), key
+                taken += 1
+    assert taken > 300
+
+
+def test_a_slice_follows_its_own_and_its_owners_change_of_shape():
+    def body(xp, a):
+        rows, other = a[1:3], a[2:]
+        a.shape, other.shape = (6, 4), (3, 4)
+        rows += 1
+        other[1] = other[0]
+        return [a, rows * 2, other * 2]
+
+    check(body, sample((4, 6)))

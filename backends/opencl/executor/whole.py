@@ -27,7 +27,7 @@ def owns_alone(storage: TiledStorage, cell: Cell) -> bool:
 
 
 def is_sole_owner(storage: TiledStorage) -> bool:
-    return storage.is_whole and owns_alone(storage, (0,) * len(storage.shape))
+    return storage.tile_shape == storage.shape and owns_alone(storage, (0,) * len(storage.shape))
 
 
 def offered_buffers(kernel: Kernel, is_unshared: Callable[[int], bool]) -> tuple[bool, ...]:
