@@ -27,14 +27,14 @@ def until(condition):
 @pytest.fixture
 def pool(device, monkeypatch, tmp_path):
     """A new pool beside an empty cache. `started` lists its processes."""
-    pool, start = workers.CompilePool(device.handle), psutil.Popen
+    pool, start = workers.CompilePool(device.handle), psutil.Popen.__init__
     pool.started = []
 
-    def noted(*arguments, **options):
-        pool.started.append(process := start(*arguments, **options))
-        return process
+    def noted(process, *arguments, **options):
+        start(process, *arguments, **options)
+        pool.started.append(process)
 
-    monkeypatch.setattr(psutil, "Popen", noted)
+    monkeypatch.setattr(psutil.Popen, "__init__", noted)
     monkeypatch.setattr(workers, "pool_for", lambda handle: pool)
     with ca.config(cache_dir=tmp_path):
         yield pool

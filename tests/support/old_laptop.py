@@ -38,6 +38,7 @@ LEFT_OUT = {
     "test_matmul.py::test_products_that_fill_the_device",
     "test_qr.py::test_larger_matrices[shape4]",
     "test_qr.py::test_larger_matrices[shape5]",
+    "test_random.py::test_draws_fuse_and_take_no_memory",
     "test_solve.py::test_elimination_with_views_and_columns_in_several_buffers",
     "test_solve.py::test_extreme_values_in_a_large_system",
     "test_solve.py::test_larger_systems[1100]",
