@@ -39,8 +39,11 @@ def relieve(node: Node, is_written: bool = False) -> None:
         mark = _mark_of(node, rank)
         if least is None or mark < least:
             _note_landmark(born, mark)
-        is_landmark = is_written if least is None else mark <= least
-        if age <= (AGE_LIMIT if is_landmark else AGE_LIMIT * 3 // 2):
+        if is_written:  # a rare one may not come again in time
+            is_due = age > (AGE_LIMIT if least is None or mark <= least else AGE_LIMIT * 3 // 2)
+        else:
+            is_due = age > AGE_LIMIT and mark == least
+        if not is_due:
             return
     runtime.evaluate([node], _is_long)
 

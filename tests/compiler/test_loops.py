@@ -242,3 +242,27 @@ def test_reading_elements_needs_no_kernel():
     with ca.profile() as profile:
         assert [float(array[index]) for index in range(200)] == list(sample(3000)[:200])
     assert profile.launches == 0
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex64", "int8", "bool"])
+def test_every_kind_of_step_gives_the_same_bits_in_a_merged_launch(families, monkeypatch, dtype):
+    halved = ca.vectorize(lambda x: x / 2 if x > 0 else 1.5)
+
+    def loop():
+        a, x, z = ca.asarray(sample((60, 60), dtype)), ca.asarray(sample(60, dtype)), ca.asarray(sample(60, "f4"))
+        with ca.profile() as profile:
+            for i in range(14, 46):
+                x[i - 14 : i] = (a[i - 14 : i, i:] * x[i:]).sum(1) * x.dtype.type(1)
+                z[i:] = ca.sin(z[i:]) + halved(z[i - 1]) * ca.arange(60 - i, dtype="f4")
+                a[i, :i] = x[:i] * (z[:i].max() > 9)
+            ca.evaluate(a, x, z)
+        return profile.launches, [ca.asnumpy(each).tobytes() for each in (a, x, z)]
+
+    launches, together = loop()
+    monkeypatch.setattr(batches, "_LONG_GRAPH", 10**9)
+    forget_plans()
+    more_launches, alone = loop()
+    forget_plans()
+    assert together == alone
+    assert launches < more_launches
