@@ -114,12 +114,15 @@ def _merged(node: Node, shape: Shape) -> Node:
     return node if node.shape == shape else Node(_RESHAPE, (node,), shape, node.dtype)
 
 
+_from_corner = lru_cache(maxsize=4096)(along_axes)  # as transposes and reshapes are, which no loop moves
+
+
 def read(node: Node, layout: Layout) -> Node:
     """The elements of `node` that a strided view shows."""
     shape, source = layout[1], node.shape
     if 0 in shape:
         return full(shape, 0, node.dtype)
-    if (index_map := along_axes(layout, source)) is None:
+    if (index_map := (along_axes if layout.offset else _from_corner)(layout, source)) is None:
         if _covers(layout, source):
             return _merged(node, shape)
         source, index_map = as_index_map(layout, source)

@@ -6,7 +6,7 @@ smallest share launches. A launch is made whole or not at all, so a batch always
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -139,7 +139,7 @@ class Batch:
         lowerings: list[_Lower] = []
         for stage, step in enumerate(self._steps, self._start):
             if isinstance(step, Kernel):
-                offered = whole.offered_buffers(step, partial(is_sole_owner, stage))
+                offered = tuple(each.reuses is not None and is_sole_owner(stage, each.reuses) for each in step.outputs)
                 lowerings.append(lowering(self._device, step.form, self._limits, offered))
                 sharers.update((output.slot, [output.slot]) for output in step.outputs)
                 continue

@@ -1,7 +1,7 @@
 """A fused kernel whose operands all fit, run in place where that is safe."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -30,18 +30,13 @@ def is_sole_owner(storage: TiledStorage) -> bool:
     return storage.tile_shape == storage.shape and owns_alone(storage, (0,) * len(storage.shape))
 
 
-def offered_buffers(kernel: Kernel, is_unshared: Callable[[int], bool]) -> tuple[bool, ...]:
-    """For each result, whether there is a buffer that it may take over."""
-    return tuple([each.reuses is not None and is_unshared(each.reuses) for each in kernel.outputs])
-
-
 def try_whole(device: Device, kernel: Kernel, numbers: Numbers, slots: list[Any], scalars: Mapping[int, Any]) -> bool:
     """Run the kernel, bound to these numbers, and fill its results' slots, unless it must run in blocks.
 
     A failure leaves every value intact.
     """
     memory = device.memory
-    offered = offered_buffers(kernel, lambda slot: is_sole_owner(slots[slot]))
+    offered = tuple([each.reuses is not None and is_sole_owner(slots[each.reuses]) for each in kernel.outputs])
     executable = lowering(device, kernel.form, memory.limits, offered)(numbers)
     if executable is TOO_LARGE:
         return False
