@@ -100,6 +100,7 @@ def planned_afresh(outline: Outline, rewrite: bool, numbers: Numbers) -> Schedul
         needed_until={slots[node]: NEVER if node in required else needed_until.get(node, -1) for node in made_at},
         known=tuple(resolves[-1]),
         resolved=tuple(index for pairs in resolves.values() for index, _ in pairs),
+        traced_slots=frozenset(slots[node] for node in draft.nodes if node in made_at),
         scalars=tuple(node.value for node in order if node.op is SCALAR),
         left_lazy=tuple(i for i in sorted(draft.held) if draft.nodes[i] in passed_over),
         rewrites=tuple(draft.applied),

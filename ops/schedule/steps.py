@@ -232,6 +232,7 @@ class Schedule:
     needed_until: dict[int, int]  # by slot: the last stage that reads it, or before which a pending node may
     known: tuple[tuple[int, int], ...]  # (traced node, slot) pairs that rewriting alone settled
     resolved: tuple[int, ...]  # all traced nodes that get a value
+    traced_slots: frozenset[int]  # of the inputs and of those nodes, whose values outlast a run that stops
     scalars: tuple[int, ...]  # traced nodes that kernels take as arguments
     left_lazy: tuple[int, ...]  # traced nodes that the user holds, and that are computed but not stored
     rewrites: tuple[str, ...]

@@ -132,6 +132,22 @@ def test_small_steps_share_launches_and_keep_their_bits(families):
     assert_same(substitute(*system(ca, n), after_each=ca.evaluate), first)
 
 
+def test_a_gpu_gets_a_launch_for_each_call_of_a_function_that_may_be_slow(portable_gpu):
+    @ca.vectorize
+    def halved_below_one(value):
+        while value >= 1:
+            value /= 2
+        return value
+
+    x = ca.asarray(np.full(61, 3, "f4"))
+    with ca.profile() as profile:
+        for i in range(60):
+            x[i + 1] = halved_below_one(x[i] * 8)
+        ca.evaluate(x)
+    assert profile.launches >= 60
+    assert_same(x, np.array([3] + [0.75] * 60, "f4"))
+
+
 def accumulate(xp, n=150):
     """Each step would show if it ran twice, and each write overlaps what it reads in every third step."""
     x, kept = xp.asarray(np.rint(9 * sample(n + 9))), []
@@ -183,18 +199,30 @@ def test_a_write_to_a_few_elements_does_not_copy_their_tile(tiny_budget):
     assert_same([edit(x), before], [edit(expected.copy()), expected])
 
 
-def test_a_write_to_tiles_happens_once(tiny_budget, monkeypatch):
-    def edit(x):
-        x[50, 3:9] += 2
-        x[:, 5] += 1
-        x[:, 6] = 4
-        x[3, 1:] += x[3, :-1]
-        x[9, :4] += x[40, :4]
-        return x
+def edit_directly(x):
+    x[50, 3:9] += 2
+    x[:, 5] += 1
+    x[:, 6] = 4
+    x[3, 1:] += x[3, :-1]
+    x[9, :4] += x[40, :4]
+    return x
 
-    launch = cl.enqueue_nd_range_kernel
+
+def edit_through_a_halo(x):
+    x[1:-1] = (np.roll(x, 1, 0) + np.roll(x, -1, 0))[1:-1]
+    return x
+
+
+def edit_through_part_of_a_product(x):
+    x[:, 0] = (x @ x)[3]
+    return x
+
+
+@pytest.mark.parametrize("edit", [edit_directly, edit_through_a_halo, edit_through_part_of_a_product])
+def test_a_write_to_tiles_happens_once(tiny_budget, monkeypatch, edit):
+    launch, values = cl.enqueue_nd_range_kernel, np.rint(9 * sample((64, 64)))
     for moment in itertools.count():
-        x, calls = edit(ca.asarray(sample((64, 64)))), itertools.count()
+        x, calls = edit(ca.asarray(values)), itertools.count()
 
         def interrupted(*arguments, calls=calls, moment=moment):
             if next(calls) == moment:
@@ -204,10 +232,10 @@ def test_a_write_to_tiles_happens_once(tiny_budget, monkeypatch):
         with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
             patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
             ca.evaluate(x)
-        assert_same(x, edit(sample((64, 64))))
+        assert_same(x, edit(values.copy()))
         if next(calls) <= moment:
             break
-    assert moment > 10
+    assert moment > (10 if edit is edit_directly else 4)
 
 
 def test_writes_that_overlap_now_and_then():

@@ -1,9 +1,11 @@
 """Several devices in one process. The second is the machine's own, or else the first again in another context."""
 
 import functools
+import itertools
 import json
 import pickle
 import threading
+from contextlib import suppress
 
 import numpy as np
 import pyopencl as cl
@@ -351,6 +353,30 @@ def test_an_interrupt_stops_every_device_and_loses_nothing(both, tiny_budget, mo
     with ca.profile() as whole:
         assert_same(result, x + x)
     assert profile.launches < whole.launches // 2
+
+
+def test_an_interrupted_write_is_not_computed_from_its_own_first_half(both, tiny_budget, monkeypatch):
+    def edit(x):
+        x[:, 0] = (x @ x)[3]
+        return x
+
+    launch, values = cl.enqueue_nd_range_kernel, np.rint(9 * sample((64, 64)))
+    for moment in itertools.count():
+        x, calls = edit(ca.asarray(values)), itertools.count()
+        shared = ca.asarray(values) * 2
+
+        def interrupted(*arguments, calls=calls, moment=moment):
+            if next(calls) == moment:
+                raise KeyboardInterrupt
+            return launch(*arguments)
+
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
+            ca.evaluate(x, shared)
+        assert_same(x, edit(values.copy()))
+        if next(calls) <= moment:
+            break
+    assert moment > 4
 
 
 def test_jit_replays_shared_work(both):

@@ -160,17 +160,24 @@ class Run:
             body, sources, scalars = formula.leaf("load", values[0].dtype), [Operand.of(values[0])], []
         if step.write:
             target = self._operand(step.write.target)
-            return [
-                blocked.write_blocks(device, target, body, sources, scalars, step.label, _spare_tiles(step, target))
-            ]
+            spare, may_repeat = _spare_tiles(step, target), _may_repeat(step, self._template)
+            return [blocked.write_blocks(device, target, body, sources, scalars, step.label, spare, may_repeat)]
         return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)
 
 
 def _spare_tiles(step: Kernel, target: Operand) -> list[Cell]:
     """Those that a write touches, and that nothing needs after it."""
     assert step.write is not None
-    is_read_by_product = step.product and any(each.slot == step.write.target.slot for each in step.accesses[:-1])
-    if step.outputs[0].reuses is None or step.write.overlaps or is_read_by_product:
+    if step.outputs[0].reuses is None or step.write.overlaps:
         return []
     touched = target.storage.cells(target.index_map.footprint(tiling.whole(target.shape)))
     return [cell for cell, _ in touched if cell in target.storage.tiles and whole.owns_alone(target.storage, cell)]
+
+
+def _may_repeat(write: Kernel, schedule: Schedule) -> bool:
+    """Whether a write that stopped half way gives the same values when it is planned again.
+
+    A value that only a rewrite made is lost with the run, and might then be computed from the half-written target.
+    """
+    *read, target = (each.slot for each in write.accesses if each.slot is not None)
+    return target not in read and schedule.traced_slots.issuperset(read)

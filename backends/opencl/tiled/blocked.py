@@ -116,7 +116,8 @@ def write_blocks(
     sources: Sequence[Source],
     scalars: Sequence[Any],
     label: str,
-    spare: Collection[Cell] = (),
+    spare: Collection[Cell],
+    may_repeat: bool,
 ) -> TiledStorage:
     """The target's value after the write. It shares the tiles that were not touched.
 
@@ -126,7 +127,7 @@ def write_blocks(
     prepare_sources([target, *sources])
     block = choose_block(device, target.shape, [target, *sources], [])
     boxes = each_block(target.shape, block, label)
-    if spare and any(source.storage is target.storage for source in _operands(sources)):  # it must not happen twice
+    if spare and not may_repeat:  # then it must be made whole or not at all
         everything = tiling.whole(target.shape)
         is_split = watchdog.is_too_long(device.traits, watchdog.operations_of(body, target.shape))
         if (

@@ -23,6 +23,7 @@ from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import integers, round_up
 from clarray.backends.opencl.memory.pool import Block, unpooled
+from clarray.ops.functions.compiled import Compiled
 
 MOST_BUFFERS = 24
 MOST_KERNELS = 16
@@ -37,7 +38,11 @@ Variant = tuple[tuple[Generated, ...], Program]
 
 
 def is_small(traits: Traits, launch: Launch) -> bool:
-    return not launch.workspace and launch.groups <= (1 if traits.is_cpu else _MOST_GROUPS_ON_GPU)
+    """A user's function may loop for any time, so many calls in one launch could make a system reset its GPU."""
+    if traits.is_cpu:
+        return not launch.workspace and launch.groups <= 1
+    calls_user = any(isinstance(term.op, Compiled) for term in launch.kernel.arguments.signature.formula.terms)
+    return not (launch.workspace or calls_user) and launch.groups <= _MOST_GROUPS_ON_GPU
 
 
 class Merged:
