@@ -1,6 +1,6 @@
 """Affine maps from one array's indices to another's: slices, transposes, broadcasts, diagonals."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from operator import mul
 from typing import NamedTuple
 
@@ -78,7 +78,7 @@ def identity(shape: Shape) -> IndexMap:
     return picking(shape, tuple(range(len(shape)))) if 1 in shape else _identity(len(shape))
 
 
-@cache
+@lru_cache(maxsize=64)
 def _identity(rank: int) -> IndexMap:
     return _picking(rank, tuple(range(rank)))
 

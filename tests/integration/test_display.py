@@ -17,6 +17,7 @@ import clarray as ca
 from clarray._display import array as array_display
 from clarray.backends import profiling
 from clarray.backends.opencl.compiler.programs import Compiler
+from clarray.backends.opencl.kernels.gemm import gemm_choice
 from clarray.backends.profiling import timeline
 
 
@@ -158,6 +159,7 @@ def test_the_source_shown_is_the_source_that_runs(describe_device, monkeypatch):
         return build(compiler, name, source)
 
     monkeypatch.setattr(Compiler, "_kernel_of", noting)
+    monkeypatch.setattr(gemm_choice, "_works", lambda *_: True)  # the self-test has a kernel of its own
     describe_device(vendor="one with no kernels built yet")
     a = ca.asarray(sample((40, 40)))
     result = ca.tanh(a @ a + 1).sum(axis=0)
@@ -189,6 +191,7 @@ def test_text_is_escaped(describe_device):
 
 @pytest.mark.parametrize("size", [10, 1 << 18])
 def test_a_timeline_has_copies_and_kernels_in_order(families, size, tmp_path):
+    ca.evaluate(ca.asarray(np.ones(size)) + 1)  # or compiling would be on the timeline too
     with ca.profile() as profile:
         ca.asnumpy(ca.asarray(np.ones(size)) + 1)
     profile.export_chrome_trace(tmp_path / "trace.json")

@@ -39,7 +39,7 @@ NVIDIA_ONLY = {
 # The kernels for large arrays start early here, since a simulator would take minutes to reach them.
 KERNELS = "clarray.backends.opencl.kernels"
 THRESHOLDS = {
-    "maps": [contextlib.nullcontext(), mock.patch(f"{KERNELS}.elementwise.maps._WORTH_TILING", 0)],
+    "maps": [mock.patch(f"{KERNELS}.elementwise.maps._WORTH_TILING", 0)],
     "spectra": [mock.patch(f"{KERNELS}.spectral.small_spectrum.LARGEST", 12)],
     "sorts": [
         contextlib.nullcontext(),

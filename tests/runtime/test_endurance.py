@@ -21,6 +21,7 @@ from clarray.ops.ir.node import Node
 def census(device):
     """What a leak would make grow: things that can be counted exactly, and Python's objects."""
     ca.synchronize()
+    device.compiler.dismiss_workers()  # idle ones end when they choose
     gc.collect()
     device.memory.collect()
     objects, process = gc.get_objects(), psutil.Process()

@@ -14,6 +14,7 @@ from clarray.backends.support.workers import Workers
 
 _PROPERTIES = cl.command_queue_properties
 _MILESTONE = 0.25  # of a full queue
+_LONG_WAIT = 1.0  # likewise. A shorter one is not worth the delay that waking another thread adds
 
 
 class _Milestone(NamedTuple):
@@ -83,7 +84,8 @@ class Queues:
         """Python handles no signal inside a driver's call, so another thread does a wait that may be long."""
         if event is None:
             return
-        if self._milestones and event.command_execution_status > cl.command_execution_status.COMPLETE:
+        may_be_long = self._milestones and sum(each.share for each in self._milestones) >= _LONG_WAIT
+        if may_be_long and event.command_execution_status > cl.command_execution_status.COMPLETE:
             self.current.flush()
             interrupts.wait_for(waiting := self._waiter.submit(event.wait))
             waiting.result()
