@@ -57,8 +57,9 @@ def _pending_values() -> list[Node]:
     found: dict[Node, None] = {}
     for key in list(arrays):
         reference = arrays.pop(key)
-        node = getattr(reference(), "_value", None)
-        if isinstance(node, Node) and node.inputs:
+        if (array := reference()) is None:
+            continue
+        if isinstance(node := getattr(array, "_value", None), Node) and node.inputs:
             arrays.setdefault(key, reference)
             found[node] = None
     return list(found)
@@ -101,6 +102,8 @@ def holding_too_much(limit: int) -> list[Node]:
     values = _pending_values()
     nodes = topological(values)
     growth.bytes = -(limit // 2 + len(nodes) * _BYTES_PER_VISIT * limit // MOST_BYTES)
+    if _excess([node.nbytes for node in nodes if node.op is DATA]) <= limit:  # even if all were spent
+        return []
     spent = _spent_inputs(nodes)
     if _excess(spent.values()) <= limit:
         return []

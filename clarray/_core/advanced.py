@@ -70,7 +70,7 @@ class Key:
         advanced = []  # places in the key. Beside arrays, NumPy counts integers among them
         for place, item in enumerate(items):
             used = skipped if item is Ellipsis else _axes_used(item)
-            if isinstance(item, Node | int):
+            if isinstance(item, (Node, int)):
                 advanced.append(place)
             if isinstance(item, Node):
                 # A mask of no dimensions selects from a new axis of one element.
@@ -87,7 +87,10 @@ class Key:
                 self._check_mask(index)
 
     def _check_mask(self, mask: _Index) -> None:
-        for number, (given, wanted) in enumerate(zip(mask.node.shape, self.view.shape[mask.axis :], strict=False)):
+        shape = self.view.shape[mask.axis : mask.axis + len(mask.node.shape)]
+        if mask.node.shape == shape:
+            return
+        for number, (given, wanted) in enumerate(zip(mask.node.shape, shape, strict=False)):
             if given not in (wanted, 0):
                 raise IndexError(
                     f"boolean index did not match indexed array along axis {mask.given_axis + number}; "

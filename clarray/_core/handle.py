@@ -76,7 +76,7 @@ class Handle:
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._value.shape if self._layout is None else self._layout.shape)
 
     @property
     def size(self) -> int:
@@ -101,7 +101,7 @@ class Handle:
         return self._layout is None and not self._value.shape
 
     def _as_true_array(self) -> Self:
-        if self._is_scalar:
+        if self._layout is None and not self._value.shape:
             self._layout = dense(())
         return self
 

@@ -3,6 +3,8 @@
 import operator
 import sys
 from collections.abc import Iterator
+from functools import cache
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -23,6 +25,13 @@ _LONGEST_UNPACKED, _ELEMENTS_PER_FETCH = 16, 4096
 _are_basic = frozenset(map(type, (0, slice(0), None, ...))).issuperset
 
 
+@cache
+def _selections() -> ModuleType:
+    from clarray._core import selections  # it extends `Array`, which imports this module
+
+    return selections
+
+
 def _as_integer(item: Any) -> Any:
     """What stands for an integer scalar as an int. An array of no dimensions is not that: it selects a copy."""
     if isinstance(item, Handle):
@@ -35,15 +44,13 @@ def _as_integer(item: Any) -> Any:
 
 
 def get(array: H, key: Any) -> H:
-    key = key if isinstance(key, tuple) else (key,)
+    key = key if issubclass(type(key), tuple) else (key,)
     if array._layout is None and (slicing := sliced((node := array._value).shape, key)):
         if slicing[0].shape:
             return array._view(slicing[0], True, slicing)
         return object.__new__(type(array))._owning(graph.view(node, slicing[2], ()))
     if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
-        from clarray._core import selections  # it extends `Array`, which imports this module
-
-        return cast(H, selections.read(Key(array, key)))
+        return cast(H, _selections().read(Key(array, key)))
     layout = array._where().indexed(key)
     if layout.shape or ... in key:
         return array._view(layout)
@@ -51,15 +58,13 @@ def get(array: H, key: Any) -> H:
 
 
 def put(array: Handle, key: Any, value: Any) -> None:
-    key = key if isinstance(key, tuple) else (key,)
+    key = key if issubclass(type(key), tuple) else (key,)
     if slicing := sliced(array._value.shape, key) if array._layout is None else None:
         layout = slicing[0]
     elif _are_basic(map(type, key)) or _are_basic(map(type, key := tuple(map(_as_integer, key)))):
         layout = array._where().indexed(key)
     else:
-        from clarray._core import selections
-
-        selections.write(Key(array, key), value)
+        _selections().write(Key(array, key), value)
         return
     root = array if array._owner is None else array._owner
     if isinstance(value, Handle) and value._owner is root:

@@ -23,7 +23,7 @@ ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 # Python's numbers take the other operand's precision. NumPy's scalars are other types, and do not.
 # A LiveNumber stands for a Python number under `jit`.
-WEAK = (int, float, complex, LiveNumber)
+WEAK = frozenset((int, float, complex, LiveNumber))
 
 
 def is_read_only_file(array: object) -> bool:

@@ -26,6 +26,7 @@ from clarray.ops.rewrite import masked
 from clarray.ops.rewrite.masked import Masking
 
 _SLOT: Any = vars(Handle)["_value"]
+_NUMPY_NUMBERS = (np.number, np.bool_)
 _LONGEST_CHAIN = 16  # of operations, which are replayed recursively
 # Reading so many bytes takes about as long as planning for a new count, and compacting.
 _CHEAP_ON_A_LARGE_GPU, _CHEAP_ELSEWHERE = 1 << 29, 1 << 22
@@ -70,19 +71,24 @@ def _operator(name: str) -> Callable[..., Any]:
         if not isinstance(self, Uncounted):  # a bound method may outlive the class
             return plain(self, *others)
         own = self._pending
-        operands = [own, *(_as_operand(other, own, name) for other in others)]
-        if any(each is None for each in operands) or own.depth > _LONGEST_CHAIN:
+        operands, depth = [own], own.depth
+        for other in others:
+            if (operand := _as_operand(other, own, name)) is None:
+                return plain(self, *others)
+            operands.append(operand)
+            if type(operand) is _Pending:
+                depth = max(depth, operand.depth)
+        if own.depth > _LONGEST_CHAIN:
             return plain(self, *others)
 
         def apply(value_of: Callable[[_Pending], Node]) -> Node:
-            arrays = (Array(value_of(each)) if isinstance(each, _Pending) else each for each in operands)
+            arrays = [Array(value_of(each)) if type(each) is _Pending else each for each in operands]
             result: Array = plain(*arrays)
             return result._read()
 
-        depth = 1 + max(each.depth for each in operands if isinstance(each, _Pending))
         selected = _once(lambda: apply(lambda each: each.selected()))
         result = self if name in _IN_PLACE else _new()
-        _SLOT.__set__(result, _Pending(own.masking, apply(lambda each: each.spread), selected, depth))
+        _SLOT.__set__(result, _Pending(own.masking, apply(lambda each: each.spread), selected, depth + 1))
         return result
 
     return method
@@ -90,7 +96,7 @@ def _operator(name: str) -> Callable[..., Any]:
 
 def _as_operand(other: Any, own: _Pending, name: str) -> Any:
     """What stands for the other operand as it is now, or None if the operation needs the count."""
-    if type(other) in WEAK or (isinstance(other, np.number | np.bool_) and is_supported(other.dtype)):
+    if type(other) in WEAK or (issubclass(type(other), _NUMPY_NUMBERS) and is_supported(other.dtype)):
         return other
     if "pow" in name:  # integer exponents are checked, and those that are not selected must not be
         return None

@@ -101,7 +101,7 @@ def stack(
     if len({piece.shape for piece in pieces}) > 1:
         raise ValueError("all input arrays must have the same shape")
     axis = normalize_axis_index(axis, len(pieces[0].shape) + 1)
-    kind = _joined_type([piece.dtype for piece in pieces], out, dtype, casting)
+    kind = _joined_type([*dict.fromkeys([piece.dtype for piece in pieces])], out, dtype, casting)
     return deliver(assembly.stack(pieces, axis, kind), out, "stack")
 
 

@@ -77,9 +77,6 @@ def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
     return concatenate((tile(flat, repeats), flat[:rest])).reshape(shape)
 
 
-_rolled = runtime.exclusive(assembly.roll)
-
-
 def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
     """A copy moved `shift` places along `axis`. What leaves at one end comes in at the other."""
     a = asarray(a)
@@ -87,14 +84,17 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Array:
         return Array(graph.reshape(roll(ravel(a), shift, 0)._read(), a.shape))._as_true_array()
     shifts = [0] * a.ndim
     if type(shift) is type(axis) is int:
-        shifts[normalize_axis_index(axis, a.ndim)] = shift
+        shifts[normalize_axis_index(axis, len(shifts))] = shift
     else:
         pairs = np.broadcast(np.asarray(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))  # type: ignore[arg-type]
         if pairs.ndim > 1:
             raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
         for distance, each in pairs:
             shifts[each] += int(distance)
-    return Array(_rolled(a._read(), shifts))._as_true_array()
+    node = a._read()
+    with runtime.lock:  # it looks into a pending roll, which another thread could be resolving
+        node = assembly.roll(node, shifts)
+    return Array(node)._as_true_array()
 
 
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:

@@ -72,12 +72,20 @@ def is_generated(node: Node) -> bool:
 
 def positions(shape: Shape, axis: int) -> Node:
     """Each element's index along `axis`."""
-    axes = tuple(0 if each == axis % len(shape) else None for each in range(len(shape)))
-    return view(iota(shape[axis]), picking((shape[axis],), axes), shape)
+    axes: list[int | None] = [None] * len(shape)
+    axes[axis] = 0
+    return view(iota(shape[axis]), picking((shape[axis],), tuple(axes)), shape)
 
 
 def apply(op: Map, *inputs: Node) -> Node:
-    return Node(op, inputs, broadcast_shapes(*[source.shape for source in inputs]), op.dtype)
+    shape: Shape = ()
+    for source in inputs:
+        if not shape:
+            shape = source.shape
+        elif source.shape and source.shape != shape:
+            shape = _broadcast_shapes(tuple([each.shape for each in inputs]))
+            break
+    return Node(op, inputs, shape, op.dtype)
 
 
 def call(name: str, *inputs: Node) -> Node:

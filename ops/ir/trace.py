@@ -1,7 +1,7 @@
 """A pending graph reduced to its outline, which is the key of the plan cache, and its numbers.
 
 The numbers are all that a loop may change from one step to the next: shapes, and where views start.
-This runs for every read, so it only lists the nodes' attributes, in loops that run in C, and looks up the rest.
+This runs for every read, so it only lists the nodes' attributes, and looks up the rest.
 """
 
 import sys
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from operator import add, attrgetter, gt
+from operator import add, gt
 from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir import trace_scalars
@@ -20,9 +20,6 @@ from clarray.ops.ir.primitives import Assign, Matmul, Routine, View
 from clarray.ops.ir.structure import keep_facts
 
 _MOST_REMEMBERED = 16
-
-_shape, _dtype = attrgetter("shape"), attrgetter("dtype")
-_recomputed = attrgetter("recomputed")
 
 
 class Interest(IntEnum):
@@ -124,15 +121,15 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
     reference only makes a plan store or copy more than it must.
     """
     nodes, edges, ops, starts = _find(outputs)
-    shapes = tuple(map(_shape, nodes))
+    shapes, dtypes = tuple([node.shape for node in nodes]), tuple([node.dtype for node in nodes])
     numbers = shapes, tuple(starts)
-    skeleton = _skeleton(tuple(ops), tuple(map(_dtype, nodes)), bytes(map(len, shapes)), tuple(edges))
-    nodes = list(map(nodes.__getitem__, skeleton.order))
+    skeleton = _skeleton(tuple(ops), dtypes, bytes(map(len, shapes)), tuple(edges))
+    nodes = [nodes[place] for place in skeleton.order]
     held = bytes(map(gt, map(sys.getrefcount, nodes), skeleton.inner_references))
     for index in skeleton.matrices:
         if held[index]:
             keep_facts(nodes[index])
-    again = int.from_bytes(held) & int.from_bytes(bytes(map(_recomputed, nodes)))
+    again = int.from_bytes(held) & int.from_bytes(bytes([node.recomputed for node in nodes]))
     modest = trace_scalars.modest(nodes, skeleton.scalings) if skeleton.scalings else ()
     repeats = _repeats(nodes, skeleton, numbers) if len(skeleton.costly) > 1 else ()
     return nodes, Structure(_outline(skeleton, held, again, modest, repeats), numbers, skeleton.outputs, held)

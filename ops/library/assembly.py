@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
+from operator import add, mod
 from typing import TypeAlias
 
 import numpy as np
@@ -39,7 +40,7 @@ class Assemble(Routine):
         return 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)  # a frozen one takes three times as long to make
 class Roll(Routine):
     """The input, moved round each axis by less than its extent."""
 
@@ -65,13 +66,13 @@ def assemble(shape: Shape, dtype: DType, pieces: Iterable[tuple[Corner, Node]]) 
 
 def concatenate(pieces: Sequence[Node], axis: int, dtype: DType) -> Node:
     """Join pieces whose other extents agree."""
-    *starts, total = accumulate((piece.shape[axis] for piece in pieces), initial=0)
+    lengths = [piece.shape[axis] for piece in pieces]
     before, after = pieces[0].shape[:axis], pieces[0].shape[axis + 1 :]
-    shape = (*before, total, *after)
-    are_few_layers = total <= _MOST_SELECTED and all(piece.shape[axis] == 1 for piece in pieces)
+    shape = (*before, sum(lengths), *after)
+    are_few_layers = lengths.count(1) == len(lengths) <= _MOST_SELECTED
     if are_few_layers and (prod(after) == 1 or prod(shape) <= _FEW_ELEMENTS):
         return selected(pieces, axis, dtype)
-    corners = [(0,) * len(before) + (start,) + (0,) * len(after) for start in starts]
+    corners = [(0,) * len(before) + (start,) + (0,) * len(after) for start in accumulate(lengths[:-1], initial=0)]
     return assemble(shape, dtype, zip(corners, pieces, strict=True))
 
 
@@ -80,11 +81,12 @@ def selected(layers: Sequence[Node], axis: int, dtype: DType) -> Node:
 
     That fuses on both sides, and pays where neighbours in memory come from different layers.
     """
-    shape = tuple(len(layers) if each == axis else 1 for each in range(len(layers[0].shape)))
+    shape = (1,) * axis + (len(layers),) + (1,) * (len(layers[0].shape) - axis - 1)
     place, result = graph.positions(shape, axis), graph.cast(layers[0], dtype)
-    for index, layer in enumerate(layers[1:], 1):
-        is_here = graph.call("equal", place, graph.scalar(index, INT64))
-        result = graph.apply(elementwise.where(dtype), is_here, graph.cast(layer, dtype), result)
+    equal, where = elementwise.loop("equal", INT64, INT64), elementwise.where(dtype)
+    for index in range(1, len(layers)):
+        is_here = graph.apply(equal, place, graph.scalar(index, INT64))
+        result = graph.apply(where, is_here, graph.cast(layers[index], dtype), result)
     return result
 
 
@@ -95,8 +97,11 @@ def stack(pieces: Sequence[Node], axis: int, dtype: DType) -> Node:
 
 
 def roll(node: Node, shifts: Sequence[int]) -> Node:
-    op, inputs = node.op, node.inputs
+    """`shifts` has a distance for each axis."""
+    op, inputs, shape = node.op, node.inputs, node.shape
+    if 0 in shape:
+        return node
     if type(op) is Roll and inputs:
-        node, shifts = inputs[0], [own + earlier for own, earlier in zip(shifts, op.shifts, strict=True)]
-    within = tuple(shift % extent if node.size else 0 for shift, extent in zip(shifts, node.shape, strict=True))
-    return Node(Roll(within), (node,), node.shape, node.dtype) if any(within) else node
+        node, shifts = inputs[0], tuple(map(add, shifts, op.shifts))
+    within = tuple(map(mod, shifts, shape))
+    return Node(Roll(within), (node,), shape, node.dtype) if any(within) else node

@@ -16,11 +16,11 @@ from clarray.backends.opencl.tiled.registry import implements
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.backends.support import progress
 from clarray.ops.ir import tiling
-from clarray.ops.ir.dtypes import Shape
+from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import IndexMap, c_strides
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.tiling import Box
-from clarray.ops.library.assembly import Assemble, Corner, Roll, box_at
+from clarray.ops.library.assembly import Assemble, Roll, box_at
 
 
 @implements(Assemble)
@@ -64,24 +64,23 @@ def _assemble_tiles(device: Device, routine: Assemble, pieces: Sequence[Operand]
 
 @implements(Roll)
 def roll(device: Device, routine: Roll, source: Operand) -> list[TiledStorage]:
-    corners, parts = _parts_of_roll(routine, source.index_map, source.shape)
-    return assemble(
-        device, Assemble(source.shape, source.dtype, corners), *(Operand(source.storage, *part) for part in parts)
-    )
+    storage, index_map, shape = source
+    assembly, parts = _parts_of_roll(routine.shifts, index_map, shape, storage.dtype)
+    return assemble(device, assembly, *[Operand(storage, *part) for part in parts])
 
 
 @lru_cache(maxsize=256)
 def _parts_of_roll(
-    routine: Roll, index_map: IndexMap, shape: Shape
-) -> tuple[tuple[Corner, ...], list[tuple[IndexMap, Shape]]]:
+    shifts: tuple[int, ...], index_map: IndexMap, shape: Shape, dtype: DType
+) -> tuple[Assemble, list[tuple[IndexMap, Shape]]]:
     """Where each part goes, and how it is read."""
     moves = [
         [(0, range(extent - shift, extent)), (shift, range(extent - shift))][not shift :]
-        for shift, extent in zip(routine.shifts, shape, strict=True)
+        for shift, extent in zip(shifts, shape, strict=True)
     ]
     corners, boxes = zip(*(zip(*move, strict=True) for move in itertools.product(*moves)), strict=True)
     origin = (range(0),) * len(index_map.start)
-    return corners, [(index_map.between(box, origin), tiling.extents(box)) for box in boxes]
+    return Assemble(shape, dtype, corners), [(index_map.between(box, origin), tiling.extents(box)) for box in boxes]
 
 
 def _copy_part(device: Device, target: Strided, piece: Operand, part: Box, is_only_tile: bool) -> None:
