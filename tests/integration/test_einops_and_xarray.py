@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("interpreted")
     ],
 )
 def test_einops(call):
-    einops, values = pytest.importorskip("einops"), sample((3, 4, 5))
+    einops, values = pytest.importorskip("einops"), sample((3, 4, 5), "float64")
     array = ca.asarray(values)
     with ca.profile() as profile:
         result = call(einops, array)
