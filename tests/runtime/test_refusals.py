@@ -133,7 +133,7 @@ def test_a_solve_whose_tiles_travel_in_the_background(portable_gpu, monkeypatch,
 @pytest.mark.parametrize("case", cases("build"))
 def test_a_failed_build_is_tried_again(device, monkeypatch, tmp_path, case):
     for fault in faults(case):
-        fresh = OpenCLBackend(device.handle, device.traits)
+        fresh = OpenCLBackend(device.handle, device.traits, device.queue)  # a GPU has room for only so many contexts
         monkeypatch.setattr(selection, "backend_for", lambda _, fresh=fresh: fresh)
         solve_despite(fault, tmp_path)
 

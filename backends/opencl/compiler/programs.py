@@ -145,7 +145,7 @@ class Compiler:
                     pool.start(later_key, self._request(later))
             interrupts.wait_for(outcome, _notice.update)
         except BaseException:
-            pool.dismiss()  # after Ctrl-C, the next program must not wait behind one that hangs
+            pool.dismiss(seconds=1)  # after Ctrl-C, the next program must not wait behind one that hangs
             raise
         return outcome.result()
 

@@ -98,15 +98,18 @@ class CompilePool:
                 self._shift.waiting.move_to_end(job, last=False)
         return job.outcome
 
-    def dismiss(self) -> bool:
-        """End all workers, and forget their jobs. Returns whether there were any."""
+    def dismiss(self, seconds: float = 10.0) -> bool:
+        """End all workers, and forget their jobs. Returns whether there were any.
+
+        It waits so long for each to go, since a driver takes seconds to give a process's memory back.
+        """
         with self._changed:
             shift, self._shift = self._shift, _Shift()
             threads = list(shift.threads)
             shift.is_over.set()
             self._changed.notify_all()
         for thread in threads:
-            thread.join(1)
+            thread.join(seconds)
         return bool(threads)
 
     def _add(self, job: _Job) -> None:
