@@ -19,9 +19,9 @@ MOST_BYTES = 128 << 20
 FEW_VALUES = 512  # so many that are not `is_heavy` stay well within that
 _MOST_WAITING = 256
 _BYTES_PER_VISIT = 4 << 10  # storing this much takes as long as looking at one node
+_FEW_ARRAYS, _VISITS_PER_RUN = 64, 16
 
 # Arrays that were given a value that `is_heavy`, or any value while memory `is_crowded`, by `id`.
-# Python reuses the ids of dead arrays, so this stays short.
 arrays: dict[int, "weakref.ref[Any]"] = {}
 _waiting: dict[int, tuple["weakref.ref[Any]", int]] = {}  # the sources of selections not yet made, with their sizes
 
@@ -29,11 +29,12 @@ _waiting: dict[int, tuple["weakref.ref[Any]", int]] = {}  # the sources of selec
 class _Growth:
     """Counts new storage, since only that can add to what is held. Above zero, it is time for another look."""
 
-    __slots__ = ("bytes", "is_crowded")
+    __slots__ = ("bytes", "is_crowded", "visits")
 
     def __init__(self) -> None:
         self.bytes = 0
         self.is_crowded = False  # whether more than `FEW_VALUES` may be stored
+        self.visits = 0  # to entries of `arrays`, which runs have paid for
 
 
 growth = _Growth()
@@ -63,6 +64,15 @@ def _pending_values() -> list[Node]:
             arrays.setdefault(key, reference)
             found[node] = None
     return list(found)
+
+
+def tidy() -> None:
+    """Forget arrays that are gone or computed. Called for each run, but seldom looks at a long list."""
+    if len(arrays) > _FEW_ARRAYS:
+        growth.visits += _VISITS_PER_RUN
+        if growth.visits >= len(arrays):
+            growth.visits = 0
+            _pending_values()
 
 
 def _excess(sizes: Collection[int]) -> int:

@@ -198,6 +198,7 @@ def _may_release() -> bool:
 def _release_spent_inputs(backend: Backend) -> None:
     if retention.growth.bytes > 0 and retention.arrays and _may_release():
         _compute_each(retention.holding_too_much(_retention_limit(backend)))
+    retention.tidy()
 
 
 def _compute_each(values: list[Node]) -> None:

@@ -99,3 +99,12 @@ def test_results_of_arrays_that_are_still_held_stay_lazy(peak):
         held += inputs(ca)
     assert profile.launches == 0
     assert_same(results, [np.float32(index) for index in range(COUNT)])
+
+
+def test_arrays_that_are_gone_or_computed_are_forgotten(monkeypatch):
+    monkeypatch.setattr(retention.growth, "bytes", -(1 << 40))  # so no look at spent inputs is due
+    x, kept = ca.asarray(np.ones(LENGTH, "f4")), []
+    for _ in range(400):
+        kept.append(x[:2] + 1)
+        ca.evaluate(kept[-1])
+    assert sum(id(each) in retention.arrays for each in kept) < 100
