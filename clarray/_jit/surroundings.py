@@ -22,6 +22,7 @@ from types import (
     MethodType,
     MethodWrapperType,
     ModuleType,
+    SimpleNamespace,
     WrapperDescriptorType,
 )
 from typing import Any, NamedTuple, TypeAlias
@@ -365,6 +366,8 @@ class Surroundings:
         if kind.__dictoffset__:
             members = self.guards.add(partial(object.__getattribute__, value, "__dict__"))
             self._add_namespace(members, members.__setitem__, partial(self._object_attributes, members))
+            if issubclass(kind, SimpleNamespace):  # its `==` and `repr` read fields that no code names
+                self._reach(members)
         for slot in reflection.slots_of(kind):
             self._slots.append((value, slot))
             self._reach(self.guards.add(partial(reflection.slot_value, value, slot)))

@@ -525,3 +525,11 @@ def test_threads_lose_no_write_and_share_no_draw(eager_switches):
         draws = np.array(list(pool.map(lambda k: ca.asnumpy(step(total, k % 4)), range(80))))
     assert_same(total, np.full(4, 20.0))
     np.testing.assert_array_equal(np.sort(draws, None), np.sort(ca.asnumpy(ca.random.default_rng(0).random(320))))
+
+
+def test_namespaces_that_are_compared_are_watched_whole():
+    first, second, x = types.SimpleNamespace(k=1), types.SimpleNamespace(k=1), ca.zeros(2, "f4")
+    jitted = ca.jit(lambda x: x + (first == second))
+    for fields, are_equal in [({}, 1), ({}, 1), ({"k": 2}, 0), ({"k": 1}, 1), ({"other": 1}, 0)]:
+        vars(second).update(fields)
+        assert_same(jitted(x), np.full(2, are_equal, "f4"))
