@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
-from clarray.ops.ir.home import Home
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.placement import Placement
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box, whole
 from clarray.ops.ir.trace import Structure
 from clarray.ops.schedule.steps import Schedule
@@ -56,7 +56,7 @@ class Backend(ABC):
     """Runs graphs. Callers hold the runtime's lock."""
 
     name: str
-    home: Home | None = None  # a backend with none does the work of every home while it is the default
+    placement: Placement | None = None  # a backend with none does the work of every placement while it is the default
     has_double = True
     is_large_gpu = False  # one that only large problems keep busy
 
@@ -99,8 +99,8 @@ class Backend(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
-        """Run a routine on computed nodes, or views of them."""
+    def call(self, op: CustomCall, inputs: Sequence[Node]) -> tuple[Storage, ...]:
+        """Run a custom call on computed nodes, or views of them."""
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -13,12 +13,12 @@ from clarray import polynomial as polynomial
 from clarray import random as random
 from clarray import special as special
 from clarray import testing as testing
-from clarray._core import help_texts as _help_texts
 from clarray._core.array import Array as Array
-from clarray._core.boundary import guard as _guard
 from clarray._core.control import *
 from clarray._core.exchange import *
-from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+from clarray._core.interop.boundary import guard as _guard
+from clarray._core.interop.host import numpy_fallbacks as _numpy_fallbacks
+from clarray._core.support import help_texts as _help_texts
 from clarray._jit import jit as jit
 from clarray._numpy.applying import *
 from clarray._numpy.array_api import *

@@ -7,7 +7,7 @@ from functools import cache, lru_cache, wraps
 from typing import Any
 
 from clarray._core.array import Array
-from clarray._core.host import to_host
+from clarray._core.interop.host import to_host
 from clarray._numpy.creation import asarray
 from clarray._numpy.views import ndim
 from clarray.backends.host import fallback

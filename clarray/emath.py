@@ -6,7 +6,7 @@ That decides the result's type, so it is looked at in the call.
 import numpy as _np
 
 from clarray._core.array import Array as _Array
-from clarray._core.operands import ArrayLike as _ArrayLike
+from clarray._core.values.operands import ArrayLike as _ArrayLike
 from clarray._numpy import ufuncs as _ufuncs
 from clarray._numpy.creation import asarray as _asarray
 

@@ -6,7 +6,7 @@ from types import ModuleType as _ModuleType
 from typing import Any as _Any
 
 from clarray import _series
-from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+from clarray._core.interop.host import numpy_fallbacks as _numpy_fallbacks
 
 __path__: list[str] = []  # a package, so that the families can be imported
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.elementwise import write_result
-from clarray._core.host import run_on_host
-from clarray._core.operands import ArrayLike, Axes, mask_of, node_of, promoted
-from clarray._core.results import as_given, checked_out
+from clarray._core.array.results import as_given, checked_out
+from clarray._core.interop.host import run_on_host
+from clarray._core.values.elementwise import write_result
+from clarray._core.values.operands import ArrayLike, Axes, mask_of, node_of, promoted
 from clarray._numpy import creation, ufuncs
 from clarray._numpy.elementwise import where as _where
 from clarray.ops.functions import special

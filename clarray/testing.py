@@ -3,7 +3,7 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from clarray._core.host import with_host_arguments as _with_host_arguments
+from clarray._core.interop.host import with_host_arguments as _with_host_arguments
 
 
 def __getattr__(name: str) -> _Any:

@@ -16,7 +16,7 @@ from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import DATA, SCALAR, Node, topological
-from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, Routine, View
+from clarray.ops.ir.primitives import Assign, CustomCall, Dot, Iota, Matmul, Reduce, Reshape, View
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure
 from clarray.ops.linalg.guarded import Guarded
@@ -61,14 +61,14 @@ def _value_of(node: Node, inputs: list[HostArray]) -> Any:
             through(result, index_map, inputs[1].shape)[...] = inputs[1]
             return result
         case Reduce(combine, axes):
-            fold: Any = combine.function
-            return np.reshape(fold.reduce(inputs[0], axis=axes, dtype=node.dtype), node.shape)
+            ufunc: Any = combine.function
+            return np.reshape(ufunc.reduce(inputs[0], axis=axes, dtype=node.dtype), node.shape)
         case Matmul() | Dot():
             return inputs[0] @ inputs[1]
         case Guarded() as op if not inputs[1]:
             sources = [Node(DATA, (), x.shape, x.dtype, HostStorage(INTERPRETER, x, x.dtype)) for x in inputs[2:]]
             return inputs[0] if _computed(op.is_sound(sources)) else _computed(op.as_written(sources))
-        case Routine():
+        case CustomCall():
             return node.op.on_host(*inputs)[0]
     raise NotImplementedError(f"the interpreter has no rule for {node.op.name}")
 
@@ -115,10 +115,10 @@ def compute_on_host(backend: Backend, nodes: list[Node], structure: Structure) -
     nodes.clear()
 
 
-def call_on_host(backend: Backend, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
+def call_on_host(backend: Backend, op: CustomCall, inputs: Sequence[Node]) -> tuple[Storage, ...]:
     values = interpret(topological(inputs), set(inputs))
     with np.errstate(all="ignore"):
-        results = routine.on_host(*(values[node] for node in inputs))
+        results = op.on_host(*(values[node] for node in inputs))
     return tuple(backend.store(result, result.dtype) for result in results)
 
 
@@ -136,8 +136,8 @@ class Interpreter(Backend):
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         compute_on_host(self, nodes, structure)
 
-    def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
-        return call_on_host(self, routine, inputs)
+    def call(self, op: CustomCall, inputs: Sequence[Node]) -> tuple[Storage, ...]:
+        return call_on_host(self, op, inputs)
 
     def synchronize(self) -> None:
         """NumPy has finished by the time it returns."""

@@ -17,16 +17,16 @@ from clarray.backends.support import errors
 from clarray.ops.ir import live
 from clarray.ops.ir.dtypes import HostArray, Shape
 from clarray.ops.ir.node import DATA, Node, Op
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box
 from clarray.ops.schedule.steps import Schedule
 
 _LARGEST_CHECK = 4096  # bytes
 # Where values leave clarray for the caller's own code.
-_EXITS = ("clarray._core.control", "clarray._core.conversion", "clarray._numpy.files")
+_EXITS = ("clarray._core.control", "clarray._core.array.conversion", "clarray._numpy.files")
 # These are exits too, unless they read only for a count or a test of bounds, through one of `_CHECKERS`.
 _METHODS = ("clarray._core.array", "clarray._core.flat", "clarray._core.indexing")
-_CHECKERS = frozenset(("clarray._core.index_arrays", "clarray._core.narrowing"))
+_CHECKERS = frozenset(("clarray._core.indexing.index_arrays", "clarray._core.values.narrowing"))
 
 
 class Diverged(Exception):
@@ -50,7 +50,7 @@ class _Compute(NamedTuple):
 
 
 class _Call(NamedTuple):
-    routine: Routine
+    op: CustomCall
     inputs: tuple[tuple[int, Op, Shape], ...]  # each a value, or a view of it
     results: tuple[tuple[int, Shape], ...]
 
@@ -63,8 +63,8 @@ class _Call(NamedTuple):
         for value, op, shape in self.inputs:
             node = Node(DATA, (), values[value].shape, values[value].dtype, values[value])
             nodes.append(node if op is DATA else Node(op, (node,), shape, node.dtype))
-        profiling.count("flops", self.routine.count_flops(tuple(node.shape for node in nodes), nodes[0].dtype))
-        for (value, shape), storage in zip(self.results, backend.call(self.routine, nodes), strict=True):
+        profiling.count("flops", self.op.count_flops(tuple(node.shape for node in nodes), nodes[0].dtype))
+        for (value, shape), storage in zip(self.results, backend.call(self.op, nodes), strict=True):
             if storage.shape != shape:
                 raise Diverged
             values[value] = storage
@@ -135,15 +135,15 @@ class Tape:
             )
         )
 
-    def note_call(self, routine: Routine, inputs: Sequence[Node], results: Sequence[Node]) -> None:
+    def note_call(self, op: CustomCall, inputs: Sequence[Node], results: Sequence[Node]) -> None:
         read = tuple((self.number_of(node.inputs[0] if node.inputs else node), node.op, node.shape) for node in inputs)
-        self._entries.append(_Call(routine, read, tuple((self._number(node), node.shape) for node in results)))
+        self._entries.append(_Call(op, read, tuple((self._number(node), node.shape) for node in results)))
 
     def note_fetch(self, node: Node, box: Box, values: HostArray) -> None:
         frames = islice(walk_stack(sys._getframe()), errors.user_frame()[1])
         modules = [frame.f_globals.get("__name__") for frame, _ in frames]
         is_exit = modules[-1] in _EXITS or (modules[-1] in _METHODS and _CHECKERS.isdisjoint(modules))
-        if is_exit or "clarray._core.host" in modules or values.nbytes > _LARGEST_CHECK:
+        if is_exit or "clarray._core.interop.host" in modules or values.nbytes > _LARGEST_CHECK:
             self.refuse("it reads an array's values")
         else:
             self._entries.append(_Check(self.number_of(node), box, values.tobytes()))

@@ -19,7 +19,7 @@ from clarray.backends.opencl.executor.run import Run
 from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.retry import with_plainer_kernels, with_retries
-from clarray.backends.opencl.tiled import spread
+from clarray.backends.opencl.tiled import sharded
 from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
 from clarray.backends.opencl.tiled.storage import TiledStorage
@@ -27,9 +27,9 @@ from clarray.backends.support import forks
 from clarray.backends.support.errors import DeviceError
 from clarray.ops.ir import dtypes, indexmap
 from clarray.ops.ir.dtypes import DType, HostArray
-from clarray.ops.ir.home import Home
 from clarray.ops.ir.node import DATA, Node
-from clarray.ops.ir.primitives import Routine, View
+from clarray.ops.ir.placement import Placement
+from clarray.ops.ir.primitives import CustomCall, View
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure, trace
 from clarray.ops.schedule import precision
@@ -37,11 +37,11 @@ from clarray.ops.schedule.steps import Schedule
 
 Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
 
-_homes: dict[int, Home] = {}  # by `Traits.identity`
+_placements: dict[int, Placement] = {}  # by `Traits.identity`
 
 
 class OpenCLBackend(Backend):
-    home: Home
+    placement: Placement
     has_loans = False  # whether pyopencl arrays have ever shared its buffers
 
     def __init__(self, handle: cl.Device, traits: Traits, adopted: cl.CommandQueue | None = None) -> None:
@@ -50,7 +50,7 @@ class OpenCLBackend(Backend):
         self.has_double = traits.has_double
         self.is_large_gpu = not traits.shares_host_memory and traits.memory >= 15 << 30
         self.device = Device(handle, traits, self, adopted)
-        self.home = _homes.setdefault(traits.identity, Home(self))
+        self.placement = _placements.setdefault(traits.identity, Placement(self))
         atexit.register(self._finish_at_exit)
 
     @cached_property
@@ -90,7 +90,7 @@ class OpenCLBackend(Backend):
         if storage.backend is self:
             return storage
         self.follow_options()
-        return spread.on_device(self.device, storage)
+        return sharded.on_device(self.device, storage)
 
     def _take_in(self, node: Node) -> Storage:
         storage: Storage = node.value
@@ -171,10 +171,10 @@ class OpenCLBackend(Backend):
         except cl.Error:  # GPUs report late failures here
             with_retries(device, "starting kernels", device.queue.flush)
 
-    def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
+    def call(self, op: CustomCall, inputs: Sequence[Node]) -> tuple[Storage, ...]:
         if not self.has_double and any(dtypes.is_double(node.dtype) for node in inputs):
             self._announce_no_double()
-            return interpreter.call_on_host(self, routine, inputs)
+            return interpreter.call_on_host(self, op, inputs)
         self.follow_options()
         operands = []
         for node in inputs:
@@ -182,10 +182,10 @@ class OpenCLBackend(Backend):
             self._take_in(source)
             index_map = node.op.index_map if isinstance(node.op, View) else indexmap.identity(node.shape)
             operands.append(Operand(source.value, index_map, node.shape))
-        rehearsal.announce_call(self.device, routine, operands)
-        run = partial(with_plainer_kernels, self.device, implementation_of(routine), routine, *operands)
+        rehearsal.announce_call(self.device, op, operands)
+        run = partial(with_plainer_kernels, self.device, implementation_of(op), op, *operands)
         with loans.in_turn(self.device, loans.among(each.storage for each in operands) if self.has_loans else set()):
-            return tuple(with_retries(self.device, f"{routine.name} of shape {inputs[0].shape}", run))
+            return tuple(with_retries(self.device, f"{op.name} of shape {inputs[0].shape}", run))
 
     def product_kernels(self) -> str:
         """Which family of kernels multiplies real matrices here."""

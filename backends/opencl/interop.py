@@ -14,7 +14,7 @@ from clarray.backends.opencl.launch.retry import with_retries
 from clarray.backends.opencl.loans import Loan
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.tiled import spread
+from clarray.backends.opencl.tiled import sharded
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import DType
@@ -64,7 +64,7 @@ def lend(backend: Backend, value: Storage, is_shared: bool) -> TiledStorage:
     The caller may write to it, so it is a copy if another array or a pending expression has that buffer too.
     """
     assert isinstance(backend, OpenCLBackend)
-    device, storage = backend.device, spread.on_device(backend.device, value)
+    device, storage = backend.device, sharded.on_device(backend.device, value)
     if loans.loan_of(storage):
         return storage
     if is_shared or not whole.is_sole_owner(storage):

@@ -152,7 +152,7 @@ def _stopped(probe: probes.Probe, death: child.Died) -> _Failure:
 
 
 def _opened(handle: cl.Device, changes: Changes) -> OpenCLBackend:
-    """With no identity, or the device's arrays would have their home on this backend, whatever the verdict."""
+    """With no identity, or the device's arrays would have their placement on this backend, whatever the verdict."""
     return OpenCLBackend(handle, dataclasses.replace(read_traits(handle), identity=0, **changes))
 
 

@@ -24,7 +24,7 @@ from clarray.backends.support.options import Options, context_with, current
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
 from clarray.ops.ir.indexmap import IndexMap
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.schedule.steps import Kernel, Output, Schedule, Stage
 
 _MOST_LAUNCHES = 200  # later blocks of a step repeat the kernels of the first
@@ -91,7 +91,7 @@ class _Understudy(Device):
     is_rehearsal = True
 
     def __init__(self, real: Device) -> None:
-        # Some routines run graphs through their device's backend, which must not lead to the real device.
+        # Some custom calls run graphs through their device's backend, which must not lead to the real device.
         backend: Any = copy.copy(real.backend)
         backend.device, self.backend, self.traits = self, backend, real.traits
         self.launched: list[Source] = []
@@ -128,11 +128,11 @@ def announce(device: Device, schedule: Schedule) -> None:
         device.compiler.upcoming = partial(_sources, _rehearse_schedule, device, schedule)
 
 
-def announce_call(device: Device, routine: Routine, operands: Sequence[Operand]) -> None:
-    """`announce`, for a routine that runs outside any schedule."""
+def announce_call(device: Device, op: CustomCall, operands: Sequence[Operand]) -> None:
+    """`announce`, for a custom call that runs outside any schedule."""
     if not device.is_rehearsal:
         layouts = [(each.storage.shape, each.dtype, each.index_map, each.shape) for each in operands]
-        device.compiler.upcoming = partial(_sources, _rehearse_call, device, routine, layouts)
+        device.compiler.upcoming = partial(_sources, _rehearse_call, device, op, layouts)
 
 
 def _sources(steps: Callable[..., Iterator[Rehearsed]], device: Device, *arguments: Any) -> Iterator[str]:
@@ -154,11 +154,11 @@ def _rehearse_schedule(real: Device, options: Options, schedule: Schedule) -> It
 
 
 def _rehearse_call(
-    real: Device, options: Options, routine: Routine, layouts: list[tuple[Shape, DType, IndexMap, Shape]]
+    real: Device, options: Options, op: CustomCall, layouts: list[tuple[Shape, DType, IndexMap, Shape]]
 ) -> Iterator[Rehearsed]:
     def call(device: _Understudy) -> None:
         operands = [Operand(device.value(stored, dtype), view, shape) for stored, dtype, view, shape in layouts]
-        implementation_of(routine)(device, routine, *operands)
+        implementation_of(op)(device, op, *operands)
 
     yield _rehearsed(real, options, call)
 

@@ -8,7 +8,7 @@ import pyopencl as cl
 from clarray.backends.base import Storage
 from clarray.backends.opencl.launch.retry import with_retries
 from clarray.backends.opencl.memory.tile import Tile
-from clarray.backends.opencl.tiled.spread import Spread
+from clarray.backends.opencl.tiled.sharded import Sharded
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir.dtypes import Shape
 
@@ -30,7 +30,7 @@ def _nearest_copy(tile: Tile) -> Place:
 
 
 def tiles_of(storage: Storage) -> Tiles:
-    if isinstance(storage, Spread):
+    if isinstance(storage, Sharded):
         parts = [tiles_of(piece.storage) for piece in storage.pieces]
         places = [place for part in parts for place in part.places]
         return parts[0] if len(parts) == 1 else Tiles(parts[0].shape, (len(places),), places)
@@ -42,7 +42,7 @@ def tiles_of(storage: Storage) -> Tiles:
 
 def becomes_idle(storage: Storage, seconds: float) -> bool:
     """Whether the value's device finishes what it has been given within this time."""
-    if isinstance(storage, Spread):
+    if isinstance(storage, Sharded):
         return all(becomes_idle(piece.storage, seconds / len(storage.pieces)) for piece in storage.pieces)
     assert isinstance(storage, TiledStorage)
     queue, deadline = storage.device.queue, time.monotonic() + seconds

@@ -14,17 +14,17 @@ from clarray.backends.base import Backend, Storage
 from clarray.backends.host import retention, tape
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.host.planning import schedule_of
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.backends.support import file_arrays, forks, options
 from clarray.backends.support.file_arrays import Source
 from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.elementwise import Map
-from clarray.ops.ir.home import Home
 from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.node import CLOCK, DATA, FROM_FILE, SCALAR, Node, topological
-from clarray.ops.ir.primitives import Assign, Reduce, Reshape, Routine, View
+from clarray.ops.ir.placement import Placement
+from clarray.ops.ir.primitives import Assign, CustomCall, Reduce, Reshape, View
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure, trace
 from clarray.ops.plan import Plan
@@ -50,17 +50,17 @@ def exclusive(function: Function) -> Function:
     return cast(Function, locked)
 
 
-def _backend(home: Home | None) -> Backend:
-    backend = homes.backend_at(home)
-    if backend is INTERPRETER and home is not homes.ON_HOST and options.current().device is None:
+def _backend(placement: Placement | None) -> Backend:
+    backend = placements.backend_at(placement)
+    if backend is INTERPRETER and placement is not placements.ON_HOST and options.current().device is None:
         profiling.count("fallbacks")
     _used[backend] = None
     return backend
 
 
-def leaf(storage: Storage, home: Home | None) -> Node:
+def leaf(storage: Storage, placement: Placement | None) -> Node:
     node = Node(DATA, (), storage.shape, storage.dtype, storage)
-    node.home = home
+    node.placement = placement
     _note_file(node)
     return node
 
@@ -82,12 +82,12 @@ def store(array: Source, dtype: DType, borrow: bool = False) -> Node:
         if size <= _MOST_COPIED_BYTES and file_arrays.has_room(size, limit):
             return file_arrays.counted(store(array, dtype), limit)
         array = file_arrays.watched(array)
-    home = backend.home
-    if home and homes.has_others(home) and homes.destination.get() is None:
+    placement = backend.placement
+    if placement and placements.has_others(placement) and placements.destination.get() is None:
         backend = INTERPRETER  # it may be an operand for any device, so the copy waits on the host
     with lock:
         _release_spent_inputs(backend)
-        return leaf(backend.store(cast(HostArray, array), dtype, borrow), home and home.loose)
+        return leaf(backend.store(cast(HostArray, array), dtype, borrow), placement and placement.loose)
 
 
 def apart_from_files(node: Node) -> Node:
@@ -97,16 +97,16 @@ def apart_from_files(node: Node) -> Node:
     return node
 
 
-def copy_to(node: Node, home: Home | None) -> Node:
-    """The node's value, computed where it lives and copied to another home."""
-    backend = _backend(None) if home is None else home.backend
+def copy_to(node: Node, placement: Placement | None) -> Node:
+    """The node's value, computed where it lives and copied to another placement."""
+    backend = _backend(None) if placement is None else placement.backend
     _used[backend] = None
     with lock:
         evaluate([node])
         if (recorder := tape.recording.get()) is not None:
             recorder.refuse("it copies an array to another device")
         copy = leaf(backend.take(node.value.alias()), None)
-    homes.settle(copy, home)
+    placements.settle(copy, placement)
     return copy
 
 
@@ -120,8 +120,8 @@ def evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], 
             if node.op is DATA:
                 continue
             if chosen is None:
-                chosen = _backend(home := node.home)
-            if node.home is not home and homes.backend_at(node.home) is not chosen:
+                chosen = _backend(placement := node.placement)
+            if node.placement is not placement and placements.backend_at(node.placement) is not chosen:
                 elsewhere.append(node)
             elif 0 in node.shape:
                 node.resolve(chosen.store(np.empty(node.shape, node.dtype), node.dtype))
@@ -214,17 +214,17 @@ def _compute_each(values: list[Node]) -> None:
         _is_releasing = False
 
 
-def call(routine: Routine, *inputs: Node) -> tuple[Node, ...]:
-    """Run a routine now. Its inputs must not be empty."""
-    home = homes.common(inputs)
-    backend = _backend(home)
+def call(op: CustomCall, *inputs: Node) -> tuple[Node, ...]:
+    """Run a custom call now. Its inputs must not be empty."""
+    placement = placements.common(inputs)
+    backend = _backend(placement)
     with lock:
         evaluate([_strided_source(node) for node in inputs])
         _release_spent_inputs(backend)
-        profiling.count("flops", routine.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
-        results = tuple([leaf(storage, home) for storage in backend.call(routine, inputs)])
+        profiling.count("flops", op.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
+        results = tuple([leaf(storage, placement) for storage in backend.call(op, inputs)])
         if (recorder := tape.recording.get()) is not None:
-            recorder.note_call(routine, inputs, results)
+            recorder.note_call(op, inputs, results)
         return results
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from clarray.backends import runtime
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.backends.support import file_arrays
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
@@ -70,7 +70,7 @@ def _leave_file(node: Node) -> None:
     """Compute a result of a mapped file at once if it fits comfortably, since the file may change."""
     if not node.inputs:
         return
-    if file_arrays.has_room(node.nbytes, limit := homes.backend_of(node).pending_bytes_limit()):
+    if file_arrays.has_room(node.nbytes, limit := placements.backend_of(node).pending_bytes_limit()):
         runtime.evaluate_early(node)
         file_arrays.counted(node, limit)
     else:

@@ -125,7 +125,7 @@ def order_statistics(real: str) -> None:
     check(lambda xp, a: xp.quantile(a, [0.1, 0.5], method="lower"), sample(4100, real))
 
 
-def tallies(real: str) -> None:
+def bincounts(real: str) -> None:
     check(lambda xp, a: xp.histogram(a, 12)[0], sample(2100, real))
     numbers = np.arange(2100) ** 2 % 5000
     check(lambda xp, n: xp.bincount(n), numbers)
@@ -219,7 +219,7 @@ SMALL_JOBS = [
     spectra,
     sorts,
     order_statistics,
-    tallies,
+    bincounts,
     selections,
     scans,
     transforms,

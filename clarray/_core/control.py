@@ -8,14 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from clarray._core.handle import Handle
+from clarray._core.values.handle import Handle
 from clarray.backends import profiling, runtime
 from clarray.backends.base import DeviceInfo
-from clarray.backends.runtime import homes, selection
+from clarray.backends.runtime import placements, selection
 from clarray.backends.support import options, with_blocks
 from clarray.ops.ir.dtypes import HostArray
-from clarray.ops.ir.home import Home
 from clarray.ops.ir.node import Node
+from clarray.ops.ir.placement import Placement
 from clarray.ops.plan import Plan
 
 __all__ = ["asnumpy", "config", "devices", "evaluate", "explain", "profile", "synchronize"]
@@ -54,10 +54,13 @@ def synchronize() -> None:
 class _DrawnPlan(Plan):
     """Remembers the device and the options, which decide the kernels that a notebook shows."""
 
-    def __init__(self, plan: Plan, home: Home | None) -> None:
+    def __init__(self, plan: Plan, placement: Placement | None) -> None:
         super().__init__(plan._schedule)
         self._options = options.current()
-        if home is not None and (backend := homes.backend_at(home).members[0]) is not selection.current_backend():
+        if (
+            placement is not None
+            and (backend := placements.backend_at(placement).members[0]) is not selection.current_backend()
+        ):
             self._options = replace(self._options, device=options.parse("device", backend.info))
 
     def _repr_html_(self) -> str:
@@ -68,7 +71,7 @@ class _DrawnPlan(Plan):
 
 def explain(*arrays: Any) -> Plan:
     """The plan that `evaluate` would run. Nothing is computed."""
-    return _DrawnPlan(runtime.explain(nodes := _values(arrays)), nodes[0].home if nodes else None)
+    return _DrawnPlan(runtime.explain(nodes := _values(arrays)), nodes[0].placement if nodes else None)
 
 
 class Profile(profiling.Profile):
@@ -97,9 +100,9 @@ def profile() -> Profile:
 
 
 def _own_limit(item: tuple[Any, Any]) -> tuple[int, int | None]:
-    if (home := selection.backend_named(item[0]).home) is None:
+    if (placement := selection.backend_named(item[0]).placement) is None:
         raise ValueError("the NumPy interpreter has no memory_limit")
-    return home.backend.device.traits.identity, options.parse("memory_limit", item[1])
+    return placement.backend.device.traits.identity, options.parse("memory_limit", item[1])
 
 
 def config(**changes: Any) -> options.Change:

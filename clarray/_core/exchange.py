@@ -4,15 +4,15 @@ import sys
 from typing import Any
 
 from clarray._core.array import Array
-from clarray._core.device import device_of
-from clarray._core.handle import Component
+from clarray._core.interop.device import device_of
+from clarray._core.values.handle import Component
 from clarray.backends import runtime
 from clarray.backends.base import Storage
 from clarray.backends.host import tape
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, elementwise, graph
-from clarray.ops.ir.home import Home
 from clarray.ops.ir.node import Node
+from clarray.ops.ir.placement import Placement
 
 __all__ = ["from_pyopencl", "to_pyopencl"]
 
@@ -24,13 +24,13 @@ def is_pyopencl_array(value: object) -> bool:
     return module is not None and isinstance(value, module.Array)
 
 
-def _lent(storage: Storage, home: Home) -> Node:
+def _lent(storage: Storage, placement: Placement) -> Node:
     """A node of which nothing is known, since the caller may have written to its buffer."""
     if (recorder := tape.recording.get()) is not None:
         recorder.refuse("it exchanges arrays with pyopencl")
     node = runtime.leaf(storage, None)
     node.facts = {"lent": True}
-    homes.settle(node, home)
+    placements.settle(node, placement)
     return node
 
 
@@ -53,13 +53,13 @@ def from_pyopencl(array: Any) -> Array:
 
     if not array.dtype.isnative:
         raise TypeError("clarray holds only the native byte order")
-    dtype, home = dtypes.native(array.dtype), homes.named(array.queue or array.context)
-    assert home is not None
+    dtype, placement = dtypes.native(array.dtype), placements.named(array.queue or array.context)
+    assert placement is not None
     if not array.size:
-        homes.settle(node := graph.full(array.shape, 0, dtype), home)
+        placements.settle(node := graph.full(array.shape, 0, dtype), placement)
         return Array(node)
     layout = interop.layout_of(array)
-    owner = Array(_lent(interop.borrow(home.backend, array, layout, dtype), home))._as_true_array()
+    owner = Array(_lent(interop.borrow(placement.backend, array, layout, dtype), placement))._as_true_array()
     if layout.is_contiguous and not layout.offset:
         return owner
     return owner._view(layout, writeable=all(s or n == 1 for n, s in zip(layout.shape, layout.strides, strict=True)))
@@ -79,16 +79,16 @@ def to_pyopencl(array: Array, queue: Any = None) -> Any:
         array = Array(array._read())
     owner = array._root
     if queue is not None:
-        homes.keep(owner._value, homes.named(interop.checked_queue(queue)))
+        placements.keep(owner._value, placements.named(interop.checked_queue(queue)))
     if device_of(array).kind == "numpy":
         raise ValueError("the NumPy interpreter has no OpenCL buffers: choose a device, or use clarray.asnumpy")
-    home = owner._value.home
-    assert home is not None
-    backend = homes.backend_at(home).members[0]
-    queue = queue or home.backend.device.queues.plain
+    placement = owner._value.placement
+    assert placement is not None
+    backend = placements.backend_at(placement).members[0]
+    queue = queue or placement.backend.device.queues.plain
     if not array.size:
         return interop.empty(array.shape, array.dtype, queue)
     runtime.evaluate([owner._value])
     storage = interop.lend(backend, owner._value.value, sys.getrefcount(owner._value) > _SOLE_REFERENCE)
-    owner._value = _lent(storage.alias(), home)
+    owner._value = _lent(storage.alias(), placement)
     return interop.as_pyopencl(storage, array._where(), queue)

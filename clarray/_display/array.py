@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.handle import Component, Handle
+from clarray._core.values.handle import Component, Handle
 from clarray._display.markup import Content, counted, dim, flops, frame, picture, row, tag
 from clarray.backends import runtime
 from clarray.backends.host.interpreter import HostStorage
@@ -15,7 +15,7 @@ from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.node import DATA, Node, topological
-from clarray.ops.ir.primitives import Routine, View
+from clarray.ops.ir.primitives import CustomCall, View
 from clarray.ops.ir.sizes import format_bytes
 
 # The most that showing an array computes: a fraction of a second on a CPU, and few kernels to compile.
@@ -42,7 +42,7 @@ def _pending(node: Node) -> list[Node]:
 def _elements_touched(node: Node) -> int:
     if isinstance(node.op, View):
         return tiling.volume(node.op.index_map.footprint(tiling.whole(node.shape)))
-    passes = _ROUTINE_PASSES if isinstance(node.op, Routine) else 1
+    passes = _ROUTINE_PASSES if isinstance(node.op, CustomCall) else 1
     return passes * max(each.size for each in (node, *node.inputs))
 
 

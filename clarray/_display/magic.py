@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from clarray._core import control
-from clarray._core.handle import Handle
+from clarray._core.values.handle import Handle
 
 _TIMEIT_OPTIONS = re.compile(r"\s*((?:-(?:[npr]\s*\d+|[oq])(?:\s+|$))*)(.*)", re.DOTALL)
 _TIMED = "_clarray_timed"  # the name under which IPython's `%timeit` finds what to call

@@ -34,7 +34,7 @@ def _kind(step: Step) -> tuple[str, str]:
     if isinstance(step, Alias):
         return "no kernel", "grey"
     if isinstance(step, Call):
-        return "routine", "purple"
+        return "custom call", "purple"
     if step.product:
         return "product", "orange"
     return ("reduction", "green") if step.reduction else ("elementwise", "blue")

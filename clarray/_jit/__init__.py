@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable
 from types import MethodType
 from typing import Any
 
-from clarray._core import pickling
+from clarray._core.support import pickling
 from clarray._jit import traces, trees
 from clarray._jit.arguments import Arguments, key_for
-from clarray._jit.surroundings import Surroundings, Untraceable
+from clarray._jit.guards import Guards, Untraceable
 from clarray._jit.traces import Trace
 from clarray.backends import runtime
 from clarray.backends.host import tape
@@ -67,7 +67,7 @@ class _Jitted:
         misses = 0
         try:
             for trace in known:
-                is_current = (trace.options is current or trace.options == current) and trace.surroundings.guards.hold()
+                is_current = (trace.options is current or trace.options == current) and trace.guards.expected.hold()
                 if is_current and (result := trace.replay(arguments)) is not traces.NO_RESULT:
                     self._misses = 0
                     return result
@@ -96,12 +96,12 @@ class _Jitted:
             return traces.NO_RESULT
         containers = list(trees.containers(arguments.values))
         keys = (name for each in containers if type(each) is dict for name in each)
-        surroundings = Surroundings(self._function, *arguments.others, *map(type, containers), *keys)
-        current = [each for each in known if each.surroundings.guards.hold()]
-        outcome, result = traces.record(call, surroundings, arguments)
+        guards = Guards(self._function, *arguments.others, *map(type, containers), *keys)
+        current = [each for each in known if each.guards.expected.hold()]
+        outcome, result = traces.record(call, guards, arguments)
         if isinstance(outcome, Trace):
             self._remember(key, [outcome, *current][:_MOST_TRACES])
-        elif surroundings.has_caches and self._traces.get(key) != []:
+        elif guards.has_caches and self._traces.get(key) != []:
             self._remember(key, [])  # this call may have filled them, so the next gets another chance
         else:
             self._give_up(key, *outcome.args)

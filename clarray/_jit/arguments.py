@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.handle import Handle
-from clarray._core.operands import node_of
-from clarray._core.selections import Uncounted
+from clarray._core.array.selections import Uncounted
+from clarray._core.values.handle import Handle
+from clarray._core.values.operands import node_of
 from clarray._jit import trees
 from clarray.backends import runtime
 from clarray.ops.ir import dtypes
@@ -90,7 +90,7 @@ class Arguments:
                 return index, layout, leaf._writeable, owner is leaf
         self.owners.append(owner)
         value = owner._value
-        return value.shape, value.dtype, value.home, layout, leaf._writeable, owner is leaf
+        return value.shape, value.dtype, value.placement, layout, leaf._writeable, owner is leaf
 
     def _device_copy(self, host: Any) -> Array:
         if id(host) not in self.hosts:

@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.handle import Handle
+from clarray._core.values.handle import Handle
 from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
+from clarray._jit.guards import Guards, Untraceable
 from clarray._jit.reflection import package_of, slot_value, slots_of
-from clarray._jit.surroundings import Surroundings, Untraceable
 from clarray.ops.ir import live
 
 
 class StandIns:
     """The arguments with live numbers, device copies of NumPy's arrays, and owners in place of lone views."""
 
-    def __init__(self, arguments: Arguments, numbers: list[Any], surroundings: Surroundings) -> None:
-        self._arguments, self._surroundings = arguments, surroundings
+    def __init__(self, arguments: Arguments, numbers: list[Any], guards: Guards) -> None:
+        self._arguments, self._guards = arguments, guards
         own = list(trees.containers(arguments.values))
         mutable = [id(each) for each in own if not isinstance(each, tuple)]
-        is_aliased = len(set(mutable)) < len(mutable) or not surroundings.reached.keys().isdisjoint(mutable)
-        is_plain = is_aliased or surroundings.needs_plain_numbers
+        is_aliased = len(set(mutable)) < len(mutable) or not guards.reached.keys().isdisjoint(mutable)
+        is_plain = is_aliased or guards.needs_plain_numbers
         self.leaves = arguments.for_tracing(live.fixed(numbers) if is_plain else numbers)
         if all(map(operator.is_, self.leaves, arguments.leaves)):
             self.values = arguments.values
@@ -56,9 +56,9 @@ class StandIns:
             if (original := self._restored[id(container)][1]) is not container:
                 original.clear()
                 (original.extend if type(original) is list else original.update)(container)
-        for container in self._surroundings.containers:
+        for container in self._guards.containers:
             self._restore_items(container)
-        for value, assign in list(self._surroundings.places()):
+        for value, assign in list(self._guards.places()):
             self._restore_place(value, assign)
 
     def restored(self, value: Any) -> Any:
@@ -67,7 +67,7 @@ class StandIns:
             return value.value
         if id(value) in self._restored:
             return self._restored[id(value)][1]
-        if id(value) in self._surroundings.reached or allowed.is_constant(value):
+        if id(value) in self._guards.reached or allowed.is_constant(value):
             return value
         self._restored[id(value)] = (value, value)
         kind: Any = type(value)

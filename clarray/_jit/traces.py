@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from clarray._core.array import Array
-from clarray._core.handle import Component, Handle
+from clarray._core.values.handle import Component, Handle
 from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
+from clarray._jit.guards import Guards, Untraceable
 from clarray._jit.stand_ins import StandIns
-from clarray._jit.surroundings import Surroundings, Untraceable
 from clarray.backends import runtime
 from clarray.backends.host import tape
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.host.tape import Tape
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.backends.support import options
 from clarray.ops.ir import live
-from clarray.ops.ir.home import Home
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.node import Node
+from clarray.ops.ir.placement import Placement
 from clarray.random._draws import Stream
 
 NO_RESULT: Any = object()  # nothing was done, and the call is still to be made
@@ -35,18 +35,18 @@ _Maker = Callable[[Arguments, list[Any], list[Any]], Any]
 class Trace:
     tape: Tape
     options: options.Options
-    surroundings: Surroundings
+    guards: Guards
     others: list[Any]  # the arguments that are neither arrays nor numbers. Holding them keeps their identities unique
     changed: list[tuple[int, int]]  # arguments' owners, each with its new value
     new_owners: list[tuple[int, Layout | None, bool]]  # the value, layout and writeability of each
     make_result: _Maker
     shared: set[int]  # values that are also an argument or another result
-    homes: dict[int, Home | None]  # by value
+    placements: dict[int, Placement | None]  # by value
     positions: list[int]  # for each random stream, the slot of its new position among the numbers
 
     def replay(self, arguments: Arguments) -> Any:
         """The result, or `NO_RESULT` if the trace does not hold for these numbers."""
-        outside = self.surroundings
+        outside = self.guards
         if (outside.arrays or outside.hosts) and arguments.shares_memory_with(outside.arrays, outside.hosts):
             raise Untraceable(_SHARED)
         for given, traced in zip(arguments.others, self.others, strict=True) if self.others else ():
@@ -60,7 +60,7 @@ class Trace:
 
     @runtime.exclusive
     def _replay_drawing(self, arguments: Arguments) -> Any:
-        with _held(streams := self.surroundings.streams):
+        with _held(streams := self.guards.streams):
             if (numbers := self.tape.arithmetic.run(arguments.numbers + [each.position for each in streams])) is None:
                 return NO_RESULT
             result = self._play(arguments, numbers)
@@ -72,9 +72,9 @@ class Trace:
         values = runtime.replay(self.tape, [owner._value for owner in arguments.owners], numbers)
         owners: list[Any] = list(arguments.owners)
         for index, value in self.changed:
-            owners[index]._value = _node(values[value], self.homes[value], value in self.shared)
+            owners[index]._value = _node(values[value], self.placements[value], value in self.shared)
         for value, layout, writeable in self.new_owners:
-            owners.append(owner := Array(_node(values[value], self.homes[value], value in self.shared)))
+            owners.append(owner := Array(_node(values[value], self.placements[value], value in self.shared)))
             owner._layout, owner._writeable = layout, writeable
         if self.changed and (arguments.windows or arguments.hosts):
             arguments.write_back([owners[index] for index, _ in self.changed])
@@ -83,9 +83,9 @@ class Trace:
     _play_alone = runtime.exclusive(_play)  # or another thread's write to an argument could be lost
 
 
-def _node(storage: Any, home: Home | None, is_shared: bool = True) -> Node:
+def _node(storage: Any, placement: Placement | None, is_shared: bool = True) -> Node:
     """No two nodes may have one storage object."""
-    return runtime.leaf(storage.alias() if is_shared else storage, home)
+    return runtime.leaf(storage.alias() if is_shared else storage, placement)
 
 
 @contextmanager
@@ -97,23 +97,21 @@ def _held(streams: list[Stream]) -> Iterator[None]:
         yield
 
 
-def record(
-    call: Callable[[Any], Any], surroundings: Surroundings, arguments: Arguments
-) -> tuple[Trace | Untraceable, Any]:
+def record(call: Callable[[Any], Any], guards: Guards, arguments: Arguments) -> tuple[Trace | Untraceable, Any]:
     """Run `call(values)` on the arguments for real. Returns the trace or why there is none, and the result.
 
     If this raises `Untraceable`, nothing has changed, and the plain call is still to be made.
     """
-    if arguments.shares_memory_with(surroundings.arrays, surroundings.hosts):
+    if arguments.shares_memory_with(guards.arrays, guards.hosts):
         raise Untraceable(_SHARED)
     for each in allowed.NEED_NUMPYS_ARRAY if arguments.hosts else ():
-        if id(each) in surroundings.reached:
+        if id(each) in guards.reached:
             raise Untraceable(f"it is given a NumPy array, and uses `numpy.{each.__name__}`")
     # A cache would keep a live number for good, so a run with plain ones must first show that none gets a new entry.
-    is_rehearsal = surroundings.has_caches and bool(arguments.numbers)
-    with _held(surroundings.streams):
+    is_rehearsal = guards.has_caches and bool(arguments.numbers)
+    with _held(guards.streams):
         while True:
-            recording = _Recording(surroundings, arguments, is_rehearsal)
+            recording = _Recording(guards, arguments, is_rehearsal)
             try:
                 result = recording.run(call)
                 if is_rehearsal and recording.undo():
@@ -137,13 +135,13 @@ def record(
 class _Recording:
     """One traced call. It lends the arguments' owners and the random streams other values until it ends."""
 
-    def __init__(self, surroundings: Surroundings, arguments: Arguments, has_plain_numbers: bool) -> None:
-        self._surroundings, self._arguments = surroundings, arguments
+    def __init__(self, guards: Guards, arguments: Arguments, has_plain_numbers: bool) -> None:
+        self._guards, self._arguments = guards, arguments
         if any(isinstance(owner, Component) for owner in arguments.owners):
             raise Untraceable("an argument is the real or imaginary part of another array")
-        values = [owner._value for owner in (*arguments.owners, *surroundings.arrays.values())]
+        values = [owner._value for owner in (*arguments.owners, *guards.arrays.values())]
         try:
-            backend = homes.backend_of(*values)
+            backend = placements.backend_of(*values)
         except ValueError:
             raise Untraceable("its arrays are on several devices") from None
         if backend is INTERPRETER:
@@ -151,14 +149,14 @@ class _Recording:
         runtime.evaluate(values)
         self._options = options.current()
         self._saved = values[: len(arguments.owners)]
-        self._positions = [stream.position for stream in surroundings.streams]
+        self._positions = [stream.position for stream in guards.streams]
         self._arithmetic = live.Arithmetic(arguments.numbers + self._positions)
         numbers = self._arithmetic.inputs[: len(arguments.numbers)]
-        self.stand_ins = StandIns(arguments, live.fixed(numbers) if has_plain_numbers else numbers, surroundings)
+        self.stand_ins = StandIns(arguments, live.fixed(numbers) if has_plain_numbers else numbers, guards)
         arrays = (*arguments.owners, *(leaf for leaf in self.stand_ins.leaves if type(leaf) is Array))
         self._forms = [(array, _form_of(array)) for array in arrays]
         # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
-        self._inputs = [_node(node.value, node.home) for node in self._saved]
+        self._inputs = [_node(node.value, node.placement) for node in self._saved]
         self._tape = Tape(backend, self._inputs, self._arithmetic)
         self._parts: list[Component] = []  # real and imaginary parts in the result, which a replay copies
         self._has_stored_stand_ins = True  # until the call is seen to have changed nothing
@@ -167,7 +165,7 @@ class _Recording:
         for owner, node in zip(self._arguments.owners, self._inputs, strict=True):
             owner._value = node
         positions = self._arithmetic.inputs[len(self._arguments.numbers) :]
-        for stream, position in zip(self._surroundings.streams, positions, strict=True):
+        for stream, position in zip(self._guards.streams, positions, strict=True):
             stream.position = position  # type: ignore[assignment]
         with self._recorded():
             return call(self.stand_ins.values)
@@ -182,7 +180,7 @@ class _Recording:
 
     def outcome(self, result: Any) -> Trace | Untraceable:
         """Raises `Untraceable` where the call had better be undone, and made again with the caller's own values."""
-        if not self._surroundings.guards.hold():
+        if not self._guards.expected.hold():
             return Untraceable("it changes a global, closure or attribute value")
         try:
             if self.stand_ins.changed_containers():
@@ -204,7 +202,7 @@ class _Recording:
             if self._can_undo():
                 raise
             return obstacle
-        if any(homes.backend_of(owner._value) is INTERPRETER for owner in owners):  # whose work no tape notes
+        if any(placements.backend_of(owner._value) is INTERPRETER for owner in owners):  # whose work no tape notes
             return Untraceable(_ON_HOST)
         self._has_stored_stand_ins = False
         return Untraceable(*self._tape.obstacle) if self._tape.obstacle else self._trace(owners, make_result)
@@ -217,9 +215,9 @@ class _Recording:
         new = [(value, owner._layout, owner._writeable) for value, owner in zip(values, owners, strict=True)][count:]
         self._tape.close(set(values))
         shared = {value for value in values if value < count or values.count(value) > 1}
-        places = {value: owner._value.home for value, owner in zip(values, owners, strict=True)}
-        positions = [self._arithmetic.slot_of(stream.position) for stream in self._surroundings.streams]
-        context = self._options, self._surroundings, self._arguments.others
+        places = {value: owner._value.placement for value, owner in zip(values, owners, strict=True)}
+        positions = [self._arithmetic.slot_of(stream.position) for stream in self._guards.streams]
+        context = self._options, self._guards, self._arguments.others
         return Trace(self._tape, *context, changed, new, make_result, shared, places, positions)
 
     def _maker(self, value: Any, owners: list[Handle], made: set[int]) -> _Maker:
@@ -233,7 +231,7 @@ class _Recording:
             return lambda arguments, owners, numbers: arguments.leaves[leaf]
         if (container := _index_of(value, self.stand_ins.containers)) is not None:
             return lambda arguments, owners, numbers: list(trees.containers(arguments.values))[container]
-        if id(value) in self._surroundings.reached:
+        if id(value) in self._guards.reached:
             return lambda arguments, owners, numbers: value
         if isinstance(value, Array):
             return self._array_maker(value, owners)
@@ -249,7 +247,7 @@ class _Recording:
         return lambda arguments, owners, numbers: build([part(arguments, owners, numbers) for part in parts])
 
     def _array_maker(self, array: Array, owners: list[Handle]) -> _Maker:
-        if id(array._holder) in self._surroundings.arrays:
+        if id(array._holder) in self._guards.arrays:
             raise Untraceable("it returns a view of a global or closure array")
         if self._arguments.host_behind(array) is not None:
             raise Untraceable("it returns a view of a NumPy array")
@@ -267,7 +265,7 @@ class _Recording:
 
     def _can_undo(self) -> bool:
         has_changed_arguments = self.stand_ins.are_the_originals and self.stand_ins.changed_containers()
-        return not has_changed_arguments and self._surroundings.guards.hold()
+        return not has_changed_arguments and self._guards.expected.hold()
 
     def undo(self) -> bool:
         """Leave all as it was before the call. That fails if it has changed more than arguments and streams."""
@@ -278,14 +276,14 @@ class _Recording:
             owner._value = value
         for array, (_, layout, writeable) in self._forms:
             array._layout, array._writeable = layout, writeable
-        for stream, position in zip(self._surroundings.streams, self._positions, strict=True):
+        for stream, position in zip(self._guards.streams, self._positions, strict=True):
             stream.position = position
         return True
 
     def commit(self) -> None:
         """Pass what the call did on to the caller's own values."""
         self._arithmetic.thread = None
-        for stream in self._surroundings.streams:
+        for stream in self._guards.streams:
             stream.position = live.fixed(stream.position)
         changed = []
         for owner, node, value in zip(self._arguments.owners, self._inputs, self._saved, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, ShapeLike, shape_of
+from clarray._core.values.operands import ArrayLike, ShapeLike, shape_of
 from clarray._numpy.creation import asarray, full, zeros_like
 from clarray._numpy.joining import stack
 from clarray._numpy.views import expand_dims, moveaxis, ndim

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.device import DeviceLike, creates
+from clarray._core.interop.device import DeviceLike, creates
 from clarray._numpy.creation import asarray
 from clarray.backends.base import DeviceInfo
 from clarray.backends.runtime import selection

@@ -9,8 +9,8 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray._core.control import evaluate
-from clarray._core.namespace import unguarded
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.support.namespace import unguarded
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy.quantiles import quantile
 from clarray._numpy.views import ndim
 from clarray.backends.support import errors

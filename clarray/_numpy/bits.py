@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy.creation import arange, asarray
 from clarray._numpy.joining import along
 from clarray._numpy.padding import pad

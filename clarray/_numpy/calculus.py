@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, Axes, axes_of
+from clarray._core.values.operands import ArrayLike, Axes, axes_of
 from clarray._numpy.conversions import operand
 from clarray._numpy.creation import asarray
 from clarray._numpy.elementwise import where

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.host import to_host
-from clarray._core.orders import is_fortran
+from clarray._core.interop.host import to_host
+from clarray._core.values.orders import is_fortran
 from clarray._numpy.creation import array
 from clarray._numpy.views import broadcast_arrays
 from clarray.backends.support import errors

@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, axes_of, node_of
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.values.operands import ArrayLike, axes_of, node_of
 from clarray._numpy.einstein import summed
 from clarray._numpy.products import common_type, dot, product_type
 from clarray._numpy.subscripts import Subscripts

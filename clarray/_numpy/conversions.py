@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.operands import WEAK, ArrayLike, node_of
+from clarray._core.values.operands import WEAK, ArrayLike, node_of
 from clarray.ops.ir import dtypes, elementwise, graph
 
 

@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.index_arrays import in_range, integer_node, is_outside, mask_node, true_positions, within
-from clarray._core.operands import ArrayLike, ShapeLike, node_of, shape_of
+from clarray._core.indexing.index_arrays import in_range, integer_node, is_outside, mask_node, true_positions, within
+from clarray._core.values.operands import ArrayLike, ShapeLike, node_of, shape_of
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import BOOL, INT64, Shape
 from clarray.ops.ir.indexmap import c_strides

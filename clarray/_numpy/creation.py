@@ -10,19 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.boundary import created, is_called_by_user
-from clarray._core.device import DeviceLike, creates, home_of
 from clarray._core.exchange import detached, from_pyopencl, is_pyopencl_array
-from clarray._core.handle import trimmed_to_fit
-from clarray._core.index_arrays import within
-from clarray._core.namespace import unguarded
-from clarray._core.operands import ArrayLike, ShapeLike, is_read_only_file, node_of, requested, shape_of, stored_as
-from clarray._core.orders import in_order
-from clarray._core.orders import wants_fortran as wants_fortran
+from clarray._core.indexing.index_arrays import within
+from clarray._core.interop.boundary import created, is_called_by_user
+from clarray._core.interop.device import DeviceLike, creates, placement_of
+from clarray._core.support import precision
+from clarray._core.support.namespace import unguarded
+from clarray._core.values.handle import trimmed_to_fit
+from clarray._core.values.operands import (
+    ArrayLike,
+    ShapeLike,
+    is_read_only_file,
+    node_of,
+    requested,
+    shape_of,
+    stored_as,
+)
+from clarray._core.values.orders import in_order
+from clarray._core.values.orders import wants_fortran as wants_fortran
 from clarray.backends import runtime
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import FLOAT64, INT64, DType
 
@@ -260,7 +268,7 @@ def _like(a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None, order: s
     dtype = model.dtype if dtype is None else dtype
     result = _full(model.shape if shape is None else shape, fill_value, dtype, order)
     if isinstance(a, Array):
-        homes.settle(result._root._value, homes.destination.get() or home_of(a))
+        placements.settle(result._root._value, placements.destination.get() or placement_of(a))
     return result
 
 

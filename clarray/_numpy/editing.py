@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.operands import ArrayLike, Axes, axes_of
+from clarray._core.interop.device import follows
+from clarray._core.values.operands import ArrayLike, Axes, axes_of
 from clarray._numpy.creation import arange, array, asarray, empty, ones
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import along, concatenate

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import node_of
-from clarray._core.results import checked_out, deliver
+from clarray._core.array.results import checked_out, deliver
+from clarray._core.values.operands import node_of
 from clarray._numpy import views
 from clarray._numpy.creation import asarray
 from clarray._numpy.products import common_type

@@ -6,11 +6,11 @@ from typing import Any, overload
 
 import numpy as np
 
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.labelled import respects_labels
-from clarray._core.operands import ArrayLike, node_of, promoted
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.interop.labelled import respects_labels
+from clarray._core.support import precision
+from clarray._core.values.operands import ArrayLike, node_of, promoted
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import from_parts
 from clarray._numpy.coordinates import nonzero

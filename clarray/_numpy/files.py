@@ -9,13 +9,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from clarray._core import nesting
 from clarray._core.array import Array
-from clarray._core.device import DeviceLike, creates
-from clarray._core.handle import Handle
-from clarray._core.host import from_host
-from clarray._core.operands import ArrayLike, is_read_only_file, node_of
-from clarray._core.orders import is_fortran
+from clarray._core.interop.device import DeviceLike, creates
+from clarray._core.interop.host import from_host
+from clarray._core.values import nesting
+from clarray._core.values.handle import Handle
+from clarray._core.values.operands import ArrayLike, is_read_only_file, node_of
+from clarray._core.values.orders import is_fortran
 from clarray.backends import runtime
 from clarray.backends.host import fallback
 from clarray.backends.runtime import file_writing

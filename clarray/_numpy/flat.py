@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.operands import node_of
+from clarray._core.values.operands import node_of
 from clarray._numpy import selecting
 from clarray.backends.runtime import exclusive
 from clarray.ops.ir import graph

@@ -7,11 +7,11 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.boundary import answer
-from clarray._core.device import DeviceLike, creates
-from clarray._core.operands import WEAK, ArrayLike, ShapeLike, shape_of
+from clarray._core.interop.boundary import answer
+from clarray._core.interop.device import DeviceLike, creates
+from clarray._core.support import precision
+from clarray._core.values.operands import WEAK, ArrayLike, ShapeLike, shape_of
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import operand
 from clarray._numpy.creation import arange, array, asarray, empty, linspace

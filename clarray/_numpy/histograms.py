@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.index_arrays import largest_unsigned
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.indexing.index_arrays import largest_unsigned
+from clarray._core.interop.device import follows
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import bin_edges, creation, sorting, views
 from clarray._numpy.elementwise import where
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.backends.support import errors
 from clarray.ops.functions import even_bins
 from clarray.ops.ir import elementwise, graph
 from clarray.ops.ir.dtypes import FLOAT32, FLOAT64, INT64, DType
 from clarray.ops.ir.node import Node
+from clarray.ops.library.bincount import Bincount
 from clarray.ops.library.sorting import position_type
-from clarray.ops.library.tally import Tally
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
@@ -33,14 +33,14 @@ def totals_by_bin(numbers: Array, weights: Array | None, bins: int) -> Array:
     inputs = [node_of(numbers, INT64 if numbers.dtype == INT64 else position_type(bins))]
     work = dtype if weights is None else _widest(weights._read())
     inputs += [] if weights is None else [node_of(weights, work)]
-    return Array(graph.cast(Node(Tally(bins), tuple(inputs), (bins,), work), dtype))
+    return Array(graph.cast(Node(Bincount(bins), tuple(inputs), (bins,), work), dtype))
 
 
 def _widest(weights: Node) -> DType:
     """The type in which they are added, so that each sum is rounded once."""
     if weights.dtype.kind != "f":
         return INT64
-    return FLOAT64 if weights.dtype == FLOAT64 or homes.backend_of(weights).has_double else FLOAT32
+    return FLOAT64 if weights.dtype == FLOAT64 or placements.backend_of(weights).has_double else FLOAT32
 
 
 def _float64_weights(weights: ArrayLike) -> Array:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import printing
-from clarray._core.array import Array
-from clarray._core.device import creates
-from clarray._core.host import from_host, to_host, with_host_arguments
+from clarray._core.array import Array, printing
+from clarray._core.interop.device import creates
+from clarray._core.interop.host import from_host, to_host, with_host_arguments
 from clarray.backends.host import fallback
 from clarray.backends.runtime import file_writing
 

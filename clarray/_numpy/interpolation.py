@@ -3,7 +3,7 @@
 from typing import Any
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result, from_parts
 from clarray._numpy.creation import asarray, astype

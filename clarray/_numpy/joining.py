@@ -10,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import WEAK, ArrayLike, node_of, requested
-from clarray._core.results import checked_out, deliver
+from clarray._core.array.results import checked_out, deliver
+from clarray._core.values.operands import WEAK, ArrayLike, node_of, requested
 from clarray._numpy.creation import array, asarray
 from clarray._numpy.views import atleast_1d, atleast_2d, atleast_3d, moveaxis, ndim, ravel
 from clarray.ops.ir import dtypes, graph

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result, from_parts, operand
 from clarray._numpy.creation import array, asarray, zeros_like

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.device import creates
-from clarray._core.operands import ArrayLike, node_of, shape_of
-from clarray._core.results import target_of
+from clarray._core.array.results import target_of
+from clarray._core.interop.device import creates
+from clarray._core.values.operands import ArrayLike, node_of, shape_of
 from clarray._numpy import views
 from clarray._numpy.coordinates import nonzero
 from clarray._numpy.creation import arange, asarray, eye, ones, zeros

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, Axes, node_of
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.values.operands import ArrayLike, Axes, node_of
 from clarray._numpy import elementwise, reductions, ufuncs
 from clarray._numpy.creation import asarray
 from clarray._numpy.scans import cumprod, cumsum

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from clarray._core.array import Array
-from clarray._core.handle import Component, Handle
-from clarray._core.operands import ArrayLike
+from clarray._core.values.handle import Component, Handle
+from clarray._core.values.operands import ArrayLike
 from clarray.ops.ir.dtypes import HostArray
 
 __all__ = ["may_share_memory", "shares_memory"]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike
+from clarray._core.support import precision
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy import quantiles, reductions
 from clarray._numpy.creation import asarray, full, linspace
 from clarray._numpy.elementwise import round

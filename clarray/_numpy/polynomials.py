@@ -8,8 +8,8 @@ import numpy as np
 from numpy import poly1d
 
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.operands import ArrayLike
+from clarray._core.interop.device import follows
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result
 from clarray._numpy.creation import arange, asarray, ones, zeros, zeros_like

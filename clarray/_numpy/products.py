@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_among
-from clarray._core.orders import in_order, wants_fortran
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.values.operands import ArrayLike, node_among
+from clarray._core.values.orders import in_order, wants_fortran
 from clarray._numpy.views import moveaxis
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import DType

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.namespace import unguarded
-from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.interop.device import follows
+from clarray._core.support.namespace import unguarded
+from clarray._core.values.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._numpy import creation, reductions, sorting, ufuncs, views
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, Axes, ShapeLike, shape_of
+from clarray._core.values.operands import ArrayLike, Axes, ShapeLike, shape_of
 from clarray._numpy.creation import arange, array, asarray, zeros
 from clarray._numpy.joining import concatenate
 from clarray._numpy.scans import cumsum

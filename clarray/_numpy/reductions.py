@@ -6,13 +6,14 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from clarray._core import folds, precision, selections
-from clarray._core.array import Array
-from clarray._core.index_arrays import within
-from clarray._core.labelled import respects_labels
-from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
-from clarray._core.results import deliver
-from clarray._core.selections import Terms
+from clarray._core.array import Array, selections
+from clarray._core.array.results import deliver
+from clarray._core.array.selections import Terms
+from clarray._core.indexing.index_arrays import within
+from clarray._core.interop.labelled import respects_labels
+from clarray._core.support import precision
+from clarray._core.ufuncs import reduction
+from clarray._core.values.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._numpy import ufuncs, views
 from clarray.backends.support import errors
 from clarray.ops.ir import dtypes, elementwise, graph
@@ -136,7 +137,7 @@ def _mean_types(given: DType, asked: DTypeLike | None) -> tuple[DType, DType]:
 
 
 def _total(terms: Terms, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Array:
-    return Array(folds.fold("add", terms, dtype, axes, keepdims, None, where))
+    return Array(reduction.reduce("add", terms, dtype, axes, keepdims, None, where))
 
 
 def _count(shape: Shape, axes: tuple[int, ...], dtype: DType, keepdims: bool, where: ArrayLike) -> Any:

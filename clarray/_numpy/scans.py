@@ -6,10 +6,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.labelled import respects_labels
-from clarray._core.operands import ArrayLike, node_of
-from clarray._core.results import deliver
-from clarray._core.ufunc_methods import accumulate
+from clarray._core.array.results import deliver
+from clarray._core.interop.labelled import respects_labels
+from clarray._core.ufuncs.methods import accumulate
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray.ops.ir import graph
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]

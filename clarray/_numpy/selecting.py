@@ -7,11 +7,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.handle import trimmed_to_fit
-from clarray._core.index_arrays import check_bounds, in_range, integer_node, is_outside, mask_node, true_positions
-from clarray._core.operands import WEAK, ArrayLike, node_among, node_of, promoted
-from clarray._core.results import deliver, target_of
+from clarray._core.array.results import deliver, target_of
+from clarray._core.indexing.index_arrays import (
+    check_bounds,
+    in_range,
+    integer_node,
+    is_outside,
+    mask_node,
+    true_positions,
+)
+from clarray._core.interop.device import follows
+from clarray._core.values.handle import trimmed_to_fit
+from clarray._core.values.operands import WEAK, ArrayLike, node_among, node_of, promoted
 from clarray.backends.runtime import exclusive
 from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import BOOL, INT64

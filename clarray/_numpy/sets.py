@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.interop.device import follows
+from clarray._core.support import precision
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
 from clarray._numpy.coordinates import flatnonzero
 from clarray._numpy.joining import concatenate

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.calculus import diff
 from clarray._numpy.constants import result_type

@@ -8,14 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.index_arrays import within
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.indexing.index_arrays import within
+from clarray._core.interop.device import follows
+from clarray._core.support import precision
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs, views
 from clarray.backends import runtime
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import COMPLEX64, COMPLEX128, INT32, INT64, HostArray
 from clarray.ops.ir.node import Node
@@ -176,7 +176,7 @@ def _precedes(a: Array, b: Array) -> Array:
 def _classes(rows: Array, places: HostArray) -> Array | None:
     """Where each value lies among those at `places`, which one pass can sort. None if sorting the values is better."""
     node = rows._read()
-    backend = homes.backend_of(node)
+    backend = placements.backend_of(node)
     sorts_quickly = backend.info.kind == "cpu" or (node.nbytes < _QUICKLY_SORTED and backend.is_large_gpu)
     if len(places) > _MOST_PIVOTS or sorts_quickly:
         return None

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, Axes, axes_of
+from clarray._core.values.operands import ArrayLike, Axes, axes_of
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result, from_parts
 from clarray._numpy.creation import array, asarray, full

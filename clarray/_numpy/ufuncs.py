@@ -1,6 +1,6 @@
 """NumPy's ufuncs under all their names."""
 
-from clarray._core.ufunc import ufunc
+from clarray._core.ufuncs.ufunc import ufunc
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.nesting import holds_arrays
-from clarray._core.operands import ArrayLike, Axes, ShapeLike, axes_of, shape_of
-from clarray._core.orders import reversed_axes, wants_fortran
+from clarray._core.values.nesting import holds_arrays
+from clarray._core.values.operands import ArrayLike, Axes, ShapeLike, axes_of, shape_of
+from clarray._core.values.orders import reversed_axes, wants_fortran
 from clarray._numpy.creation import array, asarray
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import Shape

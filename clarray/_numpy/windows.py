@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from clarray._core.array import Array
-from clarray._core.device import creates
+from clarray._core.interop.device import creates
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import arange, ones
 from clarray._numpy.signals import i0

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import pickling
 from clarray._core.array import Array
-from clarray._core.boundary import answer
-from clarray._core.elementwise import write_result
-from clarray._core.host import run_on_host
-from clarray._core.operands import WEAK, mask_of, node_of
-from clarray._core.results import as_given, checked_out
+from clarray._core.array.results import as_given, checked_out
+from clarray._core.interop.boundary import answer
+from clarray._core.interop.host import run_on_host
+from clarray._core.support import pickling
+from clarray._core.values.elementwise import write_result
+from clarray._core.values.operands import WEAK, mask_of, node_of
 from clarray._vectorize import library, signatures
 from clarray._vectorize.callees import Callee
 from clarray._vectorize.compiler import Operations, Program, parameters_of, refuse_stars

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarray._core import sources
+from clarray._core.support import sources
 from clarray._vectorize import bytecode, plain, signatures
 from clarray._vectorize.accumulators import accumulators_of, loops_in
 from clarray._vectorize.callees import Callee

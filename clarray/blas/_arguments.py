@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.operands import WEAK, ArrayLike, node_of
+from clarray._core.values.operands import WEAK, ArrayLike, node_of
 from clarray._numpy import elementwise, views
 from clarray._numpy.creation import zeros
 from clarray._numpy.logic import iscomplexobj

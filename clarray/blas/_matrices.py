@@ -3,7 +3,7 @@
 from typing import Any
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy.creation import asarray
 from clarray._numpy.einstein import einsum
 from clarray._numpy.elementwise import where

@@ -3,7 +3,7 @@
 from typing import Any
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy.contractions import outer
 from clarray._numpy.creation import asarray, zeros
 from clarray._numpy.elementwise import where

@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 
 import clarray
 from clarray._core.array import Array
-from clarray._core.operands import node_of
+from clarray._core.values.operands import node_of
 from clarray.distributed._chunks import example, to_dask
 from clarray.linalg._inputs import working_type
 from clarray.linalg._least_squares import _cutoff

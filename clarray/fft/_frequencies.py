@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.device import creates
-from clarray._core.operands import ArrayLike
+from clarray._core.interop.device import creates
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy.creation import arange, asarray
 from clarray._numpy.elementwise import where
 from clarray._numpy.rearranging import roll

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends.support import errors
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, checked

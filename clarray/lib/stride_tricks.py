@@ -3,7 +3,7 @@
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, Axes, ShapeLike, shape_of
+from clarray._core.values.operands import ArrayLike, Axes, ShapeLike, shape_of
 from clarray._numpy.creation import asarray
 from clarray.ops.ir import graph
 from clarray.ops.ir.indexmap import c_strides

@@ -2,7 +2,7 @@
 
 from numpy.linalg import LinAlgError as LinAlgError
 
-from clarray._core.host import numpy_fallbacks as _numpy_fallbacks
+from clarray._core.interop.host import numpy_fallbacks as _numpy_fallbacks
 from clarray.linalg._cholesky import *
 from clarray.linalg._determinants import *
 from clarray.linalg._eigen import *

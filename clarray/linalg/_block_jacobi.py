@@ -29,13 +29,13 @@ _MOST_SWEEPS = 60
 _Pair = tuple[slice, slice]
 
 
-def decompose_in_blocks(routine: Eigh | Svd, stack: Array, width: int) -> list[Array]:
-    """The routine's results, from problems of order 2 `width`."""
-    method, sides = (_eigh, 1) if isinstance(routine, Eigh) else (_svd, 2)
+def decompose_in_blocks(op: Eigh | Svd, stack: Array, width: int) -> list[Array]:
+    """The custom call's results, from problems of order 2 `width`."""
+    method, sides = (_eigh, 1) if isinstance(op, Eigh) else (_svd, 2)
     results = [empty(stack.shape[:-1], dtypes.real_part(stack.dtype))]
-    results += [empty(stack.shape, stack.dtype) for _ in range(sides * routine.vectors)]
+    results += [empty(stack.shape, stack.dtype) for _ in range(sides * op.vectors)]
     for index in np.ndindex(stack.shape[:-2]):
-        for result, own in zip(results, method(stack[index].copy(), width, routine.vectors), strict=True):
+        for result, own in zip(results, method(stack[index].copy(), width, op.vectors), strict=True):
             result[index] = own
     return results
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.linalg._factors import diagonal_of, mark_regular
 from clarray.linalg._inputs import as_columns, check_finite_values, check_square, shaped_like, working_type

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs
 from clarray._numpy.conversions import as_result
 from clarray._numpy.elementwise import where

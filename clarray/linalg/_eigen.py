@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.host import run_on_host
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.interop.host import run_on_host
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy.creation import empty
 from clarray._numpy.elementwise import where
 from clarray.linalg._inputs import check_square, working_type

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from clarray._core.array import Array
 from clarray.backends import runtime
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.backends.support import options
 from clarray.ops.ir import graph, structure
 from clarray.ops.ir.dtypes import DType
@@ -63,7 +63,7 @@ _shelves: dict[int, weakref.ref[_Shelf]] = {}  # least recently used first
 
 def room_for_factors(matrix: Node) -> int:
     """All kept factors together take at most a quarter of the device's budget."""
-    return 4 * homes.backend_of(matrix).pending_bytes_limit()
+    return 4 * placements.backend_of(matrix).pending_bytes_limit()
 
 
 def _keep(shelf: _Shelf, key: Hashable, factors: Factors) -> None:
@@ -112,7 +112,7 @@ def factors_of(matrix: Node, dtype: DType) -> Factors:
     while isinstance(base.op, View | Reshape):
         path.append((base.op, base.shape))
         base = base.inputs[0]
-    facts, key = structure.facts_of(base), (*path, dtype, homes.backend_of(matrix))
+    facts, key = structure.facts_of(base), (*path, dtype, placements.backend_of(matrix))
     if (triangle := structure.triangle_of(matrix)) is not None:
         checked = facts.setdefault("regular", {})
         if key not in checked:

@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
 from clarray.backends import runtime
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import FLOAT16, FLOAT64, DType
 from clarray.ops.ir.node import DATA, Node
@@ -32,7 +32,7 @@ def store_if_large(node: Node) -> None:
     A lazy value takes no room, and a first pass over it could run for days before anything tried to store it.
     """
     is_stored = isinstance(node.op, View) and node.inputs[0].op is DATA and node.inputs[0].size >= node.size
-    if not is_stored and node.nbytes > 16 * homes.backend_of(node).pending_bytes_limit():
+    if not is_stored and node.nbytes > 16 * placements.backend_of(node).pending_bytes_limit():
         runtime.evaluate([node])
 
 

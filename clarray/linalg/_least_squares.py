@@ -4,9 +4,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy.creation import zeros
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.linalg._inputs import working_type
 from clarray.linalg._precision import noise, widest_type
 from clarray.linalg._qr import householder, upper_triangle
@@ -37,7 +37,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     if right.shape[0] != m:
         raise LinAlgError(f"Incompatible dimensions: a has {m} rows, and b has {right.shape[0]}")
     result_type = working_type(matrix, right)
-    homes.keep(matrix, right.home)
+    placements.keep(matrix, right.placement)
     dtype = widest_type(result_type, matrix)
     matrix, right = graph.cast(matrix, dtype), graph.cast(right, dtype)
     cutoff = _cutoff(rcond, (m, n), dtype)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.backends.support import errors
 from clarray.linalg._factors import diagonal_of

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, Axes, axes_of, node_of
+from clarray._core.values.operands import ArrayLike, Axes, axes_of, node_of
 from clarray._numpy import reductions, ufuncs
 from clarray._numpy.conversions import as_result
 from clarray._numpy.creation import eye, ones_like

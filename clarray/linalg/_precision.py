@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from clarray._core.array import Array
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import FLOAT64, DType, Shape
 from clarray.ops.ir.node import Node
@@ -15,7 +15,7 @@ _MARGIN = 128  # roundings, so that a value which counts has two correct digits
 
 def widest_type(dtype: DType, *nodes: Node) -> DType:
     """The double-precision form of `dtype`, unless the nodes' device or the options rule that out."""
-    return dtypes.checked(np.result_type(dtype, FLOAT64)) if homes.backend_of(*nodes).has_double else dtype
+    return dtypes.checked(np.result_type(dtype, FLOAT64)) if placements.backend_of(*nodes).has_double else dtype
 
 
 def noise(shape: Shape, dtype: DType) -> float:

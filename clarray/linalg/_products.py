@@ -9,9 +9,9 @@ from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.device import follows
-from clarray._core.operands import ArrayLike, node_of
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.interop.device import follows
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import calculus, contractions, products, reductions, views
 from clarray._numpy.creation import asarray
 from clarray._numpy.products import dot

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, overload
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.linalg._inputs import check_matrices, working_type
 from clarray.ops.ir import elementwise, graph

@@ -6,11 +6,11 @@ from math import prod
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy.creation import asarray
 from clarray._numpy.views import moveaxis
 from clarray.backends import runtime
-from clarray.backends.runtime import homes
+from clarray.backends.runtime import placements
 from clarray.linalg._factors import factors_of, room_for_factors
 from clarray.linalg._inputs import as_columns, check_square, shaped_like, working_type
 from clarray.linalg._precision import widest_type
@@ -53,7 +53,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """
     matrix, right = node_of(a), node_of(b)
     check_square(matrix)
-    homes.keep(matrix, right.home)
+    placements.keep(matrix, right.placement)
     x = _solved(matrix, as_columns("solve", matrix, right), working_type(matrix, right))
     return Array(shaped_like(x, right))
 

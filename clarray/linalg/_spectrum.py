@@ -1,4 +1,4 @@
-"""What `eigh` and `svd` do around their routines: scaling, the way out for large matrices, and the check."""
+"""What `eigh` and `svd` do around their custom calls: scaling, the way out for large matrices, and the check."""
 
 from functools import cache
 from typing import Any
@@ -31,14 +31,14 @@ def scaled(a: Array) -> tuple[Array, Array]:
     return where(ufuncs.isnan(scale), 0, a * (1 / scale)), scale[..., 0]
 
 
-def decompose(routine: Eigh | Svd, a: Array, scale: Array, failure: str) -> list[Array]:
-    """The routine's results for scaled matrices, with the scale put back."""
+def decompose(op: Eigh | Svd, a: Array, scale: Array, failure: str) -> list[Array]:
+    """The custom call's results for scaled matrices, with the scale put back."""
     try:
-        values, *vectors = map(Array, runtime.call(routine, a._read()))
+        values, *vectors = map(Array, runtime.call(op, a._read()))
     except DoesNotFit as error:
         if error.largest < 2:
             raise
-        values, *vectors = decompose_in_blocks(routine, a, error.largest // 2)
+        values, *vectors = decompose_in_blocks(op, a, error.largest // 2)
     values = values * scale
     has_failed = ufuncs.isnan(values).any()
     evaluate(values, has_failed)

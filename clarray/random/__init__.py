@@ -3,7 +3,7 @@
 # NumPy's bit generators serve as seeds, so that `Generator(PCG64(1))` works.
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, Philox, SeedSequence
 
-from clarray._core.help_texts import link as _link
+from clarray._core.support.help_texts import link as _link
 from clarray.random._generator import Generator, default_rng
 from clarray.random._legacy import SHARED as _shared
 from clarray.random._legacy import RandomState, get_state, seed, set_state

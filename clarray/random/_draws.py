@@ -8,9 +8,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, node_of
+from clarray._core.support import precision
+from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import asarray
 from clarray._numpy.elementwise import where

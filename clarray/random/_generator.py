@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import SeedSequence
 
-from clarray._core.host import to_host
+from clarray._core.interop.host import to_host
 from clarray.random._draws import Stream
 from clarray.random._sampling import Sampling
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.device import creates
-from clarray._core.host import to_host
-from clarray._core.operands import ArrayLike
+from clarray._core.interop.device import creates
+from clarray._core.interop.host import to_host
+from clarray._core.values.operands import ArrayLike
 from clarray.random._generator import Seeded
 from clarray.random._parameters import Size, parameter
 

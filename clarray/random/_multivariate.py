@@ -4,8 +4,8 @@ from typing import Any
 
 from clarray import special
 from clarray._core.array import Array
-from clarray._core.device import creates
-from clarray._core.operands import ArrayLike
+from clarray._core.interop.device import creates
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import arange, asarray, zeros
 from clarray._numpy.elementwise import where

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.operands import ArrayLike, ShapeLike, node_of, shape_of
+from clarray._core.values.operands import ArrayLike, ShapeLike, node_of, shape_of
 from clarray.ops.functions.random import UINT64
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import FLOAT32, FLOAT64, DType, Shape

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.array import Array
-from clarray._core.device import creates
-from clarray._core.operands import ArrayLike
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.interop.device import creates
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import asarray, zeros
 from clarray._numpy.scans import cumsum

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray import special
-from clarray._core import precision
 from clarray._core.array import Array
-from clarray._core.device import creates
-from clarray._core.host import run_on_host
-from clarray._core.operands import ArrayLike
-from clarray._core.results import deliver
+from clarray._core.array.results import deliver
+from clarray._core.interop.device import creates
+from clarray._core.interop.host import run_on_host
+from clarray._core.support import precision
+from clarray._core.values.operands import ArrayLike
 from clarray._numpy import ufuncs
 from clarray._numpy.creation import asarray, empty
 from clarray._numpy.elementwise import where

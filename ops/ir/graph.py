@@ -184,7 +184,7 @@ def is_small_part(node: Node) -> bool:
 
 
 def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:
-    """Fold `axes` with the table's operation `name`, in the node's own type."""
+    """Reduce `axes` with the table's operation `name`, in the node's own type."""
     if node.dtype == FLOAT16:
         return cast(reduce(name, cast(node, FLOAT32), axes, keepdims), FLOAT16)
     op, shape = _reduction(name, node.dtype, axes), reduced_shape(node.shape, axes, keepdims)

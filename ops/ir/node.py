@@ -5,7 +5,7 @@ from math import prod
 from typing import Any, ClassVar
 
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.home import Home
+from clarray.ops.ir.placement import Placement
 
 _HEAVY_ELEMENTS = 8192
 
@@ -55,7 +55,7 @@ CLOCK = Clock()
 class Node:
     """A value. Its meaning never changes, though `resolve` swaps its description for its result."""
 
-    __slots__ = ("born", "dtype", "facts", "home", "inputs", "is_heavy", "op", "recomputed", "shape", "value")
+    __slots__ = ("born", "dtype", "facts", "inputs", "is_heavy", "op", "placement", "recomputed", "shape", "value")
 
     def __init__(self, op: Op, inputs: "tuple[Node, ...]", shape: Shape, dtype: DType, value: Any = None) -> None:
         self.op = op
@@ -68,12 +68,12 @@ class Node:
         self.recomputed: bool = False  # whether a plan has computed it, or part of it, without storing that
         if not inputs:
             self.born: int = NEVER  # the time of the oldest pending operation behind this one
-            self.home: Home | None = None  # none for what is made of numbers alone
+            self.placement: Placement | None = None  # none for what is made of numbers alone
             # Whether it is a sizeable value or pending on one. It takes very many others to keep much memory alive.
             self.is_heavy: bool = prod(shape) > _HEAVY_ELEMENTS if shape else False
             return
         CLOCK.now = born = CLOCK.now + 1
-        home, is_heavy = inputs[0].home, False
+        placement, is_heavy = inputs[0].placement, False
         for source in inputs:
             if source.born < born:
                 born = source.born
@@ -81,10 +81,10 @@ class Node:
                 self.recomputed = True
             if source.is_heavy:
                 is_heavy = True
-            if source.home is not home and source.home is not None:
-                home = source.home if home is None else home.meet(source.home)
+            if source.placement is not placement and source.placement is not None:
+                placement = source.placement if placement is None else placement.meet(source.placement)
         self.born = born
-        self.home = home
+        self.placement = placement
         self.is_heavy = is_heavy or (shape != inputs[0].shape and prod(shape) > _HEAVY_ELEMENTS)
 
     @property

@@ -44,7 +44,7 @@ class Assign(Op):
 
 @dataclass(frozen=True, slots=True)
 class Reduce(Op):
-    """The input folded over `axes`. The node's shape may keep or drop them."""
+    """The input reduced over `axes`. The node's shape may keep or drop them."""
 
     name = "reduce"
     combine: Map
@@ -71,7 +71,7 @@ class Dot(Op):
         return flops_per_multiply_add(node.dtype) * node.inputs[0].shape[0]
 
 
-class Routine(Op):
+class CustomCall(Op):
     """An operation with kernels of its own, which reads stored values and fuses with nothing.
 
     As a node's op it is lazy and has one result. Given to `runtime.call` it runs at once, and may have
@@ -106,8 +106,8 @@ def neutral_element(combine: Map) -> Any:
     """The value that leaves others unchanged under `combine`."""
     dtype, ufunc = combine.dtype, combine.ufunc
     if ufunc not in (np.maximum, np.minimum, np.fmax, np.fmin):
-        fold: Any = combine.function
-        return np.array(fold.identity).astype(dtype)[()]
+        function: Any = combine.function
+        return np.array(function.identity).astype(dtype)[()]
     lowest = ufunc in (np.maximum, np.fmax)
     if dtype.kind == "b":
         return np.bool_(not lowest)

@@ -16,7 +16,7 @@ from clarray.ops.ir import trace_scalars
 from clarray.ops.ir.dtypes import BOOL, DType, Shape
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import DATA, Node, Op, topological
-from clarray.ops.ir.primitives import Assign, Matmul, Routine, View
+from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, View
 from clarray.ops.ir.structure import keep_facts
 
 _MOST_REMEMBERED = 16
@@ -156,7 +156,7 @@ def _skeleton(ops: tuple[Any, ...], dtypes: tuple[DType, ...], ranks: bytes, edg
     for node in nodes:
         for source in node.inputs:
             references[position[source]] += 1
-    costly = [node for node in nodes if isinstance(node.op, Matmul | Routine)]
+    costly = [node for node in nodes if isinstance(node.op, Matmul | CustomCall)]
     return _Skeleton(
         order=tuple(place[node] for node in nodes),
         ops=ops,

@@ -38,7 +38,7 @@ def modest(nodes: Sequence[Node], scalars: Sequence[int]) -> tuple[tuple[int, bo
 
 
 def comparable(nodes: Sequence[Node], costly: Sequence[int]) -> list[int]:
-    """Positions behind large products and routines that would repeat each other if their scalars were equal."""
+    """Positions behind large products and custom calls that would repeat each other if their scalars were equal."""
     large = [node for node in map(nodes.__getitem__, costly) if node.op.flops(node) >= _WORTH_COMPARING]
     if len(large) < 2:
         return []
@@ -55,7 +55,7 @@ def comparable(nodes: Sequence[Node], costly: Sequence[int]) -> list[int]:
 def repeats(
     nodes: Sequence[Node], edges: Sequence[tuple[int, ...]], comparable: Sequence[int]
 ) -> tuple[tuple[int, int], ...]:
-    """Positions of large products and routines that repeat an earlier one, equal scalars included.
+    """Positions of large products and custom calls that repeat an earlier one, equal scalars included.
 
     Scalars are not merged themselves: two that are equal by chance would then change a kernel.
     """

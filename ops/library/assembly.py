@@ -12,7 +12,7 @@ import numpy as np
 from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box
 
 Corner: TypeAlias = tuple[int, ...]
@@ -22,7 +22,7 @@ _FEW_ELEMENTS = 1 << 8
 
 
 @dataclass(frozen=True, slots=True)
-class Assemble(Routine):
+class Assemble(CustomCall):
     """Each input, copied to its corner of the result. Only a rewrite leaves gaps, and sees that none is read."""
 
     name = "assemble"
@@ -41,7 +41,7 @@ class Assemble(Routine):
 
 
 @dataclass(unsafe_hash=True, slots=True)  # a frozen one takes three times as long to make
-class Roll(Routine):
+class Roll(CustomCall):
     """The input, moved round each axis by less than its extent."""
 
     name = "roll"

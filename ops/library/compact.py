@@ -8,14 +8,14 @@ from clarray.ops.ir import graph
 from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.dtypes import INT64, HostArray
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.library.gather import Gather
 
 _SPARSE = 8  # where fewer than one in so many are selected, positions cost less than reading every value
 
 
 @dataclass(frozen=True, slots=True)
-class Compact(Routine):
+class Compact(CustomCall):
     """A mask of one dimension gives the positions of its `count` true elements, in order.
 
     With a second input of the same shape, it gives that input's elements at those positions.

@@ -11,13 +11,13 @@ from clarray.ops.ir.dtypes import COMPLEX64, INT64, DType, HostArray, Shape
 from clarray.ops.ir.elementwise import TRANSCENDENTAL, Map
 from clarray.ops.ir.layout import Layout, dense
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 
 PRIMES = (2, 3, 5, 7, 11, 13)  # that kernels have butterflies for
 
 
 @dataclass(frozen=True, slots=True)
-class Fft(Routine):
+class Fft(CustomCall):
     """The first `kept` terms of the transform of each line along `axis`, times `scale`.
 
     A line is real or complex, and is padded with zeros to `length`, whose factors are all in PRIMES.

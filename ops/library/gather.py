@@ -14,13 +14,13 @@ import numpy as np
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import HostArray, Shape
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 
 Walks: TypeAlias = tuple[int | None, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Gather(Routine):
+class Gather(CustomCall):
     """A table and its indices give the elements that they point to."""
 
     name = "gather"
@@ -32,7 +32,7 @@ class Gather(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class Scatter(Routine):
+class Scatter(CustomCall):
     """A table, values and indices give the table with the values written. The last in C order wins.
 
     An index may also equal its axis's extent, and then its value is dropped.

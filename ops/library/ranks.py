@@ -7,7 +7,7 @@ import numpy as np
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.library.sorting import sortable_type
 
 _MOST_RANKS = 255
@@ -15,7 +15,7 @@ _LONG_ROWS = range(4097, 2**31)  # a shorter one is sorted in fewer steps
 
 
 @dataclass(frozen=True, slots=True)
-class Ranked(Routine):
+class Ranked(CustomCall):
     """Rows (m, n) of a sortable type and int64 ranks (m, r) give the values (m, r) that a sort would put there."""
 
     name = "select"

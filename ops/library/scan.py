@@ -1,4 +1,4 @@
-"""Running folds."""
+"""Running reductions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from clarray.ops.ir import elementwise, graph
 from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, HostArray
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 
 # A device may group the terms of these as it likes.
 ASSOCIATIVE = frozenset((
@@ -23,15 +23,15 @@ def is_associative(op: Map) -> bool:
 
 
 def is_inexact_product(op: Map) -> bool:
-    """Whether some of the terms alone may overflow or underflow, although a fold in order does not."""
+    """Whether some of the terms alone may overflow or underflow, although a reduction in order does not."""
     return op.ufunc is np.multiply and op.dtype.kind in "fc"
 
 
 @dataclass(frozen=True, slots=True)
-class Scan(Routine):
-    """Each element becomes the fold of those up to it along `axis`.
+class Scan(CustomCall):
+    """Each element becomes the reduction of those up to it along `axis`.
 
-    A second input holds a sorted int64 key for each position on the axis. The fold restarts where it changes.
+    A second input holds a sorted int64 key for each position on the axis. The reduction restarts where it changes.
     """
 
     name = "scan"
@@ -40,13 +40,13 @@ class Scan(Routine):
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         values, *keys = inputs
-        fold: Any = self.combine.function
+        ufunc: Any = self.combine.function
         runs = np.split(values, np.flatnonzero(np.diff(keys[0])) + 1 if keys else 1, self.axis)
-        return (np.concatenate([fold.accumulate(run, self.axis, values.dtype) for run in runs], self.axis),)
+        return (np.concatenate([ufunc.accumulate(run, self.axis, values.dtype) for run in runs], self.axis),)
 
 
 def scan(name: str, node: Node, axis: int, keys: Node | None = None) -> Node:
-    """Fold with the table's operation `name`, which must keep the node's type."""
+    """Reduce with the table's operation `name`, which must keep the node's type."""
     if node.shape[axis] == 1 or 0 in node.shape:
         return node
     if node.dtype == FLOAT16:

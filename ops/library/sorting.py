@@ -6,21 +6,21 @@ from typing import Literal
 import numpy as np
 
 from clarray.ops.ir.dtypes import FLOAT32, INT32, INT64, DType, HostArray
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 
 
 def sortable_type(dtype: DType) -> DType:
-    """The routines take types of four bytes or more. A narrower one widens without loss."""
+    """The custom calls take types of four bytes or more. A narrower one widens without loss."""
     return dtype if dtype.itemsize >= 4 else FLOAT32 if dtype.kind == "f" else INT32
 
 
 def position_type(length: int) -> DType:
-    """The type in which the routines give positions from 0 to `length`."""
+    """The type in which the custom calls give positions from 0 to `length`."""
     return INT32 if length < 2**31 else INT64
 
 
 @dataclass(frozen=True, slots=True)
-class Sort(Routine):
+class Sort(CustomCall):
     """A stable sort of real values along the last axis. It gives them, the positions they came from, or both."""
 
     name = "sort"
@@ -36,7 +36,7 @@ class Sort(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class Search(Routine):
+class Search(CustomCall):
     """A sorted table (n,) and values of its type give, for each value, how many entries come before it."""
 
     name = "searchsorted"

@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
-from clarray.ops.ir.primitives import Routine, flops_per_multiply_add
+from clarray.ops.ir.primitives import CustomCall, flops_per_multiply_add
 
 
 @dataclass(frozen=True, slots=True)
-class Cholesky(Routine):
+class Cholesky(CustomCall):
     """The lower triangle of A (..., n, n) gives the lower triangular L of A = L L^H.
 
     A matrix that is not positive definite leaves its first pivot that is not positive on the diagonal.

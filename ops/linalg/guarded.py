@@ -17,7 +17,7 @@ from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import BOOL, FLOAT32, DType, HostArray, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import SCALAR, Node, Op
-from clarray.ops.ir.primitives import Routine, View
+from clarray.ops.ir.primitives import CustomCall, View
 
 WORTH_GUARDING = 1 << 16  # multiplications saved. Fewer would not repay the check
 
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Guarded(Routine):
+class Guarded(CustomCall):
     """The first input if the second is true, or if `is_sound` is. Else the value `as_written`.
 
     `entries` is the graph of both orders. Positions in it count on from the other inputs, which are its sources.
@@ -116,7 +116,7 @@ def _is_ordinary(dtype: DType) -> Map:
     return Map("is in range", lambda x: (abs(x) >= least) & np.isfinite(x), (dtype,), BOOL, code)
 
 
-def _folded(name: str, node: Node) -> Node:
+def _reduced(name: str, node: Node) -> Node:
     return graph.reduce(name, node, tuple(range(len(node.shape))))
 
 
@@ -126,7 +126,7 @@ def _all_of(truths: Sequence[Node]) -> Node:
     shapes = [each.shape for each in truths]  # their extents may be symbols, which are not for hashing
     for shape in sorted((shape for k, shape in enumerate(shapes) if shape not in shapes[:k]), key=prod):
         alike = [each for each in truths if each.shape == shape]
-        answer = [_folded("logical_and", reduce(partial(graph.call, "logical_and"), alike + answer))]
+        answer = [_reduced("logical_and", reduce(partial(graph.call, "logical_and"), alike + answer))]
     return answer[0]
 
 
@@ -136,7 +136,7 @@ def _reach(name: str, node: Node) -> Node:
         node = node.inputs[0]
     size, zero = graph.call("absolute", node), graph.scalar(0, dtypes.real_part(node.dtype))
     counts = graph.call("logical_and", graph.call("isfinite", size), size)
-    extreme = _folded(name, graph.apply(elementwise.where(size.dtype), counts, size, graph.scalar(1, size.dtype)))
+    extreme = _reduced(name, graph.apply(elementwise.where(size.dtype), counts, size, graph.scalar(1, size.dtype)))
     return graph.call("absolute", graph.call(name, graph.call("log2", extreme), zero))
 
 
@@ -155,7 +155,7 @@ def _free_of_underflow(steps: Sequence[Step]) -> Iterator[Node]:
 
 def _has_not_overflowed(step: Step) -> Node:
     """Whether all that is not finite comes from the operands."""
-    is_finite = _folded("logical_and", graph.call("isfinite", step.result))
+    is_finite = _reduced("logical_and", graph.call("isfinite", step.result))
     if step.is_solve:
         return is_finite
     limit = np.finfo(step.result.dtype).maxexp - 1 - log2(prod(each.size for each in step.operands))

@@ -6,12 +6,12 @@ from math import prod
 import numpy as np
 
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
-from clarray.ops.ir.primitives import Routine, flops_per_multiply_add
+from clarray.ops.ir.primitives import CustomCall, flops_per_multiply_add
 from clarray.ops.linalg import singularity
 
 
 @dataclass(frozen=True, slots=True)
-class LuFactor(Routine):
+class LuFactor(CustomCall):
     """A (..., m, n) with m >= n gives L and U packed in one matrix, and int32 pivots (..., n).
 
     Step j exchanged rows j and pivots[j]. A singular matrix leaves a zero on the diagonal if rounding allows,
@@ -36,7 +36,7 @@ class LuFactor(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class LuSolve(Routine):
+class LuSolve(CustomCall):
     """The results of `LuFactor` and B (..., n, k), with equal leading axes, give the X of A X = B."""
 
     name = "lu_solve"
@@ -56,7 +56,7 @@ class LuSolve(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class Eliminate(Routine):
+class Eliminate(CustomCall):
     """A (n, n) and B (n, k) give the X of A X = B and U's diagonal. Not keeping the factors spares moving them."""
 
     name = "solve"
@@ -71,7 +71,7 @@ class Eliminate(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class TriangularSolve(Routine):
+class TriangularSolve(CustomCall):
     """T (..., n, n) and B (..., n, k) give the X of T X = B. Only T's triangle is read."""
 
     name = "triangular_solve"

@@ -9,11 +9,11 @@ from math import prod
 import numpy as np
 
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
-from clarray.ops.ir.primitives import Routine, flops_per_multiply_add
+from clarray.ops.ir.primitives import CustomCall, flops_per_multiply_add
 
 
 @dataclass(frozen=True, slots=True)
-class QrFactor(Routine):
+class QrFactor(CustomCall):
     """A (..., m, n) gives R and the reflectors packed in one matrix, and tau (..., min(m, n))."""
 
     name = "qr_factor"
@@ -28,7 +28,7 @@ class QrFactor(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class FormQ(Routine):
+class FormQ(CustomCall):
     """The results of `QrFactor` give Q's first `columns`, which are no fewer than the reflectors."""
 
     name = "form_q"
@@ -45,7 +45,7 @@ class FormQ(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class ApplyQ(Routine):
+class ApplyQ(CustomCall):
     """The results of `QrFactor` and C (..., m, p), with equal leading axes, give Q C or Q^H C for the square Q."""
 
     name = "apply_q"

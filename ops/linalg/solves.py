@@ -3,13 +3,13 @@
 from clarray.ops.ir import elementwise, graph
 from clarray.ops.ir.dtypes import INT64
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.structure import identity_matrices, transposed
 from clarray.ops.library.gather import Scatter, along
 from clarray.ops.linalg.lu import LuSolve, TriangularSolve
 
 
-def solve_node(routine: Routine, b: Node, matrix: Node, pivots: Node | None = None) -> Node:
+def solve_node(op: CustomCall, b: Node, matrix: Node, pivots: Node | None = None) -> Node:
     """A solve for b (..., n, k), over stacks that broadcast."""
     stack = graph.broadcast_shapes(matrix.shape[:-2], b.shape[:-2])
     shape, n = (*stack, *b.shape[-2:]), b.shape[-2]
@@ -17,7 +17,7 @@ def solve_node(routine: Routine, b: Node, matrix: Node, pivots: Node | None = No
         return graph.full(shape, 0, matrix.dtype)
     inputs = [graph.broadcast(matrix, (*stack, n, n))]
     inputs += [] if pivots is None else [graph.broadcast(pivots, (*stack, n))]
-    return Node(routine, (*inputs, graph.broadcast(graph.cast(b, matrix.dtype), shape)), shape, matrix.dtype)
+    return Node(op, (*inputs, graph.broadcast(graph.cast(b, matrix.dtype), shape)), shape, matrix.dtype)
 
 
 def transposed_lu_solve(b: Node, lu: Node, pivots: Node) -> Node:

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
-from clarray.ops.ir.primitives import Routine, flops_per_multiply_add
+from clarray.ops.ir.primitives import CustomCall, flops_per_multiply_add
 
 
 class DoesNotFit(MemoryError):
@@ -18,7 +18,7 @@ class DoesNotFit(MemoryError):
 
 
 @dataclass(frozen=True, slots=True)
-class Eigh(Routine):
+class Eigh(CustomCall):
     """Hermitian A (..., n, n), with both triangles, gives rising w and, if asked, the V of A = V diag(w) V^H.
 
     An iteration that fails leaves NaN in w.
@@ -36,7 +36,7 @@ class Eigh(Routine):
 
 
 @dataclass(frozen=True, slots=True)
-class Svd(Routine):
+class Svd(CustomCall):
     """A (..., n, n) gives falling s and, if asked, the U and V of A = U diag(s) V^H.
 
     An iteration that fails leaves NaN in s.

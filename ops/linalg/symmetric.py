@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
-from clarray.ops.ir.primitives import Routine, flops_per_multiply_add
+from clarray.ops.ir.primitives import CustomCall, flops_per_multiply_add
 
 SMALLEST_EDGE = 128  # of a block: less would waste the product kernels' own tiles
 _ALIGNMENT = 4
@@ -42,7 +42,7 @@ def lower_blocks(n: int) -> list[Blocks]:
 
 
 @dataclass(frozen=True, slots=True)
-class SymmetricProduct(Routine):
+class SymmetricProduct(CustomCall):
     """The product of A (n, k) and B (k, n), where B is A's transpose, or its conjugate transpose if `hermitian`."""
 
     name = "symmetric product"

@@ -58,7 +58,7 @@ def dot_as_sum(node: Node, draft: Draft) -> Node | None:
 
 @rule("short reduction as map", Reduce)
 def short_reduction_as_map(node: Node, draft: Draft) -> Node | None:
-    """Many folds of a few terms, such as the lengths of vectors in space, then fuse on both sides."""
+    """Many reductions of a few terms, such as the lengths of vectors in space, then fuse on both sides."""
     assert isinstance(node.op, Reduce)
     (source,), axes = node.inputs, node.op.axes
     few = _FEW_FACTORS if is_inexact_product(node.op.combine) else _FEW_TERMS

@@ -75,7 +75,7 @@ def masking_behind(node: Node) -> Masking | None:
 
 
 def reduce_without_selecting(name: str, terms: Node, axes: tuple[int, ...], keepdims: bool, masking: Masking) -> Node:
-    """The fold of a selection along `axes`, its own among them, from the unselected terms and neutral elements."""
+    """The reduction of a selection along `axes`, its own among them, from the unselected terms and neutral elements."""
     axis, extra = masking.axis, len(masking.mask.shape) - 1
     neutral = graph.scalar(_neutral(name, terms.dtype), terms.dtype)
     unmerged = {each + extra * (each > axis) for each in axes}.union(range(axis, axis + extra + 1))

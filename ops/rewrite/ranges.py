@@ -43,10 +43,10 @@ def product_in_range(node: Node, draft: Draft) -> Node | None:
         return None
     pair = np.promote_types(node.dtype, COMPLEX64)
 
-    def folded(name: str, terms: Node) -> Node:
+    def reduced(name: str, terms: Node) -> Node:
         return Node(Reduce(_helper(name, pair, pair), axes), (terms,), node.shape, pair)
 
     if node.dtype.kind == "f":
-        return graph.apply(_helper("pair_value", pair, node.dtype), folded("pair_product", graph.cast(factors, pair)))
-    size = folded("pair_product", graph.apply(_helper("squared_size", pair, pair), factors))
-    return graph.apply(_helper("with_size", pair, pair), folded("product_digits", factors), size)
+        return graph.apply(_helper("pair_value", pair, node.dtype), reduced("pair_product", graph.cast(factors, pair)))
+    size = reduced("pair_product", graph.apply(_helper("squared_size", pair, pair), factors))
+    return graph.apply(_helper("with_size", pair, pair), reduced("product_digits", factors), size)

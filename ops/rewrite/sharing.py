@@ -4,7 +4,7 @@ from clarray.ops.ir import graph
 from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Dot, Iota, Matmul, Reduce, Reshape, Routine, View
+from clarray.ops.ir.primitives import CustomCall, Dot, Iota, Matmul, Reduce, Reshape, View
 
 
 def _earlier_twin(node: Node, draft: Draft) -> Node | None:
@@ -14,13 +14,13 @@ def _earlier_twin(node: Node, draft: Draft) -> Node | None:
     elif isinstance(op, View):
         start, steps = op.index_map
         twin = draft.twins.first((steps, node.inputs), start + node.shape, node, graph.is_small_part(node))
-    elif isinstance(op, Reshape | Iota | Routine):
+    elif isinstance(op, Reshape | Iota | CustomCall):
         twin = draft.twins.first((op, node.inputs, rank, node.dtype), node.shape, node)
     else:  # its extents follow from its inputs'
         twin = draft.seen.setdefault((op, node.inputs, rank, node.dtype), node)
     return None if twin is node else twin
 
 
-common_subexpression = rule("common subexpression", Map, Reduce, Matmul, Dot, Routine)(_earlier_twin)
+common_subexpression = rule("common subexpression", Map, Reduce, Matmul, Dot, CustomCall)(_earlier_twin)
 # This saves no work itself, but lets what is computed from two equal views be seen as equal.
 common_view = rule("", View, Reshape, Iota)(_earlier_twin)

@@ -18,7 +18,7 @@ def free_axes(step: Step) -> list[int]:
     """The axes of the results along which parts can be computed apart."""
     axes = range(len(step.outputs[0].shape))
     if isinstance(step, Call):
-        return [axis for axis in axes if axis != step.routine.axis] if isinstance(step.routine, Fft) else []
+        return [axis for axis in axes if axis != step.op.axis] if isinstance(step.op, Fft) else []
     if isinstance(step, Kernel) and not (step.reduction or step.write):
         return list(axes) if all(output.shape == step.shape for output in step.outputs) else []
     return []
@@ -79,7 +79,7 @@ def restricted(step: Step, band: Box, held: Mapping[int, Box]) -> Step:
     shape = tiling.extents(band)
     outputs = tuple(Output(output.slot, shape, output.dtype) for output in step.outputs)
     if isinstance(step, Call):
-        return Call(step.routine, tuple(accesses), outputs)
+        return Call(step.op, tuple(accesses), outputs)
     assert isinstance(step, Kernel)
     product = (accesses[-2], accesses[-1]) if step.product else None
     return replace(step, shape=shape, loads=tuple(accesses[: len(step.loads)]), outputs=outputs, product=product)

@@ -13,7 +13,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import DATA, SCALAR, Node
-from clarray.ops.ir.primitives import Assign, Matmul, Reduce, Reshape, Routine, View
+from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Reduce, Reshape, View
 from clarray.ops.schedule.uses import Use, Uses
 
 _ARGUMENT_BYTES = 760  # of the 1,024 that every device has; the rest is for sizes and the product
@@ -30,7 +30,7 @@ class Group:
 
     shape: Shape  # the index space
     roots: list[Node]
-    fused: bool  # a generated kernel, rather than a routine or an alias
+    fused: bool  # a generated kernel, rather than a custom call or an alias
     results: dict[Node, Use] = field(default_factory=dict)  # the value that the kernel computes for each root
     inlined: dict[Use, None] = field(default_factory=dict)
     operands: dict[Use, None] = field(default_factory=dict)  # read element by element
@@ -150,10 +150,10 @@ class _Partition:
 
     def _start_group(self, node: Node) -> Group:
         op = node.op
-        if isinstance(op, Routine | Reshape) or (graph.only_reshapes(node) and not is_generated(node.inputs[0])):
+        if isinstance(op, CustomCall | Reshape) or (graph.only_reshapes(node) and not is_generated(node.inputs[0])):
             group = Group(node.shape, [node], fused=False)
             sources = node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]
-            self._read_whole(group, sources, strided=isinstance(op, Routine))
+            self._read_whole(group, sources, strided=isinstance(op, CustomCall))
             return group
         result = self._uses.whole(node.inputs[-1] if isinstance(op, Reduce | Assign) else node)
         group = Group(result.node.shape, [node], fused=True, results={node: result})

@@ -9,7 +9,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import identity
 from clarray.ops.ir.node import SCALAR, Node
-from clarray.ops.ir.primitives import Assign, Matmul, Reduce, Routine
+from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Reduce
 from clarray.ops.schedule.formula import Formula, Term, formula
 from clarray.ops.schedule.fusion import Group
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Output, Step, Write
@@ -21,7 +21,7 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     whole = [Access(slots[n], n.shape, index_map, shape, n.dtype) for n, index_map, shape in group.whole_inputs]
     last = group.roots[-1]
     outputs = [Output(slots[root], root.shape, root.dtype) for root in stored]
-    if isinstance(last.op, Routine):
+    if isinstance(last.op, CustomCall):
         if last.op.overwrites:
             first = last.inputs[0]
             is_read_once = [node for node, _, _ in group.whole_inputs].count(first) == 1

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import IndexMap, c_strides
 from clarray.ops.ir.layout import Layout
-from clarray.ops.ir.primitives import Reduce, Routine
+from clarray.ops.ir.primitives import CustomCall, Reduce
 from clarray.ops.schedule.formula import Formula
 
 Numbers: TypeAlias = tuple[Any, ...]
@@ -126,7 +126,7 @@ class Kernel:
         return kernel
 
     @cached_property
-    def folded_shape(self) -> Shape:
+    def reduced_shape(self) -> Shape:
         """The index space with one element along each axis that is reduced."""
         axes = self.reduction.axes if self.reduction else ()
         return tuple(1 if axis in axes else extent for axis, extent in enumerate(self.shape))
@@ -148,9 +148,9 @@ _shared = lru_cache(maxsize=4096)(Kernel)
 
 @dataclass(frozen=True)
 class Call:
-    """A routine."""
+    """A custom call."""
 
-    routine: Routine
+    op: CustomCall
     inputs: tuple[Access, ...]
     outputs: tuple[Output, ...]
     scalars: tuple[int, ...] = ()  # positions of traced nodes
@@ -161,18 +161,16 @@ class Call:
 
     @property
     def label(self) -> str:
-        return self.routine.name
+        return self.op.name
 
     @property
     def numbers(self) -> Numbers:
-        """A routine that a rewrite has made may have extents among its fields."""
-        return _shapes(self.outputs), tuple([each.numbers for each in self.inputs]), self.routine
+        """A custom call that a rewrite has made may have extents among its fields."""
+        return _shapes(self.outputs), tuple([each.numbers for each in self.inputs]), self.op
 
     def bound(self, numbers: Numbers) -> "Call":
-        outputs, inputs, routine = numbers
-        return Call(
-            routine, tuple(map(Access.bound, self.inputs, inputs)), _reshaped(self.outputs, outputs), self.scalars
-        )
+        outputs, inputs, op = numbers
+        return Call(op, tuple(map(Access.bound, self.inputs, inputs)), _reshaped(self.outputs, outputs), self.scalars)
 
 
 @dataclass(frozen=True)
@@ -253,7 +251,7 @@ class Schedule:
 
     @cached_property
     def next_calls(self) -> tuple[int, ...]:
-        """For each stage, the first from there on that calls a routine, or else the number of stages."""
+        """For each stage, the first from there on that calls a custom call, or else the number of stages."""
         found = [len(self.stages)]
         for number in reversed(range(len(self.stages))):
             found.append(number if type(self.stages[number].step) is Call else found[-1])

@@ -41,10 +41,15 @@ def test_generators_go_on_where_they_were(release):
         assert_same(generator.random(4), following)
 
 
+# Private helpers that `special` and `lib.stride_tricks` imported. The manual never showed them.
+IMPORTED_HELPERS = {"Layout", "as_given", "c_strides", "checked_out", "mask_of", "node_of", "promoted", "run_on_host"}
+IMPORTED_HELPERS |= {"shape_of", "write_result"}
+
+
 def test_public_functions_are_the_same_objects(release):
     for name, stored in opened(release, "public_names").items():
-        if name.rpartition(".")[2] in ("c_strides", "Layout"):
-            continue  # private helpers, which `lib.stride_tricks` imported
+        if name.rpartition(".")[2] in IMPORTED_HELPERS:
+            continue
         loaded = pickle.loads(stored)
         # Where one function had two names, its pickle holds one of them.
         assert loaded is pkgutil.resolve_name(name) or loaded is getattr(ca, loaded.__name__), name

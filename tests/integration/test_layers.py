@@ -72,4 +72,4 @@ def test_only_programs_on_top_of_the_package_import_all_of_it():
 def test_the_modules_of_clarray_form_no_cycle():
     cycles = [each for each in networkx.strongly_connected_components(graph_of_clarray()) if len(each) > 1]
     # `Array` has the operators as methods, and they make arrays.
-    assert cycles in ([], [{"clarray._core.array", "clarray._core.operators"}])
+    assert cycles in ([], [{"clarray._core.array", "clarray._core.array.operators"}])

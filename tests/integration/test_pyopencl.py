@@ -12,7 +12,7 @@ from support import TINY, assert_same, output_of, sample
 
 import clarray as ca
 from clarray.backends.opencl import loans
-from clarray.backends.runtime import homes, selection
+from clarray.backends.runtime import placements, selection
 
 OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 COMPLETE = cl.command_execution_status.COMPLETE
@@ -33,7 +33,7 @@ def callers_queue():
 @pytest.fixture(autouse=True)
 def device(real_backend, monkeypatch):
     """Always the real one. The others are forgotten, or later tests would run as in a program with several."""
-    monkeypatch.setattr(homes, "inhabited", set())
+    monkeypatch.setattr(placements, "in_use", set())
     return real_backend.device
 
 

@@ -26,7 +26,7 @@ def test_types(dtype):
     check(lambda xp, x: [x.sum(1), x.mean(1), x.var(1, ddof=1)], x, ulps=16, scale=1)
 
 
-def test_other_folds():
+def test_other_reductions():
     x = 1 + sample((60, 50)) / 100
     check(lambda xp, x: [x.prod(1), x.min(1), x.std(1), xp.ptp(x, 1), x.trace(1), (x > 0.98).all(1)], x, ulps=64)
 

@@ -1,4 +1,4 @@
-"""Running folds, and the ufunc methods that are built on them."""
+"""Running reductions, and the ufunc methods that are built on them."""
 
 import numpy as np
 import pytest
@@ -34,7 +34,7 @@ def test_float32_sums_are_accurate(families, budgets):
     ),
     ids=str,
 )  # fmt: skip
-def test_other_folds(families, budgets, case):
+def test_other_reductions(families, budgets, case):
     name, dtype = case
     a = sample((2500, 2), dtype)
     if a.dtype.kind == "f":
@@ -108,13 +108,13 @@ def test_at_and_reduceat(interpreted, body):
 @pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "float64"])
 @pytest.mark.parametrize("columns", [3, 400])
-def test_dense_updates_are_tallied(families, budgets, rng, dtype, columns):
+def test_dense_updates_use_bincount(families, budgets, rng, dtype, columns):
     table, terms = sample((20, columns), dtype), sample((2, 1500), dtype, seed=1)
     key = rng.integers(-19, 0, 1500), rng.integers(columns, size=(2, 1500))
     table[0] = -0.0  # which nothing updates
     for name in ("add", "subtract"):
         result = updated(getattr(ca, name), ca.asarray(table), key, terms)
-        assert "tally" in str(ca.explain(result))
+        assert "bincount" in str(ca.explain(result))
         assert_same(result, updated(getattr(np, name), table.copy(), key, terms), ulps=16, scale=8)
         assert result[0].tobytes() == table[0].tobytes()
 

@@ -14,7 +14,7 @@ from support import TINY, assert_same, output_of, quick, sample
 
 import clarray as ca
 from clarray.backends.opencl.multi import shared_run, speeds, team
-from clarray.backends.runtime import homes, selection
+from clarray.backends.runtime import placements, selection
 from clarray.backends.support import interrupts, options
 
 
@@ -28,7 +28,7 @@ def second_device():
 @pytest.fixture(autouse=True)
 def device(real_backend, monkeypatch):
     """Always the real one. The others are forgotten, or later tests would run as in a program with several."""
-    monkeypatch.setattr(homes, "inhabited", set())
+    monkeypatch.setattr(placements, "in_use", set())
     return real_backend.device
 
 

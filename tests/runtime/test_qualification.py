@@ -187,11 +187,11 @@ def test_build_options_that_lose_nan_are_refused_in_words(tmp_path):
 
 
 def test_arrays_do_not_live_on_the_backend_of_a_trial(real_backend, monkeypatch):
-    monkeypatch.setattr("clarray.backends.opencl.backend._homes", {})
+    monkeypatch.setattr("clarray.backends.opencl.backend._placements", {})
     handle, traits = real_backend.device.handle, real_backend.device.traits
     qualification._opened(handle, {})
     passed = type(real_backend)(handle, traits)
-    assert passed.home.backend is passed
+    assert passed.placement.backend is passed
 
 
 def test_a_device_that_a_child_cannot_open_is_tried_here(real_backend, monkeypatch):

@@ -167,7 +167,7 @@ def test_a_selection_is_an_array_before_it_is_counted(interpreted):
         counts[counts > 2] /= 2
 
 
-def test_folds_of_selections(interpreted):
+def test_reductions_of_selections(interpreted):
     def body(xp, a):
         rows, cells = a[:, 0, 0] > 0, a[0] > 0
         return (

@@ -149,7 +149,7 @@ def test_compositions_on_the_device(budgets):
 @pytest.mark.parametrize("method", ["sum", "mean"])
 @pytest.mark.parametrize("axis", [None, 0, 1, -1])
 @pytest.mark.parametrize("key", [lambda x: x[:, 0, 0] > 0, lambda x: (slice(None), x[0] > 0), lambda x: x[..., 0] > 0])
-def test_folding_a_selection(interpreted, method, axis, key):
+def test_reducing_a_selection(interpreted, method, axis, key):
     host = sample((9, 5, 4), "float64")
     array = ca.asarray(host)
     assert_same(getattr(array[key(array)] * 2, method)(axis), getattr(host[key(host)] * 2, method)(axis), ulps=64)

@@ -79,8 +79,8 @@ def _results(step, slots, scalars):
         terms.append(np.asarray(value, dtype))
     values = [np.broadcast_to(terms[k], step.shape) for k in step.formula.results]
     if step.reduction:
-        folded = step.reduction.combine.function.reduce(values[0], step.reduction.axes, values[0].dtype)
-        return [np.reshape(folded, step.outputs[0].shape)]
+        reduced = step.reduction.combine.function.reduce(values[0], step.reduction.axes, values[0].dtype)
+        return [np.reshape(reduced, step.outputs[0].shape)]
     if step.write:
         target = step.write.target
         result = slots[target.slot].array.copy()

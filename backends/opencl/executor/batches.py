@@ -42,7 +42,7 @@ class _Layout(NamedTuple):
 
 
 class Batch:
-    """The stages from `start` up to a routine, or to a kernel that is large in the binding at hand."""
+    """The stages from `start` up to a custom call, or to a kernel that is large in the binding at hand."""
 
     def __init__(self, device: Device, template: Schedule, start: int, limits: Limits) -> None:
         self._device, self._template, self._start, self._limits = device, template, start, limits

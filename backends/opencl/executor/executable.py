@@ -160,7 +160,7 @@ class _Builder:
         target, (whole,) = kernel.write.target, results
         region = whole.laid_out(target.layout)
         if donors[0] is None:
-            self._copy_surroundings(whole, whole._replace(block=_stored(target).block), target)
+            self._copy_unwritten(whole, whole._replace(block=_stored(target).block), target)
         elif kernel.write.overlaps:
             staged = self._empty(region.shape, region.dtype)
             self._compute([staged])
@@ -184,7 +184,7 @@ class _Builder:
                 Product(tuple(map(_stored, kernel.product)), body, tuple(loads), tuple(results), label)
             )
         elif kernel.reduction:
-            result = _dense(_place(results[0]), kernel.folded_shape, results[0].dtype)
+            result = _dense(_place(results[0]), kernel.reduced_shape, results[0].dtype)
             combine = kernel.reduction.combine
             self.launches += reductions.launches(device, self._empty, body, combine, kernel.shape, loads, result, label)
         else:
@@ -197,7 +197,7 @@ class _Builder:
         self.launches.append(maps.copy_launch(self._device, copy, distinct))
         return copy.broadcast(load.shape)
 
-    def _copy_surroundings(self, new: Strided, old: Strided, target: Access) -> None:
+    def _copy_unwritten(self, new: Strided, old: Strided, target: Access) -> None:
         size = prod(target.shape)
         box = target.index_map.footprint(tiling.whole(target.shape)) if size >= _WORTH_SEVERAL_COPIES else None
         if box is None or tiling.volume(box) != size:

@@ -139,7 +139,7 @@ class Run:
         may_overwrite = step.outputs[0].reuses is not None and whole.is_sole_owner(self._slots[step.reads[0]])
         inputs = [*map(self._operand, step.inputs), *[self._scalars[index].item() for index in step.scalars]]
         options = {"overwrite": True} if may_overwrite else {}
-        return implementation_of(step.routine)(device, step.routine, *inputs, **options)
+        return implementation_of(step.op)(device, step.op, *inputs, **options)
 
     def _run_in_parts(self, device: Device, step: Kernel | Alias) -> list[TiledStorage]:
         if isinstance(step, Alias):

@@ -10,7 +10,7 @@ from clarray.backends.opencl.launch.spaces import Axis, ceil_div, round_up, size
 _SHORT_RUN = 12
 _WAYS, _LONG_RUN = 4, 4 * RUN  # as in reduce_cpu.cl
 _MAPPED_PER_ITEM = 1 << 14
-_FOLDED_PER_ITEM = 1 << 15
+_REDUCED_PER_ITEM = 1 << 15
 
 
 class _Runs(NamedTuple):
@@ -48,17 +48,17 @@ def divide_map(axes: Sequence[Axis], lane: int) -> tuple[int, tuple[int, ...]]:
 
 
 def divide_reduction(
-    traits: Traits, kept: list[Axis], folded: list[Axis], lane: int, most_splits: int
+    traits: Traits, kept: list[Axis], reduced: list[Axis], lane: int, most_splits: int
 ) -> tuple[int, int, tuple[int, ...]]:
     """Work-items for one split, the number of splits, and the kernel's sizes."""
     if lane < len(kept):
         runs = _runs(kept, lane, _LONG_RUN)
-        tasks, steps, longest = runs.total, size_of(folded), 1 << 14
+        tasks, steps, longest = runs.total, size_of(reduced), 1 << 14
     else:
-        runs = _runs(folded, lane - len(kept))
+        runs = _runs(reduced, lane - len(kept))
         tasks, steps, longest = size_of(kept), runs.total, 1 << 5
-    busy = min(ceil_div(4 * traits.compute_units, tasks), steps * runs.length // _FOLDED_PER_ITEM)
+    busy = min(ceil_div(4 * traits.compute_units, tasks), steps * runs.length // _REDUCED_PER_ITEM)
     span = ceil_div(steps, min(max(busy, ceil_div(steps, longest)), most_splits))
-    per_item = round_up(ceil_div(_FOLDED_PER_ITEM, span * runs.length), 1 if lane < len(kept) else _WAYS)
+    per_item = round_up(ceil_div(_REDUCED_PER_ITEM, span * runs.length), 1 if lane < len(kept) else _WAYS)
     items = ceil_div(tasks, per_item)
     return items, ceil_div(steps, span), (*runs, tasks, steps, per_item, items, span)

@@ -10,7 +10,7 @@ from typing import Any
 
 from clarray.backends.base import Storage
 from clarray.backends.opencl.backend import Deliver, OpenCLBackend
-from clarray.backends.opencl.tiled.spread import Piece, Spread
+from clarray.backends.opencl.tiled.sharded import Shard, Sharded
 from clarray.backends.support import interrupts
 from clarray.backends.support.workers import Workers
 from clarray.ops.ir.tiling import Box
@@ -64,7 +64,7 @@ class SharedRun:
             running = [threads.submit(_passing_on_interrupts, contextvars.copy_context(), job) for job in jobs]
         done = [(band, each.result()) for (_, band), each in zip(parts, running, strict=True)]
         return [
-            Spread(self._team, output.shape, output.dtype, [Piece(band, results[place]) for band, results in done])
+            Sharded(self._team, output.shape, output.dtype, [Shard(band, results[place]) for band, results in done])
             for place, output in enumerate(step.outputs)
         ]
 

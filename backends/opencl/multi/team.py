@@ -1,6 +1,6 @@
 """Several devices as one backend. Large products, maps and batched transforms run in bands, one on each.
 
-The first device does all other work, and is the home of the arrays. A band of a result stays where it was
+The first device does all other work, and is the placement of the arrays. A band of a result stays where it was
 computed, until a step needs it elsewhere.
 """
 
@@ -16,12 +16,12 @@ from clarray.backends.opencl.backend import Deliver, OpenCLBackend
 from clarray.backends.opencl.memory.limits import Limits
 from clarray.backends.opencl.multi import speeds
 from clarray.backends.opencl.multi.shared_run import Part, SharedRun
-from clarray.backends.opencl.tiled import spread
-from clarray.backends.opencl.tiled.spread import Piece, Spread
+from clarray.backends.opencl.tiled import sharded
+from clarray.backends.opencl.tiled.sharded import Shard, Sharded
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure
 from clarray.ops.schedule import bands
@@ -44,7 +44,7 @@ class Team(OpenCLBackend):
         self._first = first = self._members[0]
         self._given_shares = shares
         self.name = " and ".join(each.name for each in members)
-        self.device, self.home = first.device, first.home
+        self.device, self.placement = first.device, first.placement
         self.has_double, self.is_large_gpu = first.has_double, first.is_large_gpu
         self._has_large_gain = lru_cache(maxsize=512)(self._gains)
 
@@ -61,17 +61,17 @@ class Team(OpenCLBackend):
         return self._given_shares or speeds.relative(self._members)
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:
-        assert isinstance(storage, Spread)
+        assert isinstance(storage, Sharded)
         return storage.fetch(box)
 
     def take(self, storage: Storage) -> Storage:
-        if isinstance(storage, Spread):
+        if isinstance(storage, Sharded):
             return storage
-        piece = Piece(tiling.whole(storage.shape), spread.on_device(self.device, storage))
-        return Spread(self, storage.shape, storage.dtype, [piece])
+        piece = Shard(tiling.whole(storage.shape), sharded.on_device(self.device, storage))
+        return Sharded(self, storage.shape, storage.dtype, [piece])
 
-    def call(self, routine: Routine, inputs: Sequence[Node]) -> tuple[Storage, ...]:
-        return self._first.call(routine, inputs)
+    def call(self, op: CustomCall, inputs: Sequence[Node]) -> tuple[Storage, ...]:
+        return self._first.call(op, inputs)
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = schedule_of(structure)
@@ -86,8 +86,8 @@ class Team(OpenCLBackend):
         if schedule.needs_double and not all(each.has_double for each in self._members):
             return False
         self.follow_options()
-        is_spread = any(isinstance(storage, Spread) for storage in inputs)
-        return is_spread or self._has_large_gain(schedule, self.device.memory.limits)
+        is_sharded = any(isinstance(storage, Sharded) for storage in inputs)
+        return is_sharded or self._has_large_gain(schedule, self.device.memory.limits)
 
     def _gains(self, schedule: Schedule, limits: Limits) -> bool:
         """Whether a step would be shared if all values were on the first device. `limits` is for the cache."""
@@ -129,6 +129,6 @@ class Team(OpenCLBackend):
         total = 0 if is_first else sum(tiling.volume(band) * output.dtype.itemsize for output in step.outputs)
         for slot, box in bands.needs(step, band).items():
             value = values[slot]
-            missing = value.missing_from(member.device, box) if isinstance(value, Spread) else None
+            missing = value.missing_from(member.device, box) if isinstance(value, Sharded) else None
             total += (tiling.volume(box) * (not is_first) if missing is None else missing) * value.dtype.itemsize
         return total

@@ -35,7 +35,7 @@ def choose_block(
 ) -> Shape:
     """The largest block for which each operand's part is within a tile, and all of them fit together.
 
-    A result has the rank of `shape`, and extent 1 along axes that are folded.
+    A result has the rank of `shape`, and extent 1 along axes that are reduced.
     """
     limits = device.memory.limits
     stored = _operands(sources)
@@ -162,14 +162,14 @@ def reduce_blocks(
 ) -> TiledStorage:
     prepare_sources(sources)
     combine, axes = reduction.combine, reduction.axes
-    folded = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
-    block = choose_block(device, shape, sources, [(folded, combine.dtype)])
+    reduced = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    block = choose_block(device, shape, sources, [(reduced, combine.dtype)])
     kept = [axis for axis in range(len(shape)) if axis not in axes]
-    present = range(len(shape)) if result_shape == folded else kept  # the axes that the result has
-    output = result_storage(device, result_shape, combine.dtype, tuple(min(block[a], folded[a]) for a in present))
-    with_folded_axes = tuple(present.index(axis) if axis in present else None for axis in range(len(shape)))
+    present = range(len(shape)) if result_shape == reduced else kept  # the axes that the result has
+    output = result_storage(device, result_shape, combine.dtype, tuple(min(block[a], reduced[a]) for a in present))
+    with_reduced_axes = tuple(present.index(axis) if axis in present else None for axis in range(len(shape)))
 
-    def fold(box: Box, total: Strided) -> None:
+    def reduce(box: Box, total: Strided) -> None:
         is_first = not any(box[axis].start for axis in axes)
         part = total if is_first else device.empty(total.shape, total.dtype)
         loads = read_all(sources, box)
@@ -183,7 +183,7 @@ def reduce_blocks(
     for box in prefetching(device, boxes, *_operands(sources)):
         place = tuple(range(1) if axis in axes else span for axis, span in enumerate(box))
         total = output.open(tuple(place[axis] for axis in present))
-        fold(box, total.through(indexmap.picking(total.shape, with_folded_axes), tiling.extents(place)))
+        reduce(box, total.through(indexmap.picking(total.shape, with_reduced_axes), tiling.extents(place)))
     return output
 
 

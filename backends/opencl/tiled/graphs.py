@@ -1,4 +1,4 @@
-"""For routines that learn only as they run which graph they stand for."""
+"""For custom calls that learn only as they run which graph they stand for."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def as_node(operand: Operand) -> Node:
 
 
 def computed(device: Device, node: Node) -> TiledStorage:
-    """With no algebra. It is part of the routine's step, so `jit` does not record it."""
+    """With no algebra. It is part of the custom call's step, so `jit` does not record it."""
     nodes, structure = trace([node])
     schedule = schedule_of(structure, may_rewrite=False)
     inputs = [nodes[value.slot].value for value in schedule.inputs]

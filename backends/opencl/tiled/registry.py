@@ -1,4 +1,4 @@
-"""Which function runs each routine."""
+"""Which function runs each custom call."""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -6,13 +6,13 @@ from typing import TypeVar
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.ops.ir.primitives import Routine
+from clarray.ops.ir.primitives import CustomCall
 
-# Takes the device, the routine, and an `Operand` for each input. It must leave its inputs unchanged.
+# Takes the device, the custom call, and an `Operand` for each input. It must leave its inputs unchanged.
 Implementation = Callable[..., Sequence[TiledStorage]]
 Function = TypeVar("Function", bound=Implementation)
 
-# For each module of routines in `ops`, the module under `kernels` that runs them. It is imported at first use.
+# For each module of custom calls in `ops`, the module under `kernels` that runs them. It is imported at first use.
 _MODULES = {
     "assembly": "indexing.assembly",
     "cholesky": "cholesky.tiled",
@@ -27,21 +27,21 @@ _MODULES = {
     "sorting": "sort.tiled_sorting",
     "spectral": "spectral.tiled",
     "symmetric": "gemm.symmetric",
-    "tally": "bincount.tiled",
+    "bincount": "bincount.tiled",
 }
-_implementations: dict[type[Routine], Implementation] = {}
+_implementations: dict[type[CustomCall], Implementation] = {}
 
 
-def implements(routine: type[Routine]) -> Callable[[Function], Function]:
+def implements(op: type[CustomCall]) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        _implementations[routine] = function
+        _implementations[op] = function
         return function
 
     return register
 
 
-def implementation_of(routine: Routine) -> Implementation:
-    kind = type(routine)
+def implementation_of(op: CustomCall) -> Implementation:
+    kind = type(op)
     if kind not in _implementations:
         importlib.import_module(f"{kernels.__name__}.{_MODULES[kind.__module__.rpartition('.')[2]]}")
     return _implementations[kind]

@@ -1,6 +1,6 @@
 """Totals by bin, of any number of elements."""
 
-from clarray.backends.opencl.kernels.bincount.tally import tally
+from clarray.backends.opencl.kernels.bincount.bincount import bincount
 from clarray.backends.opencl.kernels.elementwise.maps import run_map
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.tiled import blocked
@@ -8,28 +8,28 @@ from clarray.backends.opencl.tiled.operand import Operand, fits_whole
 from clarray.backends.opencl.tiled.registry import implements
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir.dtypes import INT64
-from clarray.ops.library.tally import Tally
+from clarray.ops.library.bincount import Bincount
 from clarray.ops.schedule import formula
 
 
-@implements(Tally)
-def run_tally(device: Device, routine: Tally, numbers: Operand, weights: Operand | None = None) -> list[TiledStorage]:
-    shape, dtype = (routine.bins,), weights.dtype if weights else INT64
+@implements(Bincount)
+def run_bincount(device: Device, op: Bincount, numbers: Operand, weights: Operand | None = None) -> list[TiledStorage]:
+    shape, dtype = (op.bins,), weights.dtype if weights else INT64
     inputs = [numbers, weights] if weights else [numbers]
     copies = [(each.shape, each.dtype) for each in inputs]  # of views that are not contiguous
     if fits_whole(device, {each.storage for each in inputs}, [(shape, dtype), *copies]):
         totals = device.empty(shape, dtype)
-        tally(device, numbers.read(), weights and weights.read(), totals)
+        bincount(device, numbers.read(), weights and weights.read(), totals)
         return [TiledStorage.adopt(device, totals)]
 
     numbers, weights = blocked.boxed(device, numbers), weights and blocked.boxed(device, weights)
     at_once = device.memory.limits.tile_elements(dtype)
-    output = TiledStorage(device, shape, dtype, (min(routine.bins, at_once),))
+    output = TiledStorage(device, shape, dtype, (min(op.bins, at_once),))
     for _, bins in output.cells():
         totals = output.open(bins)
-        for box in blocked.each_block(numbers.shape, (at_once,), routine.name):
+        for box in blocked.each_block(numbers.shape, (at_once,), op.name):
             part = device.empty(totals.shape, dtype) if box[0].start else totals
-            tally(device, numbers.read(box), weights and weights.read(box), part, bins[0].start)
+            bincount(device, numbers.read(box), weights and weights.read(box), part, bins[0].start)
             if part is not totals:
-                run_map(device, formula.update("add", dtype), [part, totals], [totals], label="tally: join")
+                run_map(device, formula.update("add", dtype), [part, totals], [totals], label="bincount: join")
     return [output]

@@ -29,7 +29,7 @@ _PASSING_TILES = 4  # two factors, a conjugate, and one on its way
 
 
 @implements(Cholesky)
-def run_cholesky(device: Device, routine: Cholesky, a: Operand) -> list[TiledStorage]:
+def run_cholesky(device: Device, op: Cholesky, a: Operand) -> list[TiledStorage]:
     if fits_whole(device, [a.storage], [(a.shape, a.dtype), (a.shape, a.dtype), *stack_copy(a)]):
         whole = device.empty(a.shape, a.dtype)
         factor_cholesky(device, as_stack(device, a.read()), as_stack(device, whole))
@@ -43,8 +43,8 @@ def run_cholesky(device: Device, routine: Cholesky, a: Operand) -> list[TiledSto
     room = (limits.working_set - _PASSING_TILES * limits.tile) // (prod(tile) * a.dtype.itemsize)
     bands = spans(range(n), edge * isqrt(max(room, 1)))
     pairs = list(combinations_with_replacement(bands, 2))
-    for slab in blocked.each_block(stack, tile[:-2], routine.name):
-        for columns, rows in progress.tracked(pairs, len(pairs), routine.name):
+    for slab in blocked.each_block(stack, tile[:-2], op.name):
+        for columns, rows in progress.tracked(pairs, len(pairs), op.name):
             _factor_block(device, a, factor, slab, spans(rows, edge), spans(columns, edge))
     for _, box in factor.cells():
         if box[-2].start < box[-1].start:

@@ -18,21 +18,21 @@ from clarray.ops.schedule.formula import Formula
 
 
 @implements(SymmetricProduct)
-def run_symmetric_product(device: Device, routine: SymmetricProduct, a: Operand, b: Operand) -> list[TiledStorage]:
+def run_symmetric_product(device: Device, op: SymmetricProduct, a: Operand, b: Operand) -> list[TiledStorage]:
     (n, k), dtype = a.shape, a.dtype
-    mirror = _mirror_formula(dtype, routine.hermitian)
+    mirror = _mirror_formula(dtype, op.hermitian)
     if fits_whole(device, {a.storage, b.storage}, [((n, n), dtype)]):
         depth = k
     elif device.memory.limits.is_whole(n * n, dtype) and n <= device.memory.limits.tile_elements(dtype):
         # The result stays while the factors pass by once.
-        a, b = blocked.boxed(device, a), blocked.boxed(device, b) if routine.hermitian else b
+        a, b = blocked.boxed(device, a), blocked.boxed(device, b) if op.hermitian else b
         depth = 1 << ((device.memory.limits.tile_elements(dtype) // n).bit_length() - 1)
     else:
-        return [_in_tiles(device, a, b, mirror, routine.name)]
+        return [_in_tiles(device, a, b, mirror, op.name)]
     result, cover = device.empty((n, n), dtype), lower_blocks(n)
-    for (inner,) in blocked.each_block((k,), (depth,), routine.name):
+    for (inner,) in blocked.each_block((k,), (depth,), op.name):
         left = a.read((range(n), inner))
-        right = b.read((inner, range(n))) if routine.hermitian else left.transposed()
+        right = b.read((inner, range(n))) if op.hermitian else left.transposed()
         for blocks in cover:
             rows = _stacked(left.submatrix(blocks.top, blocks.top + blocks.rows, 0, len(inner)), blocks, 0)
             columns = _stacked(right.submatrix(0, len(inner), 0, blocks.columns), blocks, 1)

@@ -24,34 +24,34 @@ from clarray.ops.library.assembly import Assemble, Roll, box_at
 
 
 @implements(Assemble)
-def assemble(device: Device, routine: Assemble, *pieces: Operand) -> list[TiledStorage]:
-    if not fits_whole(device, {piece.storage for piece in pieces}, [(routine.shape, routine.dtype)]):
-        return [_assemble_tiles(device, routine, pieces)]
-    result, sources = device.empty(routine.shape, routine.dtype), [piece.read() for piece in pieces]
-    copies = _copies(device, routine, tuple([source[2:] for source in sources]))
+def assemble(device: Device, op: Assemble, *pieces: Operand) -> list[TiledStorage]:
+    if not fits_whole(device, {piece.storage for piece in pieces}, [(op.shape, op.dtype)]):
+        return [_assemble_tiles(device, op, pieces)]
+    result, sources = device.empty(op.shape, op.dtype), [piece.read() for piece in pieces]
+    copies = _copies(device, op, tuple([source[2:] for source in sources]))
     copies.run(device, result.block, [source.block for source in sources])
     return [TiledStorage.adopt(device, result)]
 
 
 @lru_cache(maxsize=512)
-def _copies(device: Device, routine: Assemble, layouts: tuple[tuple[int, Shape, Strides], ...]) -> Copies:
-    strides = c_strides(routine.shape)
+def _copies(device: Device, op: Assemble, layouts: tuple[tuple[int, Shape, Strides], ...]) -> Copies:
+    strides = c_strides(op.shape)
     moves = [
         (Layout(sum(map(mul, corner, strides)), layout[1], strides), Layout(*layout))
-        for corner, layout in zip(routine.corners, layouts, strict=True)
+        for corner, layout in zip(op.corners, layouts, strict=True)
     ]
-    return prepare_copies(device, routine.dtype, moves)
+    return prepare_copies(device, op.dtype, moves)
 
 
-def _assemble_tiles(device: Device, routine: Assemble, pieces: Sequence[Operand]) -> TiledStorage:
-    output = TiledStorage(device, routine.shape, routine.dtype)
+def _assemble_tiles(device: Device, op: Assemble, pieces: Sequence[Operand]) -> TiledStorage:
+    output = TiledStorage(device, op.shape, op.dtype)
     in_tile: dict[Box, list[tuple[Box, Operand]]] = {tile: [] for _, tile in output.cells()}
-    for corner, piece in zip(routine.corners, pieces, strict=True):
+    for corner, piece in zip(op.corners, pieces, strict=True):
         place = box_at(corner, piece.shape)
         for _, tile in output.cells(place):
             in_tile[tile].append((place, piece))
     streams = not output.is_whole and blocked.is_streaming(device, output, *(piece.storage for piece in pieces))
-    for tile in progress.tracked(iter(in_tile), len(in_tile), routine.name):
+    for tile in progress.tracked(iter(in_tile), len(in_tile), op.name):
         output.open(tile)  # it must exist, even if it is all gap
         for place, piece in in_tile[tile]:
             common = tiling.overlap(place, tile)
@@ -63,9 +63,9 @@ def _assemble_tiles(device: Device, routine: Assemble, pieces: Sequence[Operand]
 
 
 @implements(Roll)
-def roll(device: Device, routine: Roll, source: Operand) -> list[TiledStorage]:
+def roll(device: Device, op: Roll, source: Operand) -> list[TiledStorage]:
     storage, index_map, shape = source
-    assembly, parts = _parts_of_roll(routine.shifts, index_map, shape, storage.dtype)
+    assembly, parts = _parts_of_roll(op.shifts, index_map, shape, storage.dtype)
     return assemble(device, assembly, *[Operand(storage, *part) for part in parts])
 
 

@@ -12,15 +12,15 @@ from clarray.ops.library.compact import Compact
 
 
 @implements(Compact)
-def run_compact(device: Device, routine: Compact, mask: Operand, values: Operand | None = None) -> list[TiledStorage]:
-    shape, dtype = (routine.count,), values.dtype if values else INT64
+def run_compact(device: Device, op: Compact, mask: Operand, values: Operand | None = None) -> list[TiledStorage]:
+    shape, dtype = (op.count,), values.dtype if values else INT64
     if fits_whole(device, {mask.storage, (values or mask).storage}, [(shape, dtype), (mask.shape, mask.dtype)]):
         inputs, result = (mask.read(), values and values.read()), device.empty(shape, dtype)
         write_selected(device, *inputs, count_stretches(device, *inputs), result)
         return [TiledStorage.adopt(device, result)]
     mask, values = blocked.boxed(device, mask), values and blocked.boxed(device, values)
     output, done = TiledStorage(device, shape, dtype), 0
-    for box in blocked.each_block(mask.shape, (device.memory.limits.tile_elements(dtype),), routine.name):
+    for box in blocked.each_block(mask.shape, (device.memory.limits.tile_elements(dtype),), op.name):
         inputs = mask.read(box), values and values.read(box)
         counts = count_stretches(device, *inputs)
         if found := int(TiledStorage.adopt(device, counts).fetch(tiling.whole(counts.shape)).sum()):

@@ -24,8 +24,8 @@ from clarray.ops.library.gather import Gather, Scatter, Walks, indexed_axes, spa
 
 
 @implements(Gather)
-def run_gather(device: Device, routine: Gather, table: Operand, *indices: Operand) -> list[TiledStorage]:
-    walks = routine.walks
+def run_gather(device: Device, op: Gather, table: Operand, *indices: Operand) -> list[TiledStorage]:
+    walks = op.walks
     shape = space_of(walks, table.shape, [index.shape for index in indices])
     if fits_whole(device, {each.storage for each in (table, *indices)}, [(shape, table.dtype)]):
         window, loaded = Window.whole(table.read()), [index.read() for index in indices]
@@ -50,20 +50,20 @@ def run_gather(device: Device, routine: Gather, table: Operand, *indices: Operan
 
 @implements(Scatter)
 def run_scatter(
-    device: Device, routine: Scatter, table: Operand, values: Operand, *indices: Operand, overwrite: bool = False
+    device: Device, op: Scatter, table: Operand, values: Operand, *indices: Operand, overwrite: bool = False
 ) -> list[TiledStorage]:
     """With `overwrite`, the table is a whole value that nothing else needs. Only the last launch writes to it."""
-    walks, shapes = routine.walks, [index.shape for index in indices]
+    walks, shapes = op.walks, [index.shape for index in indices]
     shape = space_of(walks, table.shape, shapes)
     made = [(table.shape, table.dtype)]
-    if routine.conflicts and not device.traits.is_cpu:
+    if op.conflicts and not device.traits.is_cpu:
         made.append((owners_shape(table.shape, walks, shapes), INT32))
     if prod(shape) <= MOST_ELEMENTS and fits_whole(device, {each.storage for each in (table, values, *indices)}, made):
         result = table.read() if overwrite else dense_copy(device, table.read())
         loaded, items = [index.read() for index in indices], values.read().broadcast(shape)
         if overwrite:
             device.memory.for_writing(table.storage.only_tile, table.shape)
-        scatter(device, Window.whole(result), walks, loaded, items, routine.conflicts)
+        scatter(device, Window.whole(result), walks, loaded, items, op.conflicts)
         return [table.storage.sharing_tiles() if overwrite else TiledStorage.adopt(device, result)]
     values, indices = blocked.boxed(device, values), tuple(blocked.boxed(device, index) for index in indices)
     output = table.storage.sharing_tiles() if table == Operand.of(table.storage) else blocked.dense(device, table)
@@ -77,7 +77,7 @@ def run_scatter(
         items = values.read(_part(values, box)).broadcast(tiling.extents(box))
         for place in _visited(table.shape, tile, walks, indices, box):
             with output.editing(place) as part:
-                scatter(device, Window(part, _corner(place), table.shape), walks, loaded, items, routine.conflicts)
+                scatter(device, Window(part, _corner(place), table.shape), walks, loaded, items, op.conflicts)
                 del part
         del loaded, items
     return [output]

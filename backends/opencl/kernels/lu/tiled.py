@@ -27,7 +27,7 @@ from clarray.ops.linalg.lu import Eliminate, LuFactor, LuSolve
 
 
 @implements(LuFactor)
-def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledStorage]:
+def run_lu_factor(device: Device, op: LuFactor, a: Operand) -> list[TiledStorage]:
     # A stack of narrow matrices is all panel, and the panel kernel works on a copy.
     if fits_whole(device, [a.storage], [(a.shape, a.dtype)] * 2):
         pivots = device.empty((*a.shape[:-2], a.shape[-1]), INT32)
@@ -44,14 +44,14 @@ def run_lu_factor(device: Device, routine: LuFactor, a: Operand) -> list[TiledSt
     band = band_shape(device, a.shape, a.dtype)
     packed = band_storage(device, a.shape, a.dtype, band)
     all_pivots = band_storage(device, (*a.shape[:-2], a.shape[-1]), INT32, (*band[:-2], a.shape[-1]))
-    for stack in blocked.each_block(a.shape[:-2], band[:-2], routine.name):
+    for stack in blocked.each_block(a.shape[:-2], band[:-2], op.name):
         steps = BandedLu(device, a, packed, stack, band[-1]).factor()
         all_pivots.write((*stack, range(a.shape[-1])), steps)
     return [packed, all_pivots]
 
 
 @implements(LuSolve)
-def run_lu_solve(device: Device, routine: LuSolve, lu: Operand, pivots: Operand, b: Operand) -> list[TiledStorage]:
+def run_lu_solve(device: Device, op: LuSolve, lu: Operand, pivots: Operand, b: Operand) -> list[TiledStorage]:
     everything = range(lu.shape[-1])
     if fits_whole(
         device, {lu.storage, pivots.storage, b.storage}, [(b.shape, b.dtype), *stack_copy(lu), *stack_copy(b)]
@@ -74,11 +74,11 @@ def run_lu_solve(device: Device, routine: LuSolve, lu: Operand, pivots: Operand,
         sweep(device, lu, stack, x, everything, lower=True, unit=True)
         sweep(device, lu, stack, x, everything, lower=False, unit=False)
 
-    return [solve_in_bands(device, b, solve, routine.name)]
+    return [solve_in_bands(device, b, solve, op.name)]
 
 
 @implements(Eliminate)
-def run_eliminate(device: Device, routine: Eliminate, a: Operand, b: Operand) -> list[TiledStorage]:
+def run_eliminate(device: Device, op: Eliminate, a: Operand, b: Operand) -> list[TiledStorage]:
     """B meets each band of L while that is on the device. So L is not read again or reordered."""
     a, b, (n, k) = blocked.boxed(device, a), blocked.boxed(device, b), b.shape
     band, each = band_shape(device, a.shape, a.dtype), max(device.memory.limits.tile_elements(a.dtype) // n, 1)
@@ -91,7 +91,7 @@ def run_eliminate(device: Device, routine: Eliminate, a: Operand, b: Operand) ->
     def finish(stack: Box, x: Strided) -> None:
         sweep(device, Operand.of(packed), stack, x, unsolved, lower=False, unit=False)
 
-    return [solve_in_bands(device, Operand.of(y), finish, routine.name), diagonal]
+    return [solve_in_bands(device, Operand.of(y), finish, op.name), diagonal]
 
 
 def _eliminate(device: Device, banded: BandedLu, y: TiledStorage, diagonal: TiledStorage) -> range:

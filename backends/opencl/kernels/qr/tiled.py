@@ -29,7 +29,7 @@ from clarray.ops.linalg.qr import ApplyQ, FormQ, QrFactor
 
 
 @implements(QrFactor)
-def run_qr_factor(device: Device, routine: QrFactor, a: Operand) -> list[TiledStorage]:
+def run_qr_factor(device: Device, op: QrFactor, a: Operand) -> list[TiledStorage]:
     *stack, m, n = a.shape
     steps = min(m, n)
     if _fits(device, [a], a.shape, a.dtype):
@@ -39,10 +39,10 @@ def run_qr_factor(device: Device, routine: QrFactor, a: Operand) -> list[TiledSt
     tile = _tile_shape(device, a.shape, a.dtype)
     packed = _retiled(device, a, tile)
     tau = TiledStorage(device, (*stack, steps), a.dtype, (*tile[:-2], min(tile[-1], steps)))
-    for slab in blocked.each_block(tuple(stack), tile[:-2], routine.name):
+    for slab in blocked.each_block(tuple(stack), tile[:-2], op.name):
         bands = spans(range(n), tile[-1])
         panels = [band for band in bands if band.start < steps]
-        for index, band in enumerate(progress.tracked(panels, len(panels), routine.name)):
+        for index, band in enumerate(progress.tracked(panels, len(panels), op.name)):
             own = range(band.start, min(band.stop, steps))
             factors = as_stack(device, tau.open((*slab, own)), core_rank=1)
             _factor_band(device, packed, slab, own.start, band, factors)
@@ -51,8 +51,8 @@ def run_qr_factor(device: Device, routine: QrFactor, a: Operand) -> list[TiledSt
 
 
 @implements(FormQ)
-def run_form_q(device: Device, routine: FormQ, packed: Operand, tau: Operand) -> list[TiledStorage]:
-    shape, dtype = (*packed.shape[:-1], routine.columns), packed.dtype
+def run_form_q(device: Device, op: FormQ, packed: Operand, tau: Operand) -> list[TiledStorage]:
+    shape, dtype = (*packed.shape[:-1], op.columns), packed.dtype
     if _fits(device, [packed, tau], shape, dtype):
         whole = device.empty(shape, dtype)
         set_identity(device, as_stack(device, whole))
@@ -61,19 +61,19 @@ def run_form_q(device: Device, routine: FormQ, packed: Operand, tau: Operand) ->
     q = TiledStorage(device, shape, dtype, _tile_shape(device, shape, dtype))
     for _, box in q.cells():
         set_identity(device, as_stack(device, q.open(box)), box[-2].start - box[-1].start)
-    _apply_tiled(device, packed, tau, q, routine.name, adjoint=False, is_identity=True)
+    _apply_tiled(device, packed, tau, q, op.name, adjoint=False, is_identity=True)
     return [q]
 
 
 @implements(ApplyQ)
-def run_apply_q(device: Device, routine: ApplyQ, packed: Operand, tau: Operand, c: Operand) -> list[TiledStorage]:
+def run_apply_q(device: Device, op: ApplyQ, packed: Operand, tau: Operand, c: Operand) -> list[TiledStorage]:
     if _fits(device, [packed, tau, c], c.shape, c.dtype):
         whole = dense_copy(device, c.read())
-        _apply_whole(device, packed, tau, whole, routine.adjoint, is_identity=False)
+        _apply_whole(device, packed, tau, whole, op.adjoint, is_identity=False)
         return [TiledStorage.adopt(device, whole)]
     widest = (*c.shape[:-1], max(c.shape[-1], tau.shape[-1]))
     result = _retiled(device, c, tuple(map(min, _tile_shape(device, widest, c.dtype), c.shape)))
-    _apply_tiled(device, packed, tau, result, routine.name, routine.adjoint, is_identity=False)
+    _apply_tiled(device, packed, tau, result, op.name, op.adjoint, is_identity=False)
     return [result]
 
 

@@ -23,7 +23,7 @@ INLINE void run_in_turns(PARAMETERS, int at[WAYS][RANK], const int ways, const i
 #define TASKS_AT_ONCE 1
 
 // A task is a run of results, and a step adds one term to each.
-INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, const int first, const int last,
+INLINE void reduce_tasks(PARAMETERS, const Sizes s, const int task, const int tasks, const int first, const int last,
                  const int offset) {
   T part[LONG_RUN] ALIGNED(64), total[LONG_RUN] ALIGNED(64);
   int corner[RANK], at[WAYS][RANK];
@@ -50,7 +50,7 @@ INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, con
 #define WIDTH 8
 #define TASKS_AT_ONCE WAYS
 
-INLINE T fold_in_halves(T *totals, int count) {
+INLINE T reduce_in_halves(T *totals, int count) {
   count = (count + WIDTH - 1) / WIDTH * WIDTH;
   while (count > WIDTH) {
     const int left = (count / WIDTH + 1) / 2 * WIDTH;
@@ -63,7 +63,7 @@ INLINE T fold_in_halves(T *totals, int count) {
 }
 
 // A task is one result, and a step adds a run of terms to its totals.
-INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, const int first, const int last,
+INLINE void reduce_tasks(PARAMETERS, const Sizes s, const int task, const int tasks, const int first, const int last,
                  const int offset) {
   T totals[WAYS * PIECE] ALIGNED(64);
   int at[WAYS][RANK];
@@ -79,7 +79,7 @@ INLINE void fold(PARAMETERS, const Sizes s, const int task, const int tasks, con
     run_in_turns(ARGUMENTS, at, tasks, length, totals, PIECE, 0);
   }
   ROLLED for (int way = 0; way < tasks; way++)
-    out0[result_at(ARGUMENTS, at[way]) + offset] = fold_in_halves(totals + way * PIECE, count);
+    out0[result_at(ARGUMENTS, at[way]) + offset] = reduce_in_halves(totals + way * PIECE, count);
 }
 #endif
 
@@ -88,5 +88,5 @@ ENTRY(reduce) {
   const int first_step = split * s.span, last_step = first_step + LESSER(s.span, s.steps - first_step);
   const int last = LESSER(first + s.per_item, s.tasks);
   for (int task = first; task < last; task += TASKS_AT_ONCE)
-    fold(ARGUMENTS, s, task, LESSER(TASKS_AT_ONCE, last - task), first_step, last_step, split * s.split_stride);
+    reduce_tasks(ARGUMENTS, s, task, LESSER(TASKS_AT_ONCE, last - task), first_step, last_step, split * s.split_stride);
 }

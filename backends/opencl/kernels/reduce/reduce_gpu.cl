@@ -1,22 +1,22 @@
 // The first KEPT axes index results and the rest their terms. A work-group is a rectangle of
-// 2^log_width results by as many folders as fit; it folds one split, `span` terms, of each result.
-// Terms are added in short stretches, then the stretches, then the folders, to keep rounding small.
-typedef struct { int results, terms, log_width, log_folders, groups_per_split, span, splits, split_stride; } Sizes;
+// 2^log_width results by as many workers as fit; it reduces one split, `span` terms, of each result.
+// Terms are added in short stretches, then the stretches, then the workers, to keep rounding small.
+typedef struct { int results, terms, log_width, log_workers, groups_per_split, span, splits, split_stride; } Sizes;
 
 #define STRETCH 32
 
-// Leaves each result with its first folder.
-INLINE T fold_folders(local T *folded, const T own, const int folder, const int folders, const int next_folder) {
+// Leaves each result with its first worker.
+INLINE T reduce_workers(local T *reduced, const T own, const int worker, const int workers, const int next_worker) {
   const int id = get_local_id(0);
-  folded[id] = own;
-  for (int distance = folders / 2; distance > 0; distance /= 2) {
+  reduced[id] = own;
+  for (int distance = workers / 2; distance > 0; distance /= 2) {
     LOCAL_BARRIER;
-    if (folder < distance) folded[id] = combine(folded[id], folded[id + distance * next_folder]);
+    if (worker < distance) reduced[id] = combine(reduced[id], reduced[id + distance * next_worker]);
   }
-  return folded[id];
+  return reduced[id];
 }
 
-// With JOINS, the group that finishes last folds the splits, in order, which saves a launch.
+// With JOINS, the group that finishes last reduces the splits, in order, which saves a launch.
 // The workspace has COUNTERS zeros, which are left as they were found, and then room for the splits' results.
 #if JOINS
 KERNEL void reduce(global int *workspace, PARAMETERS, const Sizes s) {
@@ -24,12 +24,12 @@ KERNEL void reduce(global int *workspace, PARAMETERS, const Sizes s) {
 #else
 ENTRY(reduce) {
 #endif
-  LOCAL_ARRAY(T, folded);
-  const int id = get_local_id(0), width = 1 << s.log_width, folders = 1 << s.log_folders;
+  LOCAL_ARRAY(T, reduced);
+  const int id = get_local_id(0), width = 1 << s.log_width, workers = 1 << s.log_workers;
   // Neighbouring work-items run along the lane axis, whichever side it is on.
-  const int column = LANE < KEPT ? id & (width - 1) : id >> s.log_folders;
-  const int folder = LANE < KEPT ? id >> s.log_width : id & (folders - 1);
-  const int next_folder = LANE < KEPT ? width : 1;
+  const int column = LANE < KEPT ? id & (width - 1) : id >> s.log_workers;
+  const int worker = LANE < KEPT ? id >> s.log_width : id & (workers - 1);
+  const int next_worker = LANE < KEPT ? width : 1;
   const uint group = GROUP_NUMBER;
   const int split = group / s.groups_per_split, rectangle = group - split * s.groups_per_split;
   const int result = (rectangle << s.log_width) + column;
@@ -38,13 +38,13 @@ ENTRY(reduce) {
   int at[RANK];
   unravel(g, result, 0, KEPT, NO_AXIS, at);
   T total = NEUTRAL;
-  int term = split * s.span + folder;
-  while (term + (EACH - 1) * folders < last) {
+  int term = split * s.span + worker;
+  while (term + (EACH - 1) * workers < last) {
     T part = NEUTRAL;
-    for (int step = 0; step < STRETCH && term + (EACH - 1) * folders < last; step++, term += EACH * folders) {
+    for (int step = 0; step < STRETCH && term + (EACH - 1) * workers < last; step++, term += EACH * workers) {
       Inputs inputs[EACH];
       UNROLL for (int e = 0; e < EACH; e++) {
-        unravel(g, term + e * folders, KEPT, RANK, NO_AXIS, at);
+        unravel(g, term + e * workers, KEPT, RANK, NO_AXIS, at);
         inputs[e] = fetch(ARGUMENTS, at);
       }
       T few = evaluate(ARGUMENTS, inputs[0]).out0;
@@ -54,14 +54,14 @@ ENTRY(reduce) {
     total = combine(total, part);
   }
 #if EACH > 1
-  ROLLED for (; term < last; term += folders) {
+  ROLLED for (; term < last; term += workers) {
     unravel(g, term, KEPT, RANK, NO_AXIS, at);
     total = combine(total, compute(ARGUMENTS, at).out0);
   }
 #endif
 
-  total = fold_folders(folded, total, folder, folders, next_folder);
-  const bool has_result = folder == 0 && result < s.results;
+  total = reduce_workers(reduced, total, worker, workers, next_worker);
+  const bool has_result = worker == 0 && result < s.results;
 
 #if JOINS
   global volatile T *parts = (global volatile T *)(workspace + COUNTERS) + result;
@@ -74,16 +74,16 @@ ENTRY(reduce) {
   DEVICE_FENCE;
   if (id == 0) workspace[rectangle] = 0;
   total = NEUTRAL;
-  for (int first = folder; first < s.splits && result < s.results; first += 8 * folders) {
+  for (int first = worker; first < s.splits && result < s.results; first += 8 * workers) {
     T few[8];
     UNROLL for (int e = 0; e < 8; e++) {
       few[e] = NEUTRAL;
-      if (first + e * folders < s.splits) few[e] = parts[(first + e * folders) * s.results];
+      if (first + e * workers < s.splits) few[e] = parts[(first + e * workers) * s.results];
     }
     UNROLL for (int e = 1; e < 8; e++) few[0] = combine(few[0], few[e]);
     total = combine(total, few[0]);
   }
-  total = fold_folders(folded, total, folder, folders, next_folder);
+  total = reduce_workers(reduced, total, worker, workers, next_worker);
 #endif
 
   if (has_result) {

@@ -32,7 +32,7 @@ def run_reduction(
     scalars: Sequence[Any] = (),
     label: str = "reduce",
 ) -> None:
-    """Fold a formula over `shape` into `result`, which has extent 1 along the axes to fold."""
+    """Reduce a formula over `shape` into `result`, which has extent 1 along the axes to reduce."""
     for each in launches(device, device.empty, body, combine, shape, loads, result, label):
         each.run(device, None, scalars)
 
@@ -78,17 +78,17 @@ def _prepare(
         result_strides = tuple(s * (n > 1) for n, s in zip(result_shape, result_strides, strict=True))
         every = spaces.axes_of(shape, (*strides[:-1], result_strides))
         kept = spaces.collapsed([a for a, n in zip(every, result_shape, strict=True) if n > 1], len(strides))
-        folded = [axis for axis, n in zip(every, result_shape, strict=True) if n == 1]
+        reduced = [axis for axis, n in zip(every, result_shape, strict=True) if n == 1]
         leader = _largest_operand(every)
-        folded = spaces.collapsed(sorted(folded, key=lambda axis: -abs(axis[1][leader])), len(strides))
-        lane = _lane(kept, folded, leader, traits)
-        groups, splits, sizes = divide(traits, kept, folded, lane, most_splits)
+        reduced = spaces.collapsed(sorted(reduced, key=lambda axis: -abs(axis[1][leader])), len(strides))
+        lane = _lane(kept, reduced, leader, traits)
+        groups, splits, sizes = divide(traits, kept, reduced, lane, most_splits)
         operations, partial_bytes = watchdog.operations_of(body, shape), splits * size_of(kept) * combine.dtype.itemsize
         at_once = watchdog.groups_at_once(traits, groups * splits, operations)
         joins = splits > 1 and at_once >= groups * splits and joining.is_possible(traits, groups, partial_bytes)
         if splits == 1 or joins:
             break
-    extents, steps = spaces.unzip(kept + folded)
+    extents, steps = spaces.unzip(kept + reduced)
     signature = Signature(body, len(extents), lane, lane_strides(steps, lane))
     kernel = _build(device, signature, combine, len(kept), joins)
     geometry, packed = kernel.arguments.pack_geometry(extents, steps), pack_sizes(*sizes, prod(result_shape))
@@ -102,11 +102,11 @@ def _largest_operand(axes: list[Axis]) -> int:
     return max(loads, key=lambda k: prod(extent for extent, strides in axes if strides[k]))
 
 
-def _lane(kept: list[Axis], folded: list[Axis], leader: int, traits: Traits) -> int:
-    axes = kept + folded
-    last_kept, last_folded = len(kept) - 1, len(axes) - 1
-    distances = [abs(axes[axis][1][leader]) or float("inf") for axis in (last_kept, last_folded)]
-    lane = last_kept if distances[0] < distances[1] else last_folded
+def _lane(kept: list[Axis], reduced: list[Axis], leader: int, traits: Traits) -> int:
+    axes = kept + reduced
+    last_kept, last_reduced = len(kept) - 1, len(axes) - 1
+    distances = [abs(axes[axis][1][leader]) or float("inf") for axis in (last_kept, last_reduced)]
+    lane = last_kept if distances[0] < distances[1] else last_reduced
     return cpu_work.lane_of(axes, lane) if traits.is_cpu else lane
 
 
@@ -115,23 +115,23 @@ def _power_of_two(at_least: int) -> int:
 
 
 def _divide_for_gpu(
-    traits: Traits, kept: list[Axis], folded: list[Axis], lane: int, most_splits: int
+    traits: Traits, kept: list[Axis], reduced: list[Axis], lane: int, most_splits: int
 ) -> tuple[int, int, tuple[int, ...]]:
     """Work-groups for one split, the number of splits, and the kernel's sizes."""
-    results, terms, size = size_of(kept), size_of(folded), traits.group_size
+    results, terms, size = size_of(kept), size_of(reduced), traits.group_size
     enough_groups = 16 * traits.compute_units
     if lane >= len(kept):
-        per_folder = 8 if terms <= 64 else 16  # a short row needs several folders for its loads to coalesce
-        width = size // min(size, _power_of_two(ceil_div(terms, per_folder)))
+        per_worker = 8 if terms <= 64 else 16  # a short row needs several workers for its loads to coalesce
+        width = size // min(size, _power_of_two(ceil_div(terms, per_worker)))
     else:
         width = size if terms <= 32 or results >= size * enough_groups else min(size, 64)
     width = min(width, _power_of_two(results))
-    folders, groups = size // width, ceil_div(results, width)
-    busy = min(enough_groups // groups, terms // (16 * folders)) if terms > 64 * folders else 1
-    splits = min(max(busy, ceil_div(terms, folders << 14)), most_splits)
-    span = round_up(ceil_div(terms, splits), 4 * folders)
+    workers, groups = size // width, ceil_div(results, width)
+    busy = min(enough_groups // groups, terms // (16 * workers)) if terms > 64 * workers else 1
+    splits = min(max(busy, ceil_div(terms, workers << 14)), most_splits)
+    span = round_up(ceil_div(terms, splits), 4 * workers)
     splits = ceil_div(terms, span)
-    return groups, splits, (results, terms, width.bit_length() - 1, folders.bit_length() - 1, groups, span, splits)
+    return groups, splits, (results, terms, width.bit_length() - 1, workers.bit_length() - 1, groups, span, splits)
 
 
 @lru_cache(maxsize=2048)

@@ -14,7 +14,7 @@ typedef struct {
 #define PARAMETERS global const T *source, global T *result, global const T *carries, global const T *totals, \
                    global const long *keys, const Sizes s
 
-// Whether the positions i and j belong to one fold.
+// Whether the positions i and j belong to one scan.
 #define JOINED(i, j) (!KEYED || keys[s.keys_offset + (i) * s.keys_step] == keys[s.keys_offset + (j) * s.keys_step])
 
 INLINE int line_start(const Walk walk, const int line, const int inner) {
@@ -22,7 +22,7 @@ INLINE int line_start(const Walk walk, const int line, const int inner) {
   return walk.offset + outer * walk.outer + (line - outer * inner) * walk.inner;
 }
 
-// A Part is the fold of a stretch of terms. A product's has a wider range than T: see scan_product.cl.
+// A Part is the total of a stretch of terms. A product's has a wider range than T: see scan_product.cl.
 #if !IS_PRODUCT
 typedef T Part;
 #define part_of(value, place, has_power) (value)

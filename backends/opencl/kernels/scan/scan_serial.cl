@@ -3,16 +3,16 @@
 #define TERM(k, i) part_of(source[from[k] + (i) * s.source.step], source + from[k] + (i) * s.source.step, s.source_has_powers)
 #define RESULT(k, i) result[to[k] + (i) * s.result.step]
 
-// Run STEP(fold, k) at each position i of each line k, in the order of memory. It keeps its state in `folds[k]`.
-#define WALK(STEP, Fold, folds) \
+// Run STEP(state, k) at each position i of each line k, in the order of memory. It keeps its state in `states[k]`.
+#define WALK(STEP, State, states) \
   if (s.lines_first) { \
     for (int i = first; i < last; i++) \
-      for (int k = 0; k < width; k++) STEP(folds[k], k); \
+      for (int k = 0; k < width; k++) STEP(states[k], k); \
   } else { \
     for (int k = 0; k < width; k++) { \
-      Fold fold = folds[k]; \
-      for (int i = first; i < last; i++) STEP(fold, k); \
-      folds[k] = fold; \
+      State state = states[k]; \
+      for (int i = first; i < last; i++) STEP(state, k); \
+      states[k] = state; \
     } \
   }
 

@@ -14,12 +14,12 @@ from clarray.ops.library.scan import Scan
 
 
 @implements(Scan)
-def run_any_scan(device: Device, routine: Scan, values: Operand, keys: Operand | None = None) -> list[TiledStorage]:
-    shape, dtype, axis = values.shape, values.dtype, routine.axis
+def run_any_scan(device: Device, op: Scan, values: Operand, keys: Operand | None = None) -> list[TiledStorage]:
+    shape, dtype, axis = values.shape, values.dtype, op.axis
     if fits_whole(device, [each.storage for each in (values, keys) if each], [(shape, dtype)] * 2):
         source = _as_lines(device, values.read(), axis)
         result = device.empty(shape, dtype)
-        run_scan(device, routine.combine, source, _as_lines(device, result, axis), keys and keys.read())
+        run_scan(device, op.combine, source, _as_lines(device, result, axis), keys and keys.read())
         return [TiledStorage.adopt(device, result)]
     values, keys = blocked.boxed(device, values), keys and blocked.boxed(device, keys)
     block = blocked.choose_block(device, shape, [values], [(shape, dtype)])
@@ -27,11 +27,11 @@ def run_any_scan(device: Device, routine: Scan, values: Operand, keys: Operand |
     streams = blocked.is_streaming(device, values.storage, output)
     order = (*(each for each in range(len(shape)) if each != axis), axis)  # a line is finished before the next
     last = None
-    for turned in blocked.each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), routine.name):
+    for turned in blocked.each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), op.name):
         box, span = tuple(turned[order.index(each)] for each in range(len(shape))), turned[-1]
         source, result = _as_lines(device, values.read(box), axis), _as_lines(device, output.open(box), axis)
         own_keys = keys and keys.read((range(max(span.start - 1, 0), span.stop),))
-        run_scan(device, routine.combine, source, result, own_keys, last if span.start else None)
+        run_scan(device, op.combine, source, result, own_keys, last if span.start else None)
         last = result.part((range(result.shape[0]), range(len(span) - 1, len(span)), range(result.shape[2])))
         if streams:
             output.write_behind(box)

@@ -15,7 +15,7 @@ from clarray.ops.library.ranks import Ranked
 
 
 @implements(Ranked)
-def run_ranked(device: Device, routine: Ranked, rows: Operand, ranks: Operand) -> list[TiledStorage]:
+def run_ranked(device: Device, op: Ranked, rows: Operand, ranks: Operand) -> list[TiledStorage]:
     (count, length), dtype = rows.shape, rows.dtype
     if fits_whole(device, {rows.storage, ranks.storage}, [(rows.shape, dtype)] * 2):  # a dense copy, and scratch
         return [TiledStorage.adopt(device, select(device, rows.read(), ranks.read()))]
@@ -25,7 +25,7 @@ def run_ranked(device: Device, routine: Ranked, rows: Operand, ranks: Operand) -
         return (rows.read((slab, span)) for span in tiling.spans(range(length), at_once))
 
     output = TiledStorage(device, ranks.shape, dtype)
-    for box in blocked.each_block(ranks.shape, (min(count, max(at_once // length, 1)), ranks.shape[1]), routine.name):
+    for box in blocked.each_block(ranks.shape, (min(count, max(at_once // length, 1)), ranks.shape[1]), op.name):
         if length <= at_once:
             output.write(box, select(device, rows.read((box[0], range(length))), ranks.read(box)))
         else:

@@ -41,20 +41,20 @@ class _Row(NamedTuple):
 
 
 @implements(Sort)
-def run_sort(device: Device, routine: Sort, source: Operand) -> list[TiledStorage]:
-    shape, keeps_order = source.shape, "order" in routine.gives
+def run_sort(device: Device, op: Sort, source: Operand) -> list[TiledStorage]:
+    shape, keeps_order = source.shape, "order" in op.gives
     # The passes go to and fro between two buffers, and a view may need a dense copy first.
     buffers = [(shape, source.dtype)] * 3 + [(shape, INT32)] * (2 * keeps_order)
     if fits_whole(device, [source.storage], buffers):
-        result = sort_rows(device, source.read(), routine.descending, keeps_order, routine.exact)
-        return [TiledStorage.adopt(device, getattr(result, name)) for name in routine.gives]
+        result = sort_rows(device, source.read(), op.descending, keeps_order, op.exact)
+        return [TiledStorage.adopt(device, getattr(result, name)) for name in op.gives]
 
     source = blocked.boxed(device, source)
     kinds = {"values": source.dtype, "order": position_type(shape[-1])}
-    outputs = [_slab_storage(device, shape, kinds[name]) for name in routine.gives]
+    outputs = [_slab_storage(device, shape, kinds[name]) for name in op.gives]
     streams = blocked.is_streaming(device, source.storage, *outputs)
-    for box, part in _sorted_parts(device, routine, source):
-        for name, output in zip(routine.gives, outputs, strict=True):
+    for box, part in _sorted_parts(device, op, source):
+        for name, output in zip(op.gives, outputs, strict=True):
             output.write(box, _reshaped(getattr(part, name), tiling.extents(box)))
             if streams:
                 output.write_behind(box)
@@ -72,37 +72,37 @@ def _reshaped(array: Strided, shape: Shape) -> Strided:
     return array.laid_out(layout)
 
 
-def _sorted_parts(device: Device, routine: Sort, source: Operand) -> Iterator[tuple[Box, Sorted]]:
+def _sorted_parts(device: Device, op: Sort, source: Operand) -> Iterator[tuple[Box, Sorted]]:
     limits = device.memory.limits
     at_once = min(min(limits.buffer, 2 * limits.tile) // source.dtype.itemsize, MOST_ELEMENTS)
     if source.shape[-1] <= at_once:
-        for box in blocked.each_block(source.shape, tiling.slab_shape(source.shape, at_once), routine.name):
-            yield box, sort_rows(device, source.read(box), routine.descending, "order" in routine.gives, routine.exact)
+        for box in blocked.each_block(source.shape, tiling.slab_shape(source.shape, at_once), op.name):
+            yield box, sort_rows(device, source.read(box), op.descending, "order" in op.gives, op.exact)
         return
     for place in tiling.blocks(source.shape[:-1], (1,) * (len(source.shape) - 1)):
-        row, length, run = _sorted_runs(device, routine, source, place, at_once), source.shape[-1], at_once
+        row, length, run = _sorted_runs(device, op, source, place, at_once), source.shape[-1], at_once
         while 2 * run < length:
-            merged = _new_row(device, routine, source)
-            for span, part in _merged_pairs(device, routine, row, run):
+            merged = _new_row(device, op, source)
+            for span, part in _merged_pairs(device, op, row, run):
                 merged.write(span, part)
                 del part
             row, run = merged, 2 * run
-        for span, part in _merged_pairs(device, routine, row, run):
+        for span, part in _merged_pairs(device, op, row, run):
             yield (*place, span), part
             del part
 
 
-def _new_row(device: Device, routine: Sort, source: Operand) -> _Row:
+def _new_row(device: Device, op: Sort, source: Operand) -> _Row:
     length = source.shape[-1]
-    order = _slab_storage(device, (length,), position_type(length)) if "order" in routine.gives else None
+    order = _slab_storage(device, (length,), position_type(length)) if "order" in op.gives else None
     return _Row(_slab_storage(device, (length,), source.dtype), order)
 
 
-def _sorted_runs(device: Device, routine: Sort, source: Operand, place: Box, run: int) -> _Row:
-    row = _new_row(device, routine, source)
-    for (span,) in blocked.each_block(source.shape[-1:], (run,), routine.name):
+def _sorted_runs(device: Device, op: Sort, source: Operand, place: Box, run: int) -> _Row:
+    row = _new_row(device, op, source)
+    for (span,) in blocked.each_block(source.shape[-1:], (run,), op.name):
         unsorted = _reshaped(source.read((*place, span)), (len(span),))
-        values, order = sort_rows(device, unsorted, routine.descending, row.order is not None)
+        values, order = sort_rows(device, unsorted, op.descending, row.order is not None)
         if order is not None and row.order is not None:
             order = _shifted(device, order, span.start, row.order.dtype)
         row.write(span, Sorted(values, order))
@@ -120,7 +120,7 @@ def _shifted(device: Device, order: Strided, start: int, dtype: DType) -> Stride
     return order
 
 
-def _merged_pairs(device: Device, routine: Sort, row: _Row, run: int) -> Iterator[tuple[range, Sorted]]:
+def _merged_pairs(device: Device, op: Sort, row: _Row, run: int) -> Iterator[tuple[range, Sorted]]:
     """Merge neighbouring runs, a tile at a time. The next tile's values are among the next as many of each run."""
     pairs = spans(range(row.values.shape[0]), 2 * run)
     for pair in progress.tracked(pairs, len(pairs), "merge"):
@@ -128,7 +128,7 @@ def _merged_pairs(device: Device, routine: Sort, row: _Row, run: int) -> Iterato
         for span in spans(pair, row.values.tile_shape[0]):
             count = len(span)
             if a and b:
-                part, used = merge(device, row.read(a[:count]), row.read(b[:count]), count, routine.descending)
+                part, used = merge(device, row.read(a[:count]), row.read(b[:count]), count, op.descending)
             else:
                 part, used = row.read((a or b)[:count]), count if a else 0
             a, b = a[used:], b[count - used :]
@@ -137,8 +137,8 @@ def _merged_pairs(device: Device, routine: Sort, row: _Row, run: int) -> Iterato
 
 
 @implements(Search)
-def run_search(device: Device, routine: Search, table: Operand, values: Operand) -> list[TiledStorage]:
-    shape, dtype, counts_equal = values.shape, position_type(table.shape[0]), routine.side == "right"
+def run_search(device: Device, op: Search, table: Operand, values: Operand) -> list[TiledStorage]:
+    shape, dtype, counts_equal = values.shape, position_type(table.shape[0]), op.side == "right"
     buffers = [(shape, dtype), (shape, values.dtype), (table.shape, table.dtype)]
     if fits_whole(device, {table.storage, values.storage}, buffers):
         result = device.empty(shape, dtype)
@@ -149,7 +149,7 @@ def run_search(device: Device, routine: Search, table: Operand, values: Operand)
     at_once = device.memory.limits.tile_elements(table.dtype)
     block = tiling.slab_shape(shape, at_once)
     output = TiledStorage(device, shape, dtype, block)
-    for box in blocked.each_block(shape, block, routine.name):
+    for box in blocked.each_block(shape, block, op.name):
         own, result = values.read(box), output.open(box)
         for piece in spans(range(table.shape[0]), at_once):
             search(device, table.read((piece,)), own, result, counts_equal, adds=piece.start > 0)

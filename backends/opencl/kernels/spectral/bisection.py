@@ -11,7 +11,7 @@ _FEW_VALUES = 64  # for a compute unit: a GPU then has work-items to spare, and 
 
 
 def bisect_spectrum(device: Device, bands: Strided, is_hermitian: bool) -> Strided:
-    """The values for a stack of `Condensed.bands`."""
+    """The values for a stack of `Banded.bands`."""
     matrices, n, traits = bands.shape[0], bands.shape[1] // 2, device.traits
     values = device.empty((matrices, n), bands.dtype)
     size, each = min(traits.group_size, 32), 32 if traits.is_cpu else 1

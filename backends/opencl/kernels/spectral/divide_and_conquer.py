@@ -26,7 +26,7 @@ MOST_PADDING = 2 * _ALIGNMENT  # of the largest arrays' edges
 
 
 def divide_and_conquer(device: Device, bands: Strided, is_hermitian: bool) -> list[Strided]:
-    """For a stack of `Condensed.bands`, views of rising eigenvalues and V, or of falling singular values, U and V."""
+    """For a stack of `Banded.bands`, views of rising eigenvalues and V, or of falling singular values, U and V."""
     n = bands.shape[1] // 2
     merges = _Merges(device, bands, is_hermitian)
     sides = [False] if is_hermitian else [True, False]  # whether each has the left vectors

@@ -18,10 +18,10 @@ KERNEL void row_dots(global const T *matrices, global T *works, global T *all_do
   UNROLL for (int r = 0; r < ROWS; r++) shared[r][id] = sums[r];
 #if GROUP_SIZE > 1
   LOCAL_BARRIER;
-  for (int k = id; k < ROWS * FOLD_WIDTH; k += GROUP_SIZE) {
-    local T *own = shared[k / FOLD_WIDTH] + k % FOLD_WIDTH;
+  for (int k = id; k < ROWS * REDUCE_WIDTH; k += GROUP_SIZE) {
+    local T *own = shared[k / REDUCE_WIDTH] + k % REDUCE_WIDTH;
     T sum = ZERO;
-    for (int j = 0; j < GROUP_SIZE; j += FOLD_WIDTH) sum += own[j];
+    for (int j = 0; j < GROUP_SIZE; j += REDUCE_WIDTH) sum += own[j];
     *own = sum;
   }
   LOCAL_BARRIER;

@@ -41,7 +41,7 @@ KERNEL void secular_roots(TABLES, const Sizes s) {
     ADD_TERMS(below, slope_below, 0, j + 1)
     ADD_TERMS(above, slope_above, j + 1, summary.roots)
     R4 sums = (R4)(below, above, slope_below, slope_above);
-    FOLD(sums, +=, shared)
+    REDUCE(sums, +=, shared)
     // The first step looks halfway between the poles, to find the nearer.
     if (step == 0 && !is_last && 1 + sums.x + sums.y < 0) origin = D(j + 1), side = -1;
     const R value = side * (1 + sums.x + sums.y), z = Z(j + (side < 0));
@@ -72,7 +72,7 @@ KERNEL void secular_weights(TABLES, const Sizes s) {
     const R before = D(j), after = D(j + 1), origin = OFFSET(j) < 0 ? after : before;
     product *= (OFFSET(j) - GAP(D(i), origin)) / (j == i ? 1 : GAP(before, D(i)));
   }
-  FOLD(product, *=, shared)
+  REDUCE(product, *=, shared)
   if (get_local_id(0) == 0) WEIGHT(i) = copysign(sqrt(fabs(product)), Z(i));
 }
 
@@ -85,7 +85,7 @@ KERNEL void secular_vectors(TABLES, global R *values, global R *vectors, const S
   const R value = is_padding ? 0 : VALUE(j);
   R rank = 0;
   VECTORISED MINE(i, 0, summary.count) rank += (VALUE(i) < value) | ((VALUE(i) == value) & (i < j));
-  FOLD(rank, +=, shared)
+  REDUCE(rank, +=, shared)
   const int row = is_padding ? j : (int)rank, unit = is_padding || is_root ? -1 : PLACE(j);
   global R *vector = vectors + (2 * block * s.size + row) * s.child;
   MINE(i, 0, 2 * s.child) vector[PLACE_OF(i)] = PLACE_OF(i) == unit;
@@ -98,7 +98,7 @@ KERNEL void secular_vectors(TABLES, global R *values, global R *vectors, const S
   (s.is_left && i == 0 ? -size : WEIGHT(i) * (size / (GAP(D(i), origin) - offset)) * (s.is_left ? D(i) : 1))
   R square = 0;
   VECTORISED MINE(i, 0, count) square += ENTRY(i) * ENTRY(i);
-  FOLD(square, +=, shared)
+  REDUCE(square, +=, shared)
   const R scale = 1 / sqrt(square);
   VECTORISED MINE(i, 0, count) vector[PLACE(i)] = ENTRY(i) * scale;
   SYNC;

@@ -29,22 +29,22 @@ INLINE Reflector reflector(const T alpha, const R tail) {
 #define VECTORISED
 #endif
 
-// Fold `value` over the work-group with `+=` or `*=`, and give the result to all. `shared` has GROUP_SIZE places.
+// Reduce `value` over the work-group with `+=` or `*=`, and give the result to all. `shared` has GROUP_SIZE places.
 #if GROUP_SIZE == 1
-#define FOLD(value, by, shared)
+#define REDUCE(value, by, shared)
 #else
-#define FOLD_WIDTH LESSER(GROUP_SIZE, 16)
-#define FOLD(value, by, shared) {                                              \
+#define REDUCE_WIDTH LESSER(GROUP_SIZE, 16)
+#define REDUCE(value, by, shared) {                                              \
     const int own = get_local_id(0);                                           \
     shared[own] = value;                                                       \
     LOCAL_BARRIER;                                                             \
-    if (own < FOLD_WIDTH) {                                                    \
-      for (int k = own + FOLD_WIDTH; k < GROUP_SIZE; k += FOLD_WIDTH) value by shared[k]; \
+    if (own < REDUCE_WIDTH) {                                                    \
+      for (int k = own + REDUCE_WIDTH; k < GROUP_SIZE; k += REDUCE_WIDTH) value by shared[k]; \
       shared[own] = value;                                                     \
     }                                                                          \
     LOCAL_BARRIER;                                                             \
     value = shared[0];                                                         \
-    for (int k = 1; k < FOLD_WIDTH; k++) value by shared[k];                   \
+    for (int k = 1; k < REDUCE_WIDTH; k++) value by shared[k];                   \
     LOCAL_BARRIER;                                                             \
   }
 #endif

@@ -43,7 +43,7 @@ KERNEL void triangle_dots(global const T *matrices, global T *works, global T *a
   } else {
     sum = panel_dot(m, work, s, own);
   }
-  FOLD(sum, +=, shared)
+  REDUCE(sum, +=, shared)
   if (id == 0) *(has_tile ? FORMS + tile : work + PANEL_DOTS + own) = sum;
 
   for (int k = id; has_tile && k < LESSER(TILE, n - top); k += GROUP_SIZE) SHARE(j)[top + k] = sum_of_parts(parts[k]);

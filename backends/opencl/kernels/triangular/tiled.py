@@ -116,15 +116,15 @@ def solve_in_bands(device: Device, b: Operand, solve: Callable[[Box, Strided], N
 
 
 @implements(TriangularSolve)
-def run_triangular_solve(device: Device, routine: TriangularSolve, t: Operand, b: Operand) -> list[TiledStorage]:
-    lower, unit = routine.lower, routine.unit
+def run_triangular_solve(device: Device, op: TriangularSolve, t: Operand, b: Operand) -> list[TiledStorage]:
+    lower, unit = op.lower, op.unit
     if fits_whole(device, {t.storage, b.storage}, [(b.shape, b.dtype), *stack_copy(t)]):
         x = dense_copy(device, b.read())
         solve_triangular(device, as_stack(device, t.read()), as_stack(device, x), lower, unit)
         return [TiledStorage.adopt(device, x)]
     t = blocked.boxed(device, t)
     columns = range(t.shape[-1])
-    return [solve_in_bands(device, b, lambda stack, x: sweep(device, t, stack, x, columns, lower, unit), routine.name)]
+    return [solve_in_bands(device, b, lambda stack, x: sweep(device, t, stack, x, columns, lower, unit), op.name)]
 
 
 def stack_copy(operand: Operand) -> list[tuple[Shape, DType]]:

@@ -1,0 +1,157 @@
+"""Index arrays and masks as nodes. Their checks wait for the device, so nodes remember the answers.
+
+An index's reach is the least extent that it fits. The fact "reach" holds that, or any bound above it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clarray._core.values.handle import Handle
+from clarray._core.values.operands import ArrayLike, node_of
+from clarray.backends import runtime
+from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir.dtypes import BOOL, INT64, HostArray
+from clarray.ops.ir.node import DATA, Node
+from clarray.ops.ir.primitives import Iota, Reshape, View
+from clarray.ops.ir.structure import facts_of
+from clarray.ops.library.compact import compact
+
+_CHEAP_TO_MEASURE = 1 << 22  # elements
+
+
+def within(index: Node, extent: int) -> Node:
+    """Note that `index` is in bounds for `extent` by construction, which spares it the check."""
+    facts_of(index)["reach"] = extent
+    return index
+
+
+def index_node(index: Handle | HostArray) -> Node:
+    """Indices as int64. Those from the host are measured there."""
+    if isinstance(index, Handle):
+        return graph.cast(index._read(), INT64)
+    index = index.astype(INT64, copy=False)
+    return within(node_of(index), max(int(index.max(initial=-1)) + 1, -int(index.min(initial=0))))
+
+
+def integer_node(index: ArrayLike) -> Node:
+    """The `indices` argument of a function such as `take`."""
+    array = index if isinstance(index, Handle) else np.asarray(index)
+    if array.dtype.kind not in "biu" and isinstance(index, Handle | np.ndarray):
+        raise TypeError(f"Cannot cast array data from {array.dtype!r} to {INT64!r} according to the rule 'same_kind'")
+    return index_node(array)
+
+
+def mask_node(mask: ArrayLike) -> Node:
+    """Whether each element is nonzero. A mask from the host is counted there."""
+    if isinstance(mask, Handle):
+        return node_of(mask, BOOL)
+    mask = np.asarray(mask, BOOL)
+    node = node_of(mask)
+    facts_of(node)["count"] = int(np.count_nonzero(mask))
+    return node
+
+
+def count_true(mask: Node) -> int:
+    facts = facts_of(mask)
+    if "count" not in facts:
+        facts["count"] = int(runtime.fetch(_over_all("add", graph.cast(mask, INT64))))
+    return int(facts["count"])
+
+
+def largest_unsigned(index: Node) -> int:
+    """The largest element as a uint64, in which a negative one is huge. So one reduction finds either."""
+    facts = facts_of(index)
+    if "largest" not in facts:
+        facts["largest"] = largest = int(runtime.fetch(_over_all("maximum", graph.cast(index, np.dtype(np.uint64)))))
+        if largest < 2**63 and index.dtype.kind in "iu":
+            within(index, largest + 1)
+    return int(facts["largest"])
+
+
+def true_positions(mask: Node) -> Node:
+    """The C-order positions of a mask's true elements. Only their number is computed now."""
+    return within(compact(mask, count_true(mask)), mask.size)
+
+
+@runtime.exclusive
+def check_bounds(indices: Sequence[Node], extents: Sequence[int], axes: Sequence[int]) -> None:
+    """Raise NumPy's error for an index that is out of bounds. All of them share one wait."""
+
+    def in_doubt() -> list[tuple[Node, int, int]]:
+        return [check for check in zip(indices, extents, axes, strict=True) if not _is_known_to_fit(*check[:2])]
+
+    for choose in (_worth_measuring, lambda index: index):
+        if not (checks := in_doubt()):
+            return
+        _measure([choose(index) for index, _, _ in checks])
+    for index, extent, axis in in_doubt():
+        raise IndexError(f"index {_first_outside(index, extent)} is out of bounds for axis {axis} with size {extent}")
+
+
+def is_outside(index: Node, extent: int) -> Node:
+    """Which indices are out of bounds, where none may count from the end."""
+    below, above = graph.call("less", index, _number(0)), graph.call("greater_equal", index, _number(extent))
+    return graph.call("logical_or", below, above)
+
+
+@runtime.exclusive
+def in_range(index: Node, extent: int, mode: str) -> Node:
+    """Indices wrapped or clipped. With the mode "raise" they stay as they are, for the caller to check."""
+    if mode == "raise":
+        return index
+    if mode == "wrap":
+        index = graph.call("remainder", index, _number(extent))
+    elif mode == "clip":
+        index = graph.call("maximum", graph.call("minimum", index, _number(extent - 1)), _number(0))
+    else:
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+    return within(index, max(extent, 1))
+
+
+def _number(value: int) -> Node:
+    return graph.scalar(value, INT64)
+
+
+def _over_all(name: str, node: Node) -> Node:
+    return graph.reduce(name, node, tuple(range(len(node.shape))))
+
+
+def _origins(index: Node) -> list[Node]:
+    """The index, and the integer arrays from which it takes its values unchanged."""
+    chain = [index]
+    while isinstance(index.op, View | Reshape) or index.op is elementwise.cast(INT64):
+        if (index := index.inputs[0]).dtype.kind not in "iu":
+            break
+        chain.append(index)
+    return chain
+
+
+def _is_known_to_fit(index: Node, extent: int) -> bool:
+    origins = _origins(index)
+    reaches = [node.facts["reach"] for node in origins if node.facts and "reach" in node.facts]
+    if isinstance(origins[-1].op, Iota):
+        reaches.append(origins[-1].size)
+    return index.size == 0 or any(reach <= extent for reach in reaches)
+
+
+def _worth_measuring(index: Node) -> Node:
+    """A view or cast is a new node each time, so a loop is better served by measuring the array behind it."""
+    origin = _origins(index)[-1]
+    is_cheap = origin.size <= index.size or (origin.op is DATA and origin.size <= _CHEAP_TO_MEASURE)
+    return origin if is_cheap and "reach" not in facts_of(origin) else index
+
+
+def _measure(indices: list[Node]) -> None:
+    farthest = {}
+    for index in indices:
+        wide = graph.cast(index, INT64)
+        farthest[index] = _over_all("maximum", graph.call("maximum", wide, graph.call("invert", wide)))
+    runtime.evaluate(list(farthest.values()))
+    for index, node in farthest.items():
+        within(index, int(runtime.fetch(node)) + 1)
+
+
+def _first_outside(index: Node, extent: int) -> int:
+    parts = (slab[(slab >= extent) | (slab < -extent)] for slab in runtime.slabs(index))
+    return int(next(part[0] for part in parts if part.size))

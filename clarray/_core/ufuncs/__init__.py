@@ -1,0 +1,1 @@
+"""Objects that behave as NumPy's ufuncs do, and their methods."""

@@ -1,0 +1,1 @@
+"""Handles over nodes, and how users' operands become nodes."""
