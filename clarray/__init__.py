@@ -19,6 +19,7 @@ from clarray._core.exchange import *
 from clarray._core.interop.boundary import guard as _guard
 from clarray._core.interop.host import numpy_fallbacks as _numpy_fallbacks
 from clarray._core.support import help_texts as _help_texts
+from clarray._disk import *
 from clarray._jit import jit as jit
 from clarray._numpy.applying import *
 from clarray._numpy.array_api import *

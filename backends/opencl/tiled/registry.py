@@ -15,19 +15,23 @@ Function = TypeVar("Function", bound=Implementation)
 # For each module of custom calls in `ops`, the module under `kernels` that runs them. It is imported at first use.
 _MODULES = {
     "assembly": "indexing.assembly",
+    "banded": "banded.tiled",
+    "bincount": "bincount.tiled",
     "cholesky": "cholesky.tiled",
     "compact": "indexing.tiled_compact",
     "fft": "fft.tiled",
     "gather": "indexing.tiled_gather",
     "guarded": "gemm.guarded",
+    "hessenberg": "hessenberg.tiled",
+    "loop": "loops.tiled",
     "lu": "lu.tiled",
     "qr": "qr.tiled",
     "ranks": "sort.tiled_ranks",
     "scan": "scan.tiled",
     "sorting": "sort.tiled_sorting",
+    "sparse": "sparse.tiled",
     "spectral": "spectral.tiled",
     "symmetric": "gemm.symmetric",
-    "bincount": "bincount.tiled",
 }
 _implementations: dict[type[CustomCall], Implementation] = {}
 

@@ -1,0 +1,1 @@
+"""SciPy's `linalg`, `sparse` and `sparse.linalg`, on the device."""
