@@ -4,14 +4,13 @@ A pending value keeps its inputs alive, and a list of lazy means would keep ever
 These functions find the values to compute so that such inputs can go. Callers hold the runtime's lock.
 """
 
-import sys
 import weakref
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
 from typing import Any
 
-from clarray.ops.ir.dtypes import BOOL
+from clarray.ops.ir import references
 from clarray.ops.ir.node import DATA, FROM_FILE, Node, topological
 from clarray.ops.ir.trace import Structure
 
@@ -80,22 +79,14 @@ def _excess(sizes: Collection[int]) -> int:
     return sum(sorted(sizes)[:-2])
 
 
-def _counting_overhead() -> int:
-    nodes = [Node(DATA, (), (), BOOL)]
-    return next(map(sys.getrefcount, nodes))
-
-
-_OVERHEAD = _counting_overhead()
-
-
 def _spent_inputs(nodes: list[Node]) -> dict[int, int]:
     """The sizes, by `id`, of the stored values that only these pending nodes keep alive."""
     edges = Counter(id(source) for node in nodes for source in node.inputs)
-    counts = list(map(sys.getrefcount, nodes))
+    counts = list(references.counts(nodes))
     return {
         id(node): node.nbytes
         for node, count in zip(nodes, counts, strict=True)
-        if node.op is DATA and count <= _OVERHEAD + edges[id(node)] and node.born != FROM_FILE
+        if node.op is DATA and count <= references.LISTED + edges[id(node)] and node.born != FROM_FILE
     }
 
 

@@ -1,8 +1,9 @@
 """clarray's own exceptions and warnings, and where they point."""
 
-import sys
 import warnings
 from types import FrameType
+
+from clarray.backends.support import frames
 
 
 class DeviceError(RuntimeError):
@@ -17,17 +18,12 @@ class HostFallbackWarning(UserWarning):
     __module__ = "clarray"
 
 
-_INTERNAL = ("clarray", "contextlib", "functools")
-
-
 def user_frame() -> tuple[FrameType, int]:
     """The innermost frame outside clarray, and how many frames it lies above the caller."""
-    frame, depth = sys._getframe(1), 0
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _INTERNAL:
-        frame, depth = frame.f_back, depth + 1
-    return frame, depth
+    path = frames.up_to_user()
+    return path[-1]._frame, len(path) - 2
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line."""
-    warnings.warn(message, category, stacklevel=user_frame()[1] + 1)
+    warnings.warn(message, category, stacklevel=len(frames.up_to_user()))

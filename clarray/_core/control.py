@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from clarray._core.values.handle import Handle
 from clarray.backends import profiling, runtime
 from clarray.backends.base import DeviceInfo
 from clarray.backends.runtime import placements, selection
-from clarray.backends.support import options, with_blocks
+from clarray.backends.support import frames, options
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.placement import Placement
@@ -118,7 +117,7 @@ def config(**changes: Any) -> options.Change:
         parsed["own_limits"] = tuple(map(_own_limit, (own_limits or {}).items()))
     if parsed.get("device") is not None:
         selection.backend_for(parsed["device"])
-    return options.Change(parsed, with_blocks.is_opening_one(sys._getframe(1)))
+    return options.Change(parsed, frames.caller().is_opening_a_block())
 
 
 def devices() -> list[DeviceInfo]:

@@ -10,13 +10,11 @@ from clarray.backends import runtime
 from clarray.backends.base import Storage
 from clarray.backends.host import tape
 from clarray.backends.runtime import placements
-from clarray.ops.ir import dtypes, elementwise, graph
+from clarray.ops.ir import dtypes, elementwise, graph, references
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.placement import Placement
 
 __all__ = ["from_pyopencl", "to_pyopencl"]
-
-_SOLE_REFERENCE = 2  # the owner's, and the argument of getrefcount
 
 
 def is_pyopencl_array(value: object) -> bool:
@@ -89,6 +87,6 @@ def to_pyopencl(array: Array, queue: Any = None) -> Any:
     if not array.size:
         return interop.empty(array.shape, array.dtype, queue)
     runtime.evaluate([owner._value])
-    storage = interop.lend(backend, owner._value.value, sys.getrefcount(owner._value) > _SOLE_REFERENCE)
+    storage = interop.lend(backend, owner._value.value, not references.is_only_at(owner, "_value"))
     owner._value = _lent(storage.alias(), placement)
     return interop.as_pyopencl(storage, array._where(), queue)

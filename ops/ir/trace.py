@@ -4,7 +4,6 @@ The numbers are all that a loop may change from one step to the next: shapes, an
 This runs for every read, so it only lists the nodes' attributes, and looks up the rest.
 """
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,10 +11,10 @@ from functools import lru_cache
 from operator import add, gt
 from typing import Any, NamedTuple, TypeAlias
 
-from clarray.ops.ir import trace_scalars
-from clarray.ops.ir.dtypes import BOOL, DType, Shape
+from clarray.ops.ir import references, trace_scalars
+from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import IndexMap
-from clarray.ops.ir.node import DATA, Node, Op, topological
+from clarray.ops.ir.node import Node, Op, topological
 from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, View
 from clarray.ops.ir.structure import keep_facts
 
@@ -106,14 +105,6 @@ def _find(outputs: Sequence[Node]) -> tuple[list[Node], list[int], list[Any], li
     return nodes, edges, ops, starts
 
 
-def _counting_overhead() -> int:
-    nodes = [Node(DATA, (), (), BOOL)]
-    return next(map(sys.getrefcount, nodes))
-
-
-_OVERHEAD = _counting_overhead()  # what the list and counting itself add on this interpreter
-
-
 def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
     """The nodes behind `outputs` in order, and their structure.
 
@@ -125,7 +116,7 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
     numbers = shapes, tuple(starts)
     skeleton = _skeleton(tuple(ops), dtypes, bytes(map(len, shapes)), tuple(edges))
     nodes = [nodes[place] for place in skeleton.order]
-    held = bytes(map(gt, map(sys.getrefcount, nodes), skeleton.inner_references))
+    held = bytes(map(gt, references.counts(nodes), skeleton.inner_references))
     for index in skeleton.matrices:
         if held[index]:
             keep_facts(nodes[index])
@@ -152,10 +143,10 @@ def _skeleton(ops: tuple[Any, ...], dtypes: tuple[DType, ...], ranks: bytes, edg
         node.inputs = tuple(sources)
     nodes = topological(outputs)
     place, position = ({node: index for index, node in enumerate(each)} for each in (found, nodes))
-    references = [_OVERHEAD] * len(nodes)
+    inner = [references.LISTED] * len(nodes)
     for node in nodes:
         for source in node.inputs:
-            references[position[source]] += 1
+            inner[position[source]] += 1
     costly = [node for node in nodes if isinstance(node.op, Matmul | CustomCall)]
     return _Skeleton(
         order=tuple(place[node] for node in nodes),
@@ -163,7 +154,7 @@ def _skeleton(ops: tuple[Any, ...], dtypes: tuple[DType, ...], ranks: bytes, edg
         dtypes=dtypes,
         edges=tuple(tuple(position[source] for source in node.inputs) for node in nodes),
         outputs=tuple(position[node] for node in outputs),
-        inner_references=tuple(references),
+        inner_references=tuple(inner),
         matrices=tuple(position[node] for node in nodes if len(node.inputs) == 1 and len(node.shape) > 1),
         scalings=tuple(position[node] for node in trace_scalars.scalings(costly)),
         costly=tuple(position[node] for node in costly),

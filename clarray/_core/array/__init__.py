@@ -26,14 +26,12 @@ from clarray._core.values.operands import node_of, requested, stored_as
 from clarray._core.values.orders import in_order, is_fortran, wants_fortran
 from clarray._core.values.reinterpret import reinterpret
 from clarray.backends.runtime import file_writing
-from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir import dtypes, graph, references
 from clarray.ops.ir.dtypes import Shape, UnsupportedTypeError
 from clarray.ops.ir.node import Node
 
 _PICKLE_FORMAT = 1
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
-# The user's name and, before Python 3.14, `self` and the argument of getrefcount.
-_REFERENCES_OF_SOLE_OWNER = 3 if sys.version_info < (3, 14) else 1
 
 
 def _function(name: str) -> Callable[..., Any]:
@@ -161,7 +159,7 @@ class Array(Convertible):
 
     def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
         """Cut the elements short or add zeros, in place. With `refcheck=False`, views keep the old values."""
-        is_shared = sys.getrefcount(self) > _REFERENCES_OF_SOLE_OWNER
+        is_shared = references.beyond_one_name(self) > 0
         resizing.resize(self, new_shape[0] if len(new_shape) == 1 else new_shape or self.shape, refcheck, is_shared)
 
     def setflags(self, write: bool | None = None) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import sys
 from typing import Any
 
 from clarray._core.indexing.index_arrays import count_true
@@ -10,6 +9,7 @@ from clarray._core.interop.libraries import apparent_class, copy_for
 from clarray._core.values.handle import Handle
 from clarray._core.values.orders import is_fortran
 from clarray.backends import runtime
+from clarray.backends.support import frames
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Reduce
@@ -31,7 +31,7 @@ class Convertible(Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a clarray array lives on the device, so NumPy cannot have it without a copy")
-        values = runtime.fetch(self._read()) if copy else copy_for(self, sys._getframe(1))
+        values = runtime.fetch(self._read()) if copy else copy_for(self, frames.caller())
         return values if dtype is None else values.astype(dtype, copy=False)
 
     def to_numpy(self) -> HostArray:

@@ -1,7 +1,6 @@
 """`array[key]`, for reading and writing, and loops over an array."""
 
 import operator
-import sys
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
@@ -15,6 +14,7 @@ from clarray._core.values.handle import Handle
 from clarray._core.values.narrowing import check_fit
 from clarray._core.values.operands import node_of
 from clarray.backends import runtime
+from clarray.backends.support import frames
 from clarray.ops.ir import graph
 from clarray.ops.ir.layout import sliced
 from clarray.ops.ir.node import SCALAR, Node
@@ -70,7 +70,7 @@ def put(array: Handle, key: Any, value: Any) -> None:
     if isinstance(value, Handle) and value._owner is root:
         if value._layout == layout:
             return  # `x[key] += y` has written through the view already, and then assigns it to itself
-        refuse_shuffle(sys._getframe(1).f_back)
+        refuse_shuffle(frames.caller(2))
     dtype = root._value.dtype
     if dtype.kind == "i" and type(value) is not int:
         check_fit((value,), dtype)

@@ -17,6 +17,7 @@ from clarray._core.interop.host import left_to_numpy, reason_of
 from clarray._core.interop.host_operands import JOINS, numpys_result, usual_types
 from clarray._core.support.namespace import unguarded
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
+from clarray.backends.support import frames
 from clarray.ops.ir.dtypes import UnsupportedTypeError
 
 __all__ = ["answer", "created", "guard", "is_called_by_user", "unguarded"]
@@ -32,15 +33,15 @@ _UNGUARDED_MODULES = ("clarray._numpy.files", "clarray._numpy.host_io")
 
 def is_called_by_user() -> bool:
     """Whether the caller was called from outside clarray."""
-    return not is_internal(sys._getframe(2).f_globals.get("__name__"))
+    return not is_internal(frames.caller(2).module)
 
 
 def answer(error: UnsupportedTypeError, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """For the handler of `error`: the result of NumPy's `function`, if it was the user who called."""
-    caller = sys._getframe(2)
-    if caller.f_globals.get("__name__") == "clarray._core.array.selections":  # its operators pass the user's call on
-        caller = sys._getframe(3)
-    if is_internal(caller.f_globals.get("__name__")):
+    caller = frames.caller(2)
+    if caller.module == "clarray._core.array.selections":  # its operators pass the user's call on
+        caller = frames.caller(3)
+    if is_internal(caller.module):
         raise error
     return left_to_numpy(function, name, args, kwargs, reason_of(error))
 
@@ -114,7 +115,7 @@ def _guarded_creation(ours: Any, theirs: Any, title: str) -> Callable[..., Any]:
 
     @functools.wraps(ours)
     def guarded(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
-        if is_internal(sys._getframe(1).f_globals.get("__name__")):
+        if is_internal(frames.caller().module):
             return function(*args, **kwargs) if device is None else made(function, args, kwargs, device)
         try:
             return created(function, theirs, title, args, kwargs, device)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
@@ -13,6 +12,7 @@ from clarray._core.values.orders import in_order, is_fortran
 from clarray.backends import runtime
 from clarray.backends.base import DeviceInfo
 from clarray.backends.runtime import placements, selection
+from clarray.backends.support import frames
 from clarray.ops.ir import graph
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.placement import Placement
@@ -69,7 +69,7 @@ def creates(function: Function) -> Function:
 
     @functools.wraps(function)
     def create(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
-        if device is None and is_internal(sys._getframe(1).f_globals.get("__name__")):
+        if device is None and is_internal(frames.caller().module):
             return function(*args, **kwargs)
         try:
             return made(function, args, kwargs, device)

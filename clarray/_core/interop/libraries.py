@@ -1,13 +1,13 @@
 """clarray's arrays in other libraries, whose writes must arrive or raise."""
 
-import sys
-from dis import opname
-from types import FrameType
+from itertools import islice
 
 import numpy as np
 
 from clarray._core.values.handle import Handle
 from clarray.backends import runtime
+from clarray.backends.support import frames
+from clarray.backends.support.frames import Frame
 from clarray.ops.ir.dtypes import HostArray
 
 # These convert their arguments with functions such as `atleast_1d`, and count on getting NumPy's arrays.
@@ -28,12 +28,8 @@ _XARRAY_KEYS = "Variable._broadcast_indexes.<locals>.<genexpr>"
 _DEEPEST_HELPER = 6  # calls, from a library's public function to its conversion
 
 
-def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def is_host_library(frame: FrameType) -> bool:
-    return _package(frame) in _HOST_LIBRARIES
+def is_host_library(frame: Frame) -> bool:
+    return frame.package in _HOST_LIBRARIES
 
 
 def _refusal(package: str, name: str) -> TypeError:
@@ -42,26 +38,15 @@ def _refusal(package: str, name: str) -> TypeError:
     )
 
 
-def _parameter_of(array: Handle, frame: FrameType, names: frozenset[str]) -> str | None:
-    """Which of these parameters holds the array, if any."""
-    code = frame.f_code
-    for name in names.intersection(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
-        if frame.f_locals.get(name) is array:
-            return name
-    return None
-
-
-def copy_for(array: Handle, caller: FrameType) -> HostArray:
+def copy_for(array: Handle, caller: Frame) -> HostArray:
     """The array's values. They are read-only if the caller has the array for its output, so that no write is lost.
 
     Other copies stay writable, since compiled code often refuses read-only input.
     """
-    package, name = _package(caller), None
-    frame: FrameType | None = None if package == "clarray" else caller
-    for _ in range(_DEEPEST_HELPER):
-        if frame is None or (_package(frame) == package and (name := _parameter_of(array, frame, _OUTPUTS))):
+    package, name = caller.package, None
+    for frame in islice(caller.outwards(), 0 if package == "clarray" else _DEEPEST_HELPER):
+        if frame.package == package and (name := frame.parameter_holding(array, _OUTPUTS)):
             break
-        frame = frame.f_back
     if name in ("out", "output") and package in _HOST_LIBRARIES:  # a `dst` there may be the points to map to
         raise _refusal(package, name)
     values = runtime.fetch(array._read())
@@ -75,23 +60,21 @@ def apparent_class(array: Handle) -> type:
 
     It serves code that tests for NumPy's array, and would fail or silently go wrong with any other.
     """
-    caller = sys._getframe(1)
-    module = str(caller.f_globals.get("__name__"))
-    if caller.f_code.co_name in _TAKE_LOOKALIKES.get(module, ()) and not array._is_scalar:
+    caller = frames.caller()
+    module = caller.module
+    if caller.function in _TAKE_LOOKALIKES.get(module, ()) and not array._is_scalar:
         return np.ndarray
-    if module == "xarray.core.variable" and caller.f_code.co_qualname == _XARRAY_KEYS and not array.shape:
+    if module == "xarray.core.variable" and caller.qualified_name == _XARRAY_KEYS and not array.shape:
         return np.ndarray
-    if module.startswith("scipy.ndimage.") and (name := _parameter_of(array, caller, _IMAGE_OUTPUTS)):
+    if module.startswith("scipy.ndimage.") and (name := caller.parameter_holding(array, _IMAGE_OUTPUTS)):
         raise _refusal("scipy", name)  # it would pass over the array, and return a new one
     return type(array)
 
 
-def refuse_shuffle(caller: FrameType | None) -> None:
+def refuse_shuffle(caller: Frame) -> None:
     """For an assignment of one part of an array to another. NumPy's `shuffle` swaps rows as if they were copies.
 
     It is compiled and has no frame, so it shows as a caller that is in a call, and not in an assignment.
     """
-    if caller is None or "shuffle" not in caller.f_code.co_names:
-        return
-    if opname[caller.f_code.co_code[caller.f_lasti]].startswith(("CALL", "PRECALL")):
+    if caller.may_be_calling("shuffle"):
         raise TypeError("NumPy's shuffle would repeat rows of a clarray array: use clarray.random's")

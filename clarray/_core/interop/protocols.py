@@ -15,6 +15,7 @@ from clarray._core.support.namespace import unguarded
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
 from clarray._core.values.handle import Handle
 from clarray.backends import runtime
+from clarray.backends.support import frames
 from clarray.ops.ir.dtypes import UnsupportedTypeError
 from clarray.ops.ir.live import LiveNumber
 
@@ -98,7 +99,7 @@ def array_function(
     if any(map(_is_foreign, types)):
         return NotImplemented
     name, ours = function.__name__, _counterpart(function.__module__, function.__name__)
-    title, caller = f"{function.__module__}.{name}", sys._getframe(1)
+    title, caller = f"{function.__module__}.{name}", frames.caller()
     writes_to_host = name in _WRITERS and isinstance(args[0] if args else next(iter(kwargs.values())), np.ndarray)
     if writes_to_host and name == "copyto":
         return function(*to_host(args), **to_host(kwargs))

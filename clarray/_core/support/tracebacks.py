@@ -3,12 +3,14 @@
 import sys
 from types import TracebackType
 
+from clarray.backends.support import frames
+
 # What bad input raises. Other errors are likelier to be clarray's own fault, whose report needs every frame.
 BAD_INPUT = (ArithmeticError, IndexError, MemoryError, TypeError, ValueError)
 
 
 def _package(entry: TracebackType) -> str:
-    return str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
+    return frames.Frame(entry.tb_frame).package
 
 
 def shorten(error: BaseException) -> None:

@@ -1,6 +1,5 @@
 """Mutable handles over immutable values: the state of an array, and how it is read and written."""
 
-import sys
 from math import prod
 from typing import Any, Self
 from weakref import ref
@@ -11,14 +10,13 @@ from clarray.backends.host.retention import arrays as _pending_arrays
 from clarray.backends.host.retention import growth as _growth
 from clarray.backends.runtime import apart_from_files, exclusive, lock, placements
 from clarray.backends.runtime.backlog import ALL_WATCHED, WRITES_WATCHED, relieve
-from clarray.ops.ir import elementwise, graph
+from clarray.ops.ir import elementwise, graph, references
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.layout import Layout, Slicing, dense
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
 from clarray.ops.ir.primitives import Reshape, View
 from clarray.ops.rewrite.parts import ends_in_product
 
-_SOLE_REFERENCE = 2  # a view's own, and the argument of getrefcount
 _ends_in_product = exclusive(ends_in_product)
 
 
@@ -131,7 +129,7 @@ class Handle:
         """The value as it is now."""
         if self._owner is None or self._layout is None:
             return self._value
-        if sys.getrefcount(self._owner) <= _SOLE_REFERENCE:
+        if references.is_only_at(self, "_owner"):
             self._narrow()
         whole, layout = self._owner._value, self._layout
         known = getattr(self, "_slicing", None)
@@ -141,7 +139,7 @@ class Handle:
 
     def _narrow(self) -> None:
         """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
-        if self._owner is None or sys.getrefcount(self._owner) > _SOLE_REFERENCE or isinstance(self._owner, Component):
+        if self._owner is None or not references.is_only_at(self, "_owner") or isinstance(self._owner, Component):
             return
         whole = self._owner._value
         if whole.inputs and 0 < 2 * self.size <= whole.size and _ends_in_product(whole):

@@ -1,0 +1,91 @@
+"""What clarray learns from the frames of the code that calls it. No other module reads frames.
+
+They say where a message should point, which library asks for an array's values, and whether a call opens a block.
+"""
+
+import dis
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from types import FrameType
+
+_INTERNAL = ("clarray", "contextlib", "functools")
+_OPENINGS = (["BEFORE_WITH"], ["COPY", "LOAD_SPECIAL"])  # of a `with` block: until Python 3.13, and since
+
+
+class Frame:
+    """A call that is under way."""
+
+    __slots__ = ("_frame",)
+
+    def __init__(self, frame: FrameType) -> None:
+        self._frame = frame
+
+    @property
+    def module(self) -> str:
+        return module_of(self._frame)
+
+    @property
+    def package(self) -> str:
+        return module_of(self._frame).partition(".")[0]
+
+    @property
+    def function(self) -> str:
+        return self._frame.f_code.co_name
+
+    @property
+    def qualified_name(self) -> str:
+        return self._frame.f_code.co_qualname
+
+    @property
+    def line(self) -> tuple[str, int]:
+        """Its file, and the number of the line that runs."""
+        return self._frame.f_code.co_filename, self._frame.f_lineno
+
+    def outwards(self) -> Iterator["Frame"]:
+        """This frame, its caller, and so on."""
+        frame: FrameType | None = self._frame
+        while frame is not None:
+            yield Frame(frame)
+            frame = frame.f_back
+
+    def parameter_holding(self, value: object, names: frozenset[str]) -> str | None:
+        """Which of these parameters holds the value, if any."""
+        code = self._frame.f_code
+        for name in names.intersection(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
+            if self._frame.f_locals.get(name) is value:
+                return name
+        return None
+
+    def may_be_calling(self, name: str) -> bool:
+        """Whether it is in a call, and not in an operator or an assignment, and its code mentions this name."""
+        code = self._frame.f_code
+        return name in code.co_names and dis.opname[code.co_code[self._frame.f_lasti]].startswith(("CALL", "PRECALL"))
+
+    def is_opening_a_block(self) -> bool:
+        """Whether the result of the call that it is making goes straight to a `with` statement."""
+        codes = memoryview(self._frame.f_code.co_code)[self._frame.f_lasti + 2 :: 2]
+        following = list(islice((dis.opname[code] for code in codes if dis.opname[code] != "CACHE"), 2))
+        return any(following[: len(opening)] == opening for opening in _OPENINGS)
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def caller(depth: int = 1) -> Frame:
+    """The caller of the function that asks, or with more `depth` its callers. The outermost if there is no such."""
+    frame = sys._getframe(1)
+    for _ in range(depth):
+        frame = frame.f_back or frame
+    return Frame(frame)
+
+
+def up_to_user() -> list[Frame]:
+    """The frames from the function that asks to the innermost one outside clarray, which is the last."""
+    found = []
+    for frame in Frame(sys._getframe(1)).outwards():
+        found.append(frame)
+        if frame.package not in _INTERNAL:
+            break
+    return found
