@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from clarray.backends import profiling
 from clarray.backends.base import Backend, DeviceInfo, Storage
-from clarray.backends.host import fallback, interpreter, tape
+from clarray.backends.host import fallback, interpreter, tracing
 from clarray.backends.host.planning import schedule_of
 from clarray.backends.opencl import loans, rehearsal
 from clarray.backends.opencl.driver.traits import Traits
@@ -110,8 +110,8 @@ class OpenCLBackend(Backend):
         schedule = schedule_of(structure)
         is_beyond_it = schedule.needs_double and not self.has_double
         inputs = [] if is_beyond_it else [self._take_in(nodes[value.slot]) for value in schedule.inputs]
-        if (recorder := tape.recording.get()) is not None:
-            recorder.note_compute(schedule, nodes, compares_scalars=bool(structure.outline.repeats))
+        if (recorder := tracing.tracer.get()) is not None:
+            recorder.note_schedule(schedule, nodes, compares_scalars=bool(structure.outline.repeats))
         if is_beyond_it:
             self._announce_no_double()
             self._compute_in_turns(nodes, structure)

@@ -169,7 +169,7 @@ def _rehearsed(real: Device, options: Options, step: Callable[..., None], *argum
     with _lock:
         device.memory, device.launched = memory, []
         try:
-            unseen = context_with(dataclasses.replace(options, progress=False))  # by profiles and tapes too
+            unseen = context_with(dataclasses.replace(options, progress=False))  # by profiles and `jit` too
             unseen.run(step, device, *arguments)
             is_exact = not memory.has_guessed
         except Exception as error:

@@ -11,7 +11,7 @@ import numpy as np
 
 from clarray.backends import profiling
 from clarray.backends.base import Backend, Storage
-from clarray.backends.host import retention, tape
+from clarray.backends.host import retention, tracing
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.host.planning import schedule_of
 from clarray.backends.runtime import placements
@@ -103,7 +103,7 @@ def copy_to(node: Node, placement: Placement | None) -> Node:
     _used[backend] = None
     with lock:
         evaluate([node])
-        if (recorder := tape.recording.get()) is not None:
+        if (recorder := tracing.tracer.get()) is not None:
             recorder.refuse("it copies an array to another device")
         copy = leaf(backend.take(node.value.alias()), None)
     placements.settle(copy, placement)
@@ -167,7 +167,7 @@ def _compute_from_file(backend: Backend, nodes: list[Node], structure: Structure
 @exclusive
 def evaluate_early(node: Node) -> None:
     """Compute a small result of a mapped file, but none of the large values on the way that can stay lazy."""
-    if node.size == 1 and type(node.op) is View and node.inputs[0].op is DATA and tape.recording.get() is None:
+    if node.size == 1 and type(node.op) is View and node.inputs[0].op is DATA and tracing.tracer.get() is None:
         node.resolve(INTERPRETER.store(fetch(node), node.dtype))  # a kernel would load the whole tile
         return
     # A plan stores a held value if nothing else holds its inputs, or if an earlier plan has computed it.
@@ -191,8 +191,8 @@ def _retention_limit(backend: Backend) -> int:
 
 
 def _may_release() -> bool:
-    """A tape must not record work that is no part of its call."""
-    return not _is_releasing and tape.recording.get() is None
+    """A trace must not hold work that is no part of its call."""
+    return not _is_releasing and tracing.tracer.get() is None
 
 
 def _release_spent_inputs(backend: Backend) -> None:
@@ -223,17 +223,18 @@ def call(op: CustomCall, *inputs: Node) -> tuple[Node, ...]:
         _release_spent_inputs(backend)
         profiling.count("flops", op.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
         results = tuple([leaf(storage, placement) for storage in backend.call(op, inputs)])
-        if (recorder := tape.recording.get()) is not None:
+        if (recorder := tracing.tracer.get()) is not None:
             recorder.note_call(op, inputs, results)
         return results
 
 
-def replay(recorded: tape.Tape, arguments: list[Node], numbers: Sequence[Any]) -> list[Any]:
+def replay(backend: Backend, arguments: list[Node], play: Callable[..., list[Any]], *others: Any) -> list[Any]:
+    """Give `play`, which runs schedules with no graph, the stored values of the arguments."""
     with lock:
         if pending := [node for node in arguments if node.op is not DATA]:
             evaluate(pending)
-        _release_spent_inputs(recorded.backend)
-        return recorded.play([node.value for node in arguments], numbers)
+        _release_spent_inputs(backend)
+        return play([node.value for node in arguments], *others)
 
 
 def _strided_source(node: Node) -> Node:
@@ -290,8 +291,8 @@ def fetch(node: Node) -> HostArray:
 
 def _fetch_box(node: Node, box: Box) -> HostArray:
     values: HostArray = node.value.backend.fetch(node.value, box)
-    if (recorder := tape.recording.get()) is not None:
-        recorder.note_fetch(node, box, values)
+    if (recorder := tracing.tracer.get()) is not None:
+        recorder.note_read(node, box, values)
     return values
 
 

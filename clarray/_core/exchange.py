@@ -8,7 +8,7 @@ from clarray._core.interop.device import device_of
 from clarray._core.values.handle import Component
 from clarray.backends import runtime
 from clarray.backends.base import Storage
-from clarray.backends.host import tape
+from clarray.backends.host import tracing
 from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, elementwise, graph, references
 from clarray.ops.ir.node import Node
@@ -24,7 +24,7 @@ def is_pyopencl_array(value: object) -> bool:
 
 def _lent(storage: Storage, placement: Placement) -> Node:
     """A node of which nothing is known, since the caller may have written to its buffer."""
-    if (recorder := tape.recording.get()) is not None:
+    if (recorder := tracing.tracer.get()) is not None:
         recorder.refuse("it exchanges arrays with pyopencl")
     node = runtime.leaf(storage, None)
     node.facts = {"lent": True}

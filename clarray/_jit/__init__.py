@@ -11,9 +11,10 @@ from clarray._core.support import pickling
 from clarray._jit import traces, trees
 from clarray._jit.arguments import Arguments, key_for
 from clarray._jit.guards import Guards, Untraceable
+from clarray._jit.steps import Diverged
 from clarray._jit.traces import Trace
 from clarray.backends import runtime
-from clarray.backends.host import tape
+from clarray.backends.host import tracing
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.runtime import selection
 from clarray.backends.support import options
@@ -49,7 +50,7 @@ class _Jitted:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         backend = selection.current_backend()
-        if backend is INTERPRETER or tape.recording.get() is not None:
+        if backend is INTERPRETER or tracing.tracer.get() is not None:
             return self._function(*args, **kwargs)
         fixed: dict[Any, Any] = {}  # by position or keyword
         if self._static:
@@ -73,7 +74,7 @@ class _Jitted:
                     return result
             if (result := self._trace(key, arguments, fixed, len(args), list(kwargs))) is not traces.NO_RESULT:
                 return result
-        except tape.Diverged:
+        except Diverged:
             misses = self._misses + 1
             reason = ("the shapes or decisions in it depend on array values",) if misses >= _MOST_MISSES else ()
         except Untraceable as obstacle:

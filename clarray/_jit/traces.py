@@ -1,6 +1,6 @@
 """Tracing one call, and replaying it for later ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,10 @@ from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
 from clarray._jit.guards import Guards, Untraceable
 from clarray._jit.stand_ins import StandIns
+from clarray._jit.steps import Recorder, Steps
 from clarray.backends import runtime
-from clarray.backends.host import tape
+from clarray.backends.host import tracing
 from clarray.backends.host.interpreter import INTERPRETER
-from clarray.backends.host.tape import Tape
 from clarray.backends.runtime import placements
 from clarray.backends.support import options
 from clarray.ops.ir import live
@@ -28,12 +28,13 @@ _SHARED = "an argument is also one of its global or closure arrays"
 _ON_HOST = "it works with arrays on the host"
 
 # Makes a part of a replay's result from the arguments, the owners of all arrays, and the numbers.
-_Maker = Callable[[Arguments, list[Any], list[Any]], Any]
+_Maker = Callable[[Arguments, list[Any], Sequence[Any]], Any]
 
 
 @dataclass
 class Trace:
-    tape: Tape
+    steps: Steps
+    numbers_for: Callable[[list[Any]], Sequence[Any] | None]  # from those of a call to all that its replay needs
     options: options.Options
     guards: Guards
     others: list[Any]  # the arguments that are neither arrays nor numbers. Holding them keeps their identities unique
@@ -42,7 +43,7 @@ class Trace:
     make_result: _Maker
     shared: set[int]  # values that are also an argument or another result
     placements: dict[int, Placement | None]  # by value
-    positions: list[int]  # for each random stream, the slot of its new position among the numbers
+    positions: list[int]  # for each random stream, the place of its new position among the numbers
 
     def replay(self, arguments: Arguments) -> Any:
         """The result, or `NO_RESULT` if the trace does not hold for these numbers."""
@@ -54,22 +55,23 @@ class Trace:
                 return NO_RESULT  # they are equal, but `is` can tell which of them is the global one
         if self.positions:
             return self._replay_drawing(arguments)
-        if (numbers := self.tape.arithmetic.run(arguments.numbers)) is None:
+        if (numbers := self.numbers_for(arguments.numbers)) is None:
             return NO_RESULT
         return self._play_alone(arguments, numbers) if self.changed else self._play(arguments, numbers)
 
     @runtime.exclusive
     def _replay_drawing(self, arguments: Arguments) -> Any:
         with _held(streams := self.guards.streams):
-            if (numbers := self.tape.arithmetic.run(arguments.numbers + [each.position for each in streams])) is None:
+            if (numbers := self.numbers_for(arguments.numbers + [each.position for each in streams])) is None:
                 return NO_RESULT
             result = self._play(arguments, numbers)
-            for stream, slot in zip(streams, self.positions, strict=True):
-                stream.position = numbers[slot]
+            for stream, place in zip(streams, self.positions, strict=True):
+                stream.position = numbers[place]
             return result
 
-    def _play(self, arguments: Arguments, numbers: list[Any]) -> Any:
-        values = runtime.replay(self.tape, [owner._value for owner in arguments.owners], numbers)
+    def _play(self, arguments: Arguments, numbers: Sequence[Any]) -> Any:
+        nodes = [owner._value for owner in arguments.owners]
+        values = runtime.replay(self.steps.backend, nodes, self.steps.play, numbers)
         owners: list[Any] = list(arguments.owners)
         for index, value in self.changed:
             owners[index]._value = _node(values[value], self.placements[value], value in self.shared)
@@ -151,32 +153,32 @@ class _Recording:
         self._saved = values[: len(arguments.owners)]
         self._positions = [stream.position for stream in guards.streams]
         self._arithmetic = live.Arithmetic(arguments.numbers + self._positions)
-        numbers = self._arithmetic.inputs[: len(arguments.numbers)]
+        numbers = list(self._arithmetic.parameters[: len(arguments.numbers)])
         self.stand_ins = StandIns(arguments, live.fixed(numbers) if has_plain_numbers else numbers, guards)
         arrays = (*arguments.owners, *(leaf for leaf in self.stand_ins.leaves if type(leaf) is Array))
         self._forms = [(array, _form_of(array)) for array in arrays]
         # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
         self._inputs = [_node(node.value, node.placement) for node in self._saved]
-        self._tape = Tape(backend, self._inputs, self._arithmetic)
+        self._recorder = Recorder(backend, self._inputs, self._arithmetic)
         self._parts: list[Component] = []  # real and imaginary parts in the result, which a replay copies
         self._has_stored_stand_ins = True  # until the call is seen to have changed nothing
 
     def run(self, call: Callable[[Any], Any]) -> Any:
         for owner, node in zip(self._arguments.owners, self._inputs, strict=True):
             owner._value = node
-        positions = self._arithmetic.inputs[len(self._arguments.numbers) :]
+        positions = self._arithmetic.parameters[len(self._arguments.numbers) :]
         for stream, position in zip(self._guards.streams, positions, strict=True):
-            stream.position = position  # type: ignore[assignment]
+            stream.position = position
         with self._recorded():
             return call(self.stand_ins.values)
 
     @contextmanager
     def _recorded(self) -> Iterator[None]:
-        token = tape.recording.set(self._tape)
+        token = tracing.tracer.set(self._recorder)
         try:
             yield
         finally:
-            tape.recording.reset(token)
+            tracing.tracer.reset(token)
 
     def outcome(self, result: Any) -> Trace | Untraceable:
         """Raises `Untraceable` where the call had better be undone, and made again with the caller's own values."""
@@ -194,37 +196,41 @@ class _Recording:
                     twins = [each.whole for each in self._parts[:index] if each.part == part.part]
                     if _index_of(part.whole, owners + twins) is not None:
                         raise Untraceable("it returns an array's real or imaginary part, and takes or returns that too")
-                if not self._tape.obstacle:
+                if not self._recorder.obstacle:
                     runtime.evaluate([owner._value for owner in owners])
-            if self._tape.obstacle and self._arguments.hosts:  # later calls get NumPy's arrays, and this one should too
-                raise Untraceable(*self._tape.obstacle)
+            if (
+                self._recorder.obstacle and self._arguments.hosts
+            ):  # later calls get NumPy's arrays, and this one should too
+                raise Untraceable(*self._recorder.obstacle)
         except Untraceable as obstacle:
             if self._can_undo():
                 raise
             return obstacle
-        if any(placements.backend_of(owner._value) is INTERPRETER for owner in owners):  # whose work no tape notes
+        if any(
+            placements.backend_of(owner._value) is INTERPRETER for owner in owners
+        ):  # whose work no recorder hears of
             return Untraceable(_ON_HOST)
         self._has_stored_stand_ins = False
-        return Untraceable(*self._tape.obstacle) if self._tape.obstacle else self._trace(owners, make_result)
+        return Untraceable(*self._recorder.obstacle) if self._recorder.obstacle else self._trace(owners, make_result)
 
     def _trace(self, owners: list[Handle], make_result: _Maker) -> Trace:
-        count, values = len(self._inputs), [self._tape.number_of(owner._value) for owner in owners]
+        count, values = len(self._inputs), [self._recorder.number_of(owner._value) for owner in owners]
         changed = [
             (index, values[index]) for index, node in enumerate(self._inputs) if owners[index]._value is not node
         ]
         new = [(value, owner._layout, owner._writeable) for value, owner in zip(values, owners, strict=True)][count:]
-        self._tape.close(set(values))
         shared = {value for value in values if value < count or values.count(value) > 1}
         places = {value: owner._value.placement for value, owner in zip(values, owners, strict=True)}
-        positions = [self._arithmetic.slot_of(stream.position) for stream in self._guards.streams]
+        positions = [self._arithmetic.place_of(stream.position) for stream in self._guards.streams]
         context = self._options, self._guards, self._arguments.others
-        return Trace(self._tape, *context, changed, new, make_result, shared, places, positions)
+        steps, numbers_for = self._recorder.finished(set(values)), self._arithmetic.finished()
+        return Trace(steps, numbers_for, *context, changed, new, make_result, shared, places, positions)
 
     def _maker(self, value: Any, owners: list[Handle], made: set[int]) -> _Maker:
         """How a replay makes this part of the result. New owners are appended to `owners`."""
         if live.is_live(value):
-            slot = self._arithmetic.slot_of(value)
-            return lambda arguments, owners, numbers: numbers[slot]
+            place = self._arithmetic.place_of(value)
+            return lambda arguments, owners, numbers: numbers[place]
         if allowed.is_constant(value) and type(value) is not object:
             return lambda arguments, owners, numbers: value
         if (leaf := _index_of(value, self.stand_ins.leaves)) is not None:

@@ -1,4 +1,4 @@
-"""Numbers that may differ when a trace is replayed, and the arithmetic that Python did on them."""
+"""Symbols for the numbers that a user gives to a jitted function, which may differ when its trace is replayed."""
 
 import math
 import operator
@@ -12,6 +12,7 @@ import numpy as np
 from clarray.ops.ir import elementwise
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.node import SCALAR, Node
+from clarray.ops.ir.symbols import Log, Symbol
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _SAME_FOR_ALL_VALUES = ("__array_priority__", "dtype", "itemsize", "nbytes", "ndim", "shape", "size")
@@ -32,98 +33,73 @@ def is_same(a: Any, b: Any) -> bool:
     return issubclass(kind, np.number) and a.dtype == b.dtype and bool(a.tobytes() == b.tobytes())
 
 
-def _require(found: Any, expected: Any) -> None:
-    if not is_same(found, expected):
-        raise ValueError("the trace was made for another value")
-
-
 def _under_error_state(errors: Any, function: Callable[..., Any], *operands: Any) -> Any:
     with np.errstate(**errors):
         return function(*operands)
 
 
-class Arithmetic:
-    """A straight-line program over a call's numbers, with checks of all that Python decided from them.
+class Arithmetic(Log):
+    """The log of one traced call. A replay repeats every step, so it meets any error that the plain function would."""
 
-    Values are numbered: the inputs first, then constants and results. A replay repeats every step, used or not, so
-    it meets any error that the plain function would.
-    """
+    keeps_unused = True
 
     def __init__(self, inputs: Sequence[Any]) -> None:
-        self.inputs = [_live(value, slot, self) for slot, value in enumerate(inputs)]
+        super().__init__(tuple(inputs))
         self.thread: int | None = get_ident()  # to any other thread, and once this is None, the numbers are plain
         self._errors = np.geterr()
-        self._count = len(inputs)
-        self._constants: list[Any] = []  # by slot, after the inputs; None for results
-        self._steps: dict[tuple[Callable[..., Any], int, int | None], int] = {}  # with the slot of each result
+        self._wanted: list[Any] = []
 
-    def _new_slot(self, constant: Any = None) -> int:
-        self._constants.append(constant)
-        return self._count + len(self._constants) - 1
+    def _class_for(self, value: Any) -> type[Symbol]:
+        return LiveScalar if isinstance(value, np.generic) else LiveNumber
 
-    def slot_of(self, operand: Any) -> int:
-        if not is_live(operand):
-            return self._new_slot(operand)
-        return int(operand.slot) if operand.arithmetic is self else self._new_slot(operand.value)
+    def has(self, number: Any) -> bool:
+        return is_live(number) and number.log is self
 
-    def add(self, function: Callable[..., Any], a: Any, b: Any = None) -> int:
-        """The slot of `function(a, b)`, or of `function(a)`."""
+    def _own(self, number: Any) -> Any:
+        return number.value if is_live(number) and number.log is not self else number
+
+    def call(self, function: Callable[..., Any], operands: Sequence[Any], value: Any) -> Any:
         if (errors := np.geterr()) != self._errors:
             function = partial(_under_error_state, errors, function)
-        step = function, self.slot_of(a), None if b is None else self.slot_of(b)
-        if step not in self._steps:
-            self._steps[step] = self._new_slot()
-        return self._steps[step]
+        return super().call(function, list(map(self._own, operands)), value)
 
-    def run(self, inputs: list[Any]) -> list[Any] | None:
-        """All values by slot, or None if a check or a step fails."""
-        values = inputs + self._constants
-        try:
-            for (function, a, b), slot in self._steps.items():
-                values[slot] = function(values[a]) if b is None else function(values[a], values[b])
-        except Exception:
-            return None
-        return values
+    def place_of(self, number: Any) -> int:
+        """Where a replay will find this number among the results of `finished`."""
+        self._wanted.append(self._own(number))
+        return len(self._wanted) - 1
 
+    def finished(self) -> Callable[[list[Any]], Sequence[Any] | None]:
+        """A function from other inputs to the wanted numbers, or to None if a guard or a step fails."""
+        self.thread, bind = None, self.compiled(tuple(self._wanted))
 
-def _live(value: Any, slot: int, arithmetic: Arithmetic) -> "LiveNumber":
-    return (LiveScalar if isinstance(value, np.generic) else LiveNumber)(value, slot, arithmetic)
+        def numbers_for(inputs: list[Any]) -> Any:
+            try:
+                return bind(inputs)
+            except Exception:
+                return None
 
-
-def _lifted(function: Callable[..., Any], reflected: bool = False, decides: bool = False) -> Callable[..., Any]:
-    def method(self: "LiveNumber", *others: Any) -> Any:
-        operands = (*others, self) if reflected else (self, *others)
-        if len(others) < 2 and all(isinstance(other, _NUMBERS) for other in others):
-            return self.derive(function, operands, decides)
-        if len(others) > 1 or (type(self) is LiveScalar and isinstance(others[0], list | tuple | range)):
-            return function(*map(fixed, operands))  # NumPy's scalars take a sequence for an array
-        return NotImplemented
-
-    return method
+        return numbers_for
 
 
-def _all_lifted(*functions: Any, decides: bool = False) -> list[Callable[..., Any]]:
-    return [_lifted(function, decides=decides) for function in functions]
+def _unary(*functions: Any, decides: bool = False) -> list[Callable[..., Any]]:
+    def lifted(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda self: self.derive(function, (self,), decides)
+
+    return list(map(lifted, functions))
 
 
-def _both_ways(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _lifted(function), _lifted(function, reflected=True)
+class LiveNumber(Symbol):
+    """A symbol that passes for its value in any code, with the types and errors of Python's and NumPy's arithmetic."""
 
-
-class LiveNumber:
-    """Passes for its value. Arithmetic stays live; whatever Python must decide from it is checked at each replay."""
-
-    __slots__ = ("_is_fixed", "arithmetic", "slot", "value")
-
-    def __init__(self, value: Any, slot: int, arithmetic: Arithmetic) -> None:
-        self.value, self.slot, self.arithmetic = value, slot, arithmetic
-        self._is_fixed = False
+    __slots__ = ()
+    log: Arithmetic
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self.value)
 
     def derive(self, function: Callable[..., Any], operands: Sequence[Any], decides: bool = False) -> Any:
+        """`function(*operands)`: a live number, unless it is no number or Python `decides` by it."""
         try:
             value = function(*(each.value if is_live(each) else each for each in operands))
         except TypeError:
@@ -131,25 +107,34 @@ class LiveNumber:
         except Exception:
             fixed(list(operands))  # since the error may be caught
             raise
-        if self.arithmetic.thread != get_ident():
+        if self.log.thread != get_ident():
             fixed(list(operands))  # another operand may be live
             return value
-        result = _live(value, self.arithmetic.add(function, *operands), self.arithmetic)
+        result = self.log.call(function, operands, value)
         if decides or not (type(value) in (int, float, complex) or isinstance(value, np.number)):
             return result.fixed()
-        if function is pow or isinstance(function, np.ufunc):  # their types can depend on values
+        if function is operator.pow or isinstance(function, np.ufunc):  # their types can depend on values
             result.derive(type, (result,), decides=True)
         return result
 
     def fixed(self) -> Any:
-        """The value, on which the trace depends from now on."""
-        if not self._is_fixed and self.arithmetic.thread == get_ident():
-            self._is_fixed = True
-            self.arithmetic.add(_require, self, self.value)
+        if self.log.thread == get_ident():
+            self.log.require("{}({}, {})", (is_same, self, self.value))
         return self.value
 
+    def combined(self, function: Callable[[Any, Any], Any], other: Any, is_reflected: bool = False) -> Any:
+        operands = (other, self) if is_reflected else (self, other)
+        if isinstance(other, _NUMBERS):
+            return self.derive(function, operands)
+        if type(self) is LiveScalar and isinstance(other, list | tuple | range):
+            return function(*map(fixed, operands))  # NumPy's scalars take a sequence for an array
+        return NotImplemented
+
+    def compared(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
+        return self.combined(function, other)
+
     def node(self, dtype: DType) -> Node:
-        if dtype.kind == "b" or self.arithmetic.thread != get_ident():
+        if dtype.kind == "b" or self.log.thread != get_ident():
             return Node(SCALAR, (), (), dtype, dtype.type(self.fixed()))
         number = self.derive(dtype.type, (self,))
         scalar = Node(SCALAR, (), (), dtype, number.value)
@@ -157,26 +142,29 @@ class LiveNumber:
         # Behind an operation, so that no shortcut takes the scalar's present value for good.
         return Node(elementwise.cast(dtype), (scalar,), (), dtype)
 
-    __add__, __radd__ = _both_ways(operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
-    __mod__, __rmod__ = _both_ways(operator.mod)
-    __pow__, __rpow__ = _both_ways(pow)
-    __and__, __rand__ = _both_ways(operator.and_)
-    __or__, __ror__ = _both_ways(operator.or_)
-    __xor__, __rxor__ = _both_ways(operator.xor)
-    __lshift__, __rlshift__ = _both_ways(operator.lshift)
-    __rshift__, __rrshift__ = _both_ways(operator.rshift)
-    __divmod__, __rdivmod__ = _both_ways(divmod)
-    __neg__, __pos__, __abs__, __invert__ = _all_lifted(operator.neg, operator.pos, abs, operator.invert)
-    __lt__, __le__, __gt__, __ge__ = _all_lifted(operator.lt, operator.le, operator.gt, operator.ge)
-    __eq__, __ne__, __bool__ = _all_lifted(operator.eq, operator.ne, bool)
-    __int__, __float__, __complex__, __index__, __round__, __floor__, __ceil__, __trunc__ = _all_lifted(
-        int, float, complex, operator.index, round, math.floor, math.ceil, math.trunc, decides=True
+    __neg__, __pos__, __abs__, __invert__ = _unary(operator.neg, operator.pos, abs, operator.invert)
+    __bool__, __int__, __float__, __complex__, __index__, __floor__, __ceil__, __trunc__, __repr__, __str__ = _unary(
+        bool, int, float, complex, operator.index, math.floor, math.ceil, math.trunc, repr, str, decides=True
     )
-    __repr__, __str__ = _all_lifted(repr, str, decides=True)
+
+    def __ne__(self, other: object) -> Any:
+        return self.combined(operator.ne, other)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self.combined(divmod, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return self.combined(divmod, other, is_reflected=True)
+
+    def __pow__(self, other: Any, modulus: Any = None) -> Any:
+        return self.combined(operator.pow, other) if modulus is None else pow(*fixed([self, other, modulus]))
+
+    def __round__(self, *digits: Any) -> Any:
+        return self.derive(round, (self, *digits), decides=True)
+
+    @property
+    def bit_length(self) -> Any:
+        return self.fixed().bit_length
 
     def __hash__(self) -> int:
         return hash(self.fixed())

@@ -7,6 +7,9 @@ compiled to a Python function, gives the result that the code would.
 That holds because a symbol shows its value only through a guard. Where Python needs a true integer, as `range` does,
 the guard is that the value stays the same. A symbol hashes by identity, which suits the caches of pure functions.
 Code that looks for equal numbers in order to decide something must use `Twins` instead of a dictionary.
+
+The planner and the executor run on symbols for extents and offsets. `jit` runs the user's code on a subclass that can
+pass for any number: see `live.py`.
 """
 
 import dataclasses
@@ -23,7 +26,8 @@ Item = TypeVar("Item")
 _INFIX: dict[Callable[..., Any], str] = {
     operator.add: "+", operator.sub: "-", operator.mul: "*", operator.truediv: "/", operator.floordiv: "//",
     operator.mod: "%", operator.pow: "**", operator.lshift: "<<", operator.rshift: ">>", operator.and_: "&",
-    operator.or_: "|", operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">=", operator.eq: "==",
+    operator.or_: "|", operator.xor: "^",
+    operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">=", operator.eq: "==",
 }  # fmt: skip
 _IDENTITIES: dict[Callable[..., Any], int] = {operator.add: 0, operator.sub: 0, operator.mul: 1, operator.floordiv: 1}
 
@@ -87,17 +91,17 @@ def _decided(function: Callable[[Any, Any], bool], symbol: "Symbol", other: Any)
 
 def _arithmetic(function: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
     def plain(self: "Symbol", other: Any) -> Any:
-        return _computed(function, self, other) if isinstance(other, _NUMBERS) else NotImplemented
+        return self.combined(function, other)
 
     def reflected(self: "Symbol", other: Any) -> Any:
-        return _computed(function, other, self) if isinstance(other, _NUMBERS) else NotImplemented
+        return self.combined(function, other, is_reflected=True)
 
     return plain, reflected
 
 
 def _comparison(function: Callable[[Any, Any], bool]) -> Callable[..., Any]:
-    def method(self: "Symbol", other: Any) -> bool:
-        return _decided(function, self, other) if isinstance(other, _NUMBERS) else function(self.fixed(), other)
+    def method(self: "Symbol", other: Any) -> Any:
+        return self.compared(function, other)
 
     return method
 
@@ -118,6 +122,14 @@ class Symbol:
         _decided(operator.eq, self, self.value)
         return self.value
 
+    def combined(self, function: Callable[[Any, Any], Any], other: Any, is_reflected: bool = False) -> Any:
+        if not isinstance(other, _NUMBERS):
+            return NotImplemented
+        return _computed(function, other, self) if is_reflected else _computed(function, self, other)
+
+    def compared(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
+        return _decided(function, self, other) if isinstance(other, _NUMBERS) else function(self.fixed(), other)
+
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
     __mul__, __rmul__ = _arithmetic(operator.mul)
@@ -129,6 +141,7 @@ class Symbol:
     __rshift__, __rrshift__ = _arithmetic(operator.rshift)
     __and__, __rand__ = _arithmetic(operator.and_)
     __or__, __ror__ = _arithmetic(operator.or_)
+    __xor__, __rxor__ = _arithmetic(operator.xor)
     __lt__, __le__, __gt__, __ge__ = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
     __eq__ = _comparison(operator.eq)
 
@@ -204,8 +217,7 @@ def apply(function: Callable[..., Result], *arguments: Any) -> Result:
     if function in _INFIX:
         result: Result = _computed(function, *arguments)
     else:
-        call = f"{{}}({', '.join(['{}'] * len(arguments))})"
-        result = symbol.log.define(call, (function, *arguments), function(*present_values(arguments)))
+        result = symbol.log.call(function, arguments, function(*present_values(arguments)))
     return result
 
 
@@ -216,8 +228,10 @@ def _names(symbols: Any) -> str:
 class Log:
     """What code has done with one set of symbols, as the lines of a Python function."""
 
+    keeps_unused = False  # results that nothing needs
+
     def __init__(self, numbers: tuple[Any, ...]) -> None:
-        """`numbers` are integers in nested tuples. `parameters` has a symbol in the place of each."""
+        """`numbers` lie in nested tuples. `parameters` has a symbol in the place of each."""
         self._lines: dict[str, tuple[Symbol | None, list[str]]] = {}  # the result, unless it is a guard; the names used
         self._constants: dict[str, Any] = {}
         self._count = 0
@@ -227,11 +241,17 @@ class Log:
     def _symbols_for(self, data: Any) -> Any:
         if type(data) is tuple:
             return tuple(map(self._symbols_for, data))
+        return self._new_symbol(data)
+
+    def _new_symbol(self, value: Any) -> Symbol:
         self._count += 1
-        return Symbol(self, f"v{self._count}", data)
+        return self._class_for(value)(self, f"v{self._count}", value)
+
+    def _class_for(self, value: Any) -> type[Symbol]:
+        return Symbol
 
     def _constant(self, value: Any) -> str:
-        if type(value) is int:
+        if type(value) is int and value.bit_length() < 64:
             return f"({value})" if value < 0 else str(value)
         self._constants[name := f"c{id(value)}"] = value
         return name
@@ -239,8 +259,8 @@ class Log:
     def _text(self, data: Any, used: list[str]) -> str | None:
         """An expression that makes `data`, or None if it has no symbols."""
         kind = type(data)
-        if kind is Symbol:
-            if type(data := _resolved(data)) is not Symbol:
+        if issubclass(kind, Symbol):
+            if not issubclass(type(data := _resolved(data)), Symbol):
                 return self._constant(data)
             used.append(data.name)
             return str(data.name)
@@ -261,11 +281,12 @@ class Log:
     def define(self, template: str, operands: Sequence[Any], value: Any) -> Any:
         text, used = self._line(template, operands)
         if text not in self._lines:
-            self._lines[text] = self._symbols_for(None), used
-        symbol = self._lines[text][0]
-        assert symbol is not None
-        symbol.value = value
-        return symbol
+            self._lines[text] = self._new_symbol(value), used
+        return self._lines[text][0]
+
+    def call(self, function: Callable[..., Any], operands: Sequence[Any], value: Any) -> Any:
+        """The symbol for `function(*operands)`, which now has this value."""
+        return self.define(f"{{}}({', '.join(['{}'] * len(operands))})", (function, *operands), value)
 
     def require(self, template: str, operands: Sequence[Any]) -> None:
         text, used = self._line(f"if not ({template}): return None", operands)
@@ -276,13 +297,13 @@ class Log:
         last, used = self._line("return {}", [result])
         body, needed = [last], set(used)
         for text, (symbol, used) in reversed(self._lines.items()):
-            if symbol is None or symbol.name in needed:
+            if symbol is None or self.keeps_unused or symbol.name in needed:
                 body.append(text if symbol is None else f"{symbol.name} = {text}")
                 needed.update(used)
         source = "\n ".join(["def bind(numbers):", f"{self._unpacking} = numbers", *reversed(body)])
         scope = {**self._constants, "new": tuple.__new__}
         exec(compile(source, "<clarray parameters>", "exec"), scope)
-        vars(self).clear()  # caches may keep some symbols for a while
+        self._lines, self._constants, self.parameters = {}, {}, ()  # caches may keep some symbols for a while
         function: Callable[[Any], Any] = scope["bind"]
         return function
 

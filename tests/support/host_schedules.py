@@ -66,7 +66,7 @@ def _results(step, slots, scalars):
     if isinstance(step, Alias):
         return [slots[step.reads[0]].array.reshape(step.outputs[0].shape)]
     if isinstance(step, Call):
-        return step.routine.on_host(*(_read(each, slots) for each in step.inputs), *(scalars[k] for k in step.scalars))
+        return step.op.on_host(*(_read(each, slots) for each in step.inputs), *(scalars[k] for k in step.scalars))
     loads = [_read(each, slots) for each in step.loads]
     if step.product:
         loads.insert(0, _read(step.product[0], slots) @ _read(step.product[1], slots))

@@ -1,6 +1,5 @@
 """A fused kernel whose operands all fit, run in place where that is safe."""
 
-import sys
 from collections.abc import Mapping
 from math import prod
 from typing import Any
@@ -10,20 +9,14 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
+from clarray.ops.ir import references
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.schedule.steps import Kernel, Numbers
 
 
-def _references(tiles: dict[Cell, Any], cell: Cell) -> int:
-    return sys.getrefcount(tiles[cell])
-
-
-_UNSHARED = _references({(): object()}, ())
-
-
 def owns_alone(storage: TiledStorage, cell: Cell) -> bool:
     """Whether no other value has this tile."""
-    return _references(storage.tiles, cell) <= _UNSHARED and storage.tiles[cell].loan is None
+    return references.is_only_in(storage.tiles, cell) and storage.tiles[cell].loan is None
 
 
 def is_sole_owner(storage: TiledStorage) -> bool:

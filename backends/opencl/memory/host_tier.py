@@ -1,6 +1,5 @@
 """Tiles in host memory, within a limit beyond which they go to disk."""
 
-import sys
 import weakref
 from math import prod
 
@@ -8,17 +7,10 @@ from clarray.backends.opencl.memory import spill
 from clarray.backends.opencl.memory.pool import aligned_bytes
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.support import folders
+from clarray.ops.ir import references
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 
 _RECYCLE_FROM = 16 << 20
-
-
-def _references(raw: HostArray) -> int:
-    """Every view of `raw` refers to the array that owns the memory."""
-    return sys.getrefcount(raw.base)
-
-
-_UNUSED = _references(aligned_bytes(1))
 
 
 class HostTier:
@@ -32,7 +24,7 @@ class HostTier:
     def spare_bytes(self, size: int) -> HostArray:
         """Memory for a tile's copy, recycled if possible: fresh pages cost more than the transfer."""
         for index, raw in enumerate(self._spare):
-            if raw.size == size and _references(raw) <= _UNUSED:
+            if raw.size == size and references.is_only_at(raw, "base"):  # every view refers to the base too
                 return self._spare.pop(index)[:]
         return aligned_bytes(size)
 

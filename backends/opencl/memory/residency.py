@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import sys
 import weakref
 from collections import OrderedDict, deque
 from contextlib import suppress
@@ -18,29 +17,17 @@ from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.memory.transfers import LARGE_BYTES, Transfers
 from clarray.backends.support import interrupts, options
 from clarray.backends.support.file_arrays import Source
-from clarray.ops.ir.dtypes import BOOL, DType, HostArray, Shape
+from clarray.ops.ir import references
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.sizes import format_bytes
 
 _CANDIDATES = 64  # how many of the least recently used tiles compete for eviction
 _IDLE_FLOOR = 256 << 20
 
 
-def _block_references(tile: Tile) -> int:
-    return sys.getrefcount(tile.block)
-
-
-def _references_of_an_unused_block() -> int:
-    tile = Tile(0, BOOL, deque())
-    tile.block = Block.__new__(Block)
-    return _block_references(tile)
-
-
-_UNUSED = _references_of_an_unused_block()
-
-
 def _is_pinned(tile: Tile) -> bool:
     """Whether some step holds a view of the tile's buffer."""
-    return _block_references(tile) > _UNUSED
+    return not references.is_only_at(tile, "block")
 
 
 class Residency:

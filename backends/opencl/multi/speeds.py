@@ -31,7 +31,7 @@ def _remembered(backend: OpenCLBackend, model: str) -> float:
     key = binaries.key_of("speed", model, str(largest))
     if stored := binaries.load(key):
         return float(stored)
-    speed = contextvars.Context().run(_measured, backend, largest)  # unseen by profiles and tapes
+    speed = contextvars.Context().run(_measured, backend, largest)  # unseen by profiles and `jit`
     binaries.save(key, repr(speed).encode())
     return speed
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 from weakref import ref
 
 from clarray._core.values.reinterpret import reinterpret, written_through
-from clarray.backends.host import tape
+from clarray.backends.host import tracing
 from clarray.backends.host.retention import arrays as _pending_arrays
 from clarray.backends.host.retention import growth as _growth
 from clarray.backends.runtime import apart_from_files, exclusive, lock, placements
@@ -202,7 +202,7 @@ class Component(Handle):
     def _value(self) -> Node:
         if isinstance(self.part, str):
             return self._part_of_source(self.part)
-        if tape.recording.get() is not None:  # a trace must show how the value follows from the whole
+        if tracing.tracer.get() is not None:  # a trace must show how the value follows from the whole
             return reinterpret(self.source._read(), self.part)
         known, whole = self._known, self.whole._value
         if known is None or known[0] is not whole:
