@@ -9,10 +9,13 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
+
+import numpy as np
 
 from clarray.backends import runtime
 from clarray.backends.support import file_readers, folders, interrupts
+from clarray.ops.ir.node import Node
 
 Write: TypeAlias = Callable[[IO[bytes]], None]
 
@@ -29,8 +32,7 @@ def spare_readers(file: IO[bytes]) -> None:
         status = os.fstat(file.fileno())
     except (AttributeError, OSError, ValueError):  # not every stream has a file behind it
         return
-    for reader in file_readers.readers_of(status):
-        reader.move_aside()
+    file_readers.move_readers_aside(status)
 
 
 def write_file(name: str | os.PathLike[str], write: Write) -> None:
@@ -62,6 +64,24 @@ def write_file(name: str | os.PathLike[str], write: Write) -> None:
         draft.unlink(missing_ok=True)
         raise
     draft.unlink(missing_ok=True)
+
+
+def write_elements(node: Node, file: Any, sep: str, format: str) -> None:
+    """What `tofile` does, a slab at a time."""
+
+    def write(opened: Any) -> None:
+        np.empty(0, node.dtype).tofile(opened, sep, format)  # NumPy's own complaints
+        for index, slab in enumerate(runtime.slabs(node) if node.size else ()):
+            if index and sep:
+                np.frombuffer(sep.encode(), np.uint8).tofile(opened)  # whether it was opened for text or for bytes
+            slab.tofile(opened, sep, format)
+
+    runtime.evaluate([node])
+    if isinstance(file, str | bytes | os.PathLike):
+        write_file(os.fsdecode(file), write)
+    else:
+        spare_readers(file)
+        write(file)
 
 
 def _copy_permissions(path: Path, draft: Path) -> None:

@@ -4,12 +4,13 @@ import mmap
 from dataclasses import dataclass, replace
 from math import prod
 from types import SimpleNamespace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from clarray.backends.support.file_readers import Mapping, Reader
+from clarray.backends.support.file_readers import Mapping, Reader, UncheckedFile
 from clarray.backends.support.finalizers import Finalizer
+from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.indexmap import IndexMap, c_strides
 from clarray.ops.ir.node import Node
@@ -18,6 +19,8 @@ from clarray.ops.ir.structure import facts_of
 _PIECE_BYTES = 1 << 20  # what is read before it is put in order: it stays in the cache
 _GAP_BYTES = 8 << 10  # reading over a gap of this size costs no more than another call
 _PAGE_BYTES = 4 << 10
+
+SHARED_MODES = ("r+", "w+")  # of maps whose writes reach the file
 
 _taken: dict[object, int] = {}  # the sizes of live values that were copied or computed early, to be free of a file
 
@@ -48,16 +51,16 @@ class FileArray:
         below, above = sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches)
         return range(self.offset + below, self.offset + above + self.dtype.itemsize)
 
-    def __getitem__(self, index: tuple[Any, ...]) -> "FileArray":
+    def __getitem__(self, index: tuple[Any, ...]) -> Self:
         """For a slice of each axis."""
         kept = [range(extent)[part] for extent, part in zip(self.shape, index, strict=False)]
         offset = self.offset + sum(each.start * stride for each, stride in zip(kept, self.strides, strict=True))
         strides = tuple(each.step * stride for each, stride in zip(kept, self.strides, strict=True))
-        return FileArray(self.reader, offset, tuple(map(len, kept)), strides, self.dtype)
+        return type(self)(self.reader, offset, tuple(map(len, kept)), strides, self.dtype)
 
-    def through(self, index_map: IndexMap, shape: Shape) -> "FileArray":
+    def through(self, index_map: IndexMap, shape: Shape) -> Self:
         start, strides = index_map.strided(self.strides)
-        return FileArray(self.reader, self.offset + start, shape, strides, self.dtype)
+        return type(self)(self.reader, self.offset + start, shape, strides, self.dtype)
 
     def reshape(self, shape: Shape) -> "Source":
         if shape == self.shape:
@@ -69,6 +72,13 @@ class FileArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         self.read_into(values := np.empty(self.shape, self.dtype if dtype is None else dtype))
         return values
+
+    def tile_shape(self, limit: int) -> Shape:
+        """Tiles of at most `limit` elements that suit the file."""
+        return tiling.tile_shape(self.shape, limit)
+
+    def read_ahead(self) -> None:
+        """Say that these values will soon be read. The system sees that by itself for a plain file."""
 
     def read_into(self, out: HostArray) -> None:
         if self.size:
@@ -122,7 +132,7 @@ def byte_strides(shape: Shape, dtype: DType) -> Shape:
     return tuple(stride * dtype.itemsize for stride in c_strides(shape))
 
 
-def _map_behind(array: HostArray) -> Mapping | None:
+def map_behind(array: HostArray) -> Mapping | None:
     whole: Any = array
     while isinstance(whole.base, np.ndarray):
         whole = whole.base
@@ -133,17 +143,30 @@ def _map_behind(array: HostArray) -> Mapping | None:
 
 def check_length(array: Source) -> None:
     """Touching a map beyond the end of its file would kill the process."""
-    if isinstance(array, np.ndarray) and (mapping := _map_behind(array)) is not None:
+    if isinstance(array, np.ndarray) and (mapping := map_behind(array)) is not None:
         mapping.check()
 
 
+def in_file(array: HostArray) -> FileArray | None:
+    """The elements of a map as they lie in its file, if the system tells which that is. Changes are not noticed."""
+    if (mapping := map_behind(array)) is None or (found := mapping.reopened()) is None:
+        return None
+    file, start = found
+    return _laid_over(UncheckedFile(file.fileno(), file.name), start - mapping.address, array)
+
+
+def _laid_over(reader: Reader, shift: int, array: HostArray) -> FileArray:
+    """`shift` leads from an address to an offset."""
+    return FileArray(reader, array.ctypes.data + shift, array.shape, array.strides, array.dtype)
+
+
 def watched(array: Source) -> Source:
-    """What a read-only map or a file holds now. Reading it later gives that, or an error."""
+    """What a map or a file holds now. Reading it later gives that, or an error."""
     if isinstance(array, np.ndarray):
-        if (mapping := _map_behind(array)) is None:
+        if (mapping := map_behind(array)) is None:
             return array.copy()
         reader, start = mapping.reopened() or (mapping, 0)
-        array = FileArray(reader, start + array.ctypes.data - mapping.address, array.shape, array.strides, array.dtype)
+        array = _laid_over(reader, start - mapping.address, array)
     return replace(array, reader=array.reader.watched(array.span))
 
 

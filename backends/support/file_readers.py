@@ -105,10 +105,25 @@ class File(Reader):
             self.refuse()
 
     def watched(self, span: range) -> Reader:
-        reference = _watched.get(_version(os.fstat(self.fileno())))
+        reference = _watched.get(version(os.fstat(self.fileno())))
         file = (reference and reference()) or WatchedFile(self.fileno(), self.name)
         self.check()
         return file if file.notices_maps else Checksummed(file, span)
+
+
+class UncheckedFile(File):
+    """A file whose other parts may be written meanwhile."""
+
+    def check(self) -> None:
+        """A read has noticed if the file is too short."""
+
+    def append(self, raw: memoryview) -> int:
+        """Returns where the bytes start."""
+        with self._lock:
+            offset = os.lseek(self.fileno(), 0, os.SEEK_END)
+            while raw:
+                raw = raw[os.write(self.fileno(), raw) :]
+        return offset
 
 
 class WatchedFile(File):
@@ -118,17 +133,11 @@ class WatchedFile(File):
         super().__init__(descriptor, name)
         self.notices_maps = self._protect_pages()
         if self.notices_maps:
-            self._await_next_tick()
+            await_next_tick(self.status)
         self._entry = self._directory_entry(self.status)
-        key = _version(self.status)
+        key = version(self.status)
         _watched[key] = weakref.ref(self, partial(_watched.pop, key))
         _watch_openings()
-
-    def _await_next_tick(self) -> None:
-        """Files' clocks are coarse, and a change within the same tick as the last one would not show."""
-        tick = 0.02 if self.status.st_ctime_ns % 10**9 else 2.02
-        if -tick < (age := time.time() - self.status.st_ctime) < tick:
-            time.sleep(tick - max(age, 0))
 
     def _protect_pages(self) -> bool:
         """Have a write through anyone's memory map change the times, if the system can do that.
@@ -182,14 +191,27 @@ class WatchedFile(File):
                 self._open(copy.fileno())
 
 
-def _version(status: os.stat_result) -> tuple[int, ...]:
+def version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def await_next_tick(status: os.stat_result) -> None:
+    """Files' clocks are coarse, and a change within the same tick as the last one would not show."""
+    tick = 0.02 if status.st_ctime_ns % 10**9 else 2.02
+    if -tick < (age := time.time() - status.st_ctime) < tick:
+        time.sleep(tick - max(age, 0))
 
 
 def readers_of(status: os.stat_result) -> list[WatchedFile]:
     """Those through which arrays read this file."""
     found = (reference() for reference in _watched.copy().values())
     return [each for each in found if each is not None and os.path.samestat(each.status, status)]
+
+
+def move_readers_aside(status: os.stat_result) -> None:
+    """Let the arrays that read this file keep their values when it is written."""
+    for reader in readers_of(status):
+        reader.move_aside()
 
 
 @cache
@@ -205,8 +227,7 @@ def _before_opening(event: str, arguments: tuple[Any, ...]) -> None:
             status = os.stat(arguments[0])
         except (OSError, ValueError):
             return
-        for reader in readers_of(status):
-            reader.move_aside()
+        move_readers_aside(status)
 
 
 class Region(NamedTuple):

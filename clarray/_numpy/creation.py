@@ -102,7 +102,8 @@ def asarray(
     """`a` as an `Array`, which is `a` itself if it already is one of that type and order.
 
     Unlike in NumPy, the result never shares memory with a NumPy array: host data is copied now, and `copy=False` is an
-    error for it. Only a large read-only memory map is read later, when it is needed.
+    error for it. Only a large read-only memory map is read later, when it is needed. A large HDF5, Zarr or Dask
+    array is copied piece by piece, within the memory limits.
     """
     if type(a) is Array and dtype is order is device is like is None and not copy and not a._is_scalar:
         return a

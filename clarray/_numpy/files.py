@@ -108,22 +108,30 @@ def _array_in(path: str, max_header_size: int) -> tuple[FileArray, bool] | None:
 
 def save(file: File, arr: ArrayLike, allow_pickle: bool = True) -> None:
     """Write a `.npy` file. If that fails, a file that was there before stays as it was."""
+    write_to(file, ".npy", *as_npy(arr, allow_pickle))
+
+
+def as_npy(arr: ArrayLike, allow_pickle: bool) -> tuple[int, file_writing.Write]:
+    """The size of an array's elements, and a function that writes it. It is computed now."""
     if isinstance(arr, Handle) or nesting.holds_arrays(arr):
         fortran = is_fortran(arr)
         node = node_of(arr.T if fortran else arr)  # type: ignore[attr-defined]
         runtime.evaluate([node])
-        size, write = node.nbytes, partial(_write, node=node, is_transposed=fortran)
-    else:
-        values = np.asanyarray(arr)
-        if is_read_only_file(values):
-            file_arrays.check_length(values)
-        size, write = values.nbytes, partial(npy.write_array, array=values, allow_pickle=allow_pickle)
+        return node.nbytes, partial(_write, node=node, is_transposed=fortran)
+    values = np.asanyarray(arr)
+    if is_read_only_file(values):
+        file_arrays.check_length(values)
+    return values.nbytes, partial(npy.write_array, array=values, allow_pickle=allow_pickle)
+
+
+def write_to(file: File, suffix: str, size: int, write: file_writing.Write) -> None:
+    """To an open file, or to a path, which gets `suffix` if it lacks it."""
     if not isinstance(file, str | bytes | os.PathLike):
         file_writing.spare_readers(file)
         write(file)
         return
     name = os.fsdecode(file)
-    path = name if name.endswith(".npy") else f"{name}.npy"
+    path = name if name.endswith(suffix) else name + suffix
     try:
         file_writing.write_file(path, write)
     except OSError as error:

@@ -1,17 +1,16 @@
 """Text, buffers and archives. NumPy parses and formats them, which is a fallback only if the result stays NumPy's."""
 
 import functools
-import os
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from clarray._core.array import Array, printing
 from clarray._core.interop.device import creates
 from clarray._core.interop.host import from_host, to_host, with_host_arguments
+from clarray._numpy import files
 from clarray.backends.host import fallback
-from clarray.backends.runtime import file_writing
 
 __all__ = [
     "array2string", "array_repr", "array_str", "format_float_positional", "format_float_scientific", "frombuffer",
@@ -38,23 +37,44 @@ frombuffer, fromfile, fromiter = map(_reader, ("frombuffer", "fromfile", "fromit
 fromstring, genfromtxt, loadtxt = map(_reader, ("fromstring", "genfromtxt", "loadtxt"))
 
 
-def _archiver(function: Callable[..., None]) -> Callable[..., None]:
-    """Like `save`, it leaves an old file as it was if it fails."""
+def savez(file: files.File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
+    """Write several arrays to one `.npz` archive.
 
-    @functools.wraps(function)
-    def archive(file: Any, *args: Any, **kwds: Any) -> None:
-        args, kwds = to_host((args, kwds))
-        if hasattr(file, "write"):
-            file_writing.spare_readers(file)
-            function(file, *args, **kwds)
-        else:
-            path = name if (name := os.fsdecode(file)).endswith(".npz") else f"{name}.npz"
-            file_writing.write_file(path, lambda opened: function(opened, *args, **kwds))
-
-    return archive
+    They are written in pieces, so they may be larger than memory. If that fails, an older file stays as it was.
+    """
+    _archive(file, args, kwds, allow_pickle, is_compressed=False)
 
 
-savez, savez_compressed = _archiver(np.savez), _archiver(np.savez_compressed)
+def savez_compressed(file: files.File, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
+    """`savez`, with compression."""
+    _archive(file, args, kwds, allow_pickle, is_compressed=True)
+
+
+def _archive(
+    file: files.File, unnamed: tuple[Any, ...], named: dict[str, Any], allow_pickle: bool, is_compressed: bool
+) -> None:
+    import zipfile  # it is slow to import
+
+    for index, array in enumerate(unnamed):
+        if (name := f"arr_{index}") in named:
+            raise ValueError(f"Cannot use un-named variables and keyword {name}")
+        named[name] = array
+    members = {name: files.as_npy(_as_member(array), allow_pickle) for name, array in named.items()}
+
+    def write(opened: IO[bytes]) -> None:
+        with zipfile.ZipFile(opened, "w", zipfile.ZIP_DEFLATED if is_compressed else zipfile.ZIP_STORED) as archive:
+            for name, (_, write_member) in members.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    write_member(member)
+
+    files.write_to(file, ".npz", sum(size for size, _ in members.values()), write)
+
+
+def _as_member(value: Any) -> Any:
+    """Arrays inside a list or a dict are saved as NumPy's, so that NumPy alone can load them."""
+    return value if isinstance(value, Array) else to_host(value)
+
+
 savetxt = with_host_arguments(np.savetxt)
 format_float_positional = with_host_arguments(np.format_float_positional)
 format_float_scientific = with_host_arguments(np.format_float_scientific)
@@ -70,8 +90,6 @@ _HELP = {
     "genfromtxt": f"An array from a table in a text file, in which values may be missing.\n\n{_PARSED}",
     "loadtxt": f"An array from a table in a text file, in which every row is complete.\n\n{_PARSED}",
     "savetxt": "Write a vector or a matrix as a table in a text file.",
-    "savez": "Write several arrays to one `.npz` archive.\n\nIf that fails, an older file stays as it was.",
-    "savez_compressed": "`savez`, with compression.",
 }
 for _name, _text in _HELP.items():
     globals()[_name].__doc__ = _text

@@ -28,6 +28,7 @@ from clarray.ops.schedule.formula import Formula
 Source = Operand | Counting
 
 _MOST_OPEN_TILES = 5  # of sources, and again of results
+_MOST_VISITS = 3  # to a tile on a disk, beyond which it is cheaper to write it anew
 
 
 def choose_block(
@@ -107,6 +108,19 @@ def boxed(device: Device, operand: Operand) -> Operand:
     """The operand in a form from which any block can be read at the cost of its size."""
     operand.storage.split_large_tiles()
     return operand if operand.reads_boxes else Operand.of(dense(device, operand))
+
+
+def in_lines(device: Device, operand: Operand, lines: int) -> Operand:
+    """A `boxed` operand that will be read so many lines of its last axis at a time.
+
+    If those run across the rows of tiles on a disk, each read would touch every page. So the tiles are turned first.
+    """
+    storage = operand.storage
+    is_on_disk = storage.reads_file or storage.nbytes > device.memory.limits.host + device.memory.limits.device
+    runs_across = not operand.index_map.steps[-1][-1]
+    if is_on_disk and runs_across and prod(operand.tile_shape[:-1]) > _MOST_VISITS * lines:
+        return Operand.of(dense(device, operand))
+    return operand
 
 
 def write_blocks(

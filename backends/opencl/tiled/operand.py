@@ -45,6 +45,12 @@ class Operand(NamedTuple):
         part = self.storage.copy_of(source) if detach else self.storage.read(source)
         return part.through(self.index_map.between(box, source), tiling.extents(box))
 
+    def read_in_passing(self, box: Box) -> Strided:
+        """A copy of this part, for which no tile stays on the device."""
+        source = self.index_map.footprint(box)
+        part = self.storage.copy_of(source, is_passing=True)
+        return part.through(self.index_map.between(box, source), tiling.extents(box))
+
     def prefetch(self, box: Box) -> None:
         self.storage.prefetch(self.index_map.footprint(box))
 
@@ -90,14 +96,18 @@ class Stream(Iterator[tuple[Box, Strided]]):
 
     def __init__(self, device: Device, operand: Operand, boxes: Iterable[Box], ahead: int = _TILES_AHEAD) -> None:
         self.boxes = deque(boxes)  # those that are still to come
-        self._operand, self._at_once = operand, ahead + 1 if _loads_ahead(device) else 0
+        self._operand, self._loads = operand, _loads_ahead(device)
+        self._at_once = ahead + 1 if self._loads or operand.storage.reads_file else 0
         self._started: deque[TiledStorage | None] = deque()
         self._start()
 
     def _start(self) -> None:
         storage, index_map, _ = self._operand
         for index in range(len(self._started), min(self._at_once, len(self.boxes))):
-            self._started.append(storage.start_reading(index_map.footprint(self.boxes[index])))
+            box = index_map.footprint(self.boxes[index])
+            if not self._loads:
+                storage.prefetch(box)
+            self._started.append(storage.start_reading(box) if self._loads else None)
 
     def __next__(self) -> tuple[Box, Strided]:
         if not self.boxes:
@@ -112,6 +122,8 @@ class Stream(Iterator[tuple[Box, Strided]]):
 def prefetching(device: Device, boxes: Iterable[Box], *operands: Operand) -> Iterator[Box]:
     """Yield `boxes`, while the operands' tiles for the next few are loaded in the background."""
     depth = _TILES_AHEAD // max(len(operands), 1) if _loads_ahead(device) else 0
+    if not depth and (in_files := tuple(each for each in operands if each.storage.reads_file)):
+        operands, depth = in_files, max(_TILES_AHEAD // len(in_files), 1)
     ahead: deque[Box] = deque()
     for box in boxes:
         ahead.append(box)

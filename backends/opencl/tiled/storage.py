@@ -23,6 +23,9 @@ from clarray.ops.ir.tiling import Box, extents, volume
 
 Cell = tuple[int, ...]
 
+_FEW_PIECES = 2
+_MOST_GATHERED_BYTES = 8 << 20
+
 
 class TiledStorage(Storage):
     """Tiles appear as they are first written. Values may share tiles, and copy one before writing to it."""
@@ -55,6 +58,9 @@ class TiledStorage(Storage):
         borrow: bool = False,
         tile_shape: Shape | None = None,
     ) -> "TiledStorage":
+        limits = device.memory.limits
+        if tile_shape is None and isinstance(array, FileArray) and not limits.is_whole(array.size, dtype):
+            tile_shape = array.tile_shape(limits.tile_elements(dtype))
         storage = cls(device, array.shape, dtype, tile_shape, needs_room=not borrow)
         for cell, box in storage.cells() if array.size else ():
             tile = storage.tiles[cell] = device.memory.new_tile(volume(box) * dtype.itemsize, dtype)
@@ -88,7 +94,7 @@ class TiledStorage(Storage):
     @property
     def reads_file(self) -> bool:
         for tile in self.tiles.values():  # noqa: SIM110  # every result is asked, and a generator is slow
-            if type(tile.borrowed) is FileArray:
+            if tile.borrowed is not None and isinstance(tile.borrowed, FileArray):
                 return True
         return False
 
@@ -134,7 +140,9 @@ class TiledStorage(Storage):
             return
         finer = tiling.tile_shape(self.tile_shape, limits.tile_elements(self.dtype))
         if self.is_whole and (borrowed := self.only_tile.borrowed) is not None:
-            split = TiledStorage.from_host(self.device, borrowed.reshape(self.shape), self.dtype, True, finer)
+            if isinstance(borrowed := borrowed.reshape(self.shape), FileArray):
+                finer = borrowed.tile_shape(limits.tile_elements(self.dtype))
+            split = TiledStorage.from_host(self.device, borrowed, self.dtype, True, finer)
         else:
             split = TiledStorage(self.device, self.shape, self.dtype, finer)
             for cell, box in split.cells():
@@ -167,10 +175,14 @@ class TiledStorage(Storage):
         return self.copy_of(box) if others else self._piece(cell, tile_box, box)
 
     def prefetch(self, box: Box) -> None:
-        """Start loading the tiles that reading this part would load whole."""
+        """Start loading the tiles that reading this part would load whole, or at least reading their file."""
         for cell, tile_box in () if self.is_whole else self.cells(box):
-            if 2 * volume(tiling.overlap(box, tile_box)) > volume(tile_box):
-                self.device.memory.prefetch(self.tiles[cell], extents(tile_box))
+            tile, needed = self.tiles[cell], tiling.overlap(box, tile_box)
+            if 2 * volume(needed) > volume(tile_box):
+                self.device.memory.prefetch(tile, extents(tile_box))
+                needed = tile_box
+            if tile.block is None and isinstance(tile.borrowed, FileArray):
+                tile.borrowed[tiling.slices(needed, tile_box)].read_ahead()
 
     def start_reading(self, box: Box) -> "TiledStorage | None":
         """Start loading this part. If its tile is not worth keeping on the device, it comes as a value of its own."""
@@ -187,16 +199,45 @@ class TiledStorage(Storage):
         memory.prefetch(part, extents(box))
         return TiledStorage.of_tile(self.device, part, extents(box))
 
-    def copy_of(self, box: Box) -> Strided:
+    def copy_of(self, box: Box, is_passing: bool = False) -> Strided:
         joined = self.device.empty(extents(box), self.dtype)
-        self.read_into(joined, box)
+        self.read_into(joined, box, is_passing)
         return joined
 
-    def read_into(self, target: Strided, box: Box) -> None:
-        for cell, tile_box in self.cells(box):
-            if cell in self.tiles:
-                common = tiling.overlap(box, tile_box)
-                copy(self.device, target.part(common, box), self._piece(cell, tile_box, common))
+    def read_into(self, target: Strided, box: Box, is_passing: bool = False) -> None:
+        """With `is_passing`, no tile is worth keeping on the device, however much of it is read."""
+        pieces = [(cell, tile_box) for cell, tile_box in self.cells(box) if cell in self.tiles]
+        if len(pieces) > _FEW_PIECES:
+            small = {cell for cell, tile_box in pieces if self._is_small_and_away(cell, tile_box, box, is_passing)}
+            if len(small) > _FEW_PIECES:
+                self._gather_on_host(target, box, small)
+                pieces = [(cell, tile_box) for cell, tile_box in pieces if cell not in small]
+        for cell, tile_box in pieces:
+            common = tiling.overlap(box, tile_box)
+            copy(self.device, target.part(common, box), self._piece(cell, tile_box, common))
+
+    def _is_small_and_away(self, cell: Cell, tile_box: Box, box: Box, is_passing: bool) -> bool:
+        """Whether sending this tile's part of `box` alone would cost more than it carries."""
+        tile, size = self.tiles[cell], volume(tiling.overlap(box, tile_box))
+        is_small = size * self.dtype.itemsize < LARGE_BYTES and (is_passing or 2 * size <= volume(tile_box))
+        return is_small and tile.block is None and tile.is_backed
+
+    def _gather_on_host(self, target: Strided, box: Box, cells: set[Cell]) -> None:
+        """Send these tiles' parts of `box` in a few transfers. The rest of `target` is left undefined."""
+        limit = min(self.device.memory.limits.scratch, _MOST_GATHERED_BYTES) // self.dtype.itemsize
+        piece = tiling.tile_shape(tuple(map(min, extents(box), self.tile_shape)), max(limit, 1))
+        for local in tiling.blocks(extents(box), tiling.grown(piece, extents(box), limit)):
+            part = tiling.inside(box, local)
+            if pieces := [(cell, tile_box) for cell, tile_box in self.cells(part) if cell in cells]:
+                values = np.empty(extents(part), self.dtype)
+                for cell, tile_box in pieces:
+                    self._fetch_backed(cell, tile_box, values, part)
+                copy(self.device, target.part(local), self.device.upload(values, self.dtype))
+
+    def _fetch_backed(self, cell: Cell, tile_box: Box, values: HostArray, box: Box) -> None:
+        """Fill a tile's part of `values`, which stand for `box`, from its copy outside the device."""
+        common, whole = tiling.overlap(box, tile_box), self.tiles[cell].off_device(extents(tile_box))
+        copy_into(values[tiling.slices(common, box)], whole[tiling.slices(common, tile_box)])
 
     def _writable(self, cell: Cell, box: Box) -> Strided:
         memory, shape = self.device.memory, extents(box)
@@ -264,12 +305,11 @@ class TiledStorage(Storage):
             self.device.memory.transfers.download(block, result, offset * self.dtype.itemsize)
             return result
         for cell, tile_box in self.cells(box) if result.size else ():
-            common = tiling.overlap(box, tile_box)
-            target, tile = result[tiling.slices(common, box)], self.tiles[cell]
-            if tile.is_backed:
-                copy_into(target, tile.off_device(extents(tile_box))[tiling.slices(common, tile_box)])
+            if self.tiles[cell].is_backed:
+                self._fetch_backed(cell, tile_box, result, box)
             else:
-                self._download(self._view(cell, tile_box).part(common, tile_box), target)
+                common = tiling.overlap(box, tile_box)
+                self._download(self._view(cell, tile_box).part(common, tile_box), result[tiling.slices(common, box)])
         return result
 
     def _download(self, part: Strided, target: HostArray) -> None:

@@ -10,6 +10,7 @@ from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir.dtypes import INT32, INT64, DType
 
 _COUNTERS = 4096
+TABLE_BYTES = _COUNTERS * INT32.itemsize  # for each row, if there is room
 _CHUNKS_PER_UNIT = 4
 _LEAST_CHUNK = 1 << 13
 _KEPT_SHARE = 8  # a chunk keeps its candidates once they are at most one in so many

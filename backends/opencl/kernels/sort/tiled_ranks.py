@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from clarray.backends.opencl.kernels.sort.ranks import select, select_in_pieces
+from clarray.backends.opencl.kernels.sort.ranks import TABLE_BYTES, select, select_in_pieces
 from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.tiled import blocked
 from clarray.backends.opencl.tiled.operand import Operand, fits_whole
@@ -19,15 +20,22 @@ def run_ranked(device: Device, op: Ranked, rows: Operand, ranks: Operand) -> lis
     (count, length), dtype = rows.shape, rows.dtype
     if fits_whole(device, {rows.storage, ranks.storage}, [(rows.shape, dtype)] * 2):  # a dense copy, and scratch
         return [TiledStorage.adopt(device, select(device, rows.read(), ranks.read()))]
-    rows, at_once = blocked.boxed(device, rows), device.memory.limits.tile_elements(dtype)
+    # A selection takes a dozen launches or more, whatever its size. So it gets as many values as fit twice over.
+    limits, rows = device.memory.limits, blocked.boxed(device, rows)
+    at_once = max(min(min(limits.buffer, limits.device // 5) // dtype.itemsize, MOST_ELEMENTS), 1)
+    if length <= at_once:
+        lines = min(count, at_once // length)
+        rows = blocked.in_lines(device, rows, lines)
+    else:  # rows that share tiles pass together
+        lines = max(min(rows.tile_shape[0], limits.scratch // TABLE_BYTES, at_once), 1)
 
     def pieces(slab: range) -> Iterator[Strided]:
-        return (rows.read((slab, span)) for span in tiling.spans(range(length), at_once))
+        return (rows.read_in_passing((slab, span)) for span in tiling.spans(range(length), at_once // lines))
 
     output = TiledStorage(device, ranks.shape, dtype)
-    for box in blocked.each_block(ranks.shape, (min(count, max(at_once // length, 1)), ranks.shape[1]), op.name):
+    for box in blocked.each_block(ranks.shape, (lines, ranks.shape[1]), op.name):
         if length <= at_once:
-            output.write(box, select(device, rows.read((box[0], range(length))), ranks.read(box)))
+            output.write(box, select(device, rows.read_in_passing((box[0], range(length))), ranks.read(box)))
         else:
             output.write(box, select_in_pieces(device, partial(pieces, box[0]), dtype, ranks.read(box)))
     return [output]

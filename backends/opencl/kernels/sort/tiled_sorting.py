@@ -75,6 +75,7 @@ def _reshaped(array: Strided, shape: Shape) -> Strided:
 def _sorted_parts(device: Device, op: Sort, source: Operand) -> Iterator[tuple[Box, Sorted]]:
     limits = device.memory.limits
     at_once = min(min(limits.buffer, 2 * limits.tile) // source.dtype.itemsize, MOST_ELEMENTS)
+    source = blocked.in_lines(device, source, max(at_once // source.shape[-1], 1))
     if source.shape[-1] <= at_once:
         for box in blocked.each_block(source.shape, tiling.slab_shape(source.shape, at_once), op.name):
             yield box, sort_rows(device, source.read(box), op.descending, "order" in op.gives, op.exact)
