@@ -18,7 +18,7 @@ from clarray.backends.opencl.driver.traits import Traits
 from clarray.backends.opencl.executor.run import Run
 from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.launch.retry import with_plainer_kernels, with_retries
+from clarray.backends.opencl.launch.retry import retrying, with_pauses, with_plainer_kernels, with_retries
 from clarray.backends.opencl.tiled import sharded
 from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
@@ -42,7 +42,6 @@ _placements: dict[int, Placement] = {}  # by `Traits.identity`
 
 class OpenCLBackend(Backend):
     placement: Placement
-    has_loans = False  # whether pyopencl arrays have ever shared its buffers
 
     def __init__(self, handle: cl.Device, traits: Traits, adopted: cl.CommandQueue | None = None) -> None:
         self.name = traits.name
@@ -124,7 +123,7 @@ class OpenCLBackend(Backend):
 
         def deliver(index: int, storage: Storage | None) -> None:
             node = waiting.pop(index)
-            if storage is not None:
+            if storage is not None and node.op is not DATA:  # another thread may have been sooner
                 node.resolve(storage)
 
         self._execute(schedule, inputs, scalars, deliver)
@@ -185,7 +184,7 @@ class OpenCLBackend(Backend):
         rehearsal.announce_call(self.device, op, operands)
         run = partial(with_plainer_kernels, self.device, implementation_of(op), op, *operands)
         with loans.in_turn(self.device, loans.among(each.storage for each in operands) if self.has_loans else set()):
-            return tuple(with_retries(self.device, f"{op.name} of shape {inputs[0].shape}", run))
+            return tuple(with_pauses(self.device, f"{op.name} of shape {inputs[0].shape}", run))
 
     def product_kernels(self) -> str:
         """Which family of kernels multiplies real matrices here."""
@@ -194,8 +193,9 @@ class OpenCLBackend(Backend):
         return "NVIDIA matrix units" if gemm.has_matrix_units(self.device, dtypes.FLOAT32) else "portable GPU kernels"
 
     def synchronize(self) -> None:
-        with_retries(self.device, "waiting for kernels", self.device.queues.finish)
-        loans.release_retired()
+        retrying(self.device, "waiting for kernels", self.device.queues.finish)  # Ctrl-C may end this anywhere
+        if self.has_loans:
+            loans.release_retired()
 
     def bytes_in_use(self) -> int:
         self.device.memory.collect()

@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from clarray.backends.opencl import qualification
 from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.backends.opencl.compiler import programs
+from clarray.backends.opencl.compiler import programs, workers
 from clarray.backends.opencl.driver import faults
 from clarray.backends.opencl.driver.traits import Traits, all_devices, read_traits
 from clarray.backends.support.errors import DeviceError
@@ -57,6 +57,7 @@ class Candidate:
         except (cl.Error, DeviceError) as error:
             return f"it could not be tried: {faults.gist(error)}"
         _opened[backend.device.context, self.handle] = backend
+        workers.pool_for(self.handle).expect_work()  # no sooner, since a card may admit only one process
         return backend
 
     def matches(self, choice: str) -> bool:

@@ -9,7 +9,7 @@ import pyopencl.array
 from clarray.backends.base import Backend, Storage
 from clarray.backends.opencl import loans
 from clarray.backends.opencl.backend import OpenCLBackend
-from clarray.backends.opencl.executor import whole
+from clarray.backends.opencl.executor.ownership import is_sole_owner
 from clarray.backends.opencl.launch.retry import with_retries
 from clarray.backends.opencl.loans import Loan
 from clarray.backends.opencl.memory.pool import Allocation, Block
@@ -67,7 +67,7 @@ def lend(backend: Backend, value: Storage, is_shared: bool) -> TiledStorage:
     device, storage = backend.device, sharded.on_device(backend.device, value)
     if loans.loan_of(storage):
         return storage
-    if is_shared or not whole.is_sole_owner(storage):
+    if is_shared or not is_sole_owner(storage):
         joined = with_retries(device, "copying for pyopencl", storage.copy_of, tiling.whole(storage.shape))
         storage = TiledStorage.adopt(device, joined)
     block = with_retries(device, "copying to the device", device.memory.for_writing, storage.only_tile, storage.shape)

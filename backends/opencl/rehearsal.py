@@ -95,6 +95,7 @@ class _Understudy(Device):
         backend: Any = copy.copy(real.backend)
         backend.device, self.backend, self.traits = self, backend, real.traits
         self.launched: list[Source] = []
+        self.compiler = copy.copy(real.compiler)  # a run tells it when it may defer, but it builds nothing
         stand_ins: Any = self._keep_source, self._note_launch
         self.build, self.launch = stand_ins
 

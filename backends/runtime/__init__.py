@@ -1,10 +1,10 @@
 """The way from nodes to values and back. One lock makes it safe for threads."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, wraps
 from math import prod
+from operator import add, contains
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -15,7 +15,7 @@ from clarray.backends.host import retention, tracing
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.host.planning import schedule_of
 from clarray.backends.runtime import placements
-from clarray.backends.support import file_arrays, forks, options
+from clarray.backends.support import file_arrays, forks, locks, options
 from clarray.backends.support.file_arrays import Source
 from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
@@ -32,9 +32,10 @@ from clarray.ops.plan import Plan
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
+_PAGE_BYTES = 4096
 _MOST_COPIED_BYTES = 128 << 20  # of a map, of which the program may want only a row
 
-lock = threading.RLock()
+lock = locks.runtime  # a thread that holds it once lets go of it while it waits for the compiler
 _used: dict[Backend, None] = {}
 _is_releasing = False
 
@@ -113,29 +114,33 @@ def copy_to(node: Node, placement: Placement | None) -> Node:
 def evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], bool] | None = None) -> None:
     """Plan `outputs` together and start computing them, unless `is_due` refuses the traced graph."""
     with lock:
-        pending: list[Node] = []
-        elsewhere: list[Node] = []
-        chosen = None
-        for node in outputs:
-            if node.op is DATA:
-                continue
-            if chosen is None:
-                chosen = _backend(placement := node.placement)
-            if node.placement is not placement and placements.backend_at(node.placement) is not chosen:
-                elsewhere.append(node)
-            elif 0 in node.shape:
-                node.resolve(chosen.store(np.empty(node.shape, node.dtype), node.dtype))
-            else:
-                pending.append(node)
-        if pending and chosen:
-            now = CLOCK.now
-            nodes, structure = trace(pending)
-            if is_due is None or is_due(nodes, structure):
-                _compute(chosen, nodes, structure)
-            CLOCK.now = now  # or a miss in the plan cache, which makes nodes too, would move later cuts
-            _release_spent_inputs(chosen)
-        if elsewhere:
-            evaluate(elsewhere, is_due)
+        _evaluate(outputs, is_due)
+
+
+def _evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure], bool] | None = None) -> None:
+    pending: list[Node] = []
+    elsewhere: list[Node] = []
+    chosen = None
+    for node in outputs:
+        if node.op is DATA:
+            continue
+        if chosen is None:
+            chosen = _backend(placement := node.placement)
+        if node.placement is not placement and placements.backend_at(node.placement) is not chosen:
+            elsewhere.append(node)
+        elif 0 in node.shape:
+            node.resolve(chosen.store(np.empty(node.shape, node.dtype), node.dtype))
+        else:
+            pending.append(node)
+    if pending and chosen:
+        now = CLOCK.now
+        nodes, structure = trace(pending)
+        if is_due is None or is_due(nodes, structure):
+            _compute(chosen, nodes, structure)
+        CLOCK.now = now  # or a miss in the plan cache, which makes nodes too, would move later cuts
+        _release_spent_inputs(chosen)
+    if elsewhere:
+        _evaluate(elsewhere, is_due)
 
 
 def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
@@ -219,7 +224,7 @@ def call(op: CustomCall, *inputs: Node) -> tuple[Node, ...]:
     placement = placements.common(inputs)
     backend = _backend(placement)
     with lock:
-        evaluate([_strided_source(node) for node in inputs])
+        _evaluate([_strided_source(node) for node in inputs])
         _release_spent_inputs(backend)
         profiling.count("flops", op.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
         results = tuple([leaf(storage, placement) for storage in backend.call(op, inputs)])
@@ -270,23 +275,41 @@ def fetch(node: Node) -> HostArray:
         return np.empty(node.shape, node.dtype)
     forks.check_choice()
     with lock:
-        if node.op is DATA:
-            return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
-        if node.op is SCALAR:
-            return np.array(node.value)
-        if isinstance(node.op, Reshape):
-            return fetch(node.inputs[0]).reshape(node.shape)
-        if type(node.op) is View and (window := _as_window(node.op.index_map, node.shape)):
-            base, (box, is_c_order) = node.inputs[0], window
-            if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
-                evaluate([base])
-            if base.op is DATA:
-                part = _fetch_box(base, box)
-                return part.reshape(node.shape) if is_c_order else part.reshape(node.shape[::-1]).T
-            del base
-        if node.op is not DATA:
-            evaluate([node])
-        return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
+        return _fetch(node)
+
+
+def _fetch(node: Node) -> HostArray:
+    if node.op is SCALAR:
+        return np.array(node.value)
+    if type(node.op) is Reshape:
+        return _fetch(node.inputs[0]).reshape(node.shape)
+    if type(node.op) is View and (window := _as_window(node.op.index_map, node.shape)):
+        base, (box, is_c_order) = node.inputs[0], window
+        if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
+            _evaluate([base])
+        if base.op is DATA:
+            part = _fetch_box(base, box) if node.shape else _fetch_element(base, box)
+            return part.reshape(node.shape) if is_c_order else part.reshape(node.shape[::-1]).T
+        del base
+    if node.op is not DATA:
+        _evaluate([node])
+    return _fetch_box(node, tiling.whole(node.shape) if node.shape else ())
+
+
+def _fetch_element(node: Node, box: Box) -> HostArray:
+    """A loop that reads elements of one value gets a page at a time, which takes no longer than one element does."""
+    facts = node.facts = node.facts or {}
+    if "page" not in facts or node.born == FROM_FILE or node.value.backend.has_loans or tracing.tracer.get():
+        facts["page"] = None
+        return _fetch_box(node, box)
+    index = [span.start for span in box]
+    if facts["page"] is None or not all(map(contains, facts["page"][0], index)):
+        sizes = tiling.slab_shape(node.shape, _PAGE_BYTES // node.dtype.itemsize)
+        corner = [at - at % size for at, size in zip(index, sizes, strict=True)]
+        page = tuple(map(range, corner, map(min, map(add, corner, sizes), node.shape)))
+        facts["page"] = page, _fetch_box(node, page)
+    page, values = facts["page"]
+    return np.array(values[tuple(map(range.index, page, index))])
 
 
 def _fetch_box(node: Node, box: Box) -> HostArray:

@@ -99,17 +99,23 @@ def answers(
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
+    parent = os.getpid()
     try:
         yield from _watch(child, seconds, memory, busy_seconds, stop)
     finally:
-        for each in _family(child):
-            with suppress(psutil.Error):
-                each.kill()
-        child.stdout.close()
-        with suppress(OSError):
-            child.stdin.close()
-        with suppress(psutil.Error):  # a process that is stuck in the driver may never end
-            child.wait(5)
+        if os.getpid() == parent:  # a forked process must leave the child to its parent
+            _end(child)
+
+
+def _end(child: psutil.Popen) -> None:
+    for each in _family(child):
+        with suppress(psutil.Error):
+            each.kill()
+    child.stdout.close()
+    with suppress(OSError):
+        child.stdin.close()
+    with suppress(psutil.Error):  # a process that is stuck in the driver may never end
+        child.wait(5)
 
 
 def _watch(

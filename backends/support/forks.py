@@ -1,6 +1,7 @@
 """Refusing a driver in a process that was forked after its parent used it."""
 
 import ctypes
+import gc
 import os
 from functools import cache
 
@@ -30,9 +31,23 @@ def check_process() -> None:
 
 
 def abandon_if_forked(owner: object) -> None:
-    """In a forked process, never free this. Freeing queues and transfers waits for work that only the parent runs."""
+    """In a forked process that is about to exit, never free this, nor any of pyopencl's objects.
+
+    Freeing them calls the driver, which may wait for work that only the parent runs, or touch memory that only it has.
+    """
     if _forked_after_use:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+        for each in (owner, *_driver_objects()):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
+
+
+def _driver_objects() -> list[object]:
+    """The collector tracks neither them nor containers that hold only such objects, so those are opened too."""
+    found, items = [], gc.get_referents(*gc.get_objects())
+    while items:
+        kinds = {kind for kind in set(map(type, items)) if str(kind.__module__).partition(".")[0] == "pyopencl"}
+        found += [each for each in items if type(each) in kinds]
+        items = gc.get_referents(*[each for each in items if type(each) in (dict, tuple) and not gc.is_tracked(each)])
+    return found
 
 
 def check_choice() -> None:

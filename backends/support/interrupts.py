@@ -1,7 +1,6 @@
 """Holding Ctrl-C back until a moment at which every value and all books on memory are whole."""
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at several times the cost
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,30 +14,27 @@ class _Hold:
     """Within it, SIGINT is delivered by `poll` or at the end. It nests, and needs the runtime's lock."""
 
     def __init__(self) -> None:
-        self._depth = 0
+        self.depth = 0
         self._handler: Callable[[int, FrameType | None], Any] | None = None
         self.has_arrived = False
 
     def __enter__(self) -> None:
-        if not self._depth and threading.current_thread() is threading.main_thread():
-            handler = _signal.getsignal(_signal.SIGINT)
-            if callable(handler):
+        if not self.depth and callable(handler := _signal.getsignal(_signal.SIGINT)):
+            try:
                 _signal.signal(_signal.SIGINT, self._note)
                 self._handler = handler
-        self._depth += 1
+            except ValueError:  # only the main thread gets signals
+                pass
+        self.depth += 1
 
     def __exit__(self, *_: object) -> None:
-        self._depth -= 1
-        if not self._depth and (handler := self._handler) is not None:
+        self.depth -= 1
+        if not self.depth and (handler := self._handler) is not None:
             self._handler = None
             _signal.signal(_signal.SIGINT, handler)
             if self.has_arrived:
                 self.has_arrived = False
                 handler(_signal.SIGINT, None)
-
-    @property
-    def is_entered(self) -> bool:
-        return self._depth > 0
 
     def _note(self, *_: object) -> None:
         self.has_arrived = True
@@ -53,10 +49,11 @@ class _Hold:
 held = _Hold()
 
 
-def wait_for(future: Future[Any], meanwhile: Callable[[], None] = lambda: None) -> None:
+def wait_for(future: Future[Any], meanwhile: Callable[[], None] = lambda: None, has_lock: bool = True) -> None:
     """Wait until another thread has done this, at a moment at which work may stop."""
     while not future.done():
-        held.poll()
+        if has_lock:  # or a Ctrl-C that is held back is another thread's
+            held.poll()
         meanwhile()
         with suppress(TimeoutError):
             future.exception(_POLL_SECONDS)

@@ -1,7 +1,8 @@
-"""Taking turns with other processes, where doing the same work twice is wasteful but does no harm."""
+"""Taking turns with other threads, and with other processes."""
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,11 +10,34 @@ from pathlib import Path
 
 from clarray.backends.support import folders
 
+runtime = threading.RLock()  # under which graphs are planned and run
+
+
+@contextmanager
+def runtime_released() -> Iterator[None]:
+    """Let other threads run graphs, unless this one holds the lock twice, as it does where nothing may come between."""
+    with ExitStack() as stack:
+        with suppress(RuntimeError):  # the trial of a device runs without it
+            runtime.release()
+            stack.callback(_reacquire)
+        yield
+
+
+def _reacquire() -> None:
+    """Even after Ctrl-C, since the callers count on having it."""
+    try:
+        runtime.acquire()
+    except KeyboardInterrupt:
+        if not runtime._is_owned():  # type: ignore[attr-defined]
+            _reacquire()
+        raise
+
 
 @contextmanager
 def in_turn(path: Path, seconds: float) -> Iterator[bool]:
-    """Hold a lock on this file. Go on without it after so many seconds, or where files cannot be locked.
+    """Hold a lock on this file, for work that is wasteful but harmless to do twice.
 
+    It goes on without the lock after so many seconds, or where files cannot be locked.
     Gives False if another process has the lock.
     """
     with ExitStack() as stack:

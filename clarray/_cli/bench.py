@@ -9,8 +9,9 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,16 +96,22 @@ def _line(row: dict[str, Any]) -> str:
     return text + "".join(f" | {each['ratio']:.2f}x {name} (error {each['error']:.1e})" for name, each in others)
 
 
-def _kernels_for(name: str) -> AbstractContextManager[None]:
-    if name != bench_cases.PORTABLE:
-        return nullcontext()
+@contextmanager
+def _kernels_for(name: str) -> Iterator[None]:
     from clarray.backends.opencl.backend import OpenCLBackend
-    from clarray.backends.opencl.kernels.gemm import gemm_choice
 
     backend = selection.current_backend()
+    if name != bench_cases.PORTABLE:
+        yield
+        return
     if not isinstance(backend, OpenCLBackend) or backend.device.traits.is_cpu:
         raise ValueError(f"{name} times a kernel for GPUs, and {backend.name} is not one")
-    return gemm_choice.without_matrix_units()
+    device = backend.device
+    backend.device = device.described_by(replace(device.traits, compute_capability=None))
+    try:
+        yield
+    finally:
+        backend.device = device
 
 
 def _means_over_shapes(rows: list[dict[str, Any]]) -> dict[str, float]:

@@ -174,6 +174,7 @@ class Symbol:
 
 
 _NUMBERS = (int, float, Symbol)
+_PLAIN = frozenset((bool, bytes, int))
 
 
 def _parts(data: Any) -> Sequence[Any]:
@@ -210,9 +211,16 @@ def present_values(data: Any) -> Any:
     return kind(values) if kind is tuple or kind is list else kind(*values)
 
 
+def fixed(numbers: Any) -> Any:
+    """Nested tuples with values in place of their symbols, which from now on must stay the same."""
+    if type(numbers) is tuple:
+        return tuple(map(fixed, numbers))
+    return numbers.fixed() if type(numbers) is Symbol else numbers
+
+
 def apply(function: Callable[..., Result], *arguments: Any) -> Result:
     """The result of a pure function. Given symbols, it is a symbol, and the function's choices need no guards."""
-    if (symbol := next(_symbols_in(arguments), None)) is None:
+    if _PLAIN.issuperset(map(type, arguments)) or (symbol := next(_symbols_in(arguments), None)) is None:
         return function(*arguments)
     if function in _INFIX:
         result: Result = _computed(function, *arguments)

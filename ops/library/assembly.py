@@ -30,11 +30,35 @@ class Assemble(CustomCall):
     dtype: DType
     corners: tuple[Corner, ...]
 
+    def placing(self, pieces: Sequence[Shape]) -> tuple[Shape, tuple[Corner, ...]]:
+        """The result's shape, and the corner of each piece."""
+        return self.shape, self.corners
+
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         result = np.empty(self.shape, self.dtype)
         for corner, piece in zip(self.corners, inputs, strict=True):
             result[tiling.slices(box_at(corner, piece.shape))] = piece
         return (result,)
+
+    def flops(self, node: Node) -> int:
+        return 0
+
+
+@dataclass(frozen=True, slots=True)
+class Concatenate(CustomCall):
+    """Inputs of one type, one after the other. It has no extents among its fields, so one plan serves all sizes."""
+
+    name = "assemble"
+    axis: int
+    dtype: DType
+
+    def placing(self, pieces: Sequence[Shape]) -> tuple[Shape, tuple[Corner, ...]]:
+        before, after = pieces[0][: self.axis], pieces[0][self.axis + 1 :]
+        *starts, length = accumulate([piece[self.axis] for piece in pieces], initial=0)
+        return (*before, length, *after), tuple((0,) * len(before) + (at,) + (0,) * len(after) for at in starts)
+
+    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
+        return (np.concatenate(inputs, self.axis),)
 
     def flops(self, node: Node) -> int:
         return 0
@@ -72,8 +96,10 @@ def concatenate(pieces: Sequence[Node], axis: int, dtype: DType) -> Node:
     are_few_layers = lengths.count(1) == len(lengths) <= _MOST_SELECTED
     if are_few_layers and (prod(after) == 1 or prod(shape) <= _FEW_ELEMENTS):
         return selected(pieces, axis, dtype)
-    corners = [(0,) * len(before) + (start,) + (0,) * len(after) for start in accumulate(lengths[:-1], initial=0)]
-    return assemble(shape, dtype, zip(corners, pieces, strict=True))
+    graph.check_size(shape, dtype)
+    if len(filled := [graph.cast(piece, dtype) for piece in pieces if piece.size]) <= 1:
+        return filled[0] if filled else graph.full(shape, 0, dtype)
+    return Node(Concatenate(axis, dtype), tuple(filled), shape, dtype)
 
 
 def selected(layers: Sequence[Node], axis: int, dtype: DType) -> Node:

@@ -10,9 +10,11 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, picking
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Dot, Matmul, Reduce, Reshape, View
+from clarray.ops.ir.structure import transposed
 from clarray.ops.library.scan import is_inexact_product
 
 _FEW_TERMS = 4
+_SHORTEST_EDGE, _FEWEST_ROWS = 16, 8  # that a product's kernel repays
 _FEW_FACTORS = 16  # taken in order, they need no wider range
 _MANY_RESULTS = 1 << 14  # fewer would not repay a kernel for each number of terms
 
@@ -37,14 +39,45 @@ def reshape_before_map(node: Node, draft: Draft) -> Node | None:
     return graph.apply(source.op, *operands)
 
 
+def _shared_matrix(stack: Node) -> Node | None:
+    """The one matrix of which `stack` is a broadcast."""
+    if not isinstance(stack.op, View):
+        return None
+    start, steps = stack.op.index_map
+    is_broadcast = not any(map(any, steps[:-2]))
+    return graph.view(stack.inputs[0], IndexMap(start, steps[-2:]), stack.shape[-2:]) if is_broadcast else None
+
+
+@rule("stack as one product", Matmul)
+def stack_as_one_product(node: Node, draft: Draft) -> Node | None:
+    """Vectors or flat matrices that all meet one matrix are the rows of one factor, and fill the kernel's tiles."""
+    *batch, m, n = node.shape
+    a, b = node.inputs
+    if not batch or (k := a.shape[-1]) < _SHORTEST_EDGE:
+        return None
+    count = prod(batch)
+    if (shared := _shared_matrix(b)) and m < 2 * _SHORTEST_EDGE and n >= _SHORTEST_EDGE and count * m >= _FEWEST_ROWS:
+        return graph.reshape(graph.matmul(graph.reshape(a, (count * m, k)), shared), node.shape)
+    if (shared := _shared_matrix(a)) and n == 1 and m >= _SHORTEST_EDGE and count >= _FEWEST_ROWS:
+        return graph.reshape(graph.matmul(graph.reshape(b, (count, k)), transposed(shared)), node.shape)
+    return None
+
+
+def _suits_a_sum(node: Node) -> bool:
+    *batch, m, n = node.shape
+    k = node.inputs[0].shape[-1]
+    if m == 1 or n == 1 or (m * n <= 64 and (k <= _SHORTEST_EDGE or prod(batch) >= 64)):
+        return True
+    return k <= _FEW_TERMS and (m <= _FEWEST_ROWS or n <= _FEWEST_ROWS) and node.size >= _MANY_RESULTS
+
+
 @rule("thin product as sum", Matmul)
 def thin_product_as_sum(node: Node, draft: Draft) -> Node | None:
-    """Products with a vector, and stacks of tiny ones, are bound by memory: a fused sum suits them."""
-    *batch, m, n = node.shape
-    if m > 1 and n > 1 and (m * n > 64 or prod(batch) < 64):
+    """Products with a vector or a tiny matrix are bound by memory or by their launch: a fused sum suits them."""
+    if not _suits_a_sum(node):
         return None
     a, b = node.inputs
-    rank = len(batch)
+    rank = len(node.shape) - 2
     shape = (*node.shape, a.shape[-1])
     rows = graph.view(a, picking(a.shape, (*range(rank), rank, None, rank + 1)), shape)
     columns = graph.view(b, picking(b.shape, (*range(rank), None, rank + 1, rank)), shape)

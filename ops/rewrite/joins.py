@@ -13,7 +13,7 @@ from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Assign, View
-from clarray.ops.library.assembly import Assemble, Corner, Roll
+from clarray.ops.library.assembly import Assemble, Concatenate, Corner, Roll
 
 # Beyond the budget, each piece that is written in place may cost a pass over the whole result.
 _MOST_IN_PLACE = 4
@@ -30,13 +30,14 @@ def _is_formula(piece: Node, draft: Draft) -> bool:
     return is_generated(inner) or (isinstance(inner.op, Map) and draft.is_private(inner) and draft.is_private(piece))
 
 
-@rule("compute pieces in place", Assemble)
+@rule("compute pieces in place", Assemble, Concatenate)
 def pieces_in_place(node: Node, draft: Draft) -> Node | None:
     """The kernel that computes a large piece writes it straight into the joined value."""
-    assert isinstance(node.op, Assemble)
-    copied = dict(zip(node.op.corners, node.inputs, strict=True))
-    large = [corner for corner, piece in copied.items() if _MOST_IN_PLACE * piece.size >= node.size]
-    written = {corner: copied.pop(corner) for corner in large if _is_formula(copied[corner], draft)}
+    assert isinstance(node.op, Assemble | Concatenate)
+    _, corners = node.op.placing([piece.shape for piece in node.inputs])
+    copied = dict(zip(corners, node.inputs, strict=True))
+    formulas = [corner for corner, piece in copied.items() if _is_formula(piece, draft)]
+    written = {corner: copied.pop(corner) for corner in formulas if _MOST_IN_PLACE * copied[corner].size >= node.size}
     if not written:
         return None
     result = Node(Assemble(node.shape, node.dtype, tuple(copied)), tuple(copied.values()), node.shape, node.dtype)

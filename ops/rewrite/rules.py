@@ -7,6 +7,7 @@ from clarray.ops.rewrite.fusion import (
     dot_as_sum,
     reshape_before_map,
     short_reduction_as_map,
+    stack_as_one_product,
     thin_product_as_sum,
     view_of_view,
 )
@@ -28,6 +29,7 @@ PHASES: tuple[tuple[Rule, ...], ...] = (
 )
 # How operations reach kernels. These run last, so that the algebra sees whole products.
 LOWERING: tuple[Rule, ...] = (
+    stack_as_one_product,
     thin_product_as_sum,
     dot_as_sum,
     short_reduction_as_map,

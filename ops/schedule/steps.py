@@ -1,7 +1,8 @@
 """The steps of a plan. They name values by slot: a position in the list that a run fills.
 
-A step's `numbers` are all of it that changes when a plan is bound to other shapes and views. They begin with the
-shapes of its outputs.
+A step's `numbers` are all of it that changes when a plan is bound to other shapes and views: its extents, which begin
+with the shapes of its outputs, and then the offset of each access. Its `form` is the same for all steps that differ
+only in their numbers, scalars and slots. The slots of a form count the values that it reads, and then its results.
 """
 
 from collections.abc import Sequence
@@ -10,8 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.indexmap import IndexMap, c_strides
-from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.primitives import CustomCall, Reduce
 from clarray.ops.schedule.formula import Formula
 
@@ -28,19 +28,19 @@ class Access:
     shape: Shape
     dtype: DType
 
-    @cached_property
-    def layout(self) -> Layout:
-        """The access as strides over a value that lies in one piece."""
-        offset, strides = self.index_map.strided(c_strides(self.source_shape))
-        return Layout(offset, self.shape, strides)
-
     @property
-    def numbers(self) -> Numbers:
-        return self.source_shape, self.index_map.start, self.shape
+    def offset(self) -> int:
+        """Where it starts in a value that lies in one piece."""
+        offset = 0
+        for at, extent in zip(self.index_map.start, self.source_shape, strict=True):
+            offset = offset * extent + at
+        return offset
 
-    def bound(self, numbers: Numbers) -> "Access":
-        source_shape, start, shape = numbers
-        return Access(self.slot, source_shape, IndexMap(start, self.index_map.steps), shape, self.dtype)
+    def bound(self, source_shape: Shape, offset: int, shape: Shape) -> "Access":
+        start = [0] * len(source_shape)
+        for axis in range(len(start))[::-1] if type(offset) is not int or offset else ():
+            offset, start[axis] = divmod(offset, source_shape[axis]) if axis else (0, offset)
+        return Access(self.slot, source_shape, IndexMap(tuple(start), self.index_map.steps), shape, self.dtype)
 
 
 class Output(NamedTuple):
@@ -60,6 +60,13 @@ def _reshaped(values: Sequence[Output], shapes: Sequence[Shape]) -> tuple[Any, .
 
 def _zeros_like(numbers: Any) -> Any:
     return tuple(map(_zeros_like, numbers)) if type(numbers) is tuple else 0
+
+
+def _renumbered(step: "Kernel | Call") -> tuple[list[Access], tuple[Output, ...]]:
+    """Its accesses and outputs, with the slots of its form."""
+    place: dict[int | None, int] = {slot: place for place, slot in enumerate(step.reads)}
+    outputs = [Output(k, *each[1:3], place.get(each.reuses)) for k, each in enumerate(step.outputs, len(place))]
+    return [replace(each, slot=place.get(each.slot)) for each in step.accesses], tuple(outputs)
 
 
 class Write(NamedTuple):
@@ -92,28 +99,22 @@ class Kernel:
 
     @cached_property
     def numbers(self) -> Numbers:
-        sources = tuple([(each.source_shape, each.index_map.start) for each in self.accesses])
+        sources = tuple([each.source_shape for each in self.accesses])
         factors = tuple([each.shape for each in self.product or ()])
-        return _shapes(self.outputs), self.shape, sources, factors, self.write.overlaps if self.write else False
+        extents = _shapes(self.outputs), self.shape, sources, factors, self.write.overlaps if self.write else False
+        return extents, tuple([each.offset for each in self.accesses])
 
     def bound(self, numbers: Numbers) -> "Kernel":
-        outputs, shape, sources, factors, overlaps = numbers
+        (outputs, shape, sources, factors, overlaps), offsets = numbers
         shapes = [*[shape] * len(self.loads), *factors, shape]
-        rows = zip(self.accesses, sources, shapes, strict=False)
-        accesses = [each.bound((*source, own)) for each, source, own in rows]
+        accesses = list(map(Access.bound, self.accesses, sources, offsets, shapes))
         return self._with(shape, accesses, self.scalars, _reshaped(self.outputs, outputs), overlaps, Kernel)
 
     @cached_property
     def form(self) -> "Kernel":
-        """One object for all kernels that differ only in their numbers, scalars and slots.
-
-        Its slots count the values that it reads, and then its results.
-        """
         blank = self.bound(_zeros_like(self.numbers))
-        place: dict[int | None, int] = {slot: place for place, slot in enumerate(self.reads)}
-        accesses = [replace(each, slot=place.get(each.slot)) for each in blank.accesses]
-        outputs = [Output(k, *each[1:3], place.get(each.reuses)) for k, each in enumerate(blank.outputs, len(place))]
-        return self._with(blank.shape, accesses, tuple(range(len(self.scalars))), tuple(outputs), False, _shared)
+        accesses, outputs = _renumbered(blank)
+        return self._with(blank.shape, accesses, tuple(range(len(self.scalars))), outputs, False, _shared)
 
     def _with(
         self, shape: Shape, accesses: list[Access], scalars: Any, outputs: Any, overlaps: bool, make: Any
@@ -164,13 +165,30 @@ class Call:
         return self.op.name
 
     @property
+    def accesses(self) -> tuple[Access, ...]:
+        return self.inputs
+
+    @property
     def numbers(self) -> Numbers:
-        """A custom call that a rewrite has made may have extents among its fields."""
-        return _shapes(self.outputs), tuple([each.numbers for each in self.inputs]), self.op
+        """They end with the operation, since one that a rewrite has made may have extents among its fields."""
+        sources, shapes = (
+            tuple([each.source_shape for each in self.inputs]),
+            tuple([each.shape for each in self.inputs]),
+        )
+        return (_shapes(self.outputs), sources, shapes), tuple([each.offset for each in self.inputs]), self.op
 
     def bound(self, numbers: Numbers) -> "Call":
-        outputs, inputs, op = numbers
-        return Call(op, tuple(map(Access.bound, self.inputs, inputs)), _reshaped(self.outputs, outputs), self.scalars)
+        (outputs, sources, shapes), offsets, op = numbers
+        inputs = tuple(map(Access.bound, self.inputs, sources, offsets, shapes))
+        return Call(op, inputs, _reshaped(self.outputs, outputs), self.scalars)
+
+    @cached_property
+    def form(self) -> "Call":
+        inputs, outputs = _renumbered(self.bound((*_zeros_like(self.numbers[:2]), self.op)))
+        return Call(_NO_OPERATION, tuple(inputs), outputs)
+
+
+_NO_OPERATION = CustomCall()
 
 
 @dataclass(frozen=True)
@@ -183,10 +201,14 @@ class Alias:
 
     @property
     def numbers(self) -> Numbers:
-        return (_shapes(self.outputs),)
+        return (_shapes(self.outputs),), ()
 
     def bound(self, numbers: Numbers) -> "Alias":
-        return Alias(self.reads, _reshaped(self.outputs, numbers[0]))
+        return Alias(self.reads, _reshaped(self.outputs, numbers[0][0]))
+
+    @property
+    def form(self) -> "Alias":
+        return Alias((0,), (Output(1, (), self.outputs[0].dtype),))
 
 
 Step = Kernel | Call | Alias
@@ -250,16 +272,13 @@ class Schedule:
         return tuple([stage.step.numbers for stage in self.stages])
 
     @cached_property
-    def next_calls(self) -> tuple[int, ...]:
-        """For each stage, the first from there on that calls a custom call, or else the number of stages."""
-        found = [len(self.stages)]
-        for number in reversed(range(len(self.stages))):
-            found.append(number if type(self.stages[number].step) is Call else found[-1])
-        return tuple(found[:0:-1])
+    def bindings(self) -> dict[Any, Any]:
+        """Where backends keep the executables that they have bound to its numbers."""
+        return {}
 
     def bound(self, numbers: tuple[Numbers, ...], inputs: tuple[Output, ...], flops: int, total: int) -> "Schedule":
         """The same steps with other numbers."""
         twin, stages = object.__new__(Schedule), _BoundStages(self.stages, numbers)
         changes = {"stages": stages, "numbers": numbers, "inputs": inputs, "flops": flops, "total_bytes": total}
-        vars(twin).update(vars(self), _template=self, **changes)
+        vars(twin).update(vars(self), _template=self, bindings={}, **changes)
         return twin

@@ -175,7 +175,7 @@ def test_results_from_the_columns_of_one_array_share_a_kernel():
 
 
 def test_a_column_that_every_row_reads_is_packed_first(monkeypatch):
-    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_PACKING", 0)
+    monkeypatch.setattr("clarray.backends.opencl.executor.lowering._WORTH_PACKING", 0)
     host = sample((71, 71))
     a = ca.asarray(host)
     along, across = a * a[:, 5], a * a[:, 5, None]

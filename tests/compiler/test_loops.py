@@ -15,7 +15,7 @@ from loop_writer import LoopWriter, results_of
 from support import assert_same, quick, sample
 
 import clarray as ca
-from clarray.backends.opencl.executor import batches, executable
+from clarray.backends.opencl.executor import executable, lowering
 from clarray.backends.runtime import selection
 from clarray.ops.schedule import planner
 
@@ -30,7 +30,7 @@ def follower(monkeypatch):
 
 
 def forget_plans():
-    for cache in (planner._plans, executable.lowering, batches._batches):
+    for cache in (planner._plans, lowering.lowering, executable._section):
         cache.cache_clear()
 
 
@@ -67,7 +67,7 @@ def test_random_loops_get_the_plans_that_would_be_made_for_them(follower, monkey
 @pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(SEEDS // 2))
 def test_random_loops_on_the_device(budgets, monkeypatch, seed):
-    monkeypatch.setattr(executable, "_PLAIN_LOWERINGS", 0)
+    monkeypatch.setattr(lowering, "_PLAIN_LOWERINGS", 0)
     assert_like_numpy(LoopWriter(seed, reads=seed % 2).program(statements=2))
 
 
@@ -288,7 +288,7 @@ def test_every_kind_of_step_gives_the_same_bits_in_a_merged_launch(families, mon
         return profile.launches, [ca.asnumpy(each).tobytes() for each in (a, x, z)]
 
     launches, together = loop()
-    monkeypatch.setattr(batches, "_LONG_GRAPH", 10**9)
+    monkeypatch.setattr(executable, "_LONG_GRAPH", 10**9)
     forget_plans()
     more_launches, alone = loop()
     forget_plans()

@@ -12,7 +12,7 @@ def test_joining_pieces_that_are_all_computed_in_place():
 
 def test_a_view_that_another_thread_takes_during_planning(monkeypatch):
     """It reaches behind the array that it is taken of, to values that had seemed to be nobody's."""
-    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_OVERWRITING", 0)
+    monkeypatch.setattr("clarray.backends.opencl.executor.lowering._WORTH_OVERWRITING", 0)
     host, schedule, taken = sample((5, 7)), planner.schedule, []
     x = ca.asarray(host)
     turned, x = (x * 2).T.copy(), x + 1

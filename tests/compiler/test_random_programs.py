@@ -36,7 +36,7 @@ def test_on_the_device(budgets, seed):
 
 @pytest.mark.parametrize("seed", quick(range(100, 100 + SEEDS // 3), 100))
 def test_evaluated_together_and_overwriting_in_place(monkeypatch, seed):
-    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_OVERWRITING", 0)
+    monkeypatch.setattr("clarray.backends.opencl.executor.lowering._WORTH_OVERWRITING", 0)
     assert_same(run(ca, seed), run(np, seed))
 
 

@@ -33,7 +33,7 @@ def evaluate_with_ctrl_c(arrays, moment):
 
 @pytest.mark.parametrize(("limits", "stride"), [({}, 1), ({"memory_limit": "96KiB", "max_buffer": "8KiB"}, 401)])
 def test_ctrl_c_at_any_moment(monkeypatch, limits, stride):
-    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_OVERWRITING", 0)
+    monkeypatch.setattr("clarray.backends.opencl.executor.lowering._WORTH_OVERWRITING", 0)
     host = sample(12000, "float32")
 
     def program(xp):

@@ -140,10 +140,10 @@ def test_a_failed_build_is_tried_again(device, monkeypatch, tmp_path, case):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("case", cases("allocation", "launch"))
-@pytest.mark.parametrize("fewest_in_a_batch", [3, 1000])
-def test_work_in_place_happens_once(monkeypatch, case, fewest_in_a_batch):
-    monkeypatch.setattr("clarray.backends.opencl.executor.batches.FEWEST_STAGES", fewest_in_a_batch)
-    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_OVERWRITING", 0)
+@pytest.mark.parametrize("stages_at_once", [1000, 1])
+def test_work_in_place_happens_once(monkeypatch, case, stages_at_once):
+    monkeypatch.setattr("clarray.backends.opencl.executor.run._MOST_STAGES", stages_at_once)
+    monkeypatch.setattr("clarray.backends.opencl.executor.lowering._WORTH_OVERWRITING", 0)
 
     def update(xp):
         x, rows = xp.asarray(HOST.round()), xp.asarray([3, 9, 3])

@@ -15,10 +15,12 @@ from support import INEXACT, check, environment_with, sample
 import clarray as ca
 from clarray._cli import bench_cases, main
 from clarray.backends.opencl.compiler import tuning_file
+from clarray.backends.opencl.executor import lowering
 from clarray.backends.opencl.kernels.gemm import gemm, gemm_choice, gemm_launch, gemm_nvidia, gemm_portable
 from clarray.backends.opencl.kernels.gemm.gemm_family import Factor, Problem
 from clarray.backends.opencl.tuning import tuner
 from clarray.backends.opencl.tuning.journal import STARTED, WITHDRAWN, Journal, Outcome
+from clarray.ops.schedule import planner
 
 FLOAT32 = np.dtype("float32")
 
@@ -29,12 +31,17 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+def forget_launches():
+    for cached in (gemm_launch._prepare, lowering.lowering, planner._plans):
+        cached.cache_clear()
+
+
 @pytest.fixture(autouse=True)
 def untuned(cache, device):
     with ca.config(cache_dir=cache):
         yield
         tuning_file.forget(device.traits)
-    gemm_launch._prepare.cache_clear()
+    forget_launches()
     gemm_launch._unbuildable.clear()
 
 
@@ -54,7 +61,7 @@ def stored(family, device, candidates):
     for size in ("large", "medium", "small"):
         entry = family.entry(family.candidates(device.traits, FLOAT32, size)[1])
         tuning_file.store(device.traits, family.entry_name(FLOAT32, size), entry)
-    gemm_launch._prepare.cache_clear()
+    forget_launches()
     return candidates[1]
 
 

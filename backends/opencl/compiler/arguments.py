@@ -73,10 +73,29 @@ def pack_sizes(*sizes: int) -> bytes:
     return symbols.apply(_packer("i" * len(sizes)).pack, *sizes)
 
 
-def pack_extents(shape: Shape) -> bytes:
-    """A `Geometry` without strides, as `unravelling` declares it."""
+def extent_fields(shape: Shape) -> tuple[int, ...]:
+    """The fields of a `Geometry` without strides, as `unravelling` declares it."""
     magics, shifts = zip(*map(division_magic, shape), strict=True)
-    return struct.pack("{0}i{0}I{0}i".format(len(shape)), *shape, *magics, *shifts)
+    return *shape, *magics, *shifts
+
+
+def pack_extents(shape: Shape) -> bytes:
+    return symbols.apply(_packer("{0}i{0}I{0}i".format(len(shape))).pack, *extent_fields(shape))
+
+
+def has_plain_scalars(body: Formula) -> bool:
+    """Whether they can be packed as they are, and need no `components`."""
+    return all(term.dtype.kind not in "bc" for term in body.terms if term.op == "scalar")
+
+
+def components(scalars: Sequence[Any]) -> list[Any]:
+    """As Python's numbers, with two for each complex one."""
+    plain = [scalar.item() for scalar in scalars]
+    return [part for x in plain for part in ((x.real, x.imag) if isinstance(x, complex) else (x,))]
+
+
+def count_components(body: Formula) -> int:
+    return sum(1 + (term.dtype.kind == "c") for term in body.terms if term.op == "scalar")
 
 
 def unravelling() -> str:
@@ -98,7 +117,8 @@ class Arguments:
             Operand(f"out{k}", terms[result].dtype, False, True) for k, result in enumerate(signature.formula.results)
         ]
         self._scalars = [term.dtype for term in terms if term.op == "scalar"]
-        self._is_plain = all(dtype.kind not in "bc" for dtype in self._scalars)
+        self.has_scalars = bool(self._scalars)
+        self._is_plain = has_plain_scalars(signature.formula)
 
     def declarations(self) -> str:
         geometry = ["int shape[RANK];", "uint magic[RANK];", "int shift[RANK];"]
@@ -126,19 +146,15 @@ class Arguments:
     def pack_geometry(self, shape: Shape, strides: Sequence[Strides]) -> bytes:
         rank = len(shape)
         codes = f"{rank}i{rank}I{rank}i" + "".join(f"{rank}{'iq'[each.is_position]}" for each in self.operands)
-        magics, shifts = zip(*map(division_magic, shape), strict=True)
-        return symbols.apply(_packer(codes).pack, *shape, *magics, *shifts, *chain.from_iterable(strides))
+        return symbols.apply(_packer(codes).pack, *extent_fields(shape), *chain.from_iterable(strides))
 
     @cached_property
-    def _values(self) -> struct.Struct:
+    def values(self) -> struct.Struct:
         offsets = "".join("iq"[each.is_position] for each in self.operands)
         return _packer(offsets + "".join(_scalar_field(d)[1] * (1 + (d.kind == "c")) for d in self._scalars))
 
     def pack_values(self, offsets: Sequence[int], scalars: Sequence[Any]) -> bytes:
         """A kernel that has no scalars ignores them."""
-        if not self._scalars:
-            return self._values.pack(*offsets)
-        if not self._is_plain:
-            plain = [scalar.item() for scalar in scalars]
-            scalars = [part for x in plain for part in ((x.real, x.imag) if isinstance(x, complex) else (x,))]
-        return self._values.pack(*offsets, *scalars)
+        if not self.has_scalars:
+            return self.values.pack(*offsets)
+        return self.values.pack(*offsets, *(scalars if self._is_plain else components(scalars)))

@@ -4,8 +4,9 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from functools import lru_cache
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import pyopencl as cl
@@ -38,6 +39,13 @@ class KernelRefused(DeviceError):
         return DeviceError, self.args
 
 
+class Compiling(BaseException):
+    """A step needs a program that is not ready. It has launched nothing, and can start again after `wait`."""
+
+    def __init__(self, wait: Callable[[], None]) -> None:
+        self.wait = wait
+
+
 def outside_flags() -> list[str]:
     """What pyopencl adds to every build."""
     return os.environ.get(building.OUTSIDE_FLAGS, "").split()
@@ -59,6 +67,8 @@ class Compiler:
         self.flags += [] if traits.keeps_subnormals else ["-DFLUSHES_SUBNORMALS"]
         # Lists the whole sources that the running plan needs. It is called only once one of them must be compiled.
         self.upcoming: Callable[[], Iterable[str]] = tuple
+        # Whether to raise `Compiling` rather than wait. It is set at the start of a step, until its first launch.
+        self.defers = False
         self._built = lru_cache(maxsize=_MOST_KEPT)(self._program_or_refusal)
         self._keys: deque[str] = deque(maxlen=_MOST_KEPT)  # of what was built, which a read-only cache folder lacks
 
@@ -99,10 +109,11 @@ class Compiler:
         if kernel := self._loaded(name, binaries.load(key)):
             workers.pool_for(self._handle).drop(key)  # another process was sooner
             return kernel
+        outcome = self._from_worker(name, key, source)
         profiling.count("compiles")
         _notice.begin_wait()
-        with profiling.compiling(name):
-            kernel, binary = self._compiled(name, source, key)
+        with profiling.compiling(name) if outcome == workers.Outcome() else nullcontext():
+            kernel, binary = self._compiled(name, source, key, outcome)
         _notice.update()
         if binary:
             binaries.save(key, binary)
@@ -114,8 +125,8 @@ class Compiler:
                 return _kernel(building.from_binary(self._context, self._handle, self.flags, binary), name)
         return None
 
-    def _compiled(self, name: str, source: str, key: str) -> tuple[cl.Kernel, bytes]:
-        binary, complaint = self._from_worker(key, source)
+    def _compiled(self, name: str, source: str, key: str, outcome: workers.Outcome) -> tuple[cl.Kernel, bytes]:
+        binary, complaint = outcome
         if kernel := self._loaded(name, binary):
             return kernel, binary
         if not complaint:  # there is no worker, or the driver does not load its own binaries
@@ -131,26 +142,40 @@ class Compiler:
         saved = f"Its source is saved as {path}." if path else "Its source could not be saved."
         raise DeviceError(f"{self._traits.name} could not compile the kernel {name}. {saved}\n{complaint}")
 
-    def _from_worker(self, key: str, source: str) -> workers.Outcome:
+    def _from_worker(self, name: str, key: str, source: str) -> workers.Outcome:
         """While one worker compiles this program, the others start on those that will be needed next."""
         pool = workers.pool_for(self._handle)
-        if not pool.is_usable:
-            return workers.Outcome()
+        while pool.is_usable:
+            job = pool.claim(key, self._request(source))
+            if not job.done():
+                others = self._start_upcoming(pool)
+                if self.defers:
+                    raise Compiling(partial(_wait, name, pool, [job, *others], has_lock=False))
+                _wait(name, pool, [job], has_lock=True)
+            if (outcome := job.result()) is not None:
+                pool.drop(key)
+                return outcome
+        return workers.Outcome()
+
+    def _start_upcoming(self, pool: workers.CompilePool) -> list[Future[Any]]:
         upcoming, self.upcoming = self.upcoming, tuple
-        try:
-            outcome = pool.claim(key, self._request(source))
-            for later in upcoming():
-                later_key = self._key(later)
-                if not (later_key in self._keys or pool.has(later_key) or binaries.has(later_key)):
-                    pool.start(later_key, self._request(later))
-            interrupts.wait_for(outcome, _notice.update)
-        except BaseException:
-            pool.dismiss(seconds=1)  # after Ctrl-C, the next program must not wait behind one that hangs
-            raise
-        return outcome.result()
+        sources = {self._key(source): source for source in upcoming()}
+        missing = [key for key in sources if not (key in self._keys or pool.has(key) or binaries.has(key))]
+        return [pool.start(key, self._request(sources[key])) for key in missing]
 
     def _request(self, source: str) -> child.Message:
         return {"source": source, "flags": list(self.flags), "outside_flags": " ".join(outside_flags())}
+
+
+def _wait(name: str, pool: workers.CompilePool, jobs: list[Future[Any]], has_lock: bool) -> None:
+    _notice.begin_wait()
+    try:
+        with profiling.compiling(name):
+            for job in jobs:
+                interrupts.wait_for(job, _notice.update, has_lock)
+    except BaseException:
+        pool.dismiss(seconds=1)  # after Ctrl-C, the next program must not wait behind one that hangs
+        raise
 
 
 def _is_for_nvidia(source: str) -> bool:

@@ -43,8 +43,12 @@ class Outcome(NamedTuple):
 @dataclass(eq=False)
 class _Job:
     request: child.Message
-    outcome: Future[Outcome] = field(default_factory=Future)
+    outcome: Future[Outcome | None] = field(default_factory=Future)  # None if the job was forgotten
     has_seen_a_death: bool = False
+
+    def end(self, outcome: Outcome | None) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(outcome)
 
 
 @dataclass
@@ -53,7 +57,7 @@ class _Shift:
 
     threads: list[threading.Thread] = field(default_factory=list)
     waiting: OrderedDict[_Job, None] = field(default_factory=OrderedDict)
-    unclaimed: OrderedDict[str, _Job] = field(default_factory=OrderedDict)
+    unclaimed: OrderedDict[str, _Job] = field(default_factory=OrderedDict)  # until their outcomes have been taken
     running: int = 0
     is_over: threading.Event = field(default_factory=threading.Event)
 
@@ -75,7 +79,7 @@ class CompilePool:
     def has(self, key: str) -> bool:
         return key in self._shift.unclaimed
 
-    def start(self, key: str, request: child.Message) -> None:
+    def start(self, key: str, request: child.Message) -> Future[Outcome | None]:
         """Compile a program that will probably be claimed soon."""
         with self._changed:
             unclaimed = self._shift.unclaimed
@@ -83,20 +87,32 @@ class CompilePool:
                 self.drop(next(iter(unclaimed)))
             unclaimed[key] = job = _Job(request)
             self._add(job)
+        return job.outcome
 
     def drop(self, key: str) -> None:
         with self._changed:
             if job := self._shift.unclaimed.pop(key, None):
                 self._shift.waiting.pop(job, None)
+                job.end(None)
 
-    def claim(self, key: str, request: child.Message) -> Future[Outcome]:
-        """Compile this program before any other that is not under way yet."""
+    def claim(self, key: str, request: child.Message) -> Future[Outcome | None]:
+        """Compile this program before any other that is not under way yet. `drop` it once its outcome is taken."""
         with self._changed:
-            if (job := self._shift.unclaimed.pop(key, None)) is None:
-                self._add(job := _Job(request))
-            if job in self._shift.waiting:
+            if not self.has(key):
+                self.start(key, request)
+            if (job := self._shift.unclaimed[key]) in self._shift.waiting:
                 self._shift.waiting.move_to_end(job, last=False)
         return job.outcome
+
+    def expect_work(self) -> None:
+        """Start a worker before it is needed, unless the last process that opened one compiled nothing."""
+        if not self.is_usable or (sign := _quiet_sign()).exists():
+            return
+        with suppress(OSError):
+            folders.make_private(sign.parent)
+            sign.touch()
+        with self._changed:
+            self._hire(self._shift, at_least=1)
 
     def dismiss(self, seconds: float = 10.0) -> bool:
         """End all workers, and forget their jobs. Returns whether there were any.
@@ -107,6 +123,8 @@ class CompilePool:
             shift, self._shift = self._shift, _Shift()
             threads = list(shift.threads)
             shift.is_over.set()
+            for job in shift.unclaimed.values():  # other threads may be waiting for them
+                job.end(None)
             self._changed.notify_all()
         for thread in threads:
             thread.join(seconds)
@@ -114,12 +132,14 @@ class CompilePool:
 
     def _add(self, job: _Job) -> None:
         self._slots = folders.cache_folder() / "workers"
+        with suppress(OSError):
+            _quiet_sign().unlink()
         self._shift.waiting[job] = None
         self._hire(self._shift)
         self._changed.notify_all()
 
-    def _hire(self, shift: _Shift) -> None:
-        wanted = -(-(len(shift.waiting) + shift.running) // _JOBS_FOR_EACH)
+    def _hire(self, shift: _Shift, at_least: int = 0) -> None:
+        wanted = max(at_least, -(-(len(shift.waiting) + shift.running) // _JOBS_FOR_EACH))
         while len(shift.threads) < min(wanted, self._most) and not shift.is_over.is_set():
             arguments = shift, not shift.threads
             thread = threading.Thread(target=self._employ, args=arguments, name="clarray-compile", daemon=True)
@@ -129,7 +149,7 @@ class CompilePool:
             except RuntimeError:  # Python starts none while it shuts down
                 self._most = len(shift.threads)
         while shift.waiting and not shift.threads:
-            shift.waiting.popitem()[0].outcome.set_result(Outcome())
+            shift.waiting.popitem()[0].end(Outcome())
 
     def _employ(self, shift: _Shift, is_first: bool) -> None:
         """One worker, from its start to its end."""
@@ -184,11 +204,16 @@ class CompilePool:
             with self._changed:
                 shift.running -= 1
                 if outcome is not None:
-                    job.outcome.set_result(outcome)
-                else:
+                    job.end(outcome)
+                elif not job.outcome.done():
                     shift.waiting[job] = None
                     shift.waiting.move_to_end(job, last=False)
                     self._changed.notify_all()
+
+
+def _quiet_sign() -> Path:
+    """A file that is there while nothing has been compiled since a device was last opened."""
+    return folders.cache_folder() / "workers" / "quiet"
 
 
 def _most_workers(handle: cl.Device) -> int:

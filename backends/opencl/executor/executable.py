@@ -1,239 +1,271 @@
-"""The launches of one fused kernel whose operands fit the device, as data.
+"""The launches for a run of steps whose operands fit the device, as data.
 
-They are worked out for a kernel's form, with symbols for its numbers once it has come with many. An executable names
-buffers by their place in a list: what the kernel reads, then its new results, then scratch.
+An `Executable` names buffers by their place in one list, and offsets and scalars by their place in another. So it
+serves every schedule of one plan whose steps are wired alike, and a `Binding` adds the numbers of one of them.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain, takewhile
 from math import prod
-from typing import Any, NamedTuple, cast
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
-from clarray.backends.opencl.kernels.elementwise import maps, pieces
-from clarray.backends.opencl.kernels.gemm import gemm
+from clarray.backends.opencl.compiler import arguments
+from clarray.backends.opencl.executor.lowering import TOO_LARGE, Lowered, Lowering, Wiring, can_lower, lowering
+from clarray.backends.opencl.executor.ownership import is_sole_owner
 from clarray.backends.opencl.kernels.generated import merged
-from clarray.backends.opencl.kernels.generated.launch import Generated, Launch
-from clarray.backends.opencl.kernels.reduce import reductions
-from clarray.backends.opencl.launch import watchdog
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Geometry, Record, Single, picker
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.memory.limits import MOST_ELEMENTS, Limits
-from clarray.backends.opencl.memory.pool import Block
-from clarray.backends.opencl.memory.strided import Load, Positions, Strided
-from clarray.ops.ir import symbols, tiling
+from clarray.backends.opencl.memory.limits import Limits
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.indexmap import c_strides
-from clarray.ops.schedule.formula import Formula
-from clarray.ops.schedule.steps import Access, Kernel, Numbers, Output
+from clarray.ops.schedule.steps import Alias, Kernel, Numbers, Schedule, Stage, Step
 
-_PLAIN_LOWERINGS = 16  # one with symbols takes about as long as these
-# Below this, a new buffer from the pool costs less than the checks for an overwrite.
-_WORTH_OVERWRITING = 1 << 16
-_WORTH_SEVERAL_COPIES = 1 << 20
-_WORTH_PACKING, _REREAD, _SHORTEST_LANE = 1 << 23, 64, 16
-_MOST_PER_MULTIPLY_ADD = 8  # operations, as the watchdog counts them
-_LIGHT_BYTES = 64 << 20  # of new results. A batch takes its buffers at the start, and keeps its inputs to the end
+# What shows that a merged kernel will repay its compiling: a long graph, in which some kernels come again and again.
+_LONG_GRAPH, _OFTEN = 96, 3
+_FEWEST_MERGED = 3  # launches
+_MOST_EXECUTABLES = 32  # of one section
+
+_wiring_of, _geometries_of, _sizes_of = map(attrgetter, ("wiring", "geometries", "sizes"))
+_extents_of = itemgetter(0)
 
 
-class Product(NamedTuple):
-    """A product with the formula that follows it."""
+class Ending(NamedTuple):
+    """What to do once some stages of an executable have run."""
 
-    factors: tuple[Strided, ...]
-    formula: Formula
-    loads: tuple[Load, ...]
-    results: tuple[Strided, ...]
-    label: str
-
-    def run(self, device: Device, blocks: Sequence[Block], scalars: Sequence[Any]) -> None:
-        (a, b), loads, results = (
-            _placed(self.factors, blocks),
-            _placed(self.loads, blocks),
-            _placed(self.results, blocks),
-        )
-        gemm.run_product(device, a, b, self.formula, loads, results, scalars, self.label)
+    stages: int
+    results: list[tuple[int, int, DType, int, int]]  # that are still needed: slot, place, type, stage and position
+    resolves: list[tuple[int, int]]  # (traced node, slot) pairs for those
+    unneeded: list[int]  # the other traced nodes
+    spent: list[int]  # slots
 
 
-class Pieces(NamedTuple):
-    """Several copies from one buffer to another."""
+class Executable:
+    """Only the values that are still needed at its end become storage. All others are bare buffers."""
 
-    copies: pieces.Copies
-    target: int
-    source: int
-    number: int
+    def __init__(self, device: Device, template: Schedule, start: int, lowered: Sequence[Lowered]) -> None:
+        self._template, self._start = template, start
+        self._stages: Sequence[Stage] = template.stages[start : start + len(lowered)]
+        steps, wirings = [stage.step for stage in self._stages], [each.wiring for each in lowered]
+        self.reads = _inputs_of(steps)  # slots, whose buffers come first
+        self._place_of = {slot: place for place, slot in enumerate(self.reads)}
+        self.overwritten: set[int] = set()  # places
+        places, self.buffers = self._plan_buffers(steps, wirings)
+        kernels = [step for step in steps if isinstance(step, Kernel)]
+        self._scalars = [index for kernel in kernels for index in kernel.scalars]  # traced nodes
+        self._has_plain_scalars = all(arguments.has_plain_scalars(kernel.formula) for kernel in kernels)
+        # Each launch comes with the number of stages that are complete after it.
+        self.launches = list(self._merged(device, list(_records(steps, lowered, places)), lowered))
+        self.ending = self.ending_after(len(steps))
 
-    def run(self, device: Device, blocks: Sequence[Block], scalars: Sequence[Any]) -> None:
-        self.copies.run(device, blocks[self.target], [blocks[self.source]] * self.number)
+    def scalars_among(self, scalars: Mapping[int, Any]) -> list[Any]:
+        own = [*map(scalars.__getitem__, self._scalars)]
+        return own if self._has_plain_scalars else arguments.components(own)
 
-
-@dataclass(frozen=True, eq=False)
-class Wiring:
-    """What a batch must know of an executable to give it buffers. Equal ones are mostly one object."""
-
-    results: tuple[int, ...]  # their places
-    small_launches: tuple[tuple[Generated, tuple[int, ...]], ...] | None  # kernels and places, if all are small
-    size_classes: tuple[int, ...]  # new buffers of one class may take each other's place
-
-
-class Executable(NamedTuple):
-    """Only the last launch overwrites anything that the kernel reads, so the others can be repeated."""
-
-    launches: tuple[Launch | Product | Pieces, ...]
-    sizes: tuple[int, ...]  # of the buffers that a run must add
-    wiring: Wiring
-    is_light: bool  # enough to be part of a batch
-
-
-ALIAS = Executable((), (), Wiring((0,), (), ()), True)
-TOO_LARGE = Executable((), (), Wiring((), None, ()), False)
-
-_wiring = lru_cache(maxsize=4096)(Wiring)
-
-
-@lru_cache(maxsize=4096)
-def lowering(
-    device: Device, form: Kernel, limits: Limits, offered: tuple[bool, ...]
-) -> Callable[[Numbers], Executable]:
-    """From a kernel's numbers to its executable. `offered` tells for which results it may take over a buffer."""
-    return symbols.Parameterised(partial(_lower, device, form, limits, offered), _PLAIN_LOWERINGS)
-
-
-def _lower(device: Device, form: Kernel, limits: Limits, offered: tuple[bool, ...], numbers: Numbers) -> Executable:
-    kernel = form.bound(numbers)
-    if not _fits(kernel, limits):
-        return TOO_LARGE
-    operations = watchdog.operations_of(kernel.formula, kernel.shape)
-    if kernel.product:
-        operations += _MOST_PER_MULTIPLY_ADD * prod(kernel.shape) * kernel.product[0].shape[-1]
-    is_split = watchdog.is_too_long(device.traits, operations)  # a fault could come between its launches
-    pairs = zip(kernel.outputs, offered, strict=True)
-    donors = [each.reuses if may and not is_split and _gains(kernel, each) else None for each, may in pairs]
-    made = _Builder(device, kernel, donors)
-    small = [each for each in made.launches if isinstance(each, Launch) and merged.is_small(device.traits, each)]
-    listed = tuple((each.kernel, each.buffers) for each in small) if len(small) == len(made.launches) else None
-    classes = tuple(symbols.apply(_size_class, size) for size in made.sizes)
-    wiring = symbols.apply(partial(_wiring, made.results, listed), classes)
-    is_light = sum(_bytes(output) for output in kernel.outputs if output.reuses is None) <= _LIGHT_BYTES
-    return Executable(tuple(made.launches), tuple(made.sizes), wiring, is_light)
-
-
-def _bytes(output: Output) -> int:
-    return prod(output.shape) * output.dtype.itemsize
-
-
-def _size_class(size: int) -> int:
-    return size if size > 1 << 16 else (size >> 8).bit_length()
-
-
-def _fits(kernel: Kernel, limits: Limits) -> bool:
-    inputs = {each.slot: (each.source_shape, each.dtype) for each in kernel.accesses if each.slot is not None}
-    values = [*inputs.values(), *((output.shape, output.dtype) for output in kernel.outputs)]
-    return (
-        prod(kernel.shape) <= MOST_ELEMENTS
-        and all(limits.is_whole(prod(shape), dtype) for shape, dtype in values)
-        and sum(prod(shape) * dtype.itemsize for shape, dtype in values) <= limits.working_set
-    )
-
-
-def _gains(kernel: Kernel, output: Output) -> bool:
-    """Whether a result had better take over the buffer that it may."""
-    if kernel.write is None:
-        return prod(output.shape) >= _WORTH_OVERWRITING
-    # A write that overlaps its own reads goes through a copy: of its region, or of the rest if that is less.
-    return not kernel.write.overlaps or 2 * prod(kernel.shape) <= prod(output.shape)
-
-
-class _Builder:
-    """`donors` are, for each result, the place of the buffer that it takes over."""
-
-    def __init__(self, device: Device, kernel: Kernel, donors: Sequence[int | None]) -> None:
-        self._device, self._kernel = device, kernel
-        self.sizes: list[int] = []
-        self.launches: list[Launch | Product | Pieces] = []
+    def ending_after(self, count: int) -> Ending:
+        until, stages, place_of = self._template.needed_until, self._stages[:count], self._place_of
         results = [
-            self._empty(shape, dtype) if donor is None else _dense(donor, shape, dtype)
-            for (_, shape, dtype, _), donor in zip(kernel.outputs, donors, strict=True)
+            (slot, place_of[slot], dtype, number, position)
+            for number, stage in enumerate(stages, self._start)
+            for position, (slot, _, dtype, _) in enumerate(stage.step.outputs)
+            if until[slot] >= self._start + count
         ]
-        self.results = tuple(map(_place, results))
-        if kernel.write is None:
-            self._compute(results)
-            return
-        target, (whole,) = kernel.write.target, results
-        region = whole.laid_out(target.layout)
-        if donors[0] is None:
-            self._copy_unwritten(whole, whole._replace(block=_stored(target).block), target)
-        elif kernel.write.overlaps:
-            staged = self._empty(region.shape, region.dtype)
-            self._compute([staged])
-            self.launches.append(maps.copy_launch(device, region, staged))
-            return
-        self._compute([region])
+        kept, pairs = {slot for slot, *_ in results}, [pair for stage in stages for pair in stage.resolves]
+        spent = [slot for stage in stages for slot, next_use in stage.next_uses if next_use is None]
+        unneeded = [index for index, slot in pairs if slot not in kept]
+        return Ending(count, results, [pair for pair in pairs if pair[1] in kept], unneeded, spent)
 
-    def _empty(self, shape: Shape, dtype: DType) -> Strided:
-        self.sizes.append(prod(shape) * dtype.itemsize)
-        return _dense(len(self._kernel.reads) + len(self.sizes) - 1, shape, dtype)
+    def _plan_buffers(
+        self, steps: Sequence[Step], wirings: Sequence[Wiring]
+    ) -> tuple[list[list[int]], list[Callable[[Sequence[int]], Sequence[int]]]]:
+        """The places of each step's buffers. And for each new buffer, which of all the steps' sizes it must hold."""
+        until, place_of, inputs = self._template.needed_until, self._place_of, len(self.reads)
+        classes: dict[int, int] = {}  # by place
+        tenants: defaultdict[int, list[int]] = defaultdict(list)
+        last_stage: dict[int, int] = {}  # by place, for which it is taken
+        endings: defaultdict[int, list[int]] = defaultdict(list)
+        idle: defaultdict[int, list[int]] = defaultdict(list)  # by class
+        places, sizes = [], 0
+        for stage, (step, wiring) in enumerate(zip(steps, wirings, strict=True), self._start):
+            own = [place_of[slot] for slot in step.reads]
+            for size_class in wiring.size_classes:
+                place = idle[size_class].pop() if idle[size_class] else inputs + len(classes)
+                classes[place] = size_class
+                tenants[place].append(sizes)
+                own.append(place)
+                sizes += 1
+            places.append(own)
+            results = [(output.slot, own[k]) for output, k in zip(step.outputs, wiring.results, strict=True)]
+            place_of.update(results)
+            if isinstance(step, Kernel):
+                self.overwritten.update(place for _, place in results if place < inputs)
+            for place, last in [*((place, stage) for place in own), *((at, until[slot]) for slot, at in results)]:
+                if place >= inputs and last > last_stage.get(place, -1):
+                    last_stage[place] = last
+                    endings[last].append(place)
+            for place in endings.pop(stage, ()):
+                if last_stage[place] == stage:
+                    idle[classes[place]].append(place)
+        return places, list(map(picker, tenants.values()))
 
-    def _compute(self, results: list[Strided]) -> None:
-        device, kernel = self._device, self._kernel
-        body, label = kernel.formula, kernel.label
-        loads: list[Load] = [Positions(*a.layout) if a.slot is None else _stored(a) for a in kernel.loads]
-        if prod(kernel.shape) >= _WORTH_PACKING and not kernel.product:
-            room = device.memory.limits.scratch // max(len(loads), 1)
-            loads = [self._packed(load) if _is_scattered_and_reread(load, loads, room) else load for load in loads]
-        if kernel.product:
-            self.launches.append(
-                Product(tuple(map(_stored, kernel.product)), body, tuple(loads), tuple(results), label)
-            )
-        elif kernel.reduction:
-            result = _dense(_place(results[0]), kernel.reduced_shape, results[0].dtype)
-            combine = kernel.reduction.combine
-            self.launches += reductions.launches(device, self._empty, body, combine, kernel.shape, loads, result, label)
-        else:
-            self.launches.append(maps.map_launch(device, body, loads, results, label))
-
-    def _packed(self, load: Any) -> Strided:
-        """A dense copy of a broadcast operand."""
-        distinct = load._replace(shape=_distinct_shape(load))
-        copy = self._empty(distinct.shape, load.dtype)
-        self.launches.append(maps.copy_launch(self._device, copy, distinct))
-        return copy.broadcast(load.shape)
-
-    def _copy_unwritten(self, new: Strided, old: Strided, target: Access) -> None:
-        size = prod(target.shape)
-        box = target.index_map.footprint(tiling.whole(target.shape)) if size >= _WORTH_SEVERAL_COPIES else None
-        if box is None or tiling.volume(box) != size:
-            self.launches.append(maps.copy_launch(self._device, new, old))
-            return
-        sides = [new.part(side).layout for side in tiling.complement(box, new.shape)]
-        copies = pieces.prepare_copies(self._device, new.dtype, [(side, side) for side in sides])
-        self.launches.append(Pieces(copies, _place(new), _place(old), len(sides)))
-
-
-def _distinct_shape(load: Load) -> Shape:
-    return tuple(extent if stride else 1 for extent, stride in zip(load.shape, load.strides, strict=True))
-
-
-def _is_scattered_and_reread(load: Load, loads: list[Load], room: int) -> bool:
-    """As the column is in `A @ Q[:, k]`: it would be read element by element, again for each row of A."""
-    count = prod(_distinct_shape(load))
-    if not isinstance(load, Strided) or count > min(load.size // _REREAD, room // load.dtype.itemsize):
-        return False
-    leader = max(loads, key=lambda each: prod(_distinct_shape(each)))
-    steps = zip(load.shape, load.strides, leader.strides, strict=True)
-    lanes = [own for extent, own, leading in steps if extent >= _SHORTEST_LANE and leading == 1]
-    return any(lanes) and 1 not in load.strides
+    def _merged(
+        self, device: Device, records: list[list[Record]], lowered: Sequence[Lowered]
+    ) -> Iterator[tuple[Single | merged.Merged, int]]:
+        small = [own if each.wiring.is_small else None for own, each in zip(records, lowered, strict=True)]
+        is_long = self._template.slots >= _LONG_GRAPH and not device.is_rehearsal
+        variant = _variant_for(device, small) if is_long else None
+        stretches = {stages.start: stages for stages in _stretches(small, set(variant[0]))} if variant else {}
+        geometries = list(chain.from_iterable(map(_geometries_of, lowered)))
+        firsts, stage = list(accumulate(map(len, records), initial=0)), 0
+        while stage < len(records):
+            if variant and (stages := stretches.get(stage)):
+                members = [record for k in stages for record in records[k]]
+                yield merged.Merged(device, variant, members, firsts[stage], geometries), stages.stop
+                stage = stages.stop
+                continue
+            for number, record in enumerate(records[stage], firsts[stage]):
+                yield Single.of(record, number), stage + (number + 1 == firsts[stage + 1])
+            stage += 1
 
 
-def _dense(place: int, shape: Shape, dtype: DType) -> Strided:
-    return Strided(cast(Block, place), dtype, 0, shape, c_strides(shape))
+def _inputs_of(steps: Sequence[Step]) -> list[int]:
+    made = {output.slot for step in steps for output in step.outputs}
+    return list(dict.fromkeys(slot for step in steps for slot in step.reads if slot not in made))
 
 
-def _stored(access: Access) -> Strided:
-    return Strided(cast(Block, access.slot), access.dtype, *access.layout)
+def _records(steps: Sequence[Step], lowered: Sequence[Lowered], places: list[list[int]]) -> Iterator[list[Record]]:
+    """Each step's records, with places in the executable's lists. Its arguments are 0, offsets, then scalars."""
+    counts = [len(each.offsets or step.numbers[1]) for step, each in zip(steps, lowered, strict=True)]
+    offset, scalar = 0, 1 + sum(counts)
+    for step, each, own, count in zip(steps, lowered, places, counts, strict=True):
+        scalars = range(scalar, scalar + (arguments.count_components(step.formula) if type(step) is Kernel else 0))
+        yield [record.among(own, offset, scalars) for record in each.wiring.records]
+        offset, scalar = offset + count, scalars.stop
 
 
-def _placed(operands: Sequence[Load], blocks: Sequence[Block]) -> list[Any]:
-    return [Strided(blocks[_place(each)], *each[1:]) if isinstance(each, Strided) else each for each in operands]
+def _variant_for(device: Device, small: list[list[Record] | None]) -> merged.Variant | None:
+    counts = Counter(record.kernel for own in small for record in own or ())
+    frequent = {kernel for kernel, count in counts.most_common(merged.MOST_KERNELS) if count >= _OFTEN}
+    wanted = {record.kernel for stages in _stretches(small, frequent) for k in stages for record in small[k] or ()}
+    return merged.variant_for(device, wanted) if wanted else None
 
 
-def _place(array: Strided) -> int:
-    return cast(int, array.block)
+def _stretches(small: list[list[Record] | None], kernels: set[BuiltKernel]) -> Iterator[range]:
+    """The runs of stages that can share a launch of these kernels."""
+    first = 0
+    while first < len(small):
+        stop, used, launches = first, set[int](), 0
+        while stop < len(small) and (own := small[stop]) is not None:
+            used.update(place for record in own for place in record.buffers)
+            if len(used) > merged.MOST_BUFFERS or any(record.kernel not in kernels for record in own):
+                break
+            stop, launches = stop + 1, launches + len(own)
+        if launches >= _FEWEST_MERGED:
+            yield range(first, stop)
+        first = max(stop, first + 1)
+
+
+class Binding(NamedTuple):
+    """An executable with the numbers of one schedule, and the guards under which it holds."""
+
+    executable: Executable
+    geometries: list[Geometry]
+    offsets: list[int]
+    sizes: list[int]  # of the new buffers
+    results: list[tuple[int, int, DType, Shape, int]]  # slot, place, type, shape and bytes
+    limits: Limits
+    donors: Sequence[int]  # the slots of the inputs that it would gain from overwriting
+    owned: tuple[bool, ...]  # which of those share their buffers with no other value
+
+
+def results_of(schedule: Schedule, ending: Ending) -> list[tuple[int, int, DType, Shape, int]]:
+    numbers = schedule.numbers
+    return [
+        (slot, place, dtype, shape := numbers[stage][0][0][position], prod(shape) * dtype.itemsize)
+        for slot, place, dtype, stage, position in ending.results
+    ]
+
+
+def bound(device: Device, schedule: Schedule, start: int, most: int, slots: list[Any]) -> Binding | None:
+    """For up to `most` stages from `start` on, the first of which `can_lower`. None if that one must run in blocks."""
+    limits, binding = device.memory.limits, schedule.bindings.get(key := (device, start, most))
+    if (
+        binding is None
+        or binding.limits is not limits
+        or (binding.donors and binding.owned != _owned(binding.donors, slots))
+    ):
+        schedule.bindings[key] = binding = _section(device, schedule.template, start, most, limits).bind(
+            schedule, slots
+        )
+    return binding
+
+
+def _owned(donors: Sequence[int], slots: list[Any]) -> tuple[bool, ...]:
+    return tuple([is_sole_owner(slots[slot]) for slot in donors])
+
+
+class _Section:
+    """Some stages of a plan. An executable takes as many of them as are light, or else one."""
+
+    def __init__(self, device: Device, template: Schedule, start: int, most: int, limits: Limits) -> None:
+        self._device, self._template, self._start, self._limits = device, template, start, limits
+        self._steps = list(takewhile(can_lower, (stage.step for stage in template.stages[start : start + most])))
+        wanted: set[int | None] = set()
+        for step in reversed(self._steps):
+            wanted.update(output.reuses for output in step.outputs)
+            if isinstance(step, Alias) and step.outputs[0].slot in wanted:
+                wanted.update(step.reads)
+        self._donors = [slot for slot in _inputs_of(self._steps) if slot in wanted]
+        self._lowerings = lru_cache(maxsize=4)(self._lowerings_for)
+        self._executables: dict[tuple[Wiring, ...], Executable] = {}
+
+    def bind(self, schedule: Schedule, slots: list[Any]) -> Binding | None:
+        """A loop comes here for each graph, so the work for each step is left to built-ins."""
+        owned, numbers = _owned(self._donors, slots), schedule.numbers[self._start : self._start + len(self._steps)]
+        lowered = self._lowered(owned, numbers)
+        if lowered[0] is TOO_LARGE:
+            return None
+        if (executable := self._executables.get(wirings := tuple(map(_wiring_of, lowered)))) is None:
+            if len(self._executables) == _MOST_EXECUTABLES:
+                del self._executables[next(iter(self._executables))]
+            light = list(takewhile(lambda each: each.wiring.is_light, lowered)) or lowered[:1]
+            executable = self._executables[wirings] = Executable(self._device, self._template, self._start, light)
+        del lowered[executable.ending.stages :]
+        geometries = [*chain.from_iterable(map(_geometries_of, lowered))]
+        offsets = [0, *chain.from_iterable([each[3] or own[1] for each, own in zip(lowered, numbers, strict=False)])]
+        needed = [*chain.from_iterable(map(_sizes_of, lowered))]
+        sizes, results = [max(pick(needed)) for pick in executable.buffers], results_of(schedule, executable.ending)
+        return Binding(executable, geometries, offsets, sizes, results, self._limits, self._donors, owned)
+
+    def _lowered(self, owned: tuple[bool, ...], numbers: Sequence[Numbers]) -> list[Lowered]:
+        lowerings, known = self._lowerings(owned)
+        lowered: list[Any] = [*map(dict.get, known, map(_extents_of, numbers))]
+        for k, each in () if all(lowered) else enumerate(lowered):
+            if each is None:
+                lowered[k] = each = lowerings[k](numbers[k])
+            if not each.wiring.is_light:
+                return lowered[: k + 1]
+        return lowered
+
+    def _lowerings_for(self, owned: tuple[bool, ...]) -> tuple[list[Lowering], list[dict[Numbers, Lowered]]]:
+        until = self._template.needed_until
+        # For each value whose buffer the steps may write to, all values that have that buffer.
+        sharers = {slot: [slot] for slot, is_owned in zip(self._donors, owned, strict=True) if is_owned}
+
+        def is_offered(stage: int, slot: int | None) -> bool:
+            return slot in sharers and all(other == slot or until[other] < stage for other in sharers[slot])
+
+        lowerings = []
+        for stage, step in enumerate(self._steps, self._start):
+            offered = tuple(is_offered(stage, output.reuses) for output in step.outputs)
+            lowerings.append(lowering(self._device, step.form, self._limits, offered))
+            if not isinstance(step, Alias):
+                sharers.update((output.slot, [output.slot]) for output in step.outputs)
+            elif (others := sharers.get(step.reads[0])) is not None:
+                others.append(slot := step.outputs[0].slot)
+                sharers[slot] = others
+        return lowerings, [each.known for each in lowerings]
+
+
+_section = lru_cache(maxsize=2048)(_Section)

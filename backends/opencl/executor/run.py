@@ -1,14 +1,17 @@
-"""Running a schedule, step by step."""
+"""Running a schedule: as executables where its steps fit the device, and else step by step."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from clarray.backends.base import Storage
-from clarray.backends.opencl.compiler.programs import KernelRefused
-from clarray.backends.opencl.executor import batches, whole
+from clarray.backends.opencl.compiler.programs import Compiling, KernelRefused
+from clarray.backends.opencl.executor import executable
+from clarray.backends.opencl.executor.lowering import can_lower
+from clarray.backends.opencl.executor.ownership import is_sole_owner, owns_alone
 from clarray.backends.opencl.kernels.gemm.tiled import product_blocks
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.launch.retry import retrying, with_plainer_kernels
+from clarray.backends.opencl.launch.retry import retrying, wait_without_lock, with_plainer_kernels
+from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.tiled import blocked
 from clarray.backends.opencl.tiled.operand import Counting, Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
@@ -18,6 +21,8 @@ from clarray.ops.ir import tiling
 from clarray.ops.ir.node import NEVER
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Schedule, Stage
+
+_MOST_STAGES = NEVER  # of one executable
 
 
 class Run:
@@ -30,12 +35,12 @@ class Run:
         "_deliver",
         "_device",
         "_done",
-        "_may_batch",
+        "_is_stepping",
         "_may_evict",
         "_scalars",
         "_schedule",
         "_slots",
-        "_template",
+        "_stages",
     )
 
     def __init__(
@@ -47,33 +52,55 @@ class Run:
         deliver: Callable[[int, TiledStorage | None], None],
     ) -> None:
         self._device, self._schedule, self._scalars, self._deliver = device, schedule, scalars, deliver
-        self._may_evict = device.memory.pool.in_use + schedule.total_bytes > device.memory.limits.device // 2
-        self._may_batch = not self._may_evict
-        self._template = schedule.template  # its stages serve for all but their numbers
+        memory = device.memory
+        self._is_stepping = self._may_evict = memory.pool.in_use + schedule.total_bytes > memory.limits.device // 2
+        self._stages = schedule.template.stages  # which serve for all but their numbers
         self._done = 0  # stages
         self._slots: list[Any] = [None] * schedule.slots
         for value, storage in zip(schedule.inputs, inputs, strict=True):
             self._slots[value.slot] = storage
 
     def finish(self) -> None:
+        is_outermost = not interrupts.held.depth  # and not part of another run's step
+        try:
+            if self._schedule.known:
+                self._resolve(self._schedule.known, shared=True)
+            if self._may_evict:
+                self._note_next_uses(self._schedule.first_uses)
+            while True:
+                try:
+                    return self._run_stages(is_outermost)
+                except Compiling as compiling:
+                    if not is_outermost:
+                        raise
+                    self._pause(compiling)
+        finally:
+            self._slots.clear()
+
+    def _run_stages(self, is_outermost: bool) -> None:
+        device, stages = self._device, self._stages
         with interrupts.held:
             try:
-                if self._schedule.known:
-                    self._resolve(self._schedule.known, shared=True)
-                if self._may_evict:
-                    self._note_next_uses(self._schedule.first_uses)
-                stages = self._template.stages
                 while self._done < len(stages):
-                    retrying(self._device, stages[self._done].step.label, self._advance)
+                    device.compiler.defers |= is_outermost
+                    retrying(device, stages[self._done].step.label, self._advance)
             finally:
-                self._slots.clear()
+                device.compiler.defers &= not is_outermost
+
+    def _pause(self, compiling: Compiling) -> None:
+        """Other threads run meanwhile. They overwrite no tile that an alias has, though they may split a value anew."""
+        aliases = {slot: storage.alias() for slot, storage in enumerate(self._slots) if storage is not None}
+        wait_without_lock(self._device, compiling)
+        for slot, alias in aliases.items():
+            if alias.tiles != self._slots[slot].tiles:
+                self._slots[slot] = alias
 
     def _resolve(self, pairs: Sequence[tuple[int, int]], shared: bool = False) -> None:
         """Two nodes never get one storage object: only by their tiles can sharing be seen."""
         previous = None
         for index, slot in pairs:
             storage = self._slots[slot]
-            self._deliver(index, storage.alias() if storage and (shared or slot == previous) else storage)
+            self._deliver(index, storage.alias() if shared or slot == previous else storage)
             previous = slot
 
     def _note_next_uses(self, uses: Sequence[tuple[int, int | None]]) -> None:
@@ -83,60 +110,93 @@ class Run:
                     tile.next_use = NEVER if stage is None else stage
 
     def _advance(self) -> None:
-        """Run a batch, or else one stage. After a fault, which may have cut the budget, there are no more batches."""
-        if self._may_batch and self._template.next_calls[self._done] - self._done >= batches.FEWEST_STAGES:
-            self._may_batch = False
-            batch = batches.starting_at(self._device, self._template, self._done)
+        """Run an executable, or else one stage. After a fault, which may have cut the budget, all stages run alone."""
+        if not self._is_stepping:
             try:
-                has_run = batch.run(self._schedule, self._slots, self._scalars, self._pass_stages)
-            except KernelRefused:
+                if self._launch(self._device, _MOST_STAGES):
+                    return
+            except (KernelRefused, MemoryError):
+                self._is_stepping = True
                 return
-            self._may_batch = True
-            if has_run:
-                return
-        with_plainer_kernels(self._device, self._run, self._template.stages[self._done])
-        self._done += 1
+            except Exception:
+                self._is_stepping = True
+                raise
+        with_plainer_kernels(self._device, self._run_alone, self._stages[self._done])
 
-    def _pass_stages(self, count: int) -> None:
-        slots, stages = self._slots, self._template.stages[self._done : self._done + count]
-        self._done += count
-        self._resolve([pair for stage in stages for pair in stage.resolves])
-        for stage in stages if self._done < len(self._template.stages) else ():
-            for slot, next_use in stage.next_uses:
-                if next_use is None:
-                    slots[slot] = None
+    def _launch(self, device: Device, most: int) -> bool:
+        """Run an executable for up to so many stages, unless none can start here."""
+        schedule, slots, memory = self._schedule, self._slots, device.memory
+        if not can_lower(self._stages[self._done].step):
+            return False
+        if (binding := executable.bound(device, schedule, self._done, most, slots)) is None:
+            return False
+        program, geometries, offsets, sizes, results, _, _, _ = binding
+        tiles: list[Any] = []
+        for slot in program.reads:
+            storage = slots[slot]
+            if storage.tile_shape != storage.shape:
+                return False
+            tiles += storage.tiles.values()
+        blocks = memory.resident(tiles) or self._loaded(tiles, program.reads)
+        blocks += map(memory.allocate, sizes)
+        for place in program.overwritten:
+            memory.for_writing(tiles[place], slots[program.reads[place]].shape)
+        arguments = offsets + program.scalars_among(self._scalars) if self._scalars else offsets
+        done, ending = 0, program.ending
+        try:
+            for launch, complete in program.launches:
+                launch.run(device, blocks, geometries, arguments)
+                done = complete
+        except BaseException:  # a launch is made whole or not at all, so an executable stops between two stages
+            ending = program.ending_after(done)
+            results = executable.results_of(schedule, ending)
+            raise
+        finally:
+            tiles += [None] * len(sizes)
+            for slot, place, dtype, shape, size in results:
+                if tiles[place] is None:
+                    tiles[place] = memory.tile_in(blocks[place], size, dtype)
+                slots[slot] = TiledStorage.of_tile(device, tiles[place], shape)
+            self._end(ending)
+        return True
 
-    def _run(self, device: Device, stage: Stage) -> None:
-        step, slots = stage.step, self._slots
+    def _loaded(self, tiles: list[Any], reads: list[int]) -> list[Block]:
+        pinned = [tile.block for tile in tiles]  # or loading one could evict another
+        blocks = list(map(self._device.memory.for_reading, tiles, [self._slots[slot].shape for slot in reads]))
+        del pinned
+        return blocks
+
+    def _end(self, ending: executable.Ending) -> None:
+        self._resolve(ending.resolves)
+        for stage in self._stages[self._done : self._done + ending.stages] if self._may_evict else ():
+            self._note_next_uses(stage.next_uses)
+        self._done += ending.stages
+        if self._done < len(self._stages):
+            for index in ending.unneeded:
+                self._deliver(index, None)
+            for slot in ending.spent:
+                self._slots[slot] = None
+
+    def _run_alone(self, device: Device, stage: Stage) -> None:
         if self._may_evict:
             self._note_next_uses(stage.next_uses)
-        if type(step) is Kernel and whole.try_whole(
-            device, step, self._schedule.numbers[self._done], slots, self._scalars
-        ):
-            if stage.resolves:
-                self._resolve(stage.resolves)
-        else:
-            bound = self._schedule.stages[self._done].step
-            self._keep(
-                stage, self._call(device, bound) if isinstance(bound, Call) else self._run_in_parts(device, bound)
-            )
-        if self._may_evict:
-            self._note_next_uses(stage.next_uses[len(step.reads) :])
-        for slot, next_use in stage.next_uses:
-            if next_use is None:
-                slots[slot] = None
+        if self._launch(device, 1):
+            return
+        step = self._schedule.stages[self._done].step
+        self._keep(stage, self._call(device, step) if isinstance(step, Call) else self._run_in_parts(device, step))
+        spent = [slot for slot, next_use in stage.next_uses if next_use is None]
+        self._end(executable.Ending(1, [], list(stage.resolves), [], spent))
 
     def _keep(self, stage: Stage, values: Sequence[TiledStorage]) -> None:
         for output, value in zip(stage.step.outputs, values, strict=True):
             self._slots[output.slot] = value
-        self._resolve(stage.resolves)
 
     def _operand(self, access: Access) -> Operand:
         assert access.slot is not None
         return Operand(self._slots[access.slot], access.index_map, access.shape)
 
     def _call(self, device: Device, step: Call) -> Sequence[TiledStorage]:
-        may_overwrite = step.outputs[0].reuses is not None and whole.is_sole_owner(self._slots[step.reads[0]])
+        may_overwrite = step.outputs[0].reuses is not None and is_sole_owner(self._slots[step.reads[0]])
         inputs = [*map(self._operand, step.inputs), *[self._scalars[index].item() for index in step.scalars]]
         options = {"overwrite": True} if may_overwrite else {}
         return implementation_of(step.op)(device, step.op, *inputs, **options)
@@ -160,7 +220,7 @@ class Run:
             body, sources, scalars = formula.leaf("load", values[0].dtype), [Operand.of(values[0])], []
         if step.write:
             target = self._operand(step.write.target)
-            spare, may_repeat = _spare_tiles(step, target), _may_repeat(step, self._template)
+            spare, may_repeat = _spare_tiles(step, target), _may_repeat(step, self._schedule)
             return [blocked.write_blocks(device, target, body, sources, scalars, step.label, spare, may_repeat)]
         return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)
 
@@ -171,7 +231,7 @@ def _spare_tiles(step: Kernel, target: Operand) -> list[Cell]:
     if step.outputs[0].reuses is None or step.write.overlaps:
         return []
     touched = target.storage.cells(target.index_map.footprint(tiling.whole(target.shape)))
-    return [cell for cell, _ in touched if cell in target.storage.tiles and whole.owns_alone(target.storage, cell)]
+    return [cell for cell, _ in touched if cell in target.storage.tiles and owns_alone(target.storage, cell)]
 
 
 def _may_repeat(write: Kernel, schedule: Schedule) -> bool:

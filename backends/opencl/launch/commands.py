@@ -7,7 +7,7 @@ from time import perf_counter_ns
 import pyopencl as cl
 
 from clarray.backends import profiling
-from clarray.backends.opencl.compiler.programs import Program
+from clarray.backends.opencl.compiler.programs import Compiler, Program
 from clarray.backends.opencl.driver.queues import Queues
 from clarray.backends.opencl.driver.traits import Traits
 from clarray.backends.opencl.launch import watchdog
@@ -23,7 +23,7 @@ _set_bytes = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
 
 
 def _times(queues: Queues, sent: int, event: cl.Event) -> DeviceTimes:
-    if interrupts.held.is_entered:  # a launch has just been made, and work may not stop here
+    if interrupts.held.depth:  # a launch has just been made, and work may not stop here
         event.wait()
     else:
         queues.wait_for(event)
@@ -31,8 +31,8 @@ def _times(queues: Queues, sent: int, event: cl.Event) -> DeviceTimes:
 
 
 class Commands:
-    def __init__(self, queues: Queues, traits: Traits) -> None:
-        self._queues = queues
+    def __init__(self, queues: Queues, compiler: Compiler, traits: Traits) -> None:
+        self._queues, self._compiler = queues, compiler
         self._share_of_a_byte = _OPERATIONS_PER_BYTE / watchdog.queue_operations(traits)
         self._share_of_a_range = watchdog.range_operations(traits) / watchdog.queue_operations(traits)
 
@@ -43,6 +43,7 @@ class Commands:
 
         `at_once` comes from `watchdog.groups_at_once`. It tells how long the work is, and may split it.
         """
+        self._compiler.defers = False
         kernel, size = program
         index = 0
         for block in blocks:

@@ -31,20 +31,24 @@ class Device:
         self.context = self.queues.context
         self.compiler = Compiler(self.context, traits, handle)
         self.build = self.compiler.build
-        self.launch = Commands(self.queues, traits).launch
+        self.launch = Commands(self.queues, self.compiler, traits).launch
         self.memory = Residency(self.queues, traits)
-        self._plainer: dict[Traits, Device] = {}
+        self._twins: dict[Traits, Device] = {}
 
     @property
     def queue(self) -> cl.CommandQueue:
         return self.queues.current
 
     def after(self, refusal: KernelRefused) -> "Device":
-        """This device, with the same memory and queue, described so that it is given plainer kernels."""
+        """This device, described so that it is given plainer kernels."""
         traits = replace(self.traits, **refusal.plainer)
         if traits == self.traits or traits.max_group > self.traits.max_group:
             raise DeviceError(str(refusal)) from None
-        twin = self._plainer.setdefault(traits, copy.copy(self))
+        return self.described_by(traits)
+
+    def described_by(self, traits: Traits) -> "Device":
+        """This device, with the same memory and queue, but given the kernels for other traits."""
+        twin = self._twins.setdefault(traits, copy.copy(self))
         twin.traits = traits
         return twin
 

@@ -6,10 +6,10 @@ from typing import TypeVar, TypeVarTuple
 
 import pyopencl as cl
 
-from clarray.backends.opencl.compiler.programs import KernelRefused
+from clarray.backends.opencl.compiler.programs import Compiling, KernelRefused
 from clarray.backends.opencl.driver import faults
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.support import interrupts
+from clarray.backends.support import interrupts, locks
 from clarray.ops.ir.sizes import format_bytes
 
 Result = TypeVar("Result")
@@ -36,14 +36,37 @@ def with_plainer_kernels(
             device = device.after(refusal)
 
 
+def with_pauses(device: Device, doing: str, work: Callable[[], Result]) -> Result:
+    """`with_retries`, where other threads may run while its programs compile. The caller holds all that it reads."""
+    if interrupts.held.depth:
+        return retrying(device, doing, work)
+    while True:
+        try:
+            device.compiler.defers = True
+            try:
+                return with_retries(device, doing, work)
+            finally:
+                device.compiler.defers = False
+        except Compiling as compiling:
+            wait_without_lock(device, compiling)
+
+
+def wait_without_lock(device: Device, compiling: Compiling) -> None:
+    """Other threads use the device meanwhile, perhaps under other limits."""
+    with locks.runtime_released():
+        compiling.wait()
+    with_retries(device, "making room", device.memory.follow_options)
+
+
 def retrying(device: Device, doing: str, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-    """`with_retries`, where Ctrl-C is already held back."""
+    """`with_retries`, where Ctrl-C is already held back or can do no harm."""
     memory = device.memory
     limits = memory.limits
     for _ in range(_ATTEMPTS):
         try:
             if memory.is_refused:
-                memory.shrink()
+                with interrupts.held:
+                    memory.shrink()
             return work(*arguments)
         except BaseException as error:
             # A notebook keeps the last traceback, and its frames would keep their buffers pinned.

@@ -95,12 +95,12 @@ def _passing_on_interrupts(context: contextvars.Context, job: Callable[[], list[
 
 @lru_cache(maxsize=512)
 def _restricted(step: Step, band: Box, held: tuple[tuple[int, Box], ...]) -> Step:
-    """Launches are prepared once for each step object."""
     return bands.restricted(step, band, dict(held))
 
 
+@lru_cache(maxsize=512)
 def _of_one_step(schedule: Schedule, step: Step, inputs: tuple[Output, ...]) -> Schedule:
-    """Its results are numbered from zero."""
+    """Its results are numbered from zero. It is kept, since it keeps its executable."""
     touched = (*inputs, *step.outputs)
     results = tuple(enumerate(output.slot for output in step.outputs))
     stage = Stage(step, results, tuple((value.slot, None) for value in touched))

@@ -18,6 +18,7 @@ from clarray.backends.opencl.multi import speeds
 from clarray.backends.opencl.multi.shared_run import Part, SharedRun
 from clarray.backends.opencl.tiled import sharded
 from clarray.backends.opencl.tiled.sharded import Shard, Sharded
+from clarray.backends.support import locks
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
@@ -58,7 +59,8 @@ class Team(OpenCLBackend):
 
     @cached_property
     def _shares(self) -> tuple[float, ...]:
-        return self._given_shares or speeds.relative(self._members)
+        with locks.runtime:  # a traced graph is waiting, so no other thread may run while these products compile
+            return self._given_shares or speeds.relative(self._members)
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:
         assert isinstance(storage, Sharded)

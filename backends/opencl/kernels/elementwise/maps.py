@@ -8,7 +8,7 @@ from typing import Any
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides, pack_sizes
-from clarray.backends.opencl.kernels.generated.launch import Generated, Launch, generate
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Launch, generate
 from clarray.backends.opencl.launch import cpu_work, spaces, watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.retry import with_plainer_kernels
@@ -37,7 +37,7 @@ def run_map(
     label: str = "map",
 ) -> None:
     """Compute a formula. All operands have one shape, and a result may be a load only element for element."""
-    map_launch(device, body, loads, results, label).run(device, None, scalars)
+    map_launch(device, body, loads, results, label).run(device, scalars)
 
 
 def copy_launch(device: Device, target: Strided, source: Strided) -> Launch:
@@ -59,7 +59,7 @@ def _as_integers(array: Strided) -> Strided:
 def copy(device: Device, target: Strided, source: Strided) -> None:
     """Copy between arrays of one shape, converting the type if they differ."""
     launch = with_plainer_kernels(device, copy_launch, target, source)  # reads and transfers copy, outside any step
-    launch.run(device, None, ())
+    launch.run(device)
 
 
 def dense_copy(device: Device, source: Strided) -> Strided:
@@ -90,7 +90,7 @@ def _prepare(device: Device, body: Formula, shape: Shape, strides: tuple[Strides
     extents, steps = spaces.unzip(axes)
     kernel = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)), template)
     at_once = watchdog.groups_at_once(traits, groups, watchdog.operations_of(body, shape))
-    return Launch(kernel, groups, at_once, kernel.arguments.pack_geometry(extents, steps), pack_sizes(*sizes))
+    return Launch(kernel, (groups, at_once, kernel.pack_geometry(extents, steps), pack_sizes(*sizes)))
 
 
 def _crossing_axis(axes: list[Axis]) -> int | None:
@@ -105,7 +105,7 @@ def _crossing_axis(axes: list[Axis]) -> int | None:
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature, template: str) -> Generated:
+def _build(device: Device, signature: Signature, template: str) -> BuiltKernel:
     if device.traits.is_cpu:
         head = kernels.text("runs")
     else:

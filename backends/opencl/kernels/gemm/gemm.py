@@ -1,16 +1,17 @@
 """Matrix products: in one launch, in parts of a long sum, or as a fused sum where a factor is a vector."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from math import prod
 from typing import Any
 
-from clarray.backends.opencl.kernels.elementwise.maps import run_map
-from clarray.backends.opencl.kernels.gemm import gemm_complex, gemm_portable
+from clarray.backends.opencl.kernels.elementwise.maps import map_launch
+from clarray.backends.opencl.kernels.gemm import gemm_complex, gemm_nvidia, gemm_portable
 from clarray.backends.opencl.kernels.gemm.gemm_choice import family_for, has_matrix_units
 from clarray.backends.opencl.kernels.gemm.gemm_family import Family, Parameters
-from clarray.backends.opencl.kernels.gemm.gemm_launch import launch_for
-from clarray.backends.opencl.kernels.reduce.reductions import run_reduction
+from clarray.backends.opencl.kernels.gemm.gemm_launch import prepared
+from clarray.backends.opencl.kernels.generated.launch import Empty, Launch
+from clarray.backends.opencl.kernels.reduce import reductions
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.ops.ir import elementwise
@@ -19,7 +20,15 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.formula import Formula
 
-__all__ = ["add_product", "has_matrix_units", "multiply", "multiply_with", "run_product", "subtract_product"]
+__all__ = [
+    "add_product",
+    "has_matrix_units",
+    "launches",
+    "multiply",
+    "multiply_with",
+    "run_product",
+    "subtract_product",
+]
 
 
 def run_product(
@@ -33,24 +42,48 @@ def run_product(
     label: str = "matmul",
 ) -> None:
     """Compute a formula whose first load is a @ b. The factors' leading axes are those of the results."""
+    for launch in launches(device, device.empty, a, b, body, loads, results, label):
+        launch.run(device, scalars)
+
+
+def launches(
+    device: Device,
+    empty: Empty,
+    a: Strided,
+    b: Strided,
+    body: Formula,
+    loads: Sequence[Load],
+    results: Sequence[Strided],
+    label: str,
+) -> Iterator[Launch]:
+    """The launches of `run_product`. All but the last write only to scratch from `empty`."""
     shape, dtype = results[0].shape, a.dtype
     if 1 in shape[-2:] and _suits_a_sum(device, shape, a.shape[-1]):
         terms, factors, axis = _multiply(dtype), _spread(a, b), len(shape)
     else:
-        family, a, b = _as_taken(device, family_for(device, dtype), a, b)
-        operands = (*loads, *results)
-        launch = launch_for(device, family, a, b, body, operands)
-        if launch.parts == 1:
-            launch.run(device, label, a, b, operands, scalars)
+        family = family_for(device, dtype)
+        if family is gemm_nvidia.HOPPER and dtype.kind == "f" and _is_flat(shape, a.shape[-1]):
+            turned = list(map(_transposed, loads)), list(map(_transposed, results))
+            yield from launches(device, empty, b.transposed(), a.transposed(), body, *turned, label)
             return
-        terms, factors, axis = formula.leaf("load", dtype), [device.empty((launch.parts, *shape), dtype)], 0
-        launch.run(device, label, a, b, factors)
+        if family.uses_matrix_units and dtype.kind == "c":
+            if gemm_complex.has_room(device, a, b):
+                a, b = yield from gemm_complex.as_real(device, empty, a, b)
+            else:
+                family = gemm_portable.FAMILY
+        operands = (*loads, *results)
+        launch = prepared(device, family, a, b, body, operands)
+        if launch.parts == 1:
+            yield launch.on(empty, a, b, operands, label)
+            return
+        terms, factors, axis = formula.leaf("load", dtype), [empty((launch.parts, *shape), dtype)], 0
+        yield launch.on(empty, a, b, factors, label)
     is_plain = len(body.terms) == 1
-    product = results[0] if is_plain else device.empty(shape, dtype)
-    sum_label = label if axis else "reduce partial results"
-    run_reduction(device, terms, _add(dtype), factors[0].shape, factors, _with_axis(product, axis), label=sum_label)
+    product = results[0] if is_plain else empty(shape, dtype)
+    sum_label, total = label if axis else "reduce partial results", _with_axis(product, axis)
+    yield from reductions.launches(device, empty, terms, _add(dtype), factors[0].shape, factors, total, sum_label)
     if not is_plain:
-        run_map(device, body, (product, *loads), results, scalars, label)
+        yield map_launch(device, body, (product, *loads), results, label)
 
 
 def multiply(device: Device, c: Strided, a: Strided, b: Strided) -> None:
@@ -70,9 +103,15 @@ def subtract_product(device: Device, c: Strided, a: Strided, b: Strided) -> None
 
 def multiply_with(device: Device, family: Family, parameters: Parameters, c: Strided, a: Strided, b: Strided) -> None:
     """c = a @ b, by this kernel and no other."""
-    if family.uses_matrix_units and c.dtype.kind == "c":
-        a, b = gemm_complex.as_real(device, a, b)
-    launch_for(device, family, a, b, formula.leaf("load", c.dtype), [c], parameters).run(device, "trial", a, b, [c])
+
+    def trial(a: Strided, b: Strided) -> Iterator[Launch]:
+        if family.uses_matrix_units and c.dtype.kind == "c":
+            a, b = yield from gemm_complex.as_real(device, device.empty, a, b)
+        launch = prepared(device, family, a, b, formula.leaf("load", c.dtype), [c], parameters)
+        yield launch.on(device.empty, a, b, [c], "trial")
+
+    for launch in trial(a, b):
+        launch.run(device)
 
 
 def _suits_a_sum(device: Device, shape: Shape, terms: int) -> bool:
@@ -82,13 +121,15 @@ def _suits_a_sum(device: Device, shape: Shape, terms: int) -> bool:
     return prod(shape) * terms > 1 << 16 if device.traits.is_cpu else terms > 512
 
 
-def _as_taken(device: Device, family: Family, a: Strided, b: Strided) -> tuple[Family, Strided, Strided]:
-    """The family that can take these factors, and the form in which it does."""
-    if not family.uses_matrix_units or a.dtype.kind != "c":
-        return family, a, b
-    if gemm_complex.has_room(device, a, b):
-        return family, *gemm_complex.as_real(device, a, b)
-    return gemm_portable.FAMILY, a, b
+def _is_flat(shape: Shape, terms: int) -> bool:
+    """Such as a small batch times a layer's weights. Hopper's tiles have 64 rows or more, but as few as 32 columns."""
+    return shape[-2] <= 32 and shape[-1] >= 256 and terms >= 1024
+
+
+def _transposed(array: Any) -> Any:
+    *stack, m, n = array.shape
+    *outer, down, across = array.strides
+    return array._replace(shape=(*stack, n, m), strides=(*outer, across, down))
 
 
 def _spread(a: Strided, b: Strided) -> list[Strided]:

@@ -1,8 +1,5 @@
 """Which family of product kernels a device gets."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 
 import numpy as np
@@ -11,7 +8,7 @@ import pyopencl as cl
 from clarray.backends.opencl.driver import faults
 from clarray.backends.opencl.kernels.gemm import gemm_cpu, gemm_nvidia, gemm_portable
 from clarray.backends.opencl.kernels.gemm.gemm_family import Family
-from clarray.backends.opencl.kernels.gemm.gemm_launch import launch_for
+from clarray.backends.opencl.kernels.gemm.gemm_launch import prepared
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import unpooled
 from clarray.backends.opencl.memory.strided import Strided
@@ -23,33 +20,17 @@ from clarray.ops.schedule import formula
 
 FAMILIES = (gemm_cpu.FAMILY, gemm_portable.FAMILY, gemm_nvidia.WARPS, gemm_nvidia.HOPPER)
 
-_allows_matrix_units = ContextVar("allows_matrix_units", default=True)
-
-
-def family_for(device: Device, dtype: DType) -> Family:
-    return _best_family(device, dtype) if _allows_matrix_units.get() else gemm_portable.FAMILY
-
 
 def has_matrix_units(device: Device, dtype: DType) -> bool:
-    return _best_family(device, dtype).uses_matrix_units
-
-
-@contextmanager
-def without_matrix_units() -> Iterator[None]:
-    """Multiply with the portable kernel, so that it can be timed on any GPU."""
-    token = _allows_matrix_units.set(False)
-    try:
-        yield
-    finally:
-        _allows_matrix_units.reset(token)
+    return family_for(device, dtype).uses_matrix_units
 
 
 @cache
-def _best_family(device: Device, dtype: DType) -> Family:
+def family_for(device: Device, dtype: DType) -> Family:
     if device.traits.is_cpu:
         return gemm_cpu.FAMILY
     if dtype.kind == "c":
-        return _best_family(device, dtypes.real_part(dtype))
+        return family_for(device, dtypes.real_part(dtype))
     working = (family for family in gemm_nvidia.families_for(device.traits, dtype) if _works(device, family, dtype))
     return next(working, gemm_portable.FAMILY)
 
@@ -68,8 +49,8 @@ def _works(device: Device, family: Family, dtype: DType) -> bool:
             Strided(unpooled(device.context, each), dtype, 0, a.shape, c_strides(a.shape)) for each in (a, b, result)
         )
         tiling = family.candidates(device.traits, dtype, "large")[0]
-        launch = launch_for(device, family, left, right, formula.leaf("load", dtype), [product], tiling)
-        launch.run(device, "self-test", left, right, [product])
+        launch = prepared(device, family, left, right, formula.leaf("load", dtype), [product], tiling)
+        launch.on(device.empty, left, right, [product], "self-test").run(device)
         device.memory.transfers.download(product.block, result)
     except DeviceError:
         return False

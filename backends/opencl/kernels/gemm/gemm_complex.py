@@ -1,8 +1,10 @@
 """Complex products as real ones, for matrix units."""
 
+from collections.abc import Generator
 from functools import cache
 
-from clarray.backends.opencl.kernels.elementwise.maps import dense_copy, run_map
+from clarray.backends.opencl.kernels.elementwise.maps import copy_launch, map_launch
+from clarray.backends.opencl.kernels.generated.launch import Empty, Launch
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir import dtypes, elementwise
@@ -14,17 +16,19 @@ from clarray.ops.schedule.formula import Formula, Term
 def has_room(device: Device, a: Strided, b: Strided) -> bool:
     """For the copies that `as_real` makes, in memory and in 32-bit indices."""
     copied = (2 * b.size + a.size * (a.strides[-1] != 1)) * a.dtype.itemsize
-    longest = max(a.block.allocation.size // a.dtype.itemsize, b.size)
-    return copied <= device.memory.limits.scratch and 4 * longest < 2**31
+    reach = a.offset + sum((extent - 1) * abs(stride) for extent, stride in zip(a.shape, a.strides, strict=True))
+    return copied <= device.memory.limits.scratch and 4 * max(reach, a.size, b.size) < 2**31
 
 
-def as_real(device: Device, a: Strided, b: Strided) -> tuple[Strided, Strided]:
+def as_real(device: Device, empty: Empty, a: Strided, b: Strided) -> Generator[Launch, None, tuple[Strided, Strided]]:
     """Real factors whose product, read as complex, is a @ b: a as it lies, and b's rows each followed by i times it."""
     if a.strides[-1] != 1:
-        a = dense_copy(device, a)
+        yield copy_launch(device, dense := empty(a.shape, a.dtype), a)
+        a = dense
     *stack, k, n = b.shape
-    pairs = device.empty((*stack, k, 2, n), b.dtype)
-    run_map(device, _with_quarter_turn(b.dtype), [b], [pairs.at(..., row, slice(None)) for row in (0, 1)])
+    pairs = empty((*stack, k, 2, n), b.dtype)
+    rows = [pairs.at(..., row, slice(None)) for row in (0, 1)]
+    yield map_launch(device, _with_quarter_turn(b.dtype), [b], rows, "map")
     return _scalars(a), _scalars(pairs._replace(shape=(*stack, 2 * k, n), strides=(*pairs.strides[:-3], n, 1)))
 
 

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyopencl as cl
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides
-from clarray.backends.opencl.compiler.programs import Program
 from clarray.backends.opencl.compiler.source import formula_source
 from clarray.backends.opencl.kernels.gemm.gemm_family import Factor, Family, Parameters, Problem, Variant
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Geometry, Launch
 from clarray.backends.opencl.launch import spaces, watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.support.errors import DeviceError
-from clarray.ops.ir import dtypes
+from clarray.ops.ir import dtypes, symbols
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import c_strides
@@ -29,34 +29,29 @@ from clarray.ops.schedule.formula import Formula
 _unbuildable: set[tuple[Device, DType, Parameters]] = set()  # or each new shape would wait for the compiler to fail
 
 
-class Launch(NamedTuple):
+class Prepared(NamedTuple):
     parts: int  # of the sum. Several are stored as a dense stack, and do not go through the formula
-    program: Program
-    arguments: Arguments
-    groups: int
-    at_once: int
-    geometry: bytes
-    product: struct.Struct  # the `Product` of gemm.cl: each factor's offset, and the fields after it
+    kernel: BuiltKernel
+    before: Geometry  # all that comes before the `Product` of gemm.cl
+    product: struct.Struct  # that: each factor's offset, and the fields after it
     after_offsets: tuple[bytes, bytes]
     sizes: tuple[bytes, ...]
     scratch_bytes: int
 
-    def run(
-        self, device: Device, label: str, a: Strided, b: Strided, operands: Sequence[Load], scalars: Sequence[Any] = ()
-    ) -> None:
-        _, program, arguments, groups, at_once, geometry, product, (after_a, after_b), sizes, scratch_bytes = self
-        blocks, offsets = [a.block, b.block], []
+    def on(self, empty: Empty, a: Strided, b: Strided, operands: Sequence[Load], label: str) -> Launch:
+        _, kernel, before, product, (after_a, after_b), sizes, scratch_bytes = self
+        buffers, offsets = [a.block, b.block], []
         if scratch_bytes:
-            blocks.append(device.memory.allocate(scratch_bytes))
+            buffers.append(empty((scratch_bytes,), dtypes.BOOL).block)
         for operand in operands:
             offsets.append(operand.offset)
             if operand.block is not None:
-                blocks.append(operand.block)
-        values, factors = arguments.pack_values(offsets, scalars), product.pack(a.offset, after_a, b.offset, after_b)
-        device.launch(program, label, groups, blocks, geometry, values, factors, *sizes, at_once=at_once)
+                buffers.append(operand.block)
+        factors = symbols.apply(product.pack, a.offset, after_a, b.offset, after_b)
+        return Launch(kernel, (*before, factors, *sizes), (), tuple(buffers), tuple(offsets), label)
 
 
-def launch_for(
+def prepared(
     device: Device,
     family: Family,
     a: Strided,
@@ -64,10 +59,10 @@ def launch_for(
     body: Formula,
     operands: Sequence[Load],
     forced: Parameters = None,
-) -> Launch:
+) -> Prepared:
     """With `forced` parameters, the sum stays in one part."""
     strides = (*[operand.strides for operand in operands], a.strides, b.strides)
-    phases = a.offset & 3, b.offset & 3  # enough to tell which start at a multiple of 16 bytes
+    phases = int(a.offset & 3), int(b.offset & 3)  # enough to tell which start at a multiple of 16 bytes
     scratch_limit = device.memory.limits.scratch
     return _prepare(device, family, body, operands[-1].shape, a.shape[-1], strides, phases, scratch_limit, forced)
 
@@ -83,7 +78,7 @@ def _prepare(
     phases: tuple[int, int],
     scratch_limit: int,
     forced: Parameters,
-) -> Launch:
+) -> Prepared:
     dtype = body.terms[0].dtype
     *_, a, b = strides
     problem = _problem(dtype, shape, k, a, b, phases, scratch_limit)
@@ -98,15 +93,13 @@ def _prepare(
     signature = Signature(body, len(space), lane, lane_strides(steps, lane), has_product=True)
     each = _elements_per_item(body)
     problem = problem._replace(matrices=parts * problem.matrices, k=span, elements_per_item=each)
-    variant, program, arguments = _build_best(device, family, signature, problem, forced)
+    variant, kernel = _build_best(device, family, signature, problem, forced)
     after_a, after_b = integers(a[-2], a[-1], *a[:-2]), integers(b[-1], b[-2], *b[:-2], k, span, is_split)
-    return Launch(
+    at_once = watchdog.groups_at_once(device.traits, variant.groups, _operations(problem))
+    return Prepared(
         parts,
-        program,
-        arguments,
-        variant.groups,
-        watchdog.groups_at_once(device.traits, variant.groups, _operations(problem)),
-        arguments.pack_geometry(space, steps),
+        kernel,
+        (variant.groups, at_once, kernel.pack_geometry(space, steps)),
         struct.Struct(f"i{len(after_a)}si{len(after_b)}s"),
         (after_a, after_b),
         (integers(*variant.sizes),) if variant.sizes else (),
@@ -159,13 +152,13 @@ def _axes(shape: Shape, strides: Sequence[Strides], is_split: bool) -> list[spac
 
 def _build_best(
     device: Device, family: Family, signature: Signature, problem: Problem, forced: Parameters
-) -> tuple[Variant, Program, Arguments]:
+) -> tuple[Variant, BuiltKernel]:
     """With the forced parameters if there are any, else with the tuned ones if they build, else with the default."""
     traits = device.traits
 
-    def build(parameters: Parameters) -> tuple[Variant, Program, Arguments]:
+    def build(parameters: Parameters) -> tuple[Variant, BuiltKernel]:
         variant = family.variant(traits, problem, parameters)
-        return variant, *_build(device, signature, variant.text, variant.group_size)
+        return variant, _build(device, signature, variant.text, variant.group_size)
 
     if forced:
         return build(forced)
@@ -179,7 +172,7 @@ def _build_best(
 
 
 @lru_cache(maxsize=1024)
-def _build(device: Device, signature: Signature, text: str, group_size: int) -> tuple[Program, Arguments]:
+def _build(device: Device, signature: Signature, text: str, group_size: int) -> BuiltKernel:
     arguments = Arguments(signature)
     source = formula_source(arguments, device.traits) + kernels.text("gemm") + text
-    return device.build("gemm", source, group_size), arguments
+    return BuiltKernel(device.build("gemm", source, group_size), arguments)

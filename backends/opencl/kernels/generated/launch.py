@@ -1,56 +1,114 @@
-"""A generated kernel, and a launch of it as data."""
+"""A built kernel, and a launch of it as data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
 
 from clarray.backends.opencl import kernels
-from clarray.backends.opencl.compiler.arguments import Arguments
+from clarray.backends.opencl.compiler.arguments import Arguments, Strides
 from clarray.backends.opencl.compiler.programs import Program
 from clarray.backends.opencl.compiler.source import formula_definitions, formula_functions
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import Block
-from clarray.backends.opencl.memory.strided import Load
+from clarray.backends.opencl.memory.strided import Load, Strided
+from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.elementwise import Map
+
+# All of a launch that follows from extents: its work-groups, how many of them may run at once, and then its structs.
+Geometry: TypeAlias = tuple[Any, ...]
+Empty: TypeAlias = Callable[[Shape, DType], Strided]  # gives scratch
 
 
 @dataclass(frozen=True, eq=False)
-class Generated:
-    """A built map or reduction, with what it takes to build it again as part of a longer kernel."""
-
+class BuiltKernel:
     program: Program
-    arguments: Arguments
-    combine: Map | None
-    text: str  # all but the definitions of helpers and of how it is entered
+    arguments: Arguments | None = None  # of its formula, if it has one. Its `Values` come after its first struct
+    # What it takes to build a map or a reduction again as part of a longer kernel:
+    combine: Map | None = None
+    text: str = ""  # all but the definitions of helpers and of how it is entered
+
+    def pack_geometry(self, shape: Shape, strides: Sequence[Strides]) -> bytes:
+        assert self.arguments is not None
+        return self.arguments.pack_geometry(shape, strides)
 
 
-def generate(device: Device, name: str, arguments: Arguments, combine: Map | None, template: str) -> Generated:
+def generate(device: Device, name: str, arguments: Arguments, combine: Map | None, template: str) -> BuiltKernel:
     text = formula_functions(arguments, device.traits, combine) + template
     source = formula_definitions([(arguments, combine)]) + kernels.text("alone") + text
-    return Generated(device.build(name, source, device.traits.group_size), arguments, combine, text)
+    return BuiltKernel(device.build(name, source, device.traits.group_size), arguments, combine, text)
 
 
 class Launch(NamedTuple):
     """All of a launch but its scalars."""
 
-    kernel: Generated
-    groups: int
-    at_once: int  # groups
-    geometry: bytes
-    sizes: bytes
-    workspace: tuple[Block, ...] = ()  # comes before the formula's buffers
-    buffers: tuple[Any, ...] = ()  # blocks or, in an `Executable`, their places in a list
-    offsets: tuple[int, ...] = ()
+    kernel: BuiltKernel
+    geometry: Geometry
+    workspace: tuple[Block, ...] = ()  # comes before the other buffers
+    buffers: tuple[Any, ...] = ()  # blocks or, while a step is lowered, their places in a list
+    offsets: tuple[int, ...] = ()  # of the formula's operands
     label: str = ""
 
     def on(self, operands: Sequence[Load], label: str) -> "Launch":
         """For these operands, which have the shape and strides that it was prepared for."""
         buffers = tuple([operand.block for operand in operands if operand.block is not None])
-        return Launch(*self[:6], buffers, tuple([operand.offset for operand in operands]), label)
+        return Launch(*self[:3], buffers, tuple([operand.offset for operand in operands]), label)
 
-    def run(self, device: Device, blocks: Sequence[Block] | None, scalars: Sequence[Any]) -> None:
-        """`blocks` is the list, if its buffers are places in one."""
-        kernel, groups, at_once, geometry, sizes, workspace, buffers, offsets, label = self
-        given = [*workspace, *(buffers if blocks is None else map(blocks.__getitem__, buffers))]
-        values = kernel.arguments.pack_values(offsets, scalars)
-        device.launch(kernel.program, label, groups, given, geometry, values, sizes, at_once=at_once)
+    def run(self, device: Device, scalars: Sequence[Any] = ()) -> None:
+        kernel, (groups, at_once, *structs), workspace, buffers, offsets, label = self
+        if kernel.arguments:
+            structs.insert(1, kernel.arguments.pack_values(offsets, scalars))
+        device.launch(kernel.program, label, groups, workspace + buffers, *structs, at_once=at_once)
+
+    def record(self, offsets: tuple[int, ...]) -> "Record":
+        return Record(self.kernel, self.label, self.workspace, self.buffers, offsets)
+
+
+class Record(NamedTuple):
+    """A launch without its geometry. It names its buffers and arguments by their places in lists."""
+
+    kernel: BuiltKernel
+    label: str
+    workspace: tuple[Block, ...]
+    buffers: tuple[int, ...]
+    arguments: tuple[int, ...]  # the fields of its `Values`. Place 0 holds a zero
+
+    def among(self, places: Sequence[int], first_offset: int, scalars: range) -> "Record":
+        """One step's record, moved into lists that many steps share."""
+        offsets = [place and place + first_offset for place in self.arguments]
+        takes_scalars = self.kernel.arguments and self.kernel.arguments.has_scalars
+        buffers = tuple([places[place] for place in self.buffers])
+        return Record(*self[:3], buffers, (*offsets, *(scalars if takes_scalars else ())))
+
+
+def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """A built-in that gives a sequence of the items at these places, however few."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
+class Single(NamedTuple):
+    """A record that is launched by itself."""
+
+    program: Program
+    label: str
+    workspace: tuple[Block, ...]
+    number: int  # of its geometry
+    buffers: Callable[[Sequence[Block]], Sequence[Block]]
+    arguments: Callable[[Sequence[Any]], Sequence[Any]]
+    pack: Callable[..., bytes] | None
+
+    @classmethod
+    def of(cls, record: Record, number: int) -> "Single":
+        kernel, label, workspace, buffers, arguments = record
+        pack = kernel.arguments.values.pack if kernel.arguments else None
+        return cls(kernel.program, label, workspace, number, picker(buffers), picker(arguments), pack)
+
+    def run(self, device: Device, blocks: Sequence[Block], geometries: list[Geometry], arguments: list[Any]) -> None:
+        program, label, workspace, number, pick_buffers, pick_arguments, pack = self
+        groups, at_once, *structs = geometries[number]
+        if pack:
+            structs.insert(1, pack(*pick_arguments(arguments)))
+        buffers = (*workspace, *pick_buffers(blocks)) if workspace else pick_buffers(blocks)
+        device.launch(program, label, groups, buffers, *structs, at_once=at_once)

@@ -1,13 +1,12 @@
 """Copying pieces into a new value."""
 
 import itertools
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator
 from operator import mul
 
-from clarray.backends.opencl.compiler.arguments import Strides
+from clarray.backends.opencl.kernels.elementwise import pieces
 from clarray.backends.opencl.kernels.elementwise.maps import copy
-from clarray.backends.opencl.kernels.elementwise.pieces import Copies, prepare_copies
+from clarray.backends.opencl.kernels.generated.launch import Launch
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.tiled import blocked
@@ -16,41 +15,48 @@ from clarray.backends.opencl.tiled.registry import implements
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.backends.support import progress
 from clarray.ops.ir import tiling
-from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.indexmap import IndexMap, c_strides
-from clarray.ops.ir.layout import Layout
+from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.tiling import Box
-from clarray.ops.library.assembly import Assemble, Roll, box_at
+from clarray.ops.library.assembly import Assemble, Concatenate, Corner, Roll, box_at
+
+
+def launches(device: Device, op: Assemble | Concatenate, result: Strided, *sources: Strided) -> Iterator[Launch]:
+    """For values that fit the device."""
+    _, corners = op.placing([source.shape for source in sources])
+    moves = [(_part(result, corner, each.shape), each) for corner, each in zip(corners, sources, strict=True)]
+    return pieces.launches(device, moves)
+
+
+def roll_launches(device: Device, op: Roll, result: Strided, source: Strided) -> Iterator[Launch]:
+    parts = [(corner, source.part(box)) for corner, box in _parts_of_roll(op, source.shape)]
+    return pieces.launches(device, [(_part(result, corner, part.shape), part) for corner, part in parts])
+
+
+def _part(array: Strided, corner: Corner, shape: Shape) -> Strided:
+    return array._replace(offset=sum(map(mul, corner, array.strides)), shape=shape)
+
+
+def _parts_of_roll(op: Roll, shape: Shape) -> list[tuple[Corner, Box]]:
+    """Where each part goes, and where it lies."""
+    moves = [
+        [(0, range(extent - shift, extent)), (shift, range(extent - shift))][not shift :]
+        for shift, extent in zip(op.shifts, shape, strict=True)
+    ]
+    return [(tuple(at for at, _ in move), tuple(span for _, span in move)) for move in itertools.product(*moves)]
 
 
 @implements(Assemble)
-def assemble(device: Device, op: Assemble, *pieces: Operand) -> list[TiledStorage]:
-    if not fits_whole(device, {piece.storage for piece in pieces}, [(op.shape, op.dtype)]):
-        return [_assemble_tiles(device, op, pieces)]
-    result, sources = device.empty(op.shape, op.dtype), [piece.read() for piece in pieces]
-    copies = _copies(device, op, tuple([source[2:] for source in sources]))
-    copies.run(device, result.block, [source.block for source in sources])
-    return [TiledStorage.adopt(device, result)]
-
-
-@lru_cache(maxsize=512)
-def _copies(device: Device, op: Assemble, layouts: tuple[tuple[int, Shape, Strides], ...]) -> Copies:
-    strides = c_strides(op.shape)
-    moves = [
-        (Layout(sum(map(mul, corner, strides)), layout[1], strides), Layout(*layout))
-        for corner, layout in zip(op.corners, layouts, strict=True)
-    ]
-    return prepare_copies(device, op.dtype, moves)
-
-
-def _assemble_tiles(device: Device, op: Assemble, pieces: Sequence[Operand]) -> TiledStorage:
-    output = TiledStorage(device, op.shape, op.dtype)
+@implements(Concatenate)
+def assemble(device: Device, op: Assemble | Concatenate, *sources: Operand) -> list[TiledStorage]:
+    """Tile by tile."""
+    shape, corners = op.placing([source.shape for source in sources])
+    output = TiledStorage(device, shape, op.dtype)
     in_tile: dict[Box, list[tuple[Box, Operand]]] = {tile: [] for _, tile in output.cells()}
-    for corner, piece in zip(op.corners, pieces, strict=True):
+    for corner, piece in zip(corners, sources, strict=True):
         place = box_at(corner, piece.shape)
         for _, tile in output.cells(place):
             in_tile[tile].append((place, piece))
-    streams = not output.is_whole and blocked.is_streaming(device, output, *(piece.storage for piece in pieces))
+    streams = not output.is_whole and blocked.is_streaming(device, output, *(piece.storage for piece in sources))
     for tile in progress.tracked(iter(in_tile), len(in_tile), op.name):
         output.open(tile)  # it must exist, even if it is all gap
         for place, piece in in_tile[tile]:
@@ -59,28 +65,16 @@ def _assemble_tiles(device: Device, op: Assemble, pieces: Sequence[Operand]) -> 
             _copy_part(device, output.open(common), piece, box_at(corner, tiling.extents(common)), output.is_whole)
         if streams:
             output.write_behind(tile)
-    return output
+    return [output]
 
 
 @implements(Roll)
 def roll(device: Device, op: Roll, source: Operand) -> list[TiledStorage]:
     storage, index_map, shape = source
-    assembly, parts = _parts_of_roll(op.shifts, index_map, shape, storage.dtype)
-    return assemble(device, assembly, *[Operand(storage, *part) for part in parts])
-
-
-@lru_cache(maxsize=256)
-def _parts_of_roll(
-    shifts: tuple[int, ...], index_map: IndexMap, shape: Shape, dtype: DType
-) -> tuple[Assemble, list[tuple[IndexMap, Shape]]]:
-    """Where each part goes, and how it is read."""
-    moves = [
-        [(0, range(extent - shift, extent)), (shift, range(extent - shift))][not shift :]
-        for shift, extent in zip(shifts, shape, strict=True)
-    ]
-    corners, boxes = zip(*(zip(*move, strict=True) for move in itertools.product(*moves)), strict=True)
+    corners, boxes = zip(*_parts_of_roll(op, shape), strict=True)
     origin = (range(0),) * len(index_map.start)
-    return Assemble(shape, dtype, corners), [(index_map.between(box, origin), tiling.extents(box)) for box in boxes]
+    parts = [Operand(storage, index_map.between(box, origin), tiling.extents(box)) for box in boxes]
+    return assemble(device, Assemble(shape, storage.dtype, corners), *parts)
 
 
 def _copy_part(device: Device, target: Strided, piece: Operand, part: Box, is_only_tile: bool) -> None:

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
-from clarray.backends.opencl.compiler.arguments import Strides, pack_extents, unravelling
-from clarray.backends.opencl.compiler.programs import Program
+from clarray.backends.opencl.compiler.arguments import Strides, pack_extents, pack_sizes, unravelling
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Geometry, Launch
 from clarray.backends.opencl.launch import spaces
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.launch.spaces import ceil_div, integers
+from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir.dtypes import INT32, Shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.ir.layout import Layout
-from clarray.ops.library.gather import Walks, indexed_axes
+from clarray.ops.library.gather import Gather, Walks, indexed_axes
 
 _MOVE, _RESET, _CLAIM, _MOVE_IF_OWNER = range(4)
 _ELEMENTS_PER_CPU_ITEM = 1 << 14
@@ -44,9 +44,14 @@ class _Move(NamedTuple):
     in_order: bool = False  # one work-item takes all the items
 
 
+def launches(device: Device, op: Gather, result: Strided, table: Strided, *indices: Strided) -> list[Launch]:
+    """For values that fit the device."""
+    return [_launch(device, _Move(op.walks, scatters=False), Window.whole(table), indices, result)]
+
+
 def gather(device: Device, window: Window, walks: Walks, indices: Sequence[Strided], result: Strided) -> None:
     """Set the elements of `result` whose indices point into the window."""
-    _move(device, _Move(walks, scatters=False), window, indices, result)
+    _launch(device, _Move(walks, scatters=False), window, indices, result).run(device)
 
 
 def scatter(
@@ -54,13 +59,13 @@ def scatter(
 ) -> None:
     """Write those of `values`, which has the shape of the index space, whose indices point into the window."""
     if not conflicts or device.traits.is_cpu:
-        _move(device, _Move(walks, scatters=True, in_order=conflicts), window, indices, values)
+        _launch(device, _Move(walks, scatters=True, in_order=conflicts), window, indices, values).run(device)
         return
     shapes = [index.shape for index in indices]
     owners = device.empty(owners_shape(window.values.shape, walks, shapes), INT32).broadcast(window.values.shape)
     contest = values._replace(shape=tuple(map(max, zip(*shapes, strict=True))))
     for step, items in ((_RESET, contest), (_CLAIM, contest), (_MOVE_IF_OWNER, values)):
-        _move(device, _Move(walks, scatters=True, step=step), window, indices, items, owners)
+        _launch(device, _Move(walks, scatters=True, step=step), window, indices, items, owners).run(device)
 
 
 def owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
@@ -69,19 +74,20 @@ def owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
     return tuple(1 if axis in shared else extent for axis, extent in enumerate(table))
 
 
-def _move(
+def _launch(
     device: Device,
     move: _Move,
     window: Window,
     indices: Sequence[Strided],
     items: Strided,
     owners: Strided | None = None,
-) -> None:
+) -> Launch:
     table = window.values
     arrays = (table, items, owners or table, *indices)  # the kernel needs some buffer even for owners that it ignores
     layouts = [array.layout for array in arrays]
-    program, groups, structs = _prepare(device, move, table.dtype.itemsize, window.corner, window.table_shape, *layouts)
-    device.launch(program, "scatter" if move.scatters else "gather", groups, [each.block for each in arrays], *structs)
+    kernel, geometry = _prepare(device, move, table.dtype.itemsize, window.corner, window.table_shape, *layouts)
+    buffers = tuple([each.block for each in arrays])
+    return Launch(kernel, geometry, (), buffers, (), "scatter" if move.scatters else "gather")
 
 
 def _walked(array: Layout, walks: Walks) -> Strides:
@@ -105,8 +111,8 @@ def _prepare(
     items: Layout,
     owners: Layout,
     *indices: Layout,
-) -> tuple[Program, int, tuple[bytes, ...]]:
-    """The kernel, its work-groups, and its `Geometry`, `Window` and `Sizes`."""
+) -> tuple[BuiltKernel, Geometry]:
+    """The kernel's structs are its `Geometry`, `Window` and `Sizes`."""
     shape, count, walks = items.shape, prod(items.shape), move.walks
     numbers = (0,) * len(shape) if move.step == _MOVE else _numbering(shape, walks)
     strides = [_walked(table, walks), items.strides, _walked(owners, walks), numbers]
@@ -124,13 +130,13 @@ def _prepare(
         per_group = device.traits.group_size * _ELEMENTS_PER_GPU_ITEM
     offsets = (table.offset, items.offset, owners.offset, 0, *(index.offset for index in indices))
     starts_and_steps = (n for start, each in zip(offsets, steps, strict=True) for n in (start, *each))
-    sizes = integers(count, per_group, move.step, *starts_and_steps)
-    program = _build(device, move.scatters, itemsize, len(extents), len(indices))
-    return program, ceil_div(count, per_group), (pack_extents(extents), bounds, sizes)
+    sizes = pack_sizes(count, per_group, move.step, *starts_and_steps)
+    kernel = _build(device, move.scatters, itemsize, len(extents), len(indices))
+    return kernel, (ceil_div(count, per_group), 0, pack_extents(extents), bounds, sizes)
 
 
 @lru_cache(maxsize=256)
-def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: int) -> Program:
+def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: int) -> BuiltKernel:
     names = [f"index{k}" for k in range(indices)]
     source = types.prelude() + types.defines(
         T=types.BITS_TYPES[itemsize],
@@ -142,4 +148,4 @@ def _build(device: Device, scatters: bool, itemsize: int, rank: int, indices: in
         IS_CPU=device.traits.is_cpu,
         EACH=_ELEMENTS_PER_GPU_ITEM,
     )
-    return device.build("move", source + unravelling() + kernels.text("move"), device.traits.group_size)
+    return BuiltKernel(device.build("move", source + unravelling() + kernels.text("move"), device.traits.group_size))

@@ -1,6 +1,6 @@
 """Reduction kernels. The order of additions depends only on shapes and the device, so results repeat."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -9,13 +9,13 @@ from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides, pack_sizes
 from clarray.backends.opencl.driver.traits import Traits
-from clarray.backends.opencl.kernels.generated.launch import Generated, Launch, generate
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch, generate
 from clarray.backends.opencl.kernels.reduce import joining
 from clarray.backends.opencl.launch import cpu_work, spaces, watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import Axis, ceil_div, round_up, size_of
 from clarray.backends.opencl.memory.strided import Load, Strided
-from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.schedule import formula
@@ -34,12 +34,12 @@ def run_reduction(
 ) -> None:
     """Reduce a formula over `shape` into `result`, which has extent 1 along the axes to reduce."""
     for each in launches(device, device.empty, body, combine, shape, loads, result, label):
-        each.run(device, None, scalars)
+        each.run(device, scalars)
 
 
 def launches(
     device: Device,
-    empty: Callable[[Shape, DType], Strided],
+    empty: Empty,
     body: Formula,
     combine: Map,
     shape: Shape,
@@ -91,9 +91,9 @@ def _prepare(
     extents, steps = spaces.unzip(kept + reduced)
     signature = Signature(body, len(extents), lane, lane_strides(steps, lane))
     kernel = _build(device, signature, combine, len(kept), joins)
-    geometry, packed = kernel.arguments.pack_geometry(extents, steps), pack_sizes(*sizes, prod(result_shape))
+    geometry, packed = kernel.pack_geometry(extents, steps), pack_sizes(*sizes, prod(result_shape))
     workspace = (joining.workspace(device),) if joins else ()
-    return Launch(kernel, groups * splits, at_once, geometry, packed, workspace), 1 if joins else splits
+    return Launch(kernel, (groups * splits, at_once, geometry, packed), workspace), 1 if joins else splits
 
 
 def _largest_operand(axes: list[Axis]) -> int:
@@ -135,7 +135,7 @@ def _divide_for_gpu(
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature, combine: Map, kept: int, joins: bool) -> Generated:
+def _build(device: Device, signature: Signature, combine: Map, kept: int, joins: bool) -> BuiltKernel:
     text = types.defines(KEPT=kept)
     if device.traits.is_cpu:
         text += kernels.text("runs") + kernels.text("reduce_cpu")

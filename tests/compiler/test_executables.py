@@ -1,4 +1,4 @@
-"""A plan runs its small kernels in batches. That changes no value, wherever it stops."""
+"""An executable runs many steps at once. That changes no value, wherever it stops."""
 
 import itertools
 
@@ -8,7 +8,7 @@ import pytest
 from support import assert_same, sample
 
 import clarray as ca
-from clarray.backends.opencl.executor import batches
+from clarray.backends.opencl.executor import run
 from clarray.backends.opencl.memory.residency import Residency
 
 HOST = np.rint(4 * sample((12, 12)))
@@ -16,7 +16,7 @@ HOST = np.rint(4 * sample((12, 12)))
 
 @pytest.fixture(autouse=True)
 def overwriting(monkeypatch):
-    monkeypatch.setattr("clarray.backends.opencl.executor.executable._WORTH_OVERWRITING", 0)
+    monkeypatch.setattr("clarray.backends.opencl.executor.lowering._WORTH_OVERWRITING", 0)
 
 
 def relax(xp, u, steps=3):
@@ -31,21 +31,21 @@ def relax(xp, u, steps=3):
     return [u, *kept[::2]]
 
 
-def test_batches_give_the_same_values_and_store_only_what_is_held(monkeypatch):
+def test_executables_give_the_same_values_and_store_only_what_is_held(monkeypatch):
     ca.evaluate(ca.asarray(HOST) @ HOST)  # a GPU's first product launches a self-test
     tile_in, tiles, counts = Residency.tile_in, [], []
     monkeypatch.setattr(Residency, "tile_in", lambda *args: tiles.append(args[2]) or tile_in(*args))
-    for fewest in (1000, 3, 3):
-        monkeypatch.setattr(batches, "FEWEST_STAGES", fewest)
+    for most in (1, 1000, 1000):
+        monkeypatch.setattr(run, "_MOST_STAGES", most)
         arrays = relax(ca, ca.asarray(HOST), steps=4)
         tiles.clear()
         with ca.profile() as profile:
             ca.evaluate(*arrays)
         counts.append((len(tiles), profile.launches))
         assert_same(arrays, relax(np, HOST.copy(), steps=4))
-    (alone, launches), _, (batched, batched_launches) = counts
-    assert batched <= len(arrays) < alone
-    assert batched_launches == launches
+    (alone, launches), _, (together, together_launches) = counts
+    assert together <= len(arrays) < alone
+    assert together_launches == launches
 
 
 def test_an_input_that_shares_its_buffer_is_not_overwritten():
@@ -57,7 +57,7 @@ def test_an_input_that_shares_its_buffer_is_not_overwritten():
     assert_same(flat, HOST.ravel())
 
 
-def test_a_batch_can_stop_at_any_launch(monkeypatch):
+def test_an_executable_can_stop_at_any_launch(monkeypatch):
     launch = cl.enqueue_nd_range_kernel
     for moment in itertools.count():
         arrays, calls = relax(ca, ca.asarray(HOST)), itertools.count()
@@ -78,7 +78,7 @@ def test_a_batch_can_stop_at_any_launch(monkeypatch):
     assert moment > 12
 
 
-def test_jit_replays_in_batches():
+def test_jit_replays_executables():
     jitted = ca.jit(lambda u: relax(ca, u))
     for shift in range(4):
         assert_same(jitted(ca.asarray(HOST + shift)), relax(np, HOST + shift))
