@@ -34,6 +34,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
 _PAGE_BYTES = 4096
 _MOST_COPIED_BYTES = 128 << 20  # of a map, of which the program may want only a row
+_LEAST_SLAB_BYTES, _MOST_SLAB_BYTES = 64 << 10, 32 << 20
 
 lock = locks.runtime  # a thread that holds it once lets go of it while it waits for the compiler
 _used: dict[Backend, None] = {}
@@ -322,7 +323,9 @@ def _fetch_box(node: Node, box: Box) -> HostArray:
 def slabs(node: Node) -> Iterator[HostArray]:
     """The node's values in C order, a few megabytes at a time."""
     evaluate([node])
-    for box in tiling.blocks(node.shape, tiling.slab_shape(node.shape, (32 << 20) // node.dtype.itemsize)):
+    limit = options.current().host_memory_limit
+    size = _MOST_SLAB_BYTES if limit is None else max(min(limit // 4, _MOST_SLAB_BYTES), _LEAST_SLAB_BYTES)
+    for box in tiling.blocks(node.shape, tiling.slab_shape(node.shape, size // node.dtype.itemsize)):
         with lock:
             slab = _fetch_box(node, box)
         yield slab

@@ -5,12 +5,17 @@ from concurrent.futures import Executor, Future
 from functools import cached_property
 from typing import ParamSpec, TypeVar
 
+from clarray.backends.support import hdf5_lock
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 class Workers(Executor):
-    """Once the main thread has ended, as in `atexit`, Python's pools take no jobs. The caller then does them itself."""
+    """Once the main thread has ended, as in `atexit`, Python's pools take no jobs. The caller then does them itself.
+
+    So does one that holds h5py's lock, which a job may need.
+    """
 
     def __init__(self, threads: int, name: str) -> None:
         self._threads, self._name = threads, name
@@ -25,7 +30,8 @@ class Workers(Executor):
         self, job: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Result]:
         try:
-            return self._pool.submit(job, *args, **kwargs)
+            if not hdf5_lock.is_held():
+                return self._pool.submit(job, *args, **kwargs)
         except RuntimeError as error:
             if "shutdown" not in str(error):
                 raise

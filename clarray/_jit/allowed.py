@@ -32,7 +32,7 @@ _ARRAY_MODULES = ("", ".blas", ".emath", ".fft", ".lib.stride_tricks", ".linalg"
 # Those that reach files, other libraries' memory, or settings of the process.
 _WITH_EFFECTS = {
     *(name for module in (control, exchange, files, host_io) for name in vars(module)["__all__"]),
-    "from_dlpack", "load_ipython_extension", "seterr",
+    "from_array", "from_dlpack", "load_ipython_extension", "seterr", "store",
 } - {"asnumpy", "evaluate", "fromiter"}  # fmt: skip
 # What clarray has no need to define again.
 _MORE_OF_NUMPY = (

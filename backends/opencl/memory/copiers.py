@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from queue import SimpleQueue
 
+from clarray.backends.support import hdf5_lock
 from clarray.backends.support.file_arrays import Source, copy_into
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import HostArray
@@ -53,7 +54,7 @@ def copy_together(target: HostArray, source: Source) -> None:
             is_running.release()
 
     with _starting:
-        run = _jobs.put if _start_threads() else operator.call
+        run = _jobs.put if _start_threads() and not hdf5_lock.is_held() else operator.call
     is_running.acquire()
     for index in map(tiling.slices, boxes):
         run(partial(copy, target[index], source[index]))

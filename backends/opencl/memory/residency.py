@@ -191,12 +191,21 @@ class Residency:
         assert tile.loading is not None
         interrupts.wait_for(tile.loading)
         if (failure := tile.loading.exception()) is not None:
-            tile.block = tile.loading = None
+            self._forget_failed_loads()
             raise failure
         if tile.block is not None:
             self.transfers.await_upload(tile.block)
         self._loading.discard(tile.key)
         tile.loading = None
+
+    def _forget_failed_loads(self) -> None:
+        """A source that fails one tile fails the next ones too, and that is no error of whatever evicts those."""
+        self.transfers.finish_uploads()
+        for key in list(self._loading):
+            tile = self._resident[key]()
+            if tile is not None and tile.loading is not None and tile.loading.exception() is not None:
+                tile.block = tile.loading = None
+                self._loading.discard(key)
 
     def _adopt_host_copy(self, tile: Tile, raw: HostArray) -> Block:
         """A CPU device computes on host memory, so the one copy only changes its tier."""

@@ -6,7 +6,7 @@ from clarray.backends.opencl.kernels.gemm.tiled import product_blocks
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.tiled import blocked
-from clarray.backends.opencl.tiled.operand import Operand, fits_whole
+from clarray.backends.opencl.tiled.operand import Operand, fits_whole, prefetching
 from clarray.backends.opencl.tiled.registry import implements
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import elementwise, tiling
@@ -30,7 +30,7 @@ def run_symmetric_product(device: Device, op: SymmetricProduct, a: Operand, b: O
     else:
         return [_in_tiles(device, a, b, mirror, op.name)]
     result, cover = device.empty((n, n), dtype), lower_blocks(n)
-    for (inner,) in blocked.each_block((k,), (depth,), op.name):
+    for _, inner in prefetching(device, blocked.each_block((n, k), (n, depth), op.name), a):
         left = a.read((range(n), inner))
         right = b.read((inner, range(n))) if op.hermitian else left.transposed()
         for blocks in cover:
