@@ -2,6 +2,7 @@
 
 from clarray.ops.ir.draft import Rule
 from clarray.ops.library.compact import select_without_positions
+from clarray.ops.library.sparse import map_as_epilogue
 from clarray.ops.rewrite.chains import cheaper_chain
 from clarray.ops.rewrite.fusion import (
     dot_as_sum,
@@ -35,4 +36,5 @@ LOWERING: tuple[Rule, ...] = (
     short_reduction_as_map,
     product_in_range,
     select_without_positions,
+    map_as_epilogue,
 )
