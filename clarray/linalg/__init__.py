@@ -11,6 +11,7 @@ from clarray.linalg._lu import *
 from clarray.linalg._norms import *
 from clarray.linalg._products import *
 from clarray.linalg._qr import *
+from clarray.linalg._schur import *
 from clarray.linalg._solve import *
 from clarray.linalg._svd import *
 

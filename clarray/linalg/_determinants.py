@@ -13,6 +13,7 @@ from clarray._numpy.elementwise import where
 from clarray.linalg._factors import diagonal_of, factors_of
 from clarray.linalg._inputs import check_square, working_type
 from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import DType
 
 __all__ = ["det", "slogdet"]
 
@@ -55,7 +56,12 @@ def det(a: ArrayLike) -> Array:
 
     Single precision is worked in single precision, where NumPy converts it to double.
     """
-    terms = _terms(a)
+    return determinant(a, None)
+
+
+def determinant(a: ArrayLike, dtype: DType | None) -> Array:
+    """`det`, with the product of the pivots taken in this type."""
+    terms = _terms(a) if dtype is None else _terms(a).astype(dtype)
     logarithms = ufuncs.log(abs(terms))
     # The plain product is the more accurate, where no part of it can overflow or underflow.
     is_safe = abs(logarithms).sum(axis=-1) < -log(np.finfo(terms.dtype).tiny)

@@ -15,7 +15,7 @@ from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Reshape, View
 from clarray.ops.linalg.lu import LuFactor, LuSolve, TriangularSolve
-from clarray.ops.linalg.solves import solve_node, spreading_nan
+from clarray.ops.linalg.solves import solve_node, spreading_nan, transposed_lu_solve
 from clarray.ops.rewrite.inverses import noted
 
 
@@ -46,6 +46,12 @@ class Factors:
         if x.size and not structure.is_identity(b):
             x = spreading_nan(x, graph.cast(b, x.dtype))
         return noted(x, "triangular solve")
+
+    def solve_transposed(self, b: Node) -> Node:
+        if self.pivots is not None:
+            return transposed_lu_solve(b, self.matrix, self.pivots)
+        lower = structure.triangle_of(self.matrix) == "upper"
+        return solve_node(TriangularSolve(lower, unit=False), b, structure.transposed(self.matrix))
 
 
 class _Shelf(dict[Hashable, Factors]):

@@ -1,4 +1,4 @@
-"""`numpy.linalg`'s rules for its arguments."""
+"""NumPy's and SciPy's rules for the arguments of linear algebra."""
 
 from functools import reduce
 from operator import and_
@@ -10,7 +10,7 @@ from clarray._core.array import Array
 from clarray.backends import runtime
 from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, graph
-from clarray.ops.ir.dtypes import FLOAT16, FLOAT64, DType
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from clarray.ops.ir.node import DATA, Node
 from clarray.ops.ir.primitives import View
 
@@ -19,6 +19,11 @@ def working_type(*nodes: Node) -> DType:
     if any(node.dtype == FLOAT16 for node in nodes):
         raise TypeError("array type float16 is unsupported in linalg")
     return dtypes.checked(np.result_type(*(node.dtype if node.dtype.kind in "fc" else FLOAT64 for node in nodes)))
+
+
+def lapack_type(*nodes: Node) -> DType:
+    """The type in which SciPy works on these: single precision, if that holds them."""
+    return dtypes.checked(np.result_type(FLOAT32, *(node.dtype for node in nodes)))
 
 
 def check_matrices(node: Node) -> None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarray._core.array import Array
@@ -10,21 +9,17 @@ from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.backends.support import errors
 from clarray.linalg._factors import diagonal_of
-from clarray.linalg._inputs import as_columns, check_finite_values, shaped_like
-from clarray.ops.ir import dtypes, elementwise, graph
-from clarray.ops.ir.dtypes import FLOAT32, INT32, DType
+from clarray.linalg._inputs import as_columns, check_finite_values, lapack_type, shaped_like
+from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import INT32
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.structure import conjugated, identity_matrices, transposed
+from clarray.ops.ir.structure import conjugated, transposed
 from clarray.ops.linalg.lu import LuFactor, LuSolve, TriangularSolve
-from clarray.ops.linalg.solves import solve_node, transposed_lu_solve
+from clarray.ops.linalg.solves import exchanged, solve_node, transposed_lu_solve
 
 __all__ = ["lu_factor", "lu_solve", "solve_triangular"]
 
 _TRANSPOSITIONS: dict[Any, int] = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}
-
-
-def _working_type(*nodes: Node) -> DType:
-    return dtypes.checked(np.result_type(FLOAT32, *(node.dtype for node in nodes)))
 
 
 def _check_square(matrix: Node) -> None:
@@ -58,7 +53,7 @@ def solve_triangular(
     matrix, right = node_of(a), node_of(b)
     _check_square(matrix)
     columns = as_columns("solve_triangular", matrix, right)
-    triangle, is_turned = _turned(graph.cast(matrix, _working_type(matrix, right)), trans)
+    triangle, is_turned = _turned(graph.cast(matrix, lapack_type(matrix, right)), trans)
     if check_finite:
         check_finite_values(matrix, right)
     if not unit_diagonal and right.size and (at := _first_zero_on_diagonal(matrix)) is not None:
@@ -74,25 +69,26 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
         raise ValueError(f"expected a matrix, not shape {matrix.shape}")
     if check_finite:
         check_finite_values(matrix)
-    matrix = graph.cast(matrix, _working_type(matrix))
-    *stack, m, n = matrix.shape
-    if 0 in matrix.shape:
-        return Array(matrix), Array(graph.full((*stack, min(m, n)), 0, INT32))
-    lu, pivots = runtime.call(LuFactor(), matrix) if m >= n else _factor_wide(matrix)
-    if (at := _first_zero_on_diagonal(lu)) is not None:
+    lu, pivots = packed_factors(graph.cast(matrix, lapack_type(matrix)))
+    if lu.size and (at := _first_zero_on_diagonal(lu)) is not None:
         from scipy.linalg import LinAlgWarning
 
         errors.warn(f"Diagonal number {at + 1} is exactly zero. Singular matrix.", LinAlgWarning)
     return Array(lu), Array(pivots)
 
 
-def _factor_wide(matrix: Node) -> tuple[Node, ...]:
-    """Factor the leading square. The rest of U is then L⁻¹ P times the rest: a solve in which U is the identity."""
-    m, packed = matrix.shape[-2], Array(matrix)
+def packed_factors(matrix: Node) -> tuple[Node, ...]:
+    """L and U in one matrix, and the pivots, for a stack of any shape."""
+    *stack, m, n = matrix.shape
+    if 0 in matrix.shape:
+        return matrix, graph.full((*stack, min(m, n)), 0, INT32)
+    if m >= n:
+        return runtime.call(LuFactor(), matrix)
+    # Factor the leading square. The rest of U is then L⁻¹ P times the rest.
+    packed = Array(matrix)
     lu, pivots = runtime.call(LuFactor(), node_of(packed[..., :m]))
-    below = graph.call("greater", graph.positions((m, m), 0), graph.positions((m, m), 1))
-    unit_lower = graph.apply(elementwise.where(lu.dtype), below, lu, identity_matrices((m, m), lu.dtype))
-    packed[..., m:] = Array(solve_node(LuSolve(), node_of(packed[..., m:]), unit_lower, pivots))
+    rest = exchanged(node_of(packed[..., m:]), pivots)
+    packed[..., m:] = Array(solve_node(TriangularSolve(lower=True, unit=True), rest, lu))
     packed[..., :m] = Array(lu)
     return node_of(packed), pivots
 
@@ -108,7 +104,7 @@ def lu_solve(
     (lu, pivots), right = map(node_of, lu_and_piv), node_of(b)
     _check_square(lu)
     columns = as_columns("lu_solve", lu, right)
-    factors, is_turned = _turned(graph.cast(lu, _working_type(lu, right)), trans)
+    factors, is_turned = _turned(graph.cast(lu, lapack_type(lu, right)), trans)
     pivots = _checked_pivots(pivots, lu)
     if check_finite:
         check_finite_values(right)

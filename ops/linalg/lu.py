@@ -43,16 +43,27 @@ class LuSolve(CustomCall):
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         lu, pivots, b = inputs
-        x = np.array(b, order="C")
-        stack = x.reshape(-1, *x.shape[-2:])
-        for row, others in enumerate(pivots.reshape(len(stack), -1).T):
-            _exchange_rows(stack, row, others)
+        (x,) = ExchangeRows().on_host(pivots, b)
         _substitute(lu, x, lower=True, unit=True)
         _substitute(lu, x, lower=False, unit=False)
         return (x,)
 
     def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:
         return flops_per_multiply_add(dtype) * prod(shapes[0]) * shapes[2][-1]
+
+
+@dataclass(frozen=True, slots=True)
+class ExchangeRows(CustomCall):
+    """The pivots of `LuFactor` and B (..., m, k), with equal leading axes, give B with those rows exchanged."""
+
+    name = "exchange_rows"
+
+    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
+        pivots, x = inputs[0], np.array(inputs[1], order="C")
+        stack = x.reshape(-1, *x.shape[-2:])
+        for row, others in enumerate(pivots.reshape(len(stack), -1).T):
+            _exchange_rows(stack, row, others)
+        return (x,)
 
 
 @dataclass(frozen=True, slots=True)

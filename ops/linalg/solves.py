@@ -1,12 +1,11 @@
 """Lazy solves with factors that already exist."""
 
 from clarray.ops.ir import elementwise, graph
-from clarray.ops.ir.dtypes import INT64
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import CustomCall
-from clarray.ops.ir.structure import identity_matrices, transposed
+from clarray.ops.ir.structure import transposed
 from clarray.ops.library.gather import Scatter, along
-from clarray.ops.linalg.lu import LuSolve, TriangularSolve
+from clarray.ops.linalg.lu import ExchangeRows, TriangularSolve
 
 
 def solve_node(op: CustomCall, b: Node, matrix: Node, pivots: Node | None = None) -> Node:
@@ -26,13 +25,24 @@ def transposed_lu_solve(b: Node, lu: Node, pivots: Node) -> Node:
     z = solve_node(TriangularSolve(lower=False, unit=True), y, transposed(lu))
     if not z.size:
         return z
-    n, rank = z.shape[-2], len(z.shape)
-    # With identities for L and U, a solve only exchanges rows, and so shows where each came from.
-    numbers = graph.cast(graph.positions((n, 1), 0), z.dtype)
-    origins = solve_node(LuSolve(), numbers, identity_matrices((*pivots.shape, n), z.dtype), pivots)
-    rows = graph.broadcast(graph.cast(origins, INT64), (*z.shape[:-1], 1))
-    blank = graph.broadcast(numbers, z.shape)  # every element is replaced
-    return Node(Scatter(along(rank - 2, rank), conflicts=False), (blank, z, rows), z.shape, z.dtype)
+    return unexchanged(z, pivots)
+
+
+def exchanged(b: Node, pivots: Node) -> Node:
+    """P b, for the P of P A = L U and a b (..., m, k) that is not empty."""
+    return Node(ExchangeRows(), (graph.broadcast(pivots, (*b.shape[:-2], pivots.shape[-1])), b), b.shape, b.dtype)
+
+
+def origins(pivots: Node, rows: int) -> Node:
+    """For each row of P A, its row in A, as columns (..., rows, 1)."""
+    return exchanged(graph.broadcast(graph.positions((rows, 1), 0), (*pivots.shape[:-1], rows, 1)), pivots)
+
+
+def unexchanged(b: Node, pivots: Node) -> Node:
+    """Pᵀ b, which undoes `exchanged`."""
+    rank, rows = len(b.shape), graph.broadcast(origins(pivots, b.shape[-2]), (*b.shape[:-1], 1))
+    blank = graph.full(b.shape, 0, b.dtype)  # every element is replaced
+    return Node(Scatter(along(rank - 2, rank), conflicts=False), (blank, b, rows), b.shape, b.dtype)
 
 
 def spreading_nan(x: Node, b: Node) -> Node:

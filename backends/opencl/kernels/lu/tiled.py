@@ -23,7 +23,7 @@ from clarray.backends.opencl.tiled.registry import implements
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir.dtypes import INT32
 from clarray.ops.ir.tiling import Box
-from clarray.ops.linalg.lu import Eliminate, LuFactor, LuSolve
+from clarray.ops.linalg.lu import Eliminate, ExchangeRows, LuFactor, LuSolve
 
 
 @implements(LuFactor)
@@ -75,6 +75,21 @@ def run_lu_solve(device: Device, op: LuSolve, lu: Operand, pivots: Operand, b: O
         sweep(device, lu, stack, x, everything, lower=False, unit=False)
 
     return [solve_in_bands(device, b, solve, op.name)]
+
+
+@implements(ExchangeRows)
+def run_exchange_rows(device: Device, op: ExchangeRows, pivots: Operand, b: Operand) -> list[TiledStorage]:
+    steps = range(pivots.shape[-1])
+    if fits_whole(device, {pivots.storage, b.storage}, [(b.shape, b.dtype)]):
+        x = dense_copy(device, b.read())
+        exchange_rows(device, as_stack(device, x), as_stack(device, pivots.read(), core_rank=1), steps)
+        return [TiledStorage.adopt(device, x)]
+    pivots = blocked.boxed(device, pivots)
+
+    def exchange(stack: Box, x: Strided) -> None:
+        exchange_rows(device, x, as_stack(device, pivots.read((*stack, steps)), core_rank=1), steps)
+
+    return [solve_in_bands(device, b, exchange, op.name)]
 
 
 @implements(Eliminate)

@@ -1,0 +1,1 @@
+"""Linear systems with a few diagonals."""

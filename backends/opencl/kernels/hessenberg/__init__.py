@@ -1,0 +1,1 @@
+"""The Hessenberg form, and the eigenvectors of triangular matrices."""

@@ -1,0 +1,150 @@
+"""The matrix exponential, by scaling and squaring: exp(A) is r(A / 2^s) squared s times, for a Padé approximant r.
+
+The choice of r and s follows Al-Mohy and Higham, "A new scaling and squaring algorithm for the matrix exponential".
+"""
+
+from math import comb, factorial, log2, perm
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from clarray import linalg
+from clarray._core.array import Array
+from clarray._core.control import evaluate
+from clarray._core.values.operands import ArrayLike, node_of
+from clarray._numpy import ufuncs
+from clarray._numpy.creation import eye, ones
+from clarray._numpy.elementwise import where
+from clarray._numpy.joining import concatenate
+from clarray.linalg._inputs import lapack_type
+from clarray.ops.ir import dtypes, graph
+from clarray.ops.ir.dtypes import FLOAT64
+
+__all__ = ["expm"]
+
+# For each degree of r, the norm up to which its backward error is below double precision's rounding.
+_REACH = {3: 1.495585217958292e-2, 5: 2.539398330063230e-1, 7: 9.504178996162932e-1, 9: 2.097847961257068, 13: 4.25}
+_HIGHEST = 13
+
+
+def expm(A: ArrayLike) -> Array:
+    """The exponential of each matrix in a stack. Choosing how far to scale them waits for the device."""
+    a = Array(node_of(A))
+    a = a.reshape(1, 1) if a.size == 1 and a.ndim < 2 else a
+    if a.ndim < 2:
+        raise LinAlgError("The input array must be at least two-dimensional")
+    if a.shape[-1] != a.shape[-2]:
+        raise LinAlgError("Last 2 dimensions of the array must be square")
+    a = a.astype(lapack_type(node_of(a)) if a.dtype.kind in "fc" else dtypes.checked(FLOAT64))
+    if a.shape[-1] == 1 or not a.size:
+        return ufuncs.exp(a)
+    norm, triangles = _norm(a), _Triangles(a)
+    halvings = _halvings(norm, _HIGHEST)
+    # Python reads only these small integers, so that `jit` can replay a call for other values.
+    needed = sum((norm > reach).any().astype(np.int32) for reach in list(_REACH.values())[:-1])
+    evaluate(halvings, needed, triangles.has_any)
+    if (degree := list(_REACH)[int(needed)]) < _HIGHEST:
+        return triangles.mended(_approximant(a, _even_powers(a, degree // 2), degree), a)
+    powers, halvings = _scaled_powers(a, norm, halvings)
+    scaled = a * ufuncs.exp2(-halvings)
+    x = triangles.mended(_approximant(scaled, powers, _HIGHEST), scaled)
+    for step in range(int(halvings.max())):
+        x = triangles.mended(where(halvings > step, x @ x, x), a * ufuncs.exp2(ufuncs.minimum(step + 1 - halvings, 0)))
+    return x
+
+
+def _norm(a: Array) -> Array:
+    """The 1-norms, as (..., 1, 1)."""
+    return abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
+
+
+def _halvings(size: Array, degree: int) -> Array:
+    """How many bring `size` within the reach of this degree. None would help what is not finite."""
+    return where(ufuncs.isfinite(size), ufuncs.maximum(ufuncs.ceil(ufuncs.log2(size / _REACH[degree])), 0), 0)
+
+
+def _even_powers(a: Array, count: int) -> list[Array]:
+    """A², A⁴ and so on. Each is stored, since the order of these products is part of the method."""
+    powers = [a @ a]
+    while len(powers) < count:
+        evaluate(powers[-1])
+        powers.append(powers[-1] @ powers[0])
+    evaluate(powers[-1])
+    return powers
+
+
+def _scaled_powers(a: Array, norm: Array, most: Array) -> tuple[list[Array], Array]:
+    """The second, fourth and sixth powers of A / 2^s, and s.
+
+    The `most` halvings that A's norm asks for would lose accuracy, where its powers show that fewer are enough.
+    """
+    in_range = int(log2(np.finfo(a.dtype).max)) // 6 - 4  # so that no power overflows
+    least = ufuncs.maximum(most - in_range, 0)
+    powers = _even_powers(a * ufuncs.exp2(-least), 3)
+    halvings = least + _halvings(ufuncs.maximum(_norm(powers[1]) ** (1 / 4), _norm(powers[2]) ** (1 / 6)), _HIGHEST)
+    if (halvings < most).any():
+        more = _halvings_for_cancellation(a * ufuncs.exp2(-halvings), norm * ufuncs.exp2(-halvings))
+        halvings = halvings + more
+    halvings = ufuncs.fmin(halvings, most)
+    evaluate(halvings)
+    return [power * ufuncs.exp2(2 * (k + 1) * (least - halvings)) for k, power in enumerate(powers)], halvings
+
+
+def _halvings_for_cancellation(a: Array, norm: Array) -> Array:
+    """Powers may be small only because large terms cancel. So bound the first term of r's error by that for |A|."""
+    order = 2 * _HIGHEST + 1
+    sizes, sums = abs(a), ones((a.shape[-1], 1), norm.dtype)
+    evaluate(sizes)
+    for _ in range(order):
+        sums = (sizes * sums).sum(-2)[..., None]
+    leading = -log2(comb(2 * _HIGHEST, _HIGHEST) * factorial(order))
+    excess = ufuncs.log2(sums.max(-2, keepdims=True) / norm) + (leading - log2(np.finfo(a.dtype).eps / 2))
+    return where(norm > 0, ufuncs.maximum(ufuncs.ceil(excess / (order - 1)), 0), 0)
+
+
+def _approximant(a: Array, powers: list[Array], degree: int) -> Array:
+    """r(A) = (V - U)⁻¹ (V + U), where U has the odd terms of its numerator and V the even ones."""
+    identity = eye(a.shape[-1], dtype=a.dtype)
+    weights = [comb(degree, k) / perm(2 * degree, k) for k in range(degree + 1)]
+
+    def polynomial(of_square: list[float]) -> Array:
+        low, high = of_square[1 : len(powers) + 1], of_square[len(powers) + 1 :]
+        result: Array = of_square[0] * identity + _combination(low, powers)
+        return result + powers[-1] @ _combination(high, powers) if high else result
+
+    u, v = a @ polynomial(weights[1::2]), polynomial(weights[::2])
+    result: Array = identity + linalg.solve(v - u, 2 * u)
+    return result
+
+
+def _combination(weights: list[float], powers: list[Array]) -> Array:
+    first, *others = (weight * power for weight, power in zip(weights, powers, strict=True))
+    total: Array = sum(others, first)
+    return total
+
+
+class _Triangles:
+    """The triangular matrices of a stack. The three middle diagonals of their exponentials are known exactly."""
+
+    def __init__(self, a: Array) -> None:
+        rows, columns = (Array(graph.positions(a.shape[-2:], axis)) for axis in (0, 1))
+        self._depth = rows - columns
+        self._is_upper, self._is_lower = (
+            ((a == 0) | ~side).all((-2, -1), keepdims=True) for side in (rows > columns, rows < columns)
+        )
+        self.has_any = (self._is_upper | self._is_lower).any()
+
+    def mended(self, x: Array, a: Array) -> Array:
+        """x, which is close to exp(a), with those diagonals and the zeros put right."""
+        if not self.has_any:
+            return x
+        diagonal, depth = a.diagonal(0, -2, -1), self._depth
+        one, other = diagonal[..., :-1], diagonal[..., 1:]
+        larger, gap = where(one.real > other.real, one, other), where(one.real > other.real, other - one, one - other)
+        slopes = ufuncs.exp(larger) * where(gap == 0, 1, ufuncs.expm1(gap) / gap)
+        slopes, exponentials = concatenate([slopes, slopes[..., :1]], -1), ufuncs.exp(diagonal)
+        evaluate(slopes, exponentials)
+        beside = where(a == 0, 0, a * where(depth < 0, slopes[..., :, None], slopes[..., None, :]))
+        exact = where(depth == 0, exponentials[..., None], where(abs(depth) == 1, beside, x))
+        is_zero = (self._is_upper & (depth > 0)) | (self._is_lower & (depth < 0))
+        return where(is_zero, 0, where(self._is_upper | self._is_lower, exact, x))
