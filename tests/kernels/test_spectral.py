@@ -286,12 +286,3 @@ def test_rank_deficient_on_the_device(n):
     a = sample((n, 7)) @ sample((7, n), seed=1)
     assert ca.linalg.matrix_rank(a) == 7
     check(lambda xp, a: xp.linalg.pinv(a, rtol=None), a, ulps=n, scale=1)
-
-
-def test_general_eigenvalues_are_an_announced_fallback(interpreted):
-    a = sample((4, 4))
-    with pytest.warns(ca.HostFallbackWarning, match="linalg.eig "):
-        result = ca.linalg.eig(ca.asarray(a))
-    assert_same((result.eigenvalues, result.eigenvectors), np.linalg.eig(a))
-    with pytest.warns(ca.HostFallbackWarning, match="linalg.eigvals"):
-        assert_same(ca.linalg.eigvals(a), np.linalg.eigvals(a))

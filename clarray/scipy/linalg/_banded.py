@@ -14,7 +14,7 @@ from clarray.backends import runtime
 from clarray.backends.runtime import placements
 from clarray.linalg._factors import diagonal_of
 from clarray.ops.ir import dtypes
-from clarray.ops.ir.dtypes import FLOAT64
+from clarray.ops.ir.dtypes import FLOAT64, HostArray
 from clarray.ops.ir.tiling import spans
 from clarray.ops.linalg.banded import BandedSolve
 from clarray.ops.linalg.lu import LuFactor, TriangularSolve
@@ -29,7 +29,7 @@ _PANEL = 256  # columns of a wider band that are factored at a time
 
 
 def solve_banded(
-    l_and_u: tuple[int, int],
+    l_and_u: tuple[ArrayLike, ArrayLike],
     ab: ArrayLike,
     b: ArrayLike,
     overwrite_ab: bool = False,
@@ -41,20 +41,33 @@ def solve_banded(
     `a` has l diagonals below the main one and u above. Only a 1-D `b` is a vector, so give a stack of vectors as
     `b[..., None]`. It is solved now, with partial pivoting, and a singular matrix raises `LinAlgError` here.
     """
-    lower, upper = map(operator.index, l_and_u)
+    lower, upper = map(np.asarray, l_and_u)
     given = (Array(node_of(each)) for each in (ab, b))
     inexact = (each if each.dtype.kind in "fc" else each.astype(dtypes.checked(FLOAT64)) for each in given)
     diagonals, right = operands(*inexact, check_finite=check_finite)
     columns = right[:, None] if right.ndim == 1 else right
     if diagonals.ndim < 2 or columns.ndim < 2 or diagonals.shape[-1] != columns.shape[-2]:
         raise ValueError(f"shapes of ab and b are not compatible: {diagonals.shape} and {right.shape}")
-    if min(lower, upper) < 0 or lower + upper + 1 != diagonals.shape[-2]:
+    if (lower < 0).any() or (upper < 0).any() or (lower + upper + 1 != diagonals.shape[-2]).any():
         raise ValueError(
             f"invalid values for the number of lower and upper diagonals: l ({lower}) and u ({upper}) must not be "
             f"negative, and l+u+1 ({lower + upper + 1}) must equal ab.shape[-2] ({diagonals.shape[-2]})"
         )
-    x = solved_in_band(lower, upper, diagonals, columns)
+    if lower.ndim or upper.ndim:
+        x = _solved_in_bands(np.broadcast_arrays(lower, upper)[0], diagonals, columns)
+    else:
+        x = solved_in_band(operator.index(lower), operator.index(upper), diagonals, columns)
     return x[..., 0] if right.ndim == 1 else x
+
+
+def _solved_in_bands(lowers: HostArray, diagonals: Array, b: Array) -> Array:
+    """For a stack whose matrices differ in how many of their diagonals lie below the main one."""
+    stack = np.broadcast_shapes(lowers.shape, diagonals.shape[:-2], b.shape[:-2])
+    x, width = zeros((*stack, *b.shape[-2:]), b.dtype), diagonals.shape[-2] - 1
+    for lower in map(operator.index, np.unique(lowers)):
+        chosen = np.nonzero(np.broadcast_to(lowers == lower, stack))
+        x[chosen] = solved_in_band(lower, width - lower, *(with_stack(each, stack)[chosen] for each in (diagonals, b)))
+    return x
 
 
 def solved_in_band(lower: int, upper: int, diagonals: Array, b: Array) -> Array:

@@ -88,6 +88,8 @@ def inv(
 
     `inv(a) @ b` is computed as a solve.
     """
+    if assume_a not in _STRUCTURES:
+        raise KeyError(f"{assume_a} is not a recognized matrix structure")
     (matrix,) = operands(a, check_finite=check_finite)
     check_square(matrix, "Expected square matrix")
     return _solved(matrix, Array(structure.identity_matrices(matrix.shape, matrix.dtype)), assume_a, lower, False)

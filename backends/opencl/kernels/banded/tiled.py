@@ -49,8 +49,8 @@ def _is_worth_cutting(device: Device, op: BandedSolve, b: Operand) -> bool:
     (systems, n, columns), units = b.shape, device.traits.compute_units
     if op.lower + op.upper > _WIDEST_CUT:
         return False
-    if device.traits.is_cpu:  # chunks take about twice the work
-        return 2 * systems * columns <= units and n >= _SHORTEST_CUT_ON_A_CPU
+    if device.traits.is_cpu:  # chunks take nearly three times the work
+        return 3 * systems * columns <= units and n >= _SHORTEST_CUT_ON_A_CPU
     return systems * columns < 64 * units and n >= _SHORTEST_CUT_ON_A_GPU
 
 
