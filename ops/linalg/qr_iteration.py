@@ -42,7 +42,8 @@ def iterate(h: HostArray, with_vectors: bool) -> tuple[HostArray, ...]:
     t[...] = h
     parts = [np.empty(n, dtype) for _ in range(1 if dtype.kind == "c" else 2)]
     job = (b"S", b"I") if with_vectors else (b"E", b"N")
-    arguments, work = (*job, n, 1, n, t, height, *parts, z, height), np.empty(1, dtype)
+    arguments: list[Any] = [*job, n, 1, n, t, height, *parts, z, height]
+    work = np.empty(1, dtype)
     _call_lapack("hseqr", dtype.char, *arguments, work, -1)  # this asks how much room is best
     work = np.empty(max(int(work[0].real), 11 * n), dtype)
     if _call_lapack("hseqr", dtype.char, *arguments, work, len(work)):

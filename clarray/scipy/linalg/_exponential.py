@@ -55,7 +55,8 @@ def expm(A: ArrayLike) -> Array:
 
 def _norm(a: Array) -> Array:
     """The 1-norms, as (..., 1, 1)."""
-    return abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
+    norms: Array = abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
+    return norms
 
 
 def _halvings(size: Array, degree: int) -> Array:

@@ -29,11 +29,9 @@ from clarray.scipy.linalg._inputs import check_square, operands
 
 __all__ = ["det", "inv", "solve"]
 
-_SINGULAR = "A singular matrix detected."
-_STRUCTURES = {
+_STRUCTURES = ("gen", "sym", "her", "pos", "diagonal", "tridiagonal", "upper triangular", "lower triangular")
+_SYNONYMS = {
     None: "gen", "general": "gen", "banded": "gen", "symmetric": "sym", "hermitian": "her", "positive definite": "pos",
-    **{name: name for name in ("gen", "sym", "her", "pos", "diagonal", "tridiagonal")},
-    **{name: name for name in ("upper triangular", "lower triangular")},
 }  # fmt: skip
 
 
@@ -88,7 +86,7 @@ def inv(
 
     `inv(a) @ b` is computed as a solve.
     """
-    if assume_a not in _STRUCTURES:
+    if assume_a not in (*_STRUCTURES, *_SYNONYMS):
         raise KeyError(f"{assume_a} is not a recognized matrix structure")
     (matrix,) = operands(a, check_finite=check_finite)
     check_square(matrix, "Expected square matrix")
@@ -105,7 +103,7 @@ def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> A
 
 
 def _solved(matrix: Array, b: Array, assume_a: str | None, lower: bool, transposed: bool) -> Array:
-    if (kind := _STRUCTURES.get(assume_a)) is None:
+    if (kind := _SYNONYMS.get(assume_a, str(assume_a))) not in _STRUCTURES:
         raise ValueError(f"{assume_a} is not a recognized matrix structure")
     if not (matrix.size and b.size):
         return zeros((*np.broadcast_shapes(matrix.shape[:-2], b.shape[:-2]), *b.shape[-2:]), b.dtype)
@@ -125,7 +123,7 @@ def _solved(matrix: Array, b: Array, assume_a: str | None, lower: bool, transpos
 def _by_lu(matrix: Array) -> _Solver:
     factors = factors_of(node_of(matrix), matrix.dtype)
     if factors.is_singular:
-        raise LinAlgError(_SINGULAR)
+        raise LinAlgError("A singular matrix detected.")
     return _Solver(
         lambda b: Array(factors.solve(node_of(b))),
         lambda b: Array(factors.solve_transposed(node_of(b.conj()))).conj(),
