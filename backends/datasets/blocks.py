@@ -12,13 +12,13 @@ import threading
 import weakref
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from math import prod
 
 import numpy as np
 
 from clarray.backends.datasets.formats import Changed, Dataset, cells_along
-from clarray.backends.support import folders, hdf5_lock, options, progress
+from clarray.backends.support import folders, hdf5_lock, interrupts, options, progress
 from clarray.backends.support.file_arrays import FileArray, Source, byte_strides, copy_into
 from clarray.backends.support.file_readers import UncheckedFile
 from clarray.backends.support.finalizers import Finalizer
@@ -58,7 +58,7 @@ class _Process:
         self.sizes: dict[object, int] = {}  # of those, oldest first
 
 
-@cache
+@lru_cache(maxsize=1)
 def _process(pid: int) -> _Process:
     return _Process()
 
@@ -80,7 +80,8 @@ class Blocks:
     def __init__(self, dataset: Dataset, shape: Shape, is_swept: bool) -> None:
         self.dataset, self.shape, self.dtype = dataset, shape, dataset.dtype.newbyteorder("=")
         self._is_swept = is_swept
-        self._shared = shared = _process(os.getpid())
+        self._pid = os.getpid()
+        self._shared = shared = _process(self._pid)
         self._workers = shared.side_by_side if dataset.is_thread_safe else shared.one_at_a_time
         self._ahead: dict[Box, Future[HostArray]] = {}
         self._unfinished: dict[Box, _Unfinished] = {}
@@ -103,7 +104,7 @@ class Blocks:
         return list(itertools.product(*per_axis))
 
     def _start(self, block: Box) -> Future[HostArray]:
-        if self._shared is not _process(os.getpid()):
+        if self._pid != os.getpid():
             raise OSError(f"{self.dataset.name} was opened before this process was forked: call from_array again here")
         return self._workers.submit(self.dataset.read, block)
 
@@ -125,6 +126,7 @@ class Blocks:
         blocks, window = self._touched(box), min(_THREADS, self._most_ahead)
         try:
             for index, block in enumerate(blocks):
+                interrupts.held.poll()  # one tile may take minutes to decompress
                 common = tiling.overlap(box, block)
                 found = self._claim(block, tiling.volume(common))
                 self._start_ahead(blocks[index + 1 : index + 1 + window], self._most_ahead + window)

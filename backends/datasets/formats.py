@@ -11,7 +11,7 @@ import sys
 import zlib
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -273,5 +273,6 @@ def dataset_of(source: Any) -> Dataset:
     if isinstance(source, getattr(sys.modules.get("h5py"), "Dataset", ())):
         return Hdf5(source)
     if isinstance(source, getattr(sys.modules.get("zarr"), "Array", ())) and hasattr(source, "store_path"):
-        return (LocalZarr if isinstance(source.store, sys.modules["zarr.storage"].LocalStore) else Zarr)(source)
+        is_local = isinstance(cast(Any, source).store, sys.modules["zarr.storage"].LocalStore)
+        return LocalZarr(source) if is_local else Zarr(source)
     return Dataset(source)

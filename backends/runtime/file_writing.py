@@ -16,6 +16,7 @@ import numpy as np
 from clarray.backends import runtime
 from clarray.backends.support import file_readers, folders, interrupts
 from clarray.ops.ir.node import Node
+from clarray.ops.ir.sizes import format_bytes
 
 Write: TypeAlias = Callable[[IO[bytes]], None]
 
@@ -77,11 +78,21 @@ def write_elements(node: Node, file: Any, sep: str, format: str) -> None:
             slab.tofile(opened, sep, format)
 
     runtime.evaluate([node])
-    if isinstance(file, str | bytes | os.PathLike):
-        write_file(os.fsdecode(file), write)
-    else:
+    save(file, node.nbytes, write)
+
+
+def save(file: Any, size: int, write: Write) -> None:
+    """Write about `size` bytes to a path or to an open file."""
+    if not isinstance(file, str | bytes | os.PathLike):
         spare_readers(file)
         write(file)
+        return
+    try:
+        write_file(path := os.fsdecode(file), write)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, f"cannot save {format_bytes(size)}: {error.strerror}", path) from None
 
 
 def _copy_permissions(path: Path, draft: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
+from clarray._core.exchange import detached
 from clarray._core.interop.device import DeviceLike, creates
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
 from clarray._core.values.operands import ArrayLike, node_of
@@ -37,7 +38,8 @@ def from_array(source: Any, chunks: int | Sequence[int] | None = None, *, device
         node = reading.of_map(np.asarray(source), dtypes.checked(source.dtype), borrow=True)
         return in_order(Array, node, is_fortran(source))
     if (held := _held_by(source)) is not None:
-        return in_order(Array, node_of(held), is_fortran(held))
+        node = node_of(held)
+        return in_order(Array, detached(held, node) if isinstance(held, Array) else node, is_fortran(held))
     dataset = _dataset(source, "source", "__getitem__")
     dtype, chunks = dtypes.checked(dataset.dtype), _chunks(chunks, dataset.shape) or dataset.chunks
     if 0 in dataset.shape:
@@ -51,8 +53,9 @@ def _is_shared_map(source: Any) -> bool:
 
 def _held_by(source: Any) -> Any:
     """What to convert as `asarray` does, if the source is not to be sliced later."""
-    if isinstance(inner := getattr(getattr(source, "variable", source), "_data", None), Array):
-        return inner  # xarray's, whose slices would need the device while it waits for them
+    is_xarrays = type(source).__module__.startswith("xarray.")
+    if is_xarrays and isinstance(inner := getattr(getattr(source, "variable", source), "_data", None), Array):
+        return inner  # its slices would need the device, which would be waiting for them
     is_in_memory = isinstance(source, Array | np.ndarray | np.generic | list | tuple) or hasattr(source, "iloc")
     return source if is_in_memory or reading.is_dask(source) else None
 

@@ -126,18 +126,9 @@ def as_npy(arr: ArrayLike, allow_pickle: bool) -> tuple[int, file_writing.Write]
 
 def write_to(file: File, suffix: str, size: int, write: file_writing.Write) -> None:
     """To an open file, or to a path, which gets `suffix` if it lacks it."""
-    if not isinstance(file, str | bytes | os.PathLike):
-        file_writing.spare_readers(file)
-        write(file)
-        return
-    name = os.fsdecode(file)
-    path = name if name.endswith(suffix) else name + suffix
-    try:
-        file_writing.write_file(path, write)
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise OSError(error.errno, f"cannot save {format_bytes(size)}: {error.strerror}", path) from None
+    if isinstance(file, str | bytes | os.PathLike) and not os.fsdecode(file).endswith(suffix):
+        file = os.fsdecode(file) + suffix
+    file_writing.save(file, size, write)
 
 
 def _write(file: IO[bytes], node: Node, is_transposed: bool) -> None:
