@@ -27,7 +27,10 @@ __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", 
 def _as_rows(a: Array, axes: tuple[int, ...]) -> Array:
     """The array with `axes` joined into one at the end."""
     kept = [axis for axis in range(a.ndim) if axis not in axes]
-    return a.transpose((*kept, *axes)).reshape(*(a.shape[k] for k in kept), math.prod(a.shape[k] for k in axes))
+    outer = [a.shape[k] for k in kept]
+    if kept and axes == tuple(range(len(axes))):
+        outer = [math.prod(outer)]  # a transposed matrix, which unlike a stack of them is read with no copy
+    return a.transpose((*kept, *axes)).reshape(*outer, math.prod(a.shape[k] for k in axes))
 
 
 def _reduced_shape(a: Array, axes: tuple[int, ...], keepdims: bool) -> Shape:
@@ -137,7 +140,7 @@ def _weights_as_rows(weights: ArrayLike, a: Array, axis: Axes) -> Array:
     elif given.shape != tuple(a.shape[k] for k in axes):
         raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
     else:
-        rows = views.broadcast_to(given.reshape(-1), (*_reduced_shape(a, axes, False), given.size))
+        rows = views.broadcast_to(given.reshape(-1), _as_rows(a, axes).shape)
     if (given < 0).any():
         raise ValueError("Weights must be non-negative.")
     return rows

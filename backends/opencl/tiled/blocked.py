@@ -117,7 +117,7 @@ def in_lines(device: Device, operand: Operand, lines: int) -> Operand:
     """
     storage = operand.storage
     is_on_disk = storage.reads_file or storage.nbytes > device.memory.limits.host + device.memory.limits.device
-    runs_across = not operand.index_map.steps[-1][-1]
+    runs_across = not any(operand.index_map.steps[-1][-1:])
     if is_on_disk and runs_across and prod(operand.tile_shape[:-1]) > _MOST_VISITS * lines:
         return Operand.of(dense(device, operand))
     return operand

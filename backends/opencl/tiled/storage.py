@@ -11,7 +11,9 @@ import pyopencl as cl
 
 from clarray.backends.base import Storage
 from clarray.backends.opencl.kernels.elementwise.maps import copy, dense_copy
+from clarray.backends.opencl.kernels.elementwise.pieces import launches as copy_launches
 from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.launch.retry import with_plainer_kernels
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.memory.tile import Tile
 from clarray.backends.opencl.memory.transfers import LARGE_BYTES
@@ -23,7 +25,7 @@ from clarray.ops.ir.tiling import Box, extents, volume
 
 Cell = tuple[int, ...]
 
-_FEW_PIECES = 2
+_FEW_PIECES, _MANY_PIECES = 2, 8
 _MOST_GATHERED_BYTES = 8 << 20
 
 
@@ -212,6 +214,10 @@ class TiledStorage(Storage):
             if len(small) > _FEW_PIECES:
                 self._gather_on_host(target, box, small)
                 pieces = [(cell, tile_box) for cell, tile_box in pieces if cell not in small]
+        resident = {cell: tile_box for cell, tile_box in pieces if self.tiles[cell].block is not None}
+        if len(resident) >= _MANY_PIECES and target.dtype == self.dtype:
+            self._gather_on_device(target, box, resident)
+            pieces = [(cell, tile_box) for cell, tile_box in pieces if cell not in resident]
         for cell, tile_box in pieces:
             common = tiling.overlap(box, tile_box)
             copy(self.device, target.part(common, box), self._piece(cell, tile_box, common))
@@ -233,6 +239,15 @@ class TiledStorage(Storage):
                 for cell, tile_box in pieces:
                     self._fetch_backed(cell, tile_box, values, part)
                 copy(self.device, target.part(local), self.device.upload(values, self.dtype))
+
+    def _gather_on_device(self, target: Strided, box: Box, cells: dict[Cell, Box]) -> None:
+        """Copy these resident tiles' parts of `box`. Small ones share launches."""
+        moves = []
+        for cell, tile_box in cells.items():
+            common = tiling.overlap(box, tile_box)
+            moves.append((target.part(common, box), self._view(cell, tile_box).part(common, tile_box)))
+        for launch in with_plainer_kernels(self.device, lambda device: list(copy_launches(device, moves))):
+            launch.run(self.device)
 
     def _fetch_backed(self, cell: Cell, tile_box: Box, values: HostArray, box: Box) -> None:
         """Fill a tile's part of `values`, which stand for `box`, from its copy outside the device."""
