@@ -1,11 +1,11 @@
-"""Running a graph by itself once it is long, or gives a small result of a mapped file."""
+"""Running a graph by itself once it is long, or gives a small result of a mapped file.
 
-from typing import Any
+A loop is cut every few hundred operations. Straight-line code fuses best in one piece, so it may grow to thousands.
+"""
 
 from clarray.backends import runtime
 from clarray.backends.runtime import placements
 from clarray.backends.support import file_arrays
-from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
 from clarray.ops.ir.primitives import Reduce
 from clarray.ops.ir.trace import Structure
@@ -13,57 +13,77 @@ from clarray.ops.ir.trace import Structure
 AGE_LIMIT = 192  # operations
 # From these ages on, writes and all other operations are looked at as places for a cut.
 WRITES_WATCHED, ALL_WATCHED = AGE_LIMIT * 2 // 3, AGE_LIMIT - 16
+_GROWTH = 3  # of the limit of a graph that shows no loop
+_HIGHEST_LIMIT = AGE_LIMIT * _GROWTH**2
+_STRETCH = 48  # so many operations that come twice in the same order show a loop
 
 _WRITE, _REDUCTION, _OTHER = range(3)
 _MOST_GRAPHS = 64
 
-_landmarks: dict[int, tuple[Any, ...]] = {}  # by a graph's time of birth, the least mark that it has shown
+
+class _Watch:
+    """The search for a place to cut one graph."""
+
+    __slots__ = ("landmark", "limit", "rank", "start")
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit  # the age from which it may be cut
+        self.start = limit * 2 // 3
+        self.rank = _OTHER  # the lowest seen
+        self.landmark: bytearray | None = None  # the least marks that led up to an operation of that rank
+
+
+_watches: dict[int, _Watch] = {}  # by a graph's time of birth
 
 
 def relieve(node: Node, is_written: bool = False) -> None:
-    """Called for a new node whose graph is old enough to be watched, as one that reads a file always is.
-
-    A loop repeats one plan if it is always cut after the same operation of its body. So operations have marks, which
-    say nothing of places or sizes, and a graph that has come of age is cut when the least mark comes round again.
-    The marks of writes are the least, since a write ends a statement and is stored in any case.
-    """
+    """Called for a new node whose graph is old enough to be watched, as one that reads a file always is."""
     born = node.born
     if born == FROM_FILE:
         _leave_file(node)
         return
-    age, least = CLOCK.now - born, _landmarks.get(born)
-    rank = _WRITE if is_written else _REDUCTION if type(node.op) is Reduce else _OTHER
-    if age < 2 * AGE_LIMIT:
-        if least is not None and rank > least[0]:
+    age, watch = CLOCK.now - born, _watches.get(born) or _new_watch(born, AGE_LIMIT)
+    if age < watch.start:
+        return
+    if age < 2 * watch.limit:
+        rank = _WRITE if is_written else _REDUCTION if type(node.op) is Reduce else _OTHER
+        if rank > watch.rank or not _is_place_to_cut(watch, rank, age):
             return
-        mark = _mark_of(node, rank)
-        if least is None or mark < least:
-            _note_landmark(born, mark)
-        if is_written:  # a rare one may not come again in time
-            is_due = age > (AGE_LIMIT if least is None or mark <= least else AGE_LIMIT * 3 // 2)
-        else:
-            is_due = age > AGE_LIMIT and mark == least
-        if not is_due:
-            return
-    runtime.evaluate([node], _is_long)
+    if age < _HIGHEST_LIMIT and not _shows_a_loop(CLOCK.marks_since(born)):
+        _new_watch(born, min(_GROWTH * watch.limit, _HIGHEST_LIMIT))
+    else:
+        runtime.evaluate([node], _is_long)
 
 
-def _mark_of(node: Node, rank: int) -> tuple[Any, ...]:
-    """The labels on the way to what the node is made of last."""
-    op: Any = node.op
-    mark: tuple[Any, ...] = (rank, len(node.shape), op.label if type(op) is Map else op.name)
-    for _ in range(2):
-        if inputs := node.inputs:
-            op = (node := inputs[-1]).op
-            mark += (len(node.shape), op.label if type(op) is Map else op.name)
-    return mark
+def _is_place_to_cut(watch: _Watch, rank: int, age: int) -> bool:
+    """A loop repeats one plan if it is always cut after the same operation of its body.
+
+    So a place is known by the marks of the last few operations, which say nothing of positions or sizes, and a graph
+    that has come of age is cut when the least place comes round again. Writes rank lowest, since a write ends a
+    statement and is stored in any case. A longer graph needs more marks to tell its places apart.
+    """
+    place = CLOCK.marks_since(CLOCK.now - watch.limit // 64 + 1)
+    landmark = watch.landmark if rank == watch.rank else None
+    if is_least := landmark is None or place < landmark:
+        watch.rank, watch.landmark = rank, place
+    if rank == _WRITE:  # a rare one may not come again in time
+        return age > (watch.limit if is_least or place == landmark else watch.limit * 3 // 2)
+    return age > watch.limit and place == landmark
 
 
-def _note_landmark(born: int, mark: tuple[Any, ...]) -> None:
-    if len(_landmarks) > _MOST_GRAPHS:
-        for time in [time for time in _landmarks.copy() if CLOCK.now - time > 2 * AGE_LIMIT]:
-            _landmarks.pop(time, None)
-    _landmarks[born] = mark
+def _shows_a_loop(marks: bytearray) -> bool:
+    """Whether one of the last stretches came before. The very last may hold the end of an inner loop."""
+    ends = range(len(marks), len(marks) - 3 * _STRETCH // 2, -_STRETCH // 2)
+    return any(marks.find(marks[end - _STRETCH : end], 0, end - 1) >= 0 for end in ends)
+
+
+def _new_watch(born: int, limit: int) -> _Watch:
+    if len(_watches) > _MOST_GRAPHS:
+        for time, watch in _watches.copy().items():
+            if CLOCK.now - time > 2 * watch.limit:
+                _watches.pop(time, None)
+    _watches[born] = watch = _Watch(limit)
+    return watch
 
 
 def _leave_file(node: Node) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import BOOL, FLOAT16, DType
-from clarray.ops.ir.node import Op
+from clarray.ops.ir.node import Op, mark_of
 
 CHEAP, DIVISION, TRANSCENDENTAL = 1, 4, 16
 
@@ -34,6 +34,9 @@ class Map(Op):
     library: str = ""  # a file of helpers in the kernel library, beyond the usual ones
     source: str = ""  # C definitions that `code` needs
     ufunc: np.ufunc | None = field(default=None, kw_only=True)  # set by the table alone, so rules may match on it
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mark", mark_of(self.label))
 
 
 @dataclass(frozen=True, eq=False)

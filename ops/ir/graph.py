@@ -10,15 +10,16 @@ import numpy as np
 from clarray.ops.ir import elementwise, symbols
 from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, INT64, DType, Shape
 from clarray.ops.ir.elementwise import Map
-from clarray.ops.ir.indexmap import IndexMap, broadcasting, c_strides, identity, picking
-from clarray.ops.ir.layout import Layout, along_axes, as_index_map, dense
+from clarray.ops.ir.indexmap import IndexMap, at_rest_where_single, broadcasting, c_strides, identity, picking
+from clarray.ops.ir.layout import Layout, Slicing, along_axes, as_index_map, as_layout, dense
 from clarray.ops.ir.live import LiveNumber
-from clarray.ops.ir.node import SCALAR, Node
+from clarray.ops.ir.node import SCALAR, Node, from_one, from_two
 from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, View, neutral_element
 
 _LARGEST_BYTES = 2**63 - 1
 _SMALL_PART, _SMALL_SIZE = 32, 1 << 15
 _DOT, _IOTA, _MATMUL, _RESHAPE = Dot(), Iota(), Matmul(), Reshape()
+_bare = object.__new__
 
 
 def check_size(shape: Shape, dtype: DType) -> None:
@@ -104,11 +105,38 @@ def view(node: Node, index_map: IndexMap, shape: Shape) -> Node:
         return node
     if type(op) is View and inputs:
         return view(inputs[0], index_map.then(op.index_map), shape)
-    return Node(View(index_map), (node,), shape, node.dtype)
+    return from_one(View(index_map), node, shape, node.dtype)
+
+
+def read_slice(node: Node, slicing: Slicing) -> Node:
+    """`read` for the result of a basic index."""
+    source, shape, start, steps = slicing
+    if source != node.shape:  # the array has been given another shape since
+        return read(node, as_layout(slicing))
+    if 1 in shape:
+        steps = at_rest_where_single(steps, shape)
+    if shape == source or type(node.op) is View:
+        return view(node, IndexMap(start, steps), shape)
+    op = _bare(View)
+    op.start, op.steps = start, steps
+    return from_one(op, node, shape, node.dtype)
+
+
+def write_slice(node: Node, slicing: Slicing, value: Node) -> Node:
+    """`write` for the result of a basic index."""
+    source, shape, start, steps = slicing
+    if source != node.shape or prod(shape) == prod(source):
+        is_all = shape == source == node.shape and steps == identity(shape).steps
+        return value if is_all else write(node, as_layout(slicing), value)
+    op = _bare(Assign)
+    op.start, op.steps = start, at_rest_where_single(steps, shape) if 1 in shape else steps
+    return from_two(op, node, value, node.shape, node.dtype)
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
-    return node if node.shape == shape else view(node, broadcasting(node.shape, shape), shape)
+    if node.shape == shape:
+        return node
+    return view(node, broadcasting(node.shape, shape) if node.shape else IndexMap((), ((),) * len(shape)), shape)
 
 
 def transpose(node: Node, axes: tuple[int, ...]) -> Node:
@@ -119,7 +147,7 @@ def _merged(node: Node, shape: Shape) -> Node:
     op, inputs = node.op, node.inputs
     if type(op) is Reshape and inputs:
         node = inputs[0]
-    return node if node.shape == shape else Node(_RESHAPE, (node,), shape, node.dtype)
+    return node if node.shape == shape else from_one(_RESHAPE, node, shape, node.dtype)
 
 
 _from_corner = lru_cache(maxsize=4096)(along_axes)  # as transposes and reshapes are, which no loop moves
@@ -142,8 +170,8 @@ def reshape(node: Node, shape: Shape) -> Node:
     return node if node.shape == shape else read(node, dense(shape))
 
 
-def write(node: Node, layout: Layout, value: Node, index_map: IndexMap | None = None) -> Node:
-    """`node` with `value`, of its type and the view's shape, written through a strided view, whose map may be known."""
+def write(node: Node, layout: Layout, value: Node) -> Node:
+    """`node` with `value`, of its type and the view's shape, written through a strided view."""
     if 0 in layout.shape:
         return node
     shape = node.shape
@@ -153,7 +181,7 @@ def write(node: Node, layout: Layout, value: Node, index_map: IndexMap | None = 
         order = tuple(sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis]))
         if layout.transposed(order).is_contiguous:
             return reshape(transpose(value, order), shape)
-    source, index_map = (shape, index_map) if index_map else as_index_map(layout, shape)
+    source, index_map = as_index_map(layout, shape)
     if source == shape:
         return Node(Assign(index_map), (node, value), shape, node.dtype)
     return _merged(Node(Assign(index_map), (_merged(node, source), value), source, node.dtype), shape)
@@ -193,7 +221,7 @@ def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False)
         if getattr(np, name).identity is None:
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
         return full(shape, neutral_element(op.combine), node.dtype)
-    return reshape(node, shape) if terms == 1 else Node(op, (node,), shape, node.dtype)
+    return reshape(node, shape) if terms == 1 else from_one(op, node, shape, node.dtype)
 
 
 @lru_cache(maxsize=4096)
@@ -211,7 +239,7 @@ def dot(a: Node, b: Node) -> Node:
     """The product of two vectors of one length and type."""
     if a.dtype == FLOAT16:
         return cast(dot(cast(a, FLOAT32), cast(b, FLOAT32)), FLOAT16)
-    return Node(_DOT, (a, b), (), a.dtype) if a.shape[0] else full((), 0, a.dtype)
+    return from_two(_DOT, a, b, (), a.dtype) if a.shape[0] else full((), 0, a.dtype)
 
 
 def matmul(a: Node, b: Node) -> Node:

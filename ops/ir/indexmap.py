@@ -27,7 +27,8 @@ class IndexMap(NamedTuple):
 
     def then(self, inner: "IndexMap") -> "IndexMap":
         """Follow this map, then `inner` from there."""
-        return IndexMap(inner._moved(self.start, inner.start), _composed(self.steps, inner.steps, len(inner.start)))
+        steps = _composed(self.steps, inner.steps, len(inner.start))
+        return tuple.__new__(IndexMap, (inner._moved(self.start, inner.start), steps))
 
     def strided(self, source_strides: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
         """The offset and strides that walk a source laid out with `source_strides`."""
@@ -75,12 +76,21 @@ def broadcasting(source: Shape, shape: Shape) -> IndexMap:
 
 
 def identity(shape: Shape) -> IndexMap:
-    return picking(shape, tuple(range(len(shape)))) if 1 in shape else _identity(len(shape))
+    return picking(shape, tuple(range(len(shape)))) if 1 in shape else unit_steps(len(shape))
 
 
 @lru_cache(maxsize=64)
-def _identity(rank: int) -> IndexMap:
+def unit_steps(rank: int) -> IndexMap:
+    """The identity, with a step along every axis, also one of extent 1."""
     return _picking(rank, tuple(range(rank)))
+
+
+def at_rest_where_single(steps: Steps, shape: Shape) -> Steps:
+    """The steps of a view of this shape, with zeros along each axis of extent 1."""
+    for axis, extent in enumerate(shape):
+        if extent == 1 and any(steps[axis]):
+            steps = (*steps[:axis], (0,) * len(steps[axis]), *steps[axis + 1 :])
+    return steps
 
 
 def picking(source: Shape, axes: tuple[int | None, ...]) -> IndexMap:

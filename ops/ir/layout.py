@@ -6,7 +6,7 @@ from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir.dtypes import Shape
-from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides, identity, moves
+from clarray.ops.ir.indexmap import IndexMap, Steps, c_strides, moves, unit_steps
 
 _new = tuple.__new__  # a named tuple's own constructor takes twice as long
 
@@ -110,47 +110,77 @@ def dense(shape: Shape) -> Layout:
     return Layout(0, shape, c_strides(shape))
 
 
-Slicing: TypeAlias = tuple[Layout, Shape, IndexMap]  # a view, its source's shape, and the same view as an index map
+# What a basic index shows of a source: the source's shape, the view's shape, and the start and steps of its index map.
+# Here an axis of extent 1 still has its step, which gives its stride.
+Slicing: TypeAlias = tuple[Shape, Shape, tuple[int, ...], Steps]
+# Either way to say where a view's elements lie. Item 1 of each is the view's shape.
+Window: TypeAlias = Layout | Slicing
 
 
 def sliced(source: Shape, key: tuple[Any, ...]) -> Slicing | None:
-    """The commonest index, of integers and non-empty slices with no step, in both forms at once. None for any other."""
-    if len(key) > len(source) or 0 in source:
-        return None
-    dense_strides, rows, still = _axes_of(source)
-    offset = axis = 0
+    """Apply a key of ints, slices, None and an Ellipsis. None for any other, a wrong one, or an empty result."""
+    rank = len(source)
+    corner, units = unit_steps(rank)
+    axis = 0
     shape: Shape = ()
-    strides: tuple[int, ...] = ()
     start: tuple[int, ...] = ()
     steps: Steps = ()
     for item in key:
-        if type(item) is slice:
+        if type(item) is slice and axis < rank:
             first, stop, step = item.indices(source[axis])
-            if step != 1 or stop <= first:
+            if step == 1 and first < stop:
+                shape += (stop - first,)
+                steps += (units[axis],)
+            elif extent := len(range(first, stop, step)):
+                shape += (extent,)
+                steps += ((*corner[:axis], step, *corner[axis + 1 :]),)
+            else:
                 return None
-            shape += (stop - first,)
-            strides += (dense_strides[axis],)
-            steps += (rows[axis] if stop - first > 1 else still,)
-        elif type(item) is int and -source[axis] <= item < source[axis]:
-            first = item % source[axis]
+            start += (first,)
+            axis += 1
+        elif type(item) is int and axis < rank:
+            if not -source[axis] <= item < source[axis]:
+                return None
+            start += (item if item >= 0 else item + source[axis],)
+            axis += 1
+        elif item is None:
+            shape += (1,)
+            steps += (corner,)
+        elif item is Ellipsis:
+            return _sliced_with_ellipsis(source, key)
         else:
             return None
-        start += (first,)
-        offset += first * dense_strides[axis]
-        axis += 1
-    if axis < len(source):
+    if axis < rank:
+        if 0 in source:
+            return None
         shape += source[axis:]
-        strides += dense_strides[axis:]
-        start += still[axis:]
-        steps += rows[axis:]
-    return _new(Layout, (offset, shape, strides)), source, _new(IndexMap, (start, steps))
+        start += corner[axis:]
+        steps += units[axis:]
+    return source, shape, start, steps
 
 
-@lru_cache(maxsize=4096)
-def _axes_of(shape: Shape) -> tuple[tuple[int, ...], Steps, tuple[int, ...]]:
-    """The stride and the step along each axis, and a step that stands still."""
-    still, steps = identity(shape)
-    return c_strides(shape), steps, still
+def _sliced_with_ellipsis(source: Shape, key: tuple[Any, ...]) -> Slicing | None:
+    places = [place for place, item in enumerate(key) if item is Ellipsis]
+    skipped = len(source) + 1 - len([item for item in key if item is not None])
+    if len(places) > 1 or skipped < 0:
+        return None
+    return sliced(source, key[: places[0]] + (slice(None),) * skipped + key[places[0] + 1 :])
+
+
+def sliced_again(outer: Slicing, key: tuple[Any, ...]) -> Slicing | None:
+    """`sliced` for a key that is applied to a view."""
+    if (inner := sliced(outer[1], key)) is None:
+        return None
+    start, steps = _new(IndexMap, inner[2:]).then(_new(IndexMap, outer[2:]))
+    return outer[0], inner[1], start, steps
+
+
+def as_layout(window: Window) -> Layout:
+    if isinstance(window, Layout):
+        return window
+    source, shape, start, steps = window
+    offset, strides = _new(IndexMap, (start, steps)).strided(c_strides(source))
+    return _new(Layout, (offset, shape, strides))
 
 
 def along_axes(layout: Layout, source: Shape) -> IndexMap | None:

@@ -3,14 +3,22 @@
 from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any, ClassVar
+from zlib import crc32
 
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.placement import Placement
 
 _HEAVY_ELEMENTS = 8192
+_LAST_MARK = 0xFFFF
+_bare = object.__new__
 
 NEVER = 1 << 62
 FROM_FILE = -NEVER  # the birth of a value that still needs a mapped file, and so of all that is pending on it
+
+
+def mark_of(name: str) -> int:
+    """A byte that stands for an operation's name. Two names may share one."""
+    return crc32(name.encode()) & 0xFF
 
 
 class Op:
@@ -18,6 +26,10 @@ class Op:
 
     __slots__ = ()
     name: ClassVar[str]
+    mark: ClassVar[int] = 0
+
+    def __init_subclass__(cls) -> None:
+        cls.mark = mark_of(cls.__name__)
 
     def flops(self, node: "Node") -> int:
         """The nominal operation count of products and factorisations; zero for the rest."""
@@ -41,15 +53,22 @@ SCALAR = _Scalar()
 
 
 class Clock:
-    """Counts recorded operations, so that a graph that has long been pending shows."""
+    """Counts recorded operations, so that a graph that has long been pending shows, and keeps their latest marks."""
 
-    __slots__ = ("now",)
+    __slots__ = ("marks", "now")
 
     def __init__(self) -> None:
         self.now = 0
+        self.marks = bytearray(_LAST_MARK + 1)  # a ring
+
+    def marks_since(self, time: int) -> bytearray:
+        """Those of the operations from this recent time on."""
+        first, last = time & _LAST_MARK, self.now & _LAST_MARK
+        return self.marks[first : last + 1] if first <= last else self.marks[first:] + self.marks[: last + 1]
 
 
 CLOCK = Clock()
+_marks = CLOCK.marks
 
 
 class Node:
@@ -65,7 +84,7 @@ class Node:
         self.dtype = dtype
         self.value = value
         self.facts: dict[str, Any] | None = None  # what is known of the value, such as that it is triangular
-        self.recomputed: bool = False  # whether a plan has computed it, or part of it, without storing that
+        self.recomputed: bool = False  # whether a plan has computed it without storing that
         if not inputs:
             self.born: int = NEVER  # the time of the oldest pending operation behind this one
             self.placement: Placement | None = None  # none for what is made of numbers alone
@@ -73,12 +92,11 @@ class Node:
             self.is_heavy: bool = prod(shape) > _HEAVY_ELEMENTS if shape else False
             return
         CLOCK.now = born = CLOCK.now + 1
+        _marks[born & _LAST_MARK] = op.mark
         placement, is_heavy = inputs[0].placement, False
         for source in inputs:
             if source.born < born:
                 born = source.born
-            if source.recomputed:
-                self.recomputed = True
             if source.is_heavy:
                 is_heavy = True
             if source.placement is not placement and source.placement is not None:
@@ -99,6 +117,45 @@ class Node:
         """Take the computed result and let go of the graph behind it."""
         self.value, self.op, self.inputs, self.born = storage, DATA, (), NEVER
         self.recomputed, self.is_heavy = False, prod(self.shape) > _HEAVY_ELEMENTS
+
+
+def from_one(op: Op, source: Node, shape: Shape, dtype: DType) -> Node:
+    """`Node(op, (source,), shape, dtype)` in half the time. Recording spends much of its time here."""
+    node = _bare(Node)
+    node.op = op
+    node.inputs = (source,)
+    node.shape = shape
+    node.dtype = dtype
+    node.value = node.facts = None
+    node.recomputed = False
+    CLOCK.now = now = CLOCK.now + 1
+    _marks[now & _LAST_MARK] = op.mark
+    node.born = source.born if source.born < now else now
+    node.placement = source.placement
+    node.is_heavy = source.is_heavy or (shape is not source.shape and prod(shape) > _HEAVY_ELEMENTS)
+    return node
+
+
+def from_two(op: Op, a: Node, b: Node, shape: Shape, dtype: DType) -> Node:
+    """`Node(op, (a, b), shape, dtype)`, likewise."""
+    node = _bare(Node)
+    node.op = op
+    node.inputs = (a, b)
+    node.shape = shape
+    node.dtype = dtype
+    node.value = node.facts = None
+    node.recomputed = False
+    CLOCK.now = now = CLOCK.now + 1
+    _marks[now & _LAST_MARK] = op.mark
+    born = a.born if a.born < b.born else b.born
+    node.born = born if born < now else now
+    placement = a.placement
+    if b.placement is not placement and b.placement is not None:
+        placement = b.placement if placement is None else placement.meet(b.placement)
+    node.placement = placement
+    is_new_shape = shape is not a.shape and shape is not b.shape
+    node.is_heavy = a.is_heavy or b.is_heavy or (is_new_shape and prod(shape) > _HEAVY_ELEMENTS)
+    return node
 
 
 def topological(outputs: Iterable[Node]) -> list[Node]:

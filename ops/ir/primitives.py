@@ -19,12 +19,34 @@ class Iota(Op):
     name = "iota"
 
 
-@dataclass(unsafe_hash=True, slots=True)  # a frozen one takes three times as long to make
-class View(Op):
+class _Indexed(Op):
+    """An operation with an index map. It holds the map's two parts, which spares recording an object."""
+
+    __slots__ = ("start", "steps")
+    __match_args__ = ("index_map",)
+
+    def __init__(self, index_map: IndexMap) -> None:
+        self.start, self.steps = index_map
+
+    @property
+    def index_map(self) -> IndexMap:
+        return tuple.__new__(IndexMap, (self.start, self.steps))
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and (self.start, self.steps) == (other.start, other.steps)
+
+    def __hash__(self) -> int:
+        return hash((self.start, self.steps))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.index_map})"
+
+
+class View(_Indexed):
     """The input, read through an index map."""
 
+    __slots__ = ()
     name = "view"
-    index_map: IndexMap
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +56,11 @@ class Reshape(Op):
     name = "reshape"
 
 
-@dataclass(unsafe_hash=True, slots=True)
-class Assign(Op):
+class Assign(_Indexed):
     """The first input, with the second written where an index map points."""
 
+    __slots__ = ()
     name = "assign"
-    index_map: IndexMap
 
 
 @dataclass(frozen=True, slots=True)

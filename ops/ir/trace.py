@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
-from operator import add, gt
+from operator import gt
 from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir import references, trace_scalars
@@ -77,23 +77,28 @@ class Structure(NamedTuple):
     held: bytes  # for each node, whether anything outside the graph refers to it
 
 
-def _find(outputs: Sequence[Node]) -> tuple[list[Node], list[int], list[Any], list[tuple[int, ...]]]:
-    """The nodes, breadth first, and their edges, operations and starts.
+def _find(outputs: Sequence[Node]) -> tuple[list[Node], _Skeleton, Numbers, list[int]]:
+    """The nodes, breadth first, with their skeleton, their numbers, and the places of those that were recomputed.
 
     Edges are the places among the nodes of the outputs, then of each node's inputs after a -1.
     """
-    nodes = list(dict.fromkeys(outputs))
-    places = {node: place for place, node in enumerate(nodes)}
-    edges = [places[node] for node in outputs]
+    places: dict[Node, int] = {}
+    edges = []
+    for node in outputs:
+        edges.append(places.setdefault(node, len(places)))
+    nodes = list(places)
     ops: list[Any] = []
-    starts = []
+    shapes, dtypes, starts, recomputed = [], [], [], []
     for node in nodes:
         op: Any = node.op
-        if (kind := type(op)) is View or kind is Assign:
-            start, steps = op.index_map
-            starts.append(start)
-            op = kind, steps
+        if type(op) is View or type(op) is Assign:
+            starts.append(op.start)
+            op = op.steps
         ops.append(op)
+        shapes.append(node.shape)
+        dtypes.append(node.dtype)
+        if node.recomputed:
+            recomputed.append(places[node])
         edges.append(-1)
         for source in node.inputs:
             if source in places:
@@ -102,7 +107,8 @@ def _find(outputs: Sequence[Node]) -> tuple[list[Node], list[int], list[Any], li
                 places[source] = place = len(nodes)
                 edges.append(place)
                 nodes.append(source)
-    return nodes, edges, ops, starts
+    skeleton = _skeleton(tuple(ops), tuple(dtypes), bytes(map(len, shapes)), tuple(edges))
+    return nodes, skeleton, (tuple(shapes), tuple(starts)), recomputed
 
 
 def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
@@ -111,19 +117,26 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
     Reference counts tell which values the user can still reach, at no cost while recording. A stray
     reference only makes a plan store or copy more than it must.
     """
-    nodes, edges, ops, starts = _find(outputs)
-    shapes, dtypes = tuple([node.shape for node in nodes]), tuple([node.dtype for node in nodes])
-    numbers = shapes, tuple(starts)
-    skeleton = _skeleton(tuple(ops), dtypes, bytes(map(len, shapes)), tuple(edges))
-    nodes = [nodes[place] for place in skeleton.order]
+    nodes, skeleton, numbers, recomputed = _find(outputs)
+    nodes = list(map(nodes.__getitem__, skeleton.order))
     held = bytes(map(gt, references.counts(nodes), skeleton.inner_references))
     for index in skeleton.matrices:
         if held[index]:
             keep_facts(nodes[index])
-    again = int.from_bytes(held) & int.from_bytes(bytes([node.recomputed for node in nodes]))
+    interests = _interests(skeleton, held, tuple(recomputed)) if recomputed else held
     modest = trace_scalars.modest(nodes, skeleton.scalings) if skeleton.scalings else ()
     repeats = _repeats(nodes, skeleton, numbers) if len(skeleton.costly) > 1 else ()
-    return nodes, Structure(_outline(skeleton, held, again, modest, repeats), numbers, skeleton.outputs, held)
+    outline = _outline(skeleton, interests, modest, repeats)
+    return nodes, tuple.__new__(Structure, (outline, numbers, skeleton.outputs, held))
+
+
+@lru_cache(maxsize=512)
+def _interests(skeleton: _Skeleton, held: bytes, recomputed: tuple[int, ...]) -> bytes:
+    """A value counts as recomputed if any part of it was."""
+    places, again = set(recomputed), list[bool]()
+    for place, sources in zip(skeleton.order, skeleton.edges, strict=True):
+        again.append(place in places or any(again[source] for source in sources))
+    return bytes(is_held and 1 + is_again for is_held, is_again in zip(held, again, strict=True))
 
 
 def _repeats(nodes: list[Node], skeleton: _Skeleton, numbers: Numbers) -> tuple[tuple[int, int], ...]:
@@ -136,9 +149,13 @@ def _repeats(nodes: list[Node], skeleton: _Skeleton, numbers: Numbers) -> tuple[
 
 @lru_cache(maxsize=512)
 def _skeleton(ops: tuple[Any, ...], dtypes: tuple[DType, ...], ranks: bytes, edges: tuple[int, ...]) -> _Skeleton:
+    of_outputs, *of_nodes = _parts(edges)
+    # Of the two operations that are given by their steps, a view has one input and an assignment two.
+    pairs = zip(ops, of_nodes, strict=True)
+    ops = tuple(((View, Assign)[len(sources) - 1], op) if type(op) is tuple else op for op, sources in pairs)
     unplaced = [op[0](IndexMap((), op[1])) if type(op) is tuple else op for op in ops]
     found = [Node(op, (), (1,) * rank, dtype) for op, rank, dtype in zip(unplaced, ranks, dtypes, strict=True)]
-    outputs, *inputs = ([found[place] for place in part] for part in _parts(edges))
+    outputs, *inputs = ([found[place] for place in part] for part in (of_outputs, *of_nodes))
     for node, sources in zip(found, inputs, strict=True):
         node.inputs = tuple(sources)
     nodes = topological(outputs)
@@ -175,11 +192,10 @@ def _parts(edges: tuple[int, ...]) -> list[list[int]]:
 @lru_cache(maxsize=512)
 def _outline(
     skeleton: _Skeleton,
-    held: bytes,
-    again: int,
+    interests: bytes,
     modest: tuple[tuple[int, bool], ...],
     repeats: tuple[tuple[int, int], ...],
 ) -> Outline:
-    interests = bytes(map(add, held, again.to_bytes(len(held))))
-    inside = tuple(k for k, sources in enumerate(skeleton.edges) if sources and held[k] and k not in skeleton.outputs)
+    held = (k for k, sources in enumerate(skeleton.edges) if sources and interests[k])
+    inside = tuple(k for k in held if k not in skeleton.outputs)
     return Outline(skeleton, interests, modest, repeats, inside)

@@ -5,7 +5,8 @@ import pytest
 from support import assert_same, check, sample
 
 import clarray as ca
-from clarray.ops.ir import layout
+from clarray.ops.ir import graph, layout
+from clarray.ops.ir.node import DATA, Node
 
 pytestmark = pytest.mark.usefixtures("budgets")
 
@@ -130,15 +131,22 @@ def test_errors_are_numpys(error, action):
 
 
 def test_the_short_way_for_slices_agrees_with_the_general_one():
-    items = [0, -1, 2, 3, None, slice(None), slice(1, 2), slice(1, None), slice(-2, 9), slice(2, 1), slice(0, 3, 2)]
+    items = [0, -1, 2, 3, None, ..., *np.s_[:, 1:2, 1:, -2:9, 2:1, 0:3:2, ::-1]]
+    keys = [key for length in range(4) for key in itertools.product(items, repeat=length)]
     taken = 0
     for shape in [(), (1,), (3,), (3, 1), (1, 4), (3, 0), (3, 4), (3, 1, 4)]:
-        for key in (key for length in range(4) for key in itertools.product(items, repeat=length)):
+        source = Node(DATA, (), shape, np.dtype("f4"))
+        for key in keys:
             if slicing := layout.sliced(shape, key):
                 expected = layout.dense(shape).indexed(key)
-                assert slicing == (expected, *layout.as_index_map(expected, shape)), key
+                assert layout.as_layout(slicing) == expected, key
+                quick, general = graph.read_slice(source, slicing), graph.read(source, expected)
+                assert (quick.op, quick.shape) == (general.op, general.shape), key
+                for second in keys[:14]:
+                    if again := layout.sliced_again(slicing, second):
+                        assert layout.as_layout(again) == expected.indexed(second), (key, second)
                 taken += 1
-    assert taken > 300
+    assert taken > 2000
 
 
 def test_a_slice_follows_its_own_and_its_owners_change_of_shape():

@@ -217,7 +217,7 @@ class Array(Convertible):
 
     @property
     def shape(self) -> Shape:
-        return self._value.shape if self._layout is None else self._layout.shape
+        return self._value.shape if self._window is None else self._window[1]
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -288,19 +288,7 @@ class Array(Convertible):
     def base(self) -> Any:
         return self._base
 
-    def __getitem__(self, key: Any) -> "Array":
-        try:
-            return indexing.get(self, key)
-        except BAD_INPUT as error:
-            shorten(error)
-            raise
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        try:
-            indexing.put(self, key, value)
-        except BAD_INPUT as error:
-            shorten(error)
-            raise
+    __getitem__, __setitem__ = indexing.get, indexing.put
 
     def __len__(self) -> int:
         if not self.shape:

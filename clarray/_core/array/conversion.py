@@ -11,7 +11,7 @@ from clarray._core.values.orders import is_fortran
 from clarray.backends import runtime
 from clarray.backends.support import frames
 from clarray.ops.ir.dtypes import HostArray
-from clarray.ops.ir.node import Node
+from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.ir.primitives import Reduce
 
 _DLPACK_CPU = (1, 0)
@@ -75,11 +75,15 @@ class Convertible(Handle):
         return self._only_element("only arrays with one element can be converted to Python scalars")
 
     def __bool__(self) -> bool:
-        if (mask := _asked_for_any(self._read())) is not None:
+        node = self._read()
+        if node.op is SCALAR:
+            return bool(node.value)
+        if node.shape and node.size != 1:
+            amount = "more than one element" if node.size else "no elements"
+            raise ValueError(f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()")
+        if (mask := _asked_for_any(node)) is not None:
             return count_true(mask) > 0  # at the same cost, and `x[mask]`, which often follows, need not wait again
-        amount = "more than one element" if self.size else "no elements"
-        complaint = f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()"
-        return bool(self._only_element(complaint, ValueError))
+        return bool(runtime.fetch(node))
 
     def __int__(self) -> int:
         return int(self._as_number())

@@ -12,13 +12,12 @@ from clarray._core import array
 from clarray._core.interop import labelled
 from clarray._core.interop.boundary import answer, unguarded
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
-from clarray._core.values.elementwise import record, write_result
+from clarray._core.values.elementwise import record_one, record_two, write_result
 from clarray._core.values.handle import Handle
-from clarray._core.values.operands import WEAK
+from clarray._core.values.operands import NUMBERS
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import BOOL, UnsupportedTypeError
 from clarray.ops.ir.elementwise import UFUNCS
-from clarray.ops.ir.node import SCALAR, Node
 
 Operator = Callable[["array.Array", Any], "array.Array"]
 
@@ -42,50 +41,14 @@ def defers_to(other: object) -> bool:
     return getattr(other, "__array_ufunc__", is_element or None) is None
 
 
-def _recorder(name: str, reflected: bool) -> Callable[[Handle, Any], Node | None]:
-    """The commonest calls skip the general rules: with another array, or with a number that cannot overflow."""
-    row = UFUNCS[name]
-    loops = {} if name == "power" else row._loops
-    squares = UFUNCS["square"]._loops if name == "power" and not reflected else None
-
-    def quickly(self: Handle, other: Any) -> Node | None:
-        kind = type(other)
-        if kind is array.Array and not reflected:
-            a = self._value if self._layout is None else self._read()
-            b = other._value if other._layout is None else other._read()
-            if loop := loops.get((a.dtype, b.dtype)):
-                shape = a.shape if a.shape == b.shape else graph.broadcast_shapes(a.shape, b.shape)
-                return Node(loop, (a, b), shape, loop.dtype)
-        elif kind is float or kind is int:
-            dtype = self._value.dtype if self._layout is None else self.dtype
-            if kind is int and not 0 <= other < 128 and not (dtype.kind == "f" and -(2**15) < other < 2**15):
-                return None
-            if squares is not None and other == 2 and dtype.kind == "f" and (loop := squares.get((dtype,))):
-                a = self._value if self._layout is None else self._read()
-                return Node(loop, (a,), a.shape, dtype)
-            if loop := loops.get((kind, dtype) if reflected else (dtype, kind)):
-                a, dtype = self._value if self._layout is None else self._read(), loop.operands[not reflected]
-                b = Node(SCALAR, (), (), dtype, dtype.type(other))
-                return Node(loop, (b, a) if reflected else (a, b), a.shape, loop.dtype)
-        return None
-
-    return quickly
-
-
 def binary(name: str, reflected: bool = False) -> Operator:
-    row, quickly = UFUNCS[name], _recorder(name, reflected)
+    row = UFUNCS[name]
     in_numpy = _UNLIKE_THEIR_UFUNCS.get(name, row.ufunc)
 
     def method(self: "array.Array", other: Any) -> Any:
-        try:
-            if node := quickly(self, other):
-                return _bare(array.Array)._owning(node)
-        except BAD_INPUT as error:
-            shorten(error)
-            raise
-        operands = (other, self) if reflected else (self, other)
-        if type(other) not in WEAK:
+        if type(other) is not array.Array and type(other) not in NUMBERS:
             if labelled.has_own_rules(other):
+                operands = (other, self) if reflected else (self, other)
                 return labelled.left_to_owner(in_numpy, f"numpy.{name}", operands, {})
             if name in ("equal", "not_equal") and isinstance(other, str | bytes | None):
                 return array.Array(graph.full(self.shape, name == "not_equal", BOOL))
@@ -95,9 +58,9 @@ def binary(name: str, reflected: bool = False) -> Operator:
             if (is_count and type(other) in (list, tuple)) or defers_to(other):
                 return NotImplemented
         try:
-            return array.Array(record(row, operands))
+            return _bare(array.Array)._owning(record_two(row, self, other, reflected))
         except UnsupportedTypeError as error:
-            return answer(error, in_numpy, f"numpy.{name}", operands, {})
+            return answer(error, in_numpy, f"numpy.{name}", (other, self) if reflected else (self, other), {})
         except BAD_INPUT as error:
             shorten(error)
             raise
@@ -113,10 +76,8 @@ def product(reflected: bool) -> Operator:
                 return NotImplemented
             if labelled.has_own_rules(other):
                 return labelled.left_to_owner(operator.matmul, "numpy.matmul", operands, {})
-        elif len(shape := self.shape) == 1 and other.shape == shape:  # the step of many a loop
-            a, b = self._read(), other._read()
-            if a.dtype == b.dtype:
-                return _bare(array.Array)._owning(graph.dot(b, a) if reflected else graph.dot(a, b))
+        elif len(shape := self.shape) == 1 and other.shape == shape and self.dtype is other.dtype:
+            return _bare(array.Array)._owning(graph.dot(self._read(), other._read()))  # the step of many a loop
         try:
             return unguarded.matmul(*operands)
         except UnsupportedTypeError as error:
@@ -130,13 +91,13 @@ def product(reflected: bool) -> Operator:
 
 def forms(name: str) -> tuple[Operator, Operator, Operator]:
     """The plain, reflected and in-place forms."""
-    row, plain, quickly = UFUNCS[name], binary(name), _recorder(name, reflected=False)
+    row, plain = UFUNCS[name], binary(name)
 
     def in_place(self: "array.Array", other: Any) -> Any:
-        if self._is_scalar:
+        if self._window is None and not self._value.shape:  # a scalar is immutable
             return plain(self, other)
         try:
-            write_result(self, quickly(self, other) or record(row, (self, other)), name)
+            write_result(self, record_two(row, self, other), name)
         except UnsupportedTypeError as error:
             return answer(error, row.ufunc, f"numpy.{name}", (self, other), {"out": self})
         except BAD_INPUT as error:
@@ -149,4 +110,4 @@ def forms(name: str) -> tuple[Operator, Operator, Operator]:
 
 def unary(name: str) -> Callable[["array.Array"], "array.Array"]:
     row = UFUNCS[name]
-    return lambda self: array.Array(record(row, (self,)))
+    return lambda self: _bare(array.Array)._owning(record_one(row, self))

@@ -10,18 +10,20 @@ import numpy as np
 
 from clarray._core.indexing.advanced import Key
 from clarray._core.interop.libraries import refuse_shuffle
+from clarray._core.support.tracebacks import BAD_INPUT, shorten
 from clarray._core.values.handle import Handle
 from clarray._core.values.narrowing import check_fit
 from clarray._core.values.operands import node_of
 from clarray.backends import runtime
 from clarray.backends.support import frames
 from clarray.ops.ir import graph
-from clarray.ops.ir.layout import sliced
+from clarray.ops.ir.layout import Window, sliced, sliced_again
 from clarray.ops.ir.node import SCALAR, Node
 
 H = TypeVar("H", bound=Handle)
 
 _LONGEST_UNPACKED, _ELEMENTS_PER_FETCH = 16, 4096
+_bare = object.__new__
 _are_basic = frozenset(map(type, (0, slice(0), None, ...))).issuperset
 
 
@@ -43,38 +45,66 @@ def _as_integer(item: Any) -> Any:
     return operator.index(item) if is_integer else item
 
 
+def _window_of(array: Handle, key: tuple[Any, ...]) -> Window | Key:
+    """Where any key points: in the array's owner if it is basic, and else by its arrays."""
+    if not _are_basic(map(type, key)):
+        key = tuple(map(_as_integer, key))
+        if not _are_basic(map(type, key)):
+            return Key(array, key)
+    if array._owner is None:
+        slicing = sliced(array._value.shape, key)
+    else:
+        slicing = sliced_again(array._window, key) if type(array._window) is tuple else None
+    return slicing or array._where().indexed(key)
+
+
 def get(array: H, key: Any) -> H:
-    key = key if issubclass(type(key), tuple) else (key,)
-    if array._layout is None and (slicing := sliced((node := array._value).shape, key)):
-        if slicing[0].shape:
-            return array._view(slicing[0], True, slicing)
-        return object.__new__(type(array))._owning(graph.view(node, slicing[2], ()))
-    if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
-        return cast(H, _selections().read(Key(array, key)))
-    layout = array._where().indexed(key)
-    if layout.shape or ... in key:
-        return array._view(layout)
-    return type(array)(graph.read(array._root._value, layout))  # one element is a value, not a view
+    """`array[key]`."""
+    if type(key) is not tuple:
+        key = tuple(key) if issubclass(type(key), tuple) else (key,)
+    try:
+        if array._owner is None and (slicing := sliced(array._value.shape, key)):
+            window: Any = slicing
+        elif type(window := _window_of(array, key)) is Key:
+            return cast(H, _selections().read(window))
+        result = _bare(type(array))
+        owner = array if array._owner is None else array._owner
+        if window[1] or ... in key:
+            result._owner, result._window, result._writeable = owner, window, array._writeable
+            return result
+        read = graph.read_slice if type(window) is tuple else graph.read
+        return result._owning(read(owner._value, window))  # one element is a value, not a view
+    except BAD_INPUT as error:
+        shorten(error)
+        raise
 
 
 def put(array: Handle, key: Any, value: Any) -> None:
-    key = key if issubclass(type(key), tuple) else (key,)
-    if slicing := sliced(array._value.shape, key) if array._layout is None else None:
-        layout = slicing[0]
-    elif _are_basic(map(type, key)) or _are_basic(map(type, key := tuple(map(_as_integer, key)))):
-        layout = array._where().indexed(key)
-    else:
-        _selections().write(Key(array, key), value)
-        return
-    root = array if array._owner is None else array._owner
-    if isinstance(value, Handle) and value._owner is root:
-        if value._layout == layout:
-            return  # `x[key] += y` has written through the view already, and then assigns it to itself
-        refuse_shuffle(frames.caller(2))
-    dtype = root._value.dtype
-    if dtype.kind == "i" and type(value) is not int:
-        check_fit((value,), dtype)
-    array._view(layout, True, slicing)._write(node_of(value, dtype))
+    """`array[key] = value`."""
+    if type(key) is not tuple:
+        key = tuple(key) if issubclass(type(key), tuple) else (key,)
+    try:
+        if array._owner is None and (slicing := sliced(array._value.shape, key)):
+            window: Any = slicing
+        elif type(window := _window_of(array, key)) is Key:
+            _selections().write(window, value)
+            return
+        owner = array if array._owner is None else array._owner
+        is_array = type(value) is type(array)
+        if is_array and value._owner is owner:
+            if value._window == window:
+                return  # `x[key] += y` has written through the view already, and then assigns it to itself
+            refuse_shuffle(frames.caller())
+        dtype = owner._value.dtype
+        if is_array and value._owner is None and value._value.dtype is dtype:
+            array._write(value._value, window)
+            return
+        if dtype.kind == "i" and type(value) is not int:
+            check_fit((value,), dtype)
+        array._write(node_of(value, dtype), window)
+    except BAD_INPUT as error:
+        shorten(error)
+        raise
 
 
 def iterate(array: H) -> Iterator[H]:

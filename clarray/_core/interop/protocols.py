@@ -13,15 +13,19 @@ from clarray._core.interop.libraries import copy_for, is_host_library
 from clarray._core.support import precision
 from clarray._core.support.namespace import unguarded
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
+from clarray._core.values.elementwise import record_two
 from clarray._core.values.handle import Handle
+from clarray._core.values.operands import NUMBERS
 from clarray.backends import runtime
 from clarray.backends.support import frames
 from clarray.ops.ir.dtypes import UnsupportedTypeError
+from clarray.ops.ir.elementwise import UFUNCS, Ufunc
 from clarray.ops.ir.live import LiveNumber
 
 # These write to their first argument, and so cannot work on a device copy of it.
 _WRITERS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
 _NOT_GIVEN = np._NoValue
+_PAIRWISE = {row.ufunc: row for row in UFUNCS.values() if row.ufunc.nin == 2}
 
 
 def _are_usual(kinds: Iterable[type]) -> bool:
@@ -50,6 +54,10 @@ def _our_ufunc(ufunc: np.ufunc, kwargs: dict[str, Any]) -> Any:
 
 
 def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if method == "__call__" and not kwargs and len(inputs) == 2 and (row := _PAIRWISE.get(ufunc)):
+        first, second = inputs
+        if second is self and type(first) in NUMBERS:  # as in `numpy.float64(2) * x`, whose operator comes here
+            return _with_number_first(row, first, self)
     outs = kwargs.get("out", ())
     is_usual = not outs and _are_usual(map(type, inputs))
     if not is_usual and any(hasattr(each, "__array_ufunc__") and _is_foreign(type(each)) for each in (*inputs, *outs)):
@@ -68,6 +76,14 @@ def array_ufunc(self: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
             return _called_with_outs(function, inputs, kwargs)
     except UnsupportedTypeError as error:
         return left_to_numpy(theirs, f"numpy.{name}", inputs, kwargs, reason_of(error))
+    except BAD_INPUT as error:
+        shorten(error)
+        raise
+
+
+def _with_number_first(row: Ufunc, number: Any, array: Handle) -> Handle:
+    try:
+        return object.__new__(unguarded.Array)._owning(record_two(row, array, number, True))
     except BAD_INPUT as error:
         shorten(error)
         raise

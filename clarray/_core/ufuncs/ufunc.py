@@ -14,8 +14,8 @@ from clarray._core.interop.boundary import answer, is_called_by_user
 from clarray._core.support import precision
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
 from clarray._core.ufuncs import methods, reduction
-from clarray._core.values.elementwise import record, write_result
-from clarray._core.values.operands import WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
+from clarray._core.values.elementwise import record, record_one, record_two, write_result
+from clarray._core.values.operands import NUMBERS, WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
 from clarray._core.values.orders import in_order, is_fortran, wants_fortran
 from clarray.backends.runtime import exclusive
 from clarray.ops.ir import dtypes, elementwise, graph
@@ -23,7 +23,8 @@ from clarray.ops.ir.dtypes import UnsupportedTypeError
 from clarray.ops.ir.elementwise import PAIRS, UFUNCS
 from clarray.ops.ir.node import Node
 
-_USUAL = frozenset((Array, *WEAK))
+_USUAL = frozenset((Array, *NUMBERS))
+_bare = object.__new__
 _HELP = """\
 A ufunc: it works on each element, broadcasts, and shares a kernel with the operations around it.
 Unlike NumPy's, it gives no floating-point warnings, and `where=` without `out=` leaves zeros.
@@ -76,7 +77,7 @@ class ufunc:
             return cast(Array, labelled.left_to_owner(self._numpy, f"numpy.{self.__name__}", args, options))
         try:
             if not options and len(args) == self.nin and self.nout == 1:
-                return Array(record(self._row, args))
+                return _bare(Array)._owning(self._recorded(args))
             results = self._call(args, **options)
         except UnsupportedTypeError as error:
             return cast(Array, answer(error, self._numpy, f"numpy.{self.__name__}", args, options))
@@ -84,6 +85,13 @@ class ufunc:
             shorten(error)
             raise
         return results[0] if self.nout == 1 else results  # type: ignore[return-value]
+
+    def _recorded(self, args: tuple[Any, ...]) -> Node:
+        if type(args[0]) is Array:
+            return record_one(self._row, args[0]) if len(args) == 1 else record_two(self._row, args[0], args[1])
+        if len(args) == 2 and type(args[1]) is Array:
+            return record_two(self._row, args[1], args[0], True)
+        return record(self._row, args)
 
     def _call(
         self,

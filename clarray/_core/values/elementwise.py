@@ -9,13 +9,64 @@ from clarray._core.values.operands import WEAK, ArrayLike, node_among
 from clarray.backends import runtime
 from clarray.ops.ir import elementwise, graph, live
 from clarray.ops.ir.dtypes import BOOL, DType, can_cast
-from clarray.ops.ir.elementwise import UFUNCS, Map, Ufunc
-from clarray.ops.ir.node import SCALAR, Node
+from clarray.ops.ir.elementwise import TRANSCENDENTAL, UFUNCS, Map, Ufunc
+from clarray.ops.ir.node import SCALAR, Node, from_one, from_two
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_POWER = UFUNCS["power"]
+_POWER, _SQUARE = UFUNCS["power"], UFUNCS["square"]
 _SIMPLE_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 _WHOLE_POWERS = frozenset(range(3, 17))
+
+
+def record_one(row: Ufunc, array: Handle) -> Node:
+    """`record` for one array."""
+    a = array._value if array._owner is None else array._read()
+    loop = row._loops.get((a.dtype,)) or row.resolve((a.dtype,))
+    node = from_one(loop, a, a.shape, loop.dtype)
+    return _folded(node, loop) if a.op is SCALAR else node
+
+
+def record_two(row: Ufunc, array: Handle, other: Any, reflected: bool = False) -> Node:
+    """`record` for an array and another operand, which comes first if `reflected`. Common pairs take a short way."""
+    kind = type(other)
+    if row is _POWER:
+        if (kind is int or kind is float) and other == 2 and not reflected and array.dtype.kind == "f":
+            return record_one(_SQUARE, array)
+        return record(row, (other, array) if reflected else (array, other))
+    a = array._value if array._owner is None else array._read()
+    shape = a.shape
+    if kind is type(array):
+        b = other._value if other._owner is None else other._read()
+        if b.shape and b.shape != shape:
+            shape = graph.broadcast_shapes(b.shape, shape) if reflected else graph.broadcast_shapes(shape, b.shape)
+        types = (b.dtype, a.dtype) if reflected else (a.dtype, b.dtype)
+        loop = row._loops.get(types) or row.resolve(types)
+    elif kind is float or kind is a.dtype.type or (kind is int and 0 <= other < 128):  # none of which can overflow
+        given = kind if kind is float or kind is int else a.dtype
+        types = (given, a.dtype) if reflected else (a.dtype, given)
+        loop = row._loops.get(types) or row.resolve(types)
+        dtype = loop.operands[not reflected]
+        b = Node(SCALAR, (), (), dtype, dtype.type(other))
+    else:
+        return record(row, (other, array) if reflected else (array, other))
+    node = from_two(loop, b, a, shape, loop.dtype) if reflected else from_two(loop, a, b, shape, loop.dtype)
+    return _folded(node, loop) if a.op is SCALAR and b.op is SCALAR else node
+
+
+@np.errstate(all="ignore")
+def _folded(node: Node, loop: Map) -> Node:
+    """For an operation on numbers that are all on the host: its result, if NumPy rounds it as every device does.
+
+    So arithmetic on constants costs no kernel, and a test of its result no wait.
+    """
+    kinds = {dtype.kind for dtype in loop.operands}
+    if "c" in kinds or ("f" in kinds and loop.cost >= TRANSCENDENTAL):
+        return node
+    pairs = zip(node.inputs, loop.operands, strict=True)
+    values = [each.value if each.dtype is dtype else each.value.astype(dtype) for each, dtype in pairs]
+    result = Node(SCALAR, (), (), loop.dtype, loop.dtype.type(loop.function(*values)))
+    result.placement = node.placement
+    return result
 
 
 def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None, casting: Any = None) -> Node:
@@ -47,7 +98,8 @@ def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None
             shape = graph.broadcast_shapes(shape, operand.shape) if shape else operand.shape
     if row is _POWER and (simpler := _power(loop, *operands)) is not None:
         return simpler
-    return Node(loop, tuple(operands), shape, loop.dtype)
+    node = Node(loop, tuple(operands), shape, loop.dtype)
+    return node if shape or any(each.op is not SCALAR for each in operands) else _folded(node, loop)
 
 
 def _check_casts(loop: Map, types: list[Any], casting: Any) -> None:
@@ -86,7 +138,7 @@ def _power(loop: Map, base: Node, exponent: Node) -> Node | None:
 
 def write_result(out: Handle, node: Node, name: str, casting: Any = "same_kind") -> None:
     """Store a result in an `out` array, by the rules of ufuncs."""
-    if node.dtype != out.dtype and not can_cast(node.dtype, out.dtype, casting):
+    if node.dtype is not out.dtype and not can_cast(node.dtype, out.dtype, casting):
         raise TypeError(
             f"Cannot cast ufunc {name!r} output from {node.dtype!r} to {out.dtype!r} with casting rule {casting!r}"
         )

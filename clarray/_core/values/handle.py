@@ -12,27 +12,26 @@ from clarray.backends.runtime import apart_from_files, exclusive, lock, placemen
 from clarray.backends.runtime.backlog import ALL_WATCHED, WRITES_WATCHED, relieve
 from clarray.ops.ir import elementwise, graph, references
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.layout import Layout, Slicing, dense
+from clarray.ops.ir.layout import Layout, Window, as_layout, dense
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
-from clarray.ops.ir.primitives import Reshape, View
+from clarray.ops.ir.primitives import Assign, Reshape, View
 from clarray.ops.rewrite.parts import ends_in_product
 
 _ends_in_product = exclusive(ends_in_product)
 
 
 class Handle:
-    """An owner points to a node. A view points to an owner, and has a layout over the owner's value.
+    """An owner points to a node. A view points to an owner, and has a window on the owner's value.
 
     A write points the owner to a new node, so views see it and expressions recorded earlier do not. A function that
     changes some elements by reading all and writing all must be `exclusive`, since threads may change the others.
     """
 
-    __slots__ = ("__weakref__", "_layout", "_owner", "_slicing", "_value", "_writeable")
+    __slots__ = ("__weakref__", "_owner", "_value", "_window", "_writeable")
 
     _owner: "Handle | None"
-    _layout: Layout | None
     _value: Node  # owners only
-    _slicing: Slicing | None  # of views. It holds for as long as the layout and the owner's shape are those in it
+    _window: Any  # a `Window` for a view, and for a true array of no dimensions. None for other owners
 
     def __init__(
         self,
@@ -47,13 +46,13 @@ class Handle:
         if type(shape) is Node:
             self._owning(shape)
         else:
-            self._owner, self._layout, self._writeable = None, None, True
+            self._owner, self._window, self._writeable = None, None, True
             self._construct(shape, dtype, buffer, strides, order)
 
     def _owning(self, node: Node) -> Self:
         """Begin as the owner of this value. Operators call this on a bare object, which is quicker than the class."""
         self._value = node
-        self._owner = self._layout = None
+        self._owner = self._window = None
         self._writeable = True
         if node.is_heavy or _growth.is_crowded:
             _pending_arrays[id(self)] = ref(self)
@@ -65,8 +64,20 @@ class Handle:
         raise NotImplementedError
 
     @property
+    def _layout(self) -> Layout | None:
+        """The window as an offset and strides. Most slices are only read or written, which needs neither."""
+        if type(self._window) is tuple:
+            self._window = as_layout(self._window)
+        layout: Layout | None = self._window
+        return layout
+
+    @_layout.setter
+    def _layout(self, layout: Layout | None) -> None:
+        self._window = layout
+
+    @property
     def shape(self) -> Shape:
-        return self._value.shape if self._layout is None else self._layout.shape
+        return self._value.shape if self._window is None else self._window[1]
 
     @property
     def dtype(self) -> DType:
@@ -74,7 +85,7 @@ class Handle:
 
     @property
     def ndim(self) -> int:
-        return len(self._value.shape if self._layout is None else self._layout.shape)
+        return len(self._value.shape if self._window is None else self._window[1])
 
     @property
     def size(self) -> int:
@@ -95,21 +106,21 @@ class Handle:
 
     @property
     def _is_scalar(self) -> bool:
-        """Whether NumPy would have an immutable scalar here. A true 0-d array has a layout."""
-        return self._layout is None and not self._value.shape
+        """Whether NumPy would have an immutable scalar here. A true 0-d array has a window."""
+        return self._window is None and not self._value.shape
 
     def _as_true_array(self) -> Self:
-        if self._layout is None and not self._value.shape:
-            self._layout = dense(())
+        if self._window is None and not self._value.shape:
+            self._window = dense(())
         return self
 
     def _where(self) -> Layout:
-        return dense(self._value.shape) if self._layout is None else self._layout
+        return dense(self._value.shape) if self._window is None else as_layout(self._window)
 
-    def _view(self, layout: Layout, writeable: bool = True, slicing: Slicing | None = None) -> Self:
+    def _view(self, window: Window, writeable: bool = True) -> Self:
         view = object.__new__(type(self))
         view._owner = self if self._owner is None else self._owner
-        view._layout, view._writeable, view._slicing = layout, writeable and self._writeable, slicing
+        view._window, view._writeable = window, writeable and self._writeable
         return view
 
     def _component(self, part: str) -> Self:
@@ -127,15 +138,14 @@ class Handle:
 
     def _read(self) -> Node:
         """The value as it is now."""
-        if self._owner is None or self._layout is None:
+        if self._owner is None:
             return self._value
-        if references.is_only_at(self, "_owner"):
+        whole = self._owner._value
+        if whole.inputs and type(whole.op) is not Assign and references.is_only_at(self, "_owner"):
             self._narrow()
-        whole, layout = self._owner._value, self._layout
-        known = getattr(self, "_slicing", None)
-        if known and known[0] is layout and known[1] == whole.shape:
-            return graph.view(whole, known[2], layout.shape)
-        return graph.read(whole, layout)
+            whole = self._owner._value
+        window = self._window
+        return graph.read_slice(whole, window) if type(window) is tuple else graph.read(whole, window)
 
     def _narrow(self) -> None:
         """Give a small view of a pending product that nothing else reaches its own value, to compute only that."""
@@ -144,39 +154,39 @@ class Handle:
         whole = self._owner._value
         if whole.inputs and 0 < 2 * self.size <= whole.size and _ends_in_product(whole):
             part = type(self)(graph.read(whole, self._where()))._as_true_array()
-            self._owner, self._layout = part, dense(part.shape)
+            self._owner, self._window = part, dense(part.shape)
 
-    def _write(self, node: Node) -> None:
-        """Take a new value, which is cast and broadcast to fit."""
+    def _write(self, node: Node, window: Window | None = None) -> None:
+        """Take a new value, which is cast and broadcast to fit. With `window`, only that part of the owner does."""
         if not self._writeable:
             raise ValueError("assignment destination is read-only")
         if node.born == FROM_FILE and _only_moves(node):
             node = apart_from_files(node)  # `out[...] = mapped` is a copy
-        if self._owner is None:
-            node = self._replace(node)
+        if self._owner is None and window is None:
+            node = self._replace(node, None)
         else:
             with lock:  # the new value is made from the old one, so another thread's write in between would be lost
-                node = self._replace(node)
+                node = (self if self._owner is None else self._owner)._replace(node, window or self._window)
         if CLOCK.now - node.born > WRITES_WATCHED:
-            relieve(node, is_written=True)
+            relieve(node, True)
 
-    def _replace(self, node: Node) -> Node:
-        layout, root = self._layout, self if self._owner is None else self._owner
-        old = root._value
-        shape = old.shape if layout is None else layout.shape
+    def _replace(self, node: Node, window: Any) -> Node:
+        """Point an owner to its new value. Once this returns, no variable keeps the old one from being overwritten."""
+        old = self._value
+        shape = old.shape if window is None else window[1]
         if node.dtype is not old.dtype:
             node = graph.cast(node, old.dtype)
         if node.shape != shape:
-            node = _fitted(node, shape)
-        if root is not self and layout is not None:
-            known = getattr(self, "_slicing", None)
-            index_map = known[2] if known and known[0] is layout and known[1] == old.shape else None
-            node = graph.write(old, layout, node, index_map)
+            node = graph.broadcast(trimmed_to_fit(node, shape) if node.shape else node, shape)
+        if type(window) is tuple:
+            node = graph.write_slice(old, window, node)
+        elif window is not None:
+            node = graph.write(old, window, node)
         if node.placement is not old.placement:
             placements.keep(node, old.placement)
-        root._value = node
+        self._value = node
         if node.is_heavy or _growth.is_crowded:
-            _pending_arrays[id(root)] = ref(root)
+            _pending_arrays[id(self)] = ref(self)
         return node
 
 
@@ -190,7 +200,7 @@ class Component(Handle):
 
     def __init__(self, source: Handle, part: str | DType) -> None:
         self.source, self.part = source, part
-        self._owner, self._layout, self._writeable = None, None, True
+        self._owner, self._window, self._writeable = None, None, True
         self._known: tuple[Node, Node] | None = None  # a value of the whole, and those bytes as the other type
 
     @property
@@ -230,12 +240,10 @@ def _only_moves(node: Node) -> bool:
     return not node.inputs
 
 
-def _fitted(node: Node, shape: Shape) -> Node:
-    return graph.broadcast(trimmed_to_fit(node, shape), shape)
-
-
 def trimmed_to_fit(node: Node, shape: Shape) -> Node:
     """A value to be written, without the leading axes that keep it from broadcasting to `shape`."""
+    if node.shape == shape:
+        return node
     extra = max(len(node.shape) - len(shape), 0)
     trimmed = node.shape[extra:]
     fits = all(given in (1, wanted) for given, wanted in zip(trimmed[::-1], shape[::-1], strict=False))

@@ -25,6 +25,8 @@ ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 # Python's numbers take the other operand's precision. NumPy's scalars are other types, and do not.
 # A LiveNumber stands for a Python number under `jit`.
 WEAK = frozenset((int, float, complex, LiveNumber))
+_NUMPY_SCALARS = {dtype.type: dtype for dtype in dtypes.SUPPORTED}
+NUMBERS = WEAK.union(_NUMPY_SCALARS)
 
 
 def is_read_only_file(array: object) -> bool:
@@ -57,7 +59,10 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
         if node.dtype.kind == "c" and dtype.kind not in "cb":
             errors.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
         return graph.cast(node, dtype)
-    if dtype is not None and dtype.kind == "f" and type(value) is float:
+    if dtype is None:
+        if (own := _NUMPY_SCALARS.get(type(value))) is not None:
+            return graph.scalar(value, dtypes.checked(own))
+    elif type(value) is int or type(value) is dtype.type or (type(value) is float and dtype.kind == "f"):
         return graph.scalar(value, dtypes.native(dtype))
     if issubclass(type(value), LiveNumber):
         kind = dtypes.checked(np.result_type(cast(LiveNumber, value).value)) if dtype is None else dtype
