@@ -62,6 +62,14 @@ class Frame:
         code = self._frame.f_code
         return name in code.co_names and dis.opname[code.co_code[self._frame.f_lasti]].startswith(("CALL", "PRECALL"))
 
+    def is_calling(self, name: str) -> bool:
+        """Whether the call that it is making is written as one of a function or attribute with this name."""
+        if not self.may_be_calling(name):
+            return False
+        earlier = [each for each in dis.get_instructions(self._frame.f_code) if each.offset <= self._frame.f_lasti]
+        starts = [each.positions and (each.positions.lineno, each.positions.col_offset) for each in earlier]
+        return any(each.argval == name and start == starts[-1] for each, start in zip(earlier, starts, strict=True))
+
     def is_opening_a_block(self) -> bool:
         """Whether the result of the call that it is making goes straight to a `with` statement."""
         codes = memoryview(self._frame.f_code.co_code)[self._frame.f_lasti + 2 :: 2]
@@ -79,6 +87,12 @@ def caller(depth: int = 1) -> Frame:
     for _ in range(depth):
         frame = frame.f_back or frame
     return Frame(frame)
+
+
+def is_internal_call(depth: int = 1) -> bool:
+    """Whether `caller(depth)` is clarray's own code. This is asked often, so it makes no objects."""
+    frame = sys._getframe(depth).f_back
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith("clarray.")
 
 
 def up_to_user() -> list[Frame]:

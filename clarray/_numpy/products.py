@@ -13,7 +13,8 @@ from clarray._core.values.operands import ArrayLike, node_among
 from clarray._core.values.orders import in_order, wants_fortran
 from clarray._numpy.views import moveaxis
 from clarray.ops.ir import dtypes, graph
-from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.indexmap import picking
 from clarray.ops.ir.node import Node
 
 __all__ = ["dot", "matmul"]
@@ -21,17 +22,27 @@ __all__ = ["dot", "matmul"]
 
 def _product(a: Node, b: Node, dtype: DType) -> Node:
     """A vector counts as a row on the left and a column on the right, and its axis is dropped after."""
+    if a.dtype is not dtype or b.dtype is not dtype:
+        a, b = graph.cast(a, dtype), graph.cast(b, dtype)
     if len(a.shape) == len(b.shape) == 1:
-        return graph.dot(graph.cast(a, dtype), graph.cast(b, dtype))
-    left = graph.reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
-    right = graph.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
-    product = graph.matmul(graph.cast(left, dtype), graph.cast(right, dtype))
-    rows, columns = a.shape[-2:-1], b.shape[-1:] if len(b.shape) > 1 else ()
-    return graph.reshape(product, product.shape[:-2] + rows + columns)
+        return graph.dot(a, b)
+    if len(a.shape) == 1:
+        product = graph.matmul(_with_axes(a, (None, 0), (1, *a.shape)), b)
+        last = len(product.shape) - 1
+        return _with_axes(product, (*range(last - 1), last), b.shape[:-2] + b.shape[-1:])
+    if len(b.shape) == 1:
+        product = graph.matmul(a, _with_axes(b, (0, None), (*b.shape, 1)))
+        return _with_axes(product, tuple(range(len(a.shape) - 1)), a.shape[:-1])
+    return graph.matmul(a, b)
+
+
+def _with_axes(node: Node, axes: tuple[int | None, ...], shape: Shape) -> Node:
+    """`graph.reshape`, where that only adds or drops an axis of extent 1."""
+    return graph.reshape(node, shape) if 0 in shape else graph.view(node, picking(node.shape, axes), shape)
 
 
 def _check_aligned(name: str, a: Node, b: Node) -> None:
-    axis = max(len(b.shape) - 2, 0)
+    axis = len(b.shape) - 2 if len(b.shape) > 1 else 0
     if a.shape[-1] != b.shape[axis]:
         raise ValueError(
             f"{name}: shapes {a.shape} and {b.shape} not aligned: "
@@ -104,8 +115,8 @@ def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     if not left.shape or not right.shape:
         return deliver(graph.call("multiply", left, right), out, "dot", "no")
     _check_aligned("dot", left, right)
-    kind, rank = common_type(left.dtype, right.dtype), len(right.shape)
-    if rank <= 2:
+    kind = left.dtype if left.dtype is right.dtype else common_type(left.dtype, right.dtype)
+    if (rank := len(right.shape)) <= 2:
         return deliver(_product(left, right, kind), out, "dot", "no")
     right = graph.transpose(right, (rank - 2, *range(rank - 2), rank - 1))
     product = _product(left, graph.reshape(right, (right.shape[0], prod(right.shape[1:]))), kind)

@@ -39,7 +39,7 @@ def sum(
 
     The terms are combined in another order than in NumPy, so the last bits may differ.
     """
-    return ufuncs.add.reduce(a, axis, dtype, out, keepdims, initial, where)
+    return reduction.reduce_array("add", a, axis, dtype, out, keepdims, initial, where)
 
 
 @respects_labels
@@ -57,7 +57,7 @@ def prod(
     The terms are combined in another order than in NumPy, so the last bits may differ. The result may be finite where
     NumPy's overflows on the way.
     """
-    return ufuncs.multiply.reduce(a, axis, dtype, out, keepdims, initial, where)
+    return reduction.reduce_array("multiply", a, axis, dtype, out, keepdims, initial, where)
 
 
 @respects_labels
@@ -70,7 +70,7 @@ def max(
     where: ArrayLike = True,
 ) -> Array:
     """The largest element, or that of each line along `axis`. A NaN wins."""
-    return ufuncs.maximum.reduce(a, axis, None, out, keepdims, initial, where)
+    return reduction.reduce_array("maximum", a, axis, None, out, keepdims, initial, where)
 
 
 @respects_labels
@@ -83,7 +83,7 @@ def min(
     where: ArrayLike = True,
 ) -> Array:
     """The smallest element, or that of each line along `axis`. A NaN wins."""
-    return ufuncs.minimum.reduce(a, axis, None, out, keepdims, initial, where)
+    return reduction.reduce_array("minimum", a, axis, None, out, keepdims, initial, where)
 
 
 amax, amin = max, min
@@ -92,13 +92,13 @@ amax, amin = max, min
 @respects_labels
 def all(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True) -> Array:
     """Whether no element is false or zero, in the whole array or along `axis`."""
-    return ufuncs.logical_and.reduce(a, axis, BOOL, out, keepdims, None, where)
+    return reduction.reduce_array("logical_and", a, axis, BOOL, out, keepdims, None, where)
 
 
 @respects_labels
 def any(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True) -> Array:
     """Whether some element is true or not zero, in the whole array or along `axis`."""
-    return ufuncs.logical_or.reduce(a, axis, BOOL, out, keepdims, None, where)
+    return reduction.reduce_array("logical_or", a, axis, BOOL, out, keepdims, None, where)
 
 
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Array:

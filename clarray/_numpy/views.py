@@ -147,8 +147,10 @@ def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
 def flip(m: ArrayLike, axis: Axes = None) -> Array:
     """A view that runs backwards along `axis`, or along all axes."""
     m = asarray(m)
-    flipped = axes_of(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if each in flipped else 1) for each in range(m.ndim))]
+    key = [slice(None)] * m.ndim
+    for each in axes_of(axis, len(key)):
+        key[each] = slice(None, None, -1)
+    return m[tuple(key)]
 
 
 def flipud(m: ArrayLike) -> Array:

@@ -24,9 +24,9 @@ _bare = object.__new__
 
 def check_size(shape: Shape, dtype: DType) -> None:
     """Refuse a shape that NumPy would refuse, at the line that asks for it."""
-    if any(extent < 0 for extent in shape):
+    if shape and min(shape) < 0:
         raise ValueError("negative dimensions are not allowed")
-    if prod(extent for extent in shape if extent) * dtype.itemsize > _LARGEST_BYTES:
+    if prod(filter(None, shape)) * dtype.itemsize > _LARGEST_BYTES:
         raise ValueError(f"array is too big: shape {shape} of {dtype} would take over 2**63 bytes")
 
 
@@ -140,7 +140,7 @@ def broadcast(node: Node, shape: Shape) -> Node:
 
 
 def transpose(node: Node, axes: tuple[int, ...]) -> Node:
-    return view(node, picking(node.shape, axes), tuple(node.shape[axis] for axis in axes))
+    return view(node, picking(node.shape, axes), tuple([node.shape[axis] for axis in axes]))
 
 
 def _merged(node: Node, shape: Shape) -> Node:
@@ -213,7 +213,7 @@ def is_small_part(node: Node) -> bool:
 
 def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:
     """Reduce `axes` with the table's operation `name`, in the node's own type."""
-    if node.dtype == FLOAT16:
+    if node.dtype.type is np.float16:
         return cast(reduce(name, cast(node, FLOAT32), axes, keepdims), FLOAT16)
     op, shape = _reduction(name, node.dtype, axes), reduced_shape(node.shape, axes, keepdims)
     terms = prod(map(node.shape.__getitem__, axes))
@@ -232,20 +232,28 @@ def _reduction(name: str, dtype: DType, axes: tuple[int, ...]) -> Reduce:
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
     if len(axes) == len(shape) and not keepdims:
         return ()
-    return tuple([1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes])
+    kept: Shape = ()
+    for axis, extent in enumerate(shape):
+        if axis not in axes:
+            kept += (extent,)
+        elif keepdims:
+            kept += (1,)
+    return kept
 
 
 def dot(a: Node, b: Node) -> Node:
     """The product of two vectors of one length and type."""
-    if a.dtype == FLOAT16:
+    if a.dtype.type is np.float16:
         return cast(dot(cast(a, FLOAT32), cast(b, FLOAT32)), FLOAT16)
     return from_two(_DOT, a, b, (), a.dtype) if a.shape[0] else full((), 0, a.dtype)
 
 
 def matmul(a: Node, b: Node) -> Node:
     """The product of stacks (..., m, k) and (..., k, n) of one type, whose leading axes broadcast."""
-    if a.dtype == FLOAT16:
+    if a.dtype.type is np.float16:
         return cast(matmul(cast(a, FLOAT32), cast(b, FLOAT32)), FLOAT16)
+    if len(a.shape) == len(b.shape) == 2 and a.shape[1]:
+        return from_two(_MATMUL, a, b, (a.shape[0], b.shape[1]), a.dtype)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
     if a.shape[-1] == 0:

@@ -1,7 +1,7 @@
 """Strided views, as NumPy has them: what indexing and reshaping do to offset, shape and strides."""
 
 import operator
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,7 +26,8 @@ class Layout(NamedTuple):
         return 0 in self.shape or all(extent == 1 or stride == dense for extent, stride, dense in pairs)
 
     def transposed(self, axes: tuple[int, ...]) -> "Layout":
-        return Layout(self.offset, tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))
+        offset, shape, strides = self
+        return _new(Layout, (offset, tuple([shape[a] for a in axes]), tuple([strides[a] for a in axes])))
 
     def broadcast(self, shape: Shape) -> "Layout":
         kept = tuple(stride if extent != 1 else 0 for extent, stride in zip(self.shape, self.strides, strict=True))
@@ -119,44 +120,53 @@ Window: TypeAlias = Layout | Slicing
 
 def sliced(source: Shape, key: tuple[Any, ...]) -> Slicing | None:
     """Apply a key of ints, slices, None and an Ellipsis. None for any other, a wrong one, or an empty result."""
-    rank = len(source)
-    corner, units = unit_steps(rank)
+    corner, units = _axes_of_rank(len(source))
     axis = 0
     shape: Shape = ()
     start: tuple[int, ...] = ()
     steps: Steps = ()
-    for item in key:
-        if type(item) is slice and axis < rank:
-            first, stop, step = item.indices(source[axis])
-            if step == 1 and first < stop:
-                shape += (stop - first,)
-                steps += (units[axis],)
-            elif extent := len(range(first, stop, step)):
-                shape += (extent,)
-                steps += ((*corner[:axis], step, *corner[axis + 1 :]),)
+    try:
+        for item in key:
+            if type(item) is int:
+                if 0 <= item < source[axis]:
+                    start += (item,)
+                elif -source[axis] <= item < 0:
+                    start += (item + source[axis],)
+                else:
+                    return None
+                axis += 1
+            elif type(item) is slice:
+                first, stop, step = item.indices(source[axis])
+                if step == 1 and first < stop:
+                    shape += (stop - first,)
+                    steps += (units[axis],)
+                elif extent := len(range(first, stop, step)):
+                    shape += (extent,)
+                    steps += ((*corner[:axis], step, *corner[axis + 1 :]),)
+                else:
+                    return None
+                start += (first,)
+                axis += 1
+            elif item is None:
+                shape += (1,)
+                steps += (corner,)
             else:
-                return None
-            start += (first,)
-            axis += 1
-        elif type(item) is int and axis < rank:
-            if not -source[axis] <= item < source[axis]:
-                return None
-            start += (item if item >= 0 else item + source[axis],)
-            axis += 1
-        elif item is None:
-            shape += (1,)
-            steps += (corner,)
-        elif item is Ellipsis:
-            return _sliced_with_ellipsis(source, key)
-        else:
-            return None
-    if axis < rank:
+                return _sliced_with_ellipsis(source, key) if item is Ellipsis else None
+    except IndexError:  # too many items
+        return None
+    if axis < len(source):
         if 0 in source:
             return None
         shape += source[axis:]
         start += corner[axis:]
         steps += units[axis:]
     return source, shape, start, steps
+
+
+@cache
+def _axes_of_rank(rank: int) -> tuple[tuple[int, ...], Steps]:
+    """`unit_steps` as a plain tuple, which is quicker to unpack."""
+    return (*unit_steps(rank),)
 
 
 def _sliced_with_ellipsis(source: Shape, key: tuple[Any, ...]) -> Slicing | None:

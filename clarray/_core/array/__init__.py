@@ -5,8 +5,8 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
-from types import GenericAlias
+from functools import cache, partial
+from types import GenericAlias, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,22 @@ from clarray._core.support.namespace import unguarded
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
 from clarray._core.values.handle import Handle
 from clarray._core.values.operands import node_of, requested, stored_as
-from clarray._core.values.orders import in_order, is_fortran, wants_fortran
+from clarray._core.values.orders import in_order, is_fortran, reversed_axes, wants_fortran
 from clarray._core.values.reinterpret import reinterpret
 from clarray.backends.runtime import file_writing
 from clarray.ops.ir import dtypes, graph, references
 from clarray.ops.ir.dtypes import Shape, UnsupportedTypeError
-from clarray.ops.ir.node import Node
+from clarray.ops.ir.node import FROM_FILE, Node
 
 _PICKLE_FORMAT = 1
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+
+
+@cache
+def _selections() -> ModuleType:
+    from clarray._core.array import selections  # it has a subclass of `Array`
+
+    return selections
 
 
 def _function(name: str) -> Callable[..., Any]:
@@ -185,7 +192,11 @@ class Array(Convertible):
 
     def copy(self, order: str = "C") -> "Array":
         """See `clarray.copy`."""
-        return Array(self._value) if self._is_scalar else unguarded.copy(self, order)
+        if self._window is None:
+            node = self._value
+            if not node.shape or (order == "C" and not node.facts and node.born != FROM_FILE):
+                return Array(node)
+        return unguarded.copy(self, order)
 
     def flatten(self, order: str = "C") -> "Array":
         """The elements as a new vector."""
@@ -240,7 +251,7 @@ class Array(Convertible):
 
     @property
     def T(self) -> "Array":
-        return unguarded.transpose(self)
+        return self if self._is_scalar else self._view(reversed_axes(self._where()))
 
     @property
     def mT(self) -> "Array":
@@ -289,6 +300,13 @@ class Array(Convertible):
         return self._base
 
     __getitem__, __setitem__ = indexing.get, indexing.put
+
+    def _select(self, key: Any) -> Handle:
+        selected: Handle = _selections().read(key)
+        return selected
+
+    def _assign(self, key: Any, value: Any) -> None:
+        _selections().write(key, value)
 
     def __len__(self) -> int:
         if not self.shape:

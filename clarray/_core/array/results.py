@@ -21,7 +21,7 @@ class _Mirror(Handle):
 
     def __init__(self, original: HostArray) -> None:
         self.original, self._copy = original, node_of(original, dtypes.native(original.dtype))
-        self._owner, self._layout, self._writeable = None, None, True
+        self._owner, self._window, self._writeable = None, None, True
 
     @property
     def _value(self) -> Node:
@@ -43,7 +43,7 @@ def target_of(array: object, role: str) -> Array:
     if not isinstance(array, np.ndarray):
         raise TypeError(f"{role} must be an array, not {type(array).__name__}")
     mirror, view = _Mirror(array), object.__new__(Array)
-    view._owner, view._layout, view._writeable = mirror, mirror._where(), array.flags.writeable
+    view._owner, view._window, view._writeable = mirror, mirror._where(), array.flags.writeable
     return view
 
 
@@ -60,9 +60,11 @@ def checked_out(out: Any) -> Array | None:
 
 def deliver(node: Node, out: Any, name: str, casting: str = "same_kind") -> Array:
     """A new array, or `out`, which must have the result's shape."""
+    if out is None:
+        return object.__new__(Array)._owning(node)
     if out is ...:
         return Array(node)._as_true_array()
-    if out is None or (out := checked_out(out)) is None:
+    if (out := checked_out(out)) is None:
         return Array(node)
     if out.shape != node.shape:
         raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {node.shape}")

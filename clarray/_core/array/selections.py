@@ -154,7 +154,7 @@ def _is_cheap_to_read(node: Node, masking: Masking) -> bool:
 
 def _new() -> Uncounted:
     array = object.__new__(Uncounted)
-    array._owner, array._layout, array._writeable = None, None, True
+    array._owner, array._window, array._writeable = None, None, True
     return array
 
 
@@ -193,21 +193,21 @@ def cast(terms: Terms, dtype: DType) -> Terms:
     return terms._replace(spread=spread, selected=lambda: graph.cast(terms.selected(), dtype))
 
 
-@runtime.exclusive
 def reduce(name: str, terms: Terms, axes: tuple[int, ...], keepdims: bool = False) -> Node:
     """`graph.reduce`, which reduces a selection without making it, unless that would read too much in vain.
 
     The plan then does not depend on the count, so a loop over masks repeats one. A selection that is still to be
     counted may prove empty, so its reduction must have an identity.
     """
-    if isinstance(terms, _Pending):
-        has_identity = UFUNCS[name].ufunc.identity is not None
-        if has_identity and terms.masking.axis in axes and _is_cheap_to_read(terms.spread, terms.masking):
-            return masked.reduce_without_selecting(name, terms.spread, axes, keepdims, terms.masking)
-        terms = terms.selected()
-    masking = masked.masking_behind(terms)
-    if masking and masking.axis in axes and terms.size and len(terms.shape) == len(masking.merged):
-        is_worthwhile = prod(masking.shape) <= 4 * terms.size or _is_cheap_to_read(terms, masking)
-        if is_worthwhile and (spread := masking.spread(terms)) is not None:
-            return masked.reduce_without_selecting(name, spread, axes, keepdims, masking)
+    with runtime.lock:
+        if isinstance(terms, _Pending):
+            has_identity = UFUNCS[name].ufunc.identity is not None
+            if has_identity and terms.masking.axis in axes and _is_cheap_to_read(terms.spread, terms.masking):
+                return masked.reduce_without_selecting(name, terms.spread, axes, keepdims, terms.masking)
+            terms = terms.selected()
+        masking = masked.masking_behind(terms) if terms.inputs else None
+        if masking and masking.axis in axes and terms.size and len(terms.shape) == len(masking.merged):
+            is_worthwhile = prod(masking.shape) <= 4 * terms.size or _is_cheap_to_read(terms, masking)
+            if is_worthwhile and (spread := masking.spread(terms)) is not None:
+                return masked.reduce_without_selecting(name, spread, axes, keepdims, masking)
     return graph.reduce(name, terms, axes, keepdims)

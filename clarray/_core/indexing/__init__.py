@@ -2,8 +2,6 @@
 
 import operator
 from collections.abc import Iterator
-from functools import cache
-from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -27,15 +25,10 @@ _bare = object.__new__
 _are_basic = frozenset(map(type, (0, slice(0), None, ...))).issuperset
 
 
-@cache
-def _selections() -> ModuleType:
-    from clarray._core.array import selections  # it extends `Array`, which imports this module
-
-    return selections
-
-
 def _as_integer(item: Any) -> Any:
     """What stands for an integer scalar as an int. An array of no dimensions is not that: it selects a copy."""
+    if type(item) is int:
+        return item
     if isinstance(item, Handle):
         is_integer = item._is_scalar and item.dtype.kind in "iu"
     else:
@@ -47,10 +40,8 @@ def _as_integer(item: Any) -> Any:
 
 def _window_of(array: Handle, key: tuple[Any, ...]) -> Window | Key:
     """Where any key points: in the array's owner if it is basic, and else by its arrays."""
-    if not _are_basic(map(type, key)):
-        key = tuple(map(_as_integer, key))
-        if not _are_basic(map(type, key)):
-            return Key(array, key)
+    if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
+        return Key(array, key)
     if array._owner is None:
         slicing = sliced(array._value.shape, key)
     else:
@@ -66,7 +57,7 @@ def get(array: H, key: Any) -> H:
         if array._owner is None and (slicing := sliced(array._value.shape, key)):
             window: Any = slicing
         elif type(window := _window_of(array, key)) is Key:
-            return cast(H, _selections().read(window))
+            return cast(H, array._select(window))
         result = _bare(type(array))
         owner = array if array._owner is None else array._owner
         if window[1] or ... in key:
@@ -87,7 +78,7 @@ def put(array: Handle, key: Any, value: Any) -> None:
         if array._owner is None and (slicing := sliced(array._value.shape, key)):
             window: Any = slicing
         elif type(window := _window_of(array, key)) is Key:
-            _selections().write(window, value)
+            array._assign(window, value)
             return
         owner = array if array._owner is None else array._owner
         is_array = type(value) is type(array)

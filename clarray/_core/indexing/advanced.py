@@ -10,7 +10,7 @@ from clarray._core.indexing.index_arrays import check_bounds, index_node, mask_n
 from clarray._core.values.handle import Handle, trimmed_to_fit
 from clarray._core.values.operands import node_of
 from clarray.ops.ir import graph
-from clarray.ops.ir.dtypes import BOOL, Shape
+from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.node import Node
 from clarray.ops.library import gather
 from clarray.ops.library.gather import Walks
@@ -42,7 +42,7 @@ def _converted(item: Any) -> Any:
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     array = item if isinstance(item, Handle) else np.asarray(item)
-    if array.dtype == BOOL:
+    if array.dtype.kind == "b":
         return mask_node(array)
     if not array.shape and array.dtype.kind in "iuO" and hasattr(item, "__index__"):
         return operator.index(item)
@@ -53,7 +53,7 @@ def _converted(item: Any) -> Any:
 
 
 def _axes_used(item: Any) -> int:
-    if isinstance(item, Node) and item.dtype == BOOL:
+    if type(item) is Node and item.dtype.kind == "b":
         return len(item.shape)
     return item is not None and item is not Ellipsis
 
@@ -61,11 +61,24 @@ def _axes_used(item: Any) -> int:
 class Key:
     """A key applied to an array."""
 
+    view: Handle
+    indices: list[_Index]
+
     def __init__(self, array: Handle, key: tuple[Any, ...]) -> None:
-        items = [_converted(item) for item in key]
+        items = list(map(_converted, key))
+        if len(items) == 1 and type(index := items[0]) is Node and 0 < _axes_used(index) <= array.ndim:
+            self.view, self.indices, self._stays_in_place = array, [_Index(index, 0, 0)], True
+        else:
+            self._split(array, items)
+        for each in self.indices:
+            if each.node.dtype.kind == "b":
+                self._check_mask(each)
+
+    def _split(self, array: Handle, items: list[Any]) -> None:
+        """Part the key into a view and the arrays that index it."""
         skipped = array.ndim - sum(map(_axes_used, items))
         basic: list[Any] = []
-        self.indices: list[_Index] = []
+        self.indices = []
         axis = given_axis = 0
         advanced = []  # places in the key. Beside arrays, NumPy counts integers among them
         for place, item in enumerate(items):
@@ -82,9 +95,6 @@ class Key:
             axis += 0 if isinstance(item, int) else used if item is Ellipsis else max(used, 1)
         self.view = array._view(array._where().indexed(tuple(basic)))
         self._stays_in_place = not advanced or advanced[-1] - advanced[0] < len(advanced)
-        for index in self.indices:
-            if index.node.dtype == BOOL:
-                self._check_mask(index)
 
     def _check_mask(self, mask: _Index) -> None:
         shape = self.view.shape[mask.axis : mask.axis + len(mask.node.shape)]
@@ -107,7 +117,7 @@ class Key:
             done = axis + _axes_used(node)
             indexed.append(len(extents))
             extents.append(prod(self.view.shape[axis:done]))
-            indices.append(true_positions(node) if node.dtype == BOOL else node)
+            indices.append(true_positions(node) if node.dtype.kind == "b" else node)
         walked += range(len(extents), len(extents) + self.view.ndim - done)
         extents += self.view.shape[done:]
         try:
@@ -151,7 +161,7 @@ class Key:
         if len(self.indices) != 1:
             return None
         node, axis, _ = self.indices[0]
-        is_plain = node.dtype == BOOL and node.size and (self._stays_in_place or not axis)
+        is_plain = node.dtype.kind == "b" and node.size and (self._stays_in_place or not axis)
         return Masking(node, self.view.shape, axis) if is_plain else None
 
     def _fitted(self, values: Node, shape: Shape) -> Node:

@@ -77,6 +77,8 @@ def true_positions(mask: Node) -> Node:
 @runtime.exclusive
 def check_bounds(indices: Sequence[Node], extents: Sequence[int], axes: Sequence[int]) -> None:
     """Raise NumPy's error for an index that is out of bounds. All of them share one wait."""
+    if all(map(_is_known_to_fit, indices, extents)):
+        return
 
     def in_doubt() -> list[tuple[Node, int, int]]:
         return [check for check in zip(indices, extents, axes, strict=True) if not _is_known_to_fit(*check[:2])]
@@ -120,7 +122,7 @@ def _over_all(name: str, node: Node) -> Node:
 def _origins(index: Node) -> list[Node]:
     """The index, and the integer arrays from which it takes its values unchanged."""
     chain = [index]
-    while isinstance(index.op, View | Reshape) or index.op is elementwise.cast(INT64):
+    while type(index.op) in (View, Reshape) or index.op is elementwise.cast(INT64):
         if (index := index.inputs[0]).dtype.kind not in "iu":
             break
         chain.append(index)
@@ -128,11 +130,10 @@ def _origins(index: Node) -> list[Node]:
 
 
 def _is_known_to_fit(index: Node, extent: int) -> bool:
-    origins = _origins(index)
-    reaches = [node.facts["reach"] for node in origins if node.facts and "reach" in node.facts]
-    if isinstance(origins[-1].op, Iota):
-        reaches.append(origins[-1].size)
-    return index.size == 0 or any(reach <= extent for reach in reaches)
+    for node in _origins(index):
+        if node.facts and node.facts.get("reach", extent + 1) <= extent:
+            return True
+    return (type(node.op) is Iota and node.size <= extent) or index.size == 0
 
 
 def _worth_measuring(index: Node) -> Node:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core.interop.device import DeviceLike, is_internal, made
+from clarray._core.interop.device import DeviceLike, made
 from clarray._core.interop.host import left_to_numpy, reason_of
 from clarray._core.interop.host_operands import JOINS, numpys_result, usual_types
 from clarray._core.support.namespace import unguarded
@@ -33,7 +33,7 @@ _UNGUARDED_MODULES = ("clarray._numpy.files", "clarray._numpy.host_io")
 
 def is_called_by_user() -> bool:
     """Whether the caller was called from outside clarray."""
-    return not is_internal(frames.caller(2).module)
+    return not frames.is_internal_call(2)
 
 
 def answer(error: UnsupportedTypeError, function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -41,7 +41,7 @@ def answer(error: UnsupportedTypeError, function: Any, name: str, args: tuple[An
     caller = frames.caller(2)
     if caller.module == "clarray._core.array.selections":  # its operators pass the user's call on
         caller = frames.caller(3)
-    if is_internal(caller.module):
+    if caller.module.startswith("clarray."):
         raise error
     return left_to_numpy(function, name, args, kwargs, reason_of(error))
 
@@ -71,7 +71,11 @@ def guard(ours: str, theirs: ModuleType) -> None:
         vars(unguarded).update((name, each) for name, each in namespace.items() if name[0] != "_")
     guards: dict[object, Callable[..., Any]] = {}
     for public_name, function in list(namespace.items()):
-        if type(function) is not FunctionType or public_name[0] == "_" or not is_internal(function.__module__):
+        if (
+            type(function) is not FunctionType
+            or public_name[0] == "_"
+            or not function.__module__.startswith("clarray.")
+        ):
             continue
         name, placement = function.__name__, function.__module__
         if name not in vars(theirs) or name in _UNGUARDED or placement in _UNGUARDED_MODULES:
@@ -115,7 +119,7 @@ def _guarded_creation(ours: Any, theirs: Any, title: str) -> Callable[..., Any]:
 
     @functools.wraps(ours)
     def guarded(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
-        if is_internal(frames.caller().module):
+        if frames.is_internal_call():
             return function(*args, **kwargs) if device is None else made(function, args, kwargs, device)
         try:
             return created(function, theirs, title, args, kwargs, device)

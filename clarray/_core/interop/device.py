@@ -69,7 +69,7 @@ def creates(function: Function) -> Function:
 
     @functools.wraps(function)
     def create(*args: Any, device: DeviceLike = None, **kwargs: Any) -> Any:
-        if device is None and is_internal(frames.caller().module):
+        if device is None and frames.is_internal_call():
             return function(*args, **kwargs)
         try:
             return made(function, args, kwargs, device)
@@ -95,11 +95,6 @@ def follows(function: Function) -> Function:
         return _placed(_called_at(placement, function, args, kwargs), placement, insists=False)
 
     return cast(Function, follow)
-
-
-@functools.lru_cache(maxsize=1024)
-def is_internal(module: str | None) -> bool:
-    return (module or "").startswith("clarray.")
 
 
 def made(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], device: DeviceLike) -> Any:

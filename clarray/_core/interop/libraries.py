@@ -38,6 +38,11 @@ def _refusal(package: str, name: str) -> TypeError:
     )
 
 
+def _may_write_through(caller: Frame) -> bool:
+    """Whether the copy is for NumPy's `as_strided` or `nditer`, whose users write to the array through the result."""
+    return (caller.function == "as_strided" and caller.package == "numpy") or caller.is_calling("nditer")
+
+
 def copy_for(array: Handle, caller: Frame) -> HostArray:
     """The array's values. They are read-only if the caller has the array for its output, so that no write is lost.
 
@@ -50,7 +55,7 @@ def copy_for(array: Handle, caller: Frame) -> HostArray:
     if name in ("out", "output") and package in _HOST_LIBRARIES:  # a `dst` there may be the points to map to
         raise _refusal(package, name)
     values = runtime.fetch(array._read())
-    if name:
+    if name or _may_write_through(caller):
         values.flags.writeable = False
     return values
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array, selections
+from clarray._core.array.results import checked_out, deliver
 from clarray._core.array.selections import Terms
 from clarray._core.interop.host import run_on_host
 from clarray._core.values.elementwise import record
-from clarray._core.values.operands import ArrayLike, mask_of, node_of
+from clarray._core.values.operands import ArrayLike, Axes, axes_of, mask_of, node_of
 from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.ir.elementwise import UFUNCS
@@ -35,6 +36,18 @@ def reduction_type(name: str, given: DType, asked: DTypeLike | None) -> DType:
     return loop.dtype
 
 
+def reduce_array(
+    name: str, array: ArrayLike, axis: Axes, dtype: Any, out: Any, keepdims: bool, initial: Any, where: ArrayLike
+) -> Array:
+    """What the method `reduce` of the ufunc `name` gives."""
+    terms, rank = selections.terms_of(array)
+    axes = () if not rank and axis in (0, -1) else axes_of(axis, rank)
+    if out is not None and (target := checked_out(out)) is not None and dtype is None:
+        dtype = np.promote_types(target.dtype, terms.dtype)
+    kind = reduction_type(name, terms.dtype, dtype)
+    return deliver(reduce(name, terms, kind, axes, keepdims, initial, where), out, name, "unsafe")
+
+
 def reduce(
     name: str, terms: Terms, dtype: DType, axes: tuple[int, ...], keepdims: bool, initial: Any, where: ArrayLike
 ) -> Node:
@@ -42,7 +55,7 @@ def reduce(
     if terms.dtype is not dtype:
         terms = selections.cast(terms, dtype)
     if initial is None and where is True and name in _PLAINLY_ASSOCIATIVE:
-        return _reduced(name, terms, axes, keepdims)
+        return selections.reduce(name, terms, axes, keepdims)
     node = terms if isinstance(terms, Node) else terms.selected()
     start = None if initial is None else node_of(initial, node.dtype)
     if start is not None and start.shape:
@@ -71,12 +84,6 @@ def reduce(
     return graph.reshape(_in_order(name, node, axes[0], start, mask), shape)
 
 
-def _reduced(name: str, terms: Terms, axes: tuple[int, ...], keepdims: bool) -> Node:
-    if isinstance(terms, Node) and not terms.inputs:  # a stored value hides no selection
-        return graph.reduce(name, terms, axes, keepdims)
-    return selections.reduce(name, terms, axes, keepdims)
-
-
 def _with_unit_axis(node: Node) -> Node:
     return graph.reshape(node, (*node.shape, 1))
 
@@ -92,7 +99,7 @@ def _in_any_order(
         node, start = _begun_with(start, node, axes), None
     if name in _DROP_THE_SIGN and prod(node.shape[axis] for axis in axes) == 1:
         node = graph.call("absolute", node)  # what combining the only term with the identity does
-    result = _reduced(name, node, axes, keepdims)
+    result = selections.reduce(name, node, axes, keepdims)
     return result if start is None else graph.call(name, start, result)
 
 

@@ -7,15 +7,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarray._core.array import Array, selections
-from clarray._core.array.results import as_given, checked_out, deliver
+from clarray._core.array import Array
+from clarray._core.array.results import as_given, checked_out
 from clarray._core.interop import labelled
 from clarray._core.interop.boundary import answer, is_called_by_user
 from clarray._core.support import precision
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
 from clarray._core.ufuncs import methods, reduction
 from clarray._core.values.elementwise import record, record_one, record_two, write_result
-from clarray._core.values.operands import NUMBERS, WEAK, ArrayLike, Axes, axes_of, mask_of, node_of
+from clarray._core.values.operands import NUMBERS, WEAK, ArrayLike, Axes, mask_of, node_of
 from clarray._core.values.orders import in_order, is_fortran, wants_fortran
 from clarray.backends.runtime import exclusive
 from clarray.ops.ir import dtypes, elementwise, graph
@@ -171,8 +171,9 @@ class ufunc:
     def outer(self, a: ArrayLike, b: ArrayLike, /, **kwargs: Any) -> Array:
         """The function of each element of `a` with each element of `b`."""
         self._require_binary("outer product")
-        first, second = Array(node_of(a)), Array(node_of(b))
-        return self(first[(..., *(None,) * second.ndim)], second, **kwargs)
+        first, second = node_of(a), node_of(b)
+        column = graph.reshape(first, first.shape + (1,) * len(second.shape))
+        return self(Array(column), Array(second), **kwargs)
 
     @_or_in_numpy
     def reduce(
@@ -187,12 +188,7 @@ class ufunc:
     ) -> Array:
         """Combine the elements along `axis` into one, as `add.reduce` gives their sum."""
         self._require_binary("reduce")
-        name, (terms, rank) = self.__name__, selections.terms_of(array)
-        axes = () if not rank and axis in (0, -1) else axes_of(axis, rank)
-        if out is not None and (target := checked_out(out)) is not None and dtype is None:
-            dtype = np.promote_types(target.dtype, terms.dtype)
-        kind = reduction.reduction_type(name, terms.dtype, dtype)
-        return deliver(reduction.reduce(name, terms, kind, axes, keepdims, initial, where), out, name, "unsafe")
+        return reduction.reduce_array(self.__name__, array, axis, dtype, out, keepdims, initial, where)
 
     @_or_in_numpy
     def accumulate(self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> Array:

@@ -63,6 +63,14 @@ class Handle:
     def _construct(self, shape: Any, dtype: Any, buffer: Any, strides: Any, order: str | None) -> None:
         raise NotImplementedError
 
+    def _select(self, key: Any) -> "Handle":
+        """Index by a key with arrays in it."""
+        raise NotImplementedError
+
+    def _assign(self, key: Any, value: Any) -> None:
+        """Write through a key with arrays in it."""
+        raise NotImplementedError
+
     @property
     def _layout(self) -> Layout | None:
         """The window as an offset and strides. Most slices are only read or written, which needs neither."""

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, SupportsIndex, TypeAlias, cast
 
 import numpy as np
@@ -85,7 +86,9 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
 
 def node_among(value: ArrayLike, operands: Sequence[ArrayLike]) -> Node:
     """`node_of` for one of several operands. Host values that meet a double-precision array are never rounded."""
-    if isinstance(value, Handle) or not dtypes.wants_single():
+    if isinstance(value, Handle):
+        return value._read()
+    if not dtypes.wants_single():
         return node_of(value)
     with precision.double_if(any(isinstance(each, Handle) and dtypes.is_double(each.dtype) for each in operands)):
         return node_of(value)
@@ -106,11 +109,17 @@ def promoted(*values: ArrayLike) -> list[Node]:
     return [graph.cast(each, dtype) if isinstance(each, Node) else graph.scalar(each, dtype) for each in operands]
 
 
+_are_ints = frozenset((int,)).issuperset  # as keys of a cache, 1.0 and True would pass for 1
+_normal_axes = lru_cache(maxsize=256)(normalize_axis_tuple)
+
+
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
+    if type(axis) is tuple and _are_ints(map(type, axis)):
+        return _normal_axes(axis, ndim)
     return tuple(normalize_axis_tuple(axis, ndim))  # type: ignore[arg-type]
 
 

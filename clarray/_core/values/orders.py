@@ -14,13 +14,14 @@ H = TypeVar("H", bound=Handle)
 
 
 def reversed_axes(layout: Layout) -> Layout:
-    return Layout(layout.offset, layout.shape[::-1], layout.strides[::-1])
+    offset, shape, strides = layout
+    return tuple.__new__(Layout, (offset, shape[::-1], strides[::-1]))
 
 
 def is_fortran(a: ArrayLike) -> bool:
     """Whether `a` is contiguous in Fortran order, and not in C order too."""
     if isinstance(a, Handle):
-        return a._layout is not None and not a._layout.is_contiguous and reversed_axes(a._layout).is_contiguous
+        return a._owner is not None and not (layout := a._where()).is_contiguous and reversed_axes(layout).is_contiguous
     return isinstance(a, np.ndarray) and is_fortran_only(a)
 
 

@@ -1,0 +1,46 @@
+"""Reading single elements from Python. Each read of the device is a wait, so one brings the element's neighbours too."""
+
+from operator import sub
+
+from clarray.backends import runtime
+from clarray.backends.host import tracing
+from clarray.ops.ir import graph, tiling
+from clarray.ops.ir.dtypes import HostArray
+from clarray.ops.ir.indexmap import unit_steps
+from clarray.ops.ir.node import DATA, FROM_FILE, Node
+from clarray.ops.ir.primitives import View
+from clarray.ops.ir.structure import facts_of
+
+_PAGE_BYTES = 4096
+
+
+def only_element(node: Node) -> HostArray:
+    """The value of a node of size 1, with no dimensions."""
+    op, inputs = node.op, node.inputs
+    if type(op) is View and inputs and _may_remember(inputs[0]):
+        return _from_page(inputs[0], op.start)
+    del inputs  # or the plan would take them for values that the user holds
+    return runtime.fetch(node).reshape(())
+
+
+def _may_remember(source: Node) -> bool:
+    """A file and a buffer that pyopencl has may change, and a trace must see each read."""
+    is_settled = source.op is DATA and source.born != FROM_FILE and "lent" not in (source.facts or ())
+    return is_settled and tracing.recording.get() is None
+
+
+def _from_page(source: Node, index: tuple[int, ...]) -> HostArray:
+    """The fact "page" holds the corner and the values of the part that was read last."""
+    if page := facts_of(source).get("page"):
+        corner, values = page
+        within = tuple(map(sub, index, corner))
+        if all(0 <= at < extent for at, extent in zip(within, values.shape, strict=True)):
+            element: HostArray = values[(*within, ...)]
+            return element
+    extents = tiling.slab_shape(source.shape, _PAGE_BYTES // source.dtype.itemsize)
+    corner = tuple(at - at % extent for at, extent in zip(index, extents, strict=True))
+    shape = tuple(map(min, extents, map(sub, source.shape, corner)))
+    values = runtime.fetch(graph.read_slice(source, (source.shape, shape, corner, unit_steps(len(shape)).steps)))
+    facts_of(source)["page"] = corner, values
+    element = values[(*map(sub, index, corner), ...)]
+    return element
