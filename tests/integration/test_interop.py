@@ -308,3 +308,27 @@ _ESTIMATORS = """
 def test_scikit_learn_fits_arrays(where):
     choice = {"CLARRAY_DEVICE": where} if where else {}
     assert output_of(_ESTIMATORS, SCIPY_ARRAY_API=1, CLARRAY_FALLBACK="raise", timeout=900, **choice) == "fitted"
+
+
+def test_writes_through_numpys_own_strided_views_and_iterators_raise():
+    x = ca.arange(6.0)
+    windows = np.lib.stride_tricks.as_strided(x, (2, 3), (16, 8))
+    assert windows.tolist() == [[0, 1, 2], [2, 3, 4]]
+    with pytest.raises(ValueError, match="read-only"):
+        windows[0] = 9
+    assert [float(each) for each in np.nditer(x)] == list(range(6))
+    with pytest.raises(ValueError, match="read-only"):
+        np.nditer(x, op_flags=["readwrite"])
+    with np.nditer(copy := np.asarray(x), op_flags=["readwrite"]) as elements:
+        for each in elements:
+            each[...] = 1
+    assert copy.sum() == 6
+
+
+@pytest.mark.parametrize("statement", ["frame.loc[:, k] = 0", "frame.loc[k] = 0", "frame[k] = 0"])
+@pytest.mark.parametrize("labels", [None, [2, 0, 1]])
+def test_pandas_never_adds_a_second_label_for_a_number(statement, labels):
+    frame = pytest.importorskip("pandas").DataFrame(np.ones((3, 3)), labels, labels)
+    with pytest.raises(TypeError, match=r"number\.item\(\)|0-d array"):
+        exec(statement, {"frame": frame, "k": ca.asarray(1)[()]})
+    assert frame.to_numpy().tolist() == np.ones((3, 3)).tolist()

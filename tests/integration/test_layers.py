@@ -1,4 +1,4 @@
-"""Imports run one way: among the top folders, the folders inside `ops` and `backends`, and the modules of `clarray`."""
+"""Imports run one way: among the top folders, the folders inside `ops`, `backends` and `_core`, and all modules."""
 
 import ast
 from graphlib import TopologicalSorter
@@ -47,6 +47,14 @@ def test_inner_folders_form_no_cycle():
         layers.add(path.parent, *below - {path.parent})
     order = list(layers.static_order())  # this names the folders of a cycle
     assert order.index(Path("ops/ir")) < order.index(Path("ops/schedule")) < order.index(Path("backends/runtime"))
+
+
+def test_the_folders_of_the_core_are_layers():
+    layers = ["support", "values", "interop", "indexing", "array", "ufuncs"]
+    for path in sources("clarray"):
+        if path.parts[1] == "_core" and len(path.parts) > 3:
+            used = {name.split(".")[2] for name in imported_by(path) if name.startswith("clarray._core.")}
+            assert used <= set(layers[: layers.index(path.parts[2]) + 1]), path
 
 
 def module_of(path):

@@ -1,10 +1,12 @@
 """Reference counts and frames are each read in one module. These fail on a Python where they mean something else."""
 
+import re
 import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
+from support import ROOT
 
 from clarray.backends.support import frames
 from clarray.ops.ir import references
@@ -103,3 +105,20 @@ def test_a_call_is_told_from_an_assignment():
         compiled.setitem(target, 0, 0)
         target[0] = 0
         assert answers == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "reader"),
+    [
+        (r"getrefcount", "ops/ir/references.py"),
+        (
+            r"_getframe|currentframe|inspect\.stack|walk_stack|\.f_(back|code|globals|locals)",
+            "backends/support/frames.py",
+        ),
+    ],
+)
+def test_no_other_module_reads_them(pattern, reader):
+    paths = {path.resolve() for top in ("clarray", "backends", "ops") for path in (ROOT / top).rglob("*.py")}
+    paths -= set((ROOT / "clarray/accel").resolve().rglob("*.py"))  # it runs before clarray is imported
+    found = [path for path in paths if re.search(pattern, path.read_text(encoding="utf-8"))]
+    assert sorted(path.relative_to(ROOT.resolve()).as_posix() for path in found) == [reader]

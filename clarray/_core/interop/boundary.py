@@ -71,20 +71,17 @@ def guard(ours: str, theirs: ModuleType) -> None:
         vars(unguarded).update((name, each) for name, each in namespace.items() if name[0] != "_")
     guards: dict[object, Callable[..., Any]] = {}
     for public_name, function in list(namespace.items()):
-        if (
-            type(function) is not FunctionType
-            or public_name[0] == "_"
-            or not function.__module__.startswith("clarray.")
-        ):
+        if type(function) is not FunctionType or public_name[0] == "_":
             continue
-        name, placement = function.__name__, function.__module__
-        if name not in vars(theirs) or name in _UNGUARDED or placement in _UNGUARDED_MODULES:
+        name, module = function.__name__, function.__module__
+        is_ours = module.startswith("clarray.") and module not in _UNGUARDED_MODULES
+        if not is_ours or name not in vars(theirs) or name in _UNGUARDED:
             continue
         if function not in guards:
             wrap = _guarded_creation if function.__code__.co_qualname.startswith("creates.") else _guarded
             guards[function] = wrap(function, getattr(theirs, name), f"{theirs.__name__}.{name}")
-            if getattr(sys.modules[placement], name, None) is function:
-                setattr(sys.modules[placement], name, guards[function])
+            if getattr(sys.modules[module], name, None) is function:
+                setattr(sys.modules[module], name, guards[function])
         namespace[public_name] = guards[function]
 
 

@@ -65,6 +65,8 @@ def apparent_class(array: Handle) -> type:
 
     It serves code that tests for NumPy's array, and would fail or silently go wrong with any other.
     """
+    if frames.is_internal_call():
+        return type(array)
     caller = frames.caller()
     module = caller.module
     if caller.function in _TAKE_LOOKALIKES.get(module, ()) and not array._is_scalar:
@@ -73,6 +75,9 @@ def apparent_class(array: Handle) -> type:
         return np.ndarray
     if module.startswith("scipy.ndimage.") and (name := caller.parameter_holding(array, _IMAGE_OUTPUTS)):
         raise _refusal("scipy", name)  # it would pass over the array, and return a new one
+    if module == "abc" and array._is_scalar and frames.caller(2).qualified_name == "RangeIndex.get_loc":
+        # It is about to report that it has no such label, whereupon an assignment would add a second row or column.
+        raise TypeError("pandas cannot look up a clarray number as a label: pass `number.item()`")
     return type(array)
 
 

@@ -1,11 +1,12 @@
-"""Reading single elements from Python. Each read of the device is a wait, so one brings the element's neighbours too."""
+"""Reading single elements from Python. Each read of the device is a wait, so one brings the neighbours too."""
 
-from operator import sub
+from functools import lru_cache
+from operator import mod, sub
 
 from clarray.backends import runtime
 from clarray.backends.host import tracing
 from clarray.ops.ir import graph, tiling
-from clarray.ops.ir.dtypes import HostArray
+from clarray.ops.ir.dtypes import HostArray, Shape
 from clarray.ops.ir.indexmap import unit_steps
 from clarray.ops.ir.node import DATA, FROM_FILE, Node
 from clarray.ops.ir.primitives import View
@@ -26,21 +27,22 @@ def only_element(node: Node) -> HostArray:
 def _may_remember(source: Node) -> bool:
     """A file and a buffer that pyopencl has may change, and a trace must see each read."""
     is_settled = source.op is DATA and source.born != FROM_FILE and "lent" not in (source.facts or ())
-    return is_settled and tracing.recording.get() is None
+    return is_settled and tracing.tracer.get() is None
 
 
 def _from_page(source: Node, index: tuple[int, ...]) -> HostArray:
-    """The fact "page" holds the corner and the values of the part that was read last."""
-    if page := facts_of(source).get("page"):
-        corner, values = page
-        within = tuple(map(sub, index, corner))
-        if all(0 <= at < extent for at, extent in zip(within, values.shape, strict=True)):
-            element: HostArray = values[(*within, ...)]
-            return element
-    extents = tiling.slab_shape(source.shape, _PAGE_BYTES // source.dtype.itemsize)
-    corner = tuple(at - at % extent for at, extent in zip(index, extents, strict=True))
-    shape = tuple(map(min, extents, map(sub, source.shape, corner)))
-    values = runtime.fetch(graph.read_slice(source, (source.shape, shape, corner, unit_steps(len(shape)).steps)))
-    facts_of(source)["page"] = corner, values
-    element = values[(*map(sub, index, corner), ...)]
+    """The fact "page" holds the part that was read last: its corner and its values."""
+    extents = _page_shape(source.shape, source.dtype.itemsize)
+    within = tuple(map(mod, index, extents))
+    corner, page = tuple(map(sub, index, within)), facts_of(source).get("page")
+    if page is None or page[0] != corner:
+        shape = tuple(map(min, extents, map(sub, source.shape, corner)))
+        part = graph.read_slice(source, (source.shape, shape, corner, unit_steps(len(shape)).steps))
+        page = facts_of(source)["page"] = corner, runtime.fetch(part)
+    element: HostArray = page[1][(*within, ...)]
     return element
+
+
+@lru_cache(maxsize=64)
+def _page_shape(shape: Shape, itemsize: int) -> Shape:
+    return tiling.slab_shape(shape, _PAGE_BYTES // itemsize)
