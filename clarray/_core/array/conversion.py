@@ -10,7 +10,8 @@ from clarray._core.values.elements import only_element
 from clarray._core.values.handle import Handle
 from clarray._core.values.orders import is_fortran
 from clarray.backends import runtime
-from clarray.backends.support import frames
+from clarray.backends.runtime import file_writing
+from clarray.backends.support import frames, hdf5_lock
 from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.ir.primitives import Reduce
@@ -32,7 +33,8 @@ class Convertible(Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a clarray array lives on the device, so NumPy cannot have it without a copy")
-        values = runtime.fetch(self._read()) if copy else copy_for(self, frames.caller())
+        with hdf5_lock.behind(runtime.lock):
+            values = runtime.fetch(self._read()) if copy else copy_for(self, frames.caller())
         return values if dtype is None else values.astype(dtype, copy=False)
 
     def to_numpy(self) -> HostArray:
@@ -52,7 +54,7 @@ class Convertible(Handle):
 
     def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
         """Write the bare elements to a file: as bytes or, with `sep`, as text."""
-        self.__array__().tofile(fid, sep=sep, format=format)
+        file_writing.write_elements(self._read(), fid, sep, format)
 
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None

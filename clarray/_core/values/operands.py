@@ -13,6 +13,7 @@ from clarray._core.support import precision
 from clarray._core.values import nesting
 from clarray._core.values.handle import Handle
 from clarray.backends import runtime
+from clarray.backends.datasets import reading
 from clarray.backends.support import errors
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import BOOL, DType, HostArray, Shape
@@ -72,6 +73,9 @@ def node_of(value: ArrayLike, dtype: DType | None = None) -> Node:
         return nesting.stacked(value, dtype, node_of)
     if isinstance(value, np.ma.MaskedArray):
         raise dtypes.UnsupportedTypeError("clarray has no masked arrays: pass `.filled(value)` or `.compressed()`")
+    is_foreign = type(value) is not np.ndarray and getattr(value, "shape", ()) != ()
+    if is_foreign and (large := reading.copied(value, dtype, node_of)) is not None:
+        return large
     borrow = is_read_only_file(value)
     array = np.asarray(value) if isinstance(value, np.ndarray) else np.asarray(value, dtype)
     if array.dtype.kind not in "biufc" or (array.dtype.kind == "c" and dtype is not None):
