@@ -13,8 +13,7 @@ from clarray.ops.ir.trace import Structure
 AGE_LIMIT = 192  # operations
 # From these ages on, writes and all other operations are looked at as places for a cut.
 WRITES_WATCHED, ALL_WATCHED = AGE_LIMIT * 2 // 3, AGE_LIMIT - 16
-_GROWTH = 3  # of the limit of a graph that shows no loop
-_HIGHEST_LIMIT = AGE_LIMIT * _GROWTH**2
+_HIGHEST_LIMIT = 16 * AGE_LIMIT  # the limit of a graph doubles for as long as it shows no loop
 _STRETCH = 48  # so many operations that come twice in the same order show a loop
 
 _WRITE, _REDUCTION, _OTHER = range(3)
@@ -24,11 +23,12 @@ _MOST_GRAPHS = 64
 class _Watch:
     """The search for a place to cut one graph."""
 
-    __slots__ = ("landmark", "limit", "rank", "start")
+    __slots__ = ("is_loop", "landmark", "limit", "rank", "start")
 
     def __init__(self, limit: int) -> None:
         self.limit = limit  # the age from which it may be cut
         self.start = limit * 2 // 3
+        self.is_loop = False
         self.rank = _OTHER  # the lowest seen
         self.landmark: bytearray | None = None  # the least marks that led up to an operation of that rank
 
@@ -45,14 +45,16 @@ def relieve(node: Node, is_written: bool = False) -> None:
     age, watch = CLOCK.now - born, _watches.get(born) or _new_watch(born, AGE_LIMIT)
     if age < watch.start:
         return
+    if watch.limit < age < _HIGHEST_LIMIT and not watch.is_loop:
+        watch.is_loop = _shows_a_loop(CLOCK.marks_since(born), watch.limit * 2 // 3)
+        if not watch.is_loop:
+            _new_watch(born, 2 * watch.limit)
+            return
     if age < 2 * watch.limit:
         rank = _WRITE if is_written else _REDUCTION if type(node.op) is Reduce else _OTHER
         if rank > watch.rank or not _is_place_to_cut(watch, rank, age):
             return
-    if age < _HIGHEST_LIMIT and not _shows_a_loop(CLOCK.marks_since(born)):
-        _new_watch(born, min(_GROWTH * watch.limit, _HIGHEST_LIMIT))
-    else:
-        runtime.evaluate([node], _is_long)
+    runtime.evaluate([node], _is_long)
 
 
 def _is_place_to_cut(watch: _Watch, rank: int, age: int) -> bool:
@@ -60,9 +62,9 @@ def _is_place_to_cut(watch: _Watch, rank: int, age: int) -> bool:
 
     So a place is known by the marks of the last few operations, which say nothing of positions or sizes, and a graph
     that has come of age is cut when the least place comes round again. Writes rank lowest, since a write ends a
-    statement and is stored in any case. A longer graph needs more marks to tell its places apart.
+    statement and is stored in any case. A long body needs more marks to tell its places apart.
     """
-    place = CLOCK.marks_since(CLOCK.now - watch.limit // 64 + 1)
+    place = CLOCK.marks_since(CLOCK.now - (3 if watch.limit == AGE_LIMIT else _STRETCH) + 1)
     landmark = watch.landmark if rank == watch.rank else None
     if is_least := landmark is None or place < landmark:
         watch.rank, watch.landmark = rank, place
@@ -71,10 +73,13 @@ def _is_place_to_cut(watch: _Watch, rank: int, age: int) -> bool:
     return age > watch.limit and place == landmark
 
 
-def _shows_a_loop(marks: bytearray) -> bool:
-    """Whether one of the last stretches came before. The very last may hold the end of an inner loop."""
-    ends = range(len(marks), len(marks) - 3 * _STRETCH // 2, -_STRETCH // 2)
-    return any(marks.find(marks[end - _STRETCH : end], 0, end - 1) >= 0 for end in ends)
+def _shows_a_loop(marks: bytearray, longest_body: int) -> bool:
+    """Whether one of the last stretches came shortly before. The very last may hold the end of an inner loop."""
+    for end in (len(marks), len(marks) - _STRETCH // 2, len(marks) - _STRETCH):
+        first = end - _STRETCH
+        if marks.find(marks[first:end], max(first - longest_body, 0), end - 1) >= 0:
+            return True
+    return False
 
 
 def _new_watch(born: int, limit: int) -> _Watch:

@@ -73,19 +73,6 @@ def test_exact_arithmetic_on_host_numbers_needs_no_device():
     assert profile.launches == 0
 
 
-def test_elements_are_read_with_their_neighbours_and_never_stale(budgets):
-    host = sample((5, 1500))
-    array = ca.asarray(host)
-    with ca.profile() as profile:
-        assert [float(array[2, j]) for j in range(1500)] == list(host[2])
-    assert profile.bytes_to_host <= host[2].nbytes
-    for i, j in [(2, 1499), (2, 1498), (4, 0), (-1, -1)]:
-        for each in (array, host):
-            each[i, j] = 7 + float(each[i, j - 1])
-        ca.evaluate(array)
-        assert (array[i, j].item(), array.T[j - 1 : j or None, i].item()) == (host[i, j], host[i, j - 1])
-
-
 def test_a_selection_is_summed_alike_by_function_method_and_ufunc():
     x = ca.asarray(sample(500))
     with ca.profile() as profile:
@@ -122,7 +109,7 @@ def test_straight_line_code_is_not_cut(runs):
 
 def test_endless_straight_line_code_is_cut_in_the_end(runs, monkeypatch):
     monkeypatch.setattr(runtime, "evaluate", lambda nodes, _: runs.append(nodes[0].resolve(None)))
-    routine(ca, ca.asarray(sample(9)), 10 * backlog.AGE_LIMIT)
+    routine(ca, ca.asarray(sample(9)), 12 * backlog.AGE_LIMIT)
     assert 1 <= len(runs) <= 3
 
 
@@ -131,7 +118,7 @@ def test_a_loop_repeats_its_plans_however_long_its_body(runs, statements):
     planner._plans.cache_clear()
     x, expected = ca.asarray(sample(9)), sample(9)
     with ca.profile() as profile:
-        for _ in range(3000 // statements):
+        for _ in range(4000 // statements):
             x, expected = routine(ca, x, statements), routine(np, expected, statements)
     assert_same(x, expected)
     assert profile.plans <= 3 < len(runs) - 1

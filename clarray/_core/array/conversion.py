@@ -6,7 +6,6 @@ from typing import Any
 
 from clarray._core.indexing.index_arrays import count_true
 from clarray._core.interop.libraries import apparent_class, copy_for
-from clarray._core.values.elements import only_element
 from clarray._core.values.handle import Handle
 from clarray._core.values.orders import is_fortran
 from clarray.backends import runtime
@@ -72,7 +71,7 @@ class Convertible(Handle):
     def _only_element(self, complaint: str, error: type[Exception] = TypeError) -> HostArray:
         if self.size != 1:
             raise error(complaint)
-        return only_element(self._read())
+        return runtime.fetch(self._read()).reshape(())
 
     def _as_number(self) -> HostArray:
         return self._only_element("only arrays with one element can be converted to Python scalars")
@@ -86,7 +85,7 @@ class Convertible(Handle):
             raise ValueError(f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()")
         if (mask := _asked_for_any(node)) is not None:
             return count_true(mask) > 0  # at the same cost, and `x[mask]`, which often follows, need not wait again
-        return bool(only_element(node))
+        return bool(runtime.fetch(node))
 
     def __int__(self) -> int:
         return int(self._as_number())
