@@ -23,11 +23,12 @@ _MOST_GRAPHS = 64
 class _Watch:
     """The search for a place to cut one graph."""
 
-    __slots__ = ("is_loop", "landmark", "limit", "rank", "start")
+    __slots__ = ("deadline", "is_loop", "landmark", "limit", "rank", "start")
 
     def __init__(self, limit: int) -> None:
         self.limit = limit  # the age from which it may be cut
         self.start = limit * 2 // 3
+        self.deadline = 2 * limit  # the age at which any place will do
         self.is_loop = False
         self.rank = _OTHER  # the lowest seen
         self.landmark: bytearray | None = None  # the least marks that led up to an operation of that rank
@@ -50,10 +51,11 @@ def relieve(node: Node, is_written: bool = False) -> None:
         if not watch.is_loop:
             _new_watch(born, 2 * watch.limit)
             return
-    if age < 2 * watch.limit:
+    if age < watch.deadline:
         rank = _WRITE if is_written else _REDUCTION if type(node.op) is Reduce else _OTHER
         if rank > watch.rank or not _is_place_to_cut(watch, rank, age):
             return
+        watch.deadline = 3 * watch.limit  # what this cut leaves pending gets time to come to the same place
     runtime.evaluate([node], _is_long)
 
 
@@ -85,7 +87,7 @@ def _shows_a_loop(marks: bytearray, longest_body: int) -> bool:
 def _new_watch(born: int, limit: int) -> _Watch:
     if len(_watches) > _MOST_GRAPHS:
         for time, watch in _watches.copy().items():
-            if CLOCK.now - time > 2 * watch.limit:
+            if CLOCK.now - time > watch.deadline:
                 _watches.pop(time, None)
     _watches[born] = watch = _Watch(limit)
     return watch
@@ -105,10 +107,15 @@ def _leave_file(node: Node) -> None:
 def _is_long(nodes: list[Node], structure: Structure) -> bool:
     """Measure the graph. If its age came from other work, make it young again."""
     pending = [node for node in nodes if node.inputs]
-    if len(pending) >= AGE_LIMIT // 2:
-        return True
-    born = CLOCK.now - len(pending)
-    for node in pending:
+    if len(pending) < AGE_LIMIT // 2:
+        _make_young(pending, CLOCK.now - len(pending))
+        return False
+    # The plan may leave these lazy, and the next graph must not take their age for its own.
+    _make_young([nodes[index] for index in structure.outline.held_inside], CLOCK.now)
+    return True
+
+
+def _make_young(nodes: list[Node], born: int) -> None:
+    for node in nodes:
         if node.born != FROM_FILE:
             node.born = born
-    return False
