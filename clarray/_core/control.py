@@ -25,9 +25,9 @@ def _values(arrays: tuple[Any, ...]) -> list[Node]:
     nodes = []
     for array in arrays:
         if isinstance(array, Handle):
-            array._narrow()
-            base = array._base
-            nodes.append((array if base is None else base)._value)
+            if array._owner is not None:
+                array._narrow()
+            nodes.append(array._value if array._owner is None else array._holder._value)
         elif isinstance(array, list | tuple):
             nodes += _values(tuple(array))
         elif not isinstance(array, np.ndarray | np.generic | int | float | complex):

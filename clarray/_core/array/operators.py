@@ -18,6 +18,7 @@ from clarray._core.values.operands import NUMBERS
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import BOOL, UnsupportedTypeError
 from clarray.ops.ir.elementwise import UFUNCS
+from clarray.ops.ir.node import Node
 
 Operator = Callable[["array.Array", Any], "array.Array"]
 
@@ -68,6 +69,15 @@ def binary(name: str, reflected: bool = False) -> Operator:
     return method
 
 
+def _dot_of_vectors(first: Handle, second: Handle) -> Node | None:
+    """The step of many a loop, if these are vectors of one length and type."""
+    if len(first.shape) == len(second.shape) == 1:
+        a, b = first._read(), second._read()
+        if a.shape == b.shape and a.dtype is b.dtype:
+            return graph.dot(a, b)
+    return None
+
+
 def product(reflected: bool) -> Operator:
     def method(self: "array.Array", other: Any) -> Any:
         operands = (other, self) if reflected else (self, other)
@@ -76,8 +86,8 @@ def product(reflected: bool) -> Operator:
                 return NotImplemented
             if labelled.has_own_rules(other):
                 return labelled.left_to_owner(operator.matmul, "numpy.matmul", operands, {})
-        elif len(shape := self.shape) == 1 and other.shape == shape and self.dtype is other.dtype:
-            return _bare(array.Array)._owning(graph.dot(self._read(), other._read()))  # the step of many a loop
+        elif node := _dot_of_vectors(self, other):
+            return _bare(array.Array)._owning(node)
         try:
             return unguarded.matmul(*operands)
         except UnsupportedTypeError as error:
