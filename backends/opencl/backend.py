@@ -23,7 +23,7 @@ from clarray.backends.opencl.tiled import sharded
 from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.backends.support import forks
+from clarray.backends.support import forks, options
 from clarray.backends.support.errors import DeviceError
 from clarray.ops.ir import dtypes, indexmap
 from clarray.ops.ir.dtypes import DType, HostArray
@@ -108,15 +108,19 @@ class OpenCLBackend(Backend):
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = schedule_of(structure)
         is_beyond_it = schedule.needs_double and not self.has_double
-        inputs = [] if is_beyond_it else [self._take_in(nodes[value.slot]) for value in schedule.inputs]
+        inputs, scalars, waiting = [], {}, {}
+        for value in () if is_beyond_it else schedule.inputs:
+            inputs.append(self._take_in(nodes[value.slot]))
         if (recorder := tracing.tracer.get()) is not None:
             recorder.note_schedule(schedule, nodes, compares_scalars=bool(structure.outline.repeats))
         if is_beyond_it:
             self._announce_no_double()
             self._compute_in_turns(nodes, structure)
             return
-        scalars = {index: nodes[index].value for index in schedule.scalars}
-        waiting = {index: nodes[index] for index in schedule.resolved}
+        for index in schedule.scalars:
+            scalars[index] = nodes[index].value
+        for index in schedule.resolved:
+            waiting[index] = nodes[index]
         for index in schedule.left_lazy:
             nodes[index].recomputed = True
         nodes.clear()
@@ -153,7 +157,8 @@ class OpenCLBackend(Backend):
     def _execute(self, schedule: Schedule, inputs: list[Storage], scalars: Mapping[int, Any], deliver: Deliver) -> None:
         """Empties `inputs`, so that spent values can be freed."""
         device = self.device
-        self.follow_options()
+        if options.current() is not device.memory.options:
+            self.follow_options()
         rehearsal.announce(device, schedule)
         if schedule.flops:
             profiling.count("flops", schedule.flops)
@@ -166,7 +171,7 @@ class OpenCLBackend(Backend):
         else:
             run.finish()
         try:
-            device.queue.flush()
+            device.queues.current.flush()
         except cl.Error:  # GPUs report late failures here
             with_retries(device, "starting kernels", device.queue.flush)
 

@@ -55,8 +55,8 @@ class _Memory:
     has_guessed = False  # a value that a step asked for
 
     def __init__(self, device: Device, options: Options) -> None:
-        self.limits = limits_for(device.traits, options)
-        self.pool = self.host = self.transfers = self
+        self.options, self.limits = options, limits_for(device.traits, options)
+        self.pool = self.host = self.transfers = self.current = self
 
     def allocate(self, size: int, for_upload: bool = False) -> Block:
         return Block(Allocation(None, size, None), None, deque(maxlen=0))
@@ -98,10 +98,6 @@ class _Understudy(Device):
         self.compiler = copy.copy(real.compiler)  # a run tells it when it may defer, but it builds nothing
         stand_ins: Any = self._keep_source, self._note_launch
         self.build, self.launch = stand_ins
-
-    @property
-    def queue(self) -> Any:
-        return self.memory
 
     def _keep_source(self, name: str, source: str, group_size: int) -> Program:
         return Program(Source(name, whole_source(self.traits, source, group_size)), group_size)
@@ -168,7 +164,7 @@ def _rehearsed(real: Device, options: Options, step: Callable[..., None], *argum
     device = _understudy_of(real)
     memory: Any = _Memory(device, options)
     with _lock:
-        device.memory, device.launched = memory, []
+        device.memory, device.queues, device.launched = memory, memory, []
         try:
             unseen = context_with(dataclasses.replace(options, progress=False))  # by profiles and `jit` too
             unseen.run(step, device, *arguments)

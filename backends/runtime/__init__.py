@@ -145,7 +145,7 @@ def _evaluate(outputs: Sequence[Node], is_due: Callable[[list[Node], Structure],
 
 
 def _compute(backend: Backend, nodes: list[Node], structure: Structure) -> None:
-    held = retention.held_intermediates(nodes, structure)
+    held = structure.outline.held_inside and retention.held_intermediates(nodes, structure)
     if held and held > _retention_limit(backend) and (beside := retention.side_results(nodes)) and _may_release():
         outputs = [nodes[index] for index in structure.outputs]
         nodes.clear()
@@ -337,18 +337,14 @@ def explain(outputs: Sequence[Node]) -> Plan:
         return Plan(schedule_of(structure))
 
 
-def _members() -> set[Backend]:
-    return {member for backend in _used for member in backend.members}
-
-
 def synchronize() -> None:
     forks.check_choice()
     with lock:
-        for backend in _members():
+        for backend in tuple(_used):
             backend.synchronize()
 
 
 def bytes_in_use() -> int:
     """On the fullest device."""
     with lock:
-        return max((backend.bytes_in_use() for backend in _members()), default=0)
+        return max((member.bytes_in_use() for backend in tuple(_used) for member in backend.members), default=0)

@@ -16,7 +16,6 @@ import dataclasses
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
 from math import inf
 from typing import Any, Generic, Self, TypeVar
 
@@ -238,13 +237,15 @@ class Log:
 
     keeps_unused = False  # results that nothing needs
 
-    def __init__(self, numbers: tuple[Any, ...]) -> None:
-        """`numbers` lie in nested tuples. `parameters` has a symbol in the place of each."""
+    def __init__(self, numbers: tuple[Any, ...], steady: int = 0) -> None:
+        """`numbers` lie in nested tuples. `parameters` has a symbol for each, but in the first `steady` parts."""
         self._lines: dict[str, tuple[Symbol | None, list[str]]] = {}  # the result, unless it is a guard; the names used
         self._constants: dict[str, Any] = {}
         self._count = 0
-        self.parameters = self._symbols_for(numbers)
-        self._unpacking = _names(self.parameters)
+        wholes, symbols = tuple(map(self._new_symbol, numbers[:steady])), self._symbols_for(numbers[steady:])
+        self.parameters, self._unpacking = numbers[:steady] + symbols, _names(wholes + symbols)
+        for whole in wholes:
+            self.require("{} == {}", (whole, whole.value))
 
     def _symbols_for(self, data: Any) -> Any:
         if type(data) is tuple:
@@ -343,54 +344,68 @@ def _pattern(rows: Sequence[tuple[tuple[int, ...], bool]]) -> object:
     return [k if is_unique else firsts.setdefault(numbers, k) for k, (numbers, is_unique) in enumerate(rows)]
 
 
-class Parameterised(Generic[Result]):
+class Variants(Generic[Result]):
     """A pure function of integers in nested tuples of one form, which runs as seldom as it can.
 
     The first `patience` sets of numbers are given to it as they are, since most never change. After that it runs on
-    symbols, and each run gives a variant that serves all numbers that pass its guards.
+    symbols, and each run gives a variant that serves all numbers that pass its guards. If the first part of the numbers
+    has never changed, it stays plain: a variant for a loop that only moves is quicker to make and to call.
     """
 
-    __slots__ = ("_credit", "_function", "_kept", "_misses", "_patience", "_seen", "_variants")
+    __slots__ = ("_credit", "_first_part", "_function", "_misses", "_patience", "_variants")
 
     def __init__(self, function: Callable[..., Result], patience: int) -> None:
         self._function, self._patience = function, patience
-        self._kept: dict[int, tuple[Any, Result]] = {}  # by hash: numbers that were built for, or have come twice
-        self._seen: set[int] = set()  # the hashes of the latest others
         self._variants: list[Callable[[Any], Result | None]] = []  # the latest to be used is first
         self._misses = 0
         self._credit = _FREE_ATTEMPTS  # runs on symbols cost more, so they become rare unless variants get used
+        self._first_part: Any = None  # until it changes
+
+    def from_variant(self, numbers: tuple[Any, ...]) -> Result | None:
+        for variant in (variants := self._variants):
+            if (result := variant(numbers)) is not None:
+                if variant is not variants[0]:
+                    self._variants = [variant, *(each for each in variants if each is not variant)]
+                self._credit = _FREE_ATTEMPTS
+                return result
+        return None
+
+    def from_function(self, numbers: tuple[Any, ...], *context: Any) -> Result:
+        """`context` is passed on to the function, whose result must not depend on it."""
+        self._first_part = numbers[:1] if not self._misses or numbers[:1] == self._first_part else None
+        self._misses += 1
+        if self._misses <= self._patience or (self._credit <= 0 and self._misses.bit_count() > 1):
+            return self._function(*context, numbers)
+        self._credit -= 1
+        log = Log(numbers, steady=self._misses > 1 and self._first_part is not None)
+        symbolic = self._function(*context, log.parameters)
+        self._variants = [log.compiled(symbolic), *self._variants[: _MOST_VARIANTS - 1]]
+        result: Result = present_values(symbolic)
+        return result
+
+
+class Parameterised(Variants[Result]):
+    """`Variants`, whose results are kept for the numbers that it ran for, and for those that have come twice."""
+
+    __slots__ = ("_kept", "_seen")
+
+    def __init__(self, function: Callable[..., Result], patience: int) -> None:
+        super().__init__(function, patience)
+        self._kept: dict[int, tuple[Any, Result]] = {}  # by hash
+        self._seen: set[int] = set()  # the hashes of the latest others
 
     def __call__(self, numbers: tuple[Any, ...], *context: Any) -> Result:
-        """`context` is passed on to the function, whose result must not depend on it."""
         kept = self._kept.get(key := hash(numbers))
         if kept is not None and kept[0] == numbers:
             return kept[1]
-        for variant in (variants := self._variants):
-            if (result := variant(numbers)) is None:
-                continue
-            if variant is not variants[0]:
-                self._variants = [variant, *(each for each in variants if each is not variant)]
-            self._credit = _FREE_ATTEMPTS
-            if key in self._seen:
-                break
+        if (result := self.from_variant(numbers)) is None:
+            result = self.from_function(numbers, *context)
+        elif key not in self._seen:
             if len(self._seen) >= _MOST_KEPT:
                 self._seen.clear()
             self._seen.add(key)
             return result
-        else:
-            result = self._build(numbers, partial(self._function, *context))
         if len(self._kept) >= _MOST_KEPT:
             self._kept = dict(list(self._kept.items())[: self._patience])  # no variant may serve the first
         self._kept[key] = numbers, result
         return result
-
-    def _build(self, numbers: tuple[Any, ...], function: Callable[[Any], Result]) -> Result:
-        self._misses += 1
-        if self._misses > self._patience and (self._credit > 0 or self._misses.bit_count() == 1):
-            self._credit -= 1
-            log = Log(numbers)
-            symbolic = function(log.parameters)
-            self._variants = [log.compiled(symbolic), *self._variants[: _MOST_VARIANTS - 1]]
-            result: Result = present_values(symbolic)
-            return result
-        return function(numbers)

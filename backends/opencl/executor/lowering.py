@@ -81,17 +81,24 @@ class Lowering:
     def __init__(self, device: Device, form: Step, limits: Limits, offered: tuple[bool, ...]) -> None:
         self._device, self._form, self._limits, self._offered = device, form, limits, offered
         self.known: dict[Numbers, Lowered] = {}  # by extents, for steps that may lie anywhere
-        self._anywhere = symbols.Parameterised(self._lower_anywhere, _PLAIN_LOWERINGS)
+        self._anywhere = symbols.Variants(self._lower_anywhere, _PLAIN_LOWERINGS)
         self._in_position = lru_cache(maxsize=8)(self._parameterised_in_position)
 
     def __call__(self, numbers: Numbers) -> Lowered:
-        form, (extents, offsets, *op) = self._form, numbers
-        if type(form) is Call or (type(form) is Kernel and _depends_on_position(self._device, form, extents)):
-            return self._in_position(*op)((extents, offsets))
-        if (lowered := self.known.get(extents)) is None:
-            if len(self.known) == _MOST_KNOWN:
-                self.known.clear()
-            self.known[extents] = lowered = ALIAS if type(form) is Alias else self._anywhere(extents)
+        form, extents = self._form, numbers[0]
+        if (lowered := self.known.get(extents)) is not None:
+            return lowered
+        if isinstance(form, Alias):
+            lowered = ALIAS
+        elif (
+            isinstance(form, Call) or form.product or (form.write and _depends_on_position(self._device, form, extents))
+        ):
+            return self._in_position(*numbers[2:])(numbers[:2])
+        else:
+            lowered = self._anywhere.from_variant(extents) or self._anywhere.from_function(extents)
+        if len(self.known) == _MOST_KNOWN:
+            self.known.clear()
+        self.known[extents] = lowered
         return lowered
 
     def _lower_anywhere(self, extents: Numbers) -> Lowered:
@@ -100,6 +107,8 @@ class Lowering:
         return self._lower(self._form.bound((extents, (0,) * accesses)), range(1, accesses + 1), is_in_position=False)
 
     def _parameterised_in_position(self, *op: Any) -> Callable[[Numbers], Lowered]:
+        """For launches that do more with offsets than pass them on. A product's kernel depends on their alignment."""
+
         def lower(numbers: Numbers) -> Lowered:
             extents, offsets = numbers
             if type(self._form) is Kernel and self._form.product:
@@ -127,12 +136,11 @@ class Lowering:
 lowering = lru_cache(maxsize=4096)(Lowering)
 
 
-def _depends_on_position(device: Device, form: Kernel, extents: Numbers) -> bool:
-    """A product's kernel depends on alignment. So may the copy of all that a write leaves alone, or its addresses."""
-    if form.write is None:
-        return form.product is not None
-    is_copied_as_integers = not device.traits.has_double and form.outputs[0].dtype.itemsize > 8
-    return bool(form.product) or is_copied_as_integers or prod(extents[1]) >= _WORTH_SEVERAL_COPIES
+def _depends_on_position(device: Device, write: Kernel, extents: Numbers) -> bool:
+    """A large write copies only what lies around it. Without float64, complex128 is copied at twice its offsets."""
+    return prod(extents[1]) >= _WORTH_SEVERAL_COPIES or (
+        not device.traits.has_double and write.outputs[0].dtype.itemsize > 8
+    )
 
 
 def _bytes(output: Output) -> int:

@@ -6,7 +6,6 @@ from typing import Any
 from clarray.backends.base import Storage
 from clarray.backends.opencl.compiler.programs import Compiling, KernelRefused
 from clarray.backends.opencl.executor import executable
-from clarray.backends.opencl.executor.lowering import can_lower
 from clarray.backends.opencl.executor.ownership import is_sole_owner, owns_alone
 from clarray.backends.opencl.kernels.gemm.tiled import product_blocks
 from clarray.backends.opencl.launch.device import Device
@@ -22,7 +21,7 @@ from clarray.ops.ir.node import NEVER
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Schedule, Stage
 
-_MOST_STAGES = NEVER  # of one executable
+_MOST_STAGES = 256  # of one executable
 
 
 class Run:
@@ -57,35 +56,30 @@ class Run:
         self._stages = schedule.template.stages  # which serve for all but their numbers
         self._done = 0  # stages
         self._slots: list[Any] = [None] * schedule.slots
-        for value, storage in zip(schedule.inputs, inputs, strict=True):
-            self._slots[value.slot] = storage
+        for position, value in enumerate(schedule.inputs):
+            self._slots[value.slot] = inputs[position]
 
     def finish(self) -> None:
-        is_outermost = not interrupts.held.depth  # and not part of another run's step
+        device, stages, schedule = self._device, self._stages, self._schedule
+        may_pause = not interrupts.held.depth  # as it may not within another run's step
         try:
-            if self._schedule.known:
-                self._resolve(self._schedule.known, shared=True)
+            if schedule.known:
+                self._resolve(schedule.known, shared=True)
             if self._may_evict:
-                self._note_next_uses(self._schedule.first_uses)
-            while True:
+                self._note_next_uses(schedule.first_uses)
+            while self._done < len(stages):
                 try:
-                    return self._run_stages(is_outermost)
+                    with interrupts.held:
+                        while self._done < len(stages):
+                            device.compiler.defers |= may_pause
+                            retrying(device, stages[self._done].step.label, self._advance)
                 except Compiling as compiling:
-                    if not is_outermost:
+                    if not may_pause:
                         raise
                     self._pause(compiling)
         finally:
+            device.compiler.defers &= not may_pause
             self._slots.clear()
-
-    def _run_stages(self, is_outermost: bool) -> None:
-        device, stages = self._device, self._stages
-        with interrupts.held:
-            try:
-                while self._done < len(stages):
-                    device.compiler.defers |= is_outermost
-                    retrying(device, stages[self._done].step.label, self._advance)
-            finally:
-                device.compiler.defers &= not is_outermost
 
     def _pause(self, compiling: Compiling) -> None:
         """Other threads run meanwhile. They overwrite no tile that an alias has, though they may split a value anew."""
@@ -126,8 +120,6 @@ class Run:
     def _launch(self, device: Device, most: int) -> bool:
         """Run an executable for up to so many stages, unless none can start here."""
         schedule, slots, memory = self._schedule, self._slots, device.memory
-        if not can_lower(self._stages[self._done].step):
-            return False
         if (binding := executable.bound(device, schedule, self._done, most, slots)) is None:
             return False
         program, geometries, offsets, sizes, results, _, _, _ = binding

@@ -43,16 +43,16 @@ def with_pauses(device: Device, doing: str, work: Callable[[], Result]) -> Resul
     while True:
         try:
             device.compiler.defers = True
-            try:
-                return with_retries(device, doing, work)
-            finally:
-                device.compiler.defers = False
+            return with_retries(device, doing, work)
         except Compiling as compiling:
             wait_without_lock(device, compiling)
+        finally:
+            device.compiler.defers = False
 
 
 def wait_without_lock(device: Device, compiling: Compiling) -> None:
     """Other threads use the device meanwhile, perhaps under other limits."""
+    device.compiler.defers = False
     with locks.runtime_released():
         compiling.wait()
     with_retries(device, "making room", device.memory.follow_options)

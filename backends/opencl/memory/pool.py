@@ -69,7 +69,7 @@ class Pool:
         self.in_use = 0
         self.idle_bytes = 0
         self._queues = queues
-        self._idle: dict[int, deque[Idle]] = {}  # by size; the size that came back longest ago is first
+        self._idle: dict[int, list[Idle]] = {}  # by size; the size that came back longest ago is first
         self._returns: deque[Idle] = deque()
         self._all: dict[int, Allocation] = {}  # so that no memory is freed under a running kernel
 
@@ -82,7 +82,7 @@ class Pool:
         while self._returns:
             idle = self._returns.popleft()
             size = idle[0].size
-            self._idle[size] = same_size = self._idle.pop(size, None) or deque()
+            self._idle[size] = same_size = self._idle.pop(size, None) or []
             same_size.append(idle)
             self.in_use -= size
             self.idle_bytes += size
@@ -92,7 +92,7 @@ class Pool:
         same_size = self._idle.get(size)
         if same_size is None:
             return None
-        allocation, state = same_size.popleft() if oldest else same_size.pop()
+        allocation, state = same_size.pop(0 if oldest else -1)
         if not same_size:
             del self._idle[size]
         self.idle_bytes -= size

@@ -38,8 +38,8 @@ class Residency:
         self.host = HostTier()
         self.transfers = Transfers(queues)
         self._traits = traits
-        self._options = options.current()
-        self._configured = self.limits = limits_for(traits, self._options)
+        self.options = options.current()
+        self._configured = self.limits = limits_for(traits, self.options)
         self.host.limit = self.limits.host
         self._resident: OrderedDict[int, weakref.ref[Tile]] = OrderedDict()  # least recently used first
         self._deaths: deque[int] = deque()
@@ -50,7 +50,7 @@ class Residency:
 
     @property
     def is_behind_options(self) -> bool:
-        return options.current() is not self._options
+        return options.current() is not self.options
 
     @property
     def budget(self) -> int:
@@ -60,12 +60,12 @@ class Residency:
     def follow_options(self) -> None:
         """Take up limits that have changed since the last operation."""
         current = options.current()
-        if current is not self._options:
+        if current is not self.options:
             configured = limits_for(self._traits, current)
             if dataclasses.astuple(configured) != dataclasses.astuple(self._configured):
                 self._enforce(configured)
                 self._configured = configured
-            self._options = current
+            self.options = current
 
     def shrink(self) -> None:
         """The driver refused memory within the budget, so another program must hold some."""

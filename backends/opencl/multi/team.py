@@ -75,6 +75,10 @@ class Team(OpenCLBackend):
     def call(self, op: CustomCall, inputs: Sequence[Node]) -> tuple[Storage, ...]:
         return self._first.call(op, inputs)
 
+    def synchronize(self) -> None:
+        for member in self._members:
+            member.synchronize()
+
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = schedule_of(structure)
         takes_part = self._takes_part(schedule, [nodes[value.slot].value for value in schedule.inputs])
