@@ -22,10 +22,16 @@ class HasTwinInSciPy:
 def run_in_scipy(function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Announce the fallback `name`, call `function` on host copies, and bring its results and what it wrote back."""
 
-    def with_twins(*args: Any, **kwargs: Any) -> Any:
-        return function(*_mapped(_leave, args), **_mapped(_leave, kwargs))
+    keyed = []  # an array in DOK format is a dict, whose values must not be taken for results of their own
 
-    return _mapped(functools.partial(_come_back, name), run_on_host(with_twins, name, args, kwargs))
+    def with_twins(*args: Any, **kwargs: Any) -> Any:
+        result = function(*_mapped(_leave, args), **_mapped(_leave, kwargs))
+        if isinstance(result, dict) and type(result).__module__.startswith("scipy.sparse"):
+            keyed.append(result)
+        return None if keyed else result
+
+    result = run_on_host(with_twins, name, args, kwargs)
+    return keyed[0] if keyed else _mapped(functools.partial(_come_back, name), result)
 
 
 def _leave(item: Any) -> Any:
@@ -40,6 +46,10 @@ def _come_back(name: str, item: Any) -> Any:
     kind = type(item)
     if kind.__name__ == "SuperLU" or inspect.isroutine(item):  # factors, or a function that solves with them
         return _OnHost(item, f"{name}(...)")
+    if kind.__module__.startswith("scipy.sparse"):
+        from clarray.scipy.sparse._base import from_scipy
+
+        return from_scipy(item)
     return item
 
 
