@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 import weakref
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,6 +18,7 @@ from math import prod
 
 import numpy as np
 
+from clarray.backends.datasets import zarr_loop
 from clarray.backends.datasets.formats import Changed, Dataset, cells_along
 from clarray.backends.support import folders, hdf5_lock, interrupts, options, progress
 from clarray.backends.support.file_arrays import FileArray, Source, byte_strides, copy_into
@@ -156,6 +158,13 @@ class Blocks:
             return found
         if hdf5_lock.is_held() and not found.done():  # the thread that was to read it waits for this one
             return self.dataset.read(block)
+        start = time.monotonic()
+
+        def check_for_deadlock() -> None:
+            if time.monotonic() - start > zarr_loop.PATIENCE_SECONDS:
+                zarr_loop.check(self.dataset.name, found)
+
+        interrupts.wait_for(found, check_for_deadlock)
         return found.result()
 
     def _forget(self) -> None:

@@ -15,6 +15,7 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
+from clarray.backends.datasets import zarr_loop
 from clarray.backends.support import file_arrays, file_readers
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
@@ -189,7 +190,13 @@ class Zarr(_Library):
         self.name = f"the Zarr array {source.store_path}"
         self.identity = str(source.store_path)
         self.is_read_only = source.store.read_only
-        self.is_exposed = not self.is_read_only or isinstance(source.store, sys.modules["zarr.storage"].MemoryStore)
+        stores = sys.modules["zarr.storage"]
+        self.is_exposed = not self.is_read_only or isinstance(source.store, stores.MemoryStore)
+        # A remote store's connections belong to Zarr's own event loop.
+        self._suits_any_loop = isinstance(source.store, stores.LocalStore | stores.MemoryStore | stores.ZipStore)
+
+    def _slice(self, box: Box) -> Any:
+        return zarr_loop.read(self.source, index_of(box)) if self._suits_any_loop else super()._slice(box)
 
     @property
     def written_chunks(self) -> Shape | None:

@@ -168,6 +168,7 @@ def test_datasets_that_no_device_holds(file):
         assert ca.asarray(file["text"]).dtype == "S1"
 
 
+@pytest.mark.thorough
 def test_clarray_may_be_entered_with_h5pys_lock_held(tmp_path):
     """A deadlock would never end, so this has a process of its own. Its tiles are large enough for threads to copy."""
     code = f"""

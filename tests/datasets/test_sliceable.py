@@ -78,7 +78,7 @@ def test_products_and_transposes():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("chunks", [(7, 9), (130, 1)])
+@pytest.mark.parametrize("chunks", [(7, 9), pytest.param((130, 1), marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(
     "work",
     [

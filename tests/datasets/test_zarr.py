@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_same, output_of, sample
 
 import clarray as ca
 
@@ -118,3 +118,29 @@ def test_within_an_event_loop_as_in_a_notebook(path):
         return ca.from_array(created(path)).sum(0)
 
     assert_same(asyncio.run(cell()), HOST.sum(0))
+
+
+@pytest.mark.thorough
+def test_zarr_may_ask_for_values_on_its_own_event_loop(path):
+    """A deadlock would never end, so this has a process of its own. The wrapper stands for a remote store."""
+    created(path)
+    code = f"""
+        import faulthandler, zarr, numpy as np, clarray as ca
+        from clarray.backends.datasets import zarr_loop
+        faulthandler.dump_traceback_later(120, exit=True)
+        source = zarr.open_array({str(path)!r}, mode="r")
+        target = zarr.create_array({{}}, shape=source.shape, dtype=source.dtype, chunks=(70, 70))
+        target[...] = ca.from_array(source) + 1
+        assert np.array_equal(target[...], source[...] + 1)
+
+        zarr_loop.PATIENCE_SECONDS = 0.2
+        remote = ca.from_array(zarr.open_array(zarr.storage.WrapperStore(source.store), mode="r"))
+        try:
+            target[...] = remote
+        except RuntimeError as error:
+            print(error)
+        zarr_loop.PATIENCE_SECONDS = 30
+        ca.store(remote, target)
+        assert np.array_equal(target[...], source[...])
+    """
+    assert "write clarray.store(array, target)" in output_of(code, CLARRAY_MEMORY_LIMIT="96KiB")
