@@ -57,6 +57,9 @@ class Frame:
                 return name
         return None
 
+    def has_variable(self, name: str) -> bool:
+        return name in self._frame.f_locals
+
     def may_be_calling(self, name: str) -> bool:
         """Whether it is in a call, and not in an operator or an assignment, and its code mentions this name."""
         code = self._frame.f_code
@@ -82,11 +85,9 @@ def module_of(frame: FrameType) -> str:
 
 
 def caller(depth: int = 1) -> Frame:
-    """The caller of the function that asks, or with more `depth` its callers. The outermost if there is no such."""
-    frame = sys._getframe(1)
-    for _ in range(depth):
-        frame = frame.f_back or frame
-    return Frame(frame)
+    """The caller of the function that asks, or with more `depth` its callers. Compiled code has no frames."""
+    called = sys._getframe(depth)
+    return Frame(called.f_back or called)
 
 
 def is_internal_call(depth: int = 1) -> bool:

@@ -216,7 +216,9 @@ def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False)
     if node.dtype.type is np.float16:
         return cast(reduce(name, cast(node, FLOAT32), axes, keepdims), FLOAT16)
     op, shape = _reduction(name, node.dtype, axes), reduced_shape(node.shape, axes, keepdims)
-    terms = prod(map(node.shape.__getitem__, axes))
+    terms = 1
+    for axis in axes:
+        terms *= node.shape[axis]
     if terms == 0:
         if getattr(np, name).identity is None:
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")

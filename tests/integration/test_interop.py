@@ -212,7 +212,11 @@ def test_scipy_takes_arrays():
         assert_same(scipy.special.j0(ca.asarray(x)), scipy.special.j0(x))
     np.testing.assert_array_equal(scipy.linalg.expm(ca.asarray(x)), scipy.linalg.expm(x))
     unit, ours = scipy.sparse.eye_array(4), ca.asarray(x)
-    np.testing.assert_array_equal(unit @ ours, x)
+    for matrix in (unit, unit.tocsr(), unit.tocoo(), scipy.sparse.csc_matrix(unit)):
+        with pytest.warns(ca.HostFallbackWarning, match="clarray.scipy.sparse"), ca.profile() as profile:
+            products = matrix @ ours, ours @ matrix, matrix.dot(ours[0])
+        np.testing.assert_equal(products, (x, x, x[0]))
+        assert profile.fallbacks == 3
     assert_same([unit + ours, ours - unit], [unit + x, x - unit])
     found = scipy.optimize.minimize(
         lambda p: ca.sum((p - ours[0]) ** 2), ca.zeros(4), jac=lambda p: 2 * (p - ours[0]), method="L-BFGS-B"

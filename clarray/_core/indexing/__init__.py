@@ -39,14 +39,14 @@ def _as_integer(item: Any) -> Any:
 
 
 def _window_of(array: Handle, key: tuple[Any, ...]) -> Window | Key:
-    """Where any key points: in the array's owner if it is basic, and else by its arrays."""
-    if not _are_basic(map(type, key)) and not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
+    """For all but a plain slice of an owner: the part of the owner that a key shows, unless it has arrays."""
+    if type(array._window) is tuple and (slicing := sliced_again(array._window, key)):
+        return slicing
+    if _are_basic(map(type, key)):
+        return array._where().indexed(key)
+    if not _are_basic(map(type, key := tuple(map(_as_integer, key)))):
         return Key(array, key)
-    if array._owner is None:
-        slicing = sliced(array._value.shape, key)
-    else:
-        slicing = sliced_again(array._window, key) if type(array._window) is tuple else None
-    return slicing or array._where().indexed(key)
+    return (array._owner is None and sliced(array._value.shape, key)) or _window_of(array, key)
 
 
 def get(array: H, key: Any) -> H:

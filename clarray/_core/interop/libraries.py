@@ -6,6 +6,7 @@ import numpy as np
 
 from clarray._core.values.handle import Handle
 from clarray.backends import runtime
+from clarray.backends.host import fallback
 from clarray.backends.support import frames
 from clarray.backends.support.frames import Frame
 from clarray.ops.ir.dtypes import HostArray
@@ -43,12 +44,22 @@ def _may_write_through(caller: Frame) -> bool:
     return (caller.function == "as_strided" and caller.package == "numpy") or caller.is_calling("nditer")
 
 
+def _begins_sparse_product(caller: Frame) -> bool:
+    """One of SciPy's products converts its operand several times, in nested calls too. The first is `other_a`."""
+    if caller.function != "_matmul_dispatch" or not caller.module.startswith("scipy.sparse."):
+        return False
+    return not any(frame.has_variable("other_a") for frame in islice(caller.outwards(), 2) if frame.package == "scipy")
+
+
 def copy_for(array: Handle, caller: Frame) -> HostArray:
     """The array's values. They are read-only if the caller has the array for its output, so that no write is lost.
 
     Other copies stay writable, since compiled code often refuses read-only input.
     """
     package, name = caller.package, None
+    if package == "scipy" and _begins_sparse_product(caller):
+        reason = "takes no device array (those of clarray.scipy.sparse do)"
+        fallback.announce("the product with one of SciPy's sparse matrices", reason)
     for frame in islice(caller.outwards(), 0 if package == "clarray" else _DEEPEST_HELPER):
         if frame.package == package and (name := frame.parameter_holding(array, _OUTPUTS)):
             break

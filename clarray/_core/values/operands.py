@@ -109,8 +109,8 @@ def mask_of(where: ArrayLike) -> Node:
 def promoted(*values: ArrayLike) -> list[Node]:
     """Nodes of one type, by NumPy's promotion."""
     operands: list[Any] = [value if type(value) in WEAK else node_among(value, values) for value in values]
-    dtype = dtypes.promoted(*(each.dtype if isinstance(each, Node) else each for each in operands))
-    return [graph.cast(each, dtype) if isinstance(each, Node) else graph.scalar(each, dtype) for each in operands]
+    dtype = dtypes.promoted(*[each.dtype if type(each) is Node else each for each in operands])
+    return [graph.cast(each, dtype) if type(each) is Node else graph.scalar(each, dtype) for each in operands]
 
 
 _are_ints = frozenset((int,)).issuperset  # as keys of a cache, 1.0 and True would pass for 1
