@@ -61,12 +61,12 @@ class Frame:
         return name in self._frame.f_locals
 
     def may_be_calling(self, name: str) -> bool:
-        """Whether it is in a call, and not in an operator or an assignment, and its code mentions this name."""
+        """Whether it is in a call of compiled code, not in an operator or an assignment, and mentions this name."""
         code = self._frame.f_code
         return name in code.co_names and dis.opname[code.co_code[self._frame.f_lasti]].startswith(("CALL", "PRECALL"))
 
     def is_calling(self, name: str) -> bool:
-        """Whether the call that it is making is written as one of a function or attribute with this name."""
+        """Whether it is in a call of compiled code, which its source calls by this name."""
         if not self.may_be_calling(name):
             return False
         earlier = [each for each in dis.get_instructions(self._frame.f_code) if each.offset <= self._frame.f_lasti]
