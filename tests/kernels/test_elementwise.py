@@ -66,6 +66,19 @@ def test_complex_ufuncs_are_close(dtype):
     compare(sorted(set(UFUNCS) - {"ldexp"}), sample(1200, dtype), sample(1200, dtype, 1), ulps=32, scale=1)
 
 
+@pytest.mark.parametrize("dtype", quick(["complex64", "complex128"], "complex64"))
+def test_each_part_of_a_complex_exponential_is_accurate(rng, dtype):
+    """Even one that is tiny beside the other, as near whole quarter turns."""
+    angles = np.concatenate([np.arange(1, 3001) * np.pi / 2, 10 ** rng.uniform(-12, 12, 3000)])
+    sizes = rng.choice([-1, 1], 6000) * 10 ** rng.uniform(-6, 2.84 if dtype == "complex128" else 1.6, 6000)
+    z = (sizes.clip(-600) + 1j * angles * rng.choice([-1, 1], 6000)).astype(dtype)
+    results = [ca.exp(on_device := ca.asarray(z)), ca.sinh(on_device), ca.cosh(on_device)]
+    ca.evaluate(*results)
+    for got, function in zip(results, (np.exp, np.sinh, np.cosh), strict=True):
+        expected = function(z.astype("complex128")).astype(dtype)
+        assert_same(ca.asarray(ca.asnumpy(got).view(z.real.dtype)), expected.view(z.real.dtype), ulps=10)
+
+
 @pytest.mark.parametrize("dtype", quick(["float16", "float32", "float64"], "float16"))
 def test_ufuncs_with_two_results(dtype):
     x, y = edge_pairs(dtype)

@@ -13,23 +13,94 @@ INLINE T fmin_T(const T a, const T b) { return has_nan_T(b) || less_equal_T(a, b
 
 INLINE T multiply_T(const T a, const T b) { return (T)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 
-// A CPU's library hypot is slow. Away from overflow, a square root corrected by its exact residual rounds as well.
-INLINE R absolute_T(const T z) {
-#if defined(__FMA__) && BITS == 64
-  const R a = __builtin_fabs(z.x), b = __builtin_fabs(z.y), x = GREATER(a, b), y = LESSER(a, b);
-  if (a + b > 0x1p-400 && a + b < 0x1p400) {
-    const R root = __builtin_sqrt(__builtin_fma(x, x, y * y)), square = root * root, xx = x * x;
-    const R excess = __builtin_fma(-y, y, square - xx) + __builtin_fma(root, root, -square) - __builtin_fma(x, x, -xx);
-    return root - excess / (2 * root);
-  }
+// A CPU's library functions are slow calls. With fused multiply-adds, usual arguments can do without them.
+#if defined(__FMA__)
+#define FMA C(__builtin_fma)
+#define MAGNITUDE C(__builtin_fabs)
+#define ROOT C(__builtin_sqrt)
+#define IS_MODERATE(x) (MAGNITUDE(x) < (BITS == 64 ? 700 : 80))  // for an exponential
+
+// A term of a series by Horner's rule. Single precision leaves the last ones out.
+#define TERM(factorial, x, rest) FMA(x, rest, 1 / C(factorial))
+#if BITS == 64
+#define FURTHER(terms) terms
+#define HALF_PI_PARTS 0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110
+#define LOG_TWO_PARTS 0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56
+#define TWO_TO(k) __builtin_astype((long)((k) + 1023) << 52, double)
+#else
+#define FURTHER(terms) 0
+#define HALF_PI_PARTS 0x1.921fb6p0f, -0x1.777a5cp-25f, -0x1.ee59dap-50f
+#define LOG_TWO_PARTS 0x1.62e43p-1f, -0x1.05c61p-29f
+#define TWO_TO(k) __builtin_astype(((k) + 127) << 23, float)
 #endif
-  return hypot(z.x, z.y);
+
+// The cosine and the sine, by their series for what is left after whole quarter turns.
+INLINE T turn_T(const R angle) {
+  if (!(MAGNITUDE(angle) < (BITS == 64 ? C(1e9) : C(1e4)))) return (T)(cos(angle), sin(angle));
+  const R quarters = C(__builtin_rint)(angle * C(0.63661977236758134308)), parts[] = {HALF_PI_PARTS};
+  const R r = FMA(-quarters, parts[2], FMA(-quarters, parts[1], FMA(-quarters, parts[0], angle))), q = -r * r;
+  const R even = FURTHER(TERM(479001600.0, q, TERM(87178291200.0, q, 1 / 20922789888000.0)));
+  const R odd = FURTHER(TERM(39916800.0, q, TERM(6227020800.0, q, TERM(1307674368000.0, q, 1 / 355687428096000.0))));
+  const R cosine = TERM(1.0, q, TERM(2.0, q, TERM(24.0, q, TERM(720.0, q, TERM(40320.0, q, TERM(3628800.0, q, even))))));
+  const R sine = FMA(r * q, TERM(6.0, q, TERM(120.0, q, TERM(5040.0, q, TERM(362880.0, q, odd)))), r);
+  const R around[] = {cosine, -sine, -cosine, sine};  // a branch on the quarter would often be guessed wrong
+  return (T)(around[(int)quarters & 3], angle == 0 ? angle : around[((int)quarters + 3) & 3]);
 }
+
+// For a moderate x, exp(x) is the first part times one more than the second.
+INLINE T exp_parts_T(const R x) {
+  const R doublings = C(__builtin_rint)(x * C(1.44269504088896340736)), parts[] = {LOG_TWO_PARTS};
+  const R r = FMA(-doublings, parts[1], FMA(-doublings, parts[0], x)), q = r * r;
+  const R far_even = FURTHER(TERM(3628800.0, q, 1 / 479001600.0));
+  const R far_odd = FURTHER(TERM(362880.0, q, TERM(39916800.0, q, 1 / 6227020800.0)));
+  const R even = TERM(2.0, q, TERM(24.0, q, TERM(720.0, q, TERM(40320.0, q, far_even))));
+  const R odd = TERM(6.0, q, TERM(120.0, q, TERM(5040.0, q, far_odd)));
+  return (T)(TWO_TO((int)doublings), FMA(q, FMA(r, odd, even), r));
+}
+
+INLINE R real_exp_T(const R x) {
+  if (!IS_MODERATE(x)) return exp(x);
+  const T parts = exp_parts_T(x);
+  return FMA(parts.x, parts.y, parts.x);
+}
+
+// The hyperbolic cosine and sine.
+INLINE T hyperbolic_T(const R x) {
+  if (!IS_MODERATE(x)) return (T)(cosh(x), sinh(x));
+  const T parts = exp_parts_T(MAGNITUDE(x));
+  const R whole = FMA(parts.x, parts.y, parts.x), less_one = FMA(parts.x, parts.y, parts.x - 1);
+  return (T)(whole + 1 / whole, C(__builtin_copysign)(less_one + less_one / whole, x)) / 2;
+}
+
+// Away from overflow, a square root that is corrected by its exact residual rounds as well as hypot does.
+INLINE R absolute_T(const T z) {
+  const R a = MAGNITUDE(z.x), b = MAGNITUDE(z.y), x = GREATER(a, b), y = LESSER(a, b);
+  if (!(a + b > TWO_TO(BITS == 64 ? -400 : -30) && a + b < TWO_TO(BITS == 64 ? 400 : 60))) return hypot(z.x, z.y);
+  const R root = ROOT(FMA(x, x, y * y)), square = root * root, xx = x * x;
+  const R excess = FMA(-y, y, square - xx) + FMA(root, root, -square) - FMA(x, x, -xx);
+  return root - excess / (2 * root);
+}
+
+#undef FMA
+#undef IS_MODERATE
+#undef TERM
+#undef FURTHER
+#undef HALF_PI_PARTS
+#undef LOG_TWO_PARTS
+#undef TWO_TO
+#else
+#define MAGNITUDE fabs
+#define ROOT sqrt
+INLINE T turn_T(const R angle) { return (T)(cos(angle), sin(angle)); }
+INLINE R real_exp_T(const R x) { return exp(x); }
+INLINE T hyperbolic_T(const R x) { return (T)(cosh(x), sinh(x)); }
+INLINE R absolute_T(const T z) { return hypot(z.x, z.y); }
+#endif
 
 // Smith's method: no square of b's parts, which could overflow.
 INLINE T divide_T(const T a, const T b) {
   if (b.x == 0 && b.y == 0) return a / (R)0;
-  if (fabs(b.x) >= fabs(b.y)) {
+  if (MAGNITUDE(b.x) >= MAGNITUDE(b.y)) {
     const R ratio = b.y / b.x, scale = 1 / (b.x + b.y * ratio);
     return (T)(a.x + a.y * ratio, a.y - a.x * ratio) * scale;
   }
@@ -43,7 +114,7 @@ INLINE T reciprocal_T(const T z) {
 }
 
 INLINE T sign_T(const T z) {
-  const R size = hypot(z.x, z.y);
+  const R size = absolute_T(z);
   if (size == 0) return (T)(0, 0);
   if (isinf(z.x)) return isinf(z.y) ? (T)(NAN, NAN) : (T)(copysign((R)1, z.x), 0);
   if (isinf(z.y)) return (T)(0, copysign((R)1, z.y));
@@ -51,19 +122,19 @@ INLINE T sign_T(const T z) {
 }
 
 INLINE T sqrt_T(const T z) {
-  if (isinf(z.y)) return (T)(INFINITY, z.y);
+  if (MAGNITUDE(z.y) == INFINITY) return (T)(INFINITY, z.y);
   if (z.x == 0 && z.y == 0) return (T)(0, z.y);
-  const R scale = fmax(fabs(z.x), fabs(z.y)) > 1 ? C(0.25) : C(65536.0);  // against overflow and underflow
-  const T w = z * scale;
-  const R larger = sqrt((fabs(w.x) + hypot(w.x, w.y)) / 2) / sqrt(scale), smaller = fabs(z.y) / larger / 2;
-  return z.x < 0 ? (T)(smaller, copysign(larger, z.y)) : (T)(larger, copysign(smaller, z.y));
+  const bool is_large = (MAGNITUDE(z.x) > 1) | (MAGNITUDE(z.y) > 1);
+  const T w = z * (is_large ? C(0.25) : C(65536.0));  // against overflow and underflow
+  const R larger = ROOT((MAGNITUDE(w.x) + absolute_T(w)) / 2) * (is_large ? 2 : C(0x1p-8)), smaller = MAGNITUDE(z.y) / larger / 2;
+  return (T)(z.x < 0 ? smaller : larger, copysign(z.x < 0 ? larger : smaller, z.y));
 }
 
 INLINE T exp_T(const T z) {
-  if (z.y == 0) return (T)(z.x > 709 ? exp(z.x - 1) * C(2.71828182845904523536) : exp(z.x), z.y);  // see builtins.cl
-  if (isinf(z.x) && !isfinite(z.y)) return z.x < 0 ? (T)(0, 0) : (T)(z.x, NAN);
-  const T turn = (T)(cos(z.y), sin(z.y));
-  return z.x > 80 ? turn * exp(z.x / 2) * exp(z.x / 2) : turn * exp(z.x);
+  if (z.y == 0) return (T)(z.x > 709 ? exp(z.x - 1) * C(2.71828182845904523536) : real_exp_T(z.x), z.y);  // see builtins.cl
+  if (MAGNITUDE(z.x) == INFINITY && !isfinite(z.y)) return z.x < 0 ? (T)(0, 0) : (T)(z.x, NAN);
+  const T turn = turn_T(z.y);
+  return z.x > 80 ? turn * exp(z.x / 2) * exp(z.x / 2) : turn * real_exp_T(z.x);
 }
 
 INLINE T exp2_T(const T z) {
@@ -74,15 +145,17 @@ INLINE T exp2_T(const T z) {
 
 INLINE T expm1_T(const T z) {
   if (isinf(z.x)) return exp_T(z) - (T)(1, 0);
-  const R half_sine = sin(z.y / 2);
-  return (T)(expm1(z.x) * cos(z.y) - 2 * half_sine * half_sine, z.y == 0 ? z.y : exp(z.x) * sin(z.y));
+  const T turn = turn_T(z.y);
+  const R half_sine = turn_T(z.y / 2).y;
+  return (T)(expm1(z.x) * turn.x - 2 * half_sine * half_sine, z.y == 0 ? z.y : real_exp_T(z.x) * turn.y);
 }
 
 INLINE T log_T(const T z) {
-  const R large = fmax(fabs(z.x), fabs(z.y)), small = fmin(fabs(z.x), fabs(z.y)), size = hypot(z.x, z.y);
-  R real = log(size);
+  const R a = MAGNITUDE(z.x), b = MAGNITUDE(z.y), large = GREATER(a, b), small = LESSER(a, b), size = absolute_T(z);
+  R real;
   if (size > C(0.7) && size < C(1.7)) real = log1p((large - 1) * (large + 1) + small * small) / 2;
-  if (isinf(size)) real = log(hypot(z.x / 2, z.y / 2)) + C(0.69314718055994530942);
+  else if (size == INFINITY) real = log(hypot(z.x / 2, z.y / 2)) + C(0.69314718055994530942);
+  else real = log(size);
   return (T)(real, atan2(z.y, z.x));
 }
 
@@ -91,7 +164,7 @@ INLINE T log10_T(const T z) { return log_T(z) * C(0.43429448190325182765); }
 
 INLINE T log1p_T(const T z) {
   const T whole = log_T((T)(z.x + 1, z.y));
-  return hypot(z.x, z.y) < C(0.5) ? (T)(log1p(z.x * (2 + z.x) + z.y * z.y) / 2, whole.y) : whole;
+  return absolute_T(z) < C(0.5) ? (T)(log1p(z.x * (2 + z.x) + z.y * z.y) / 2, whole.y) : whole;
 }
 
 INLINE T power_T(const T base, const T exponent) {
@@ -118,26 +191,30 @@ INLINE T times_large_cosh_T(const R x, const T factors) { return factors * exp(f
 
 // An exact zero stays one beside an infinity or a NaN.
 INLINE T sinh_T(const T z) {
-  if (isinf(z.x) && !isfinite(z.y)) return (T)(INFINITY, NAN);
-  if (fabs(z.x) > 80 && z.y != 0) return times_large_cosh_T(z.x, (T)(copysign((R)1, z.x) * cos(z.y), sin(z.y)));
-  return (T)(z.x == 0 && !isfinite(z.y) ? z.x : sinh(z.x) * cos(z.y), z.y == 0 ? z.y : cosh(z.x) * sin(z.y));
+  if (MAGNITUDE(z.x) == INFINITY && !isfinite(z.y)) return (T)(INFINITY, NAN);
+  const T turn = turn_T(z.y);
+  if (MAGNITUDE(z.x) > 80 && z.y != 0) return times_large_cosh_T(z.x, (T)(copysign((R)1, z.x) * turn.x, turn.y));
+  const T h = hyperbolic_T(z.x);
+  return (T)(z.x == 0 && !isfinite(z.y) ? z.x : h.y * turn.x, z.y == 0 ? z.y : h.x * turn.y);
 }
 
 INLINE T cosh_T(const T z) {
-  if (isinf(z.x) && !isfinite(z.y)) return (T)(INFINITY, NAN);
-  if (fabs(z.x) > 80 && z.y != 0) return times_large_cosh_T(z.x, (T)(cos(z.y), copysign((R)1, z.x) * sin(z.y)));
-  const int is_real = (z.y == 0 && !isfinite(sinh(z.x))) || (z.x == 0 && !isfinite(z.y));
-  return (T)(cosh(z.x) * cos(z.y), is_real ? copysign((R)1, z.x) * copysign((R)0, z.y) : sinh(z.x) * sin(z.y));
+  if (MAGNITUDE(z.x) == INFINITY && !isfinite(z.y)) return (T)(INFINITY, NAN);
+  const T turn = turn_T(z.y);
+  if (MAGNITUDE(z.x) > 80 && z.y != 0) return times_large_cosh_T(z.x, (T)(turn.x, copysign((R)1, z.x) * turn.y));
+  const T h = hyperbolic_T(z.x);
+  const int is_real = (z.y == 0 && !isfinite(h.y)) || (z.x == 0 && !isfinite(z.y));
+  return (T)(h.x * turn.x, is_real ? copysign((R)1, z.x) * copysign((R)0, z.y) : h.y * turn.y);
 }
 
 // Kahan's form, which stays accurate beside the poles.
 INLINE T tanh_T(const T z) {
-  if (isinf(z.x) && !isfinite(z.y)) return (T)(copysign((R)1, z.x), 0);
-  if (fabs(z.x) > 22) return (T)(copysign((R)1, z.x) + 0 * z.y, 4 * sin(z.y) * cos(z.y) * exp(-2 * fabs(z.x)));
+  if (MAGNITUDE(z.x) == INFINITY && !isfinite(z.y)) return (T)(copysign((R)1, z.x), 0);
+  if (MAGNITUDE(z.x) > 22) return (T)(copysign((R)1, z.x) + 0 * z.y, 4 * sin(z.y) * cos(z.y) * exp(-2 * fabs(z.x)));
   if (z.y == 0) return (T)(tanh(z.x), z.y);
   if (z.x == 0) return (T)(z.x, tan(z.y));
-  const R t = tan(z.y), s = sinh(z.x), secant2 = 1 + t * t;
-  return (T)(secant2 * sqrt(1 + s * s) * s, t) / (1 + secant2 * s * s);
+  const R t = tan(z.y), s = hyperbolic_T(z.x).y, secant2 = 1 + t * t;
+  return (T)(secant2 * ROOT(1 + s * s) * s, t) / (1 + secant2 * s * s);
 }
 
 INLINE T sin_T(const T z) { return over_i_T(sinh_T(times_i_T(z))); }
@@ -180,3 +257,6 @@ INLINE T arctanh_T(const T z) {
 
 INLINE T arcsin_T(const T z) { return over_i_T(arcsinh_T(times_i_T(z))); }
 INLINE T arctan_T(const T z) { return over_i_T(arctanh_T(times_i_T(z))); }
+
+#undef MAGNITUDE
+#undef ROOT
