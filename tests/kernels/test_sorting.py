@@ -148,6 +148,16 @@ def test_partitions_of_long_rows(request, where, dtype):
         assert_partitions(values, kth)
 
 
+def test_a_partition_whose_sample_misleads(rng):
+    """The split's middle bin then misses the wanted place."""
+    length, gap = 4096, 32
+    sampled = [i * gap + (i * 0x9E3779B9 % 2**32 >> 8) % gap for i in range(length // gap)]
+    for shift in (-100, 100):
+        values = rng.standard_normal(length)
+        values[sampled] += shift
+        assert_partitions(values, [length // 2])
+
+
 @pytest.mark.parametrize("shape", [(9, 3000), (70_001,)])
 def test_partitions_of_unevenly_spread_keys(rng, shape):
     for values in _uneven(rng, shape):

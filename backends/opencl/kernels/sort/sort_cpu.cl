@@ -1,6 +1,7 @@
 // A stable sort on a CPU. A long span of a row is dealt into bins by the leading bits in which its keys differ,
 // which leaves shorter spans. Those of up to LEAF values are sorted eight at a time, one in each lane of a vector.
-// Spans that hold none of the `exact` places stay as they are, which gives a partition.
+// Spans that hold none of the `exact` places stay as they are, which gives a partition. If those places are few,
+// the first deal is a split into three bins, of which the middle one is small and very likely has them.
 typedef struct { int offset, rows, length, rows_each, chunks, phase, keeps_order, first_exact, stop_exact; } Sizes;
 enum { WHOLE_ROWS, COUNT, MOVE, FINISH };  // the phases in which workers with a chunk each share a row's first deal
 
@@ -27,8 +28,11 @@ typedef struct {
   Order o;
 } Work;
 
-// Maps keys to a few bits, keeping their order.
+// Maps keys to a few bits, keeping their order. A split gives 0 below `low`, 2 above `high`, and else 1.
 typedef struct { K low, high; int shift; } Scale;
+#define SPLIT -1
+#define LEAST_SPLIT (2 * LEAF)
+#define MOST_SAMPLED 1024
 
 // NaN counts as just above the greatest number, so as not to stretch the scale.
 FUNCTION Scale scale_of(global const K *values, const int count, const int bits, const Order o) {
@@ -58,24 +62,94 @@ FUNCTION void read_positions(const Work *w, const Span span, int *positions) {
 
 INLINE int next_holder(const Span span) { return span.holder == RESULT ? SPARE : RESULT; }
 
-#define SCATTER(Type, to, places, from, count)                  \
-  ROLLED for (int first = 0; first < (count); first += BATCH) { \
-    int place[BATCH];                                           \
-    Type item[BATCH];                                           \
-    IN_BATCH(e) {                                               \
-      const int i = LESSER(first + e, (count) - 1);             \
-      place[e] = (places)[i], item[e] = (from)[i];              \
-    }                                                           \
-    IN_BATCH(e) (to)[place[e]] = item[e];                       \
+#define SCATTER(Type, to, places, from, count)                                         \
+  ROLLED for (ptrdiff_t first = 0; first + BATCH <= (count); first += BATCH) {         \
+    int place[BATCH];                                                                  \
+    Type item[BATCH];                                                                  \
+    IN_BATCH(e) place[e] = (places)[first + e], item[e] = (from)[first + e];           \
+    IN_BATCH(e) (to)[place[e]] = item[e];                                              \
+  }                                                                                    \
+  ROLLED for (int i = (count) / BATCH * BATCH; i < (count); i++) (to)[(places)[i]] = (from)[i];
+
+FUNCTION void move_block(const Work *w, const Span block, const int *places) {
+  global K *values = w->values[next_holder(block)], *from = w->values[block.holder] + block.start;
+  SCATTER(K, values, places, from, block.length)
+  if (!w->s.keeps_order) return;
+  global int *order = w->order[next_holder(block)];
+  int positions[BLOCK];
+  read_positions(w, block, positions);
+  SCATTER(int, order, places, positions, block.length)
+}
+
+// The key that has `rank` others before it. It is found bit by bit, in loops that vectorise.
+FUNCTION K key_of_rank(const K *keys, const int count, const int rank) {
+  K found = 0;
+  for (K bit = TOP_BIT; bit; bit >>= 1) {
+    K below = 0;
+    VECTORS for (int i = 0; i < count; i++) below += keys[i] < (found | bit);
+    if (below <= rank) found |= bit;
   }
+  return found;
+}
+
+INLINE bool suits_a_split(const Sizes s) { return s.length >= LEAST_SPLIT && s.stop_exact - s.first_exact <= s.length / 8; }
+
+// The bounds come from a sample of the row, some 2.5 standard deviations to each side of the exact places.
+FUNCTION Scale split_of(const Work *w, const int row) {
+  global const K *values = w->values[SOURCE] + row * w->s.length;
+  const int count = LESSER(w->s.length / 32, MOST_SAMPLED), gap = w->s.length / count;
+  K keys[MOST_SAMPLED];
+  ROLLED for (int i = 0; i < count; i++) keys[i] = key_of(values[i * gap + (i * 0x9e3779b9u >> 8) % gap], w->o);
+  const int margin = 1 + 1.25f * sqrt((float)count);
+  const int first = (long)w->s.first_exact * count / w->s.length - margin;
+  const int last = (long)w->s.stop_exact * count / w->s.length + margin;
+  const Scale c = {first < 0 ? 0 : key_of_rank(keys, count, first), last < count ? key_of_rank(keys, count, last) : LAST_KEY, SPLIT};
+  return c;
+}
+
+#define LOWER(word) (int)((word) & 0xffff)
+#define UPPER(word) (int)((word) >> 16)
+
+// As `advance`. With three bins, counts and places come from sums in registers.
+FUNCTION void advance_split(const Work *w, const Span span, const Scale c, int *cursors, const int moves) {
+  const Order o = w->o;
+  const K low = c.low, high = c.high;
+  for (int done = 0; done < span.length; done += BLOCK) {
+    const Span block = {span.start + done, LESSER(BLOCK, span.length - done), span.holder};
+    global const K *from = w->values[block.holder] + block.start;
+    uint marks[BLOCK], counts = 0;  // the lower half counts the values below, and the upper one those above
+    VECTORS for (ptrdiff_t i = 0; i < block.length; i++) {
+      const K key = key_of(from[i], o);
+      marks[i] = (key < low) | (key > high) << 16;
+    }
+    VECTORS for (ptrdiff_t i = 0; i < block.length; i++) counts += marks[i];
+    const int below = cursors[0], between = cursors[1], above = cursors[2];
+    cursors[0] += LOWER(counts), cursors[1] += block.length - LOWER(counts) - UPPER(counts), cursors[2] += UPPER(counts);
+    if (!moves) continue;
+    uint before[BLOCK];
+    int places[BLOCK];
+    counts = 0;
+    _Pragma("unroll 8") for (ptrdiff_t i = 0; i < block.length; i++) before[i] = counts, counts += marks[i];
+    VECTORS for (int i = 0; i < block.length; i++) {
+      const int if_below = below + LOWER(before[i]), if_above = above + UPPER(before[i]);
+      const int otherwise = between + i - LOWER(before[i]) - UPPER(before[i]);
+      places[i] = otherwise + (-LOWER(marks[i]) & (if_below - otherwise)) + (-UPPER(marks[i]) & (if_above - otherwise));
+    }
+    move_block(w, block, places);
+  }
+}
 
 // Each value advances the cursor of its bin, and if asked moves to where that stood. Cursor BINS is for padding.
 FUNCTION void advance(const Work *w, const Span span, const Scale c, int *cursors, const int moves) {
+  if (c.shift == SPLIT) {
+    advance_split(w, span, c, cursors, moves);
+    return;
+  }
   for (int done = 0; done < span.length; done += BLOCK) {
     const Span block = {span.start + done, LESSER(BLOCK, span.length - done), span.holder};
     global const K *from = w->values[block.holder] + block.start;
     uint bins[BLOCK + BATCH];
-    int places[BLOCK], positions[BLOCK];
+    int places[BLOCK];
     apply_scale(from, block.length, c, w->o, bins);
     IN_BATCH(e) bins[block.length + e] = BINS;
     ROLLED for (int first = 0; first < block.length; first += BATCH) {
@@ -83,13 +157,7 @@ FUNCTION void advance(const Work *w, const Span span, const Scale c, int *cursor
       IN_BATCH(e) bin[e] = bins[first + e];
       IN_BATCH(e) places[first + e] = cursors[bin[e]]++;
     }
-    if (!moves) continue;
-    global K *values = w->values[next_holder(span)];
-    SCATTER(K, values, places, from, block.length)
-    if (!w->s.keeps_order) continue;
-    global int *order = w->order[next_holder(span)];
-    read_positions(w, block, positions);
-    SCATTER(int, order, places, positions, block.length)
+    if (moves) move_block(w, block, places);
   }
 }
 
@@ -131,12 +199,13 @@ FUNCTION void submit_bins(Work *w, const int start, const int *stops, const int 
 
 INLINE void deal(Work *w, const Span span, int *cursors) {
   const int bits = LESSER(BIN_BITS, 32 - (int)clz(span.length) - 4);
-  const Scale c = scale_of(w->values[span.holder] + span.start, span.length, bits, w->o);
-  if (c.low == c.high) {
+  const bool splits = span.holder == SOURCE && suits_a_split(w->s);
+  const Scale c = splits ? split_of(w, span.start / w->s.length) : scale_of(w->values[span.holder] + span.start, span.length, bits, w->o);
+  if (!splits && c.low == c.high) {
     copy_to_result(w, span);
     return;
   }
-  const int bins = ((c.high - c.low) >> c.shift) + 1;
+  const int bins = splits ? 3 : ((c.high - c.low) >> c.shift) + 1;
   for (int bin = 0; bin < bins; bin++) cursors[bin] = 0;
   advance(w, span, c, cursors, false);
   for (int bin = 0, place = span.start; bin < bins; bin++) {
@@ -228,6 +297,7 @@ FUNCTION void sort_spans(Work *w, global const Span *bottom, int row, const int 
 
 // Workers that share a row take the same sample of it. The first and the last bin get what lies beyond that.
 INLINE Scale sampled_scale(const Work *w, const int row, global K *sample) {
+  if (suits_a_split(w->s)) return split_of(w, row);
   global const K *values = w->values[SOURCE] + row * w->s.length;
   ROLLED for (long i = 0; i < BLOCK; i++) sample[i] = values[i * (w->s.length - 1) / (BLOCK - 1)];
   return scale_of(sample, BLOCK, BIN_BITS, w->o);
