@@ -1,4 +1,4 @@
-"""Distinct values and set operations, all by sorting. Results are always in order."""
+"""Distinct values and set operations, mostly by sorting. Results are always in order."""
 
 import math
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from clarray._numpy.coordinates import flatnonzero
 from clarray._numpy.joining import concatenate
 from clarray._numpy.scans import cumsum
 from clarray._numpy.selecting import take
+from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import BOOL, INT64
 from clarray.ops.library import gather
@@ -23,6 +24,10 @@ __all__ = [
     "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts",
     "unique_inverse", "unique_values",
 ]  # fmt: skip
+
+_MOST_COMPARED = 16  # members, with each of which every value is compared
+_FEWEST_LOOKED_UP = 1 << 15
+_MOST_FLAGS_EACH = 12  # for each value and member
 
 
 class UniqueAllResult(NamedTuple):
@@ -140,13 +145,39 @@ def unique_values(x: ArrayLike, /) -> Array:
     return result
 
 
+def _may_have_a_table(values: Array, members: Array) -> bool:
+    """Learning a table's size takes a wait. That pays on a CPU, where a bisection costs as much as several passes."""
+    is_on_cpu = placements.backend_of(values._read(), members._read()).info.kind == "cpu"
+    return is_on_cpu and members.dtype.kind in "iu" and values.size >= _FEWEST_LOOKED_UP
+
+
+def _looked_up(values: Array, members: Array) -> Array | None:
+    """By a flag for each integer from the least member on, unless the members lie too far apart."""
+    least = members.min().astype(np.uint64)  # unsigned differences wrap, so that smaller values are beyond the table
+    span = members.max().astype(np.uint64) - least
+    # Only its number of bits is read, since `jit` replays a call for as long as what it reads stays the same.
+    size = 1 << int(((span >> creation.arange(64, dtype=np.uint64)) != 0).sum())
+    if size > _MOST_FLAGS_EACH * (values.size + members.size):
+        return None
+    listed = node_of(members.astype(np.uint64) - least, INT64)
+    flags = gather.scatter(graph.full((size + 1,), False, BOOL), (None,), [listed], graph.full((1,), True, BOOL))
+    return Array(gather.take(flags, node_of(ufuncs.minimum(values.astype(np.uint64) - least, size), INT64), 0))
+
+
 def _is_among(values: Array, members: Array) -> Array:
     kinds = values.dtype.kind + members.dtype.kind
     if kinds in ("iu", "ui") and np.result_type(values.dtype, members.dtype).kind == "f":  # which would round
         return _is_among(values.astype(np.uint64), members[members >= 0].astype(np.uint64)) & (values >= 0)
-    table = sorting.sort(Array(node_of(members, dtypes.promoted(values.dtype, members.dtype))))
-    is_found = sorting.searchsorted(table, values, "left") < sorting.searchsorted(table, values, "right")
-    return is_found & ~ufuncs.isnan(values)
+    members = Array(node_of(members, dtypes.promoted(values.dtype, members.dtype)))
+    if members.size <= _MOST_COMPARED:
+        is_any: Array = (members.reshape(members.size, *(1,) * values.ndim) == values).any(0)
+        return is_any
+    if _may_have_a_table(values, members) and (is_listed := _looked_up(values, members)) is not None:
+        return is_listed
+    table = sorting.sort(members)
+    places = sorting.searchsorted(table[:-1], values)  # without the last member, so that each is in bounds
+    is_found: Array = Array(gather.take(table._read(), places._read(), 0)) == values
+    return is_found
 
 
 def isin(

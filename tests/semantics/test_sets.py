@@ -3,7 +3,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_same, check, is_since
+from support import DTYPES, assert_same, check, is_since, quick
 
 import clarray as ca
 
@@ -57,6 +57,18 @@ def test_set_operations(interpreted, dtypes, sizes):
         return [*results, xp.union1d(a, b)]
 
     check(body, repetitive(sizes[0], dtypes[0], 20), repetitive(sizes[1], dtypes[1], 20, 1))
+
+
+@pytest.mark.parametrize("where", ["interpreted", "device"])
+@pytest.mark.parametrize("dtype", quick(["int64", "int8", "uint64"], "int64"))
+def test_isin_by_comparing_by_a_table_and_by_bisection(request, rng, where, dtype):
+    request.getfixturevalue(where)
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    ends = [np.array(low, dtype) + rng.integers(100, size=20_000).astype(dtype) for low in (least, most - 99)]
+    values = np.stack(ends)
+    for members in (values[:, :8], values[0, :40], values[1, :40], values[:, :20], values[0, :1].repeat(20)):
+        check(lambda xp, a, b: xp.isin(a, b), values, members)
+    assert "search" not in str(ca.explain(ca.isin(values, values[:, :8])))
 
 
 def test_isin_compares_large_integers_exactly(interpreted):
