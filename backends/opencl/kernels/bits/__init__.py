@@ -1,0 +1,1 @@
+"""Packing truth values into bytes."""
