@@ -9,16 +9,14 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clarray._core.array import Array
 from clarray._core.values.operands import ArrayLike, Axes, ShapeLike, shape_of
-from clarray._numpy.creation import arange, array, asarray, zeros
+from clarray._numpy.creation import array, asarray, zeros
 from clarray._numpy.joining import concatenate
-from clarray._numpy.scans import cumsum
-from clarray._numpy.selecting import take
-from clarray._numpy.sorting import searchsorted
 from clarray._numpy.views import broadcast_to, flip, moveaxis, ravel, swapaxes
 from clarray.backends import runtime
 from clarray.ops.ir import graph
-from clarray.ops.ir.dtypes import INT64, Shape
+from clarray.ops.ir.dtypes import INT64, HostArray, Shape
 from clarray.ops.library import assembly
+from clarray.ops.library import repeat as runs
 
 __all__ = ["repeat", "resize", "roll", "rollaxis", "rot90", "tile"]
 
@@ -60,10 +58,21 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
         return _spread(a, gaps, filled, (*before, length * count, *after))
     if counts.size != length:
         raise ValueError(f"operands could not be broadcast together with shape ({length},) ({counts.size},)")
-    if (counts < 0).any():
-        raise ValueError("repeats may not contain negative values.")
-    ends = cumsum(asarray(counts, INT64))
-    return take(a, searchsorted(ends, arange(int(counts.sum())), "right"), axis)
+    ends, total = _ends_of_runs(counts)
+    graph.check_size((*before, total, *after), a.dtype)
+    return Array(runs.repeat(a._read(), ends._read(), total, axis))
+
+
+def _ends_of_runs(counts: Array | HostArray) -> tuple[Array, int]:
+    """The running total of the counts, and their sum. Those from the host need no wait for the device."""
+    wide = counts.astype(INT64, copy=False)
+    ends = wide.cumsum()
+    # A sum that is too large first shows as a negative end.
+    if ends.size and ((wide | ends) < 0).any():
+        if (wide < 0).any():
+            raise ValueError("repeats may not contain negative values.")
+        raise ValueError("array is too big: the repeats add up to over 2**63")
+    return asarray(ends), int(ends[-1]) if ends.size else 0
 
 
 def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:

@@ -10,8 +10,9 @@ from clarray.ops.ir.primitives import CustomCall
 
 @dataclass(frozen=True, slots=True)
 class Bincount(CustomCall):
-    """Bin numbers (n,), int32 or int64, give int64 counts (bins,). Numbers of no bin are left out.
+    """Bin numbers (n,), int32 or int64, give int64 counts (bins,).
 
+    Negative numbers count from the end, and those of no bin are left out.
     With weights (n,), int64, float32 or float64, it gives their sums, with the same bits on every run.
     """
 
@@ -20,7 +21,7 @@ class Bincount(CustomCall):
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         numbers, *weights = inputs
-        inside = (numbers >= 0) & (numbers < self.bins)
+        inside = (numbers >= -self.bins) & (numbers < self.bins)
         dtype = weights[0].dtype if weights else np.int64
         totals = np.zeros(self.bins, np.promote_types(dtype, np.int64))
         np.add.at(totals, numbers[inside], weights[0][inside] if weights else 1)

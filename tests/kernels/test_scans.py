@@ -142,12 +142,6 @@ def test_mistakes(interpreted, error, mistake):
             mistake(xp, xp.ones((3, 4)))
 
 
-@pytest.mark.parametrize("rest", [(), (3,)], ids=str)
-def test_stretches_of_every_length(families, budgets, rng, rest):
-    starts = np.unique(np.concatenate([rng.integers(0, 1500, 300), [0, 6000, 6144, 8999]]))
-    check(lambda xp, a: xp.add.reduceat(a, starts), sample((9000, *rest), "int64"))
-
-
 @pytest.mark.thorough
 def test_scatter_add_is_accurate_and_repeats(families, budgets, rng):
     places, terms = rng.geometric(0.01, 3000) % 1500, sample((3000, 2), "float32")

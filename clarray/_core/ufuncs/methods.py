@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
 from clarray._core.array.results import checked_out, deliver, target_of
+from clarray._core.indexing import analysis
 from clarray._core.indexing.advanced import Key, Selection
 from clarray._core.indexing.index_arrays import integer_node, is_outside
 from clarray._core.support.namespace import unguarded
@@ -16,12 +17,14 @@ from clarray._core.values.operands import WEAK, ArrayLike, node_of, promoted
 from clarray.backends import runtime
 from clarray.backends.runtime import placements
 from clarray.ops.ir import dtypes, elementwise, graph
-from clarray.ops.ir.dtypes import BOOL, FLOAT64, INT32, INT64, DType
+from clarray.ops.ir.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Shape
 from clarray.ops.ir.elementwise import UFUNCS, Map
 from clarray.ops.ir.node import Node
+from clarray.ops.ir.structure import facts_of
 from clarray.ops.library import gather
 from clarray.ops.library.bincount import Bincount
 from clarray.ops.library.scan import is_associative, is_inexact_product, scan
+from clarray.ops.library.segments import reduce_segments
 
 _SPARSEST_BINCOUNT = 16  # elements of the table for each update
 
@@ -53,25 +56,21 @@ def accumulate(name: str, array: ArrayLike, axis: Any = 0, dtype: DTypeLike | No
 def reduceat(
     name: str, array: ArrayLike, indices: ArrayLike, axis: Any = 0, dtype: DTypeLike | None = None, out: Any = None
 ) -> Array:
-    """Lay the stretches end to end, since they may overlap. Scan each, and keep its last element."""
     node, axis = _terms(name, "reduceat", array, axis, dtype, out)
-    starts, extent = Array(integer_node(indices)), node.shape[axis]
-    if starts.ndim != 1:
-        raise ValueError(f"the indices of reduceat must have one dimension, not {starts.ndim}")
-    if (outside := Array(is_outside(starts._read(), extent))).any():
-        raise IndexError(f"index {starts[outside][0]} out-of-bounds in {name}.reduceat [0, {extent})")
-    if starts.size == 0:
-        return deliver(gather.take(node, starts._read(), axis), out, name, "unsafe")
-    stops = Array(graph.full(starts.shape, extent, INT64))
-    stops[:-1] = starts[1:]
-    lengths = unguarded.maximum(stops - starts, 1)
-    ends = accumulate("add", lengths)
-    total = int(ends[-1])
-    marks = gather.scatter(graph.full((total,), 0, INT64), (None,), [ends._read()], graph.full((1,), 1, INT64))
-    stretch = scan("add", marks, 0)
-    sources = graph.call("add", graph.iota(total), gather.take((starts + lengths - ends)._read(), stretch, 0))
-    reduced = scan(name, gather.take(node, sources, axis), axis, stretch)
-    return deliver(gather.take(reduced, (ends - 1)._read(), axis), out, name, "unsafe")
+    starts = integer_node(indices)
+    if len(starts.shape) != 1:
+        raise ValueError(f"the indices of reduceat must have one dimension, not {len(starts.shape)}")
+    _check_starts(name, starts, node.shape[axis])
+    return deliver(reduce_segments(name, node, starts, axis), out, name, "unsafe")
+
+
+def _check_starts(name: str, starts: Node, extent: int) -> None:
+    facts = facts_of(starts)
+    if facts.get("positions below", extent + 1) <= extent:
+        return
+    if (outside := Array(is_outside(starts, extent))).any():
+        raise IndexError(f"index {Array(starts)[outside][0]} out-of-bounds in {name}.reduceat [0, {extent})")
+    facts["positions below"] = extent
 
 
 def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
@@ -92,42 +91,31 @@ def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
         old = key.view._read()
         key.view._write(old if selection else graph.apply(loop, old, *operands))
         return
-    order = (*gather.indexed_axes(selection.walks, len(selection.table.shape)), *_walked(selection))
+    indexed = gather.indexed_axes(selection.walks, len(selection.table.shape))
+    order = (*indexed, *(axis for axis in selection.walks if axis is not None))
     turned = graph.transpose(selection.table, order)
-    places = _places(selection)
-    width = prod(shape) // places.size
-    table = graph.reshape(turned, (turned.size // width, width))
+    extents = turned.shape[: len(indexed)]
+    table = graph.reshape(turned, (prod(extents), turned.size // prod(extents)))
     can_regroup = bool(operands) and _can_regroup(loop, a.dtype)
-    if can_regroup and _suits_a_bincount(loop, table, places):
-        updated = _update_by_bincount(loop, table, places, graph.broadcast(operands[0], shape))
+    if can_regroup and _suits_a_bincount(loop, table, selection):
+        updated = _update_by_bincount(loop, table, _bins(selection, extents), graph.broadcast(operands[0], shape))
     else:
-        places, permutation = _sorted(places)
+        places, permutation = analysis.sorted_places(selection.indices, extents)
         terms = [_in_sorted_rows(operand, selection, permutation) for operand in operands]
         updated = (_update_by_scan if can_regroup else _update_in_rounds)(loop, table, places, *terms)
     result = graph.reshape(updated, turned.shape)
     key.view._write(graph.reshape(graph.transpose(result, tuple(map(order.index, range(len(order))))), key.view.shape))
 
 
-def _walked(selection: Selection) -> list[int]:
-    return [axis for axis in selection.walks if axis is not None]
-
-
-def _places(selection: Selection) -> Node:
-    """The C-order positions that the indices name among the indexed axes."""
-    table, walks, indices, _ = selection
-    extents = [table.shape[axis] for axis in gather.indexed_axes(walks, len(table.shape))]
-    places = Array(graph.scalar(0, INT64))
-    for index, extent in zip(map(Array, indices), extents, strict=True):
-        places = places * extent + index + (index < 0) * extent
-    return node_of(places.ravel(), INT32 if prod(extents) < 2**31 else INT64)
-
-
-def _sorted(places: Node) -> tuple[Node, Node]:
-    """The places in order, and the stable permutation that puts them so."""
-    from clarray._numpy.sorting import sorted_with_order  # which is built on ufuncs
-
-    values, order = sorted_with_order(Array(places))
-    return node_of(values, INT64), order._read()
+@runtime.exclusive
+def _bins(selection: Selection, extents: Shape) -> Node:
+    """`Bincount` reads a lone index array as it is."""
+    if len(extents) > 1:
+        return analysis.places_of(selection.indices, extents)
+    (index,) = selection.indices
+    if index.op is elementwise.cast(INT64) and index.inputs[0].dtype == INT32:
+        index = index.inputs[0]
+    return graph.reshape(index, (index.size,))
 
 
 def _in_sorted_rows(operand: Node, selection: Selection, permutation: Node) -> Node:
@@ -148,11 +136,14 @@ def _can_regroup(loop: Map, target: DType) -> bool:
     return loop.dtype == target or wraps or loop.dtype.kind == target.kind in "fc"
 
 
-def _suits_a_bincount(loop: Map, table: Node, places: Node) -> bool:
+def _suits_a_bincount(loop: Map, table: Node, selection: Selection) -> bool:
     """`Bincount` adds single elements in 64 bits, and goes over the whole table."""
-    if loop.ufunc not in (np.add, np.subtract) or table.shape[1] > 1 or table.size > _SPARSEST_BINCOUNT * places.size:
+    is_dense = table.shape[1] == 1 and table.size <= _SPARSEST_BINCOUNT * prod(selection.shape)
+    if loop.ufunc not in (np.add, np.subtract) or not is_dense:
         return False
-    return loop.dtype.kind in "iu" or (loop.dtype.kind == "f" and placements.backend_of(table, places).has_double)
+    if loop.dtype.kind == "f":
+        return placements.backend_of(table, *selection.indices).has_double
+    return loop.dtype.kind in "iu"
 
 
 def _update_by_bincount(loop: Map, table: Node, places: Node, terms: Node) -> Node:
@@ -167,7 +158,7 @@ def _update_by_bincount(loop: Map, table: Node, places: Node, terms: Node) -> No
 
 def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
     assert loop.ufunc is not None
-    own, targets, old, updates = Array(places), Array(places), gather.take(table, places, 0), terms[0]
+    own, old, updates = Array(places), gather.take(table, places, 0), terms[0]
     if is_inexact_product(loop):  # the updates' product alone may be out of range
         follows = Array(graph.full((places.size, 1), False, BOOL))
         follows[1:, 0] = own[1:] == own[:-1]
@@ -177,9 +168,8 @@ def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
         name = "add" if loop.ufunc is np.subtract else loop.ufunc.__name__
         reduced = graph.apply(loop, old, scan(name, graph.cast(updates, loop.dtype), 0, places))
     updated = graph.cast(reduced, table.dtype)
-    # Only the last update of a place has the whole reduction. The others are dropped.
-    targets[:-1] = unguarded.where(own[:-1] == own[1:], table.shape[0], own[:-1])
-    return _with_rows(table, targets._read(), updated)
+    # Only the last update of a place has the whole reduction.
+    return _with_rows(table, analysis.only_last(places, table.shape[0]), updated)
 
 
 def _update_in_rounds(loop: Map, table: Node, places: Node, *terms: Node) -> Node:

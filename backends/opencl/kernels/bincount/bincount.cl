@@ -1,14 +1,7 @@
-// Each work-group gives the totals, of type T, of one chunk of bin numbers in up to BINS of the `bins` from `first_bin`.
-typedef struct { long first_bin; int bins, numbers, weights, count, chunk_length, unused; } Sizes;
-
+// Each work-group gives the totals of one chunk in up to BINS of the bins.
 #define EACH_BIN(b) for (int b = id; b < s.bins; b += GROUP_SIZE)
 #define TILE (GROUP_SIZE * EACH)
 #define WORDS ((TILE + 31) / 32)
-
-// A number's bin among ours, or else `s.bins`.
-INLINE int bin_of(const I number, const Sizes s) {
-  return number >= s.first_bin && number < s.first_bin + s.bins ? number - s.first_bin : s.bins;
-}
 
 KERNEL void bincount(global const I *numbers, global const T *weights, global T *all_totals, const Sizes all) {
   const int readings = (all.bins + BINS - 1) / BINS, chunk = get_group_id(0) / readings;

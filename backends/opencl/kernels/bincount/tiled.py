@@ -19,7 +19,7 @@ def run_bincount(device: Device, op: Bincount, numbers: Operand, weights: Operan
     copies = [(each.shape, each.dtype) for each in inputs]  # of views that are not contiguous
     if fits_whole(device, {each.storage for each in inputs}, [(shape, dtype), *copies]):
         totals = device.empty(shape, dtype)
-        bincount(device, numbers.read(), weights and weights.read(), totals)
+        bincount(device, numbers.read(), weights and weights.read(), totals, op.bins)
         return [TiledStorage.adopt(device, totals)]
 
     numbers, weights = blocked.boxed(device, numbers), weights and blocked.boxed(device, weights)
@@ -29,7 +29,7 @@ def run_bincount(device: Device, op: Bincount, numbers: Operand, weights: Operan
         totals = output.open(bins)
         for box in blocked.each_block(numbers.shape, (at_once,), op.name):
             part = device.empty(totals.shape, dtype) if box[0].start else totals
-            bincount(device, numbers.read(box), weights and weights.read(box), part, bins[0].start)
+            bincount(device, numbers.read(box), weights and weights.read(box), part, op.bins, bins[0].start)
             if part is not totals:
                 run_map(device, formula.update("add", dtype), [part, totals], [totals], label="bincount: join")
     return [output]

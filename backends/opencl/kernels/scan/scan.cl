@@ -1,7 +1,6 @@
-// What both scan kernels share. Arrays are (outer, length, inner), so a line is an outer and an inner index.
+// What both scan kernels share.
 // Lines are cut into chunks of `span`. One launch finds the total of each chunk, and once those are scanned,
 // another scans the chunks, with `carries` holding for each what came before it.
-typedef struct { int offset, outer, step, inner; } Walk;
 typedef struct {
   Walk source, result, carries, totals;
   int keys_offset, keys_step;
@@ -21,17 +20,6 @@ INLINE int line_start(const Walk walk, const int line, const int inner) {
   const int outer = line / inner;
   return walk.offset + outer * walk.outer + (line - outer * inner) * walk.inner;
 }
-
-// A Part is the total of a stretch of terms. A product's has a wider range than T: see scan_product.cl.
-#if !IS_PRODUCT
-typedef T Part;
-#define part_of(value, place, has_power) (value)
-#define store_part(part, place, has_power) (*(place) = (part))
-#define value_of(part) (part)
-#define join combine
-#define extend combine
-#define are_equal(a, b) ((a) == (b))
-#endif
 
 // A stretch that starts from `start` reaches `own_end` by its own terms, but the next one starts from `end`, which was
 // grouped otherwise. For the scan not to step back there, or move at a neutral term, it takes the value `end` from

@@ -4,6 +4,7 @@ Sums of sums keep rounding small. The grouping depends only on shapes and the de
 """
 
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.expressions import expression
 from clarray.backends.opencl.compiler.programs import Program
-from clarray.backends.opencl.kernels.elementwise.maps import copy
+from clarray.backends.opencl.kernels.elementwise.maps import copy, dense_copy
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Strided
@@ -123,26 +124,36 @@ def _elements_per_item(combine: Map) -> int:
     return 8 if combine.dtype.itemsize <= 8 else 4
 
 
-@lru_cache(maxsize=256)
-def _build(device: Device, name: str, combine: Map, keyed: bool) -> Program:
+def as_lines(device: Device, array: Strided, axis: int) -> Strided:
+    """The array with one axis before `axis` and one after it: a view if that can be."""
+    shape = (prod(array.shape[:axis]), array.shape[axis], prod(array.shape[axis + 1 :]))
+    if (layout := array.layout.reshaped(shape)) is None:
+        return as_lines(device, dense_copy(device, array), axis)
+    return array.laid_out(layout)
+
+
+def combining(combine: Map) -> str:
+    """The start of a kernel's source: T, `combine`, and the `Part` in which a total is kept."""
     dtype = combine.dtype
     source = types.prelude(dtype) + types.helpers(dtype) * ("_{t}" in combine.code)
     source += (types.helpers(dtype, combine.library) if combine.library else "") + combine.source
-    settles = combine.ufunc in _MONOTONIC and dtype.kind == "f" and not keyed
     source += types.defines(
-        T=types.value_type(dtype),
-        KEYED=keyed,
-        ASSOCIATIVE=is_associative(combine),
-        IS_PRODUCT=is_inexact_product(combine),
-        SETTLES=settles,
-        WIDTH=_CPU_WIDTH if device.traits.is_cpu else 1,
-        EACH=_elements_per_item(combine),
+        T=types.value_type(dtype), ASSOCIATIVE=is_associative(combine), IS_PRODUCT=is_inexact_product(combine)
     )
     source += f"INLINE T combine(const T a, const T b) {{ return {expression(combine, ['a', 'b'])}; }}\n"
-    if settles:
-        source += types.defines(NEUTRAL=types.literal(neutral_element(combine), dtype))
     if is_inexact_product(combine):
         smallest = np.finfo(dtype).smallest_normal
         source += types.defines(IS_COMPLEX=dtype.kind == "c", SMALLEST=types.literal(smallest, smallest.dtype))
         source += kernels.text("scan_product")
+    return source + kernels.text("scan_parts")
+
+
+@lru_cache(maxsize=256)
+def _build(device: Device, name: str, combine: Map, keyed: bool) -> Program:
+    settles = combine.ufunc in _MONOTONIC and combine.dtype.kind == "f" and not keyed
+    source = combining(combine) + types.defines(
+        KEYED=keyed, SETTLES=settles, WIDTH=_CPU_WIDTH if device.traits.is_cpu else 1, EACH=_elements_per_item(combine)
+    )
+    if settles:
+        source += types.defines(NEUTRAL=types.literal(neutral_element(combine), combine.dtype))
     return device.build("scan", source + kernels.text("scan") + kernels.text(name), device.traits.group_size)

@@ -1,11 +1,7 @@
 """Scans of any size. Beyond the budget, each block starts from the last results of the one before it."""
 
-from math import prod
-
-from clarray.backends.opencl.kernels.elementwise.maps import dense_copy
-from clarray.backends.opencl.kernels.scan.scan import run_scan
+from clarray.backends.opencl.kernels.scan.scan import as_lines, run_scan
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.tiled import blocked
 from clarray.backends.opencl.tiled.operand import Operand, fits_whole
 from clarray.backends.opencl.tiled.registry import implements
@@ -17,9 +13,9 @@ from clarray.ops.library.scan import Scan
 def run_any_scan(device: Device, op: Scan, values: Operand, keys: Operand | None = None) -> list[TiledStorage]:
     shape, dtype, axis = values.shape, values.dtype, op.axis
     if fits_whole(device, [each.storage for each in (values, keys) if each], [(shape, dtype)] * 2):
-        source = _as_lines(device, values.read(), axis)
+        source = as_lines(device, values.read(), axis)
         result = device.empty(shape, dtype)
-        run_scan(device, op.combine, source, _as_lines(device, result, axis), keys and keys.read())
+        run_scan(device, op.combine, source, as_lines(device, result, axis), keys and keys.read())
         return [TiledStorage.adopt(device, result)]
     values, keys = blocked.boxed(device, values), keys and blocked.boxed(device, keys)
     block = blocked.choose_block(device, shape, [values], [(shape, dtype)])
@@ -29,18 +25,10 @@ def run_any_scan(device: Device, op: Scan, values: Operand, keys: Operand | None
     last = None
     for turned in blocked.each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), op.name):
         box, span = tuple(turned[order.index(each)] for each in range(len(shape))), turned[-1]
-        source, result = _as_lines(device, values.read(box), axis), _as_lines(device, output.open(box), axis)
+        source, result = as_lines(device, values.read(box), axis), as_lines(device, output.open(box), axis)
         own_keys = keys and keys.read((range(max(span.start - 1, 0), span.stop),))
         run_scan(device, op.combine, source, result, own_keys, last if span.start else None)
         last = result.part((range(result.shape[0]), range(len(span) - 1, len(span)), range(result.shape[2])))
         if streams:
             output.write_behind(box)
     return [output]
-
-
-def _as_lines(device: Device, array: Strided, axis: int) -> Strided:
-    """The array with one axis before `axis` and one after it: a view if that can be."""
-    shape = (prod(array.shape[:axis]), array.shape[axis], prod(array.shape[axis + 1 :]))
-    if (layout := array.layout.reshaped(shape)) is None:
-        return _as_lines(device, dense_copy(device, array), axis)
-    return array.laid_out(layout)

@@ -1,0 +1,12 @@
+// What the kernels share. They give the totals, of type T, in `bins` from `first_bin` on, of `all_bins`.
+// A work-group takes a chunk of the `count` numbers and their weights.
+typedef struct {
+  long all_bins, first_bin;
+  int bins, numbers, weights, totals, count, chunk_length, step, limb_bits;
+} Sizes;
+
+// A number's bin among ours, or else `s.bins`.
+INLINE int bin_of(const I number, const Sizes s) {
+  const ulong bin = (number < 0 ? number + s.all_bins : number) - s.first_bin;
+  return bin < s.bins ? bin : s.bins;
+}

@@ -1,0 +1,117 @@
+"""Sums by atomic additions, and index arrays that come again."""
+
+import gc
+import math
+import weakref
+
+import numpy as np
+import pytest
+from support import assert_same, check, sample
+
+import clarray as ca
+from clarray._core.indexing import analysis
+
+BINS = 5000  # more than local memory holds
+
+
+def updated(ufunc, a, *args):
+    ufunc.at(a, *args)
+    return a
+
+
+def launches(work):
+    with ca.profile() as profile:
+        ca.evaluate(work())
+    return profile.launches
+
+
+def exact_sums(places, terms):
+    return np.array([math.fsum(terms[places % BINS == place]) for place in range(50)])
+
+
+@pytest.mark.parametrize("spread", [0, 8, 200], ids=["no strays", "some strays", "mostly strays"])
+def test_atomic_sums_are_exact_in_any_order(portable_gpu, rng, spread):
+    places = rng.integers(50, size=3000) - BINS * rng.integers(2, size=3000)
+    terms = (1 + rng.random(3000)) * rng.choice([-1, 1], 3000) * 2.0 ** rng.normal(0, spread, 3000).round()
+    first, second = (
+        ca.asnumpy(updated(ca.add, ca.zeros(BINS), places[order], terms[order]))
+        for order in (np.arange(3000), rng.permutation(3000))
+    )
+    assert first.tobytes() == second.tobytes()
+    np.testing.assert_allclose(first[:50], exact_sums(places, terms), rtol=2**-51 * bool(spread))
+    assert not first[50:].any()
+
+
+def test_atomic_sums_have_room_for_all_carries(portable_gpu):
+    for term in (2 - 2**-52, 2**-52 - 2):
+        assert ca.bincount(np.full(4096, 7), np.full(4096, term), BINS)[7].item() == 4096 * term
+
+
+@pytest.mark.parametrize(("dtype", "count"), [("float64", 5), ("int64", 3)])
+def test_launches_of_a_dense_update(portable_gpu, rng, dtype, count):
+    table, terms = ca.asarray(sample(BINS, dtype)), ca.asarray(sample(3000, dtype))
+    places = ca.asarray(rng.integers(-BINS, BINS, 3000))
+    counts = [launches(lambda: updated(ca.add, table, places, terms)) for _ in range(2)]
+    assert counts[0] > counts[1] == count  # the first has the check of the bounds too
+
+
+@pytest.fixture
+def sorts(monkeypatch):
+    calls, real = [], analysis._sorted
+    monkeypatch.setattr(analysis, "_sorted", lambda *arguments: calls.append(None) or real(*arguments))
+    return calls
+
+
+def test_indices_are_sorted_once_until_they_change(interpreted, sorts, rng):
+    def body(xp, table, edges, terms):
+        for step in range(4):
+            xp.add.at(table, edges[:, 0], terms * step)
+            xp.maximum.at(table, edges[:, 1], terms)
+            xp.minimum.at(table, (edges[:, 0], edges[:, 1] // 100), terms[:, 0])
+            xp.maximum.at(table[:-1], edges[:, 1], terms)  # where negative indices mean other places
+            if step == 2:
+                edges[0] = 1
+        return table
+
+    check(body, sample((9, 3), "int64"), rng.integers(-8, 8, (30, 2), "int32"), sample((30, 3), "int64"))
+    assert len(sorts) == 2 * 3 + 4  # one of the four has a new second index at each step
+
+
+def test_jit_does_not_take_an_analysis_for_a_constant(interpreted, rng):
+    terms, indices = sample(30), [ca.asarray(rng.permutation(30) % 9) for _ in range(3)]
+
+    def largest(places, terms):
+        return updated(ca.maximum, ca.zeros(9), places, terms)
+
+    compiled = ca.jit(largest)
+    for places in indices:
+        largest(places, terms)
+        assert_same(compiled(places, ca.asarray(terms)), updated(np.maximum, np.zeros(9), ca.asnumpy(places), terms))
+
+
+def test_an_analysis_goes_with_its_index_array(interpreted, rng):
+    places = ca.asarray(rng.integers(9, size=(20, 30)))
+    for row in places:
+        ca.maximum.at(ca.zeros((9, 9)), (row, row), 1)
+    kept = [weakref.ref(each) for each in places._read().facts["analyses"].values()]
+    assert len(kept) == analysis._MOST_KEPT
+    gc.disable()
+    try:
+        del places, row
+        assert not any(each() for each in kept)
+    finally:
+        gc.enable()
+
+
+def test_a_scatter_whose_index_keeps_coming_takes_one_launch(portable_gpu, sorts, rng):
+    index, expected = rng.integers(-40, 40, (10, 30)), np.zeros((2, 40), int)
+    places, table, counts = ca.asarray(index), ca.asarray(expected), []
+    walks = (0, None, None)
+    for step in range(6):
+        expected[:, index] = values = sample((2, 10, 30), "int64", step)
+        node = analysis.scatter(table._read(), walks, [places[None]._read()], ca.asarray(values)._read(), True)
+        table = ca.Array(node)
+        del node
+        counts.append(launches(lambda table=table: table))
+        assert_same(table, expected)
+    assert (counts[1:3], counts[4:], len(sorts)) == ([3, 3], [1, 1], 1)
