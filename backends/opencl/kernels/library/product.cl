@@ -26,7 +26,29 @@ INLINE T pair_product_T(T a, T b) {
   return (T)(a.x * b.x, a.y + b.y);
 }
 
-INLINE R pair_value_T(const T pair) { return pair.y == 0 ? pair.x : ldexp(pair.x, 64 * (int)clamp(pair.y, (R)-64, (R)64)); }
+// Where the factors are real, a CPU takes several pairs at once, if there is no branch.
+#if defined(__FMA__)
+// The same number, with digits of which no product of two leaves the range.
+INLINE T in_range_T(const T pair) {
+#if BITS == 64
+  const R edge = 0x1p500, factor = 0x1p640, steps = 10;
+#else
+  const R edge = 0x1p60f, factor = 0x1p96f, steps = 1.5f;
+#endif
+  const R size = C(__builtin_fabs)(pair.x);
+  const bool is_large = size > edge, is_small = size < 1 / edge;
+  return (T)(pair.x * (is_large ? 1 / factor : is_small ? factor : 1), pair.y + (is_large ? steps : is_small ? -steps : 0));
+}
+
+INLINE T real_product_T(T a, T b) {
+  a = in_range_T(a), b = in_range_T(b);
+  return (T)(a.x * b.x, a.y + b.y);
+}
+#else
+INLINE T real_product_T(const T a, const T b) { return pair_product_T(a, b); }
+#endif
+
+INLINE R pair_value_T(const T pair) { return pair.y == 0 ? pair.x : ldexp(pair.x, (int)(64 * clamp(pair.y, (R)-64, (R)64))); }
 
 // A complex product is found up to a power of two, and that from the product of the squared sizes.
 static T moderate_T(const T z) { return ldexp(z, -64 * steps_T(size_T(z))); }
