@@ -14,6 +14,7 @@ from clarray import _patching, linalg
 from clarray._core import control
 from clarray._core.array import Array
 from clarray._numpy import contractions, creation, einstein, products
+from clarray.accel import costs
 from clarray.linalg._precision import standard_rtol
 from clarray.ops.ir import dtypes
 
@@ -129,25 +130,47 @@ def _with_numpy_results(routine: Callable[..., Any], keeps_subclass: bool = True
     return through_device
 
 
-_solve = _in_double(linalg.solve, operands=2)
-cholesky = _with_numpy_results(_in_double(linalg.cholesky))
-cond = _with_numpy_results(_in_double(linalg.cond))
-det = _with_numpy_results(_in_double(linalg.det))
-eigh = _with_numpy_results(_in_double(linalg.eigh))
-eigvalsh = _with_numpy_results(_in_double(linalg.eigvalsh))
-inv = _with_numpy_results(_in_double(linalg.inv))
-lstsq = _with_numpy_results(_in_double(linalg.lstsq, operands=2), keeps_subclass=False)
-matrix_norm = _with_numpy_results(_in_double(linalg.matrix_norm, when=_is_smallest_value), keeps_subclass=False)
-matrix_power = _with_numpy_results(_in_double(linalg.matrix_power, when=_is_inverse))
-matrix_rank = _with_numpy_results(_in_double(linalg.matrix_rank))
-norm = _with_numpy_results(_in_double(linalg.norm, when=_is_smallest_value), keeps_subclass=False)
-pinv = _with_numpy_results(_in_double(linalg.pinv))
-qr = _with_numpy_results(_in_double(linalg.qr))
-slogdet = _with_numpy_results(_in_double(linalg.slogdet))
-svd = _with_numpy_results(_in_double(linalg.svd))
-svdvals = _with_numpy_results(_in_double(linalg.svdvals))
-tensorinv = _with_numpy_results(_in_double(linalg.tensorinv), keeps_subclass=False)
-tensorsolve = _with_numpy_results(_in_double(linalg.tensorsolve, operands=2), keeps_subclass=False)
+# These take and give clarray's arrays.
+_IN_NUMPYS_PRECISION = {
+    "cholesky": _in_double(linalg.cholesky),
+    "cond": _in_double(linalg.cond),
+    "det": _in_double(linalg.det),
+    "eigh": _in_double(linalg.eigh),
+    "eigvalsh": _in_double(linalg.eigvalsh),
+    "inv": _in_double(linalg.inv),
+    "lstsq": _in_double(linalg.lstsq, operands=2),
+    "matrix_norm": _in_double(linalg.matrix_norm, when=_is_smallest_value),
+    "matrix_power": _in_double(linalg.matrix_power, when=_is_inverse),
+    "matrix_rank": _in_double(linalg.matrix_rank),
+    "norm": _in_double(linalg.norm, when=_is_smallest_value),
+    "pinv": _in_double(linalg.pinv),
+    "qr": _in_double(linalg.qr),
+    "slogdet": _in_double(linalg.slogdet),
+    "solve": _in_double(linalg.solve, operands=2),
+    "svd": _in_double(linalg.svd),
+    "svdvals": _in_double(linalg.svdvals),
+    "tensorinv": _in_double(linalg.tensorinv),
+    "tensorsolve": _in_double(linalg.tensorsolve, operands=2),
+}
+_solve = _IN_NUMPYS_PRECISION["solve"]
+cholesky = _with_numpy_results(_IN_NUMPYS_PRECISION["cholesky"])
+cond = _with_numpy_results(_IN_NUMPYS_PRECISION["cond"])
+det = _with_numpy_results(_IN_NUMPYS_PRECISION["det"])
+eigh = _with_numpy_results(_IN_NUMPYS_PRECISION["eigh"])
+eigvalsh = _with_numpy_results(_IN_NUMPYS_PRECISION["eigvalsh"])
+inv = _with_numpy_results(_IN_NUMPYS_PRECISION["inv"])
+lstsq = _with_numpy_results(_IN_NUMPYS_PRECISION["lstsq"], keeps_subclass=False)
+matrix_norm = _with_numpy_results(_IN_NUMPYS_PRECISION["matrix_norm"], keeps_subclass=False)
+matrix_power = _with_numpy_results(_IN_NUMPYS_PRECISION["matrix_power"])
+matrix_rank = _with_numpy_results(_IN_NUMPYS_PRECISION["matrix_rank"])
+norm = _with_numpy_results(_IN_NUMPYS_PRECISION["norm"], keeps_subclass=False)
+pinv = _with_numpy_results(_IN_NUMPYS_PRECISION["pinv"])
+qr = _with_numpy_results(_IN_NUMPYS_PRECISION["qr"])
+slogdet = _with_numpy_results(_IN_NUMPYS_PRECISION["slogdet"])
+svd = _with_numpy_results(_IN_NUMPYS_PRECISION["svd"])
+svdvals = _with_numpy_results(_IN_NUMPYS_PRECISION["svdvals"])
+tensorinv = _with_numpy_results(_IN_NUMPYS_PRECISION["tensorinv"], keeps_subclass=False)
+tensorsolve = _with_numpy_results(_IN_NUMPYS_PRECISION["tensorsolve"], keeps_subclass=False)
 vector_norm = _with_numpy_results(linalg.vector_norm, keeps_subclass=False)
 cho_factor = _with_numpy_results(linalg.cho_factor, keeps_subclass=False)
 cho_solve = _with_numpy_results(linalg.cho_solve, keeps_subclass=False)
@@ -164,7 +187,7 @@ def patch(min_flops: float | None = None) -> AbstractContextManager[None]:
     """
     if min_flops is not None and not min_flops >= 0:
         raise ValueError(f"min_flops must not be negative, but it is {min_flops}")
-    routines = {(np.linalg, name): globals()[name] for name in (*_patching.WEIGHTS, *_patching.PRODUCTS)}
+    routines = {(np.linalg, name): globals()[name] for name in (*costs.FACTORISATIONS, *_patching.PRODUCTS)}
     return _patching.patched({(np, "dot"): dot, (np, "matmul"): matmul, **routines}, min_flops)
 
 

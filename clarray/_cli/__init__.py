@@ -5,12 +5,21 @@ import os
 import sys
 from collections.abc import Sequence
 
-import clarray
-from clarray._cli import bench, check, demo, info, tune
-from clarray.backends.support import options
+from clarray.accel import command as accel
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] == "run":  # a script must not wait for the rest of clarray to be imported
+        return accel.main(arguments[1:], "clarray run")
+    return _own_command(arguments)
+
+
+def _own_command(arguments: Sequence[str]) -> int:
+    import clarray
+    from clarray._cli import bench, check, demo, info, tune
+    from clarray.backends.support import options
+
     parser = argparse.ArgumentParser(prog="clarray", description=clarray.__doc__)
     parser.add_argument("--version", action="version", version=f"clarray {clarray.__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
@@ -19,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_argument("--device", help="gpu, cpu, an index, part of a name, or numpy")
         module.add_arguments(command)
         command.set_defaults(run=module.run)
+    commands.add_parser("run", help=(accel.__doc__ or "").partition("\n")[0])
     given = parser.parse_args(arguments)
     try:
         # Not `clarray.config`, which would open the device before `check` can have it tried afresh.

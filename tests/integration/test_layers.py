@@ -74,7 +74,9 @@ def graph_of_clarray():
 
 def test_only_programs_on_top_of_the_package_import_all_of_it():
     importers = graph_of_clarray().predecessors("clarray")
-    assert [each for each in importers if not each.startswith(("clarray._cli", "clarray.distributed"))] == []
+    assert [
+        each for each in importers if not each.startswith(("clarray._cli", "clarray.accel", "clarray.distributed"))
+    ] == []
 
 
 def test_the_modules_of_clarray_form_no_cycle():

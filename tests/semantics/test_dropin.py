@@ -8,6 +8,7 @@ from support import sample
 
 import clarray as ca
 from clarray import _patching, dropin
+from clarray.accel import costs, probes
 from clarray.backends.runtime import selection
 
 A, B, V = sample((6, 6), "float64"), sample((6, 6), "float64", seed=1), sample(6, "float64", seed=2)
@@ -39,7 +40,7 @@ def test_results_are_numpys(interpreted, name):
     assert_alike(getattr(dropin, name)(*CALLS[name]), original(*CALLS[name]), signs=name not in ("eigh", "svd"))
 
 
-@pytest.mark.parametrize("name", [*_patching.WEIGHTS, "tensorinv", "tensorsolve", "norm", "matrix_norm"])
+@pytest.mark.parametrize("name", [*costs.FACTORISATIONS, "tensorinv", "tensorsolve", "norm", "matrix_norm"])
 def test_single_precision_is_worked_in_double(interpreted, name):
     a = scipy.linalg.hilbert(5).astype("f4")
     b = np.ones(5, "f4")
@@ -73,7 +74,7 @@ def test_patch_raises_only_where_numpy_does():
 
 
 def test_signatures_are_numpys():
-    for name in (*_patching.WEIGHTS, "multi_dot"):
+    for name in (*costs.FACTORISATIONS, "multi_dot"):
         ours, numpys = (list(inspect.signature(getattr(module, name)).parameters) for module in (dropin, np.linalg))
         assert ours == numpys, name
 
@@ -160,10 +161,12 @@ def test_patch_sends_only_what_is_likely_to_be_faster(monkeypatch):
 
     backend, large = selection.current_backend(), (4096, 4096)
     monkeypatch.setattr(backend, "has_double", True)
-    monkeypatch.setattr(backend, "is_large_gpu", True)
+    monkeypatch.setattr(probes, "rates_for", lambda *_: rates)
+    rates = costs.Rates()  # those of a large GPU
+    rates.host.update(double=2e-12, vectors=1e-11)
     assert pays("matmul", large, large) and pays("solve", large, (4096,)) and pays("svd", (1024, 1024))
     assert not (pays("dot", large, (4096,)) or pays("dot", (300, 300), (300, 300)) or pays("inv", (300, 300)))
     assert not pays("multi_dot", large, large, (4096,))
-    monkeypatch.setattr(backend, "is_large_gpu", False)
+    rates.device["double"] = rates.host["double"]
     assert not pays("matmul", large, large)
     assert pays("matmul", large, large, dtype="i8")

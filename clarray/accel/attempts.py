@@ -1,0 +1,154 @@
+"""Running a region on the device, in a thread of its own.
+
+The script waits for that thread, but for the compiler only as long as that can pay. After that NumPy runs the region,
+while the abandoned attempt goes on to compile its kernels for the next time. It has changed nothing, so that is safe.
+"""
+
+import atexit
+import contextvars
+import ctypes
+import threading
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from clarray.accel import costs, probes, quiet, sites
+from clarray.accel.regions import device
+from clarray.accel.regions.runs import Run, Start, strictly
+from clarray.accel.regions.values import Unsuitable, reason_for
+
+COMPILING = "its kernels were being compiled"
+_POLL_SECONDS = 0.02
+_CHUNK_SECONDS = 1.0  # a loop hands back its state and prints about so often
+_CHUNK_TRANSFERS = 20  # and no sooner than after so many times the cost of doing so
+_OPERATIONS_FOR_EACH_START = 24
+_ABANDONED_SECONDS = 0.5  # of its loops, which by then have shown their kernels
+_SHARE_AT_EXIT = 0.1  # of the script's time, for the kernel that is being compiled
+
+
+class Attempt(threading.Thread):
+    latest: "Attempt | None" = None
+
+    def __init__(self, start: Start, count: int, work: costs.Work, pays: Callable[[costs.Rates, int], bool]) -> None:
+        """`count` units are expected to do `work`. `pays` judges a count, once the rates are measured."""
+        super().__init__(name="clarray-accel", daemon=True)
+        self._from: Any = start
+        self._count, self._work, self._pays = count, work, pays
+        self._context = contextvars.copy_context()  # which has NumPy's errstate and print options
+        self._profile: Any = None
+        self._is_preparing = self._is_cancelled = False
+        self._abandoned_at: float | None = None
+        self._began, self._started_operations = 0.0, 0
+        self._run: Any = None
+        self.rates: costs.Rates | None = None
+        self.outcome: Run | None = None
+        self.failure, self.is_too_slow = "", False
+        self.gap = 0  # the units before one that failed
+        self.seconds = 0.0  # without opening the device and compiling
+
+    def wait(self, patience: float) -> bool:
+        """Start, and return whether it has ended before `patience` seconds have gone to compiling."""
+        Attempt.latest = self
+        self.start()
+        seen, is_compiling, before = (0, 0.0), False, perf_counter()
+        try:
+            while patience > 0:
+                self.join(_POLL_SECONDS)
+                if not self.is_alive():
+                    return True
+                now = (self._profile.compiles, self._profile.compile_seconds) if self._profile else seen
+                # A compile is counted when it begins, and its seconds when it ends.
+                is_compiling, seen = now[0] != seen[0] or (is_compiling and now == seen), now
+                patience -= (is_compiling or self._is_preparing) * (perf_counter() - before)
+                before = perf_counter()
+        except BaseException:
+            self._is_cancelled = True
+            raise
+        self._abandoned_at = self._elapsed()
+        return False
+
+    def run(self) -> None:
+        try:
+            self._context.run(self._attempt)
+        except BaseException as error:  # NumPy will run the region, and raise what it should
+            self.failure = reason_for(error)
+        finally:
+            if self._run and (self.failure or self._abandoned_at is not None):
+                self.outcome = None
+                self._run.close()
+            self._from = self._run = self._pays = self._profile = None  # type: ignore[assignment]
+
+    def _prepare(self) -> None:
+        self._is_preparing = True
+
+    def _attempt(self) -> None:
+        settings = sites.settings
+        with device.settings(settings.device):
+            with quiet.warnings_as("ignore"):
+                backend = device.open_backend(self._prepare, may_interpret=settings.is_forced)
+                settings.device_name = backend.name
+                self.rates = rates = probes.rates_for(backend, {} if settings.is_forced else self._work, self._prepare)
+            self._is_preparing = False
+            if not self._pays(rates, self._count):
+                self.is_too_slow = True
+                raise Unsuitable("the device would be no faster")
+            with strictly(), device.Device.profile() as self._profile:
+                try:
+                    self._run_units(self._count)
+                    return
+                except Exception:
+                    if not 0 < (gap := len(self._run.done)) < self._count or not self._pays(rates, gap):
+                        raise
+                self.gap = gap
+                self._run.close()
+                self._run_units(gap)
+
+    def _elapsed(self) -> float:
+        return perf_counter() - self._began - getattr(self._profile, "compile_seconds", 0) if self._began else 0.0
+
+    def _run_units(self, count: int) -> None:
+        self._began, self._started_operations = perf_counter() - self._profile.compile_seconds, 0
+        self._run = run = Run(self._from, device.Device(), self._pace)
+        is_loop = isinstance(self._from.site, sites.Loop)
+        for _ in run.units():
+            if len(run.done) == count or (is_loop and (self._pace() or self._has_run_long_enough())):
+                break
+        run.finish()
+        self.seconds, self.outcome = self._elapsed(), run
+
+    def _has_run_long_enough(self) -> bool:
+        if self._elapsed() < _CHUNK_SECONDS or not self.rates:
+            return False
+        memory = self._run.memory
+        transfers = {"up": memory.work["up"], "down": memory.bytes_to_bring_back()}
+        return self._elapsed() > _CHUNK_TRANSFERS * self.rates.on_device(transfers)
+
+    def _pace(self) -> bool:
+        run, elapsed = self._run, self._elapsed()
+        if self._is_cancelled:
+            raise Unsuitable("it was interrupted")
+        if run.arrays.operations - self._started_operations >= _OPERATIONS_FOR_EACH_START:
+            self._started_operations = run.arrays.operations
+            run.memory.device.start()
+        is_timed = elapsed > _CHUNK_SECONDS and not sites.settings.is_forced
+        if is_timed and self.rates and elapsed > 2 * (self.rates.on_host(run.memory.work) + _CHUNK_SECONDS):
+            raise Unsuitable("the device was slower than NumPy")
+        return self._abandoned_at is not None and elapsed > self._abandoned_at + _ABANDONED_SECONDS
+
+
+def is_busy() -> bool:
+    return Attempt.latest is not None and Attempt.latest.is_alive()
+
+
+@atexit.register
+def _end_abandoned_attempt() -> None:
+    """A thread that is still in the driver when Python ends could crash it."""
+    if (attempt := Attempt.latest) is not None and attempt.is_alive():
+        attempt.join(_SHARE_AT_EXIT * (perf_counter() - sites.ledger.began))
+        attempt._is_cancelled = True
+        if attempt.is_alive():  # clarray stops its compilers and trials for a Ctrl-C
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(attempt.ident or 0), ctypes.py_object(KeyboardInterrupt)
+            )
+            attempt.join()
+        device.Device.wait()

@@ -1,0 +1,56 @@
+"""Rewriting IPython's cells, and the magic `%%clarray_accel_profile`."""
+
+import ast
+import itertools
+from typing import Any
+
+from clarray.accel import importing, report, rewriting, sites
+
+
+class _Grouping(ast.NodeTransformer):
+    """IPython compiles each statement alone. Neighbours go under one `if True`, so that a region can span them."""
+
+    def visit_Module(self, node: ast.Module) -> ast.Module:
+        shown = node.body[-1:] if node.body and isinstance(node.body[-1], ast.Expr) else []
+        body: list[ast.stmt] = []
+        for can_join, group in itertools.groupby(node.body[: len(node.body) - len(shown)], rewriting.can_be_region):
+            run = list(group)
+            body += [ast.copy_location(ast.If(ast.Constant(True), run, []), run[0])] if can_join and run[1:] else run
+        node.body = body + shown
+        return node
+
+
+def load(shell: Any) -> None:
+    plain = type(shell.compile)
+
+    def compile_cell(self: Any, source: Any, filename: str, *args: Any, **kwargs: Any) -> Any:
+        def compile_plain(tree: Any) -> Any:
+            return plain.__call__(self, tree, filename, *args, **kwargs)
+
+        if isinstance(source, ast.Module | ast.Interactive | ast.Expression):
+            return rewriting.compile_tree(source, filename, compile_plain)
+        return compile_plain(source)
+
+    def clarray_accel_profile(line: str, cell: str) -> report.Report:
+        """Run the cell, and report by source line what ran on the device and what in NumPy, and why."""
+        from clarray._display.magic import _Code
+
+        sites.clear_tallies()
+        value = (code := _Code(shell, cell)).run(shell.user_global_ns, shell.user_ns)
+        if value is not None and not code.is_quiet:
+            shell.display_pub.publish(*shell.display_formatter.format(value))
+        return report.Report()
+
+    shell.compile.__class__ = type(plain.__name__, (plain,), {"__call__": compile_cell})
+    if shell.ast_node_interactivity == "last_expr":
+        shell.ast_transformers.append(_Grouping())
+    shell.register_magic_function(clarray_accel_profile, "cell")
+    importing.install(())
+    sites.settings.is_on = True
+
+
+def unload(shell: Any) -> None:
+    shell.compile.__class__ = type(shell.compile).__base__
+    shell.ast_transformers[:] = [each for each in shell.ast_transformers if not isinstance(each, _Grouping)]
+    importing.uninstall()
+    sites.settings.is_on = False

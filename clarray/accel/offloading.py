@@ -1,0 +1,326 @@
+"""Deciding whether a region goes to the device. A *look* rehearses it, and weighs the work that this counts."""
+
+import ast
+import importlib
+import math
+import os
+import sys
+import threading
+from collections import Counter
+from contextlib import suppress
+from time import perf_counter
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarray.accel import costs, definitions, quiet, sites
+from clarray.accel.regions.arrays import SMALL
+from clarray.accel.regions.interpreter import ASSUMED_ITERATIONS
+from clarray.accel.regions.runs import Run, Start, last_line, rest_of, strictly
+from clarray.accel.regions.values import Unsuitable, reason_for
+from clarray.accel.sites import Site, ledger, settings
+
+STARTUP_SECONDS = 0.8  # to import clarray and open a device
+_LOADING_SECONDS = 0.01  # to plan a statement and load its kernels, the first time
+_COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the compiler
+_LONGEST_SILENCE = 2.0  # seconds for which a region may hold back what it prints
+# All looks together may take so many seconds, and this share of the script's time.
+_LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
+_FREE_LOOKS = 2  # at a site, before it gets ever longer pauses
+_FREE_STEPS, _STEPS_FOR_EACH_SECOND = 30, 3000  # iterations and calls that a rehearsal follows, by NumPy's time so far
+_SMALL_ARRAYS = "its arrays are small"
+
+
+class _Device:
+    rates = costs.Rates()  # those of an ideal device, until the real one is open
+    is_open = False
+    turn = threading.Lock()
+
+
+class _Choice(NamedTuple):
+    """The first so many units of a region."""
+
+    work: costs.Work
+    lines: int
+
+
+class _OutOfSteps(Exception):
+    pass
+
+
+def _leave_to_numpy_after_fork() -> None:
+    """A driver does not survive a fork, and workers that each opened the device would crowd it."""
+    settings.is_on = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_numpy_after_fork)
+
+
+def offload(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> dict[Any, Any] | None:
+    """Run a region from here if that pays, and return what it leaves for the frame."""
+    if not _Device.turn.acquire(blocking=False):
+        return None
+    began = perf_counter()
+    try:
+        start = _start(site, frame, operands)
+        plan = _Plan(start)
+        plan.require_gain()
+    except Exception as error:
+        _raise_if_users(error)
+        _rest(site, reason_for(error), perf_counter() - began)
+        return None
+    else:
+        return _attempt(plan, began)
+    finally:
+        _Device.turn.release()
+
+
+def _raise_if_users(error: BaseException) -> None:
+    """A look runs none of the user's code, so this came from a signal's handler."""
+    entry = error.__traceback__
+    while entry is not None:
+        if definitions.is_users(entry.tb_frame.f_code):
+            raise error
+        entry = entry.tb_next
+
+
+def _rest(site: Site, reason: str, seconds: float) -> None:
+    if reason:
+        site.on_host.reason, site.look_seconds = reason, seconds
+    site.looks += 1
+    ledger.looking_seconds += seconds
+    if site.looks >= _FREE_LOOKS:
+        site.pause = min(max(2 * site.pause, 30 * seconds), 2.0)
+        site.next_look = perf_counter() + site.pause
+
+
+def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
+    variables = dict(frame.f_locals) if site.function else {}
+    if site.function and sys.version_info < (3, 13):
+        frame.f_locals.clear()  # this is a snapshot, which would keep the arrays alive
+    if not site.function and frame.f_locals is not frame.f_globals:
+        raise Unsuitable("it runs under exec")
+    variables |= {str(index): each for index, each in enumerate(operands)}
+    allowed = _LOOKING_SECONDS + _LOOKING_SHARE * (perf_counter() - ledger.began)
+    if ledger.looking_seconds > allowed and not (settings.is_forced or site.successes):
+        is_new = site.looks < _FREE_LOOKS
+        is_affordable = site.gate.is_top_level and ledger.looking_seconds < 2 * allowed
+        if not (is_new and (is_affordable or _names_large_array(site, variables, frame.f_globals))):
+            raise Unsuitable("")
+    rest = None
+    if isinstance(site, sites.Loop) and isinstance(site.node, ast.For):
+        if site.running[0] != id(frame):
+            raise Unsuitable("its items come from an iterator")
+        rest = rest_of(site.running[1])
+    return Start(site, frame.f_globals, variables, rest, _are_others_running())
+
+
+def _names_large_array(site: Site, variables: dict[str, Any], module: dict[str, Any]) -> bool:
+    values = (variables.get(each.id, module.get(each.id)) for each in ast.walk(site.node) if type(each) is ast.Name)
+    return any(type(each) is np.ndarray and each.size > SMALL for each in values)
+
+
+def _are_others_running() -> bool:
+    """Libraries' helper threads, such as a notebook's, are daemons that run none of the user's code."""
+    if threading.active_count() == 1:
+        return False
+    own = threading.current_thread()
+    if any(each is not own and not each.daemon for each in threading.enumerate()):
+        return True
+    return any(ident != own.ident and sites.runs_users_code(top) for ident, top in sys._current_frames().items())
+
+
+class _Plan:
+    """What a rehearsal has found: the work of each unit, and how many units gain the most."""
+
+    def __init__(self, start: Start) -> None:
+        self.start, self._site = start, start.site
+        self._is_loop = isinstance(start.site, sites.Loop)
+        self._choices: list[_Choice] = []
+        self._sites: list[Site] = []
+        self._own_work: list[costs.Work] = []  # of each unit alone
+        self._steps, self._is_complete = 0, True
+        with strictly():
+            self._run = Run(start, None, self._pace)
+            try:
+                self._rehearse(self._run)
+            finally:
+                self._run.close()
+        counts = [self._iterations()] if self._is_loop else range(1, len(self._choices) + 1)
+        self.count = counts[-1] if settings.is_forced else max(counts, key=self._gain)
+
+    def _pace(self) -> bool:
+        self._steps += 1
+        if self._steps > _FREE_STEPS + _STEPS_FOR_EACH_SECOND * _Device.rates.on_host(self._array_work()):
+            raise _OutOfSteps
+        return False
+
+    def _array_work(self) -> costs.Work:
+        work = self._run.memory.work
+        return {unit: work[unit] / self._run.memory.weight for unit in work if unit not in ("steps", "calls", "host")}
+
+    def _rehearse(self, run: Run) -> None:
+        site: Any = self._site
+        try:
+            for _ in run.units():
+                if not run.arrays.operations and not (self._is_loop and len(run.done) == 1):
+                    raise Unsuitable(_SMALL_ARRAYS)
+                self._note(run, run.done[-1])
+                if self._is_loop and len(run.done) == 2:
+                    return
+            self._is_complete = not self._is_loop
+        except Exception as error:
+            _raise_if_users(error)
+            # Values were made up or iterations left out, so this need not happen in earnest.
+            is_doubtful = type(error) is _OutOfSteps or (run.arrays.guesses and type(error) is not Unsuitable)
+            if is_doubtful and run.arrays.operations:
+                self._note(run, site if self._is_loop or not run.done else run.done[-1].following)
+            elif not self._choices or not run.arrays.operations:
+                raise Unsuitable(_SMALL_ARRAYS) if type(error) is _OutOfSteps else error from None
+            else:
+                self._is_complete = False
+        if not run.arrays.operations:
+            raise Unsuitable(_SMALL_ARRAYS)
+
+    def _note(self, run: Run, site: Any) -> None:
+        work = Counter(run.memory.work)
+        if run.journal.texts and not self._is_loop and _Device.rates.on_device(work) > _LONGEST_SILENCE:
+            raise Unsuitable("it would hold back what it prints")
+        self._own_work.append(work - sum(self._own_work, Counter()))  # type: ignore[arg-type]
+        self._sites.append(site)
+        work["down"] += run.memory.bytes_to_bring_back()
+        work["waits"] += 4  # type: ignore[assignment]
+        self._choices.append(_Choice(work, len(run.interpreter.busy_statements)))
+
+    def _iterations(self) -> int:
+        site: Any = self._site
+        if not self._is_complete:
+            return len(self._choices)
+        if site.has_reached_gap:  # and yet this iteration is suitable
+            site.gap = 0
+        # A `while` loop will probably go on for as long as it has.
+        left = 1 + self.start.rest.length if self.start.rest else max(ASSUMED_ITERATIONS, site.iterations)
+        return int(min(left, site.gap or left))
+
+    def work(self, count: int) -> costs.Work:
+        if count <= len(self._choices):
+            return self._choices[count - 1].work
+        last, more = self._choices[-1].work, count - len(self._choices)
+        return {unit: amount + more * self._own_work[-1].get(unit, 0) for unit, amount in last.items()}
+
+    def seconds(self, rates: costs.Rates, count: int) -> tuple[float, float]:
+        """In NumPy and on the device, as the clock has corrected them."""
+        work, site = self.work(count), self._site
+        if self._is_loop:
+            on_host = rates.on_host(work) * site.host_scale
+        else:
+            pairs = zip(self._sites[:count], self._own_work, strict=False)
+            on_host = sum(rates.on_host(own) * each.host_scale for each, own in pairs)
+        return on_host, rates.on_device(work) * site.device_scale
+
+    def _gain(self, count: int) -> float:
+        on_host, on_device = self.seconds(_Device.rates, count)
+        return on_host - on_device
+
+    def pays(self, rates: costs.Rates, count: int) -> bool:
+        return settings.is_forced or costs.pays(*self.seconds(rates, count))
+
+    def expect_numpy(self) -> None:
+        """Let the clock correct the estimates, if NumPy runs these statements now."""
+        for site, own in zip(self._sites, self._own_work, strict=True):
+            site.estimate = _Device.rates.on_host(own)
+
+    def require_gain(self) -> None:
+        site = self._site
+        if settings.is_forced:
+            return
+        self.expect_numpy()
+        on_host, on_device = self.seconds(_Device.rates, self.count)
+        site.forgone_share = 0.0
+        if not costs.pays(on_host, on_device):
+            raise Unsuitable(f"the device would be no faster: about {on_device:.2g} s, against {on_host:.2g} s")
+        setup = (not _Device.is_open) * STARTUP_SECONDS + (not site.successes) * _LOADING_SECONDS * self._choices[
+            -1
+        ].lines
+        if setup and on_host - on_device + ledger.balance < setup:
+            for each in self._sites[: self.count]:
+                each.forgone_share = 1 - on_device / on_host
+            raise Unsuitable(f"it would save about {on_host - on_device:.2g} s, too little to pay for starting")
+        if site.successes > 1 and not site.is_timed and on_device > on_host / 2 and not site.was_left_to_be_timed:
+            site.was_left_to_be_timed = True
+            raise Unsuitable("the gain is small, so it was timed in NumPy too")
+
+
+def _attempts() -> Any:
+    """This imports all of clarray."""
+    with quiet.warnings_as("ignore"):
+        importlib.import_module("clarray")
+        return importlib.import_module("clarray.accel.attempts")
+
+
+def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
+    site = plan.start.site
+    on_host = plan.seconds(_Device.rates, plan.count)[0]
+    is_open_ended = isinstance(site, sites.Loop) and not plan.start.rest and plan.count >= ASSUMED_ITERATIONS
+    count = getattr(site, "gap", 0) or sys.maxsize if is_open_ended else plan.count
+    try:
+        attempts = _attempts()
+        if attempts.is_busy():
+            site.gate.quick_steps = 0
+            _rest(site, attempts.COMPILING, perf_counter() - began)
+            return None
+        attempt = attempts.Attempt(plan.start, count, plan.work(plan.count), plan.pays)
+        has_ended = attempt.wait(
+            math.inf if settings.is_forced else _COMPILING_SHARE * on_host + max(ledger.balance, 0)
+        )
+    except Exception as error:
+        _raise_if_users(error)
+        site.on_host.reason, settings.is_on = f"clarray could not start: {error}", False
+        return None
+    _Device.rates, _Device.is_open = attempt.rates or _Device.rates, True
+    run, attempt.outcome = attempt.outcome, None
+    if has_ended and run:
+        try:
+            _note_success(plan, attempt, run, began)
+            return run.commit()  # type: ignore[no-any-return]
+        finally:
+            run.close()
+    now = ledger.last_setup = perf_counter()
+    ledger.balance = max(ledger.balance - (now - began), -on_host)
+    site.on_host.reason = attempt.failure if has_ended else attempts.COMPILING
+    plan.expect_numpy()
+    if has_ended and not attempt.rates:  # there is no device, or it cannot be opened
+        settings.is_on = False
+    elif has_ended and not attempt.is_too_slow:
+        site.failures += 1
+        site.next_look = site.barred_until = now + (now - began) * (0 if settings.is_forced else 10 * 2**site.failures)
+    return None
+
+
+def _note_success(plan: _Plan, attempt: Any, run: Run, began: float) -> None:
+    site, rates, count, work = plan.start.site, _Device.rates, len(run.done), run.memory.work
+    planned = plan.work(count)
+    with suppress(ZeroDivisionError):
+        for each in set(run.done):
+            if not each.is_timed:  # the real run has counted better than the rehearsal
+                each.host_scale = rates.on_host(work) / rates.on_host(planned)
+        scale = attempt.seconds / rates.on_device(planned)
+        if site.successes:  # the first run also makes plans and loads kernels
+            site.device_scale = math.sqrt(scale * site.device_scale)
+    now = perf_counter()
+    ledger.balance += plan.seconds(rates, count)[0] - (now - began)
+    if not site.successes:
+        ledger.last_setup, ledger.balance = now, max(ledger.balance, 0)
+    for each in run.done:
+        each.estimate = each.forgone_share = 0.0
+    site.successes, site.looks, site.pause, site.gate.quick_steps = site.successes + 1, 0, 0.0, 0
+    if isinstance(site, sites.Loop):
+        site.gap = attempt.gap or site.gap
+        site.has_reached_gap, site.iterations = count == site.gap, site.iterations + count
+    tally = site.on_device
+    tally.runs, tally.seconds, tally.last_line = tally.runs + 1, tally.seconds + now - began, last_line(run.done[-1])
+    tally.bytes_up, tally.bytes_down = tally.bytes_up + int(work["up"]), tally.bytes_down + int(work["down"])
+    called = ", ".join(run.interpreter.called)
+    tally.reason = f"NumPy would take about {plan.seconds(rates, count)[0]:.2g} s" + (called and f"; with {called}")

@@ -1,0 +1,139 @@
+"""What a region asks of clarray. Only this module of a region's imports the package."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from clarray import dropin
+from clarray._core import control
+from clarray._core.array import Array
+from clarray._core.support.namespace import unguarded
+from clarray.accel.regions.functions import Function
+from clarray.accel.regions.memory import NOT_FINITE, Place
+from clarray.accel.regions.values import Unsuitable
+from clarray.backends import runtime
+from clarray.backends.base import Backend
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.opencl.compiler import binaries
+from clarray.backends.opencl.memory import copiers
+from clarray.backends.runtime import selection
+from clarray.backends.support import interrupts, options
+from clarray.ops.ir.layout import Layout
+
+_FETCHES_FOR_EACH_VERDICT = 32
+_NOTHING, _NAN = np.float32(0), np.float32("nan")
+
+
+def settings(choice: str | None) -> AbstractContextManager[Any]:
+    """Whatever the user has set for clarray's own arrays, a region keeps NumPy's precision and is quiet."""
+    changes: dict[str, Any] = {"fallback": "raise", "float64": "float64", "progress": False}
+    if choice is not None:
+        changes["device"] = options.parse("device", choice)
+    return options.Change(changes, is_for_a_block=True)
+
+
+def open_backend(before_first_use: Callable[[], None], may_interpret: bool) -> Backend:
+    """A device's first use on a machine includes its trial, which takes many seconds."""
+    key = binaries.key_of("accel has opened", repr(options.current().device))
+    if not (is_known := binaries.has(key)):
+        before_first_use()
+    backend = selection.current_backend()
+    if backend is INTERPRETER and not may_interpret:
+        raise Unsuitable("there is no device")
+    if not is_known:
+        binaries.save(key, b"yes")
+    return backend
+
+
+@cache
+def _counterpart(path: str) -> Callable[..., Any]:
+    if path.startswith("linalg.") and (routine := dropin._IN_NUMPYS_PRECISION.get(path.removeprefix("linalg."))):
+        return routine
+    found: Callable[..., Any] = operator.attrgetter(path)(unguarded)
+    return found
+
+
+class Device:
+    """For one run of a region. The checks add up to one number, which is finite if they all pass."""
+
+    def __init__(self) -> None:
+        self._verdict: Any = None
+        self._checks: list[Array] = []
+        self._fetches = 0
+
+    @staticmethod
+    def upload(array: Any) -> Array:
+        return unguarded.asarray(array).copy() if array.ndim else unguarded.array(array)
+
+    @staticmethod
+    def blank(like: Any) -> Array:
+        return unguarded.zeros(like.shape, like.dtype)
+
+    @staticmethod
+    def array_of(result: Any) -> Array:
+        return unguarded.asarray(result)
+
+    @staticmethod
+    def view(owner: Array, place: Place) -> Array:
+        start, beyond = divmod(place.offset, size := owner.itemsize)
+        view = owner._view(Layout(start, place.shape, tuple([each // size for each in place.strides])))
+        return view if place.dtype == owner.dtype else view.imag if beyond else view.real
+
+    @staticmethod
+    def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if function.path.startswith("."):
+            return getattr(args[0], function.name)(*args[1:], **kwargs)
+        return (_counterpart(function.path) if function.path else function.call)(*args, **kwargs)
+
+    def require_finite(self, values: Array) -> None:
+        self._checks.append(values.sum() if values.ndim else values.copy())
+
+    def forbid(self, condition: Any) -> None:
+        if isinstance(condition, Array):
+            self._checks.append(unguarded.where(condition.any(), _NAN, _NOTHING))
+        elif condition:
+            raise Unsuitable(NOT_FINITE)
+
+    def start(self, arrays: Sequence[Array] = ()) -> None:
+        """Start to compute these arrays, along with the checks so far, which would keep old values alive."""
+        if self._checks:
+            checks, self._checks = self._checks, []
+            self._verdict = sum(checks, _NOTHING if self._verdict is None else self._verdict)
+            del checks
+            control.evaluate(self._verdict, *arrays)
+        elif arrays:
+            control.evaluate(*arrays)
+
+    def verify(self) -> None:
+        self.start()
+        if self._verdict is not None and not math.isfinite(abs(control.asnumpy(self._verdict))):
+            raise Unsuitable(NOT_FINITE)
+        self._verdict = None
+
+    def fetch(self, array: Array) -> Any:
+        self.start([array])
+        self._fetches += 1
+        if self._fetches % _FETCHES_FOR_EACH_VERDICT == 0:  # a loop that waits for convergence might never end
+            self.verify()
+        return control.asnumpy(array)
+
+    @staticmethod
+    def copy_on_host(target: Any, values: Any) -> None:
+        if target.nbytes < 2 * copiers.PIECE_BYTES:
+            target[...] = values
+        else:
+            copiers.copy_together(target, values)
+
+    def write_all(self, pairs: Sequence[tuple[Any, Any]]) -> None:
+        """Ctrl-C must not leave some of the user's arrays written and others not."""
+        with runtime.lock, interrupts.held:
+            for target, values in pairs:
+                self.copy_on_host(target, values)
+
+    wait = staticmethod(control.synchronize)
+    profile = staticmethod(control.profile)
