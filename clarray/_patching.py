@@ -53,7 +53,7 @@ class _StandIn:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # clarray's own steps on the host must stay there.
-        is_ours = frames.caller().module.startswith("clarray.")
+        is_ours = frames.is_internal_call()
         if not is_ours and self._suits(args, kwargs):
             with suppress(np.linalg.LinAlgError):  # NumPy has the last word on matrices that are singular or not finite
                 return self._on_device(*args, **kwargs)

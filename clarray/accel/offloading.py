@@ -260,6 +260,11 @@ def _attempts() -> Any:
         return importlib.import_module("clarray.accel.attempts")
 
 
+def _patience(on_host: float) -> float:
+    """For how long the script may wait for the compiler."""
+    return math.inf if settings.is_forced else _COMPILING_SHARE * on_host + max(ledger.balance, 0)
+
+
 def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
     site = plan.start.site
     on_host = plan.seconds(_Device.rates, plan.count)[0]
@@ -272,9 +277,7 @@ def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
             _rest(site, attempts.COMPILING, perf_counter() - began)
             return None
         attempt = attempts.Attempt(plan.start, count, plan.work(plan.count), plan.pays)
-        has_ended = attempt.wait(
-            math.inf if settings.is_forced else _COMPILING_SHARE * on_host + max(ledger.balance, 0)
-        )
+        has_ended = attempt.wait(_patience(on_host))
     except Exception as error:
         _raise_if_users(error)
         site.on_host.reason, settings.is_on = f"clarray could not start: {error}", False
@@ -323,4 +326,5 @@ def _note_success(plan: _Plan, attempt: Any, run: Run, began: float) -> None:
     tally.runs, tally.seconds, tally.last_line = tally.runs + 1, tally.seconds + now - began, last_line(run.done[-1])
     tally.bytes_up, tally.bytes_down = tally.bytes_up + int(work["up"]), tally.bytes_down + int(work["down"])
     called = ", ".join(run.interpreter.called)
-    tally.reason = f"NumPy would take about {plan.seconds(rates, count)[0]:.2g} s" + (called and f"; with {called}")
+    tally.expected += plan.seconds(rates, count)[0]
+    tally.reason = f"NumPy would take about {tally.expected:.2g} s" + (called and f"; with {called}")

@@ -41,7 +41,7 @@ class _Ledger:
 
 class Tally:
     runs = last_line = bytes_up = bytes_down = 0
-    seconds = 0.0
+    seconds = expected = 0.0
     reason = "it ran too often, or too briefly, to be looked at"
 
 

@@ -298,7 +298,9 @@ def test_work_must_pay_for_its_transfers(by_cost):
         z = (np.sin(x) * np.sin(x + 1) + np.sin(x + 2)).sum()
     """)
     assert outcome.regions == [(5, 5)]
-    assert "small" in outcome.reasons[1] and "no faster" in outcome.reasons[3] and "Generator" in outcome.reasons[2]
+    assert (
+        "small" in outcome.reasons[1] and "no faster" in outcome.reasons[3] and "it calls random" in outcome.reasons[2]
+    )
 
 
 def test_a_small_gain_does_not_start_the_device(by_cost, monkeypatch):

@@ -133,7 +133,8 @@ class Arrays:
             return self._in_numpy(function, args, kwargs)
         is_stable = kwargs.get("kind") in ("stable", "mergesort") or kwargs.get("stable")
         is_numpys = name in functions.ON_HOST and not (name == "argsort" and is_stable) and kwargs.get("compute_uv", 1)
-        if is_numpys or not all(map(is_dense, results)):  # `nonzero` interleaves its results
+        # `nonzero` interleaves its results, and `imag` of a real array is read-only.
+        if is_numpys or not all(is_dense(each) and each.flags.writeable for each in results):
             return self._large_in_numpy(function, args, kwargs, operands, prediction)
         return self._on_device(function, args, kwargs, operands, prediction)
 

@@ -239,7 +239,7 @@ class Objects:
             return self._arrays.fill_diagonal(*args, **kwargs)
         if type(function) is type(len) and type(function.__self__) is np.ndarray:
             return self.call_method(function.__self__, function.__name__, args, kwargs)
-        is_named = isinstance(function, type | FunctionType | np.ufunc | type(len) | type(np.sum))
+        is_named = type(function) in (type, np.ufunc) or "function" in type(function).__name__.lower()
         raise Unsuitable(f"it calls {function.__name__ if is_named else 'a ' + type(function).__name__}")
 
     def _builtin_print(

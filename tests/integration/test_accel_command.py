@@ -1,0 +1,155 @@
+"""`python -m clarray.accel`, `clarray run` and the IPython extension, beside plain Python."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+
+import pytest
+from accel_support import check
+from support import ROOT
+
+from clarray.accel import attempts, offloading, sites
+from clarray.backends import profiling
+
+ACCEL = ("-m", "clarray.accel")
+FORCED = (*ACCEL, "--force", "--device", "numpy")
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*arguments, **files):
+        for name, text in files.items():
+            (tmp_path / f"{name}.py").write_text(textwrap.dedent(text), encoding="utf-8")
+        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+        )
+        return done.returncode, done.stdout, done.stderr
+
+    return run
+
+
+SURROUNDINGS = """
+    '''Its text.'''
+    import atexit, sys
+    print(sys.argv, sys.path[0], __file__, __name__, __doc__, __spec__ and __spec__.name, "numpy" in sys.modules)
+    print(sorted(globals().keys() - {"__annotations__"}))
+    atexit.register(lambda: print(sys.modules["__main__"].__file__))
+    sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("target", [("script.py",), ("-m", "script")], ids=["file", "module"])
+def test_a_script_finds_the_usual_surroundings(python, target):
+    arguments = (*target, "--profile", "-m", "--", "x")
+    expected = python(*arguments, script=SURROUNDINGS)
+    assert expected[0] == 3
+    assert python(*ACCEL, *arguments) == expected
+    assert python("-m", "clarray", "run", *arguments) == expected
+
+
+def test_small_arrays_never_import_clarray_and_the_script_still_can(python):
+    script = """
+        import sys
+        import numpy as np
+        x = np.ones((9, 9))
+        print((x @ x).sum(), "clarray.ops" in sys.modules)
+        from clarray.linalg import norm
+        print(norm.__name__, sys.modules["clarray"].Array.__name__)
+    """
+    assert python(*ACCEL, "script.py", script=script) == (0, "729.0 False\nnorm Array\n", "")
+
+
+def test_tracebacks_warnings_and_the_report(python):
+    helper = "def step(u, k):\n    u += 1\n    return u[4 * k] / (k * u[0])\n"
+    script = """
+        import numpy as np
+        from helper import step
+        u = np.ones((6, 6))
+        w = u @ u
+        for k in range(3):
+            print(step(u, k))
+    """
+    expected = python("script.py", script=script, helper=helper)
+    assert expected[0] == 1 and "RuntimeWarning" in expected[2] and "IndexError" in expected[2]
+    status, printed, errors = python(*FORCED, "--profile", "script.py")
+    errors, _, report = errors.partition("clarray.accel: ")
+    assert (status, printed, errors) == expected
+    assert "script.py:4-5" in report and "helper.py:2" in report
+
+
+def test_bad_input(python):
+    assert python(*ACCEL, "script.py", script="x = (") == python("script.py")
+    assert "there is no file 'absent.py'" in python(*ACCEL, "absent.py")[2]
+    assert "name a script" in python(*ACCEL)[2]
+
+
+@pytest.mark.thorough
+def test_processes_and_threads(python):
+    script = """
+        import multiprocessing, pickle
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        class Result:
+            pass
+        def total(k):
+            x = np.full((20, 20), float(k))
+            return (x @ x).sum()
+        def fill(k):
+            for _ in range(20):
+                out[k] += np.ones(20) * k
+        if __name__ == "__main__":
+            print(total(2), pickle.dumps([Result(), total]))
+            for method in sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(pool.map(total, range(3)))
+            out = np.zeros((4, 20))
+            with ThreadPoolExecutor(4) as threads:
+                list(threads.map(fill, range(4)))
+            print(out.sum(axis=1))
+    """
+    assert python(*ACCEL, "--force", "script.py", script=script)[:2] == python("script.py")[:2]
+
+
+def test_a_notebook(python):
+    script = """
+        from IPython.core.interactiveshell import InteractiveShell
+        from clarray.accel import sites
+        sites.settings.is_forced, sites.settings.device = True, "numpy"
+        shell = InteractiveShell.instance()
+        cells = ["%load_ext clarray.accel", "import numpy as np", "x = np.ones((9, 9))\\ny = x @ x\\nfloat(y.sum())"]
+        for cell in cells:
+            assert shell.run_cell(cell).success
+        assert shell.user_ns["_"] == 729 and sum(each.on_device.runs for each in sites.every_site) == 2
+        report = shell.run_cell("%%clarray_accel_profile\\nz = np.exp(y) < x\\nz &= z").result
+        assert [row[:3] for row in report.rows if row[1] == "device"] == [("1-2", "device", "1")], report
+        assert "np.exp(y) &lt; x" in report._repr_html_()
+        shell.run_cell("%unload_ext clarray.accel")
+        known = len(sites.every_site)
+        assert shell.run_cell("x + x").success and len(sites.every_site) == known
+    """
+    status, _, errors = python("script.py", script=f"\n        import os; os.environ['IPYTHONDIR'] = '.'{script}")
+    assert status == 0, errors
+
+
+def test_a_slow_compiler_does_not_block_the_script(interpreted, monkeypatch):
+    compiled = threading.Event()
+
+    def compile_slowly(_):
+        profiling.count("compiles")
+        compiled.wait()
+
+    monkeypatch.setattr(sites.settings, "is_forced", True)
+    monkeypatch.setattr(sites.settings, "is_on", True)
+    monkeypatch.setattr(offloading, "_are_others_running", lambda: False)
+    monkeypatch.setattr(offloading, "_patience", lambda _: 0.01)
+    monkeypatch.setattr(attempts.device.Device, "verify", compile_slowly)
+    try:
+        outcome = check("a += b\nprint(a.shape)\nkept = a.copy()")
+    finally:
+        compiled.set()
+        attempts.Attempt.latest.join()
+    assert not outcome.regions and outcome.reasons[1] == attempts.COMPILING
+    assert (outcome.variables["a"] == outcome.variables["kept"]).all()  # the abandoned attempt has written nothing
