@@ -6,6 +6,7 @@ The script needs no edits, and gives the output that it gives under `python`.
 import argparse
 import atexit
 import builtins
+import importlib
 import io
 import os
 import runpy
@@ -45,6 +46,7 @@ def main(arguments: Sequence[str], name: str) -> int:
         parser.error("name a script, or a module after -m")
     if given.module is None and not os.path.exists(words[0]):
         parser.error(f"there is no file {words[0]!r}")
+    importlib.import_module("clarray.accel.regions")  # later, importing a package in it would import all of clarray
     discard_bare_package()
     sites.settings.device, sites.settings.is_forced = given.device, given.force
     if given.profile:
@@ -93,7 +95,7 @@ def _hide_own_frames() -> None:
     report = sys.excepthook
 
     def without_own_frames(kind: type[BaseException], error: BaseException, entry: TracebackType | None) -> None:
-        entries = []
+        entries: list[TracebackType] = []
         while entry is not None:
             spec = entry.tb_frame.f_globals.get("__spec__")
             is_launcher = spec is not None and spec.name.startswith(_LAUNCHERS)

@@ -15,7 +15,9 @@ class _Grouping(ast.NodeTransformer):
         body: list[ast.stmt] = []
         for can_join, group in itertools.groupby(node.body[: len(node.body) - len(shown)], rewriting.can_be_region):
             run = list(group)
-            body += [ast.copy_location(ast.If(ast.Constant(True), run, []), run[0])] if can_join and run[1:] else run
+            joined = ast.copy_location(ast.If(ast.Constant(True), run, []), run[0])
+            joined.end_lineno, joined.end_col_offset = run[-1].end_lineno, run[-1].end_col_offset
+            body += [joined] if can_join and len(run) > 1 else run
         node.body = body + shown
         return node
 

@@ -3,7 +3,6 @@
 import ast
 import importlib
 import math
-import os
 import sys
 import threading
 from collections import Counter
@@ -47,15 +46,6 @@ class _Choice(NamedTuple):
 
 class _OutOfSteps(Exception):
     pass
-
-
-def _leave_to_numpy_after_fork() -> None:
-    """A driver does not survive a fork, and workers that each opened the device would crowd it."""
-    settings.is_on = False
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_numpy_after_fork)
 
 
 def offload(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> dict[Any, Any] | None:

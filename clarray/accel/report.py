@@ -27,7 +27,7 @@ class Report:
     """A table of the regions that ran on the device, and of the slowest statements that ran in NumPy."""
 
     def __init__(self) -> None:
-        statements = [each for each in sites.every_site if type(each) is sites.Statement]
+        statements: list[sites.Site] = [each for each in sites.every_site if type(each) is sites.Statement]
         slowest = sorted(statements, key=lambda each: -each.on_host.seconds)[:_MOST_HOST_ROWS]
         found = [(each, "host", each.on_host) for each in slowest if each.on_host.seconds >= _LEAST_SECONDS]
         found += [(each, "device", each.on_device) for each in sites.every_site if each.on_device.runs]

@@ -5,6 +5,7 @@ This module runs for every statement, and before the script has imported NumPy, 
 
 import importlib
 import math
+import os
 import sys
 from functools import cache
 from time import perf_counter
@@ -50,6 +51,15 @@ every_site: list["Site"] = []
 _closed: list["Gate"] = []
 # What a region leaves for its frame, which takes it all before it runs any of the user's code.
 _left: dict[FrameType, dict[Any, Any]] = {}
+
+
+def _leave_to_numpy_after_fork() -> None:
+    """A driver does not survive a fork, and workers that each opened the device would crowd it."""
+    settings.is_on = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_numpy_after_fork)
 
 
 def clear_tallies() -> None:

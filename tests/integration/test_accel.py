@@ -164,7 +164,7 @@ SCRIPTS = {
     "divide": "a[0, 0] = 0\nc = np.where(a > 0, b / a, 0)\nd = b * 2",
     "hidden_overflow": "c = 1 / np.exp(a * 1000)\nd = np.tanh(b * 1e308 * 9)\ne = (np.log(a - 0.5) > 0).sum()",
     "overwritten_overflow": "b *= 2\na[2:4] *= 1e308 / a[2:4]\na[:] = 0\nc = (b * 1e300).astype('f4').min()",
-    "integers": "k = (a * 3).astype(int)\nq = 5 // k\nw = (b * 1e30).astype(int) * 0\ns = (k + 2**62).max() * 4",
+    "integers": "k = (a * 3).astype(int)\nq = 5 // k\nw = (b * 1e30).astype(int)\ns = (k + 2**62).max() * 4",
     "empty": "c = (a * 2)[a > 2].mean()\nd = (a + 1j).astype(float)",
     "errstate": """
         with np.errstate(all="ignore"):

@@ -53,7 +53,7 @@ class Arrays:
         self.memory, self._device, self._small = memory, memory.device, small
         self.operations = 0  # those for the device
         self.guesses = 0  # values that a rehearsal has made up
-        modes = np.geterr()
+        modes = dict(np.geterr())
         if modes.pop("under") != "ignore":
             raise Unsuitable("numpy.errstate asks to hear of underflow")
         self._is_checking = set(modes.values()) != {"ignore"}
@@ -201,7 +201,7 @@ class Arrays:
         computed = device and device.call(function, given, named)
         self._check_integers(function, args, given, operands, model)
         is_unchecked = self._is_checking and name not in functions.SILENT
-        if self._is_checking and getattr(model, "size", 0) and model.dtype.kind in "fc":
+        if self._is_checking and isinstance(model, np.ndarray | np.inexact) and model.size and model.dtype.kind in "fc":
             computed, has_taken_any = self._take_checks(function, args, kwargs, operands, model, computed)
             is_unchecked = has_taken_any or (is_unchecked and not self._only_moves(name, operands, model))
         results: list[Any] = []
@@ -270,7 +270,8 @@ class Arrays:
 
     def _check_integers(self, function: Function, args: Any, given: Any, operands: list[Any], model: Any) -> None:
         """NumPy also warns of integer division by zero, and of casts out of range, whose results it leaves open."""
-        name, dtype = function.name, getattr(model, "dtype", np.dtype(bool))
+        name = function.name
+        dtype: Any = getattr(model, "dtype", np.dtype(bool))
         if dtype.kind not in "iu":
             return
         if name in _DIVISIONS and self._device:
@@ -280,10 +281,11 @@ class Arrays:
         elif name == "reciprocal":
             raise Unsuitable("it takes the reciprocal of integers")
         elif any(each.dtype.kind in "fc" for each in operands) and (function.ufunc or name not in functions.SILENT):
-            if name in _CASTS and operands[0] is args[0] and self._device:
+            if name in _CASTS and operands[0] is args[0]:
                 limits = np.iinfo(dtype)
-                self._device.forbid(~((given[0] > limits.min - 1.0) & (given[0] < limits.max + 1.0)))
-            elif name not in (*_CASTS, "argsort", "digitize", "matrix_rank", "searchsorted", "full_like"):
+                if self._device:
+                    self._device.forbid(~((given[0] > limits.min - 1.0) & (given[0] < limits.max + 1.0)))
+            elif name not in ("argsort", "digitize", "matrix_rank", "searchsorted"):
                 raise Unsuitable(f"{name} casts to integers in it")
 
     def _split(self, array: Any, key: Any) -> tuple[Any, tuple[Any, ...] | None]:

@@ -89,17 +89,15 @@ _BY_ID = {
 }
 METHODS = {name: Function(getattr(np.ndarray, name), name, f".{name}") for name in _METHODS}
 GETITEM = Function(operator.getitem, "getitem", "")
-OPERATORS = {
-    call: _of_ufunc(getattr(np, name))._replace(call=call, path="")
-    for call, name in {
-        operator.add: "add", operator.sub: "subtract", operator.mul: "multiply", operator.truediv: "divide",
-        operator.floordiv: "floor_divide", operator.mod: "remainder", operator.pow: "power", operator.matmul: "matmul",
-        operator.and_: "bitwise_and", operator.or_: "bitwise_or", operator.xor: "bitwise_xor",
-        operator.lshift: "left_shift", operator.rshift: "right_shift", operator.lt: "less", operator.le: "less_equal",
-        operator.gt: "greater", operator.ge: "greater_equal", operator.eq: "equal", operator.ne: "not_equal",
-        operator.neg: "negative", operator.pos: "positive", operator.invert: "invert", operator.abs: "absolute",
-    }.items()
+_UFUNC_OF: dict[Any, str] = {
+    operator.add: "add", operator.sub: "subtract", operator.mul: "multiply", operator.truediv: "divide",
+    operator.floordiv: "floor_divide", operator.mod: "remainder", operator.pow: "power", operator.matmul: "matmul",
+    operator.and_: "bitwise_and", operator.or_: "bitwise_or", operator.xor: "bitwise_xor",
+    operator.lshift: "left_shift", operator.rshift: "right_shift", operator.lt: "less", operator.le: "less_equal",
+    operator.gt: "greater", operator.ge: "greater_equal", operator.eq: "equal", operator.ne: "not_equal",
+    operator.neg: "negative", operator.pos: "positive", operator.invert: "invert", operator.abs: "absolute",
 }  # fmt: skip
+OPERATORS = {call: _of_ufunc(getattr(np, name))._replace(call=call, path="") for call, name in _UFUNC_OF.items()}
 
 
 def find(value: Any) -> Function | None:
@@ -118,5 +116,5 @@ def of_ufunc_method(ufunc: np.ufunc, name: str) -> Function | None:
         np.maximum,
         np.minimum,
     ):
-        return Function(getattr(ufunc, name), name, f"{ufunc.__name__}.{name}")
+        return Function(getattr(ufunc, name), "all_pairs" if name == "outer" else name, f"{ufunc.__name__}.{name}")
     return None

@@ -215,7 +215,8 @@ class Interpreter:
         return Closure(definition, scope, defaults, {arg.arg: self.value(each, scope) for arg, each in pairs if each})
 
     def _call(self, node: ast.Call, scope: Scope) -> Any:
-        function, args, kwargs = self.value(node.func, scope), self._items(node.args, scope), {}
+        function, args = self.value(node.func, scope), self._items(node.args, scope)
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.value(keyword.value, scope)
             named = {keyword.arg: value} if keyword.arg else value

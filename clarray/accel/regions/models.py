@@ -76,7 +76,7 @@ def predict(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     return Prediction(result, is_view, {prime: real for real, prime in primes.items()})
 
 
-def _described(value: Any, primes: dict[int, int], is_elementwise: bool) -> Hashable:
+def _described(value: Any, primes: dict[int, int], is_elementwise: bool) -> Any:
     kind = type(value)
     if kind is np.ndarray:
         if value.dtype not in DEVICE_TYPES:

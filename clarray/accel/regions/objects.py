@@ -4,9 +4,9 @@ import builtins
 import cmath
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ _ARRAYS = (np.ndarray, Deferred)
 _SEQUENCES = (list, tuple)
 _LAYOUT = frozenset(("T", "dtype", "itemsize", "mT", "nbytes", "ndim", "shape", "size", "strides"))
 # These move items without looking at them.
-_METHODS = {
+_METHODS: dict[Any, tuple[str, ...]] = {
     list: ("append", "clear", "copy", "extend", "insert", "pop", "reverse"),
     dict: ("clear", "copy", "get", "items", "keys", "pop", "setdefault", "values"),
 }
@@ -48,8 +48,8 @@ _PURE = {
     if callable(each)
 }  # fmt: skip
 _DESCRIPTIONS = (np.dtype, np.finfo, np.iinfo, slice)
-_PLAIN_LOOKUPS = (object.__getattribute__, SimpleNamespace.__getattribute__, tuple.__getattribute__)
-_PLAIN_STORES = (object.__setattr__, SimpleNamespace.__setattr__)
+_PLAIN_LOOKUPS: Any = (object.__getattribute__, SimpleNamespace.__getattribute__, tuple.__getattribute__)
+_PLAIN_STORES: Any = (object.__setattr__, SimpleNamespace.__setattr__)
 _LONGEST_INTEGER = 4096  # bits
 
 
@@ -115,7 +115,7 @@ class Objects:
     def length(self, value: Any) -> int | None:
         return value.length if type(value) is Stream else len(value)
 
-    def iterate(self, value: Any) -> Iterator[Any]:
+    def iterate(self, value: Any) -> Any:
         if type(value) is Stream:
             return iter(value.items)
         if type(value) is np.ndarray:
@@ -237,7 +237,7 @@ class Objects:
             return self._pure(function, args, kwargs)
         if function is np.fill_diagonal:
             return self._arrays.fill_diagonal(*args, **kwargs)
-        if type(function) is type(len) and type(function.__self__) is np.ndarray:
+        if isinstance(function, BuiltinMethodType) and type(function.__self__) is np.ndarray:
             return self.call_method(function.__self__, function.__name__, args, kwargs)
         is_named = type(function) in (type, np.ufunc) or "function" in type(function).__name__.lower()
         raise Unsuitable(f"it calls {function.__name__ if is_named else 'a ' + type(function).__name__}")
