@@ -13,7 +13,7 @@ _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else o
 # Seconds for one of each unit: on a usual host, and on the best of devices. `probes` puts measured ones in their place.
 _UNMEASURED = {
     "steps": (5e-8, 2e-6),  # of Python, outside array operations
-    "calls": (1e-6, 3e-5),  # array operations
+    "calls": (1e-6, 7e-5),  # array operations
     "launches": (0, 2e-5),  # within one operation
     "waits": (0, 1.5e-4),  # for a value that Python needs
     "host": (1, 1),  # seconds of work that NumPy does in any case
@@ -35,6 +35,7 @@ FACTORISATIONS = {
     "matrix_rank": 20, "pinv": 40, "qr": 8, "slogdet": 2, "solve": 2, "svd": 40, "svdvals": 20,
 }  # fmt: skip
 _PRODUCTS = ("dot", "einsum", "inner", "matmul", "multi_dot", "tensordot", "vdot", "vecdot")
+_SHORT_ROW, _CACHED_BYTES = 8, 1 << 20
 _MOVES_FOR_EACH_MATRIX = 50  # the overhead of BLAS or LAPACK, for each matrix of a stack
 
 
@@ -50,7 +51,7 @@ _FUNCTIONS = _table({
 })  # fmt: skip
 _MOVES = _table({
     0.3: "argmax argmin count_nonzero nonzero flatnonzero",
-    1: "getitem setitem take take_along_axis bincount cumsum cumprod accumulate repeat argwhere",
+    1: "setitem take take_along_axis bincount cumsum cumprod accumulate repeat argwhere",
     4: "sort histogram median percentile quantile partition",
     10: "argsort unique interp searchsorted digitize isin nanmedian nanpercentile nanquantile histogram2d",
 })  # fmt: skip
@@ -111,6 +112,24 @@ def _flop_unit(operands: Sequence[Any]) -> tuple[str, int]:
     return unit, 4 if codes & set("FD") else 1
 
 
+def _slowness(array: Any, is_by_rows: bool) -> float:
+    """NumPy beats the measured rate on what fits in a cache, and falls behind it on very short rows."""
+    if is_by_rows and array.ndim > 1 and array.shape[-1] <= _SHORT_ROW:
+        return 3
+    return 0.3 if array.nbytes <= _CACHED_BYTES else 1
+
+
+def work_of_loops(subscripts: str, operands: Sequence[Any]) -> Work:
+    """`einsum` without `optimize` runs one loop for each letter, without BLAS."""
+    extents = {"...": 1}
+    for term, operand in zip(subscripts.replace(" ", "").partition("->")[0].split(","), operands, strict=False):
+        first, _, last = term.partition("...")
+        start, end = len(first), operand.ndim - len(last)
+        extents |= zip(first + last, operand.shape[:start] + operand.shape[end:], strict=False)
+        extents["..."] = max(extents["..."], prod(operand.shape[start:end]))
+    return {"calls": 1, "plain": prod(extents.values()), "reduced": sum(each.nbytes for each in operands)}
+
+
 def work_of(name: str, operands: Sequence[Any], results: Sequence[Any]) -> Work:
     """What one of NumPy's functions does, without transfers. Operands and results are arrays."""
     work: dict[str, float] = defaultdict(float, calls=1)
@@ -125,7 +144,7 @@ def work_of(name: str, operands: Sequence[Any], results: Sequence[Any]) -> Work:
             flops, work["fused"] = operands[0].size * results[0].size ** 0.5, 4 * read
         else:
             flops = flops_of(name, operands, results[0].size if results else 1)
-        work["plain" if name == "einsum" else unit] = factor * flops
+        work[unit] = factor * flops
         work["vectors"] = read + written
         work["moves"] = _MOVES_FOR_EACH_MATRIX * max(prod(each.shape[:-2]) for each in operands) * (name != "einsum")
     elif "fft" in name and not name.endswith(("shift", "freq")):
@@ -133,12 +152,16 @@ def work_of(name: str, operands: Sequence[Any], results: Sequence[Any]) -> Work:
         work["moves"], work["launches"] = size * log2(max(length, 2)) / 3, 4
     elif name in ("convolve", "correlate"):
         work["double"], work["moves"] = 20.0 * operands[0].size * operands[-1].size, size
+    elif name == "getitem":  # whole rows are copied as fast as they are read
+        work["moves"], work["reduced"], work["waits"] = max(each.size for each in operands[1:]), written, 1
     elif name in _MOVES:
         work["moves"], work["launches"], work["waits"] = _MOVES[name] * size, 2, 1
     elif name in _REDUCTIONS:
-        work["reduced"] = read
+        work["reduced"] = read * _slowness(operands[0], is_by_rows=results[0].size > 1)
     else:
-        work["fused"] = _PASSES.get(name, 1) * (read + written)
+        largest = max(arrays, key=lambda each: each.size)
+        is_by_rows = any(1 < each.size < size for each in operands)
+        work["fused"] = _PASSES.get(name, 1) * (read + written) * _slowness(largest, is_by_rows)
         if name in _FUNCTIONS:
             kind = results[0].dtype
             work["functions"] = _FUNCTIONS[name] * size * (3 if kind.kind == "c" else 0.3 if kind.char == "f" else 1)

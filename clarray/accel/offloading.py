@@ -238,7 +238,7 @@ class _Plan:
             for each in self._sites[: self.count]:
                 each.forgone_share = 1 - on_device / on_host
             raise Unsuitable(f"it would save about {on_host - on_device:.2g} s, too little to pay for starting")
-        if site.successes > 1 and not site.is_timed and on_device > on_host / 2 and not site.was_left_to_be_timed:
+        if site.successes > 1 and not site.is_timed and on_device > on_host / 4 and not site.was_left_to_be_timed:
             site.was_left_to_be_timed = True
             raise Unsuitable("the gain is small, so it was timed in NumPy too")
 

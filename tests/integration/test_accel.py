@@ -250,18 +250,14 @@ def test_the_devices_infinities_bring_numpys_warnings():
     assert len(check("c = 1 / np.exp(a * 1000)").warnings) == 1
 
 
+@pytest.mark.thorough
 def test_functions_agree_with_numpy_in_type_and_order(interpreted):
     """Each with a matrix in either order, and a vector, wherever NumPy takes that."""
     paths = [each.path for each in functions._BY_ID.values() if not each.name.startswith("empty")]
     lines = [f"np.{path}({operands})" for path in paths for operands in ("a", "a.T", "v", "a.T, b.T", "k, k")]
     lines += [f"{operand}.{name}()" for name in functions.METHODS for operand in ("a.T", "k")]
-    prelude, suitable = f"{accel_support.PRELUDE}k = np.arange(1, 13)\n", []
-    for line in lines:
-        plain = accel_support.run(f"c = {line}", False, prelude)
-        if plain.error is None and not line.startswith(
-            ("np.indices", "np.ones(k", "np.zeros(k", "np.full(k", "np.tile")
-        ):
-            suitable.append(line)
+    prelude = f"{accel_support.PRELUDE}k = np.array([2, 1, 1, 3, 1, 1, 2])\n"
+    suitable = [line for line in lines if accel_support.run(f"c = {line}", False, prelude).error is None]
     regions = sum((1, 1) in check(f"c = {line}", prelude).regions for line in suitable)
     assert regions > len(suitable) / 2
 

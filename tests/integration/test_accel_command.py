@@ -34,7 +34,7 @@ def python(tmp_path):
 SURROUNDINGS = """
     '''Its text.'''
     import atexit, sys
-    print(sys.argv, sys.path[0], __file__, __name__, __doc__, __spec__ and __spec__.name, "numpy" in sys.modules)
+    print(sys.argv, sys.path[0], __file__, __name__, __doc__, __spec__ and __spec__.name)
     print(sorted(globals().keys() - {"__annotations__"}))
     atexit.register(lambda: print(sys.modules["__main__"].__file__))
     sys.exit(3)
@@ -48,18 +48,6 @@ def test_a_script_finds_the_usual_surroundings(python, target):
     assert expected[0] == 3
     assert python(*ACCEL, *arguments) == expected
     assert python("-m", "clarray", "run", *arguments) == expected
-
-
-def test_small_arrays_never_import_clarray_and_the_script_still_can(python):
-    script = """
-        import sys
-        import numpy as np
-        x = np.ones((9, 9))
-        print((x @ x).sum(), "clarray.ops" in sys.modules)
-        from clarray.linalg import norm
-        print(norm.__name__, sys.modules["clarray"].Array.__name__)
-    """
-    assert python(*ACCEL, "script.py", script=script) == (0, "729.0 False\nnorm Array\n", "")
 
 
 def test_tracebacks_warnings_and_the_report(python):

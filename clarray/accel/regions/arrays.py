@@ -10,7 +10,7 @@ from clarray.accel import costs
 from clarray.accel.regions import functions, models
 from clarray.accel.regions.functions import METHODS, Function
 from clarray.accel.regions.memory import Memory, is_dense, memory_order, root_of
-from clarray.accel.regions.models import Prediction, leaves
+from clarray.accel.regions.models import SEQUENCES, Prediction, leaves
 from clarray.accel.regions.values import (
     ATOMS,
     DEVICE_TYPES,
@@ -39,9 +39,7 @@ def _arrays_in(value: Any) -> list[Any]:
 
 
 def _mapped(function: Any, value: Any) -> Any:
-    return (
-        like(value, [_mapped(function, each) for each in value]) if isinstance(value, list | tuple) else function(value)
-    )
+    return like(value, [_mapped(function, each) for each in value]) if isinstance(value, SEQUENCES) else function(value)
 
 
 def _is_basic(item: Any) -> bool:
@@ -119,7 +117,7 @@ class Arrays:
         if name == "arange":
             return self._range(function, self.on_host(args), self.on_host(kwargs))
         args = tuple([self._operand(each) for each in args])
-        operands = _arrays_in((args, *kwargs.values()))
+        operands = _arrays_in((*args, *kwargs.values()))
         is_small = self._is_small(operands)
         if ufunc and is_small and (len(operands) < 2 or np.broadcast(*operands).size <= self._small):
             return self._in_numpy(function, args, kwargs)
@@ -208,8 +206,9 @@ class Arrays:
         result = self._adopted(model, computed, prediction, is_unchecked, results)
         if name == "power" and type(args[1]) in (int, float) and args[1] in (2, 0.5, -1):
             name = "square"
-        counted = [*operands[1:], *results] if name == "getitem" else operands
-        for unit, amount in costs.work_of(name, counted, results).items():
+        is_nested_loops = name == "einsum" and type(args[0]) is str and not kwargs.get("optimize")
+        work = costs.work_of_loops(args[0], operands) if is_nested_loops else costs.work_of(name, operands, results)
+        for unit, amount in work.items():
             self.memory.count(unit, amount)
         return result
 
@@ -225,7 +224,7 @@ class Arrays:
         self, model: Any, computed: Any, prediction: Prediction, is_unchecked: bool, results: list[Any]
     ) -> Any:
         """What NumPy would return, in the form that the model has, for what the device has computed."""
-        if isinstance(model, list | tuple):
+        if isinstance(model, SEQUENCES):
             pairs = zip(model, computed if self._device else model, strict=True)
             return like(model, [self._adopted(*pair, prediction, is_unchecked, results) for pair in pairs])
         tiny = np.asarray(model)

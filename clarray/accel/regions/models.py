@@ -4,7 +4,7 @@ That gives the type, dtype and memory order of each result, whether it is a view
 its array's dtype and order of axes, and a small prime in the place of each long extent.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from clarray.accel.regions.functions import Function
 from clarray.accel.regions.memory import is_dense, memory_order, root_of
 from clarray.accel.regions.values import ATOMS, DEVICE_TYPES, Deferred, Unsuitable, refusal_of
 
+SEQUENCES = (list, tuple)
+_INTEGERS, _INEXACT = (int, np.integer), (float, complex, np.inexact)
 _LONGEST_KEPT = 5
 _PRIMES = (11, 17, 23, 29, 37, 41, 47, 53)
 _MOST_ELEMENTS = 1 << 20
@@ -50,23 +52,22 @@ class Prediction(NamedTuple):
         return real + small - prime if abs(small - prime) <= 2 else real * small // prime
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> list[Any]:
     """What lies inside lists and tuples."""
-    if isinstance(value, list | tuple):
-        for each in value:
-            yield from leaves(each)
-    else:
-        yield value
+    found = []
+    for each in value if isinstance(value, SEQUENCES) else (value,):
+        found += leaves(each) if isinstance(each, SEQUENCES) else (each,)
+    return found
 
 
 def predict(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction:
-    long = set()
-    for each in leaves((args, *kwargs.values())):
+    sizes: set[int] = set()
+    for each in leaves((*args, *kwargs.values())):
         if type(each) is np.ndarray:
-            long.update(each.shape)
-        elif isinstance(each, int | np.integer) and not function.ufunc:
-            long.add(int(each))
-    long = sorted(each for each in long if each > _LONGEST_KEPT)  # type: ignore[assignment]
+            sizes.update(each.shape)
+        elif isinstance(each, _INTEGERS) and not function.ufunc:
+            sizes.add(int(each))
+    long = sorted(each for each in sizes if each > _LONGEST_KEPT)
     if len(long) > len(_PRIMES):
         raise Unsuitable(f"it gives {function.name} too many different sizes")
     primes = dict(zip(long, _PRIMES, strict=False))
@@ -92,9 +93,9 @@ def _described(value: Any, primes: dict[int, int], is_elementwise: bool) -> Any:
         return kind, tuple([_described(each, primes, is_elementwise) for each in value])
     if kind is slice:  # an index is cut down to its advanced part first
         return slice, None
-    if isinstance(value, int | np.integer):  # of an operand, only the sign and being 2 can matter
+    if isinstance(value, _INTEGERS):  # of an operand, only the sign and being 2 can matter
         return kind, max(-1, min(int(value), 3)) if is_elementwise else primes.get(int(value), value)
-    if isinstance(value, float | complex | np.inexact) and is_elementwise:
+    if isinstance(value, _INEXACT) and is_elementwise:
         return kind, 1
     if kind in ATOMS or (kind is type and value in ATOMS):
         return None, (kind, value)
