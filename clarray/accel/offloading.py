@@ -23,7 +23,7 @@ from clarray.accel.sites import Site, ledger, settings
 STARTUP_SECONDS = 0.8  # to import clarray and open a device
 _LOADING_SECONDS = 0.01  # to plan a statement and load its kernels, the first time
 _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the compiler
-_LONGEST_SILENCE = 2.0  # seconds for which a region may hold back what it prints
+_LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
 # All looks together may take so many seconds, and this share of the script's time.
 _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
 _FREE_LOOKS = 2  # at a site, before it gets ever longer pauses
@@ -176,8 +176,10 @@ class _Plan:
 
     def _note(self, run: Run, site: Any) -> None:
         work = Counter(run.memory.work)
-        if run.journal.texts and not self._is_loop and _Device.rates.on_device(work) > _LONGEST_SILENCE:
-            raise Unsuitable("it would hold back what it prints")
+        prints = run.journal.texts or run.interpreter.has_printing_loop
+        is_long = run.interpreter.has_while or _Device.rates.on_host(work) > _LONGEST_SILENCE
+        if prints and is_long and not self._is_loop:
+            raise Unsuitable("as one region it would hold back what it prints")
         self._own_work.append(work - sum(self._own_work, Counter()))  # type: ignore[arg-type]
         self._sites.append(site)
         work["down"] += run.memory.bytes_to_bring_back()
@@ -286,6 +288,11 @@ def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
     plan.expect_numpy()
     if has_ended and not attempt.rates:  # there is no device, or it cannot be opened
         settings.is_on = False
+        if settings.device is not None:
+            print(
+                f"clarray.accel leaves the script to NumPy: --device {settings.device}: {attempt.failure}",
+                file=sys.stderr,
+            )
     elif has_ended and not attempt.is_too_slow:
         site.failures += 1
         site.next_look = site.barred_until = now + (now - began) * (0 if settings.is_forced else 10 * 2**site.failures)

@@ -71,6 +71,9 @@ def test_tracebacks_warnings_and_the_report(python):
 def test_bad_input(python):
     assert python(*ACCEL, "script.py", script="x = (") == python("script.py")
     assert "there is no file 'absent.py'" in python(*ACCEL, "absent.py")[2]
+    script = "import numpy as np\nprint(np.ones(9).sum())"
+    status, printed, errors = python(*ACCEL, "--force", "--device", ",", "script.py", script=script)
+    assert (status, printed) == (0, "9.0\n") and "leaves the script to NumPy: --device ," in errors
     assert "name a script" in python(*ACCEL)[2]
 
 

@@ -65,6 +65,11 @@ def _plain_name(name: str) -> str:
     return name
 
 
+@functools.cache
+def _names_print(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Name) and each.id == "print" for each in ast.walk(node))
+
+
 class Interpreter:
     def __init__(self, arrays: Arrays, journal: Journal, pace: Callable[[], bool]) -> None:
         """`pace` is called after each iteration and call. It may raise, and says whether to cut loops short."""
@@ -74,7 +79,7 @@ class Interpreter:
         self.free_names: set[str] = set()  # the variables that called functions have from the functions around them
         self.busy_statements: set[ast.AST] = set()  # those that gave the device work
         self.called: dict[str, None] = {}
-        self.has_while = False
+        self.has_while = self.has_printing_loop = False
 
     # Variables
 
@@ -350,6 +355,7 @@ class Interpreter:
         length = ASSUMED_ITERATIONS if length is None else length
         is_sampled = self._is_rehearsal and length > _LONGEST_UNSAMPLED
         weight, count = self._memory.weight, 0
+        self.has_printing_loop |= _names_print(node)
         try:
             while goes_on():
                 count += 1
