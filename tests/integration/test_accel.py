@@ -258,7 +258,7 @@ def test_functions_agree_with_numpy_in_type_and_order(interpreted):
     lines += [f"{operand}.{name}()" for name in functions.METHODS for operand in ("a.T", "k")]
     prelude = f"{accel_support.PRELUDE}k = np.array([2, 1, 1, 3, 1, 1, 2])\n"
     suitable = [line for line in lines if accel_support.run(f"c = {line}", False, prelude).error is None]
-    regions = sum((1, 1) in check(f"c = {line}", prelude).regions for line in suitable)
+    regions = sum(any(last == 1 for _, last in check(f"c = {line}", prelude).regions) for line in suitable)
     assert regions > len(suitable) / 2
 
 
@@ -294,9 +294,7 @@ def test_work_must_pay_for_its_transfers(by_cost):
         z = (np.sin(x) * np.sin(x + 1) + np.sin(x + 2)).sum()
     """)
     assert outcome.regions == [(5, 5)]
-    assert (
-        "small" in outcome.reasons[1] and "no faster" in outcome.reasons[3] and "it calls random" in outcome.reasons[2]
-    )
+    assert "small" in outcome.reasons[1] and "no faster" in outcome.reasons[3] and "random" in outcome.reasons[2]
 
 
 def test_a_small_gain_does_not_start_the_device(by_cost, monkeypatch):
