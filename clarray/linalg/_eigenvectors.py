@@ -35,7 +35,7 @@ def eigensystem(a: Array, name: str, left: bool, right: bool) -> list[Array] | N
     pairs = _ConjugatePairs(w, values, schur_form[0]) if has_pairs else None
     triangle = pairs.triangle(t) if pairs else t
     for is_left in [True] * left + [False] * right:
-        x = _vectors_of_triangle(triangle, w, is_left)
+        x = vectors_of_triangle(triangle, w, is_left)
         x = x / abs(x).max(-2, keepdims=True)
         vectors = reduction.back(z @ (pairs.packed(x) if pairs else x), is_left)
         results.append(
@@ -44,9 +44,10 @@ def eigensystem(a: Array, name: str, left: bool, right: bool) -> list[Array] | N
     return results
 
 
-def _vectors_of_triangle(t: Array, w: Array, is_left: bool) -> Array:
+def vectors_of_triangle(t: Array, w: Array, is_left: bool) -> Array:
+    """The eigenvectors of the upper triangle of t, if its diagonal is w."""
     if is_left:  # they are right vectors of the adjoint, which is upper triangular when read backwards
-        return _vectors_of_triangle(t.mT.conj()[..., ::-1, ::-1], w.conj()[..., ::-1], False)[..., ::-1, ::-1]
+        return vectors_of_triangle(t.mT.conj()[..., ::-1, ::-1], w.conj()[..., ::-1], False)[..., ::-1, ::-1]
     return Array(Node(TriangularEigenvectors(), (node_of(t), node_of(w)), t.shape, t.dtype))
 
 

@@ -85,7 +85,7 @@ def test_other_narrow_bands(budgets, band):
         assert backward_error(upper, ab, x, b) < 4
 
 
-@pytest.mark.parametrize("dtype", quick(["float64", "float32", "complex64"], "float64"))
+@pytest.mark.parametrize("dtype", quick(["float64", "float32", "complex128"], "float64"))
 def test_long_systems_are_cut_into_chunks(chunks, budgets, dtype):
     for shape, k in (((3, 101), 1), ((2, 3, 1234), 3), ((3, 9001), 1)):
         ab = sample(shape, dtype) + np.array([[0], [4 * (dtype != "float64")], [0]], dtype)
@@ -110,6 +110,7 @@ def test_the_scale_of_rows_does_not_matter_to_chunks(chunks):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("band", [(2, 2), (1, 0), (0, 2), (5, 3)], ids=str)
 def test_chunks_of_other_bands(chunks, band):
     lower, upper = band

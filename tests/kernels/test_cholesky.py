@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from factorisations import settings
+from factorisations import assert_as_stable_as_lapack, assert_within_condition, settings
 from support import assert_same, check, is_since, quick, sample, scaled_residual
 
 import clarray as ca
@@ -81,8 +81,11 @@ def test_a_stack_takes_few_launches():
 @pytest.mark.parametrize("upper", [False, True])
 def test_only_one_triangle_is_read(budgets, upper, dtype):
     a = positive_definite((70, 70), dtype)
+    expected = np.linalg.cholesky(a, upper=upper)
     a[np.tril_indices(70, -1) if upper else np.triu_indices(70, 1)] = np.nan
-    check(lambda xp, a: (xp.linalg.cholesky(a, upper=upper), a), a, ulps=64, scale=1)
+    matrix = ca.asarray(a)
+    assert_within_condition(ca.linalg.cholesky(matrix, upper=upper), expected, np.linalg.cond(expected))
+    assert_same(matrix, a)
 
 
 @pytest.mark.parametrize("families", quick(["native", "portable"], "native"), indirect=True)
@@ -118,7 +121,7 @@ def test_the_factor_is_known_to_be_triangular():
 @pytest.mark.parametrize("lower", [False, True])
 def test_cho_solve(budgets, lower):
     a, b = positive_definite((70, 70)), sample((70, 3))
-    assert scaled_residual(a, ca.asnumpy(ca.linalg.cho_solve(ca.linalg.cho_factor(a, lower), b)), b) < 1
+    assert_as_stable_as_lapack(a, ca.linalg.cho_solve(ca.linalg.cho_factor(a, lower), b), b)
 
 
 class TestConventions:
@@ -140,7 +143,7 @@ class TestConventions:
         a, b = positive_definite(left, "complex128"), sample(right, "float32")
         for module in (scipy.linalg, ca.linalg) if a.ndim == 2 or is_since(scipy, "1.16.0") else [ca.linalg]:
             factor, _ = module.cho_factor(a, lower=lower)
-            assert_same(ca.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b), ulps=256, scale=1)
+            assert_within_condition(ca.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b), condition=100)
 
     def test_bad_input(self):
         for a in (np.ones(3), np.ones((3, 4))):

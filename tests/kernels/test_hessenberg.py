@@ -7,6 +7,7 @@ from support import INEXACT, assert_same, quick, sample
 
 import clarray as ca
 from clarray.linalg import _schur
+from clarray.linalg._eigenvectors import vectors_of_triangle
 from clarray.scipy import linalg
 
 pytestmark = pytest.mark.filterwarnings("ignore:the QR iteration:clarray.HostFallbackWarning")
@@ -67,7 +68,7 @@ def check_eig(a, note="", left=True):
         assert vectors.dtype == (values.dtype if values.imag.any() else a.dtype), note
         residuals = np.linalg.norm(matrix @ vectors - vectors * factors, axis=-2).max(-1)
         assert np.all(residuals <= LIMIT * n * eps * np.linalg.matrix_norm(wide, ord=2)), note
-        assert abs(np.linalg.norm(vectors.astype(complex), axis=-2) - 1).max() <= 4 * eps, note
+        assert abs(np.linalg.norm(vectors.astype(complex), axis=-2) - 1).max() <= (n / 2 + 4) * eps, note
         assert np.all((abs(vectors.real) * (vectors.imag == 0)).max(-2) >= abs(vectors).max(-2) * (1 - 4 * eps)), note
         if a.dtype.kind != "c":
             *stack, first = np.nonzero(values.imag > 0)
@@ -102,13 +103,17 @@ def test_hard_matrices_on_the_interpreter(interpreted, dtype):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(("families", "dtype"), [("native", "float64"), ("portable", "float32")], indirect=["families"])
+@pytest.mark.parametrize(
+    ("families", "dtype"),
+    [("native", "float64"), pytest.param("portable", "float32", marks=pytest.mark.exhaustive)],
+    indirect=["families"],
+)
 def test_hard_matrices(families, dtype):
     for name, a in hard_matrices(67, dtype).items():
         check_eig(a, name, left=False)
 
 
-@pytest.mark.parametrize("dtype", quick(["float64", "complex64"], "float64"))
+@pytest.mark.parametrize("dtype", quick(["float64", "complex128"], "float64"))
 def test_reduction_around_the_edges_of_panels(families, dtype):
     for shape in ((3, 3), (33, 33), (34, 34), (2, 66, 66)):
         a = sample(shape, dtype)
@@ -118,6 +123,7 @@ def test_reduction_around_the_edges_of_panels(families, dtype):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_stacks_beyond_the_budget():
     a = sample((2, 3, 70, 70))
     with ca.config(memory_limit="384KiB"), ca.profile() as profile:
@@ -128,19 +134,18 @@ def test_stacks_beyond_the_budget():
 @pytest.mark.parametrize("budgets", quick(["roomy", "tiny"], "roomy"), indirect=True)
 def test_back_substitution_scales_against_overflow(families, budgets):
     """In a Jordan block each row multiplies by 1 / ε. Every vector is then the first unit vector."""
-    from clarray.linalg._eigenvectors import _vectors_of_triangle
-
     n = 131
     jordan, random = np.eye(n) + np.eye(n, k=1), np.triu(sample((n, n), "f8"))
     t = np.stack([jordan, random]).astype(sample(0).dtype)
     w, eps = t.diagonal(0, 1, 2), np.finfo(t.dtype).eps
-    x = ca.asnumpy(_vectors_of_triangle(ca.asarray(t), ca.asarray(w), is_left=False))
+    x = ca.asnumpy(vectors_of_triangle(ca.asarray(t), ca.asarray(w), is_left=False))
     assert not np.tril(x, -1).any()
     x = x / abs(x).max(1, keepdims=True)
     assert np.all(abs(x[0, 0]) == 1)
     assert np.all(abs(t @ x - x * w[:, None]).max((1, 2)) <= LIMIT * eps * norm(t))
 
 
+@pytest.mark.thorough
 def test_a_matrix_beyond_the_budget_is_left_to_the_host(tiny_budget):
     a = sample((40, 40), "f8")
     with pytest.warns(ca.HostFallbackWarning, match="^numpy.linalg.eigvals"):

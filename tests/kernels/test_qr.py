@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from factorisations import settings
+from factorisations import assert_within_condition, settings
 from support import assert_same, check, quick, sample
 
 import clarray as ca
@@ -84,8 +84,13 @@ def test_tiny_rows_keep_their_accuracy(families):
 
 @settings
 def test_reflectors_are_lapacks(families, budgets, dtype):
-    for a in (sample((300, 20), dtype), sample((20, 40), dtype), np.triu(sample((300, 20), dtype))):
-        check(lambda xp, a: (*xp.linalg.qr(a, "raw"), a), a, ulps=512, scale=1)
+    tall, wide = sample((300, 20), dtype), sample((20, 40), dtype)
+    # A triangle needs no reflections, so its condition does not count.
+    for a, condition in ((tall, np.linalg.cond(tall)), (wide, np.linalg.cond(wide[:, :20])), (np.triu(tall), 1)):
+        matrix = ca.asarray(a)
+        for got, expected in zip(ca.linalg.qr(matrix, "raw"), np.linalg.qr(a, "raw"), strict=True):
+            assert_within_condition(got, expected, condition)
+        assert_same(matrix, a)
 
 
 @pytest.mark.thorough
@@ -111,22 +116,24 @@ def test_nan_spoils_only_later_columns(families):
     assert np.isnan(r[5:, -1]).all()
 
 
-def assert_least_squares(a, b, ulps=256, **options):
+def assert_least_squares(a, b, **options):
+    """Errors grow with the root of the sums' length, and with the condition number of what is not cut off."""
     x, residuals, rank, values = ca.linalg.lstsq(a, b, **options)
     expected = np.linalg.lstsq(a, b, **options)
     assert (type(rank), rank) == (type(expected[2]), expected[2])
+    condition = expected[3][0] / expected[3][rank - 1] if rank else 1
     for got, wanted in zip((x, residuals, values), (*expected[:2], expected[3]), strict=True):
-        assert_same(got, wanted, ulps, scale=abs(wanted).max(initial=0))
+        assert_within_condition(got, wanted, 2 * condition * max(a.shape) ** 0.5)
 
 
 @pytest.mark.parametrize("budgets", quick(["roomy", "tiny"], "roomy"), indirect=True)
 @pytest.mark.parametrize("shape", [(300, 20), (20, 300)])
 def test_least_squares(budgets, shape):
     a, b = sample(shape), sample((shape[0], 3), seed=1)
-    assert_least_squares(a, b, ulps=256)
+    assert_least_squares(a, b)
     a[5] = a[1]
     a[:, 4] = a[:, 2]
-    assert_least_squares(a, b, ulps=256)
+    assert_least_squares(a, b)
 
 
 class TestConventions:
@@ -152,7 +159,7 @@ class TestConventions:
     @pytest.mark.parametrize("right", [(), (2,), (0,)])
     def test_least_squares_shapes_and_types(self, shape, right):
         for left_type, right_type in (("f4", "f4"), ("c16", "f4"), ("i1", "c8")):
-            assert_least_squares(sample(shape, left_type), sample((shape[0], *right), right_type, 1), ulps=64)
+            assert_least_squares(sample(shape, left_type), sample((shape[0], *right), right_type, 1))
 
     @pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
     def test_rank(self, shape):
@@ -181,7 +188,7 @@ def test_least_squares_on_a_device_without_float64(describe_device):
     a, b = sample((300, 6), "f4"), sample(300, "f4", 1)
     a[:, 4] = a[:, 2]
     with ca.config(fallback="raise"):
-        assert_least_squares(a, b, ulps=64)
+        assert_least_squares(a, b)
 
 
 @pytest.mark.parametrize(

@@ -158,8 +158,10 @@ def test_small_values_of_badly_scaled_data_are_kept(interpreted, hermitian):
 def test_small_values_of_a_single_precision_matrix_are_kept(interpreted):
     a = np.vander(np.arange(2000, 2020), 3).astype("f4")
     exact = np.linalg.pinv(a.astype("f8")).astype("f4")
-    assert_same(ca.linalg.pinv(a), exact, ulps=1024, scale=abs(exact).max() / 1024)
-    check(lambda xp, a: [xp.linalg.cond(a), xp.linalg.cond(a[:3], 1), xp.linalg.matrix_rank(a, 1e-6)], a, ulps=1024)
+    # The work is in double precision, so this many of single precision's roundings are lost.
+    ulps = 1 + np.linalg.cond(a.astype("f8")) * np.finfo("f8").eps / np.finfo("f4").eps
+    assert_same(ca.linalg.pinv(a), exact, ulps=ulps, scale=abs(exact).max() / 1024)
+    check(lambda xp, a: [xp.linalg.cond(a), xp.linalg.cond(a[:3], 1), xp.linalg.matrix_rank(a, 1e-6)], a, ulps=ulps)
 
 
 def test_a_well_conditioned_matrix_is_decomposed_once(interpreted):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from factorisations import assert_as_stable_as_lapack, assert_within_condition
 from support import INEXACT, assert_same, check, quick, sample, scaled_residual
 
 import clarray as ca
@@ -8,7 +9,7 @@ import clarray as ca
 def assert_solves(a, b):
     x = ca.asnumpy(ca.linalg.solve(ca.asarray(a), ca.asarray(b)))
     assert (x.shape, x.dtype) == (b.shape, a.dtype)
-    assert scaled_residual(a, x, b) < 1, a.shape
+    assert_as_stable_as_lapack(a, x, b)
 
 
 @pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
@@ -47,13 +48,8 @@ def test_pivoting_is_essential(families, budgets):
     ],
 )
 def test_stacks_broadcast(families, budgets, left, right):
-    check(
-        lambda xp, a, b: xp.linalg.solve(a, b),
-        sample(left) + 9 * np.eye(left[-1]),
-        sample(right),
-        ulps=32,
-        scale=1,
-    )
+    a, b = sample(left) + 9 * np.eye(left[-1]), sample(right)
+    assert_within_condition(ca.linalg.solve(a, b), np.linalg.solve(a, b), np.linalg.cond(a).max())
 
 
 @pytest.mark.parametrize("kind", quick([(4, "f8"), (1, "f4"), (3, "c8"), (8, "f8")], (4, "f8")), ids=str)
@@ -69,13 +65,10 @@ def test_long_stacks_of_tiny_systems(kind):
 
 def test_views_and_mixed_types(budgets):
     a = np.random.default_rng(0).integers(-9, 9, (60, 60)) + 90 * np.eye(60, dtype=int)
-    check(
-        lambda xp, a, b: (xp.linalg.solve(a.T, b[::2]), xp.linalg.solve(a * 1.0, a), a),
-        a,
-        sample(120, "f4"),
-        ulps=64,
-        scale=1,
-    )
+    matrix, b, condition = ca.asarray(a), sample(120, "f4"), np.linalg.cond(a)
+    assert_within_condition(ca.linalg.solve(matrix.T, ca.asarray(b)[::2]), np.linalg.solve(a.T, b[::2]), condition)
+    assert_within_condition(ca.linalg.solve(matrix * 1.0, matrix), np.eye(60), condition)
+    assert_same(matrix, a)
 
 
 def test_empty_systems():
@@ -112,7 +105,8 @@ def test_a_system_too_large_to_keep_moves_its_factors_once():
             x = ca.asnumpy(ca.linalg.solve(matrix, b))
         with ca.profile() as by_factors:
             y = ca.asnumpy(ca.linalg.lu_solve(ca.linalg.lu_factor(matrix, check_finite=False), b))
-    assert scaled_residual(a, x, b) < 1 and scaled_residual(a, y, b) < 1
+    assert_as_stable_as_lapack(a, x, b)
+    assert_as_stable_as_lapack(a, y, b)
     assert direct.flops == by_factors.flops
     assert direct.bytes_to_host < a.nbytes * (1 + 1 / 4)  # the factors, and the part of a that began on the device
     assert direct.bytes_to_device < 0.8 * by_factors.bytes_to_device
@@ -123,7 +117,7 @@ def test_elimination_with_views_and_columns_in_several_buffers(n):
     a, b = sample((n, n)), sample((n, 4), "f4", 1)
     with ca.config(memory_limit="1MiB", max_buffer="8KiB" if n == 400 else None):
         x = ca.asnumpy(ca.linalg.solve(ca.asarray(a).T, ca.asarray(b)[::-1]))
-    assert scaled_residual(a.T, x, b[::-1]) < 1
+    assert_as_stable_as_lapack(a.T, x, b[::-1])
 
 
 @pytest.mark.thorough
@@ -146,7 +140,9 @@ def test_each_height_of_panel(dtype):
 def test_extreme_values_in_a_large_system():
     n = 300
     a, b = sample((n, n), "float64"), sample(n, "float64", seed=1)
-    assert_same(ca.linalg.solve(a * 2.0**1000, b * 2.0**1000), np.linalg.solve(a, b), ulps=2**14, scale=1)
+    x = ca.linalg.solve(a * 2.0**1000, b * 2.0**1000)
+    assert_as_stable_as_lapack(a, x, b)
+    assert_within_condition(x, np.linalg.solve(a, b), np.linalg.cond(a))
     tiny = np.diag(np.full(n, 2.0**-1060))  # whose inverse overflows
     assert_same(ca.linalg.solve(tiny[::-1], tiny.diagonal() * np.arange(n)), np.arange(n)[::-1] * 1.0)
     a[7, 3] = np.array(-1).view(np.float64)  # the NaN whose bits are all ones

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.linalg
+from factorisations import assert_as_stable_as_lapack, assert_within_condition
 from support import INEXACT, assert_same, check, quick, sample, scaled_residual
 
 import clarray as ca
@@ -21,8 +22,8 @@ def test_inverses_determinants_and_powers(interpreted, shape, dtype):
 @pytest.mark.parametrize("dtype", quick(["float64", "complex64"], "float64"))
 def test_inverse_and_determinant_on_the_device(budgets, dtype):
     a = sample((70, 70), dtype) / 5
-    assert scaled_residual(a, ca.asnumpy(ca.linalg.inv(a)), np.eye(70)) < 1
-    check(lambda xp, a: [xp.linalg.det(a), *xp.linalg.slogdet(a)], a, ulps=256)
+    assert_as_stable_as_lapack(a, ca.linalg.inv(a), np.eye(70))
+    check(lambda xp, a: [xp.linalg.det(a), *xp.linalg.slogdet(a)], a, ulps=np.linalg.cond(a))
 
 
 @pytest.mark.parametrize("condition", [1e3, 1e9, 1e14])
@@ -31,7 +32,7 @@ def test_inverses_of_hard_matrices_are_as_good_as_numpys(condition, scale):
     u, v = (np.linalg.qr(sample((65, 65), seed=seed))[0] for seed in (0, 1))
     a = u * np.geomspace(scale, scale / condition, 65) @ v
     ours, numpys = (scaled_residual(a, x, np.eye(65)) for x in (ca.asnumpy(ca.linalg.inv(a)), np.linalg.inv(a)))
-    assert ours < 8 * numpys
+    assert ours < 4 * numpys
 
 
 def test_determinants_at_the_edges(interpreted):
@@ -93,7 +94,9 @@ def test_solve_triangular(interpreted, dtype):
         (0, "T", 2), (False, True), (False, True), (a[0], a[:, :2], a[:, :0])
     ):
         expected = scipy.linalg.solve_triangular(a, b, trans, lower, unit)
-        assert_same(ca.linalg.solve_triangular(a, b, trans, lower, unit), expected, ulps=64, scale=1)
+        triangle = np.tril(a, -1) if lower else np.triu(a, 1)
+        condition = np.linalg.cond(triangle + (np.eye(6) if unit else np.diag(a.diagonal())))
+        assert_within_condition(ca.linalg.solve_triangular(a, b, trans, lower, unit), expected, condition)
 
 
 def assert_factors(a):

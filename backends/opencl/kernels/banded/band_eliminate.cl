@@ -10,15 +10,18 @@ typedef struct {
   int least_exponent;         // of a pivot that is not in doubt
 } Sizes;
 
+#if BITS == 64
+typedef ulong Bits;
+#else
+typedef uint Bits;
+#endif
+
 // The power of two that brings a row's largest entry between one and two.
 INLINE R row_scale(const T *entries) {
-  R largest = 0;
-  EACH(e, 0, ENTRIES) largest = GREATER(largest, MAGNITUDE(entries[e]));
-#if BITS == 64
-  return 1 / as_double(as_long(largest) & 0x7ff0000000000000L);
-#else
-  return 1 / as_float(as_int(largest) & 0x7f800000);
-#endif
+  union { R value; Bits bits; } largest = {0}, exponent_mask = {INFINITY};
+  EACH(e, 0, ENTRIES) largest.value = GREATER(largest.value, MAGNITUDE(entries[e]));
+  largest.bits &= exponent_mask.bits;
+  return 1 / largest.value;
 }
 
 KERNEL void band_eliminate(global const T *restrict a, global const T *restrict b, global const T *restrict before_a,

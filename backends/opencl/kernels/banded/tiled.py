@@ -151,7 +151,7 @@ class _Level:
         band, traits, (systems, n, columns) = self.band, self.device.traits, self.b.shape
         room = min(self.device.memory.limits.scratch // self.b.dtype.itemsize, MOST_ELEMENTS // 2)
         room = room * 7 // 8  # chunks differ in length
-        least = min(n, 8 * band.width)
+        least = min(n, 8 * band.width if band.is_cut else 2 * (band.width + band.step))
         columns = min(columns, room // (least + band.width) - band.kept)
         if columns < 1:
             needed = format_bytes(2 * (least + band.width) * (band.kept + 1) * self.b.dtype.itemsize)
