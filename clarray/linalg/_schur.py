@@ -25,7 +25,7 @@ from clarray.ops.linalg.spectral import DoesNotFit
 
 __all__ = ["schur"]
 
-LEAST_ORDER = 128  # below it, the launches take longer than all of LAPACK's work
+LEAST_ORDER = 128  # below it, launching the kernels takes longer than all of LAPACK's work
 
 _REGIONS: dict[str, Callable[[Any], Any]] = {
     "lhp": lambda z: z.real < 0,

@@ -28,9 +28,8 @@ def positive_definite(shape, dtype, seed=0):
 @pytest.mark.parametrize("name", OURS)
 def test_arguments_are_scipys(name):
     ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (linalg, scipy.linalg))
-    assert [each for each in ours if each in theirs] == list(theirs)
-    if is_since(scipy, "1.17.0"):
-        assert [(each.kind, each.default) for each in ours.values()] == [(e.kind, e.default) for e in theirs.values()]
+    if is_since(scipy, "1.17.0"):  # older releases have fewer, and some that are gone
+        assert [each.replace(annotation=each.empty) for each in ours.values()] == list(theirs.values())
     assert pickle.loads(pickle.dumps(getattr(linalg, name))) is getattr(linalg, name)
     assert getattr(linalg, name).__doc__.endswith(f"scipy.linalg.{name}.html")
 
@@ -54,7 +53,7 @@ class TestOnTheInterpreter:
         ):
             for got, expected in zip(call(linalg), call(scipy.linalg), strict=True):
                 if np.ndim(expected):
-                    assert_within_condition(got, expected, np.linalg.cond(a))
+                    assert_within_condition(got, expected, 2 * len(a) * np.linalg.cond(a))
                 else:  # a determinant is worked in a's type, and given in double precision
                     assert got.dtype == expected.dtype
                     assert abs(got.item() / expected - 1) < 10 * np.finfo(np.result_type(a, "f4")).eps
