@@ -148,7 +148,8 @@ def _variant_for(device: Device, small: list[list[Record] | None]) -> merged.Var
     counts = Counter(record.kernel for own in small for record in own or ())
     frequent = {kernel for kernel, count in counts.most_common(merged.MOST_KERNELS) if count >= _OFTEN}
     wanted = {record.kernel for stages in _stretches(small, frequent) for k in stages for record in small[k] or ()}
-    return merged.variant_for(device, wanted) if wanted else None
+    at_cut = {record.kernel for own in small[-2:] for record in own or ()}  # these come once in each graph of a loop
+    return merged.variant_for(device, wanted, at_cut) if wanted else None
 
 
 def _stretches(small: list[list[Record] | None], kernels: set[BuiltKernel]) -> Iterator[range]:

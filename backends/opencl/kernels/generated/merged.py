@@ -7,7 +7,7 @@ every stretch of a loop.
 
 import re
 import struct
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -98,14 +98,14 @@ def _variants(device: Device) -> dict[tuple[BuiltKernel, ...], Program | None]:
     return {}
 
 
-def variant_for(device: Device, wanted: Collection[BuiltKernel]) -> Variant | None:
-    """A program that has all these kernels, and perhaps others. None if the driver refuses it."""
+def variant_for(device: Device, wanted: set[BuiltKernel], welcome: set[BuiltKernel]) -> Variant | None:
+    """A program with the `wanted` kernels, and perhaps others: a new one has the `welcome` ones. None if refused."""
     built = _variants(device)
     known = next((known for known in built if set(known).issuperset(wanted)), None)
     if known is None:
         if len(built) == _MOST_PROGRAMS:
             built.clear()
-        known = tuple(sorted(wanted, key=lambda kernel: kernel.text))
+        known = tuple(sorted(wanted | welcome, key=lambda kernel: kernel.text))
         try:
             built[known] = device.build("merged", _source(known), device.traits.group_size)
         except KernelRefused:
