@@ -17,6 +17,7 @@ from clarray.backends.opencl.kernels.generated import merged
 from clarray.backends.opencl.kernels.generated.launch import Geometry, Launch, Record
 from clarray.backends.opencl.kernels.indexing import assembly, gather
 from clarray.backends.opencl.kernels.reduce import reductions
+from clarray.backends.opencl.kernels.sparse import product as sparse
 from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS, Limits
@@ -27,6 +28,7 @@ from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.library.assembly import Assemble, Concatenate, Roll
 from clarray.ops.library.gather import Gather
+from clarray.ops.library.sparse import SparseProduct
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Numbers, Output, Step
 
 _PLAIN_LOWERINGS = 16  # one with symbols takes about as long as these
@@ -38,12 +40,14 @@ _WORTH_PACKING, _REREAD, _SHORTEST_LANE = 1 << 23, 64, 16
 _MOST_PER_MULTIPLY_ADD = 8  # operations, as the watchdog counts them
 _LIGHT_BYTES = 64 << 20  # of new buffers. An executable takes those at its start, and keeps its inputs to its end
 
-# The custom calls whose launches follow from shapes alone. Each takes the device, the call, its result and its inputs.
+# The custom calls whose launches follow from shapes alone. Each takes the device, a source of scratch, the call, its
+# result and its inputs.
 _CALLS: dict[type, Callable[..., Iterable[Launch]]] = {
     Assemble: assembly.launches,
     Concatenate: assembly.launches,
     Gather: gather.launches,
     Roll: assembly.roll_launches,
+    SparseProduct: sparse.launches,
 }
 
 
@@ -72,7 +76,7 @@ _wiring = lru_cache(maxsize=4096)(Wiring)
 
 
 def can_lower(step: Step) -> bool:
-    return type(step) is not Call or type(step.op) in _CALLS
+    return type(step) is not Call or (type(step.op) in _CALLS and not step.scalars)
 
 
 class Lowering:
@@ -186,7 +190,7 @@ class _Builder:
         results = list(map(self._result, step.outputs, offered))
         self.results = tuple(map(_place, results))
         if isinstance(step, Call):
-            self.launches += _CALLS[type(step.op)](device, step.op, *results, *self._arrays)
+            self.launches += _CALLS[type(step.op)](device, self._empty, step.op, *results, *self._arrays)
         elif step.write is None:
             self._compute(results)
         else:

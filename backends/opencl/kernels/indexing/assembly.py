@@ -6,7 +6,7 @@ from operator import mul
 
 from clarray.backends.opencl.kernels.elementwise import pieces
 from clarray.backends.opencl.kernels.elementwise.maps import copy
-from clarray.backends.opencl.kernels.generated.launch import Launch
+from clarray.backends.opencl.kernels.generated.launch import Empty, Launch
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.tiled import blocked
@@ -20,14 +20,16 @@ from clarray.ops.ir.tiling import Box
 from clarray.ops.library.assembly import Assemble, Concatenate, Corner, Roll, box_at
 
 
-def launches(device: Device, op: Assemble | Concatenate, result: Strided, *sources: Strided) -> Iterator[Launch]:
+def launches(
+    device: Device, empty: Empty, op: Assemble | Concatenate, result: Strided, *sources: Strided
+) -> Iterator[Launch]:
     """For values that fit the device."""
     _, corners = op.placing([source.shape for source in sources])
     moves = [(_part(result, corner, each.shape), each) for corner, each in zip(corners, sources, strict=True)]
     return pieces.launches(device, moves)
 
 
-def roll_launches(device: Device, op: Roll, result: Strided, source: Strided) -> Iterator[Launch]:
+def roll_launches(device: Device, empty: Empty, op: Roll, result: Strided, source: Strided) -> Iterator[Launch]:
     parts = [(corner, source.part(box)) for corner, box in _parts_of_roll(op, source.shape)]
     return pieces.launches(device, [(_part(result, corner, part.shape), part) for corner, part in parts])
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Strides, pack_extents, pack_sizes, unravelling
-from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Geometry, Launch
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Geometry, Launch
 from clarray.backends.opencl.launch import spaces
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
@@ -44,7 +44,9 @@ class _Move(NamedTuple):
     in_order: bool = False  # one work-item takes all the items
 
 
-def launches(device: Device, op: Gather, result: Strided, table: Strided, *indices: Strided) -> list[Launch]:
+def launches(
+    device: Device, empty: Empty, op: Gather, result: Strided, table: Strided, *indices: Strided
+) -> list[Launch]:
     """For values that fit the device."""
     return [_launch(device, _Move(op.walks, scatters=False), Window.whole(table), indices, result)]
 
