@@ -11,6 +11,7 @@ import numpy as np
 
 from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
+from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box
@@ -18,6 +19,7 @@ from clarray.ops.ir.tiling import Box
 Corner: TypeAlias = tuple[int, ...]
 
 _MOST_SELECTED = 4
+_LONGEST_STENCIL = 8
 _FEW_ELEMENTS = 1 << 8
 
 
@@ -130,4 +132,17 @@ def roll(node: Node, shifts: Sequence[int]) -> Node:
     if type(op) is Roll and inputs:
         node, shifts = inputs[0], tuple(map(add, shifts, op.shifts))
     within = tuple(map(mod, shifts, shape))
-    return Node(Roll(within), (node,), shape, node.dtype) if any(within) else node
+    if len(axes := [axis for axis, shift in enumerate(within) if shift]) != 1:
+        return Node(Roll(within), (node,), shape, node.dtype) if axes else node
+    shift, extent = within[axes[0]], shape[axes[0]]
+    if min(shift, extent - shift) <= _LONGEST_STENCIL:
+        return Node(Roll(within), (node,), shape, node.dtype)
+    # A loop may try every distance, as for a correlation. These extents are parameters of one plan, and shifts are not.
+    ends = [_stretch(node, axes[0], span) for span in (range(extent - shift, extent), range(extent - shift))]
+    return concatenate(ends, axes[0], node.dtype)
+
+
+def _stretch(node: Node, axis: int, span: range) -> Node:
+    shape = (*node.shape[:axis], len(span), *node.shape[axis + 1 :])
+    start = tuple(span.start * (each == axis) for each in range(len(shape)))
+    return graph.view(node, IndexMap(start, identity(shape).steps), shape)

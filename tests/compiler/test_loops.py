@@ -15,6 +15,7 @@ from loop_writer import LoopWriter, results_of
 from support import assert_same, quick, sample
 
 import clarray as ca
+from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.executor import executable, lowering
 from clarray.backends.runtime import selection
 from clarray.ops.schedule import planner
@@ -104,6 +105,42 @@ def test_the_number_of_plans_does_not_grow_with_a_loop(follower, step, steps):
             step(*hosts, i)
         assert_same(x, hosts[0], ulps=steps, scale=np.abs(hosts[0]).max())
     assert 1 <= profile.plans <= 10
+
+
+def append(xp, x, y, i):
+    x[0] += xp.concatenate([y[:i], x[3:5], y[i + 4 :]])[i]
+
+
+def lag(xp, x, y, i):
+    x[i] = y @ xp.roll(y, i)
+
+
+@pytest.mark.parametrize("step", [append, lag])
+def test_joining_other_extents_takes_no_new_plan(follower, step):
+    forget_plans()
+    hosts = np.rint(9 * sample((2, 400), "f8"))
+    x, y = map(ca.asarray, hosts)
+    with ca.profile() as profile:
+        for i in range(20, 380):
+            step(ca, x, y, i)
+            step(np, *hosts, i)
+        assert_same(x, hosts[0])
+    assert profile.plans <= 10
+
+
+def test_products_gathers_and_joins_that_move(families, monkeypatch):
+    def loop(xp):
+        a, rows = xp.asarray(np.rint(4 * sample((40, 40)))), xp.asarray(np.arange(40) * 7 % 40)
+        total = xp.zeros_like(a)
+        for i in range(2, 14):
+            total[i : i + 12, :12] += a[i : i + 12, i : i + 20] @ a[:20, i : i + 12]
+            total[:i] -= a[rows[i : 2 * i]]
+            total += xp.concatenate([a[i:], a[:i]])
+        return total
+
+    monkeypatch.setattr(lowering, "_PLAIN_LOWERINGS", 0)
+    forget_plans()
+    assert_same(loop(ca), loop(np))
 
 
 def substitute(lower, b, x, after_each=lambda x: None):
@@ -270,6 +307,18 @@ def test_reading_elements_needs_no_kernel():
     with ca.profile() as profile:
         assert [float(array[index]) for index in range(200)] == list(sample(3000)[:200])
     assert profile.launches == 0
+
+
+def test_elements_are_read_a_page_at_a_time_and_never_stale(monkeypatch):
+    host, fetch, reads = sample((3, 700)), OpenCLBackend.fetch, []
+    array = ca.asarray(host)
+    monkeypatch.setattr(OpenCLBackend, "fetch", lambda *given: reads.append(0) or fetch(*given))
+    assert [float(array[index]) for index in np.ndindex(3, 700)] == list(host.flat)
+    assert len(reads) <= 7
+    ca.asnumpy(array[2, 698])[...] = 7
+    before = array.copy()
+    array[2, 699] = 5
+    assert [float(each[2, k]) for each in (array, before) for k in (698, 699)] == [host[2, 698], 5, *host[2, 698:]]
 
 
 @pytest.mark.thorough

@@ -163,3 +163,27 @@ def test_shape_errors():
         ca.ones(3) @ 2
     with pytest.raises(ValueError, match="broadcast"):
         ca.ones((2, 3, 3)) @ ca.ones((4, 3, 3))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "rewrite"),
+    [
+        ((5, 4, 1, 20), (20, 17), "stack as one product"),
+        ((6, 3, 20), (20, 17), "stack as one product"),
+        ((17, 20), (9, 20, 1), "stack as one product"),
+        ((4, 5), (5, 4), "thin product as sum"),
+        ((6000, 3), (3, 3), "thin product as sum"),
+    ],
+)
+def test_shapes_that_would_leave_a_tile_empty(left, right, rewrite):
+    a, b = np.rint(9 * sample(left)), np.rint(9 * sample(right))
+    product = ca.asarray(a) @ ca.asarray(b)
+    assert rewrite in ca.explain(product).rewrites
+    assert_same(product, a @ b)
+
+
+def test_a_flat_product_may_be_computed_transposed(device, monkeypatch):
+    a, b, bias = (np.rint(3 * sample(shape, "f4")) for shape in [(9, 1024), (1024, 256), 256])
+    monkeypatch.setattr(gemm_nvidia, "HOPPER", gemm_choice.family_for(device, a.dtype))
+    result = ca.asarray(a) @ ca.asarray(b) + bias + ca.arange(9, dtype="f4")[:, None]
+    assert_same(result, a @ b + bias + np.arange(9, dtype="f4")[:, None])

@@ -3,15 +3,18 @@
 import os
 import signal
 import sys
+import threading
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import psutil
 import pyopencl as cl
 import pytest
-from support import assert_same, environment_with, output_of, sample
+from support import assert_same, environment_with, output_of, quick, sample
 
 import clarray as ca
+from clarray.backends import runtime
 from clarray.backends.opencl import qualification
 from clarray.backends.opencl.compiler import binaries, building, programs, workers
 from clarray.backends.support import child, locks, progress
@@ -137,6 +140,69 @@ def test_workers_go_before_the_budget_shrinks(describe_device, pool, monkeypatch
     monkeypatch.setattr(memory.pool, "create", crowded)
     assert_same(ca.asarray(sample(54_321)), sample(54_321))
     assert (memory.limits.device, pool.started[0].is_running()) == (budget, False)
+
+
+def test_a_worker_starts_early_unless_the_last_process_needed_none(device, pool):
+    pool.expect_work()
+    until(lambda: pool.started)
+    pool.dismiss()
+    pool.expect_work()
+    assert not pool._shift.threads
+    result_of(device, 1)
+    pool.dismiss()
+    pool.expect_work()
+    assert pool._shift.threads
+
+
+def test_dismissing_workers_leaves_nobody_waiting(pool):
+    jobs = [pool.start(str(each), {"source": source_of(each), "flags": [], "outside_flags": ""}) for each in range(9)]
+    pool.dismiss()
+    assert all(job.done() for job in jobs)
+
+
+def read_a_map(x):
+    return ca.asnumpy(ca.arcsinh(x) * x - ca.ceil(x))
+
+
+def read_after_other_steps(x):
+    return ca.asnumpy((x * 2 + 1).astype("uint16").cumsum(dtype="uint16"))
+
+
+def call_at_once(x):
+    return ca.asnumpy(ca.linalg.cholesky(x[:1].reshape(1, 1) + 9))
+
+
+@pytest.mark.parametrize("slow", quick([read_a_map, read_after_other_steps, call_at_once], read_a_map))
+def test_other_threads_work_while_one_waits_for_the_compiler(describe_device, pool, monkeypatch, tmp_path, slow):
+    """They compute a value that it is computing too, and then replace the array that it comes from."""
+    describe_device(vendor=slow.__name__)  # so that it has built nothing
+    host, claim, gate, is_waiting = np.arange(99, dtype="f4"), pool.claim, Future(), threading.Event()
+    x = ca.asarray(host)
+    ca.evaluate(x + x)
+    shared = x + x
+
+    def in_the_background():
+        with ca.config(cache_dir=tmp_path):
+            return slow(shared)
+
+    def held_up(*job):
+        is_waiting.set()
+        return claim(*job) if gate.done() else gate
+
+    with ThreadPoolExecutor(1) as threads:
+        monkeypatch.setattr(pool, "claim", held_up)
+        result = threads.submit(in_the_background)
+        try:
+            assert is_waiting.wait(60)
+            assert runtime.lock.acquire(timeout=60)
+            runtime.lock.release()
+            assert_same(shared, 2 * host)
+            x += x
+            assert_same(x, 2 * host)
+        finally:
+            gate.set_result(None)
+    with ca.config(device="numpy"):
+        np.testing.assert_allclose(result.result(), slow(ca.asarray(2 * host)), 1e-5)
 
 
 def test_a_worker_imports_little_of_clarray():

@@ -136,6 +136,22 @@ def test_a_child_forked_in_the_middle_of_a_computation_never_hangs():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="only POSIX systems fork")
+def test_a_forked_child_frees_nothing_of_the_driver():
+    code = """
+        import os, pyopencl as cl, clarray as ca
+        from clarray.backends.runtime import selection
+        class Event(cl.UserEvent):
+            __module__ = "pyopencl"
+            def __del__(self, write=os.write):
+                write(1, b"freed ")
+        events = [Event(selection.current_backend().device.context)]
+        if os.fork():
+            os.wait()
+    """
+    assert output_of(code) == "freed"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="only POSIX systems fork")
 def test_a_forked_child_exits_without_waiting_for_its_parents_work():
     code = """
         import os, signal, numpy as np, pyopencl as cl, clarray as ca
