@@ -153,7 +153,9 @@ def _stopped(probe: probes.Probe, death: child.Died) -> _Failure:
 
 def _opened(handle: cl.Device, changes: Changes) -> OpenCLBackend:
     """With no identity, or the device's arrays would have their placement on this backend, whatever the verdict."""
-    return OpenCLBackend(handle, dataclasses.replace(read_traits(handle), identity=0, **changes))
+    backend = OpenCLBackend(handle, dataclasses.replace(read_traits(handle), identity=0, **changes))
+    backend.device.compiler.is_on_trial = True
+    return backend
 
 
 def _outcomes(backend: OpenCLBackend) -> Iterator[child.Message]:

@@ -62,7 +62,7 @@ class _Call(NamedTuple):
 
     @property
     def touched(self) -> tuple[int, ...]:
-        return tuple(value for value, *_ in (*self.inputs, *self.results))
+        return *(value for value, _, _ in self.inputs), *(value for value, _ in self.results)
 
     def play(self, backend: Backend, values: list[Any], numbers: Sequence[Any]) -> None:
         nodes = []

@@ -69,6 +69,7 @@ class Compiler:
         self.upcoming: Callable[[], Iterable[str]] = tuple
         # Whether to raise `Compiling` rather than wait. It is set at the start of a step, until its first launch.
         self.defers = False
+        self.is_on_trial = False  # and so never defers, since other threads wait for the trial with the runtime's lock
         self._built = lru_cache(maxsize=_MOST_KEPT)(self._program_or_refusal)
         self._keys: deque[str] = deque(maxlen=_MOST_KEPT)  # of what was built, which a read-only cache folder lacks
 
@@ -149,7 +150,7 @@ class Compiler:
             job = pool.claim(key, self._request(source))
             if not job.done():
                 others = self._start_upcoming(pool)
-                if self.defers:
+                if self.defers and not self.is_on_trial:
                     raise Compiling(partial(_wait, name, pool, [job, *others], has_lock=False))
                 _wait(name, pool, [job], has_lock=True)
             if (outcome := job.result()) is not None:

@@ -72,7 +72,8 @@ class Merged:
         self._buffers = picker(places + places[:1] * (MOST_BUFFERS - len(places)))
         self._span, self._count = slice(first, first + len(records)), integers(len(records))
         self._heads: list[bytes] = []
-        codes, fields = [], []  # of the table. Fields are places among the heads, the geometries and the arguments
+        codes: list[str] = []
+        fields: list[int] = []  # of the table, as places among the heads, the geometries and the arguments
         for number, (record, (_, _, geometry, sizes)) in enumerate(zip(records, geometries[self._span], strict=True)):
             values, buffers = _arguments(record.kernel).values, map(places.index, record.buffers)
             lengths = 4 * (3 + len(record.buffers)), len(geometry), values.size, len(sizes)
