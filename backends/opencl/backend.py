@@ -189,7 +189,8 @@ class OpenCLBackend(Backend):
         rehearsal.announce_call(self.device, op, operands)
         run = partial(with_plainer_kernels, self.device, implementation_of(op), op, *operands)
         with loans.in_turn(self.device, loans.among(each.storage for each in operands) if self.has_loans else set()):
-            return tuple(with_pauses(self.device, f"{op.name} of shape {inputs[0].shape}", run))
+            attempt = with_pauses if all(each.storage.is_whole for each in operands) else with_retries
+            return tuple(attempt(self.device, f"{op.name} of shape {inputs[0].shape}", run))
 
     def product_kernels(self) -> str:
         """Which family of kernels multiplies real matrices here."""

@@ -22,6 +22,7 @@ from clarray.ops.library.scan import is_inexact_product
 _ON_HOST: dict[str, tuple[Callable[..., Any], int]] = {
     "pair_product": (np.multiply, 2),
     "pair_value": (np.real, 1),
+    "real_product": (np.multiply, 2),
     "product_digits": (np.multiply, 2),
     "squared_size": (lambda z: z * z.conj(), 1),
     "with_size": (lambda digits, _: digits, 2),
@@ -47,6 +48,6 @@ def product_in_range(node: Node, draft: Draft) -> Node | None:
         return Node(Reduce(_helper(name, pair, pair), axes), (terms,), node.shape, pair)
 
     if node.dtype.kind == "f":
-        return graph.apply(_helper("pair_value", pair, node.dtype), reduced("pair_product", graph.cast(factors, pair)))
+        return graph.apply(_helper("pair_value", pair, node.dtype), reduced("real_product", graph.cast(factors, pair)))
     size = reduced("pair_product", graph.apply(_helper("squared_size", pair, pair), factors))
     return graph.apply(_helper("with_size", pair, pair), reduced("product_digits", factors), size)

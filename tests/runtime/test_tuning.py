@@ -238,9 +238,11 @@ def test_products_use_stored_parameters_if_they_build(monkeypatch, device, famil
     noting = family._replace(variant=variant)
     monkeypatch.setattr(gemm, "family_for", lambda device, dtype: family if device.is_rehearsal else noting)
     multiply(50, 60, 70)
+    assert [*dict.fromkeys(places)] == ([1] if builds else [1, 0])  # a step starts again after it has waited
+    places.clear()
     tuning_file.path_for(device.traits).unlink()  # it is not read again
     multiply(51, 61, 71)
-    assert places == ([1, 1] if builds else [1, 0, 0])
+    assert set(places) == {1 if builds else 0}
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(name) for name in INEXACT])

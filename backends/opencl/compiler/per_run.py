@@ -45,7 +45,7 @@ def per_run(writer: Writer, vector_bytes: int, reduces: bool) -> str:
             result, *vectors = (f"(({writer.type_of(k)}{width} *){name})[i]" for name in (f"kept{k}", *names))
             after.append(f"for (int i = 0; i * {width} < count; i++) {result} = {op.code.format(*vectors)};")
         if now == last and reduces:
-            body.append(f"totals[i] = combine(totals[i], t{writer.results[0]});")
+            body += _combining(writer)
         elif now == last:
             body += [writer.store(k, f"t{term}", "i") for k, term in enumerate(writer.results)]
         loops.append(["EACH_OF_RUN {", *(f"  {line}" for line in body), "}", *after])
@@ -57,3 +57,15 @@ def per_run(writer: Writer, vector_bytes: int, reduces: bool) -> str:
     lines += [line for loop in reversed(loops) for line in loop]
     head = types.defines(RUN=RUN) + kernels.text("lanes") + f"INLINE {total} combine({total}, {total});\n" * reduces
     return head + function(f"void run(PARAMETERS, const int *at, const int count{extra})", lines)
+
+
+def _combining(writer: Writer) -> list[str]:
+    """A loop that loads or stores a complex number is not vectorised. So totals of real terms go by their parts."""
+    (result,) = writer.results
+    is_complex = [term.dtype.kind == "c" for term in writer.terms]
+    if not (is_complex[result] and writer.terms[result].arguments and sum(is_complex) == 1):
+        return [f"totals[i] = combine(totals[i], t{result});"]
+    pair = writer.type_of(result)
+    real, imag = (f"(({pair[:-1]} *)totals)[2 * i + {part}]" for part in (0, 1))
+    total = f"const {pair} total = combine(({pair})({real}, {imag}), t{result});"
+    return [total, f"{real} = total.x, {imag} = total.y;"]

@@ -61,7 +61,8 @@ class Run:
 
     def finish(self) -> None:
         device, stages, schedule = self._device, self._stages, self._schedule
-        may_pause = not interrupts.held.depth  # as it may not within another run's step
+        # Not within another run's step, nor where starting a step again would repeat its transfers.
+        may_pause = not (interrupts.held.depth or self._may_evict)
         try:
             if schedule.known:
                 self._resolve(schedule.known, shared=True)
