@@ -31,7 +31,7 @@ class _Watch:
         self.deadline = 2 * limit  # the age at which any place will do
         self.is_loop = False
         self.rank = _OTHER  # the lowest seen
-        self.landmark: bytearray | None = None  # the least marks that led up to an operation of that rank
+        self.landmark: list[int] | None = None  # the least marks that led up to an operation of that rank
 
 
 _watches: dict[int, _Watch] = {}  # by a graph's time of birth
@@ -47,7 +47,7 @@ def relieve(node: Node, is_written: bool = False) -> None:
     if age < watch.start:
         return
     if watch.limit < age < _HIGHEST_LIMIT and not watch.is_loop:
-        watch.is_loop = _shows_a_loop(CLOCK.marks_since(born), watch.limit * 2 // 3)
+        watch.is_loop = _shows_a_loop(bytes(CLOCK.marks_since(born)), watch.limit * 2 // 3)
         if not watch.is_loop:
             _new_watch(born, 2 * watch.limit)
             return
@@ -75,7 +75,7 @@ def _is_place_to_cut(watch: _Watch, rank: int, age: int) -> bool:
     return age > watch.limit and place == landmark
 
 
-def _shows_a_loop(marks: bytearray, longest_body: int) -> bool:
+def _shows_a_loop(marks: bytes, longest_body: int) -> bool:
     """Whether one of the last stretches came shortly before. The very last may hold the end of an inner loop."""
     for end in (len(marks), len(marks) - _STRETCH // 2, len(marks) - _STRETCH):
         first = end - _STRETCH

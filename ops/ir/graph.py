@@ -13,7 +13,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, at_rest_where_single, broadcasting, c_strides, identity, picking
 from clarray.ops.ir.layout import Layout, Slicing, along_axes, as_index_map, as_layout, dense
 from clarray.ops.ir.live import LiveNumber
-from clarray.ops.ir.node import SCALAR, Node, from_one, from_two
+from clarray.ops.ir.node import SCALAR, Node, from_number, from_one, from_two
 from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, View, neutral_element
 
 _LARGEST_BYTES = 2**63 - 1
@@ -55,7 +55,7 @@ def _broadcast_shapes(shapes: tuple[Shape, ...]) -> Shape:
 
 def scalar(value: Any, dtype: DType) -> Node:
     is_live = issubclass(type(value), LiveNumber)
-    return value.node(dtype) if is_live else Node(SCALAR, (), (), dtype, dtype.type(value))
+    return value.node(dtype) if is_live else from_number(dtype.type(value), dtype)
 
 
 def full(shape: Shape, value: Any, dtype: DType) -> Node:

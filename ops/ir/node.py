@@ -9,7 +9,7 @@ from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.placement import Placement
 
 _HEAVY_ELEMENTS = 8192
-_LAST_MARK = 0xFFFF
+_LAST_MARK = 0x7FFF
 _bare = object.__new__
 
 NEVER = 1 << 62
@@ -59,9 +59,9 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = 0
-        self.marks = bytearray(_LAST_MARK + 1)  # a ring
+        self.marks = [0] * (_LAST_MARK + 1)  # a ring. A list is quicker to write to than a bytearray
 
-    def marks_since(self, time: int) -> bytearray:
+    def marks_since(self, time: int) -> list[int]:
         """Those of the operations from this recent time on."""
         first, last = time & _LAST_MARK, self.now & _LAST_MARK
         return self.marks[first : last + 1] if first <= last else self.marks[first:] + self.marks[: last + 1]
@@ -119,8 +119,21 @@ class Node:
         self.recomputed, self.is_heavy = False, prod(self.shape) > _HEAVY_ELEMENTS
 
 
+def from_number(value: Any, dtype: DType) -> Node:
+    """`Node(SCALAR, (), (), dtype, value)` in less time. Recording spends much of its time in these three."""
+    node = _bare(Node)
+    node.op = SCALAR
+    node.inputs = node.shape = ()
+    node.dtype = dtype
+    node.value = value
+    node.facts = node.placement = None
+    node.recomputed = node.is_heavy = False
+    node.born = NEVER
+    return node
+
+
 def from_one(op: Op, source: Node, shape: Shape, dtype: DType) -> Node:
-    """`Node(op, (source,), shape, dtype)` in half the time. Recording spends much of its time here."""
+    """`Node(op, (source,), shape, dtype)`, likewise."""
     node = _bare(Node)
     node.op = op
     node.inputs = (source,)

@@ -20,7 +20,7 @@ from clarray.ops.schedule import planner
 F4 = np.dtype("f4")
 
 
-def test_the_constructors_for_one_and_two_inputs_agree_with_the_class():
+def test_the_quick_constructors_agree_with_the_class():
     def described(made):
         age = CLOCK.now - made.born if made.born < start else 0
         return [getattr(made, name) for name in Node.__slots__ if name != "born"], age > 0, CLOCK.marks_since(CLOCK.now)
@@ -31,6 +31,7 @@ def test_the_constructors_for_one_and_two_inputs_agree_with_the_class():
         stored.placement = placement
         sources += [stored, Node(op, (stored,), shape, F4)]
     start = CLOCK.now + 1
+    assert described(node.from_number(1, F4)) == described(Node(node.SCALAR, (), (), F4, 1))
     for a, b in itertools.product(sources, repeat=2):
         shape = np.broadcast_shapes(a.shape, b.shape)
         assert described(node.from_one(op, a, shape, F4)) == described(Node(op, (a,), shape, F4))

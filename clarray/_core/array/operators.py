@@ -47,7 +47,7 @@ def binary(name: str, reflected: bool = False) -> Operator:
     in_numpy = _UNLIKE_THEIR_UFUNCS.get(name, row.ufunc)
 
     def method(self: "array.Array", other: Any) -> Any:
-        if type(other) is not array.Array and type(other) not in NUMBERS:
+        if type(other) is not type(self) and type(other) not in NUMBERS:
             if labelled.has_own_rules(other):
                 operands = (other, self) if reflected else (self, other)
                 return labelled.left_to_owner(in_numpy, f"numpy.{name}", operands, {})

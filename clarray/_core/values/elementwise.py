@@ -10,7 +10,7 @@ from clarray.backends import runtime
 from clarray.ops.ir import elementwise, graph, live
 from clarray.ops.ir.dtypes import BOOL, DType, can_cast
 from clarray.ops.ir.elementwise import TRANSCENDENTAL, UFUNCS, Map, Ufunc
-from clarray.ops.ir.node import SCALAR, Node, from_one, from_two
+from clarray.ops.ir.node import SCALAR, Node, from_number, from_one, from_two
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _POWER, _SQUARE = UFUNCS["power"], UFUNCS["square"]
@@ -28,29 +28,32 @@ def record_one(row: Ufunc, array: Handle) -> Node:
 
 def record_two(row: Ufunc, array: Handle, other: Any, reflected: bool = False) -> Node:
     """`record` for an array and another operand, which comes first if `reflected`. Common pairs take a short way."""
-    kind = type(other)
     if row is _POWER:
-        if (kind is int or kind is float) and other == 2 and not reflected and array.dtype.kind == "f":
+        if type(other) in (int, float) and other == 2 and not reflected and array.dtype.kind == "f":
             return record_one(_SQUARE, array)
         return record(row, (other, array) if reflected else (array, other))
     a = array._value if array._owner is None else array._read()
-    shape = a.shape
-    if kind is type(array):
+    shape, kind = a.shape, type(other)
+    if kind is type(array) and not reflected:
         b = other._value if other._owner is None else other._read()
         if b.shape and b.shape != shape:
-            shape = graph.broadcast_shapes(b.shape, shape) if reflected else graph.broadcast_shapes(shape, b.shape)
-        types = (b.dtype, a.dtype) if reflected else (a.dtype, b.dtype)
-        loop = row._loops.get(types) or row.resolve(types)
-    elif kind is float or kind is a.dtype.type or (kind is int and 0 <= other < 128):  # none of which can overflow
+            shape = graph.broadcast_shapes(shape, b.shape) if shape else b.shape
+        loop = row._loops.get((a.dtype, b.dtype)) or row.resolve((a.dtype, b.dtype))
+        node = from_two(loop, a, b, shape, loop.dtype)
+    elif kind is float or kind is a.dtype.type or (kind is int and (0 <= other < 128 or _fits_real(other, a.dtype))):
         given = kind if kind is float or kind is int else a.dtype
         types = (given, a.dtype) if reflected else (a.dtype, given)
         loop = row._loops.get(types) or row.resolve(types)
-        dtype = loop.operands[not reflected]
-        b = Node(SCALAR, (), (), dtype, dtype.type(other))
+        dtype = loop.operands[0 if reflected else 1]
+        b = from_number(other if kind is dtype.type else dtype.type(other), dtype)
+        node = from_two(loop, b, a, shape, loop.dtype) if reflected else from_two(loop, a, b, shape, loop.dtype)
     else:
         return record(row, (other, array) if reflected else (array, other))
-    node = from_two(loop, b, a, shape, loop.dtype) if reflected else from_two(loop, a, b, shape, loop.dtype)
-    return _folded(node, loop) if a.op is SCALAR and b.op is SCALAR else node
+    return node if shape or a.op is not SCALAR or b.op is not SCALAR else _folded(node, loop)
+
+
+def _fits_real(number: int, dtype: DType) -> bool:
+    return dtype.kind == "f" and -(2**15) < number < 2**15
 
 
 @np.errstate(all="ignore")
@@ -64,7 +67,7 @@ def _folded(node: Node, loop: Map) -> Node:
         return node
     pairs = zip(node.inputs, loop.operands, strict=True)
     values = [each.value if each.dtype is dtype else each.value.astype(dtype) for each, dtype in pairs]
-    result = Node(SCALAR, (), (), loop.dtype, loop.dtype.type(loop.function(*values)))
+    result = from_number(loop.dtype.type(loop.function(*values)), loop.dtype)
     result.placement = node.placement
     return result
 
