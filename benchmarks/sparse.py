@@ -74,12 +74,12 @@ def main():
     ):
         vector = np.random.default_rng(1).standard_normal(matrix.shape[1])
         (got, our_time), (expected, their_time) = (each.timed(job, matrix, vector, count) for each in (ours, peer))
-        np.testing.assert_allclose(got, expected, atol=1e-8 * abs(expected).max())
         longest = np.diff(matrix.indptr).max()
         print(
             f"{title:19} {matrix.shape[0]:>9,} rows {matrix.nnz:>10,} entries {longest:>7,} in a row"
             f" {our_time * 1e6:9,.0f} µs a step, against {their_time * 1e6:9,.0f}: {their_time / our_time:.2f}x"
         )
+        np.testing.assert_allclose(got, expected, atol=1e-8 * abs(expected).max())
 
 
 if __name__ == "__main__":

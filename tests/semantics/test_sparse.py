@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse
-from support import assert_same, is_since, output_of, sample
+from support import assert_same, is_since, output_of, quick, sample
 
 import clarray as ca
 import clarray.scipy.sparse as sp
@@ -83,7 +83,7 @@ def assert_like(got, expected, note=""):
 
 
 @on_interpreter
-@pytest.mark.parametrize("kind", CLASSES)
+@pytest.mark.parametrize("kind", quick(CLASSES, "csr_array", "csc_matrix", "coo_array"))
 def test_operations(kind):
     for text in cases(OPERATIONS):
         theirs = {"a": with_duplicates(kind, 0), "b": with_duplicates("csr" + kind[3:], 1), "d": dense(2)}
@@ -114,6 +114,7 @@ def test_construction():
         assert (got.nnz, got.format) == (expected.nnz, expected.format), text
 
 
+@pytest.mark.thorough
 def test_assembly_on_the_device(budgets, rng):
     rows, columns = rng.integers(0, 40, (2, 1500))
     values = np.round(sample(1500) * 4)
@@ -235,8 +236,9 @@ def test_other_names_and_methods_are_counted_fallbacks():
         assert_same(a.argmax(axis=1), theirs.argmax(axis=1))
         assert isinstance(sp.random_array((3, 4), density=0.5), sp.coo_array)
         lists, keyed = sp.lil_array(a), a.todok()
+        assert sp.csgraph.connected_components(sp.eye_array(3).tocsr())[0] == 3
         a.resize(2, 3)
-    assert profile.fallbacks == 5
+    assert profile.fallbacks == 6
     assert isinstance(lists, sp.lil_array)
     assert_like(sp.csr_array(keyed), theirs)
     assert_like(sp.csr_array(lists), theirs)

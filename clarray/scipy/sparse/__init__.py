@@ -2,6 +2,7 @@
 
 from clarray._core.support import help_texts as _help_texts
 from clarray.scipy._fallbacks import scipy_fallbacks as _scipy_fallbacks
+from clarray.scipy.sparse import csgraph as csgraph
 from clarray.scipy.sparse import linalg as linalg
 from clarray.scipy.sparse._base import issparse as issparse
 from clarray.scipy.sparse._classes import *

@@ -17,7 +17,7 @@ from clarray.scipy._fallbacks import run_in_scipy
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class LeftToSciPy(Exception):
+class LeftToSciPy(NotImplementedError):
     """The call starts again in SciPy, as a fallback. Nothing has been changed yet."""
 
 

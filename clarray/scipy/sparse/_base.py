@@ -230,6 +230,7 @@ class Sparse(HasTwinInSciPy):
         """A copy, which costs nothing until either is written to."""
         return self._with_data(snapshot(self.data))
 
+    @or_in_scipy
     def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> Self:
         """The entries in another type."""
         check_dtype(np.dtype(dtype))

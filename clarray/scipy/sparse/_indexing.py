@@ -19,7 +19,7 @@ from clarray.scipy.sparse._rows import as_array, looked_up, of_keys
 Index: TypeAlias = int | range | Array  # within bounds, and counted from the start
 
 
-def _checked_index(index: Any, extent: int) -> Index:
+def _checked_index(index: Any, extent: int, axis: int) -> Index:
     if isinstance(index, slice):
         return range(extent)[index] or range(0)
     if is_integer(index):
@@ -31,12 +31,12 @@ def _checked_index(index: Any, extent: int) -> Index:
     array = xp.asarray(index)
     if array.dtype == BOOL and array.ndim == 1:
         if array.shape != (extent,):
-            raise IndexError(f"bool index has shape {array.shape} instead of {(extent,)}")
+            raise IndexError(f"bool index {axis} has shape {array.shape} instead of {(extent,)}")
         return xp.flatnonzero(array)
     if array.ndim not in (1, 2) or (array.size and array.dtype.kind not in "iu"):
         raise LeftToSciPy
     for end in read_together(array.max(), array.min()) if array.size else ():
-        _checked_index(end, extent)
+        _checked_index(end, extent, axis)
     return array.astype(INT64) % max(extent, 1)
 
 
@@ -51,7 +51,7 @@ def _checked_key(key: Any, shape: Shape) -> tuple[Index, Index]:
         raise IndexError(f"Too many indices for array or tuple index out of range. Key needs {given}D. Array is 2D")
     place = gaps[0] if gaps else len(parts)
     parts[place : place + 1] = [slice(None)] * (2 - given)
-    rows, columns = map(_checked_index, parts, shape)
+    rows, columns = map(_checked_index, parts, shape, (0, 1))
     return rows, columns
 
 

@@ -54,7 +54,7 @@ def owners(starts: Array, count: int) -> Array:
 def flat_positions(coords: Sequence[Array], shape: Shape) -> Array:
     """In C order. Two-dimensional ones are the *keys*, by which entries are sorted and found."""
     if prod(shape) >= 2**63:
-        raise LeftToSciPy
+        raise LeftToSciPy(f"clarray cannot sort the entries of an array of shape {shape}: use its `to_scipy()`")
     positions = coords[0].astype(INT64)
     for index, extent in zip(coords[1:], shape[1:], strict=True):
         positions = positions * extent + index

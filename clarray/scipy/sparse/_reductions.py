@@ -33,7 +33,9 @@ class Reductions(Arithmetic):
             total = self._dense_result(xp.expand_dims(total, axis)) if self._is_matrix else total
         if out is None:
             return total
-        if out.shape != total.shape and (axis is not None or out.size != 1):
+        if axis is None and out.shape != ((1, 1) if self._is_matrix else ()):
+            raise ValueError("output parameter for reduction operation add has the wrong number of dimensions")
+        if axis is not None and out.shape != total.shape:
             raise ValueError("out dimensions do not match shape")
         out[...] = total
         return out

@@ -42,8 +42,10 @@ INLINE void load_terms(FACTORS, const Sizes s, const int first, const int end, T
 INLINE T sum_staged(local const T *terms, local const T *chunks, uint k, const uint end, const bool has_chunks) {
   T sum = ZERO;
   if (has_chunks && end - k >= 2 * CHUNK) {
-    for (; k % CHUNK; k++) sum = plus(sum, terms[PADDED(k)]);
-    for (; k + CHUNK <= end; k += CHUNK) sum = plus(sum, chunks[k / CHUNK]);
+    const uint first_chunk = (k + CHUNK - 1) / CHUNK, end_chunk = end / CHUNK;
+    ROLLED for (; k < first_chunk * CHUNK; k++) sum = plus(sum, terms[PADDED(k)]);
+    for (uint chunk = first_chunk; chunk < end_chunk; chunk++) sum = plus(sum, chunks[chunk]);
+    k = end_chunk * CHUNK;
   }
   ROLLED for (; k < end; k++) sum = plus(sum, terms[PADDED(k)]);
   return sum;
