@@ -59,9 +59,7 @@ def checked(dtype: DTypeLike | None) -> DType:
 
 def promoted(*operands: Any) -> DType:
     """NumPy's `result_type`. Under `float64="float32"` it is a double only if an operand is."""
-    kind: DType = np.result_type(*operands)
-    if kind is operands[0] or kind is operands[-1]:
-        return kind
+    kind = np.result_type(*operands)
     if kind in _SINGLE and wants_single() and not any(isinstance(x, np.dtype) and x in _SINGLE for x in operands):
         return _SINGLE[kind]
     return kind
