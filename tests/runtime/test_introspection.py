@@ -120,6 +120,5 @@ def test_a_call_is_told_from_an_assignment():
 def test_no_other_module_reads_them(pattern, reader):
     paths = {path.resolve() for top in ("clarray", "backends", "ops") for path in (ROOT / top).rglob("*.py")}
     paths -= set((ROOT / "clarray/accel").resolve().rglob("*.py"))  # it runs before clarray is imported
-    paths.discard((ROOT / "clarray/_patching.py").resolve())
     found = [path for path in paths if re.search(pattern, path.read_text(encoding="utf-8"))]
     assert sorted(path.relative_to(ROOT.resolve()).as_posix() for path in found) == [reader]
