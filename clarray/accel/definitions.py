@@ -2,10 +2,15 @@
 
 import ast
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from types import CodeType, FunctionType
 from typing import Any
+
+# Packages that compile a function's bytecode, and other names that show that a module reads it.
+COMPILERS = frozenset(("numba", "torch"))
+_SIGNS_OF_READING = COMPILERS | {"__code__", "clarray", "dis"}
+_HARMLESS_DECORATORS = frozenset(("abstractmethod", "cache", "classmethod", "lru_cache", "property", "staticmethod"))
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -55,11 +60,20 @@ def of_code(code: CodeType) -> Definition | None:
     return _by_code.get(id(code), (code, None))[1]
 
 
+def may_be_read(module: CodeType, functions: Iterable[Definition]) -> bool:
+    """Whether something may read the bytecode of the user's functions."""
+    names = {name.partition(".")[0] for code in codes_in(module) for name in code.co_names}
+    decorators = (each for function in functions for each in getattr(function.node, "decorator_list", ()))
+    decorated = {getattr(each, "attr", getattr(each, "id", "")) for each in decorators}
+    return bool(names & _SIGNS_OF_READING or decorated - _HARMLESS_DECORATORS or COMPILERS & sys.modules.keys())
+
+
 @cache
 def show_plain_code_to_readers() -> None:
-    """Numba, cloudpickle and `clarray.jit` read a function's bytecode, and must not meet accel's calls in it.
+    """Numba and `clarray.jit` read a function's bytecode, and must not meet accel's calls in it.
 
     Python announces each read of `__code__` beforehand. The function then gets its plain code back, for good.
+    Listening slows `id`, and so `deepcopy`, which is why it starts only where there may be a reader.
     """
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
-from clarray.accel import rewriting
+from clarray.accel import definitions, rewriting
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
@@ -23,6 +23,8 @@ class _Finder:
         self._included = tuple(f"{name}." for name in included)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in definitions.COMPILERS:  # a library may hand it the user's functions
+            definitions.show_plain_code_to_readers()
         spec = PathFinder.find_spec(name, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and self._is_users(name, spec.origin):
             spec.loader = _Loader(name, spec.origin)

@@ -50,7 +50,7 @@ def compile_tree(tree: Any, filename: str, compile_plain: Callable[[Any], CodeTy
         return plain
     for each in (*definitions.codes_in(plain), *definitions.codes_in(code)):
         definitions.register(each, rewriter.functions.get((each.co_name, each.co_firstlineno)))
-    if rewriter.functions:
+    if definitions.may_be_read(plain, rewriter.functions.values()):
         definitions.show_plain_code_to_readers()
     return code
 

@@ -18,6 +18,7 @@ from clarray.accel.definitions import Definition
 _QUICK_SECONDS = 1e-3  # a statement that takes less cannot pay for a trip to the device
 _SLOW_SECONDS = 0.05
 _QUICK_RUNS = 20  # of a body, after which its gate closes
+_LARGEST_SCALE = 10  # a statement that took longer still was probably kept waiting
 _PATIENCE = 50  # a site that took so many times as long as a look at it is looked at again
 
 
@@ -128,7 +129,7 @@ class Site:
     is_timed = was_left_to_be_timed = False
     successes = 0
     # Of the run in NumPy that is under way.
-    started = estimate = forgone_share = 0.0
+    started = looked_before = estimate = forgone_share = 0.0
 
     def __init__(self, node: Any, filename: str, gate: Gate, function: Definition | None, is_protected: bool) -> None:
         self.node, self.filename, self.gate = node, filename, gate
@@ -152,7 +153,7 @@ class Site:
                 return True
         if operands:
             self._leave({(self, index): each for index, each in enumerate(operands)})
-        self.started = perf_counter()
+        self.started, self.looked_before = perf_counter(), ledger.looking_seconds
         return False
 
     @staticmethod
@@ -163,11 +164,11 @@ class Site:
     def finished(self, value: Any = None) -> Any:
         """NumPy has done this site's work."""
         now = perf_counter()
-        seconds = now - self.started
+        seconds = now - self.started - (ledger.looking_seconds - self.looked_before)
         self.on_host.runs += 1
         self.on_host.seconds += seconds
-        if self.estimate and ledger.last_setup < self.started:
-            scale = seconds / self.estimate
+        if self.estimate and seconds > 0 and ledger.last_setup < self.started:
+            scale = min(seconds / self.estimate, _LARGEST_SCALE)
             self.host_scale = math.sqrt(scale * self.host_scale) if self.is_timed else scale
             self.is_timed = True
         self.estimate = 0.0

@@ -165,6 +165,7 @@ SCRIPTS = {
     "hidden_overflow": "c = 1 / np.exp(a * 1000)\nd = np.tanh(b * 1e308 * 9)\ne = (np.log(a - 0.5) > 0).sum()",
     "overwritten_overflow": "b *= 2\na[2:4] *= 1e308 / a[2:4]\na[:] = 0\nc = (b * 1e300).astype('f4').min()",
     "integers": "k = (a * 3).astype(int)\nq = 5 // k\nw = (b * 1e30).astype(int)\ns = (k + 2**62).max() * 4",
+    "overflow_beside_a_write": "a[1:, 1:] = b[1:, 1:] * 1e308\na[0] = 1\na[:, 1:] = 0",
     "empty": "c = (a * 2)[a > 2].mean()\nd = (a + 1j).astype(float)",
     "errstate": """
         with np.errstate(all="ignore"):
@@ -302,6 +303,11 @@ def test_a_small_gain_does_not_start_the_device(by_cost, monkeypatch):
     monkeypatch.setattr(sites.ledger, "balance", 0.0)
     outcome = check("x = rng.random(300_000)\nz = np.sin(x).sum()")
     assert not outcome.regions and "too little to pay for starting" in outcome.reasons[2]
+
+
+def test_small_arrays_stay_in_numpy_whatever_the_clock_says(by_cost, monkeypatch):
+    monkeypatch.setattr(sites.Site, "host_scale", 1e6)
+    assert not check("for _ in range(9):\n    v += 1\n    v *= np.linalg.norm(v) ** -1").regions
 
 
 def test_quick_code_loses_its_sites(by_cost, monkeypatch):

@@ -80,7 +80,7 @@ def test_bad_input(python):
 @pytest.mark.thorough
 def test_processes_and_threads(python):
     script = """
-        import multiprocessing, pickle
+        import cloudpickle, multiprocessing, pickle
         from concurrent.futures import ThreadPoolExecutor
         import numpy as np
         class Result:
@@ -92,7 +92,7 @@ def test_processes_and_threads(python):
             for _ in range(20):
                 out[k] += np.ones(20) * k
         if __name__ == "__main__":
-            print(total(2), pickle.dumps([Result(), total]))
+            print(total(2), pickle.dumps([Result(), total]), pickle.loads(cloudpickle.dumps(total))(3))
             for method in sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())):
                 with multiprocessing.get_context(method).Pool(1) as pool:
                     print(pool.map(total, range(3)))

@@ -49,7 +49,7 @@ def _is_basic(item: Any) -> bool:
 class Arrays:
     def __init__(self, memory: Memory, small: int) -> None:
         self.memory, self._device, self._small = memory, memory.device, small
-        self.operations = 0  # those for the device
+        self.operations = 0  # those for the device that are not small
         self.guesses = 0  # values that a rehearsal has made up
         modes = dict(np.geterr())
         if modes.pop("under") != "ignore":
@@ -186,7 +186,6 @@ class Arrays:
 
     def _on_device(self, function: Function, args: Any, kwargs: Any, operands: Any, prediction: Prediction) -> Any:
         name, model, device = function.name, prediction.result, self._device
-        self.operations += 1
         self._require_own_order(function, operands, model)
         if name.endswith("_like"):
             given, operands = (
@@ -204,6 +203,7 @@ class Arrays:
             is_unchecked = has_taken_any or (is_unchecked and not self._only_moves(name, operands, model))
         results: list[Any] = []
         result = self._adopted(model, computed, prediction, is_unchecked, results)
+        self.operations += any(each.size > self._small for each in (*operands, *results))
         if name == "power" and type(args[1]) in (int, float) and args[1] in (2, 0.5, -1):
             name = "square"
         is_nested_loops = name == "einsum" and type(args[0]) is str and not kwargs.get("optimize")

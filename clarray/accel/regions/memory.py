@@ -16,6 +16,7 @@ import numpy as np
 from clarray.accel.regions.values import Unsuitable
 
 NOT_FINITE = "it computes an infinity, a NaN or a number out of range, of which NumPy may warn"
+_MOST_UNCHECKED = 6  # views of one array
 _LARGEST_PART = 0.25  # of an array, beyond which it goes up whole
 
 
@@ -54,6 +55,11 @@ def _place(array: Any, root: Any) -> Place:
 def _covers(array: Any, root: Any) -> bool:
     """Whether the view shows every byte of its root."""
     return array is root or (array.nbytes == root.nbytes and is_dense(array))
+
+
+def _may_overlap(place: Place, array: Any, root: Any) -> bool:
+    view = np.ndarray(place.shape, place.dtype, root.transpose(memory_order(root)), place.offset, place.strides)
+    return np.may_share_memory(view, array, max_work=100)  # type: ignore[call-arg, unused-ignore]
 
 
 class Buffer(weakref.ref[Any]):
@@ -151,7 +157,12 @@ class Memory:
         if not self._is_plain_view(array, root):
             raise Unsuitable("it writes through a view of another type")
         self._make_whole(buffer, root, keeps_values=not (is_overwritten and _covers(array, root)))
+        # The check of values that this write spares can wait, since a loop's next step often takes it on.
+        spared = {each for each in buffer.unchecked if each and not _may_overlap(each, array, root)}
+        spared = spared if len(spared) < _MOST_UNCHECKED else set()
+        buffer.unchecked -= spared
         self._check(buffer)
+        buffer.unchecked = spared
         if not buffer.is_newer:
             buffer.is_newer, buffer.parts = True, {}
             self.written.append(root)
