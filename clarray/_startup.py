@@ -4,11 +4,14 @@ Python imports `clarray` on its way to the command. That one time the package st
 discards it, so that whoever imports clarray next gets all of it.
 """
 
+import importlib
 import os
 import sys
+from types import ModuleType
 
 _was_asked = False
 _is_bare = False
+_discarded: ModuleType | None = None
 
 
 def _runs_a_script() -> bool:
@@ -28,5 +31,17 @@ def stays_bare() -> bool:
 
 
 def discard_bare_package() -> None:
+    global _discarded
     if _is_bare:
-        sys.modules.pop("clarray", None)
+        _discarded = sys.modules.pop("clarray", None)
+
+
+def import_alone(name: str) -> ModuleType:
+    """Import a module of accel's. Its `from package import module` statements would import `clarray` too."""
+    if "clarray" in sys.modules or _discarded is None:
+        return importlib.import_module(name)
+    sys.modules["clarray"] = _discarded
+    try:
+        return importlib.import_module(name)
+    finally:
+        del sys.modules["clarray"]

@@ -6,7 +6,6 @@ The script needs no edits, and gives the output that it gives under `python`.
 import argparse
 import atexit
 import builtins
-import importlib
 import io
 import os
 import runpy
@@ -15,7 +14,7 @@ from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
-from clarray._startup import discard_bare_package
+from clarray._startup import discard_bare_package, import_alone
 from clarray.accel import importing, rewriting, sites
 
 _LAUNCHERS = ("clarray.accel", "clarray._cli", "runpy")
@@ -46,7 +45,6 @@ def main(arguments: Sequence[str], name: str) -> int:
         parser.error("name a script, or a module after -m")
     if given.module is None and not os.path.exists(words[0]):
         parser.error(f"there is no file {words[0]!r}")
-    importlib.import_module("clarray.accel.regions")  # later, importing a package in it would import all of clarray
     discard_bare_package()
     sites.settings.device, sites.settings.is_forced = given.device, given.force
     if given.profile:
@@ -115,7 +113,5 @@ def _hide_own_frames() -> None:
 
 
 def _print_report(process: int) -> None:
-    from clarray.accel import report
-
     if os.getpid() == process:
-        print(report.Report(), file=sys.stderr)
+        print(import_alone("clarray.accel.report").Report(), file=sys.stderr)

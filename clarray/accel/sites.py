@@ -3,7 +3,6 @@
 This module runs for every statement, and before the script has imported NumPy, so it does little.
 """
 
-import importlib
 import math
 import os
 import sys
@@ -12,6 +11,7 @@ from time import perf_counter
 from types import FrameType, SimpleNamespace
 from typing import Any, TypeVar
 
+from clarray._startup import import_alone
 from clarray.accel import definitions
 from clarray.accel.definitions import Definition
 
@@ -106,7 +106,7 @@ def _reopen_gates() -> None:
 @cache
 def _offloading() -> Any:
     """It imports NumPy, so it must wait until the script has, which may first set variables such as OMP_NUM_THREADS."""
-    return importlib.import_module("clarray.accel.offloading")
+    return import_alone("clarray.accel.offloading")
 
 
 def _take(frame: FrameType, key: object) -> tuple[Any, ...]:
