@@ -1,0 +1,179 @@
+"""The whole source of a compiled program's kernel."""
+
+import sys
+
+from clarray.backends.opencl import kernels
+from clarray.backends.opencl.compiler import types
+from clarray.backends.opencl.compiler.expressions import definitions
+from clarray.backends.opencl.driver.traits import Traits
+from clarray.backends.opencl.kernels.loops.outline import Outline, Step
+from clarray.backends.opencl.kernels.loops.state import Layout
+from clarray.backends.opencl.kernels.loops.writer import Writer, is_interleaved
+from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.loops import operations
+from clarray.ops.loops.operands import Var
+from clarray.ops.loops.tree import Buffer
+
+_WORKER = "const long worker, const long workers"
+_NVIDIA = '#define FENCE asm volatile("membar.gl;" ::: "memory")\n#define TRAP asm volatile("trap;")\n'
+
+
+def has_resident_groups(traits: Traits) -> bool:
+    return traits.compute_capability is not None and traits.compute_capability >= (6, 0)
+
+
+def _scalar_math(traits: Traits) -> str:
+    """PoCL's own scalar `exp` and the like take three to ten times as long as the C library's, which it links."""
+    has_libm = traits.platform == "Portable Computing Language" and sys.platform == "linux"
+    return f"#define SCALAR_MATH(name, in_c) {'__builtin_##in_c' if has_libm else 'name'}\n"
+
+
+def _neutral(op: Map) -> str:
+    return types.literal(0 if op is operations.first(op.dtype) else operations.neutral(op), op.dtype)
+
+
+class _Source:
+    def __init__(self, outline: Outline, layout: Layout, traits: Traits) -> None:
+        self._outline, self._layout, self._traits = outline, layout, traits
+        self._is_cpu = traits.is_cpu
+        self._state = f"{'global' if self._is_cpu else 'local'} State *restrict s, volatile global Signals *signals"
+        self._fuel = "" if self._is_cpu else ", long *fuel"
+        self._ops: dict[Map, None] = {}
+
+    def _pointer(self, buffer: Buffer, qualifier: str = "") -> str:
+        return f"global {types.storage_type(buffer.dtype)} *{qualifier}{self._layout.buffer_names[buffer]}"
+
+    def _parameters(self, buffers: list[Buffer]) -> str:
+        return "".join(f", {self._pointer(each, 'restrict ')}" for each in buffers)
+
+    def _arguments(self, buffers: list[Buffer]) -> str:
+        return "".join(f", {self._layout.buffer_names[each]}" for each in buffers)
+
+    def _function(self, head: str, w: Writer, inputs: list[Var], start: list[str], end: list[str]) -> str:
+        name = self._layout.name
+        lines = [
+            f"const {types.value_type(var.dtype)} {name(var)} = s->{name(var)};" for var in inputs if var in w.named
+        ]
+        lines += [f"{types.value_type(var.dtype)} {name(var)};" for var in w.named if var not in inputs]
+        lines += ["int error; long first, second;"] * w.may_fail + start
+        end = [*end, *["return;", "failed: fail(signals, error, first, second);"] * w.may_fail]
+        self._ops |= w.ops
+        return (
+            f"{head} {{\n" + "".join(f"  {line}\n" for line in [*lines, *(each[2:] for each in w.lines), *end]) + "}\n"
+        )
+
+    def _step(self, step: Step) -> str:
+        w, loop, number = Writer(self._outline, self._layout, step, self._is_cpu), step.loop, step.number
+        count, reductions = w.operand(loop.count), loop.verdict.reductions
+        if self._is_cpu:
+            w.add(f"const long share = {count} / workers, extra = {count} % workers;")
+            w.add("const long start = worker * share + LESSER(worker, extra), end = start + share + (worker < extra);")
+            w.counted(loop, "start", "end", "1")
+        else:
+            w.counted(loop, "worker", count, "workers")
+        buffers = [each for each in self._outline.buffers if each in w.buffers]
+        start = [f"{types.value_type(b.dtype)} r{k}[{size}];" for k, (b, size) in enumerate(step.in_registers.items())]
+        start += [] if self._is_cpu else ["const long items = s->groups * GROUP_SIZE;"]
+        for buffer in (each for each in buffers if each in self._outline.private):
+            room = "1" if is_interleaved(self._outline, buffer, self._is_cpu) else w.setting("room", buffer)
+            start.append(f"{self._layout.buffer_names[buffer]} += worker * {room};")
+        # The first worker goes on from the value so far, so that one worker alone adds in the order of the source.
+        firsts = [
+            f"{w.name(cell)} = worker ? {_neutral(op)} : s->{self._layout.name(cell)};"
+            for cell, op in reductions.items()
+        ]
+        end = [f"mine->p{number}.r{k} = {w.name(cell)};" for k, cell in enumerate(reductions)]
+        item = ""
+        if step.is_resumable:
+            item = f"typedef struct {{\n  long resume;\n{self._layout.fields(step.kept)}}} Item{number};\n"
+            start += [
+                f"global Item{number} *saved = (global Item{number} *)(arena + {w.setting('saved', step)}) + worker;"
+            ]
+            start += [
+                f"Item{number} t;",
+                "int resume = 0;",
+                *firsts,
+                "if (s->is_continued) t = *saved, resume = t.resume;",
+            ]
+            start += ["if (resume < 0) goto finished;"]
+            kept = [f"saved->{self._layout.name(cell)} = {w.name(cell)};" for cell in reductions]
+            end = [
+                "finished: saved->resume = -1;",
+                *kept,
+                *end,
+                "return;",
+                "paused: t.resume = resume, *saved = t, signals->again = 1;",
+            ]
+        else:
+            start += firsts
+        space, arena = ("global ", "") if self._is_cpu else ("", ", global char *arena")
+        head = f"void step{number}({self._state}, {_WORKER}, {space}Partial *mine{self._fuel}{arena}"
+        kind = "static __attribute__((noinline))" if self._is_cpu else "INLINE"
+        passed = ", fuel, arena" * (not self._is_cpu) + self._arguments(buffers)
+        call = f"step{number}(s, signals, worker, workers, mine{passed})"
+        text = self._function(f"{kind} {head}{self._parameters(buffers)})", w, step.inputs, start, end)
+        return f"{item}{text}#define CALL_STEP{number}(worker, workers, mine) {call}\n"
+
+    def _partials(self) -> str:
+        """What the work-items of a step have combined, and how two such results are joined."""
+        w, members, cases = Writer(self._outline, self._layout, None, self._is_cpu), "", ""
+        steps = [step for step in self._outline.steps.values() if step.loop.verdict.reductions]
+        for step in steps:
+            ops, own = list(step.loop.verdict.reductions.values()), f"p{step.number}"
+            members += (
+                f"  struct {{ {' '.join(f'{types.value_type(op.dtype)} r{k};' for k, op in enumerate(ops))} }} {own};\n"
+            )
+            joins = [f"a.{own}.r{k} = {w.applied(op, [f'a.{own}.r{k}', f'b.{own}.r{k}'])};" for k, op in enumerate(ops)]
+            cases += f"  if (step == {step.number}) {{ {' '.join(joins)} }}\n"
+        self._ops |= w.ops
+        any_of = " || ".join(f"step == {step.number}" for step in steps) or "false"
+        return (
+            f"typedef union {{\n  int none;\n{members}}} Partial;\n#define HAS_REDUCTIONS {int(bool(steps))}\n"
+            f"INLINE bool has_reductions(const int step) {{ return {any_of}; }}\n"
+            f"INLINE Partial joined(const int step, Partial a, const Partial b) {{\n{cases}  return a;\n}}\n"
+        )
+
+    def _control(self) -> str:
+        outline, w = self._outline, Writer(self._outline, self._layout, None, self._is_cpu)
+        w.body(outline.body)
+        space, arena = ("global", "") if self._is_cpu else ("local", ", global char *arena")
+        buffers = f"{arena}{self._parameters(outline.buffers)}"
+        mine = f"{'global ' * self._is_cpu}Partial *mine{self._fuel}"
+        cases = "".join(
+            f"    case {k}: CALL_STEP{k}(worker, workers, mine); break;\n" for k in range(len(outline.steps))
+        )
+        head = f"INLINE void control({self._state}, {space} Partial *totals{self._fuel}{buffers})"
+        return (
+            f"INLINE void run_step({self._state}, {_WORKER}, {mine}{buffers}) {{\n"
+            f"  switch (s->step) {{\n{cases}  }}\n}}\n"
+        ) + self._function(head, w, outline.parameters, ["int resume = s->resume;"], [])
+
+    def text(self) -> str:
+        outline, layout = self._outline, self._layout
+        state = layout.declaration()
+        functions = self._partials() + "".join(map(self._step, outline.steps.values())) + self._control()
+        pointers = [
+            f"{self._pointer(b)} = (global void *)(arena + s->{layout.settings['at', b]});" for b in outline.in_arena
+        ]
+        used: list[DType] = [var.dtype for var in layout.names] + [buffer.dtype for buffer in outline.buffers]
+        used += [value.dtype for request in outline.requests for value in request.values]
+        names = types.defines(
+            OWN_BUFFERS="".join(f", {self._pointer(each)}" for each in (*outline.arguments, *outline.separate)),
+            POINTERS=" ".join(pointers),
+            BUFFERS=", arena" * (not self._is_cpu) + self._arguments(outline.buffers),
+        )
+        return "".join([
+            definitions(self._ops, used),
+            "#pragma OPENCL FP_CONTRACT ON\n" * outline.program.is_fast_math,
+            _scalar_math(self._traits) if self._is_cpu else _NVIDIA * has_resident_groups(self._traits),
+            kernels.text("loops_common"),
+            state,
+            functions,
+            names,
+            kernels.text("loops_cpu" if self._is_cpu else "loops_gpu"),
+        ])  # fmt: skip
+
+
+def source_of(outline: Outline, layout: Layout, traits: Traits) -> str:
+    return _Source(outline, layout, traits).text()

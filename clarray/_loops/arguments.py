@@ -1,0 +1,220 @@
+"""The values of a call, as types, numbers and spans of memory."""
+
+import enum
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import combinations
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from clarray._core.array import Array
+from clarray.backends.host.spans import Span
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import INT64, HostArray, Shape
+from clarray.ops.ir.indexmap import c_strides
+from clarray.ops.loops.frontend.translate import UNBOUND
+from clarray.ops.loops.operands import MODERATE, UINT64
+from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, StaticType, TupleType
+from clarray.random import Generator, RandomState
+
+_INT = NumberType(INT64, True, True)
+_SUPPORTED = frozenset(dtypes.SUPPORTED)
+_GENERATORS = (Generator, RandomState, np.random.Generator, np.random.RandomState)
+_MOST_WORK = 1000  # for NumPy, to tell whether two arrays share an element
+
+
+class ArgumentError(TypeError):
+    """A value that no kernel can take."""
+
+
+def _layout(shape: Shape, strides: Shape) -> str:
+    """For an array that is not dense in C order."""
+    if strides[::-1] == c_strides(shape[::-1]):
+        return "F"
+    reach = 0
+    for stride, extent in sorted(
+        (abs(stride), extent) for stride, extent in zip(strides, shape, strict=True) if extent > 1
+    ):
+        if stride <= reach:
+            return "repeating"
+        reach += stride * (extent - 1)
+    return "rows" if strides[-1] == 1 else "any"
+
+
+def _bounds(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """From the first element, where the lowest lies and where the highest ends."""
+    ends = [stride * (extent - 1) for stride, extent in zip(strides, shape, strict=True)]
+    return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + 1
+
+
+class Arguments:
+    """`key` is equal for calls that one translation serves."""
+
+    __slots__ = ("_ranges", "arrays", "copies", "generator", "groups", "key", "numbers", "spans")
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.numbers: list[Any] = []
+        self.arrays: list[Any] = []
+        self.spans: list[Span] = []
+        self.copies: list[tuple[Any, HostArray]] = []  # lists and odd arrays, each with the array that stands for it
+        self.generator: Any = None
+        self._ranges: list[tuple[int, int, int]] = []  # of each array: its owner or 0, and its bounds in that
+        kinds = tuple([self._described(each) for each in values])
+        self.groups = self._grouped() if len(self.arrays) > 1 else None
+        self.key: Hashable = kinds, self.groups
+
+    def _described(self, value: Any) -> Any:
+        kind, numbers = type(value), self.numbers
+        if kind is np.ndarray:
+            return self._numpys(value)
+        if kind is int or kind is np.int64:
+            numbers.append(value := int(value))
+            if -MODERATE <= value <= MODERATE:
+                return _INT if kind is int else NumberType(INT64, False, True)
+            if not -(2**63) <= value < 2**64:
+                raise OverflowError(f"{value} does not fit in 64 bits: pass it as a float")
+            return NumberType(INT64 if value < 2**63 else UINT64, kind is int and value < 2**63)
+        if kind is float:
+            numbers.append(value)
+            return NumberType(dtypes.checked(kind), True)
+        if isinstance(value, Array):
+            return self._described(np.asarray(value)[()]) if value._is_scalar else self._own(value)
+        return self._other(value)
+
+    def _other(self, value: Any) -> Any:
+        if isinstance(value, np.number | np.bool_ | bool | complex):
+            dtype = dtypes.checked(np.asarray(value).dtype)
+            self.numbers += [value.real, value.imag] if dtype.kind == "c" else [np.asarray(value).item()]
+            return NumberType(dtype, not isinstance(value, np.generic))
+        if isinstance(value, tuple) or (
+            type(value) is list and value and all(isinstance(x, np.ndarray | Array) and x.ndim for x in value)
+        ):
+            return TupleType(tuple if isinstance(value, list) else type(value), tuple(map(self._described, value)))
+        if isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
+            return self._numpys(np.asarray(value))
+        if isinstance(value, list | range) and (array := _as_numbers(value)) is not None:
+            self.copies.append((value, array))
+            return self._numpys(array)
+        if isinstance(value, _GENERATORS):
+            self.generator = self.generator or value
+            return GeneratorType("random")
+        if isinstance(value, int | float):
+            return self._described((int if isinstance(value, int) else float)(value))
+        if value is None or value is UNBOUND or callable(value) or isinstance(value, str | np.dtype | enum.Enum):
+            return StaticType(value)
+        raise ArgumentError(
+            f"a compiled function takes no {type(value).__name__}: pass numbers, arrays or tuples of those"
+        )
+
+    def _add(self, array: Any, span: Span, offset: int, shape: Shape, strides: Shape | None, is_writeable: bool) -> Any:
+        layout = "C" if strides is None else _layout(shape, strides)
+        span.offsets.append(len(self.numbers))
+        self.numbers += (offset, *shape) if layout in ("C", "F") else (offset, *shape, *(strides or ()))
+        self.arrays.append(array)
+        self.spans.append(span)
+        return ArrayType, span.dtype, len(shape), layout, is_writeable
+
+    def _numpys(self, array: HostArray) -> Any:
+        dtype, flags, size = array.dtype, array.flags, array.itemsize
+        address = array.__array_interface__["data"][0]
+        is_odd = (
+            dtype not in _SUPPORTED
+            or address % size
+            or (not flags.c_contiguous and any(s % size for s in array.strides))
+        )
+        if is_odd or (dtypes.wants_single() and dtypes.is_double(dtype)):
+            self.copies.append((array, copy := np.array(array, dtypes.checked(dtype), order="C")))
+            copy.flags.writeable = flags.writeable
+            return self._numpys(copy)
+        strides = None if flags.c_contiguous else tuple([stride // size for stride in array.strides])
+        low, high = (0, array.size) if strides is None else _bounds(array.shape, strides)
+        span = Span(dtype, high - low, address + low * size)
+        span.arrays.append(array)
+        self._ranges.append((0, span.address, address + high * size))
+        return self._add(array, span, -low, array.shape, strides, flags.writeable)
+
+    def _own(self, array: Array) -> Any:
+        root, (offset, shape, strides) = array._root, (layout := array._where())
+        low, high = (0, prod(shape)) if (is_dense := layout.is_contiguous) else _bounds(shape, strides)
+        span = Span(array.dtype, prod(root.shape), owner=root)
+        self._ranges.append((id(root), offset + low, offset + high))
+        return self._add(array, span, offset * bool(high), shape, None if is_dense else strides, array._writeable)
+
+    def _grouped(self) -> tuple[tuple[int, int], ...] | None:
+        """Join the spans that overlap. Gives each array's buffer and memory, unless all are apart."""
+        ordered = sorted(self._ranges)
+        if not any(a[0] == b[0] and (a[0] or b[1] < a[2]) for a, b in zip(ordered, ordered[1:], strict=False)):  # noqa: RUF007
+            return None
+        ranges, spans = self._ranges, self.spans
+
+        def meet(i: int, j: int) -> bool:
+            return ranges[i][0] == ranges[j][0] and max(ranges[i][1], ranges[j][1]) < min(ranges[i][2], ranges[j][2])
+
+        buffers = _classes(len(spans), lambda i, j: meet(i, j) or ranges[i][0] == ranges[j][0] != 0)
+        memories = _classes(
+            len(spans), lambda i, j: meet(i, j) and (bool(ranges[i][0]) or _may_share(self.arrays[i], self.arrays[j]))
+        )
+        self.spans = [
+            self._joined([s for s, b in zip(spans, buffers, strict=True) if b == k]) for k in range(max(buffers) + 1)
+        ]
+        return tuple(zip(buffers, memories, strict=True))
+
+    def _joined(self, spans: list[Span]) -> Span:
+        dtype, low = spans[0].dtype, min(each.address for each in spans)
+        if any(each.dtype != dtype for each in spans):
+            raise ArgumentError("arguments of different types share memory: pass a copy of one")
+        size = max((each.address - low) // dtype.itemsize + each.size for each in spans)
+        joined = Span(dtype, size, low, spans[0].owner)
+        for each in spans:
+            joined.arrays += each.arrays
+            joined.offsets += each.offsets
+            self.numbers[each.offsets[0]] += (each.address - low) // dtype.itemsize
+        return joined
+
+    def span_of(self, position: int) -> int:
+        return self.groups[position][0] if self.groups else position
+
+    def types(self) -> list[Any]:
+        groups = iter(self.groups or [(k, k) for k in range(len(self.arrays))])
+        return [_completed(each, groups) for each in self.key[0]]  # type: ignore[index]
+
+    def write_back_copies(self, written: frozenset[int]) -> None:
+        for original, copy in self.copies:
+            if any(each is copy for k in written for each in self.spans[k].arrays):
+                original[:] = copy if isinstance(original, np.ndarray) else _as_list(copy, original)
+
+
+def _completed(kind: Any, groups: Iterator[tuple[int, int]]) -> Any:
+    if isinstance(kind, TupleType):
+        return TupleType(kind.kind, tuple(_completed(each, groups) for each in kind.items))
+    return ArrayType(*kind[1:4], *next(groups), kind[4]) if kind[0] is ArrayType else kind
+
+
+def _classes(count: int, are_linked: Callable[[int, int], bool]) -> list[int]:
+    """A number for each item, which linked ones share."""
+    labels = list(range(count))
+    for i, j in combinations(range(count), 2):
+        if labels[i] != labels[j] and are_linked(i, j):
+            labels = [labels[i] if each == labels[j] else each for each in labels]
+    order = list(dict.fromkeys(labels))
+    return [order.index(each) for each in labels]
+
+
+def _may_share(a: HostArray, b: HostArray) -> bool:
+    try:
+        return np.shares_memory(a, b, max_work=_MOST_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _as_numbers(items: list[Any] | range) -> HostArray | None:
+    try:
+        array = np.array(items)
+    except ValueError:
+        return None
+    return array if array.size and array.dtype in _SUPPORTED else None
+
+
+def _as_list(array: HostArray, like: list[Any]) -> list[Any]:
+    return list(map(tuple, array.tolist())) if isinstance(like[0], tuple) else array.tolist()

@@ -1,0 +1,118 @@
+"""A region, with its translations for the types and sizes that it has met."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from clarray._loops import calls
+from clarray._loops.arguments import Arguments
+from clarray._loops.outside import Outside
+from clarray._loops.variants import Variant, Way, cpu_beside, is_gpu
+from clarray.backends import runtime
+from clarray.backends.base import Backend
+from clarray.backends.host import fallback
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.runtime import placements
+from clarray.backends.support import forks
+from clarray.ops.ir import dtypes
+from clarray.ops.loops.errors import DeclinedError
+from clarray.ops.loops.frontend.rules import Rules
+from clarray.ops.loops.frontend.translate import Outcome, Region, translate
+from clarray.ops.loops.frontend.values import RestartError
+
+_MOST_GUARDED = 6  # translations for one set of types. The next relies on no guards
+_MOST_TYPES = 128
+
+
+class Refusal(NamedTuple):
+    """Stands for a variant where the front end has declined."""
+
+    error: DeclinedError
+    watched: list[Any]
+
+
+def _is_current(variant: Variant | Refusal) -> bool:
+    for read, value in variant.watched:
+        if (now := read()) is not value and (
+            type(now) not in (int, float) or type(now) is not type(value) or now != value
+        ):
+            return False
+    return True
+
+
+class CompiledRegion:
+    def __init__(self, region: Region, rules: Rules) -> None:
+        self.region = region
+        self.variants: dict[Hashable, list[Variant | Refusal]] = {}
+        self._outside = Outside(rules, len(region.inputs))
+
+    def arguments_for(self, values: Sequence[Any]) -> Arguments:
+        data = self._outside.data
+        return Arguments([*values, *(read() for read in data.values())] if data else values)
+
+    def _translated(self, arguments: Arguments, backend: Backend, may_guard: bool) -> Variant | Refusal:
+        outside = self._outside
+        outside.watched = {}
+        try:
+            program = translate(
+                self.region, arguments.types(), arguments.numbers, outside, not is_gpu(backend), may_guard
+            )
+        except DeclinedError as error:
+            return Refusal(error.with_traceback(None), list(outside.watched.values()))
+        return Variant(program, backend, list(outside.watched.values()))
+
+    def way_for(self, arguments: Arguments, backend: Backend) -> tuple[Variant, Way] | DeclinedError:
+        """Translates if need be, but builds and runs nothing. After `RestartError`, describe the arguments again."""
+        key = arguments.key, backend, dtypes.wants_single()
+        if (known := self.variants.get(key)) is None:
+            known = self.variants[key] = []
+            if len(self.variants) > _MOST_TYPES:
+                del self.variants[next(iter(self.variants))]
+        limits = None
+        if backend is not INTERPRETER:
+            backend.follow_options()  # type: ignore[attr-defined]
+            limits = backend.device.memory.limits  # type: ignore[attr-defined]
+        while True:
+            for variant in known:
+                if not _is_current(variant):
+                    known.clear()
+                elif isinstance(variant, Refusal):
+                    return variant.error
+                elif (way := variant.way_for(variant.steering_of(arguments.numbers), limits)) is not None:
+                    variant.last_way = way
+                    return way if isinstance(way, DeclinedError) else (variant, way)
+            known.append(self._translated(arguments, backend, len(known) < _MOST_GUARDED))
+
+    def _chosen(self, arguments: Arguments, home: Backend) -> tuple[Variant, Way] | DeclinedError:
+        """Serial work, and float64 that the device lacks, go to a CPU device if there is one."""
+        found = self.way_for(arguments, home)
+        if isinstance(found, DeclinedError) or home is INTERPRETER or (found[1].plan and not found[1].is_serial):
+            return found
+        if (
+            (cpu := cpu_beside(home))
+            and not isinstance(other := self.way_for(arguments, cpu), DeclinedError)
+            and other[1].plan
+        ):
+            found[0].last_way = Way(None, found[1].is_serial)
+            return other
+        if found[1].plan is None:
+            fallback.announce(f"float64 work in {found[0].program.name}", f"is not possible on {home.name}")
+        return found
+
+    def call(self, values: Sequence[Any], gives_numpy: bool | None) -> Outcome | DeclinedError:
+        """Results are NumPy's arrays if no value is clarray's, and either one is NumPy's or `gives_numpy` says so."""
+        forks.check_choice()
+        with runtime.lock:
+            while True:
+                arguments = self.arguments_for(values)
+                owners = [span.owner._value for span in arguments.spans if span.owner is not None]
+                home, has_own = runtime._backend(placements.common(owners)).members[0], bool(owners)
+                del owners
+                try:
+                    found = self._chosen(arguments, home)
+                    break
+                except RestartError:
+                    self.variants.clear()
+            if isinstance(found, DeclinedError):
+                return found
+            as_numpy = gives_numpy is not None and not has_own and (gives_numpy or bool(arguments.arrays))
+            return calls.run(*found, arguments, home, as_numpy, self._outside.rules.has_weak_numbers)

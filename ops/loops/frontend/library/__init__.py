@@ -1,0 +1,54 @@
+"""The functions, attributes and methods that a kernel can hold."""
+
+import inspect
+from functools import cache
+
+import numpy as np
+
+from clarray.ops.loops.frontend.library import algorithms as algorithms
+from clarray.ops.loops.frontend.library import creation as creation
+from clarray.ops.loops.frontend.library import random as random
+from clarray.ops.loops.frontend.library import reductions as reductions
+from clarray.ops.loops.frontend.library import scalars as scalars
+from clarray.ops.loops.frontend.library import sequences as sequences
+from clarray.ops.loops.frontend.library import shapes as shapes
+from clarray.ops.loops.frontend.library.table import FUNCTIONS
+from clarray.ops.loops.frontend.library.table import dtype_named_by as dtype_named_by
+from clarray.ops.loops.frontend.statements import Statements
+from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Library, List, Listed, Value, describe
+
+_PROPERTIES = {"T": "transpose", "flat": "ravel", **{name: name for name in ("shape", "size", "ndim", "real", "imag")}}
+_METHODS = {"sort": "ndarray.sort", "conj": "conjugate", "tolist": "builtins.list"}
+_signature = cache(inspect.signature)
+
+
+def call(t: Statements, function: Library, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+    name = function.name
+    if (found := FUNCTIONS.get(name)) is None:
+        if name.startswith(("builtins.", "math.", "cmath.", "stdlib.")):
+            t.refuse(f"a call of `{name.partition('.')[2]}`", "call it outside the compiled function")
+        t.decline(f"`{name}`")
+    try:
+        _signature(found).bind(t, *function.bound, *args, **keywords)
+    except TypeError:
+        t.decline(f"`{name.removeprefix('builtins.')}` with these arguments")
+    return found(t, *function.bound, *args, **keywords)
+
+
+def attribute(t: Statements, owner: Value, name: str) -> Value:
+    if isinstance(owner, ARRAYS + NUMBERS):
+        dtype = owner.dtype if isinstance(owner, ARRAYS) else t.number(owner).dtype
+        if name in ("dtype", "itemsize"):
+            return dtype if name == "dtype" else t.literal(dtype.itemsize)
+        if name not in _PROPERTIES and not callable(getattr(np.ndarray, name, None)):
+            t.decline(f"`{name}`")
+        return t.call(_PROPERTIES[name], owner) if name in _PROPERTIES else Library(_METHODS.get(name, name), (owner,))
+    if isinstance(owner, List | Listed):
+        return Library(f"list.{name}", (owner,))
+    if isinstance(owner, Library):
+        return Library(f"{owner.name}.{name}")
+    if isinstance(owner, tuple):
+        if name not in getattr(owner, "_fields", ()):
+            raise TypeError(f"{describe(owner)} has no attribute `{name}` that can be compiled")
+        return getattr(owner, name)
+    return t.module_attribute(owner, name)

@@ -1,0 +1,182 @@
+"""Library functions as plain loops, which are compiled like the user's. Their indices are not checked."""
+
+from typing import Any
+
+import numpy as np
+
+_SHORT = 12  # a span that is sorted by insertion
+
+
+def total(items: Any, result: Any) -> Any:
+    for item in items:
+        result = result + item
+    return result
+
+
+def contains(items: Any, value: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item == value:
+            return True
+    return False
+
+
+def running_sum(values: Any, out: Any) -> None:
+    result = out.dtype.type(0)
+    for k in range(len(values)):
+        result = out.dtype.type(result + values[k])
+        out[k] = result
+
+
+def running_product(values: Any, out: Any) -> None:
+    result = out.dtype.type(1)
+    for k in range(len(values)):
+        result = out.dtype.type(result * values[k])
+        out[k] = result
+
+
+def _is_before(a: Any, b: Any) -> Any:
+    """NaNs come last."""
+    return (a < b) | ((b != b) & (a == a))
+
+
+def _insertion_sort(keys: Any, order: Any, low: int, high: int) -> None:
+    for k in range(low + 1, high):
+        key, at = keys[k], k
+        if order is not None:
+            tag = order[k]
+        while at > low and _is_before(key, keys[at - 1]):
+            keys[at] = keys[at - 1]
+            if order is not None:
+                order[at] = order[at - 1]
+            at -= 1
+        keys[at] = key
+        if order is not None:
+            order[at] = tag
+
+
+def _merge(keys: Any, order: Any, into: Any, order_into: Any, low: int, middle: int, high: int) -> None:
+    left, right = low, middle
+    for k in range(low, high):
+        takes_right = left >= middle or (right < high and _is_before(keys[right], keys[left]))
+        source = right if takes_right else left
+        into[k] = keys[source]
+        if order is not None:
+            order_into[k] = order[source]
+        right += takes_right
+        left += not takes_right
+
+
+def merge_sort(keys: Any, order: Any) -> None:
+    """Stable, and in place. `order` is None, or is moved along."""
+    count = len(keys)
+    for low in range(0, count, _SHORT):
+        _insertion_sort(keys, order, low, min(low + _SHORT, count))
+    spare, spare_order, width = np.empty_like(keys), None if order is None else np.empty_like(order), _SHORT
+    while width < count:
+        for low in range(0, count, 2 * width):
+            _merge(keys, order, spare, spare_order, low, min(low + width, count), min(low + 2 * width, count))
+        keys[:] = spare
+        if order is not None:
+            order[:] = spare_order
+        width *= 2
+
+
+def median(ordered: Any) -> Any:
+    count = len(ordered)
+    if count == 0 or ordered[count - 1] != ordered[count - 1]:
+        return np.nan
+    return (ordered[(count - 1) // 2] / 2 + ordered[count // 2] / 2) if count % 2 == 0 else ordered[count // 2] / 1
+
+
+def search(ordered: Any, value: Any, is_right: bool) -> int:
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) >> 1
+        if not _is_before(value, ordered[middle]) if is_right else _is_before(ordered[middle], value):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def interpolate(x: Any, xs: Any, ys: Any) -> Any:
+    above = search(xs, x, True)
+    if x != x:
+        return np.nan
+    if above == 0 or above == len(xs):
+        return ys[max(above - 1, 0)] / 1
+    slope = (ys[above] - ys[above - 1]) / (xs[above] - xs[above - 1])
+    return slope * (x - xs[above - 1]) + ys[above - 1]
+
+
+def bincount(values: Any, weights: Any, least: int) -> Any:
+    if len(values) and values.min() < 0:
+        raise ValueError("bincount takes no negative values")
+    length = max(np.int64(values.max()) + 1 if len(values) else 0, least)
+    counts = np.zeros(length, np.int64 if weights is None else np.float64)
+    for k in range(len(values)):
+        counts[values[k]] += 1 if weights is None else weights[k]
+    return counts
+
+
+def shuffle(values: Any) -> None:
+    for k in range(len(values) - 1, 0, -1):
+        other = np.random.randint(k + 1)
+        values[k], values[other] = values[other], values[k]
+
+
+def _eliminate(a: Any, b: Any) -> Any:
+    """Gaussian elimination with row exchanges, in place. Gives their sign, or 0 if a pivot is zero."""
+    sign = 1
+    for k in range(len(a)):
+        best = k
+        for i in range(k + 1, len(a)):
+            if abs(a[i, k].real) + abs(a[i, k].imag) > abs(a[best, k].real) + abs(a[best, k].imag):
+                best = i
+        if a[best, k] == 0:
+            return 0
+        if best != k:
+            sign = -sign
+            for j in range(a.shape[1]):
+                a[k, j], a[best, j] = a[best, j], a[k, j]
+            for j in range(b.shape[1]):
+                b[k, j], b[best, j] = b[best, j], b[k, j]
+        for i in range(k + 1, len(a)):
+            factor = a[i, k] / a[k, k]
+            for j in range(k + 1, len(a)):
+                a[i, j] -= factor * a[k, j]
+            for j in range(b.shape[1]):
+                b[i, j] -= factor * b[k, j]
+    return sign
+
+
+def solve(a: Any, b: Any) -> None:
+    """In place, for a matrix of right-hand sides."""
+    if _eliminate(a, b) == 0:
+        raise np.linalg.LinAlgError("Singular matrix")
+    for k in range(len(a) - 1, -1, -1):
+        pivot = a[k, k]
+        for j in range(b.shape[1]):
+            b[k, j] /= pivot
+        for i in range(k):
+            factor = a[i, k]
+            for j in range(b.shape[1]):
+                b[i, j] -= factor * b[k, j]
+
+
+def determinant(a: Any) -> Any:
+    result = a.dtype.type(_eliminate(a, a[:, :0]))
+    for k in range(len(a) if result != 0 else 0):
+        result *= a[k, k]
+    return result
+
+
+def cholesky(a: Any, lower: Any) -> None:
+    """Into zeros."""
+    for j in range(len(a)):
+        square = (a[j, j] - np.vdot(lower[j, :j], lower[j, :j])).real
+        if not square > 0:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
+        lower[j, j] = root = np.sqrt(square)
+        for i in range(j + 1, len(a)):
+            lower[i, j] = (a[i, j] - np.vdot(lower[j, :j], lower[i, :j])) / root

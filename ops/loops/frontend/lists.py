@@ -1,0 +1,120 @@
+"""Lists of numbers, or of tuples of numbers. They are arrays that grow, with their length in memory."""
+
+from collections.abc import Hashable
+from typing import NamedTuple, cast
+
+from clarray.ops.ir.dtypes import INT64, DType
+from clarray.ops.loops.frontend.merging import Merging
+from clarray.ops.loops.frontend.rules import storage
+from clarray.ops.loops.frontend.values import NUMBERS, List, Listed, Value, View
+from clarray.ops.loops.operands import MODERATE, ONE, ZERO, Affine, Var, affine, known
+from clarray.ops.loops.tree import Allocate, Base
+
+_MOST_REPEATED = 16  # items that `(x,) * n` spells out
+
+
+class ListTypeError(Exception):
+    """A list holds another type than was thought, so the translation must start again."""
+
+
+class ItemType(NamedTuple):
+    dtypes: tuple[DType, ...]
+    is_tuple: bool
+
+
+class Lists(Merging):
+    list_types: dict[Hashable, ItemType]  # by site. What is put in a list later may change its type from the start
+
+    def _item_type(self, item: Value) -> ItemType:
+        parts = item if isinstance(item, tuple) and not isinstance(item, Listed) else (item,)
+        if not parts or not all(isinstance(each, NUMBERS) for each in parts):
+            self.decline("a list of anything but numbers or tuples of numbers")
+        return ItemType(tuple(self.number(each).dtype for each in parts), parts is item)
+
+    def _admit(self, items: List, kind: ItemType) -> None:
+        is_changed = False
+        for site in [cast(tuple[Hashable, DType], buffer.site)[0] for buffer in items.length.base.memory.buffers]:
+            old = self.list_types.get(site, kind)
+            if old.is_tuple != kind.is_tuple or len(old.dtypes) != len(kind.dtypes):
+                raise TypeError("the items of a list must be all numbers, or all tuples of one length")
+            joined = (storage(self.rules.joined(pair)) for pair in zip(old.dtypes, kind.dtypes, strict=True))
+            self.list_types[site] = new = ItemType(tuple(joined), kind.is_tuple)
+            is_changed |= new != _type_of(items)
+        if is_changed:
+            raise ListTypeError
+
+    def unify_lists(self, a: List, b: List) -> None:
+        for first, second in ((a, b), (b, a)):
+            sites = [cast(tuple[Hashable, DType], buffer.site)[0] for buffer in first.length.base.memory.buffers]
+            if any(site in self.list_types for site in sites):
+                self._admit(second, _type_of(first))
+
+    def new_list(self, items: tuple[Value, ...] = ()) -> List:
+        length = self.allocate((ONE,), INT64)
+        site = cast(tuple[Hashable, DType], length.base.memory.buffers[0].site)[0]
+        if items:
+            self.list_types.setdefault(site, self._item_type(items[0]))
+        kind = self.list_types.get(site, ItemType((INT64,), False))
+        memories = [self.allocate((ZERO,), dtype).base.memory for dtype in kind.dtypes]
+        result = List(
+            length, tuple(View.of(Base(each, ZERO, (affine(MODERATE),), (ONE,))) for each in memories), kind.is_tuple
+        )
+        self.resize(result, affine(len(items)))
+        for position, item in enumerate(items):
+            self.set_list_item(result, affine(position), item)
+        return result
+
+    def length(self, items: List) -> Affine:
+        length = cast(Affine, self.at(items.length, (ZERO,)))
+        var = cast(Var, length.as_var)
+        var.low, var.high = 0, MODERATE
+        return length
+
+    def resize(self, items: List, length: Affine, may_grow: bool = True) -> None:
+        for column in items.columns if may_grow and length != ZERO else ():
+            self.emit(Allocate(column.base.memory, (length,), length, keeps=True))
+        self.put(items.length, (ZERO,), length)
+
+    def list_item(self, items: List, position: Affine) -> Value:
+        parts = tuple(self.at(column, (position,)) for column in items.columns)
+        return parts if items.has_tuples else parts[0]
+
+    def set_list_item(self, items: List, position: Affine, item: Value) -> None:
+        self._admit(items, self._item_type(item))
+        for column, part in zip(items.columns, item if items.has_tuples else (item,), strict=True):
+            self.put(column, (position,), part)
+
+    def append(self, items: List, item: Value) -> None:
+        length = self.length(items)
+        self.resize(items, length + 1)
+        self.set_list_item(items, length, item)
+
+    def list_slice(self, items: List, key: slice) -> List:
+        start, step, count = self.sliced(key, self.length(items))
+        result = self.new_list()
+        self.resize(result, count)
+        with self.each((count,)) as (k,):
+            self.set_list_item(result, k, self.list_item(items, start + self.times(k, step)))
+        return result
+
+    def repeated(self, items: tuple[Value, ...], times: Affine) -> Value:
+        count = known(times)
+        if count is not None and (not isinstance(items, Listed) or count * len(items) <= _MOST_REPEATED):
+            return type(items)(items * count)
+        if not isinstance(items, Listed):
+            raise TypeError("a tuple can be repeated only a constant number of times")
+        result, times = self.new_list(), self.extreme(times, ZERO, is_larger=True)
+        self.resize(result, self.times(times, affine(len(items))))
+        with self.each((times,)) as (k,):
+            for position, item in enumerate(items):
+                self.set_list_item(result, k * len(items) + position, item)
+        return result
+
+    def columns_of(self, items: List) -> list[View]:
+        """As arrays of the list's present length."""
+        length = self.length(items)
+        return [View(each.base, each.start, each.axes, (length,)) for each in items.columns]
+
+
+def _type_of(items: List) -> ItemType:
+    return ItemType(tuple(column.dtype for column in items.columns), items.has_tuples)

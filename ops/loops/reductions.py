@@ -1,0 +1,135 @@
+"""Finding the variables and arrays into which a loop only combines values, in an order that does not matter."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from clarray.ops.ir import elementwise
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.loops import operations
+from clarray.ops.loops.operands import Affine, Operand, Var, value_of, variables_in
+from clarray.ops.loops.tree import Access, Assign, For, Let, Load, Statement, Store, bodies_of, operands_of, walk
+
+_COMMUTING = (np.add, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.maximum, np.minimum)
+_UNDOING = {np.subtract: "add", np.divide: "multiply"}
+
+
+def carried_by(loop: For) -> list[Var]:
+    """The cells that take values from one iteration to the next, or out of the loop."""
+    cells = (each.cell for each in walk(loop.body) if isinstance(each, Assign))
+    return [cell for cell in dict.fromkeys(cells) if cell.serial < loop.serial]
+
+
+def _is_bare(operand: Operand, var: Var) -> bool:
+    return operand == value_of(var)
+
+
+def _combination(let: Let, running: Var) -> Map | None:
+    """The operation by which this statement combines something into a running value, if it does."""
+    op, args = let.op, let.args
+    if op is None:  # a sum of integers
+        is_added = isinstance(args[0], Affine) and args[0].factor_of(running) == 1
+        return operations.ufunc("add", running.dtype, running.dtype) if is_added else None
+    if len(args) != 2 or op.operands != (op.dtype, op.dtype) or not any(_is_bare(each, running) for each in args):
+        return None
+    is_first = _is_bare(args[0], running)
+    if op.ufunc in _UNDOING:
+        return operations.ufunc(_UNDOING[op.ufunc], *op.operands) if is_first else None
+    if op in (operations.larger(op.dtype), operations.smaller(op.dtype)):
+        return op if is_first or op.dtype.kind != "f" else None  # `max(x, best)` takes a NaN, and then loses it
+    return op if op.ufunc in _COMMUTING else None
+
+
+class Uses:
+    """Which statements of a loop read each variable, and which assign each cell."""
+
+    def __init__(self, loop: For) -> None:
+        self._loop = loop
+        self._readers: dict[Var, list[Statement]] = defaultdict(list)
+        self._writers: dict[Var, list[Assign]] = defaultdict(list)
+        for statement in walk(loop.body):
+            for var in variables_in(operands_of(statement)):
+                self._readers[var].append(statement)
+            if isinstance(statement, Assign):
+                self._writers[statement.cell].append(statement)
+
+    def reduction_of(self, cell: Var) -> tuple[Map, set[Var]] | None:
+        """The one operation that changes the cell, and all values on the way, if nothing else sees any of those."""
+        running, pending, ops = {cell}, [cell], set()
+        while pending:
+            for reader in self._readers[var := pending.pop()]:
+                if isinstance(reader, Assign) and _is_bare(reader.value, var):
+                    result = reader.cell
+                    if result is not cell and result.serial < self._loop.serial:
+                        return None
+                elif isinstance(reader, Let):
+                    result = reader.var
+                    if reader.op is not None or not _is_bare(reader.args[0], var):
+                        ops.add(_combination(reader, var))
+                else:
+                    return None
+                if result not in running:
+                    running.add(result)
+                    pending.append(result)
+        for var in running:
+            sources = [each.value for each in self._writers[var]]
+            if any(sum(each in running for each in variables_in([source])) != 1 for source in sources):
+                return None
+            if sum(each in running for each in variables_in(var.args)) > 1:
+                return None
+        if None in ops or len(ops) > 1:
+            return None
+        return next(filter(None, ops), operations.first(cell.dtype)), running
+
+    def array_reduction_of(self, accesses: list[Access]) -> Map | None:
+        """The operation, if all these accesses are statements such as `a[k] += x`."""
+        loads, stores = ([each for each in accesses if isinstance(each, kind)] for kind in (Load, Store))
+        ops = {self._update_by(load) for load in loads if isinstance(load, Load)}
+        return ops.pop() if len(ops) == 1 and len(loads) == len(stores) else None
+
+    def _update_by(self, load: Load) -> Map | None:
+        var, op = load.var, None
+        while len(readers := self._readers[var]) == 1:
+            reader = readers[0]
+            if isinstance(reader, Store):
+                return self._stored_by(reader, load, var, op)
+            if not isinstance(reader, Let):
+                return None
+            is_cast = reader.op is elementwise.cast(reader.var.dtype)
+            if is_cast and (reader.var.dtype.kind in "iu") != (var.dtype.kind in "iu"):
+                return None
+            if not is_cast and (op or not (op := _combination(reader, var))):
+                return None
+            if not is_cast and op and op.ufunc is None and op.dtype != load.var.dtype:
+                return None
+            var = reader.var
+            if is_cast and not op and var.dtype.kind in "iu" and (add := self._narrow_sum(var, load)):
+                return add
+        return None
+
+    def _narrow_sum(self, widened: Var, load: Load) -> Map | None:
+        """A narrow integer is widened, and a sum that cannot wrap has no statement until it is cast back."""
+        readers = self._readers[widened]
+        if (
+            len(readers) != 1
+            or not isinstance(back := readers[0], Let)
+            or back.op is not elementwise.cast(load.base.dtype)
+        ):
+            return None
+        stores = self._readers[back.var]
+        if not isinstance(total := back.args[0], Affine) or total.factor_of(widened) != 1 or len(stores) != 1:
+            return None
+        add = operations.ufunc("add", total.dtype, total.dtype)
+        return self._stored_by(stores[0], load, back.var, add) if isinstance(stores[0], Store) else None
+
+    def _stored_by(self, store: Store, load: Load, var: Var, op: Map | None) -> Map | None:
+        if op is None or store.base is not load.base or store.index != load.index or not _is_bare(store.value, var):
+            return None
+        if op.ufunc in (np.maximum, np.minimum) and op.dtype != var.dtype:
+            return None
+        # With a store to the array between the two, the later one would undo it.
+        accesses = [each for each in walk(self._loop.body) if isinstance(each, Load | Store) and each.base is load.base]
+        is_together = any(load in body and store in body for each in walk([self._loop]) for body in bodies_of(each))
+        if not is_together or accesses.index(store) != accesses.index(load) + 1:
+            return None
+        return operations.ufunc(op.ufunc.__name__, var.dtype, var.dtype) if op.ufunc else op

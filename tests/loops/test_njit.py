@@ -1,0 +1,236 @@
+"""What `njit` takes, gives and refuses. Most of it needs no device, and so runs on the interpreter."""
+
+import math
+import operator
+import pickle
+import random
+import signal
+import threading
+
+import numpy as np
+import pytest
+from loop_support import check, sharing_everything
+
+import clarray as ca
+from clarray import types
+from clarray.ops.loops.frontend.rules import NUMBA
+
+SCALE = 2.0
+
+
+def shifted(a, b, k):
+    for i in range(len(a) - k):
+        a[i + k] = b[i] + 1
+
+
+EXPRESSIONS = [
+    lambda a, v: (a[::-1, 1:-1] * v[1:-1], a[-7:9, 3:1], a[..., None][1], a.T[1:][::2], v[np.array([0, -1, 2])]),
+    lambda a, v: (a.sum(axis=0), a.max(axis=1), a.mean(), v.std(), np.argmax(a), a.argmin(axis=0), (a > 0.5).any()),
+    lambda a, v: (a @ v, v @ a, a @ a.T, v.dot(v), np.outer(v, v), np.cross(v[:3], v[1:]), np.trace(a)),
+    lambda a, v: (a.reshape(2, -1), a.T.ravel(), np.hstack((a, a)), np.vstack((a, v)), np.roll(v, -1), np.diff(a)),
+    lambda a, v: (np.sort(a.ravel()), np.argsort(v), np.median(a), np.cumsum(v), np.searchsorted(np.sort(v), a)),
+    lambda a, v: (
+        a[a > 0.5],
+        a[a > 0.2].mean(),
+        a[v > 0.3],
+        np.where(v > 0.3)[0],
+        np.where(a > 0.5, a, 0),
+        a.clip(0.2, 1),
+    ),
+    lambda a, v: (np.linalg.inv(a), np.linalg.cholesky(a @ a.T), np.linalg.norm(v * 1e-200) * 1e200 > 0 or True),
+    lambda a, v: (np.linspace(0, 1, 4), np.arange(1, 9, 3), np.arange(0.5, 2), np.eye(3), np.triu(a, 1), np.diag(v)),
+    lambda a, v: (
+        round(v[0] * 9),
+        round(v[0], 2),
+        -7 // 2,
+        int(-9 * v[0]) % 4,
+        v[0] ** -2,
+        abs(v[0] + 1j),
+        math.erf(v[0]),
+    ),
+    lambda a, v: (sum([x * y for x, y in zip(v, a[0]) if x > 0.1]), max(v), sorted(v)[1], 2 in (1, len(a) - 2)),  # noqa: B905
+]
+
+
+@pytest.mark.parametrize("function", EXPRESSIONS)
+def test_numpys_functions_inside_a_kernel(function, interpreted):
+    compiled = check(function, lambda rng, _: (rng.random((4, 4)), rng.random(4)))
+    assert not compiled.compiled.host.regions and "_in_python" not in vars(compiled.compiled)
+
+
+def test_types_are_numbas():
+    numba = pytest.importorskip("numba")
+    context = numba.core.registry.cpu_target.typing_context
+    numba.core.registry.cpu_target.target_context.refresh()
+    kinds = list(map(np.dtype, "? u1 i1 i4 u4 i8 u8 f4 f8 c8".split()))  # noqa: SIM905
+    for name, function in {"add": operator.add, "divide": operator.truediv}.items():
+        for a, b in ((a, b) for a in kinds for b in kinds):
+            x, y = map(numba.from_dtype, (a, b))
+            on_numbers, on_arrays = (context.resolve_function_type(function, (p, y), {}).return_type for p in (x, x[:]))
+            assert numba.from_dtype(NUMBA.operator(name, [a, b]).dtype) == on_numbers
+            assert numba.from_dtype(NUMBA.ufunc(name, [a, b]).dtype) == on_arrays.dtype
+            assert numba.from_dtype(NUMBA.joined([a, b])) == context.unify_types(x, y)
+
+
+def test_whole_array_functions_stay_in_the_graph_with_numbas_types(interpreted):
+    result = ca.njit(lambda x: x * 0.5 + 1)(ca.ones(3, "float32"))
+    assert result.dtype == "float64" and result._read().inputs and result.tolist() == [1.5] * 3
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, ca.asarray])
+def test_arguments_that_overlap_give_pythons_answer(wrap):
+    compiled = ca.njit(shifted)
+    with sharing_everything():
+        for k in (0, 1, 3):
+            expected, given = np.arange(40), wrap(np.arange(40))
+            shifted(expected[2:], expected[:-2], k)
+            compiled(given[2:], given[:-2], k)
+            assert given.tolist() == expected.tolist()
+
+
+def test_earlier_expressions_do_not_see_a_write_and_no_array_goes_to_the_host():
+    a, b = ca.zeros(5000, int), ca.arange(5000)
+    before, view, compiled = a + 7, a[:2], ca.njit(shifted)
+    with sharing_everything(), ca.profile() as profile:
+        compiled(a, b, 0)
+    assert profile.bytes_to_host < 4000 and (int(before[1]), view.tolist()) == (7, [1, 2])
+
+
+def test_an_index_out_of_range_names_its_line_and_touches_nothing_else():
+    memory = np.zeros(12, int)
+    with pytest.raises(
+        IndexError, match=r"index 4 is out of bounds for axis 0 with size 4, in shifted, line \d+ .*b\[i\]"
+    ):
+        ca.njit(shifted)(memory[2:8], np.arange(4), 0)
+    assert memory.tolist() == [0, 0, 1, 2, 3, 4, *[0] * 6]
+
+
+def test_errors_of_the_running_function(interpreted):
+    @ca.njit
+    def checked(a, n):
+        assert n >= 0, "negative {count}"
+        if n > 9:
+            raise KeyError("too many")
+        a[:n] = np.ones(2)
+        return 1 / (n - 2)
+
+    for n, kind, text in [
+        (-1, AssertionError, "{count}"),
+        (10, KeyError, "many"),
+        (3, ValueError, "length 2 to length 3"),
+        (2, ZeroDivisionError, "line"),
+    ]:
+        with pytest.raises(kind, match=text):
+            checked(np.zeros(5), n)
+
+
+def test_what_cannot_be_compiled_is_refused_with_its_line_and_advice(interpreted):
+    def with_a_dictionary(n):
+        return {n: 1}[n]
+
+    def recursive(n):
+        return n and recursive(n - 1)
+
+    for function in (with_a_dictionary, recursive):
+        with pytest.raises(ca.UnsupportedError, match=rf"(?s)line {function.__code__.co_firstlineno + 1} .*Instead"):
+            ca.njit(function)(1)
+    with pytest.raises(ca.UnsupportedError, match="read-only"):
+        ca.njit(shifted)(np.broadcast_to(0, 3), np.ones(3), 0)
+    with pytest.raises(TypeError, match="takes no dict"):
+        ca.njit(shifted)({}, {}, 0)
+
+
+def test_signatures_convert_numbers_and_survive_pickling(interpreted):
+    for signature in ("f4(f4[:], i8)", types.float32(types.float32[:], types.int64)):
+        compiled = pickle.loads(pickle.dumps(ca.njit(signature, cache=True, nogil=True)(halved)))
+        assert compiled(np.float32([1, 0.2]), 1.9) == float(np.float32(0.1))
+        with pytest.raises(TypeError, match="no signature"):
+            compiled(np.ones(2), 1)
+
+
+def halved(a, k):
+    return a[k] / 2
+
+
+def test_globals_are_followed(interpreted, monkeypatch):
+    compiled = ca.njit(lambda x: x * SCALE)
+    assert compiled(1) == 2
+    monkeypatch.setitem(globals(), "SCALE", 3.0)
+    assert compiled(1) == 3
+
+
+def test_random_numbers_do_not_depend_on_where_they_are_drawn():
+    @ca.njit
+    def draws(n):
+        np.random.seed(5)
+        out = np.empty((n, 3))
+        for i in range(n):
+            out[i] = np.random.rand(), np.random.normal(2, 3), random.randint(1, 6)
+        return out
+
+    with sharing_everything():
+        out = draws(40_000)
+    np.testing.assert_allclose([out.mean(0), out.std(0)], [[0.5, 2, 3.5], [12**-0.5, 3, (35 / 12) ** 0.5]], rtol=0.03)
+    with ca.config(device="numpy"):
+        np.testing.assert_allclose(draws(5), out[:5])
+
+
+def test_the_report_tells_what_became_of_each_loop():
+    @ca.njit
+    def three(a):
+        total = 0.0
+        for i in range(len(a)):
+            total += a[i]
+        for i in range(1, len(a)):
+            a[i] += a[i - 1]
+        return total
+
+    with sharing_everything():
+        assert three(np.ones(5000)) == 5000
+    first = three.py_func.__code__.co_firstlineno
+    assert f"line {first + 3}: for i in range(len(a)):\n    parallel: a reduction into `total`" in three.report()
+    assert "serial: iterations may touch the same elements of `a`" in three.report()
+
+
+def test_ctrl_c_stops_a_loop_that_never_ends():
+    @ca.njit
+    def endless(a, step):
+        for i in range(len(a)):
+            while a[i] < 3:
+                a[i] += step
+
+    with sharing_everything():
+        endless(a := np.zeros(40), 1.0)
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            endless(np.zeros(40), 0.0)
+        endless(b := np.zeros(40), 1.0)
+    assert a.tolist() == b.tolist() == [3] * 40
+
+
+def test_serial_work_leaves_a_gpu_for_the_cpu(portable_gpu, real_backend, monkeypatch):
+    if not real_backend.device.traits.is_cpu:
+        pytest.skip("needs a CPU device")
+    monkeypatch.setattr("clarray._loops.regions.cpu_beside", lambda _: real_backend)
+    a, compiled = ca.asarray(np.zeros(50_000, int)), ca.njit(shifted)
+    compiled(a, a, 1)
+    assert np.asarray(a)[-1] == 49_999 and "too little of the work is parallel" in compiled.report()
+
+
+def test_arrays_beyond_the_budget_go_through_in_bands_or_are_refused():
+    def smoothed(a):
+        out, total = np.zeros_like(a), 0.0
+        for i in range(1, len(a) - 1):
+            out[i] = a[i - 1] + a[i + 1]
+            total += a[i, 0]
+        a[0] = total
+        return out
+
+    def scattered(a):
+        for i in range(len(a)):
+            a[i * i % len(a), 0] += 1
+
+    with sharing_everything(), ca.config(memory_limit="256KiB"):
+        check(smoothed, lambda rng, n: (rng.random((n, 40)),), size=1000, wrap=ca.asarray)
+        with pytest.raises(MemoryError, match="loops of scattered need"):
+            ca.njit(scattered)(ca.asarray(np.zeros((1000, 40))))
