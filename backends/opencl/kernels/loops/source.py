@@ -37,7 +37,7 @@ class _Source:
     def __init__(self, outline: Outline, layout: Layout, traits: Traits) -> None:
         self._outline, self._layout, self._traits = outline, layout, traits
         self._is_cpu = traits.is_cpu
-        self._state = f"{'global' if self._is_cpu else 'local'} State *restrict s, volatile global Signals *signals"
+        self._state = f"{'global' if self._is_cpu else 'local'} State *RESTRICT s, volatile global Signals *signals"
         self._fuel = "" if self._is_cpu else ", long *fuel"
         self._ops: dict[Map, None] = {}
 
@@ -45,7 +45,7 @@ class _Source:
         return f"global {types.storage_type(buffer.dtype)} *{qualifier}{self._layout.buffer_names[buffer]}"
 
     def _parameters(self, buffers: list[Buffer]) -> str:
-        return "".join(f", {self._pointer(each, 'restrict ')}" for each in buffers)
+        return "".join(f", {self._pointer(each, 'RESTRICT ')}" for each in buffers)
 
     def _arguments(self, buffers: list[Buffer]) -> str:
         return "".join(f", {self._layout.buffer_names[each]}" for each in buffers)
@@ -167,6 +167,7 @@ class _Source:
             definitions(self._ops, used),
             "#pragma OPENCL FP_CONTRACT ON\n" * outline.program.is_fast_math,
             _scalar_math(self._traits) if self._is_cpu else _NVIDIA * has_resident_groups(self._traits),
+            types.defines(RESTRICT="" if "Oclgrind" in self._traits.platform else "restrict"),  # which it cannot run
             kernels.text("loops_common"),
             state,
             functions,
