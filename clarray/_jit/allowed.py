@@ -134,6 +134,8 @@ def is_allowed(value: Any) -> bool:
     if type(value) is np.ufunc:  # others, as from `frompyfunc`, can hide any code
         return _is_public_in(value, "numpy") or _is_public_in(value, "scipy.special")
     if type(value) is types.FunctionType:
+        if str(value.__module__).startswith("clarray.scipy.linalg.") and _is_public_in(value, "clarray.scipy.linalg"):
+            return True  # found by name, since importing it imports SciPy. Its host fallbacks have no submodule
         is_mathematics = any(_is_public_in(value, module) for module in _MATHEMATICS)
         return is_mathematics and package_of(value) in ("numpy", "scipy") and value.__name__ not in ("geterr", "seterr")
     is_class = issubclass(type(value), type) and value is not np.dtype("M").type  # which knows "now"

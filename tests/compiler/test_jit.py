@@ -258,3 +258,10 @@ def test_awkward_arguments_give_what_the_plain_function_does():
         jitted = ca.jit(function)
         for k in range(4):
             assert_same(jitted(argument(k)), ca.asnumpy(function(argument(k))))
+
+
+def test_scipy_linalg_replays():
+    linalg = pytest.importorskip("clarray.scipy.linalg", exc_type=ImportError)
+    jitted = ca.jit(lambda a: linalg.block_diag(a, 2 * a))
+    for number in (1.0, 2.0, 3.0):
+        assert jitted(ca.asarray([[number]])).tolist() == [[number, 0], [0, 2 * number]]
