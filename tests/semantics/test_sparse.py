@@ -151,6 +151,12 @@ def test_methods_that_work_in_place(kind):
 
 
 @on_interpreter
+def test_dense_results_have_the_order_asked_for():
+    a = sp.csr_matrix(dense(0))
+    assert [each.flags.f_contiguous for each in (a.todense(), a.todense("F"), a.toarray("F"))] == [False, True, True]
+
+
+@on_interpreter
 def test_a_transpose_shares_values_and_a_copy_does_not():
     a = sp.csr_array(dense(0))
     turned, twin, x = a.T, copy.deepcopy(a), np.arange(5.0)

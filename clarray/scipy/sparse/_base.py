@@ -319,7 +319,9 @@ class Sparse(HasTwinInSciPy):
 
     def _dense_result(self, values: Any) -> Any:
         """No device array gives `*` and `**` the meanings that they have for a `numpy.matrix`."""
-        return np.asarray(values).view(np.matrix) if self._is_matrix else values
+        if not self._is_matrix:
+            return values
+        return np.asarray(values, order="F" if values.flags.fnc else "K").view(np.matrix)
 
     def to_scipy(self) -> Any:
         """A copy on the host, of SciPy's class of the same name."""
