@@ -18,7 +18,7 @@ from clarray.backends.opencl.compiler import tuning_file
 from clarray.backends.opencl.executor import lowering
 from clarray.backends.opencl.kernels.gemm import gemm, gemm_choice, gemm_launch, gemm_nvidia, gemm_portable
 from clarray.backends.opencl.kernels.gemm.gemm_family import Factor, Problem
-from clarray.backends.opencl.tuning import tuner
+from clarray.backends.opencl.tuning import trial, tuner
 from clarray.backends.opencl.tuning.journal import STARTED, WITHDRAWN, Journal, Outcome
 from clarray.ops.schedule import planner
 
@@ -65,6 +65,20 @@ def stored(family, device, candidates):
     return candidates[1]
 
 
+def rig(patch, plan, log):
+    """The rigged tuner's products are so small that most candidates would be the same launch."""
+    rigged_tuner.rig(patch, plan, log)
+    patch(tuner.Search, "_distinct", lambda self, candidates: candidates)
+
+
+RIGGED_RUN = """
+import sys, rigged_tuner
+rigged_tuner.rig(setattr, ["slow", "good", "hang"], sys.argv[1])
+rigged_tuner.tuner.Search._distinct = lambda self, candidates: candidates
+rigged_tuner.main(["tune", "float32"])
+"""
+
+
 def trials(log):
     """The process id and the candidate of each worker so far."""
     return [tuple(map(int, line.split())) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
@@ -87,7 +101,7 @@ def has_ended(pid):
 @pytest.mark.thorough
 def test_each_kind_of_bad_candidate_costs_only_itself(monkeypatch, tmp_path, capsys, device, family, candidates):
     plan = ["slow", "crash", "hang", "miscompile", "edge", "good"]
-    rigged_tuner.rig(monkeypatch.setattr, plan, tmp_path / "log")
+    rig(monkeypatch.setattr, plan, tmp_path / "log")
     run_worker = tuner._run_worker
 
     def impatient(job, seconds):
@@ -113,7 +127,7 @@ def test_a_killed_run_goes_on_where_it_was(monkeypatch, tmp_path, capsys, cache,
     if request.config.getoption("--as-gpu"):
         pytest.skip("another process would see the real device")
     log = tmp_path / "log"
-    command = [sys.executable, rigged_tuner.__file__, "tuner", json.dumps(["slow", "good", "hang"]), str(log)]
+    command = [sys.executable, "-c", RIGGED_RUN, str(log)]
     with subprocess.Popen(command, env=environment_with(CLARRAY_CACHE_DIR=cache)) as run:
         try:
             wait_until(lambda: len(trials(log)) == 3 or run.poll() is not None)
@@ -122,7 +136,7 @@ def test_a_killed_run_goes_on_where_it_was(monkeypatch, tmp_path, capsys, cache,
     wait_until(lambda: has_ended(trials(log)[2][0]))
     assert family.tuned(device.traits, FLOAT32, "large") == candidates[1]
 
-    rigged_tuner.rig(monkeypatch.setattr, ["slow", "good", "overrun"], log)
+    rig(monkeypatch.setattr, ["slow", "good", "overrun"], log)
     assert main(["tune", "float32"]) == 0
     assert [place for _, place in trials(log)] == [0, 1, 2, 2]
     text = capsys.readouterr().out
@@ -131,7 +145,7 @@ def test_a_killed_run_goes_on_where_it_was(monkeypatch, tmp_path, capsys, cache,
 
 
 def test_the_budget_ends_a_trial_without_blaming_it(monkeypatch, tmp_path, capsys, device, family, stored):
-    rigged_tuner.rig(monkeypatch.setattr, ["hang", "hang"], tmp_path / "log")
+    rig(monkeypatch.setattr, ["hang", "hang"], tmp_path / "log")
     for _ in range(3):
         assert main(["tune", "float32", "--budget", "0.1"]) == 0
         text = capsys.readouterr().out
@@ -157,6 +171,21 @@ def test_the_default_gives_way_only_to_a_clear_gain(monkeypatch, device, candida
         monkeypatch.setattr(tuner, "_run_worker", lambda job, seconds, outcome=outcome: Outcome(*outcome))
         search.attempt(candidate, 1, 1)
     assert search.best() == candidates[winner]
+
+
+def test_candidates_that_give_the_same_launch_are_left_out(describe_device):
+    def largest_blocks(cores):
+        device = describe_device(kind="cpu", compute_units=cores, vector_bytes=32).device
+        return {each.largest_block for each in tuner.Search(device, FLOAT32, "large").candidates}
+
+    assert [largest_blocks(cores) for cores in (2, 4, 16)] == [{528, 1056, 2112}, {528, 1056}, {1056}]
+
+
+@pytest.mark.parametrize(("rate", "side"), [(1e12, 256), (5e6, 128), (1e3, 32)])
+def test_a_slow_driver_is_timed_on_smaller_products(monkeypatch, device, rate, side):
+    device.memory.follow_options()
+    monkeypatch.setattr(trial.Product, "seconds", lambda product, multiply: prod(product._shape) / rate)
+    assert trial._affordable(device, FLOAT32, [(1, 256, 256, 256)], [None]) == [(1, side, side, side)]
 
 
 def test_the_journal_survives_damage_and_a_candidate_that_stops_the_machine(tmp_path):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.driver.traits import Traits, all_devices
 from clarray.backends.opencl.kernels.gemm import gemm, gemm_choice
 from clarray.backends.opencl.launch.device import Device
+from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.support import child, options
 from clarray.backends.support.errors import DeviceError
@@ -21,6 +23,7 @@ from clarray.ops.ir.dtypes import DType, HostArray, Shape
 _EDGES = [(1, 2, 2, 1), (1, 3, 5, 7), (3, 33, 17, 31), (1, 127, 129, 65), (1, 132, 260, 36), (1, 257, 131, 1031)]
 _MARGIN = 16
 _TIMING_SECONDS = 0.3
+_LONGEST_ROUND = 1.5  # seconds, for all contenders on all shapes
 
 Multiply = Callable[[Strided, Strided, Strided], None]
 
@@ -78,6 +81,26 @@ def _least_seconds(products: list[Product], contenders: list[Multiply]) -> list[
     return [float(total) for total in np.min(rounds, axis=0).sum(axis=1)]
 
 
+def _affordable(device: Device, dtype: DType, shapes: list[Shape], contenders: list[Multiply]) -> list[Shape]:
+    """The shapes, or the same with shorter sides for a driver that would be too slow for them."""
+    for divisor in (8, 4, 2):
+        smaller: list[Shape] = [(count, *(ceil_div(side, divisor) for side in sides)) for count, *sides in shapes]
+        products = [Product(device, dtype, shape) for shape in smaller]
+        # The first time of the two may hold a compile.
+        seconds = sum(min(product.seconds(each), product.seconds(each)) for each in contenders for product in products)
+        if 2**3 * seconds > _LONGEST_ROUND:
+            return smaller
+    return shapes
+
+
+def _check(device: Device, dtype: DType, shapes: list[Shape], candidate: Multiply) -> None:
+    for shape in _EDGES:
+        for transposed in (False, True):
+            Product(device, dtype, shape, transposed).check(candidate)
+    for shape in shapes:  # anew, since the timed ones may hold the default's results
+        Product(device, dtype, shape).check(candidate)
+
+
 def _measure(job: dict[str, Any]) -> dict[str, Any]:
     capability = job["traits"]["compute_capability"]  # JSON has no tuples
     traits = Traits(**job["traits"] | {"compute_capability": capability and tuple(capability)})
@@ -86,19 +109,20 @@ def _measure(job: dict[str, Any]) -> dict[str, Any]:
     family = next(each for each in gemm_choice.FAMILIES if each.name == job["family"])
     default = family.candidates(traits, dtype, job["size"])[0]
     candidate = partial(gemm.multiply_with, device, family, type(default)(**job["parameters"]))
-    for shape in _EDGES:
-        for transposed in (False, True):
-            Product(device, dtype, shape, transposed).check(candidate)
-    products = [Product(device, dtype, tuple(shape)) for shape in job["shapes"]]
-    for product in products:
-        product.check(candidate)
     contenders: list[Multiply] = [candidate]
     if job["beside_default"]:
         contenders.append(partial(gemm.multiply_with, device, family, default))
+    asked = [tuple(shape) for shape in job["shapes"]]
+    shapes = _affordable(device, dtype, asked, contenders)
+    products = [Product(device, dtype, shape) for shape in shapes]
     seconds = _least_seconds(products, contenders)
     if seconds[0] < seconds[-1]:  # among many candidates some win by luck, so time it again and keep the lesser win
         seconds = max(seconds, _least_seconds(products, contenders), key=lambda pair: pair[0] / pair[-1])
-    return {"status": "ok", "seconds": seconds[0], "default_seconds": seconds[-1]}
+    del products
+    if seconds[0] <= seconds[-1]:  # a loser is never used, so it is spared the kernels for transposed factors
+        _check(device, dtype, shapes, candidate)
+    scale = sum(map(prod, asked)) / sum(map(prod, shapes))
+    return {"status": "ok", "seconds": scale * seconds[0], "default_seconds": scale * seconds[-1]}
 
 
 def work(job: child.Message) -> Iterator[child.Message]:

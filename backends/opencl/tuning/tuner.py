@@ -13,7 +13,7 @@ import psutil
 from clarray.backends.opencl.compiler import binaries, tuning_file
 from clarray.backends.opencl.driver.traits import all_devices
 from clarray.backends.opencl.kernels.gemm import gemm_choice
-from clarray.backends.opencl.kernels.gemm.gemm_family import Parameters
+from clarray.backends.opencl.kernels.gemm.gemm_family import Factor, Parameters, Problem, Variant
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.tuning import trial
 from clarray.backends.opencl.tuning.journal import STARTED, WITHDRAWN, Journal, Outcome
@@ -40,14 +40,28 @@ class Search:
 
     def __init__(self, device: Device, dtype: DType, size: str) -> None:
         self._device, self.dtype, self.size = device, dtype, size
+        device.memory.follow_options()
         self._family = gemm_choice.family_for(device, dtype)
         self._shapes = _timed_shapes(device, size)
         self.operations = (8 if dtype.kind == "c" else 2) * sum(map(prod, self._shapes))
         self.default, *others = self._family.candidates(device.traits, dtype, size)
         self._stored = self._family.tuned(device.traits, dtype, size)
-        self.candidates = list(dict.fromkeys([self.default, self._stored, *others]))
+        kept = dict.fromkeys([self.default, self._stored])
+        self.candidates = list(kept | dict.fromkeys(self._distinct([*kept, *others])))
         path = tuning_file.path_for(device.traits)
         self.journal = Journal(path.with_name(f"{path.stem}-matmul-{dtype}-{size}.journal"))
+
+    def _distinct(self, candidates: list[Parameters]) -> list[Parameters]:
+        """Without those that would launch just what an earlier one does, and so could win only by chance."""
+        traits, scratch = self._device.traits, self._device.memory.limits.scratch
+        problems = [
+            Problem(self.dtype, count, m, n, k, Factor(k, 1, True), Factor(1, n, True), 1, scratch)
+            for count, m, n, k in self._shapes
+        ]
+        first: dict[tuple[Variant, ...], Parameters] = {}
+        for each in candidates:
+            first.setdefault(tuple(self._family.variant(traits, problem, each) for problem in problems), each)
+        return list(first.values())
 
     def _key(self, candidate: Parameters) -> str:
         return binaries.key_of(json.dumps([self._family.entry(candidate), self._shapes]))[:16]
