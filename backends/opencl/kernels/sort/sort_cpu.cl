@@ -103,60 +103,56 @@ FUNCTION Scale split_of(const Work *w, const int row) {
   const int margin = 1 + 1.25f * sqrt((float)count);
   const int first = (long)w->s.first_exact * count / w->s.length - margin;
   const int last = (long)w->s.stop_exact * count / w->s.length + margin;
-  const Scale c = {first < 0 ? 0 : key_of_rank(keys, count, first), last < count ? key_of_rank(keys, count, last) : LAST_KEY, SPLIT};
+  const K low = first < 0 ? 0 : key_of_rank(keys, count, first);
+  const Scale c = {low, last < count ? key_of_rank(keys, count, last) : LAST_KEY, SPLIT};
   return c;
 }
 
 #define LOWER(word) (int)((word) & 0xffff)
 #define UPPER(word) (int)((word) >> 16)
 
-// As `advance`. With three bins, counts and places come from sums in registers.
-FUNCTION void advance_split(const Work *w, const Span span, const Scale c, int *cursors, const int moves) {
-  const Order o = w->o;
+// With three bins, places come from sums in registers, and are found only if they are `needed`.
+INLINE void place_in_three(global const K *from, const int count, const Scale c, const Order o, int *cursors, int *places,
+                           const int needed) {
   const K low = c.low, high = c.high;
-  for (int done = 0; done < span.length; done += BLOCK) {
-    const Span block = {span.start + done, LESSER(BLOCK, span.length - done), span.holder};
-    global const K *from = w->values[block.holder] + block.start;
-    uint marks[BLOCK], counts = 0;  // the lower half counts the values below, and the upper one those above
-    VECTORS for (ptrdiff_t i = 0; i < block.length; i++) {
-      const K key = key_of(from[i], o);
-      marks[i] = (key < low) | (key > high) << 16;
-    }
-    VECTORS for (ptrdiff_t i = 0; i < block.length; i++) counts += marks[i];
-    const int below = cursors[0], between = cursors[1], above = cursors[2];
-    cursors[0] += LOWER(counts), cursors[1] += block.length - LOWER(counts) - UPPER(counts), cursors[2] += UPPER(counts);
-    if (!moves) continue;
-    uint before[BLOCK];
-    int places[BLOCK];
-    counts = 0;
-    _Pragma("unroll 8") for (ptrdiff_t i = 0; i < block.length; i++) before[i] = counts, counts += marks[i];
-    VECTORS for (int i = 0; i < block.length; i++) {
-      const int if_below = below + LOWER(before[i]), if_above = above + UPPER(before[i]);
-      const int otherwise = between + i - LOWER(before[i]) - UPPER(before[i]);
-      places[i] = otherwise + (-LOWER(marks[i]) & (if_below - otherwise)) + (-UPPER(marks[i]) & (if_above - otherwise));
-    }
-    move_block(w, block, places);
+  uint marks[BLOCK], before[BLOCK], sum = 0;  // the lower half counts the values below, and the upper one those above
+  VECTORS for (ptrdiff_t i = 0; i < count; i++) {
+    const K key = key_of(from[i], o);
+    marks[i] = (key < low) | (key > high) << 16;
+  }
+  VECTORS for (ptrdiff_t i = 0; i < count; i++) sum += marks[i];
+  const int below = cursors[0], between = cursors[1], above = cursors[2];
+  cursors[0] += LOWER(sum), cursors[1] += count - LOWER(sum) - UPPER(sum), cursors[2] += UPPER(sum);
+  if (!needed) return;
+  sum = 0;
+  _Pragma("unroll 4") for (ptrdiff_t i = 0; i < count; i++) before[i] = sum, sum += marks[i];
+  VECTORS for (int i = 0; i < count; i++) {
+    const int if_below = below + LOWER(before[i]), if_above = above + UPPER(before[i]);
+    const int otherwise = between + i - LOWER(before[i]) - UPPER(before[i]);
+    places[i] = otherwise + (-LOWER(marks[i]) & (if_below - otherwise)) + (-UPPER(marks[i]) & (if_above - otherwise));
   }
 }
 
-// Each value advances the cursor of its bin, and if asked moves to where that stood. Cursor BINS is for padding.
-FUNCTION void advance(const Work *w, const Span span, const Scale c, int *cursors, const int moves) {
-  if (c.shift == SPLIT) {
-    advance_split(w, span, c, cursors, moves);
-    return;
+// Cursor BINS is for padding.
+INLINE void place_in_bins(global const K *from, const int count, const Scale c, const Order o, int *cursors, int *places) {
+  uint bins[BLOCK + BATCH];
+  apply_scale(from, count, c, o, bins);
+  IN_BATCH(e) bins[count + e] = BINS;
+  ROLLED for (int first = 0; first < count; first += BATCH) {
+    uint bin[BATCH];
+    IN_BATCH(e) bin[e] = bins[first + e];
+    IN_BATCH(e) places[first + e] = cursors[bin[e]]++;
   }
+}
+
+// Each value advances the cursor of its bin, and if asked moves to where that stood.
+FUNCTION void advance(const Work *w, const Span span, const Scale c, int *cursors, const int moves) {
   for (int done = 0; done < span.length; done += BLOCK) {
     const Span block = {span.start + done, LESSER(BLOCK, span.length - done), span.holder};
     global const K *from = w->values[block.holder] + block.start;
-    uint bins[BLOCK + BATCH];
     int places[BLOCK];
-    apply_scale(from, block.length, c, w->o, bins);
-    IN_BATCH(e) bins[block.length + e] = BINS;
-    ROLLED for (int first = 0; first < block.length; first += BATCH) {
-      uint bin[BATCH];
-      IN_BATCH(e) bin[e] = bins[first + e];
-      IN_BATCH(e) places[first + e] = cursors[bin[e]]++;
-    }
+    if (c.shift == SPLIT) place_in_three(from, block.length, c, w->o, cursors, places, moves);
+    else place_in_bins(from, block.length, c, w->o, cursors, places);
     if (moves) move_block(w, block, places);
   }
 }
@@ -200,7 +196,8 @@ FUNCTION void submit_bins(Work *w, const int start, const int *stops, const int 
 INLINE void deal(Work *w, const Span span, int *cursors) {
   const int bits = LESSER(BIN_BITS, 32 - (int)clz(span.length) - 4);
   const bool splits = span.holder == SOURCE && suits_a_split(w->s);
-  const Scale c = splits ? split_of(w, span.start / w->s.length) : scale_of(w->values[span.holder] + span.start, span.length, bits, w->o);
+  const Scale c = splits ? split_of(w, span.start / w->s.length)
+                         : scale_of(w->values[span.holder] + span.start, span.length, bits, w->o);
   if (!splits && c.low == c.high) {
     copy_to_result(w, span);
     return;
@@ -303,42 +300,44 @@ INLINE Scale sampled_scale(const Work *w, const int row, global K *sample) {
   return scale_of(sample, BLOCK, BIN_BITS, w->o);
 }
 
-KERNEL void sort_cpu(global K *source, global K *values, global int *order, global K *spare, global int *spare_order,
-                     global Span *stacks, global int *all_counts, const Sizes s, const Order o) {
-  const int worker = get_global_id(0), row = worker / s.chunks * s.rows_each, start = row * s.length;
-  Work w = {{values, spare, source + s.offset}, {order, spare_order}, stacks + start / FEW, s, o};
-  int cursors[BINS + 1], stops[BINS];
-  cursors[BINS] = 0;
-  if (s.phase == WHOLE_ROWS) {
-    sort_spans(&w, w.top, row, LESSER(row + s.rows_each, s.rows), cursors);
-    return;
-  }
-  const long chunk = worker % s.chunks, first = s.length * chunk / s.chunks;
+// One phase of a row's first deal. The last leaves spans waiting, and returns the bottom of their stack.
+INLINE global Span *share_deal(Work *w, const int row, const long chunk, global int *counts, global Span *stacks, int *cursors) {
+  const Sizes s = w->s;
+  const int start = row * s.length, first = s.length * chunk / s.chunks;
   const Span own = {start + first, s.length * (chunk + 1) / s.chunks - first, SOURCE};
-  global int *counts = all_counts + row * s.chunks * BINS;
+  int stops[BINS], first_bin = 0, stop_bin = 0;  // a worker finishes the bins that start within its chunk
   for (int bin = 0; bin < BINS; bin++) stops[bin] = cursors[bin] = 0;
-  if (s.phase == COUNT) {
-    advance(&w, own, sampled_scale(&w, row, spare + own.start), cursors, false);
-    VECTORS for (int bin = 0; bin < BINS; bin++) counts[chunk * BINS + bin] = cursors[bin];
-    return;
-  }
-  for (int other = 0; other < s.chunks; other++)
-    VECTORS for (int bin = 0; bin < BINS; bin++) {
-      const int count = counts[other * BINS + bin];
-      stops[bin] += count, cursors[bin] += other < chunk ? count : 0;
+  if (s.phase != COUNT) {
+    for (int other = 0; other < s.chunks; other++)
+      VECTORS for (int bin = 0; bin < BINS; bin++) {
+        const int count = counts[other * BINS + bin];
+        stops[bin] += count, cursors[bin] += other < chunk ? count : 0;
+      }
+    for (int bin = 0, place = start; bin < BINS; bin++) {
+      first_bin += place < own.start, stop_bin += place < own.start + own.length;
+      cursors[bin] += place;
+      stops[bin] = place += stops[bin];
     }
-  int first_bin = 0, stop_bin = 0;  // a worker finishes the bins that start within its chunk
-  for (int bin = 0, place = start; bin < BINS; bin++) {
-    first_bin += place < own.start, stop_bin += place < own.start + own.length;
-    cursors[bin] += place;
-    stops[bin] = place += stops[bin];
   }
-  if (s.phase == MOVE) {
-    advance(&w, own, sampled_scale(&w, row, spare + own.start), cursors, true);
-    return;
+  if (s.phase != FINISH) {
+    advance(w, own, sampled_scale(w, row, w->values[SPARE] + own.start), cursors, s.phase == MOVE);
+    if (s.phase == COUNT) VECTORS for (int bin = 0; bin < BINS; bin++) counts[chunk * BINS + bin] = cursors[bin];
+    return w->top;
   }
   const int from = first_bin ? stops[first_bin - 1] : start;
-  global const Span *bottom = w.top = stacks + from / FEW;
-  submit_bins(&w, from, stops + first_bin, stop_bin - first_bin, RESULT);
-  sort_spans(&w, bottom, 0, 0, cursors);
+  global Span *bottom = w->top = stacks + from / FEW;
+  submit_bins(w, from, stops + first_bin, stop_bin - first_bin, RESULT);
+  return bottom;
+}
+
+// Some drivers copy a function into each of its callers, so the large ones are called in one place.
+KERNEL void sort_cpu(global K *source, global K *values, global int *order, global K *spare, global int *spare_order,
+                     global Span *stacks, global int *counts, const Sizes s, const Order o) {
+  const int worker = get_global_id(0), row = worker / s.chunks * s.rows_each;
+  Work w = {{values, spare, source + s.offset}, {order, spare_order}, stacks + row * s.length / FEW, s, o};
+  int cursors[BINS + 1];
+  cursors[BINS] = 0;
+  global Span *bottom = w.top;
+  if (s.phase != WHOLE_ROWS) bottom = share_deal(&w, row, worker % s.chunks, counts + row * s.chunks * BINS, stacks, cursors);
+  sort_spans(&w, bottom, row, s.phase == WHOLE_ROWS ? LESSER(row + s.rows_each, s.rows) : row, cursors);
 }
