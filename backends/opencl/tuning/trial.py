@@ -97,8 +97,8 @@ def _check(device: Device, dtype: DType, shapes: list[Shape], candidate: Multipl
     for shape in _EDGES:
         for transposed in (False, True):
             Product(device, dtype, shape, transposed).check(candidate)
-    for shape in shapes:  # anew, since the timed ones may hold the default's results
-        Product(device, dtype, shape).check(candidate)
+    for timed in shapes:  # anew, since the timed products may hold the default's results
+        Product(device, dtype, timed).check(candidate)
 
 
 def _measure(job: dict[str, Any]) -> dict[str, Any]:

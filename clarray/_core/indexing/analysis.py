@@ -47,7 +47,7 @@ def _analysis_of(indices: Sequence[Node], extents: Shape) -> _Analysis:
     if not is_small or any("lent" in facts_of(each) for each in origins):  # pyopencl may write to those
         return _Analysis()
     kept: dict[Hashable, _Analysis] = facts_of(origins[0]).setdefault("analyses", {})
-    analysis = kept[tuple(key)] = kept.pop(tuple(key), None) or _Analysis()
+    analysis = kept[tuple(key)] = kept.pop(tuple(key), _Analysis())
     if len(kept) > _MOST_KEPT:
         del kept[next(iter(kept))]
     return analysis
