@@ -188,7 +188,10 @@ def isin(
     *,
     kind: str | None = None,
 ) -> Array:
-    """Whether each element is among `test_elements`. `assume_unique` and `kind` are hints that change nothing."""
+    """Whether each element is among `test_elements`. `assume_unique` and `kind` are hints that change nothing.
+
+    For many integers on a CPU, the call waits to learn how far apart `test_elements` lie.
+    """
     values, members = Array(node_of(element)), _flat(test_elements)
     if kind not in (None, "sort", "table"):
         raise ValueError(f"Invalid kind: '{kind}'. Please use None, 'sort' or 'table'.")
