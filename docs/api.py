@@ -1,5 +1,6 @@
 """Write api.md from the signatures and docstrings of the names that clarray has and NumPy lacks."""
 
+import importlib
 import inspect
 import sys
 from pathlib import Path
@@ -12,6 +13,11 @@ import clarray as ca
 import clarray.distributed
 
 PAGE = Path(__file__).with_suffix(".md")
+SCIPY = {
+    "linalg": "[linear algebra](linear-algebra.md)",
+    "sparse": "[sparse](sparse.md)",
+    "sparse.linalg": "[sparse](sparse.md)",
+}
 
 
 def _signature(function):
@@ -52,6 +58,14 @@ def _attributes(title, thing):
     return f"| {title} | {', '.join(listed)} |"
 
 
+def _borrowed(name, note):
+    """The names of a module of SciPy's that run on the device. SciPy's manual has their arguments."""
+    module = importlib.import_module(f"clarray.scipy.{name}")
+    own = [key for key, each in vars(module).items() if callable(each) and not key.startswith("_")]
+    listed = ", ".join(f"`{key}`" for key in sorted(own, key=str.lower))
+    return ["", f"## `clarray.scipy.{name}`", "", f"As in `scipy.{name}`: {listed}. See {note}."]
+
+
 def page():
     with ca.config(device="numpy"):
         plan = ca.explain(ca.ones(1))
@@ -80,6 +94,7 @@ def page():
             f"With NumPy arrays in and out: {', '.join(f'`{name}`' for name in ca.dropin.__all__ if name != 'patch')}.",
             {"patch": ca.dropin.patch},
         ),
+        *(line for name, note in SCIPY.items() for line in _borrowed(name, note)),
         *_table("`clarray.distributed`", "See [Dask](dask.md).", _members(clarray.distributed)),
     ]
     return "\n".join(lines) + "\n"

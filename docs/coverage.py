@@ -66,7 +66,7 @@ def page():
         "",
         f"The public names of NumPy {NUMPY}. `python docs/coverage.py` writes this page from the code.",
         "",
-        "- **device**: clarray's own, on device arrays.",
+        "- **device**: clarray's own, on device arrays. One stage of `eig` and `eigvals` is a fallback.",
         "- **no device work**: types, constants, helpers that read no data, and text and file formats.",
         "- **fallback**: runs in NumPy on the host, with a `HostFallbackWarning`.",
         "- **absent**: an `AttributeError`.",

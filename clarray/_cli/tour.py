@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.linalg
+import scipy.sparse
 
 import clarray as ca
+from clarray.linalg._eigenvectors import vectors_of_triangle
+from clarray.scipy import linalg, sparse
 
 
 def sample(shape: Any, dtype: Any, seed: int = 0) -> Any:
@@ -154,6 +158,13 @@ def scans(real: str) -> None:
     check(lambda xp, a: [a.cumprod(), a.prod()], 1 + sample(30_000, real) / 1000, ulps=1024)
 
 
+def segments(real: str) -> None:
+    counts, starts = np.arange(300) % 7 * (np.arange(300) % 3), np.array([0, 3, 3, 40, 2, 2099])
+    check(lambda xp, a, n: xp.repeat(a, n), sample(300, real), counts)
+    check(lambda xp, a: xp.add.reduceat(a, starts), sample(2100, real), ulps=16, scale=50)
+    check(lambda xp, a: [xp.packbits(a, 1), xp.unpackbits(xp.packbits(a))], sample((3, 45), real) > 0)
+
+
 def transforms(real: str) -> None:
     for n in (64, 60, 17):
         check(lambda xp, a: xp.fft.fft(a), sample((3, n), real), ulps=16, scale=n)
@@ -189,6 +200,34 @@ def loops(real: str) -> None:
     check(body, sample((60, 60), real), sample(60, real, 1), ulps=16, scale=1)
 
 
+def sparse_products(real: str) -> None:
+    """Rows that are empty, short and long enough to be summed in pieces, times a vector and a matrix."""
+    indptr = np.cumsum([0, *[3] * 400, 0, 40, 1300, 9000, 1])
+    indices = np.random.default_rng(0).integers(0, 50, indptr[-1])
+    theirs = scipy.sparse.csr_array((sample(indptr[-1], real), indices, indptr), (405, 50))
+    ours, x, b = sparse.csr_array(theirs), sample((50, 3), real, 1), sample(405, real, 2)
+    compare([b - ours @ x[:, 0], ours @ x], [b - theirs @ x[:, 0], theirs @ x], ulps=64, scale=100)
+
+
+def bands(real: str) -> None:
+    """A stack of short systems, and one that is long enough to be cut into chunks twice on a GPU."""
+    for lower, upper, shape in ((2, 1, (70, 4, 9)), (1, 1, (1, 3, 7300))):
+        ab, b = sample(shape, real), sample((shape[-1], 1), real, 1)
+        ab[:, upper] += 5
+        expected = np.stack([scipy.linalg.solve_banded((lower, upper), each, b) for each in ab])
+        compare(linalg.solve_banded((lower, upper), ab, b), expected, ulps=64, scale=abs(expected).max())
+
+
+def general_spectra(real: str) -> None:
+    """The host's QR iteration lies between these two steps of `eig`, so they are tried apart."""
+    a = sample((35, 35), real)
+    h, q = linalg.hessenberg(a, calc_q=True)
+    check_product(a, q, h, q.T, ulps=2 * len(a))
+    t = np.triu(sample((67, 67), real)) + np.diag(np.arange(67, dtype=real))
+    x = ca.asnumpy(vectors_of_triangle(ca.asarray(t), ca.asarray(t.diagonal()), is_left=False))
+    compare(t @ x, x * t.diagonal(), ulps=16, scale=len(t) * abs(x).max())
+
+
 def large_arrays(real: str) -> None:
     """These sizes get other kernels than small ones do."""
     a = sample((700, 700), real)
@@ -217,11 +256,15 @@ SMALL_JOBS = [
     solves,
     factors,
     spectra,
+    general_spectra,
+    bands,
+    sparse_products,
     sorts,
     order_statistics,
     bincounts,
     selections,
     scans,
+    segments,
     transforms,
     draws,
     other_types,

@@ -8,7 +8,7 @@ import clarray as ca
 
 LIST = Path(__file__).with_name("public_api.txt")
 MODULES = ["", ".blas", ".distributed", ".dropin", ".fft", ".linalg", ".random", ".special"]
-MODULES += [".scipy.sparse", ".scipy.sparse.linalg"]
+MODULES += [".scipy.linalg", ".scipy.sparse", ".scipy.sparse.linalg"]
 
 
 def parameters_of(value):

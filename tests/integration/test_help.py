@@ -12,7 +12,7 @@ from support import output_of
 import clarray as ca
 
 MODULES = ["", ".blas", ".emath", ".fft", ".lib.stride_tricks", ".linalg", ".random", ".special"]
-MODULES += [".scipy.sparse", ".scipy.sparse.linalg"]
+MODULES += [".scipy.linalg", ".scipy.sparse", ".scipy.sparse.linalg"]
 
 
 def functions_of(space):
