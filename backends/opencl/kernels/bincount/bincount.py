@@ -111,7 +111,7 @@ def _add_floats(device: Device, job: _Job) -> None:
     program, (groups, chunk_length) = job.program(device, "bincount_atomics", "bincount_floats"), _chunks(device, job)
     affordable = max(1, device.memory.limits.scratch // (_LIMB_BYTES + _STRAY_BYTES))
     at_once = min(job.totals.size, affordable, _MOST_FLOAT_BINS)
-    scratch = map(device.memory.allocate, (at_once * _LIMB_BYTES, at_once * _STRAY_BYTES, 8 * groups))
+    scratch = map(device.memory.allocate, (at_once * _LIMB_BYTES, at_once * _STRAY_BYTES, 8 * (groups + 1)))
     blocks = [*(array.block for array in job.arrays), *scratch]
     labels = ("bincount: prepare", "bincount", "bincount: strays", "bincount: finish")
     for bins in spans(range(job.totals.size), at_once):

@@ -129,18 +129,19 @@ INLINE void add_strays(global const I *numbers, global const T *weights, const i
   add_wide(strays + last_bin, sum);
 }
 
-// Every step has the same work-groups.
+// Every step has the same work-groups. PREPARE finds the exponents of each chunk, and ADD puts those of all behind them.
 KERNEL void bincount(global const I *numbers, global const T *weights, global T *totals, global ulong *limbs,
                      global Strays *strays, global Exponents *chunks, const Sizes s) {
   local uint least, greatest;
-  const int id = get_local_id(0), length = CHUNK_LENGTH, start = LESSER(CHUNK_START, s.count);
+  const int id = get_local_id(0), groups = get_num_groups(0), length = CHUNK_LENGTH, start = LESSER(CHUNK_START, s.count);
   numbers += s.numbers + start, weights += s.weights + start, totals += s.totals;
   if (id == 0) least = NOT_FINITE, greatest = 0;
   Exponents own = {NOT_FINITE, 0};
   if (s.step == PREPARE) own = exponents_of(weights, length);
-  else for (int k = id; k < get_num_groups(0); k += GROUP_SIZE) own = widened(own, chunks[k]);
+  else if (s.step == ADD) for (int k = id; k < groups; k += GROUP_SIZE) own = widened(own, chunks[k]);
+  else if (id == 0) own = chunks[groups];
   LOCAL_BARRIER;
-  atomic_min(&least, own.least), atomic_max(&greatest, own.greatest);
+  if (own.least < NOT_FINITE) atomic_min(&least, own.least), atomic_max(&greatest, own.greatest);
   LOCAL_BARRIER;
   const uint bottom = GREATER((int)greatest - (2 * s.limb_bits - 53), 1);  // the least exponent that the limbs hold
 
@@ -148,6 +149,7 @@ KERNEL void bincount(global const I *numbers, global const T *weights, global T 
     if (id == 0) chunks[get_group_id(0)] = (Exponents){least, greatest};
     EACH_BIN(b) ((global uint4 *)strays)[b] = 0, ((global ulong2 *)limbs)[b] = 0;
   } else if (s.step == ADD) {
+    if (get_global_id(0) == 0) chunks[groups] = (Exponents){least, greatest};
     add_terms(numbers, weights, length, limbs, strays, bottom, s);
   } else if (s.step == ADD_STRAYS) {
     if (chunks[get_group_id(0)].least < bottom) add_strays(numbers, weights, length, strays, bottom, s);
