@@ -48,6 +48,8 @@ class DatasetReader(Reader):
 class DatasetArray(FileArray):
     """A part that is a box of the dataset, as tiles are, is read as one and not row by row."""
 
+    is_slow = True
+
     @classmethod
     def of(cls, blocks: Blocks) -> "DatasetArray":
         shape, dtype = blocks.dataset.shape, blocks.dtype

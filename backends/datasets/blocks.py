@@ -9,7 +9,6 @@ import os
 import shutil
 import tempfile
 import threading
-import time
 import weakref
 from concurrent.futures import Future
 from contextlib import suppress
@@ -18,7 +17,7 @@ from math import prod
 
 import numpy as np
 
-from clarray.backends.datasets import zarr_loop
+from clarray.backends.datasets import deadlocks
 from clarray.backends.datasets.formats import Changed, Dataset, cells_along
 from clarray.backends.support import folders, hdf5_lock, interrupts, options, progress
 from clarray.backends.support.file_arrays import FileArray, Source, byte_strides, copy_into
@@ -54,8 +53,9 @@ class _Process:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.one_at_a_time = Workers(1, "clarray-read")  # few libraries can be entered by two threads
-        self.side_by_side = Workers(_THREADS, "clarray-read")
+        self.one_at_a_time = Workers(1, deadlocks.READER)  # few libraries can be entered by two threads
+        self.side_by_side = Workers(_THREADS, deadlocks.READER)
+        self.reads = deadlocks.Reads()
         self.unfinished: weakref.WeakValueDictionary[object, _Unfinished] = weakref.WeakValueDictionary()
         self.sizes: dict[object, int] = {}  # of those, oldest first
 
@@ -108,7 +108,7 @@ class Blocks:
     def _start(self, block: Box) -> Future[HostArray]:
         if self._pid != os.getpid():
             raise OSError(f"{self.dataset.name} was opened before this process was forked: call from_array again here")
-        return self._workers.submit(self.dataset.read, block)
+        return self._workers.submit(self._shared.reads.run, self.dataset, block)
 
     def read_ahead(self, box: Box) -> None:
         self._follow_options()
@@ -158,13 +158,7 @@ class Blocks:
             return found
         if hdf5_lock.is_held() and not found.done():  # the thread that was to read it waits for this one
             return self.dataset.read(block)
-        start = time.monotonic()
-
-        def check_for_deadlock() -> None:
-            if time.monotonic() - start > zarr_loop.PATIENCE_SECONDS:
-                zarr_loop.check(self.dataset.name, found)
-
-        interrupts.wait_for(found, check_for_deadlock)
+        interrupts.wait_for(found, self._shared.reads.check)
         return found.result()
 
     def _forget(self) -> None:

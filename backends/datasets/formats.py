@@ -22,6 +22,7 @@ from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.tiling import Box
 
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")  # with these, netCDF gives another type than it stores
+_RUN = 4096  # elements of a map that are written together: a few pages
 
 
 class Changed(OSError):
@@ -41,6 +42,8 @@ class Dataset:
     """Any object with a shape, a type and slices."""
 
     is_thread_safe = False
+    runs_unknown_code = True
+    needs_zarrs_loop = False
     is_located = False  # whether it shares values with no dataset of another `identity`
     is_read_only = False
     is_exposed = False  # whether this program could change it, and only its values would tell
@@ -124,6 +127,8 @@ class Dataset:
 class _Library(Dataset):
     """A dataset whose library gives new arrays."""
 
+    runs_unknown_code = False
+
     def _own(self, values: HostArray) -> HostArray:
         return values.astype(self.dtype.newbyteorder("="), copy=False)
 
@@ -193,10 +198,10 @@ class Zarr(_Library):
         stores = sys.modules["zarr.storage"]
         self.is_exposed = not self.is_read_only or isinstance(source.store, stores.MemoryStore)
         # A remote store's connections belong to Zarr's own event loop.
-        self._suits_any_loop = isinstance(source.store, stores.LocalStore | stores.MemoryStore | stores.ZipStore)
+        self.needs_zarrs_loop = not isinstance(source.store, stores.LocalStore | stores.MemoryStore | stores.ZipStore)
 
     def _slice(self, box: Box) -> Any:
-        return zarr_loop.read(self.source, index_of(box)) if self._suits_any_loop else super()._slice(box)
+        return super()._slice(box) if self.needs_zarrs_loop else zarr_loop.read(self.source, index_of(box))
 
     @property
     def written_chunks(self) -> Shape | None:
@@ -242,6 +247,23 @@ class LocalZarr(Zarr):
                 self._refuse()
 
 
+class Xarray(Dataset):
+    """A `DataArray` or a `Variable`."""
+
+    @property
+    def chunks(self) -> Shape | None:
+        """Without Dask, only the encoding tells how the file is laid out."""
+        stored = self.source.encoding.get("preferred_chunks")
+        if self.source.chunks or not stored:
+            return super().chunks
+        return tuple(int(np.max(stored.get(name, 1))) for name in self.source.dims)
+
+    def watch(self) -> None:
+        """The program's writes go to its object and not to the file, so a copy is safe from them. It stays lazy."""
+        super().watch()
+        self.source = getattr(self.source, "variable", self.source).copy(deep=True)
+
+
 class NumPyArray(Dataset):
     """As a target, which may be a memory map."""
 
@@ -252,6 +274,11 @@ class NumPyArray(Dataset):
         self._in_file = None if self._map is None else file_arrays.in_file(source)
         self.is_located = self._map is None or self._in_file is not None
         self._is_shared = getattr(source, "mode", None) in file_arrays.SHARED_MODES
+
+    @property
+    def chunks(self) -> Shape | None:
+        """Rows would touch every page of a map in Fortran order, each time."""
+        return tiling.slab_shape(self.shape[::-1], _RUN)[::-1] if self.source.flags.fnc else None
 
     def prepare_writing(self) -> None:
         if self._map is None or getattr(self.source, "mode", None) == "c":
@@ -274,6 +301,11 @@ class NumPyArray(Dataset):
             self.source.flush()
 
 
+def is_xarrays(source: Any) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(source, xarray.DataArray | xarray.Variable)
+
+
 def dataset_of(source: Any) -> Dataset:
     if isinstance(source, np.ndarray):
         return NumPyArray(source)
@@ -282,4 +314,4 @@ def dataset_of(source: Any) -> Dataset:
     if isinstance(source, getattr(sys.modules.get("zarr"), "Array", ())) and hasattr(source, "store_path"):
         is_local = isinstance(cast(Any, source).store, sys.modules["zarr.storage"].LocalStore)
         return LocalZarr(source) if is_local else Zarr(source)
-    return Dataset(source)
+    return Xarray(source) if is_xarrays(source) else Dataset(source)

@@ -35,6 +35,7 @@ class FileArray:
     strides: Shape
     dtype: DType
     flags: ClassVar[Any] = SimpleNamespace(writeable=False)
+    is_slow: ClassVar[bool] = False  # whether it is worth cutting into tiles even if the device has room for all
 
     @property
     def size(self) -> int:

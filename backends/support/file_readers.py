@@ -135,7 +135,7 @@ class WatchedFile(File):
         if self.notices_maps:
             await_next_tick(self.status)
         self._entry = self._directory_entry(self.status)
-        key = version(self.status)
+        self._key = key = version(self.status)
         _watched[key] = weakref.ref(self, partial(_watched.pop, key))
         _watch_openings()
 
@@ -189,6 +189,7 @@ class WatchedFile(File):
             self.check()
             with self._lock:
                 self._open(copy.fileno())
+        _watched.pop(self._key, None)  # a write through a map may leave the times, and new arrays must see it
 
 
 def version(status: os.stat_result) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ from clarray._core.values.operands import ArrayLike, node_of
 from clarray._core.values.orders import in_order, is_fortran
 from clarray._numpy import creation
 from clarray.backends.datasets import reading, writing
-from clarray.backends.datasets.formats import Dataset, dataset_of
+from clarray.backends.datasets.formats import Dataset, dataset_of, is_xarrays
 from clarray.backends.support import file_arrays
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import Shape
@@ -53,11 +53,19 @@ def _is_shared_map(source: Any) -> bool:
 
 def _held_by(source: Any) -> Any:
     """What to convert as `asarray` does, if the source is not to be sliced later."""
-    is_xarrays = type(source).__module__.startswith("xarray.")
-    if is_xarrays and isinstance(inner := getattr(getattr(source, "variable", source), "_data", None), Array):
-        return inner  # its slices would need the device, which would be waiting for them
-    is_in_memory = isinstance(source, Array | np.ndarray | np.generic | list | tuple) or hasattr(source, "iloc")
-    return source if is_in_memory or reading.is_dask(source) else None
+    if is_xarrays(source):
+        inner = getattr(source, "variable", source)._data
+        while hasattr(inner, "array"):  # xarray's wrappers, for decoding and caching
+            inner = inner.array
+        if _is_in_memory(inner):
+            return source.data
+    return source if _is_in_memory(source) or reading.is_dask(source) else None
+
+
+def _is_in_memory(source: Any) -> bool:
+    """The program could change such data without a trace. The class is asked, since a property might load it all."""
+    protocols = ("__array_interface__", "__dlpack__", "__buffer__", "iloc")
+    return isinstance(source, Array | list | tuple) or any(hasattr(type(source), name) for name in protocols)
 
 
 def _dataset(value: Any, role: str, method: str) -> Dataset:

@@ -14,7 +14,7 @@ from sliceable import Sliceable
 from support import assert_same, output_of, sample
 
 import clarray as ca
-from clarray.backends.support import file_arrays
+from clarray.backends.support import file_arrays, file_readers
 
 HOST = np.rint(8 * sample((150, 130)))  # whole numbers, so that sums are exact
 
@@ -48,6 +48,14 @@ def test_a_part_reads_only_its_chunks():
     x = ca.from_array(source := Sliceable(HOST, (10, 13)))
     assert float(x[25, 30]) == HOST[25, 30]
     assert source.visits == {(2, 2): 1}
+
+
+def test_a_part_of_a_source_that_would_fit_the_device_does_not_load_it_all(monkeypatch):
+    monkeypatch.setattr(file_arrays, "has_room", lambda *_: False)
+    with ca.config(memory_limit="1MiB", max_buffer=None):
+        x = ca.from_array(source := Sliceable(HOST, (10, 13)))
+        assert_same(x[25] + 1, HOST[25] + 1)
+    assert len(source.visits) <= 30
 
 
 def test_the_next_tile_is_read_while_the_device_works(device, monkeypatch):
@@ -220,8 +228,10 @@ def test_data_in_memory_is_copied():
 
 def test_xarrays_objects():
     xr, source = pytest.importorskip("xarray"), ca.asarray(HOST)
-    for held in (HOST, source):
-        assert_same(ca.from_array(xr.DataArray(held)), HOST)
+    for held in (HOST.copy(), source):
+        x = ca.from_array(labelled := xr.DataArray(held))
+        labelled += 1
+        assert_same(x, HOST)
     assert_same(ca.asarray(xr.DataArray(HOST).chunk(50)), HOST)
 
 
@@ -335,6 +345,28 @@ def test_storing_onto_a_map_of_the_source(tmp_path, mode, order):
     assert_same(x, HOST)
 
 
+def test_a_map_in_fortran_order_is_written_by_columns(tmp_path):
+    class Noting(np.memmap):
+        def __setitem__(self, index, values):
+            heights.append(len(values))
+            super().__setitem__(index, values)
+
+    heights, target = [], Noting(tmp_path / "x.bin", HOST.dtype, "w+", 0, HOST.shape, "F")
+    ca.store(HOST, target)
+    np.testing.assert_array_equal(target, HOST)
+    assert len(heights) > 1
+    assert set(heights) == {len(HOST)}
+
+
+def test_new_arrays_see_a_store_that_left_the_files_times(tmp_path, monkeypatch):
+    """As a write through a map may, on Windows and in /dev/shm."""
+    monkeypatch.setattr(file_readers, "version", lambda status: (status.st_dev, status.st_ino))
+    np.save(path := tmp_path / "x.npy", HOST)
+    x = ca.load(path, mmap_mode="r")
+    ca.store(x + 1, np.load(path, mmap_mode="r+"))
+    assert_same([x, ca.load(path, mmap_mode="r")], [HOST, HOST + 1])
+
+
 def test_a_private_map_keeps_what_is_stored(tmp_path):
     np.save(path := tmp_path / "x.npy", HOST)
     ca.store(HOST + 1, private := np.load(path, mmap_mode="c"))
@@ -359,6 +391,35 @@ def test_asarray_takes_a_large_source_in_pieces_and_it_may_use_clarray():
     assert_same(ca.asarray(source := Computing(HOST, (10, 13))), HOST + 1)
     assert source.largest <= 64 << 10
     assert set(source.visits.values()) == {1}
+
+
+@pytest.mark.thorough
+def test_from_array_refuses_a_source_that_calls_clarray():
+    """A deadlock would never end, so this has a process of its own."""
+    code = """
+        import faulthandler, numpy as np, clarray as ca
+        from concurrent.futures import ThreadPoolExecutor
+        from sliceable import Sliceable
+        from clarray.backends.datasets import deadlocks
+        faulthandler.dump_traceback_later(120, exit=True)
+        deadlocks._SECONDS_IF_LIKELY = 1
+
+        class Computing(Sliceable):
+            def __getitem__(self, index):
+                return ca.asnumpy(ca.asarray(self.values[index]))
+
+        class Delegating(Computing):
+            def __getitem__(self, index):
+                return threads.submit(super().__getitem__, index).result()
+
+        threads = ThreadPoolExecutor(1)
+        for kind, size in [(Computing, 10), (Delegating, 10), (Computing, 30_000)]:
+            try:
+                ca.asnumpy(ca.from_array(source := kind(np.arange(size))))
+            except RuntimeError as error:
+                print("use asarray" in str(error), np.array_equal(ca.asarray(source[:]), source.values))
+    """
+    assert output_of(code, CLARRAY_MEMORY_LIMIT="96KiB").split() == ["True"] * 6
 
 
 @pytest.mark.parametrize("convert", [ca.asarray, ca.from_array])

@@ -42,7 +42,7 @@ def fetched(monkeypatch):
     keys, get = [], zarr.storage.LocalStore.get
 
     async def counted(self, key, *args, **kwargs):
-        keys.extend([key] * key.startswith("c/"))
+        keys.extend([key] * ("c" in key.split("/")))
         return await get(self, key, *args, **kwargs)
 
     monkeypatch.setattr(zarr.storage.LocalStore, "get", counted)
@@ -113,6 +113,22 @@ def test_shapes_byte_order_and_fill_values(path, shape):
     assert_same(ca.from_array(array), host)
 
 
+@pytest.mark.parametrize("was_written", [False, True])
+def test_xarray_is_read_along_the_files_chunks_and_its_writes_do_not_show(path, fetched, was_written):
+    xr = pytest.importorskip("xarray")
+    group = zarr.open_group(path, mode="w")
+    group.create_array("t", shape=HOST.shape, dtype=HOST.dtype, chunks=(130, 5), dimension_names=("y", "x"))[...] = HOST
+    labelled = xr.open_zarr(path, chunks=None, consolidated=False)["t"]
+    if was_written:
+        labelled[0] = HOST[0]
+    x = ca.from_array(labelled)
+    assert was_written or not fetched
+    labelled[0] = 0
+    fetched.clear()
+    assert_same(x.sum(0), HOST.sum(0))
+    assert len(fetched) == (0 if was_written else 26)
+
+
 def test_within_an_event_loop_as_in_a_notebook(path):
     async def cell():
         return ca.from_array(created(path)).sum(0)
@@ -126,20 +142,17 @@ def test_zarr_may_ask_for_values_on_its_own_event_loop(path):
     created(path)
     code = f"""
         import faulthandler, zarr, numpy as np, clarray as ca
-        from clarray.backends.datasets import zarr_loop
         faulthandler.dump_traceback_later(120, exit=True)
         source = zarr.open_array({str(path)!r}, mode="r")
         target = zarr.create_array({{}}, shape=source.shape, dtype=source.dtype, chunks=(70, 70))
         target[...] = ca.from_array(source) + 1
         assert np.array_equal(target[...], source[...] + 1)
 
-        zarr_loop.PATIENCE_SECONDS = 0.2
         remote = ca.from_array(zarr.open_array(zarr.storage.WrapperStore(source.store), mode="r"))
         try:
             target[...] = remote
         except RuntimeError as error:
             print(error)
-        zarr_loop.PATIENCE_SECONDS = 30
         ca.store(remote, target)
         assert np.array_equal(target[...], source[...])
     """

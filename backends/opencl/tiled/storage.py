@@ -61,8 +61,9 @@ class TiledStorage(Storage):
         tile_shape: Shape | None = None,
     ) -> "TiledStorage":
         limits = device.memory.limits
-        if tile_shape is None and isinstance(array, FileArray) and not limits.is_whole(array.size, dtype):
-            tile_shape = array.tile_shape(limits.tile_elements(dtype))
+        if tile_shape is None and isinstance(array, FileArray):
+            is_tiled = (borrow and array.is_slow) or not limits.is_whole(array.size, dtype)
+            tile_shape = array.tile_shape(limits.tile_elements(dtype)) if is_tiled else None
         storage = cls(device, array.shape, dtype, tile_shape, needs_room=not borrow)
         for cell, box in storage.cells() if array.size else ():
             tile = storage.tiles[cell] = device.memory.new_tile(volume(box) * dtype.itemsize, dtype)
