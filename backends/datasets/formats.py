@@ -22,6 +22,7 @@ from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.tiling import Box
 
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")  # with these, netCDF gives another type than it stores
+_IN_MEMORY = ("__array_interface__", "__dlpack__", "__buffer__", "iloc")
 _RUN = 4096  # elements of a map that are written together: a few pages
 
 
@@ -304,6 +305,15 @@ class NumPyArray(Dataset):
 def is_xarrays(source: Any) -> bool:
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(source, xarray.DataArray | xarray.Variable)
+
+
+def is_in_memory(source: Any) -> bool:
+    """The class is asked, since a property might load all the data."""
+    if is_xarrays(source):
+        source = getattr(source, "variable", source)._data
+        while hasattr(source, "array"):  # xarray's wrappers, for decoding and caching
+            source = source.array
+    return isinstance(source, list | tuple) or any(hasattr(type(source), name) for name in _IN_MEMORY)
 
 
 def dataset_of(source: Any) -> Dataset:

@@ -11,7 +11,7 @@ import numpy as np
 from clarray.backends import runtime
 from clarray.backends.datasets.arrays import DatasetArray
 from clarray.backends.datasets.blocks import Blocks, block_shape, host_limit
-from clarray.backends.datasets.formats import Dataset, Hdf5, Zarr, dataset_of, index_of
+from clarray.backends.datasets.formats import Dataset, Hdf5, Zarr, dataset_of, index_of, is_in_memory
 from clarray.backends.runtime import placements
 from clarray.backends.support import file_arrays, progress
 from clarray.ops.ir import dtypes, graph, tiling
@@ -60,10 +60,12 @@ def _is_large_dataset(source: Any) -> bool:
     if isinstance(source, np.ndarray):
         if getattr(source, "mode", None) not in file_arrays.SHARED_MODES:
             return False
+    elif is_in_memory(source):
+        return False
     elif not (hasattr(source, "chunks") or hasattr(source, "chunking")) and (
         hasattr(source, "__array__") or hasattr(source, "nnz") or not hasattr(source, "__getitem__")
     ):
-        return False  # it is in memory, or its slices may mean something else
+        return False  # nothing says that its slices are parts of an array
     shape, dtype = source.shape, getattr(source, "dtype", None)
     if not (isinstance(shape, tuple) and shape and all(isinstance(extent, int | np.integer) for extent in shape)):
         return False

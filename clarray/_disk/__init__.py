@@ -15,7 +15,7 @@ from clarray._core.values.operands import ArrayLike, node_of
 from clarray._core.values.orders import in_order, is_fortran
 from clarray._numpy import creation
 from clarray.backends.datasets import reading, writing
-from clarray.backends.datasets.formats import Dataset, dataset_of, is_xarrays
+from clarray.backends.datasets.formats import Dataset, dataset_of, is_in_memory, is_xarrays
 from clarray.backends.support import file_arrays
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import Shape
@@ -37,8 +37,8 @@ def from_array(source: Any, chunks: int | Sequence[int] | None = None, *, device
     if _is_shared_map(source):
         node = reading.of_map(np.asarray(source), dtypes.checked(source.dtype), borrow=True)
         return in_order(Array, node, is_fortran(source))
-    if (held := _held_by(source)) is not None:
-        node = node_of(held)
+    if is_in_memory(source) or reading.is_dask(source):
+        node = node_of(held := source.data if is_xarrays(source) else source)
         return in_order(Array, detached(held, node) if isinstance(held, Array) else node, is_fortran(held))
     dataset = _dataset(source, "source", "__getitem__")
     dtype, chunks = dtypes.checked(dataset.dtype), _chunks(chunks, dataset.shape) or dataset.chunks
@@ -49,23 +49,6 @@ def from_array(source: Any, chunks: int | Sequence[int] | None = None, *, device
 
 def _is_shared_map(source: Any) -> bool:
     return isinstance(source, np.memmap) and source.mode in file_arrays.SHARED_MODES and source.size > 1
-
-
-def _held_by(source: Any) -> Any:
-    """What to convert as `asarray` does, if the source is not to be sliced later."""
-    if is_xarrays(source):
-        inner = getattr(source, "variable", source)._data
-        while hasattr(inner, "array"):  # xarray's wrappers, for decoding and caching
-            inner = inner.array
-        if _is_in_memory(inner):
-            return source.data
-    return source if _is_in_memory(source) or reading.is_dask(source) else None
-
-
-def _is_in_memory(source: Any) -> bool:
-    """The program could change such data without a trace. The class is asked, since a property might load it all."""
-    protocols = ("__array_interface__", "__dlpack__", "__buffer__", "iloc")
-    return isinstance(source, Array | list | tuple) or any(hasattr(type(source), name) for name in protocols)
 
 
 def _dataset(value: Any, role: str, method: str) -> Dataset:

@@ -140,6 +140,20 @@ def test_storing_beside_the_source_needs_no_spill(file):
     assert profile.bytes_to_disk == 0
 
 
+@pytest.mark.thorough
+def test_two_devices_store_onto_the_source(path, monkeypatch):
+    monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)  # PoCL supplies the second device
+    code = f"""
+        import h5py, numpy as np, clarray as ca
+        with h5py.File({str(path)!r}, "r+") as file:
+            host, x = file["x"][...], ca.from_array(file["x"])
+            other = ca.from_array(file["x"], device=1)
+            ca.store(other[::-1] + 1, file["x"])
+            print(np.array_equal(file["x"], host[::-1] + 1), np.array_equal(x + 1, host + 1))
+    """
+    assert output_of(code, POCL_DEVICES="pthread pthread", CLARRAY_MEMORY_LIMIT="96KiB") == "True True"
+
+
 def test_a_read_only_target_is_refused(path):
     with h5py.File(path) as file, pytest.raises(ValueError, match="read-only"):
         ca.store(HOST, file["x"])
