@@ -120,6 +120,7 @@ def _check_spectrum(square: Any) -> None:
 def sorts(real: str) -> None:
     short, long = sample((5, 37), real), sample(2100, real)
     check(lambda xp, a, b: [xp.sort(a), xp.argsort(b), xp.searchsorted(xp.sort(a[0]), a[1])], short, long)
+    check(lambda xp, a: xp.partition(a, 900)[900], long)
     check(lambda xp, a: xp.argsort(a, kind="stable"), sample(4100, real).round(2))
     with ca.config(memory_limit="96KiB", max_buffer="8KiB"):
         check(lambda xp, a: xp.sort(a), long)

@@ -13,6 +13,7 @@ from clarray._jit.arguments import Arguments, key_for
 from clarray._jit.guards import Guards, Untraceable
 from clarray._jit.steps import Diverged
 from clarray._jit.traces import Trace
+from clarray._loops import njit
 from clarray.backends import runtime
 from clarray.backends.host import tracing
 from clarray.backends.host.interpreter import INTERPRETER
@@ -133,13 +134,19 @@ def _static_key(fixed: dict[Any, Any]) -> Hashable:
     return tuple([(name, key_for(value)) for name, value in fixed.items()])
 
 
-def jit(function: Callable[..., Any] | None = None, /, *, static_argnames: str | Iterable[str] = ()) -> Any:
+def jit(function: Any = None, /, *, static_argnames: str | Iterable[str] = (), **numbas: Any) -> Any:
     """Trace `function` once for each signature, then replay its kernels with no graph building.
 
     A signature is the nesting, shapes, types and aliasing of the arguments, and the values of those in
     `static_argnames`. Results, changes and errors are those of the plain function. Where a replay cannot be proved
     to give them, say because the function prints or branches on an array's values, it runs unjitted under one warning.
+
+    With Numba's signatures or options, such as `nopython=True`, this is `njit`.
     """
+    if numbas or isinstance(function, str | list | tuple) or hasattr(function, "return_type"):
+        if static_argnames:
+            raise TypeError("static_argnames cannot be given with Numba's signatures or options")
+        return njit(function, **numbas)
     static = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
     if function is None:
         return lambda function: jit(function, static_argnames=static)
