@@ -17,6 +17,7 @@ _UNMEASURED = {
     "launches": (0, 2e-5),  # within one operation
     "waits": (0, 1.5e-4),  # for a value that Python needs
     "host": (1, 1),  # seconds of work that NumPy does in any case
+    "compiled": (1e-9, 1e-10),  # elements given to Numba's functions, whose work only the clock can tell
     "up": (0, 4e-11),  # bytes
     "down": (0, 8e-11),
     "fused": (1.5e-10, 1e-13),  # bytes that NumPy's elementwise operations read and write

@@ -130,7 +130,7 @@ class _Plan:
         self._is_loop = isinstance(start.site, sites.Loop)
         self._choices: list[_Choice] = []
         self._sites: list[Site] = []
-        self._own_work: list[costs.Work] = []  # of each unit alone
+        self._own_work: list[Any] = []  # of each unit alone
         self._steps, self._is_complete = 0, True
         with strictly():
             self._run = Run(start, None, self._pace)
@@ -175,15 +175,15 @@ class _Plan:
             raise Unsuitable(_SMALL_ARRAYS)
 
     def _note(self, run: Run, site: Any) -> None:
-        work = Counter(run.memory.work)
+        work: Any = Counter(run.memory.work)
         prints = run.journal.texts or run.interpreter.has_printing_loop
         is_long = run.interpreter.has_while or _Device.rates.on_host(work) > _LONGEST_SILENCE
         if prints and is_long and not self._is_loop:
             raise Unsuitable("as one region it would hold back what it prints")
-        self._own_work.append(work - sum(self._own_work, Counter()))  # type: ignore[arg-type]
+        self._own_work.append(work - sum(self._own_work, Counter()))
         self._sites.append(site)
         work["down"] += run.memory.bytes_to_bring_back()
-        work["waits"] += 4  # type: ignore[assignment]
+        work["waits"] += 4
         self._choices.append(_Choice(work, len(run.interpreter.busy_statements)))
 
     def _iterations(self) -> int:
@@ -222,7 +222,7 @@ class _Plan:
     def expect_numpy(self) -> None:
         """Let the clock correct the estimates, if NumPy runs these statements now."""
         for site, own in zip(self._sites, self._own_work, strict=True):
-            site.estimate = _Device.rates.on_host(own)
+            site.estimate, site.calls_compiled_code = _Device.rates.on_host(own), "compiled" in own
 
     def require_gain(self) -> None:
         site = self._site
@@ -308,7 +308,7 @@ def _note_success(plan: _Plan, attempt: Any, run: Run, began: float) -> None:
                 each.host_scale = rates.on_host(work) / rates.on_host(planned)
         scale = attempt.seconds / rates.on_device(planned)
         if site.successes:  # the first run also makes plans and loads kernels
-            site.device_scale = math.sqrt(scale * site.device_scale)
+            site.device_scale = math.sqrt(scale * site.device_scale) if site.successes > 1 else scale
     now = perf_counter()
     ledger.balance += plan.seconds(rates, count)[0] - (now - began)
     if not site.successes:

@@ -126,7 +126,7 @@ class Site:
     next_look = barred_until = pause = look_seconds = 0.0
     # How the estimates of its time compare with the clock.
     host_scale = device_scale = 1.0
-    is_timed = was_left_to_be_timed = False
+    is_timed = was_left_to_be_timed = calls_compiled_code = False
     successes = 0
     # Of the run in NumPy that is under way.
     started = looked_before = estimate = forgone_share = 0.0
@@ -168,7 +168,7 @@ class Site:
         self.on_host.runs += 1
         self.on_host.seconds += seconds
         if self.estimate and seconds > 0 and ledger.last_setup < self.started:
-            scale = min(seconds / self.estimate, _LARGEST_SCALE)
+            scale = min(seconds / self.estimate, math.inf if self.calls_compiled_code else _LARGEST_SCALE)
             self.host_scale = math.sqrt(scale * self.host_scale) if self.is_timed else scale
             self.is_timed = True
         self.estimate = 0.0

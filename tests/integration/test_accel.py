@@ -235,6 +235,29 @@ def test_scripts(interpreted, name):
         assert [each for each in outcome.regions if each[0] > 0], outcome.reasons
 
 
+@pytest.mark.thorough
+def test_numbas_functions_go_through_njit():
+    outcome = check("""
+        import numba
+        @numba.njit
+        def scan(x, y):
+            out = np.empty_like(x)
+            for i in range(len(x)):
+                out[i] = y[i] = y[i - 1] + x[i]
+            return out if x[0] > 0 else y
+        @numba.njit
+        def shifted(x):
+            return x[0] + shift
+        shift = 1
+        first = scan(v, b[0]), shifted(v)
+        shift = 2
+        c = scan(v, b[1]) * 2
+        d = scan(-v, v)
+        e = shifted(v + 1)
+    """)
+    assert (14, 14) in outcome.regions and "outside variable shift" in outcome.reasons[16], outcome.reasons
+
+
 def test_a_loop_with_a_helper_and_prints_is_one_region_on_the_device():
     outcome = check("""
         def laplacian(u):

@@ -144,3 +144,16 @@ def test_a_slow_compiler_does_not_block_the_script(interpreted, monkeypatch):
         attempts.Attempt.latest.join()
     assert not outcome.regions and outcome.reasons[1] == attempts.COMPILING
     assert (outcome.variables["a"] == outcome.variables["kept"]).all()  # the abandoned attempt has written nothing
+
+
+def test_small_arrays_never_import_clarray_and_the_script_still_can(python):
+    script = """
+        import sys
+        assert "numpy" not in sys.modules  # a script may first set its variables
+        import numpy as np
+        x = np.ones((9, 9))
+        print((x @ x).sum(), "clarray.ops" in sys.modules)
+        from clarray.linalg import norm
+        print(norm.__name__, sys.modules["clarray"].Array.__name__)
+    """
+    assert python(*ACCEL, "script.py", script=script) == (0, "729.0 False\nnorm Array\n", "")

@@ -88,6 +88,9 @@ class Arrays:
             return slice(*self.on_host((value.start, value.stop, value.step)))
         raise refusal_of(value)
 
+    def is_large(self, size: int) -> bool:
+        return size > self._small
+
     def _is_small(self, arrays: list[Any]) -> bool:
         return all(each.size <= self._small and not self.memory.is_stale(each) for each in arrays)
 

@@ -13,6 +13,7 @@ from clarray import dropin
 from clarray._core import control
 from clarray._core.array import Array
 from clarray._core.support.namespace import unguarded
+from clarray._loops import njit
 from clarray.accel.regions.functions import Function
 from clarray.accel.regions.memory import NOT_FINITE, Place
 from clarray.accel.regions.values import Unsuitable
@@ -58,6 +59,14 @@ def _counterpart(path: str) -> Callable[..., Any]:
     return found
 
 
+@cache
+def _compiled(dispatcher: Any) -> Any:
+    names = ("error_model", "fastmath", "parallel")
+    return njit(
+        dispatcher.py_func, **{name: value for name, value in dispatcher.targetoptions.items() if name in names}
+    )
+
+
 class Device:
     """For one run of a region. The checks add up to one number, which is finite if they all pass."""
 
@@ -89,6 +98,17 @@ class Device:
         if function.path.startswith("."):
             return getattr(args[0], function.name)(*args[1:], **kwargs)
         return (_counterpart(function.path) if function.path else function.call)(*args, **kwargs)
+
+    @staticmethod
+    def call_compiled(dispatcher: Any, args: Sequence[Any]) -> tuple[Any, dict[int, Array], int | None]:
+        """Call Numba's function on copies. Gives its result, the arguments that it changed, and which it returned."""
+        copies = {index: each.copy() for index, each in enumerate(args) if isinstance(each, Array)}
+        before = {index: each._read() for index, each in copies.items()}
+        result = _compiled(dispatcher)(*(copies.get(index, each) for index, each in enumerate(args)))
+        returned = next((index for index, each in copies.items() if each is result), None)
+        if isinstance(result, Array) and any(result.base is each for each in copies.values()):
+            raise Unsuitable(f"{dispatcher.__name__} returns a view of an argument")
+        return result, {index: each for index, each in copies.items() if each._read() is not before[index]}, returned
 
     def require_finite(self, values: Array) -> None:
         self._checks.append(values.sum() if values.ndim else values.copy())

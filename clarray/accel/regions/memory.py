@@ -59,7 +59,7 @@ def _covers(array: Any, root: Any) -> bool:
 
 def _may_overlap(place: Place, array: Any, root: Any) -> bool:
     view = np.ndarray(place.shape, place.dtype, root.transpose(memory_order(root)), place.offset, place.strides)
-    return np.may_share_memory(view, array, max_work=100)  # type: ignore[call-arg, unused-ignore]
+    return np.may_share_memory(view, array, max_work=100)  # type: ignore[arg-type, unused-ignore]
 
 
 class Buffer(weakref.ref[Any]):
@@ -158,7 +158,7 @@ class Memory:
             raise Unsuitable("it writes through a view of another type")
         self._make_whole(buffer, root, keeps_values=not (is_overwritten and _covers(array, root)))
         # The check of values that this write spares can wait, since a loop's next step often takes it on.
-        spared = {each for each in buffer.unchecked if each and not _may_overlap(each, array, root)}
+        spared: set[Any] = {each for each in buffer.unchecked if each and not _may_overlap(each, array, root)}
         spared = spared if len(spared) < _MOST_UNCHECKED else set()
         buffer.unchecked -= spared
         self._check(buffer)

@@ -54,7 +54,7 @@ class Prediction(NamedTuple):
 
 def leaves(value: Any) -> list[Any]:
     """What lies inside lists and tuples."""
-    found = []
+    found: list[Any] = []
     for each in value if isinstance(value, SEQUENCES) else (value,):
         found += leaves(each) if isinstance(each, SEQUENCES) else (each,)
     return found

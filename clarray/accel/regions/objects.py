@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from clarray.accel.regions import functions
+from clarray.accel.regions import compiled, functions
 from clarray.accel.regions.arrays import SMALL, Arrays
 from clarray.accel.regions.journal import MISSING, Journal
 from clarray.accel.regions.models import leaves
@@ -235,6 +235,8 @@ class Objects:
             return special(*args, **kwargs)
         if id(function) in _PURE:
             return self._pure(function, args, kwargs)
+        if compiled.is_numbas(function):
+            return compiled.call(self._arrays, function, args, kwargs)
         if function is np.fill_diagonal:
             return self._arrays.fill_diagonal(*args, **kwargs)
         if isinstance(function, BuiltinMethodType) and type(function.__self__) is np.ndarray:

@@ -15,7 +15,7 @@ from clarray.accel.regions.journal import Journal
 from clarray.accel.regions.memory import Memory
 from clarray.accel.regions.values import Unsuitable
 
-_SEQUENCE_ITERATORS = frozenset(type(iter(each)) for each in (range(0), [], (), np.empty(0)))
+_SEQUENCE_ITERATORS = frozenset(map(type, (iter(range(0)), iter([]), iter(()), iter(np.empty(0)))))
 
 
 class Rest(NamedTuple):
@@ -33,7 +33,8 @@ class Rest(NamedTuple):
 
 def rest_of(iterator: Any) -> Rest:
     """Iterators tell pickle where they are."""
-    inner, number = iterator.__reduce__()[1] if type(iterator) is enumerate else (iterator, None)
+    state: Any = type(iterator) is enumerate and iterator.__reduce__()
+    inner, number = state[1] if state else (iterator, None)
     if type(inner) in _SEQUENCE_ITERATORS:
         _, (sequence,), *position = inner.__reduce__()
         if type(sequence) in (range, list, tuple, np.ndarray):
