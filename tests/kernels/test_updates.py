@@ -55,6 +55,16 @@ def test_launches_of_a_dense_update(portable_gpu, rng, dtype, count):
     assert counts[0] > counts[1] == count  # the first has the check of the bounds too
 
 
+@pytest.mark.parametrize("bins", [50, BINS])
+def test_sums_over_slices_that_move_and_grow(families, rng, bins):
+    numbers, weights = rng.integers(bins, size=9000), rng.integers(-99, 99, 9000) / 4
+    on_device = ca.asarray(numbers), ca.asarray(weights)
+    for step in range(24):
+        part = slice(step, 3 + 370 * step, 1 + step % 2)
+        got = ca.bincount(on_device[0][part], on_device[1][part], bins)
+        assert_same(got, np.bincount(numbers[part], weights[part], bins))
+
+
 @pytest.fixture
 def sorts(monkeypatch):
     calls, real = [], analysis._sorted

@@ -1,20 +1,22 @@
 """Totals by bin. With few bins, work-groups count chunks in local memory. With many, they add to global memory."""
 
 import struct
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
-from clarray.backends.opencl.compiler.programs import Program
-from clarray.backends.opencl.kernels.reduce.reductions import run_reduction
-from clarray.backends.opencl.kernels.sort.sorting import contiguous
+from clarray.backends.opencl.kernels.elementwise.maps import copy_launch
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch
+from clarray.backends.opencl.kernels.reduce import reductions
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, round_up
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.ops.ir import elementwise
-from clarray.ops.ir.dtypes import FLOAT32, DType
+from clarray.ops.ir import elementwise, symbols
+from clarray.ops.ir.dtypes import FLOAT32, INT64, DType
 from clarray.ops.ir.tiling import spans
+from clarray.ops.library.bincount import Bincount
 from clarray.ops.schedule import formula
 
 _CHUNK_UNIT = 2048
@@ -24,8 +26,9 @@ _WEIGHTED_GPU_BINS = 256  # each has a bit in local memory for every element of 
 _MOST_READINGS = 8  # of the input, each for as many bins as local memory holds
 _SIZES = struct.Struct("2q8i")
 _PREPARE, _ADD, _ADD_STRAYS, _FINISH = range(4)
+_LABELS = ("bincount: prepare", "bincount", "bincount: strays", "bincount: finish")
 _LOADS_PER_ITEM = 8
-_LIMB_BYTES = _STRAY_BYTES = 16  # of one bin
+_FLOAT_BIN_BYTES = 32  # its limbs and its strays
 _MOST_LIMB_BITS = 42  # so that the limbs of two thousand terms are exact as doubles, and their total is rounded once
 _MOST_FLOAT_BINS = 1 << 29  # so that an int can number their limbs
 
@@ -36,41 +39,47 @@ class _Job(NamedTuple):
     numbers: Strided
     weights: Strided | None
     totals: Strided
+    bins: range  # those that the totals are for
     all_bins: int
-    first_bin: int
 
-    @property
-    def arrays(self) -> tuple[Strided, Strided, Strided]:
-        """A kernel needs some buffer even for weights that it will not read."""
-        return self.numbers, self.weights or self.numbers, self.totals
-
-    def sizes(self, chunk_length: int, step: int = 0) -> bytes:
-        """The struct of bins.cl."""
-        count, offsets = self.numbers.size, [array.offset for array in self.arrays]
-        limb_bits = min(63 - (count - 1).bit_length(), _MOST_LIMB_BITS)
-        return _SIZES.pack(
-            self.all_bins, self.first_bin, self.totals.size, *offsets, count, chunk_length, step, limb_bits
-        )
-
-    def program(self, device: Device, *files: str, bins: int = 0, each: int = _LOADS_PER_ITEM) -> Program:
+    def kernel(self, device: Device, *files: str, bins: int = 0, each: int = _LOADS_PER_ITEM) -> BuiltKernel:
         return _build(device, files, self.numbers.dtype, self.totals.dtype, self.weights is not None, bins, each)
 
+    def launch(
+        self, kernel: BuiltKernel, groups: int, chunk_length: int, step: int = _ADD, *scratch: Strided
+    ) -> Launch:
+        # A kernel needs some buffer even for weights that it will not read.
+        arrays, count = (self.numbers, self.weights or self.numbers, self.totals), self.numbers.size
+        head = self.all_bins, self.bins.start, len(self.bins), *[array.offset for array in arrays]
+        sizes = symbols.apply(_SIZES.pack, *head, count, chunk_length, step, symbols.apply(_limb_bits, count))
+        buffers = tuple([array.block for array in (*arrays, *scratch)])
+        return Launch(kernel, (groups, 0, sizes), (), buffers, (), _LABELS[step])
 
-def bincount(
-    device: Device, numbers: Strided, weights: Strided | None, totals: Strided, all_bins: int, first_bin: int = 0
-) -> None:
-    """Set `totals`, which are contiguous, and are for the bins from `first_bin` on."""
-    job = _Job(contiguous(device, numbers), weights and contiguous(device, weights), totals, all_bins, first_bin)
+
+def _limb_bits(count: int) -> int:
+    """As many as leave room in a long for the carries of so many terms."""
+    return min(63 - (count - 1).bit_length(), _MOST_LIMB_BITS)
+
+
+def launches(
+    device: Device, empty: Empty, op: Bincount, totals: Strided, *inputs: Strided, bins: range | None = None
+) -> Iterator[Launch]:
+    """For the call's arrays. `totals` are contiguous, and may be for some of the `bins` only."""
+    dense = [each if each.strides[0] == 1 else empty(each.shape, each.dtype) for each in inputs]
+    yield from (copy_launch(device, own, given) for own, given in zip(dense, inputs, strict=True) if own is not given)
+    job = _Job(dense[0], dense[1] if len(dense) > 1 else None, totals, bins or range(op.bins), op.bins)
     at_once = _local_bins(device, job)
     if totals.dtype == FLOAT32:  # a running sum would lose too much
-        _add_floats(device, job)
-    elif totals.size <= (_MOST_READINGS * at_once if at_once == _WEIGHTED_GPU_BINS else at_once):
-        _in_chunks(device, job, at_once)
+        yield from _adding_floats(device, empty, job)
+    elif len(job.bins) <= (_MOST_READINGS * at_once if at_once == _WEIGHTED_GPU_BINS else at_once):
+        yield from _in_chunks(device, empty, job, at_once)
     elif device.traits.group_size == 1:
-        blocks = [array.block for array in job.arrays]
-        device.launch(job.program(device, "bincount_serial"), "bincount", 1, blocks, job.sizes(numbers.size))
+        yield job.launch(job.kernel(device, "bincount_serial"), 1, job.numbers.size)
+    elif totals.dtype.kind == "f":
+        yield from _adding_floats(device, empty, job)
     else:
-        (_add_floats if totals.dtype.kind == "f" else _add_integers)(device, job)
+        kernel = job.kernel(device, "bincount_atomics", "bincount_integers")
+        yield from (job.launch(kernel, *_chunks(device, job), step) for step in (_PREPARE, _ADD))
 
 
 def _local_bins(device: Device, job: _Job) -> int:
@@ -79,51 +88,41 @@ def _local_bins(device: Device, job: _Job) -> int:
     return _WEIGHTED_GPU_BINS if job.weights else _LOCAL_BINS
 
 
-def _in_chunks(device: Device, job: _Job, at_once: int) -> None:
-    (numbers, terms, totals), dtype = job.arrays, job.totals.dtype
-    program = job.program(device, "bincount", bins=at_once, each=2 if at_once == _WEIGHTED_GPU_BINS else 8)
-    readings = ceil_div(totals.size, at_once)
-    affordable = device.memory.limits.scratch // (totals.size * dtype.itemsize)
+def _in_chunks(device: Device, empty: Empty, job: _Job, at_once: int) -> Iterator[Launch]:
+    count, bins, dtype = job.numbers.size, len(job.bins), job.totals.dtype
+    kernel = job.kernel(device, "bincount", bins=at_once, each=2 if at_once == _WEIGHTED_GPU_BINS else 8)
+    readings, affordable = ceil_div(bins, at_once), device.memory.limits.scratch // (bins * dtype.itemsize)
     wanted = max(1, min(_CHUNKS_PER_UNIT * device.traits.compute_units // readings, affordable))
-    chunk_length = round_up(ceil_div(numbers.size, wanted), _CHUNK_UNIT)
-    parts = device.empty((ceil_div(numbers.size, chunk_length), totals.size), dtype)
-    blocks = (numbers.block, terms.block, parts.block)
-    device.launch(program, "bincount", parts.shape[0] * readings, blocks, job.sizes(chunk_length))
+    chunk_length = round_up(ceil_div(count, wanted), _CHUNK_UNIT)
+    parts = empty((ceil_div(count, chunk_length), bins), dtype)
+    yield job._replace(totals=parts).launch(kernel, parts.shape[0] * readings, chunk_length)
     body, add = formula.leaf("load", dtype), elementwise.loop("add", dtype, dtype)
-    run_reduction(device, body, add, parts.shape, [parts], totals.at(None), label="bincount: join")
+    row = job.totals._replace(shape=(1, bins), strides=(0, 1))
+    yield from reductions.launches(device, empty, body, add, parts.shape, [parts], row, "bincount: join")
 
 
 def _chunks(device: Device, job: _Job) -> tuple[int, int]:
     """The work-groups of the kernels with atomics, which share the bins too, and the length of their chunks."""
-    unit = device.traits.group_size * _LOADS_PER_ITEM // 2
+    count, unit = job.numbers.size, device.traits.group_size * _LOADS_PER_ITEM // 2
     most = min(2 * _CHUNKS_PER_UNIT * device.traits.compute_units, device.memory.limits.scratch // 64 + 1)
-    chunk_length = round_up(ceil_div(job.numbers.size, most), unit)
-    return max(ceil_div(job.numbers.size, chunk_length), min(ceil_div(job.totals.size, unit), most)), chunk_length
+    chunk_length = round_up(ceil_div(count, most), unit)
+    return symbols.apply(max, ceil_div(count, chunk_length), min(ceil_div(len(job.bins), unit), most)), chunk_length
 
 
-def _add_integers(device: Device, job: _Job) -> None:
-    program, (groups, chunk_length) = job.program(device, "bincount_atomics", "bincount_integers"), _chunks(device, job)
-    for step, label in ((_PREPARE, "bincount: prepare"), (_ADD, "bincount")):
-        device.launch(program, label, groups, [array.block for array in job.arrays], job.sizes(chunk_length, step))
-
-
-def _add_floats(device: Device, job: _Job) -> None:
-    program, (groups, chunk_length) = job.program(device, "bincount_atomics", "bincount_floats"), _chunks(device, job)
-    affordable = max(1, device.memory.limits.scratch // (_LIMB_BYTES + _STRAY_BYTES))
-    at_once = min(job.totals.size, affordable, _MOST_FLOAT_BINS)
-    scratch = map(device.memory.allocate, (at_once * _LIMB_BYTES, at_once * _STRAY_BYTES, 8 * (groups + 1)))
-    blocks = [*(array.block for array in job.arrays), *scratch]
-    labels = ("bincount: prepare", "bincount", "bincount: strays", "bincount: finish")
-    for bins in spans(range(job.totals.size), at_once):
-        part = job._replace(totals=job.totals.part((bins,)), first_bin=job.first_bin + bins.start)
+def _adding_floats(device: Device, empty: Empty, job: _Job) -> Iterator[Launch]:
+    kernel, (groups, chunk_length) = job.kernel(device, "bincount_atomics", "bincount_floats"), _chunks(device, job)
+    at_once = min(len(job.bins), max(1, device.memory.limits.scratch // _FLOAT_BIN_BYTES), _MOST_FLOAT_BINS)
+    limbs, strays, exponents = empty((at_once, 2), INT64), empty((at_once, 2), INT64), empty((groups + 1,), INT64)
+    for bins in spans(job.bins, at_once):
+        part = job._replace(totals=job.totals.part((bins,), (job.bins,)), bins=bins)
         for step in (_PREPARE, _ADD, _ADD_STRAYS, _FINISH):
-            device.launch(program, labels[step], groups, blocks, part.sizes(chunk_length, step))
+            yield part.launch(kernel, groups, chunk_length, step, limbs, strays, exponents)
 
 
 @lru_cache(maxsize=64)
 def _build(
     device: Device, files: tuple[str, ...], number_type: DType, dtype: DType, is_weighted: bool, bins: int, each: int
-) -> Program:
+) -> BuiltKernel:
     names = types.defines(
         I=types.value_type(number_type),
         T=types.value_type(dtype) if dtype.kind == "f" else "ulong",  # unsigned, so that sums wrap
@@ -134,4 +133,4 @@ def _build(
         EACH=each,
     )
     source = types.prelude(dtype) + names + "".join(map(kernels.text, ("bins", *files)))
-    return device.build("bincount", source, device.traits.group_size)
+    return BuiltKernel(device.build("bincount", source, device.traits.group_size))
