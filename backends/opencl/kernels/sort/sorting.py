@@ -27,6 +27,7 @@ _WAYS = 4
 _WOVEN_PER_UNIT = 4096  # more values than this repay the launches of a radix sort
 _BIN_BITS, _FEW = 12, 16  # see sort_cpu.cl
 _LEAST_CPU_SHARE = 1 << 15  # values for a worker
+_LEAST_CPU_WORKERS = 16  # with fewer, one more for a core than for another makes the shares too uneven
 _UINT64 = np.dtype(np.uint64)
 
 
@@ -54,7 +55,7 @@ def sort_rows(
 
 
 def _sort_on_cpu(device: Device, source: Strided, ordering: bytes, keeps_order: bool, exact: range) -> Sorted:
-    length, workers = source.shape[-1], _CHUNKS_PER_UNIT * device.traits.compute_units
+    length, workers = source.shape[-1], max(_CHUNKS_PER_UNIT * device.traits.compute_units, _LEAST_CPU_WORKERS)
     rows = source.size // length
     # Each chunk of a row reads the counts of all the others.
     chunks = max(1, min(workers // rows, length // _LEAST_CPU_SHARE, isqrt(length >> 10)))
