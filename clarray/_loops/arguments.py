@@ -78,6 +78,9 @@ class Arguments:
         if kind is float:
             numbers.append(value)
             return NumberType(dtypes.checked(kind), True)
+        if kind is np.float64 and not dtypes.wants_single():
+            numbers.append(value)
+            return NumberType(dtypes.FLOAT64, False)
         if isinstance(value, Array):
             return self._described(np.asarray(value)[()]) if value._is_scalar else self._own(value)
         return self._other(value)
@@ -135,6 +138,10 @@ class Arguments:
         return self._add(array, span, -low, array.shape, strides, flags.writeable)
 
     def _own(self, array: Array) -> Any:
+        if array._window is None:  # the usual case, which takes a third of the time
+            shape = array._value.shape
+            self._ranges.append((id(array), 0, size := prod(shape)))
+            return self._add(array, Span(array._value.dtype, size, 0, array), 0, shape, None, array._writeable)
         root, (offset, shape, strides) = array._root, (layout := array._where())
         low, high = (0, prod(shape)) if (is_dense := layout.is_contiguous) else _bounds(shape, strides)
         span = Span(array.dtype, prod(root.shape), owner=root)

@@ -73,7 +73,7 @@ def _detach(span: Span, backend: Backend) -> None:
         span.storage = backend.store(span.arrays[0], span.dtype)
     elif not span.may_overwrite:  # the run never began
         return
-    span.owner._value = runtime.leaf(span.storage, placement or (backend.placement and backend.placement.loose))
+    span.owner._value = runtime.leaf(span.storage, placement or _loosely_on(backend))
 
 
 def run(variant: Variant, way: Way, arguments: Arguments, home: Backend, gives_numpy: bool, is_weak: bool) -> Outcome:
@@ -82,43 +82,41 @@ def run(variant: Variant, way: Way, arguments: Arguments, home: Backend, gives_n
     is_direct = way.plan is not None and variant.backend is home
     if (tracer := tracing.tracer.get()) is not None:
         tracer.refuse(f"it calls the compiled function {program.name}")
-    if way.plan is None:
-        execution: Any = _InPython(program)
-    else:
-        from clarray.backends.opencl.kernels.loops.operands import Execution
-
-        execution = Execution(way.plan, gives_numpy or not is_direct)
-    own = [k for k, span in enumerate(spans) if span.owner is not None]
-    placement: Placement | None = placements.common([spans[k].owner._value for k in own]) if own else None
-    if pending := [spans[k].owner._value for k in own if spans[k].owner._value.op is not DATA]:
+    execution = way.start(gives_numpy or not is_direct) if way.start else _InPython(program)
+    own = [(k, span) for k, span in enumerate(spans) if span.owner is not None]
+    if pending := [span.owner._value for _, span in own if span.owner._value.op is not DATA]:
         runtime.evaluate(pending)
     del pending
-    for k in own:
-        _attach(spans[k], home, k in written, is_direct)
+    for k, span in own:
+        _attach(span, home, k in written, is_direct)
     numbers = [*arguments.numbers, _random_key(arguments.generator)] if program.random_key else arguments.numbers
-    source = execution if is_direct else _Carried(execution, home)
-    results = Results(
-        arguments,
-        source,
-        program.escaping,
-        is_weak,
-        gives_numpy,
-        placement or (home.placement and home.placement.loose),
-    )
+
+    def subject_of(request: Request, told: Sequence[Any]) -> Any:
+        if not request.values and request.subject[-1] is None:
+            return request.subject
+        placement = placements.common([span.owner._value for _, span in own]) or _loosely_on(home)
+        source = execution if is_direct else _Carried(execution, home)
+        return Results(arguments, source, program.escaping, is_weak, gives_numpy, placement).of(request.subject, told)
 
     def serve(request: Request, told: Sequence[Any]) -> None:
-        value = results.of(request.subject, told)
-        print(*value) if request.kind == "print" else SHARED.seed(value % 2**64)
+        if request.kind == "print":
+            print(*subject_of(request, told))
+        else:
+            SHARED.seed(subject_of(request, told) % 2**64)
 
     try:
         request, told = execution.finish(spans, written, numbers, serve)
     finally:
-        for k in own:
-            if k in written and spans[k].size:
-                _detach(spans[k], home)
+        for k, span in own:
+            if k in written and span.size:
+                _detach(span, home)
         if arguments.copies:
             arguments.write_back_copies(written)
-    return results.of(request.subject, told)  # type: ignore[no-any-return]
+    return subject_of(request, told)  # type: ignore[no-any-return]
+
+
+def _loosely_on(backend: Backend) -> Placement | None:
+    return backend.placement and backend.placement.loose
 
 
 class _Carried:

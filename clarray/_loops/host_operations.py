@@ -8,6 +8,7 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray._core.support.namespace import unguarded
+from clarray._loops.results import PYTHONS
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.loops import operations
@@ -20,7 +21,6 @@ _PYTHONS = {
 }  # fmt: skip
 _PLAIN = {name: getattr(operator, f"__{method}__") for name, method in _PYTHONS.items()}
 _IN_PLACE = {name: getattr(operator, f"__i{method}__") for name, method in _PYTHONS.items()}
-_AS_PYTHONS = ("bool", "int64", "float64", "complex128")
 
 
 def _dtype_of(value: Any) -> DType | None:
@@ -63,7 +63,7 @@ class Operations:
             return int(values[0] ** values[1])
         with np.errstate(all="ignore"):
             result = operations.evaluate(op, values)
-        return result.item() if op.dtype.name in _AS_PYTHONS else result
+        return result.item() if op.dtype in PYTHONS else result
 
     def operate(self, name: str, *values: Any) -> Any:
         operands = self._converted(name, values, False)

@@ -1,6 +1,7 @@
 """What the front end is told of the functions, modules and data that a compiled function refers to."""
 
 import ast
+import inspect
 import sys
 from collections.abc import Callable, Hashable
 from types import CodeType, FunctionType, ModuleType
@@ -11,7 +12,8 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray._core.support import sources
-from clarray._loops import Dispatcher, prange, signatures
+from clarray._loops import Dispatcher, decompiler, prange, signatures
+from clarray._loops.instructions import UnreadableError
 from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.frontend.environment import Callee, Environment
 from clarray.ops.loops.frontend.rules import Rules
@@ -28,16 +30,26 @@ _LIBRARIES = ("numpy", "scipy", "clarray")
 _definitions: WeakKeyDictionary[CodeType, tuple[str, ast.FunctionDef | ast.Lambda]] = WeakKeyDictionary()
 
 
+def _syntax_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda:
+    code = function.__code__
+    if "@pytest_ar" in code.co_names:  # pytest has rewritten its assertions, so it differs from its source
+        nodes = ast.walk(ast.parse("".join(inspect.findsource(code)[0])))
+        named = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == code.co_name]
+        return min((node for node in named if node.lineno >= code.co_firstlineno), key=lambda node: node.lineno)
+    try:
+        return sources.definition_of(function) or decompiler.definition_of(code)
+    except UnreadableError as error:
+        instruction, line = error.args
+        raise UnsupportedError(
+            f"cannot compile `{instruction.lower().replace('_', ' ')}` in {function.__name__}, line {line} of "
+            f"{code.co_filename}, whose source Python has not kept.\nInstead, define it in a file or a notebook cell."
+        ) from None
+
+
 def definition_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda:
     code = function.__code__
     if _definitions.get(code, ("",))[0] != code.co_filename:
-        if (found := sources.definition_of(function)) is None:
-            raise UnsupportedError(
-                f"cannot compile {function.__name__}, line {code.co_firstlineno} of {code.co_filename}: Python has not "
-                "kept its source, or the file has changed since it ran.\n"
-                "Instead, define it in a file or a notebook cell."
-            )
-        _definitions[code] = code.co_filename, found
+        _definitions[code] = code.co_filename, _syntax_of(function)
     return _definitions[code][1]
 
 

@@ -19,7 +19,7 @@ from clarray.ops.loops.frontend.translate import ArrayResult, ListResult
 from clarray.ops.loops.frontend.values import NUMBERS, Listed, Weak
 from clarray.ops.loops.tree import Buffer
 
-_PYTHONS = ("bool", "int64", "float64", "complex128")
+PYTHONS = frozenset(map(np.dtype, (bool, int, float, complex)))  # the types that Python's own numbers stand for
 
 
 class Source(Protocol):
@@ -73,7 +73,7 @@ class Results:
                 if dtype.kind == "b"
                 else next(told)
             )
-            is_pythons = isinstance(subject, Weak) or (not self._has_weak_numbers and dtype.name in _PYTHONS)
+            is_pythons = isinstance(subject, Weak) or (not self._has_weak_numbers and dtype in PYTHONS)
             return number if is_pythons else dtype.type(number)
         if isinstance(subject, ArrayResult):
             number, offset, *rest = (next(told) for _ in range(2 + 2 * len(subject.shape)))

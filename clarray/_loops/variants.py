@@ -1,7 +1,7 @@
 """One translation of a region, and where and how it runs for the sizes of a call."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,6 +26,7 @@ class Way(NamedTuple):
 
     plan: "Plan | None"
     is_serial: bool = False  # so that a CPU would be quicker than the GPU
+    start: Callable[[bool], Any] | None = None  # makes the `Execution` for a call
 
 
 def _steering(program: Program, is_on_gpu: bool) -> Iterable[Operand]:
@@ -79,8 +80,10 @@ class Variant:
                 return DeclinedError(each.what, each.place)
         if self._planner is None:
             return Way(None)
+        from clarray.backends.opencl.kernels.loops.operands import Execution
+
         plan = self._planner.plan(numbers)
-        return Way(plan, plan.is_serial)
+        return Way(plan, plan.is_serial, partial(Execution, plan))
 
 
 def is_gpu(backend: Backend) -> bool:

@@ -1,8 +1,11 @@
 """Whole programs under `njit`, against plain Python and Numba."""
 
+import ast
+import inspect
 import shutil
 import subprocess
 import sys
+import types
 
 import loop_programs
 import numba_programs
@@ -12,6 +15,7 @@ from loop_support import check, interpreting, sharing_everything
 from support import ROOT, environment_with
 
 import clarray as ca
+from clarray._loops import decompiler
 
 QUICK = ("mandelbrot", "histogram", "quicksort", "relax")
 NAMES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.thorough) for name in numba_programs.CASES]
@@ -37,6 +41,29 @@ def test_the_loop_trees_mean_what_the_programs_do(name, mapping):
 def test_generated_loops_may_run_in_the_order_that_a_device_gets(seed, mapping):
     with interpreting(mapping):
         check_generated(seed)
+
+
+def test_functions_without_source_are_read_from_their_bytecode():
+    for seed in range(60):
+        function, text = loop_programs.program(seed)
+        exec(compile(ast.Module([as_function(function)], []), "<decompiled>", "exec"), scope := {})
+        got, expected = (loop_programs.outcome(f, loop_programs.arguments(seed)) for f in (scope["program"], function))
+        assert got == expected, text
+
+
+def as_function(function):
+    definition = ast.parse(f"def program{inspect.signature(function)}: pass").body[0]
+    definition.body = decompiler.definition_of(function.__code__).body
+    return definition
+
+
+@pytest.mark.parametrize(
+    "name", ["quicksort", "maze", "relax", "histogram", "kmeans", "ising", "with_graph_operations"]
+)
+def test_programs_without_source(name):
+    function, make = numba_programs.CASES[name]
+    with interpreting("cpu"):
+        check(types.FunctionType(function.__code__.replace(co_filename="<string>"), function.__globals__), make, 5)
 
 
 @pytest.mark.parametrize("name", NAMES)
