@@ -19,6 +19,7 @@ from clarray.ops.loops.tree import Allocate, For, Load, Request, Store, accesses
 
 if TYPE_CHECKING:
     from clarray.backends.opencl.kernels.loops.plans import Plan
+    from clarray.backends.opencl.launch.device import Device
 
 
 class Way(NamedTuple):
@@ -67,7 +68,7 @@ class Variant:
         if backend is not INTERPRETER and (backend.has_double or not self.needs_double):
             from clarray.backends.opencl.kernels.loops.plans import Planner
 
-            self._planner = Planner(backend.device, program)  # type: ignore[attr-defined]
+            self._planner = Planner(_device_of(backend), program)
 
     def _way_for(self, steering: tuple[int, ...], limits: Any) -> Way | DeclinedError | None:
         """None if a guard fails."""
@@ -86,8 +87,14 @@ class Variant:
         return Way(plan, plan.is_serial, partial(Execution, plan))
 
 
+def _device_of(backend: Backend) -> "Device":
+    from clarray.backends.opencl.kernels.loops.run import for_loops
+
+    return for_loops(backend.device)  # type: ignore[attr-defined]
+
+
 def is_gpu(backend: Backend) -> bool:
-    return backend is not INTERPRETER and not backend.device.traits.is_cpu  # type: ignore[attr-defined]
+    return backend is not INTERPRETER and not _device_of(backend).traits.is_cpu
 
 
 def cpu_beside(backend: Backend) -> Backend | None:

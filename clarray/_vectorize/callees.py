@@ -30,6 +30,8 @@ def callee_of(target: Any) -> Callee | None:
         return None
     if module.startswith(_TRANSPARENT) and name != "partial":
         return callee_of(inner)
+    if module == "clarray._loops":
+        return None if target._signatures else Callee(inner)
     if not module.startswith("numba.") or not isinstance(inner, FunctionType):
         return None
     # Signatures that Numba has inferred mean nothing, while those that the user declared convert values.

@@ -13,7 +13,9 @@ from loop_support import check, sharing_everything
 
 import clarray as ca
 from clarray import types
-from clarray.ops.loops.frontend.rules import NUMBA
+from clarray._loops.functions import CompiledFunction
+from clarray.ops.loops.frontend.environment import Options
+from clarray.ops.loops.frontend.rules import NUMBA, NUMPY
 
 SCALE = 2.0
 
@@ -24,6 +26,7 @@ def shifted(a, b, k):
 
 
 EXPRESSIONS = [
+    lambda a, v: (np.histogram(a, 3), np.histogram(v, 4, (0, 0.5)), np.bincount((v * 3).astype(np.int64))),
     lambda a, v: (a[::-1, 1:-1] * v[1:-1], a[-7:9, 3:1], a[..., None][1], a.T[1:][::2], v[np.array([0, -1, 2])]),
     lambda a, v: (a.sum(axis=0), a.max(axis=1), a.mean(), v.std(), np.argmax(a), a.argmin(axis=0), (a > 0.5).any()),
     lambda a, v: (a @ v, v @ a, a @ a.T, v.dot(v), np.outer(v, v), np.cross(v[:3], v[1:]), np.trace(a)),
@@ -234,3 +237,41 @@ def test_arrays_beyond_the_budget_go_through_in_bands_or_are_refused():
         check(smoothed, lambda rng, n: (rng.random((n, 40)),), size=1000, wrap=ca.asarray)
         with pytest.raises(MemoryError, match="loops of scattered need"):
             ca.njit(scattered)(ca.asarray(np.zeros((1000, 40))))
+
+
+def test_the_rules_of_python_and_numpy_can_take_the_place_of_numbas(interpreted):
+    def scaled(a, n):
+        total = 0
+        for i in range(n):
+            total += a[i] * 0.5
+        return total, a * 2.0, n // 2
+
+    total, doubled, half = CompiledFunction(scaled, Options(), NUMPY).inner_call(np.ones(3, "float32"), 3)
+    assert (type(total), doubled.dtype, type(half)) == (np.float32, np.float32, int)
+    assert (total, doubled.tolist(), half) == (1.5, [2, 2, 2], 1)
+
+
+def test_print_and_names_that_only_a_later_turn_reads(interpreted, capsys):
+    @ca.njit
+    def gaps(a):
+        for k, x in enumerate(a):
+            if k > 0:
+                print("gap", x - last)  # noqa: F821
+            last = x
+        else:
+            return last
+
+    assert gaps([1, 4, 9]) == 9 and capsys.readouterr().out == "gap 3\ngap 5\n"
+
+
+def test_a_loop_that_stays_in_python_says_so(interpreted, monkeypatch):
+    monkeypatch.setattr("clarray._loops.functions._MANY_TURNS", 3)
+
+    @ca.njit
+    def spectra(a, out):
+        for i in range(len(a)):
+            out.append(np.abs(np.fft.fft(a[i])).max())
+
+    with pytest.warns(UserWarning, match="runs slowly, in Python"):
+        spectra(np.ones((4, 2)), out := [0.0])
+    assert list(map(float, out)) == [0, 2, 2, 2, 2] and "in Python: " in spectra.report()

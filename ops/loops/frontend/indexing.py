@@ -50,9 +50,9 @@ class Indexing(Arrays):
         if not self.holds(end):
             is_negative = self.holds(-end - 1)
             end = end + extent if is_negative else cast(Affine, self.compute(operations.WRAPPED, end, extent))
-        if self.holds(end - most) and not self.holds(most - end):
-            return most
         if not self.holds(most - end):
+            if self.holds(end - most):
+                return most
             end = self.extreme(end, most, is_larger=False)
         return end if self.holds(end - least) else self.extreme(end, least, is_larger=True)
 

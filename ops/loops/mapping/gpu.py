@@ -118,6 +118,9 @@ class _Mapper:
 
     def _parallel_ways(self, loop: For) -> Iterator[Plan]:
         yield self._collapsed(loop)
+        expanded = nests.with_expanded_arrays(loop) if is_bounded(loop.count) else None
+        if expanded and self._bytes_in(expanded[:-1]) <= self._gpu.scratch_bytes // 4:
+            yield self.best(expanded)
         if (parts := _around_first_loop(loop)) is None:
             return
         before, inner, after = parts
@@ -203,13 +206,20 @@ class _Mapper:
         step = self._step(replace(_only_loop([whole]), joined=(*loop.joined, *(each.place for each in nest))), slowdown)
         return Plan([*setup, *step.body], step.nanoseconds)
 
+    def _bytes_in(self, body: Body) -> float:
+        """Of the arrays that it makes."""
+        made = [each for each in walk(body) if isinstance(each, Allocate)]
+        if not all(is_bounded(extent) for each in made for extent in each.shape):
+            return float("inf")
+        return sum(
+            self._sizes.most_elements(each.shape) * buffer.dtype.itemsize
+            for each in made
+            for buffer in each.memory.buffers
+        )
+
     def _step(self, loop: For, slowdown: float) -> Plan:
         gpu, count, work = self._gpu, self._sizes.count(loop.count), cost_of(loop.body).typical(self._sizes) + 4
-        private = sum(
-            self._sizes.most_elements(each.shape) * sum(buffer.dtype.itemsize for buffer in each.memory.buffers)
-            for each in walk(loop.body)
-            if isinstance(each, Allocate)
-        )
+        private = self._bytes_in(loop.body)
         items = min(gpu.items, gpu.scratch_bytes // private // gpu.group * gpu.group) if private else gpu.items
         if items < gpu.group:
             return Plan([loop], float("inf"))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.loops import operations
 from clarray.ops.loops.builder import Builder
-from clarray.ops.loops.operands import ONE, ZERO, Affine, Place, Var, affine, constant, value_of
+from clarray.ops.loops.operands import ONE, ZERO, Affine, Place, Var, affine, constant, value_of, variables_in
 from clarray.ops.loops.prover import Prover
 from clarray.ops.loops.tree import (
     Allocate,
@@ -23,7 +23,9 @@ from clarray.ops.loops.tree import (
     Statement,
     Store,
     Verdict,
+    accesses_in,
     bodies_of,
+    defined_in,
     with_bodies,
 )
 
@@ -141,6 +143,26 @@ def with_private_copies(loop: For, most_parts: int, most_elements: int) -> Body:
                 w.emit(Assign(total, w.compute(op, w.read(total), w.load(copy, (part, *index)))))
             w.store(base, index, w.read(total))
     return w.statements
+
+
+def with_expanded_arrays(loop: For) -> Body | None:
+    """The arrays that each iteration makes become rows of larger ones, so that the loop can be cut in two."""
+    w, own = Rewriter(loop), defined_in(loop.body)
+    made = [each for each in loop.body if isinstance(each, Allocate)]
+    extents = [extent for each in made for extent in each.shape]
+    is_plain = all(len(each.memory.buffers) == 1 for each in made) and own.keys().isdisjoint(variables_in(extents))
+    buffers = {each.memory.buffers[0] for each in made}
+    bases = {each.base for each in accesses_in(loop.body) if buffers.intersection(each.base.memory.buffers)}
+    if not made or not is_plain or any(base.memory.buffers[1:] for base in bases):
+        return None
+    copies: dict[Base, Base] = {}
+    for each in made:
+        shape = [w.extreme(w.longest(extent, loop), ZERO, is_larger=True) for extent in each.shape]
+        rows, room = w.scratch((loop.count, *shape), each.memory.buffers[0].dtype), w.product(shape)
+        for base in (base for base in bases if base.memory.buffers == each.memory.buffers):
+            copies[base] = Base(rows.memory, base.offset, (loop.count, *base.shape), (room, *base.strides))
+    body = [_redirected(each, copies, affine(loop.counter)) for each in loop.body if each not in made]
+    return [*w.statements, replace(loop, body=body)]
 
 
 def split_reductions(loop: For, before: Body, inner: For, after: Body, lanes: int) -> Body:

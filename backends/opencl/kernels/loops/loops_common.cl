@@ -21,11 +21,16 @@ typedef struct {
 #define UNLIKELY(condition) (condition)
 #endif
 
-// Lets the compiler add the terms of a sum in lanes.
+// These let the compiler add the terms of a sum in lanes, keep two vectors of them going, and fuse across statements.
 #if defined(__clang__) && __clang_major__ >= 12 && !defined(__APPLE__)
 #define ANY_ORDER _Pragma("clang fp reassociate(on)")
+#define TWO_AT_A_TIME _Pragma("clang loop interleave_count(2)")
+#if FAST_MATH
+#pragma clang fp contract(fast)
+#endif
 #else
 #define ANY_ORDER
+#define TWO_AT_A_TIME
 #endif
 
 INLINE void fail(volatile global Signals *signals, const int error, const long first, const long second) {

@@ -11,6 +11,7 @@ import pyopencl as cl
 from clarray.backends.base import Storage
 from clarray.backends.host.spans import Span
 from clarray.backends.opencl import loans
+from clarray.backends.opencl.compiler.programs import KernelRefused, Program
 from clarray.backends.opencl.driver.faults import in_words
 from clarray.backends.opencl.executor.ownership import is_sole_owner
 from clarray.backends.opencl.kernels.loops import run
@@ -25,7 +26,7 @@ from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.sizes import format_bytes
 from clarray.ops.loops.mapping.windows import NoWindowsError
-from clarray.ops.loops.operands import variables_in
+from clarray.ops.loops.operands import Var, variables_in
 from clarray.ops.loops.program import Serve
 from clarray.ops.loops.sizes import Sizes
 from clarray.ops.loops.tree import Buffer, Request
@@ -85,11 +86,26 @@ class Execution:
                     numbers[place] += self.shift_of(span)
         if total > device.memory.limits.whole:
             self._fit(spans, written, numbers)
-        self._plan.kernel.built  # noqa: B018  # it is compiled while Ctrl-C can still end the wait
+        self._build(numbers)
         if device.backend.has_loans and (lent := loans.among(each.storage for each in spans if each.storage)):
             with loans.in_turn(device, lent):
                 return self._finish(spans, written, numbers, serve)
         return self._finish(spans, written, numbers, serve)
+
+    def _given(self, numbers: list[Any]) -> dict[Var, int]:
+        pairs = zip(self._plan.kernel.outline.parameters, numbers, strict=True)
+        return {var: int(number) for var, number in pairs if var.is_given}
+
+    def _build(self, numbers: list[Any]) -> Program:
+        """While Ctrl-C can still end the wait. If the driver refuses the kernel, it is given a plainer one."""
+        while True:
+            kernel = self._plan.kernel
+            try:
+                return kernel.built
+            except KernelRefused as refusal:
+                self._plan = Planner.again(kernel.device.after(refusal), kernel.outline.program).plan(
+                    self._given(numbers)
+                )
 
     def _fit(self, spans: Sequence[Span], written: frozenset[int], numbers: list[Any]) -> None:
         """If the arrays do not fit together, plan again with windows on the large ones."""
@@ -104,9 +120,9 @@ class Execution:
             return
         share = min(limits.buffer, limits.device // 3) // len(sizes)
         large = frozenset(buffer for buffer, size in sizes.items() if size > share)
-        given = {var: int(number) for var, number in zip(outline.parameters, numbers, strict=True) if var.is_given}
+        given = self._given(numbers)
         try:
-            self._plan = Planner.with_windows(device, outline.program, large, share // 2).plan(given)
+            self._plan = Planner.again(device, outline.program, large, share // 2).plan(given)
             for buffer in (each for each in large if each.site):
                 self._windows[buffer] = Window(device, self._new_storage(buffer, Sizes(given)), True)
         except NoWindowsError:

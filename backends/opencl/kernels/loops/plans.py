@@ -97,7 +97,10 @@ class Planner:
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def with_windows(device: Device, program: Program, large: frozenset[Buffer], window_bytes: int) -> "Planner":
+    def again(
+        device: Device, program: Program, large: frozenset[Buffer] = frozenset(), window_bytes: int = 0
+    ) -> "Planner":
+        """For a device described otherwise, or with windows on large arrays."""
         return Planner(device, replace(program, body=windows.windowed(program.body, large, window_bytes)))
 
     @cached_property
@@ -162,7 +165,9 @@ def _planned(kernel: Kernel, sizes: Sizes, nanoseconds: float) -> Plan:
         groups = traits.compute_units * _WORKERS_PER_CORE if traits.compute_units > 1 else 1
     else:
         longest = max((sizes.most(s.loop.count) if is_bounded(s.loop.count) else NEVER for s in wide), default=1)
-        groups = min(ceil_div(longest, group), traits.compute_units * (1 if stays else 2048 // max(group, 256)))
+        groups = min(
+            ceil_div(longest, group), traits.compute_units * (1 if stays or not likely else 2048 // max(group, 256))
+        )
     groups = max(min(groups if wide else 1, limits.scratch // 2 // max(own_bytes * group, 1)), 1)
     items = groups * group
 

@@ -4,6 +4,8 @@ import ctypes
 import struct
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from time import perf_counter
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -45,6 +47,20 @@ def in_host_memory(device: Device, size: int) -> Block:
     """For a CPU device, a buffer outside the pool whose memory may become a NumPy array."""
     memory = aligned_bytes(size)
     return Block(Allocation(cl.Buffer(device.context, _IN_PLACE, size, memory), size, memory), None, _nowhere)
+
+
+@cache
+def for_loops(device: Device) -> Device:
+    """A CPU's kernels talk to the host through memory. A driver that works on a copy of it gets a GPU's."""
+    if not device.traits.is_cpu:
+        return device
+    block = in_host_memory(device, ALIGNMENT)
+    memory, seen = block.allocation.memory, np.empty(1, _UINT8)
+    assert memory is not None
+    cl.enqueue_fill_buffer(device.queue, block.buffer, np.uint8(1), 0, ALIGNMENT).wait()
+    memory[0] += 1
+    cl.enqueue_copy(device.queue, seen, block.buffer)
+    return device if seen[0] == 2 else device.described_by(replace(device.traits, kind="gpu"))
 
 
 class Run:

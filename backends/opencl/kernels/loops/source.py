@@ -39,6 +39,8 @@ class _Source:
         self._is_cpu = traits.is_cpu
         self._state = f"{'global' if self._is_cpu else 'local'} State *RESTRICT s, volatile global Signals *signals"
         self._fuel = "" if self._is_cpu else ", long *fuel"
+        # PoCL compiles a kernel's own text three times, and a step is called from two places.
+        self._linkage = "static __attribute__((noinline))" if self._is_cpu else "INLINE"
         self._ops: dict[Map, None] = {}
 
     def _pointer(self, buffer: Buffer, qualifier: str = "") -> str:
@@ -109,10 +111,9 @@ class _Source:
             start += firsts
         space, arena = ("global ", "") if self._is_cpu else ("", ", global char *arena")
         head = f"void step{number}({self._state}, {_WORKER}, {space}Partial *mine{self._fuel}{arena}"
-        kind = "static __attribute__((noinline))" if self._is_cpu else "INLINE"
         passed = ", fuel, arena" * (not self._is_cpu) + self._arguments(buffers)
         call = f"step{number}(s, signals, worker, workers, mine{passed})"
-        text = self._function(f"{kind} {head}{self._parameters(buffers)})", w, step.inputs, start, end)
+        text = self._function(f"{self._linkage} {head}{self._parameters(buffers)})", w, step.inputs, start, end)
         return f"{item}{text}#define CALL_STEP{number}(worker, workers, mine) {call}\n"
 
     def _partials(self) -> str:
@@ -143,7 +144,7 @@ class _Source:
         cases = "".join(
             f"    case {k}: CALL_STEP{k}(worker, workers, mine); break;\n" for k in range(len(outline.steps))
         )
-        head = f"INLINE void control({self._state}, {space} Partial *totals{self._fuel}{buffers})"
+        head = f"{self._linkage} void control({self._state}, {space} Partial *totals{self._fuel}{buffers})"
         return (
             f"INLINE void run_step({self._state}, {_WORKER}, {mine}{buffers}) {{\n"
             f"  switch (s->step) {{\n{cases}  }}\n}}\n"
@@ -165,7 +166,7 @@ class _Source:
         )
         return "".join([
             definitions(self._ops, used),
-            "#pragma OPENCL FP_CONTRACT ON\n" * outline.program.is_fast_math,
+            types.defines(FAST_MATH=outline.program.is_fast_math),
             _scalar_math(self._traits) if self._is_cpu else _NVIDIA * has_resident_groups(self._traits),
             types.defines(RESTRICT="" if "Oclgrind" in self._traits.platform else "restrict"),  # which it cannot run
             kernels.text("loops_common"),

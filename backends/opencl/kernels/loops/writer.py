@@ -207,6 +207,8 @@ class Writer:
                 self.add(f"to = from + LESSER({end} - from, {_STRETCH});")
                 self._begin_turn(loop)
                 first, end = "from", "to"
+            if self._is_cpu and is_innermost and loop.is_parallel and self._reordered & verdict.updates:
+                self.add("TWO_AT_A_TIME")
             with self.braces(f"for ({counter} = {first}; {counter} < {end}; {counter} += {stride})"):
                 if not is_innermost and not is_short:
                     self._begin_turn(loop)

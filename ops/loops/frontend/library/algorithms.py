@@ -12,8 +12,8 @@ from clarray.ops.loops.frontend.library.creation import formula
 from clarray.ops.loops.frontend.library.reductions import widened
 from clarray.ops.loops.frontend.library.table import FUNCTIONS, dtype_of, known_as
 from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import Selection, Value, View
-from clarray.ops.loops.operands import ZERO
+from clarray.ops.loops.frontend.values import NUMBERS, Selection, Value, View
+from clarray.ops.loops.operands import ZERO, affine
 
 
 def _vector(t: Statements, a: Value, what: str) -> View:
@@ -96,13 +96,21 @@ def bincount(t: Statements, x: Value, weights: Value = None, minlength: Value = 
     return t.routine(routines.bincount, values, weights, minlength)
 
 
+@known_as("histogram")
+def histogram(t: Statements, a: Value, bins: Value = None, range: Value = None) -> Value:
+    if bins is not None and not isinstance(bins, NUMBERS):
+        t.decline("`histogram` with given edges")
+    count = affine(10) if bins is None else t.integer(bins)
+    return t.routine(routines.histogram, _vector(t, t.call("ravel", a), "histogram"), count, range)
+
+
 def _square(t: Statements, a: Value, what: str, *others: Value) -> View:
     """A copy to work in."""
     matrix = t.array(a)
     if len(matrix.shape) != 2:
         t.decline(f"`{what}` of a stack")
     t.require_equal(matrix.shape[0], matrix.shape[1], "the matrix must be square, not {} by {}", LinAlgError)
-    t.note_heavy(f"a large `{what}`", matrix.shape[:1], 48, 16)
+    t.note_heavy(f"a large `{what}`", matrix.shape[:1], 100, 16)
     return t.copy(
         matrix,
         dtypes.promoted(*(each.dtype if each.dtype.kind in "fc" else dtype_of(None) for each in (matrix, *others))),

@@ -119,6 +119,29 @@ def bincount(values: Any, weights: Any, least: int) -> Any:
     return counts
 
 
+def histogram(values: Any, bins: int, ends: Any) -> Any:
+    """As in NumPy, the edges decide where rounding leaves a doubt."""
+    if bins < 1:
+        raise ValueError("`bins` must be positive")
+    if ends is not None:
+        low, high = ends[0] / 1, ends[1] / 1
+    elif len(values):
+        low, high = values.min() / 1, values.max() / 1
+    else:
+        low, high = 0.0, 1.0
+    if not (low <= high and np.isfinite(high - low)):
+        raise ValueError("the range of a histogram must be finite, and in order")
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    edges, counts, scale = np.linspace(low, high, bins + 1), np.zeros(bins, np.int64), bins / (high - low)
+    for value in values:
+        if low <= value <= high:
+            at = max(min(int((value - low) * scale), bins - 1), 0)
+            at += (at < bins - 1 and value >= edges[at + 1]) - (at > 0 and value < edges[at])
+            counts[at] += 1
+    return counts, edges
+
+
 def shuffle(values: Any) -> None:
     for k in range(len(values) - 1, 0, -1):
         other = np.random.randint(k + 1)
