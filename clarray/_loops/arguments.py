@@ -13,9 +13,9 @@ from clarray.backends.host.spans import Span
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64, HostArray, Shape
 from clarray.ops.ir.indexmap import c_strides
-from clarray.ops.loops.frontend.translate import UNBOUND
 from clarray.ops.loops.operands import MODERATE, UINT64
 from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, StaticType, TupleType
+from clarray.ops.loops.translate import UNBOUND
 from clarray.random import Generator, RandomState
 
 _INT = NumberType(INT64, True, True)
@@ -195,7 +195,10 @@ class Arguments:
 def _completed(kind: Any, groups: Iterator[tuple[int, int]]) -> Any:
     if isinstance(kind, TupleType):
         return TupleType(kind.kind, tuple(_completed(each, groups) for each in kind.items))
-    return ArrayType(*kind[1:4], *next(groups), kind[4]) if kind[0] is ArrayType else kind
+    if kind[0] is not ArrayType:
+        return kind
+    (_, dtype, ndim, layout, is_writeable), (buffer, memory) = kind, next(groups)
+    return ArrayType(dtype, ndim, layout, buffer, memory, is_writeable)
 
 
 def _classes(count: int, are_linked: Callable[[int, int], bool]) -> list[int]:

@@ -18,9 +18,9 @@ from clarray.ops.ir import references
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.node import DATA
 from clarray.ops.ir.placement import Placement
-from clarray.ops.loops.frontend.translate import Outcome
 from clarray.ops.loops.on_host import Interpreter
 from clarray.ops.loops.program import Program, Serve
+from clarray.ops.loops.translate import Outcome
 from clarray.ops.loops.tree import Buffer, Request
 from clarray.random._legacy import SHARED
 
@@ -95,7 +95,7 @@ def run(variant: Variant, way: Way, arguments: Arguments, home: Backend, gives_n
         if not request.values and request.subject[-1] is None:
             return request.subject
         placement = placements.common([span.owner._value for _, span in own]) or _loosely_on(home)
-        source = execution if is_direct else _Carried(execution, home)
+        source: Any = execution if is_direct else _Carried(execution, home)
         return Results(arguments, source, program.escaping, is_weak, gives_numpy, placement).of(request.subject, told)
 
     def serve(request: Request, told: Sequence[Any]) -> None:

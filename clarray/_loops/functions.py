@@ -25,7 +25,7 @@ from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.frontend.environment import Declared, Options
 from clarray.ops.loops.frontend.rules import NUMBA, Rules
 from clarray.ops.loops.frontend.statements import signature_for
-from clarray.ops.loops.frontend.translate import UNBOUND, Outcome, Region
+from clarray.ops.loops.translate import UNBOUND, Outcome, Region
 from clarray.random._legacy import SHARED
 
 _CONTROL = (ast.For, ast.While, ast.If, ast.IfExp, ast.ListComp, ast.GeneratorExp, ast.Raise, ast.Assert)
@@ -111,7 +111,9 @@ class _OnDevice:
     """clarray arrays that stand for a call's NumPy arrays, and share memory as those do."""
 
     def __init__(self, arguments: Arguments) -> None:
-        self._arguments, self._standing, self._roots = arguments, {}, {}
+        self._arguments = arguments
+        self._standing: dict[Any, tuple[Any, Array]] = {}
+        self._roots: dict[int, tuple[Array, Any]] = {}  # for each span, with the value that it starts with
         for position, array in enumerate(arguments.arrays):
             span = arguments.spans[number := arguments.span_of(position)]
             if span.owner is not None or any(
@@ -186,8 +188,10 @@ class CompiledFunction:
 
     @cached_property
     def _uses_numpy(self) -> bool:
-        named = (self.function.__globals__.get(name) for name in self.function.__code__.co_names)
-        return not any(isinstance(each, ModuleType) and each.__name__ == "clarray" for each in named)
+        """It may name clarray only for `prange`."""
+        named = [self.function.__globals__.get(name) for name in (*self.function.__code__.co_names, "np")]
+        modules = [each.__name__ for each in named if isinstance(each, ModuleType)]
+        return "numpy" in modules or "clarray" not in modules
 
     @cached_property
     def has_loops(self) -> bool:

@@ -19,7 +19,7 @@ from typing import Any
 from clarray.ops.loops.frontend.environment import Options
 from clarray.ops.loops.frontend.expressions import OPERATORS
 from clarray.ops.loops.frontend.liveness import Liveness, assigned_by
-from clarray.ops.loops.frontend.translate import Region
+from clarray.ops.loops.translate import Region
 
 _HOST = "_clarray_host"
 _OFFER = f"""

@@ -16,8 +16,8 @@ from clarray.backends.support import forks
 from clarray.ops.ir import dtypes
 from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.frontend.rules import Rules
-from clarray.ops.loops.frontend.translate import Outcome, Region, translate
 from clarray.ops.loops.frontend.values import RestartError
+from clarray.ops.loops.translate import Outcome, Region, translate
 
 _MOST_GUARDED = 6  # translations for one set of types. The next relies on no guards
 _MOST_TYPES = 128

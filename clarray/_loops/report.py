@@ -20,7 +20,8 @@ class _Entry(NamedTuple):
 
 def _grounds(loop: For) -> str:
     verdict = loop.verdict
-    names = [f"`{each.name}`" for each in (*verdict.reductions, *verdict.array_reductions) if each.name.isidentifier()]
+    given = [cell.name for cell in verdict.reductions] + [base.name for base in verdict.array_reductions]
+    names = [f"`{name}`" for name in given if name.isidentifier()]
     reduction = f"a reduction into {' and '.join(dict.fromkeys(names))}" if names else "a reduction"
     if verdict.is_trusted:
         return f"by the word of `prange`, with {reduction}" if names else "by the word of `prange`"

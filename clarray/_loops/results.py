@@ -13,10 +13,11 @@ from clarray.backends import runtime
 from clarray.backends.base import Storage
 from clarray.backends.host.spans import Span
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
+from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.placement import Placement
-from clarray.ops.loops.frontend.translate import ArrayResult, ListResult
 from clarray.ops.loops.frontend.values import NUMBERS, Listed, Weak
+from clarray.ops.loops.translate import ArrayResult, ListResult, Outcome
 from clarray.ops.loops.tree import Buffer
 
 PYTHONS = frozenset(map(np.dtype, (bool, int, float, complex)))  # the types that Python's own numbers stand for
@@ -60,8 +61,28 @@ class Results:
 
     def of(self, subject: Any, told: Sequence[Any]) -> Any:
         """Results in one buffer share their memory, so all are looked at before any is made."""
+        if type(subject) is Outcome and type(subject.value) is ArrayResult and (array := self._dense(told)) is not None:
+            return Outcome(subject.has_returned, array)
         value = self._read(subject, iter(told))
         return self._made(value) if self._layouts else value
+
+    def _dense(self, told: Sequence[Any]) -> Any:
+        """The commonest result, a new array in C order, by a shorter way."""
+        rank = len(told) // 2 - 1
+        shape = tuple(told[2 : 2 + rank])
+        if (
+            told[0] < len(self._arguments.spans)
+            or told[1]
+            or not rank
+            or 0 in shape
+            or tuple(told[2 + rank :]) != c_strides(shape)
+        ):
+            return None
+        buffer = next(each for each in self._buffers if each.number == told[0])
+        if self._gives_numpy:
+            return self._source.elements(buffer, size := prod(shape))[:size].reshape(shape)
+        whole = Array(runtime.leaf(self._source.storage(buffer, shape, buffer.dtype), self._placement))
+        return whole if whole.shape == shape else whole._view(Layout(0, shape, c_strides(shape)))
 
     def _read(self, subject: Any, told: Iterator[Any]) -> Any:
         if isinstance(subject, NUMBERS):

@@ -59,11 +59,8 @@ class Variant:
         self._steering = [program.parameters[k] for k in places]
         self.steering_of: Callable[[list[Any]], Any] = itemgetter(*places, places[0]) if places else lambda _: ()
         self.way_for = lru_cache(maxsize=256)(self._way_for)
-        types = [
-            each.dtype
-            for each in (*program.parameters, *defined_in(program.body), *(a.base for a in accesses_in(program.body)))
-        ]
-        self.needs_double = any(map(dtypes.is_double, types))
+        types = [var.dtype for var in (*program.parameters, *defined_in(program.body))]
+        self.needs_double = any(map(dtypes.is_double, types + [each.base.dtype for each in accesses_in(program.body)]))
         self._planner = None
         if backend is not INTERPRETER and (backend.has_double or not self.needs_double):
             from clarray.backends.opencl.kernels.loops.plans import Planner

@@ -88,7 +88,7 @@ class Builder:
         """Gives the counter. Without a verdict, the dependence tests will judge the loop."""
         counter = Var(INT64)
         counter.low, counter.high, counter.ceiling = 0, max(min(count.interval[1], HIGHEST) - 1, 0), count - 1
-        facts = (count - 1 - affine(counter),)
+        facts: Facts = (count - 1 - affine(counter),)
         if (var := count.as_var) and var.op is operations.DISTANCE:
             start, stop = cast(Extents, var.args)
             facts += (stop - start - 1 - affine(counter),)

@@ -29,7 +29,7 @@ def pruned(body: Body, keeps_shapes: bool = False) -> Body:
     """Without the statements that have no effect, and whose values no effect needs. A mapping may need shapes."""
     parents: dict[Statement, list[Statement]] = defaultdict(list)
     definitions: dict[Var, list[Statement]] = defaultdict(list)
-    pending = []
+    pending: Body = []
     for statement in walk(body):
         for child in (each for inner in bodies_of(statement) for each in inner):
             parents[child].append(statement)
@@ -37,7 +37,7 @@ def pruned(body: Body, keeps_shapes: bool = False) -> Body:
             definitions[var].append(statement)
         if isinstance(statement, Store | Check | CheckIndex | Allocate | Request | Exit | While):
             pending.append(statement)
-    needed = set()
+    needed: set[Statement] = set()
     while pending:
         if (statement := pending.pop()) not in needed:
             needed.add(statement)

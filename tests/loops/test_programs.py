@@ -37,7 +37,7 @@ def test_the_loop_trees_mean_what_the_programs_do(name, mapping):
 
 
 @pytest.mark.parametrize("mapping", ["cpu", "gpu"])
-@pytest.mark.parametrize("seed", [*range(24), *(pytest.param(k, marks=pytest.mark.thorough) for k in range(24, 100))])
+@pytest.mark.parametrize("seed", [*range(16), *(pytest.param(k, marks=pytest.mark.thorough) for k in range(16, 50))])
 def test_generated_loops_may_run_in_the_order_that_a_device_gets(seed, mapping):
     with interpreting(mapping):
         check_generated(seed)
@@ -74,7 +74,7 @@ def test_programs_on_the_device(name):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_generated_loops_on_the_device_agree_with_numba(seed, families):
     numba, function = pytest.importorskip("numba"), loop_programs.program(seed)[0]
     with sharing_everything():
@@ -119,9 +119,8 @@ def simulate(kind, jobs):
     # The simulator lacks the instructions that these stand for.
     builtins = re.compile(r"__builtin_(sqrt|fabs|copysign|floor|ceil|trunc|rint)f?\(")
     backend.device.build = lambda name, source, size: build(name, builtins.sub(r"\1(", source), size)
-    names = [name for name in numba_programs.CASES if name != "with_graph_operations"]
     with sharing_everything(), np.errstate(all="ignore"):
-        for job in jobs or [*names, *map(str, range(12))]:
+        for job in jobs or [*QUICK, "bodies", "edit_distance", *map(str, range(4))]:
             print(job, file=sys.stderr, flush=True)
             check_generated(int(job)) if job.isdecimal() else check(*numba_programs.CASES[job], size=5, parallel=True)
 

@@ -1,1 +1,1 @@
-"""From Python's syntax tree and the types of a call to a loop tree. `translate.translate` is the way in."""
+"""From Python's syntax tree and the types of a call to a loop tree. `ops.loops.translate` is the way in."""

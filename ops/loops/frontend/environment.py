@@ -34,7 +34,7 @@ class Options:
 
 
 class Callee(NamedTuple):
-    function: FunctionType
+    function: Any  # written in Python
     options: Options = Options()
     is_elementwise: bool = False  # a function of numbers that also takes arrays
 

@@ -259,7 +259,7 @@ class Expressions(Lists):
         if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
             return self.truth(self.operator("equal", a, b))
         if isinstance(a, tuple) and isinstance(b, tuple):
-            return reduce(self.both, map(self._are_the_same, a, b), TRUE if len(a) == len(b) else FALSE)
+            return reduce(self.both, map(self._are_the_same, a, b), cast(Operand, TRUE if len(a) == len(b) else FALSE))
         if isinstance(a, List) or isinstance(b, List):
             self.refuse("a comparison of lists", "compare their lengths and items")
         a, b = (self.call("dtype", each) if isinstance(each, Library) else each for each in (a, b))
@@ -282,7 +282,7 @@ class Expressions(Lists):
 
     def _is_among(self, value: Value, items: Value) -> Operand:
         if isinstance(items, tuple):
-            return reduce(self.either, (self._are_the_same(value, each) for each in items), FALSE)
+            return reduce(self.either, (self._are_the_same(value, each) for each in items), cast(Operand, FALSE))
         return cast(Operand, self.call("contains", items, value))
 
     def is_true(self, value: Value) -> Operand:

@@ -259,4 +259,4 @@ def _described(form: Form) -> str:
             return f"a number of type {dtype}"
         case _Array(_, buffers, parts):
             return f"a {len(parts) // 2}-d array of {buffers[0].dtype}"
-    return describe(form.value if isinstance(form, _Same) else cast(_Several, form).sample)
+    return describe(form.value if isinstance(form, _Same) else form.sample)

@@ -223,7 +223,8 @@ class Statements(Control):
                     self.bind(each, item)
             case ast.Subscript(owner, key):
                 value = self.stored(value) if self.may_write(target) else value
-                self._set_item(*self.values([owner, key]), value)
+                array, subscript = self.values([owner, key])
+                self._set_item(array, subscript, value)
             case _:
                 self.decline("an assignment to an attribute")
 

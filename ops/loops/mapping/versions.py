@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from clarray.ops.loops.mapping.nests import Rewriter
-from clarray.ops.loops.operands import ZERO, Affine, Var, affine, variables_in
+from clarray.ops.loops.operands import ZERO, Affine, Operand, Var, affine, variables_in
 from clarray.ops.loops.tree import (
     Body,
     Check,
@@ -59,7 +59,7 @@ def _unchecked(body: Body, passed: set[Statement]) -> Body:
 
 
 def _versions(loop: For) -> Body:
-    w, passed, tests = Rewriter(loop), set[Statement](), {}
+    w, passed, tests = Rewriter(loop), set[Statement](), dict[Operand, None]()
     own, copies = set(defined_in([loop])), [each for each in walk(loop.body) if isinstance(each, Let) and not each.op]
     sums = {each.var: each.args[0] for each in copies if isinstance(each.args[0], Affine)}
     for statement in walk(loop.body):

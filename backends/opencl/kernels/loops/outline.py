@@ -64,6 +64,8 @@ class Outline:
             dict.fromkeys(e.failure for e in walk(body) if isinstance(e, Check | CheckIndex))
         )
         self._sort_buffers()
+        has_scratch = (step.is_resumable or step.loop.verdict.reductions for step in self.steps.values())
+        self.has_arena = bool(self.in_arena) or any(has_scratch)
         self._points: dict[Statement, int] = {}
         self.shared = [var for var in self._crossing(body, None) if var not in self.parameters]
         for step in self.steps.values():

@@ -89,8 +89,7 @@ class Run:
         layout.parameters.pack_into(self._state, layout.parameters_at, *numbers)
         if not self._is_cpu:
             block = device.upload(np.frombuffer(self._state, _UINT8), _UINT8).block
-        has_arena = kernel.outline.steps or kernel.outline.in_arena
-        arena = device.memory.allocate(plan.arena_bytes) if has_arena else block
+        arena = device.memory.allocate(plan.arena_bytes) if kernel.outline.has_arena else block
         self._blocks = [
             block,
             arena,
@@ -168,7 +167,8 @@ class Run:
             is_step_due = status == state.WIDE
             expected = max(expected - batch, 1 + batch // 2 * 3 * is_step_due) if is_step_due or expected > batch else 0
             if status == state.STOPPED and request < 0:
-                self._grow(*divmod(-request - 1, 2), struct.unpack_from("=q", memory, state.TOLD_AT)[0])
+                position, keeps = divmod(-request - 1, 2)
+                self._grow(position, keeps, struct.unpack_from("=q", memory, state.TOLD_AT)[0])
             elif status == state.STOPPED and outline.requests[request].kind == "finish":
                 return outline.requests[request], layout.values_told(request, memory)
             elif status == state.STOPPED and outline.requests[request].kind == "window":

@@ -152,7 +152,7 @@ FUNCTIONS |= {"triu": partial(_triangle, "greater_equal"), "tril": partial(_tria
 def diag(t: Statements, v: Value) -> Lazy:
     source = t.view(v)
     if len(source.shape) == 2:
-        return formula(t, (t.extreme(*source.shape, is_larger=False),), source.dtype, lambda k: t.at(source, (k, k)))  # type: ignore[misc]
+        return formula(t, (t.extreme(*source.shape, is_larger=False),), source.dtype, lambda k: t.at(source, (k, k)))
     zero = constant(0, source.dtype)
     return formula(
         t, source.shape * 2, source.dtype, lambda i, j: t.select(t.compare("equal", i, j), t.at(source, (i,)), zero)

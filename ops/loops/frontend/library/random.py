@@ -17,7 +17,7 @@ from clarray.ops.loops.operands import ONE, UINT64, ZERO, Affine, Operand, const
 def _real(t: Statements, value: Value) -> Operand:
     if isinstance(value, ARRAYS):
         t.decline("a distribution whose parameters are arrays")
-    return constant(value, dtype_of(None)) if isinstance(value, float) else t.converted(value, dtype_of(None))  # type: ignore[no-any-return]
+    return constant(value, dtype_of(None)) if isinstance(value, float) else t.converted(value, dtype_of(None))
 
 
 def _drawn(t: Statements, size: Value, draw: Callable[[], Operand]) -> Value:
