@@ -114,8 +114,9 @@ class Builder:
         return value_of(var)
 
     def load(self, base: Base, index: Extents) -> Operand:
+        """A boolean's byte may hold any number, if its array is a view of another type."""
         self.emit(Load(var := Var(base.dtype), base, index, self.scope.facts))
-        return value_of(var)
+        return self.compute(operations.NONZERO, var) if base.dtype == BOOL else value_of(var)
 
     def store(self, base: Base, index: Extents, value: Operand) -> None:
         self.emit(Store(base, index, self.cast(value, base.dtype), self.scope.facts))

@@ -31,6 +31,7 @@ DISTANCE = _on_integers(
     "{1} > {0} ? (long)LESSER((ulong){1} - (ulong){0}, (ulong)LONG_MAX) : 0",
 )
 WRAPPED = _on_integers("wrapped", lambda index, extent: index + extent * (index < 0), 2, "{0} < 0 ? {0} + {1} : {0}")
+NONZERO = Map("nonzero", bool, (BOOL,), BOOL, "{0} != 0", cost=0)
 EXCESS = Map(
     "excess",
     lambda a, b: int(a) * int(b) > MODERATE,

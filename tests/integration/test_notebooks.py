@@ -18,7 +18,7 @@ THEMES = {"light": ("rgb(17, 17, 17)", "white"), "dark": ("rgb(238, 238, 238)", 
 
 
 def test_notebooks_are_kept_without_outputs():
-    assert len(NOTEBOOKS) == 6
+    assert len(NOTEBOOKS) == 7
     for path in NOTEBOOKS:
         assert not any(
             cell.get("outputs") or cell.get("execution_count") for cell in json.loads(path.read_bytes())["cells"]

@@ -26,6 +26,8 @@ def shifted(a, b, k):
 
 
 EXPRESSIONS = [
+    lambda a, v: (np.allclose(a, a.T), np.nanmean(a), np.nanmax(v), np.argwhere(a > 0.5), np.polyval(v, a), np.sinc(v)),
+    lambda a, v: (np.repeat(a, 2), np.repeat(a, 3, 1), np.linalg.norm(v, 1), np.linalg.norm(v, np.inf), np.nansum(v)),
     lambda a, v: (np.histogram(a, 3), np.histogram(v, 4, (0, 0.5)), np.bincount((v * 3).astype(np.int64))),
     lambda a, v: (a[::-1, 1:-1] * v[1:-1], a[-7:9, 3:1], a[..., None][1], a.T[1:][::2], v[np.array([0, -1, 2])]),
     lambda a, v: (a.sum(axis=0), a.max(axis=1), a.mean(), v.std(), np.argmax(a), a.argmin(axis=0), (a > 0.5).any()),

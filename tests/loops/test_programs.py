@@ -43,6 +43,13 @@ def test_generated_loops_may_run_in_the_order_that_a_device_gets(seed, mapping):
         check_generated(seed)
 
 
+@pytest.mark.parametrize("seed", range(100, 108))
+def test_a_translation_that_relies_on_no_guard(seed, monkeypatch):
+    monkeypatch.setattr("clarray._loops.regions._MOST_GUARDED", 0)
+    with interpreting("gpu"):
+        check_generated(seed)
+
+
 def test_functions_without_source_are_read_from_their_bytecode():
     for seed in range(60):
         function, text = loop_programs.program(seed)

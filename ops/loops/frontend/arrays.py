@@ -134,9 +134,11 @@ class Arrays(Numbers):
         room = self.allocate((self.size(mask.shape),), selection.dtype)
         count = self.cell(ZERO, "the count of selected elements")
         count.low, count.high = 0, room.shape[0].interval[1]
-        with self.each(mask.shape, is_serial=True) as index, self.only_if(self.at(mask, index)):
+        with self.each(mask.shape, is_serial=True) as index:
+            # Each is stored, and the next overwrites one that is not picked. A branch would often be mispredicted.
+            is_picked = self.integer(self.at(mask, index))
             self.put(room, (filled := cast(Affine, self.read(count)),), self.at(selection.values, index))
-            self.emit(Assign(count, filled + 1))
+            self.emit(Assign(count, filled + is_picked))
         length = cast(Affine, self.read(count))
         cast(Var, length.as_var).ceiling = room.shape[0]
         return View(room.base, room.start, room.axes, (length,))

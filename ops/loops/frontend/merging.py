@@ -116,6 +116,8 @@ class Merging(Indexing):
         if isinstance(value, Conflict):
             return _Same(value, True)
         match form:
+            case _Several(_, List()) if value is MISSING:  # its length would be whatever lies in memory
+                return _Same(Conflict("a list on one path, and has no value on another"), True)
             case _Same() | _Number() if value is MISSING:
                 return form
             case _Number() if isinstance(value, NUMBERS):

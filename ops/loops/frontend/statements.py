@@ -5,7 +5,7 @@ import builtins
 import inspect
 from collections import Counter
 from collections.abc import Hashable
-from functools import cache, partial
+from functools import lru_cache, partial
 from types import FunctionType, ModuleType
 from typing import Any, cast
 
@@ -36,7 +36,7 @@ RESULT = "the result"  # the name under which `return` carries its value
 _NEVER = 10**6  # the distance between types that do not convert
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _analysed(definition: ast.FunctionDef | ast.Lambda) -> tuple[list[ast.stmt], Liveness]:
     if isinstance(definition, ast.FunctionDef):
         return definition.body, Liveness(definition.body)
@@ -369,7 +369,7 @@ class Statements(Control):
         return self.outside((id(owner), name), partial(getattr, owner, name))
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _changed_in(statements: tuple[ast.stmt, ...]) -> set[str]:
     """The names that are rebound or aliased, have methods called or items assigned, or go to the user's functions."""
     nodes = [each for statement in statements for each in ast.walk(statement)]
@@ -390,7 +390,7 @@ def _changed_in(statements: tuple[ast.stmt, ...]) -> set[str]:
     return found
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _as_function(node: ast.ListComp | ast.GeneratorExp) -> ast.FunctionDef:
     """A comprehension, as a nested function that appends to a list."""
     definition = cast(

@@ -118,7 +118,7 @@ class Execution:
         total = sum(sizes.values())
         if max([*sizes.values(), plan.arena_bytes]) <= limits.buffer and total <= limits.working_set:
             return
-        share = min(limits.buffer, limits.device // 3) // len(sizes)
+        share = min(limits.buffer, limits.device // 3) // max(len(sizes), 1)
         large = frozenset(buffer for buffer, size in sizes.items() if size > share)
         given = self._given(numbers)
         try:

@@ -30,6 +30,7 @@ _IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _LEADING, _WORKING, _RESIDENT = range(3)
 _SPIN_SECONDS = 300e-6  # to sleep and be woken takes longer than a short kernel does
 _MOST_AT_ONCE = 64  # wide steps that are queued before the host looks at the state
+_MOST_REMEMBERED = 1 << 20  # elements
 _UNCOUNTED = 1 << 30  # as `at_once`: the program keeps its own launches short
 
 _waiter = Workers(1, "clarray-loops")
@@ -189,8 +190,8 @@ class Run:
         struct.pack_into("=q", self._state, kernel.layout.place_of(("shift", buffer)), shift)
 
     def _grow(self, position: int, keeps: int, size: int) -> None:
-        """A buffer that grows a second time gets room to spare, so that a list grows seldom."""
-        kernel = self._plan.kernel
+        """A buffer that grows again gets room to spare, so that a list grows seldom. The next call starts with it."""
+        plan, kernel = self._plan, self._plan.kernel
         buffer: Buffer = kernel.outline.growing[position]
         place = kernel.layout.place_of(("room", buffer))
         (room,) = struct.unpack_from("=q", self._state, place)
@@ -203,3 +204,6 @@ class Run:
             new.wait()
         self._blocks[self._blocks.index(old)] = self.separate[buffer] = new
         struct.pack_into("=q", self._state, place, larger)
+        if larger <= _MOST_REMEMBERED and (keeps or buffer not in kernel.outline.program.escaping):
+            plan.start = plan.start[:place] + struct.pack("=q", larger) + plan.start[place + 8 :]
+            plan.rooms[buffer] = larger

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from clarray.ops.loops.frontend.library import algorithms as algorithms
+from clarray.ops.loops.frontend.library import compositions as compositions
 from clarray.ops.loops.frontend.library import creation as creation
 from clarray.ops.loops.frontend.library import random as random
 from clarray.ops.loops.frontend.library import reductions as reductions

@@ -143,9 +143,14 @@ def array_equal(t: Statements, a1: Value, a2: Value) -> Value:
 
 
 @known_as("linalg.norm")
-def norm(t: Statements, x: Value) -> Value:
+def norm(t: Statements, x: Value, ord: Value = None) -> Value:
     """Squares that overflow or vanish are scaled, and added again."""
-    view = t.view(x)
+    view, order = t.view(x), t.static(ord, "an order")
+    if order is not None and (len(view.shape) != 1 or order not in (1, 2, np.inf)):
+        t.decline("this `norm`")
+    if order in (1, np.inf):
+        sizes = t.mapped(lambda each: t.ufunc("absolute", t.converted(each, _inexact(view.dtype))), view)
+        return _total("add", t, sizes) if order == 1 else _extreme("maximum", t, sizes)
     plain = t.ufunc("sqrt", _total("add", t, t.mapped(partial(_squared_size, t), view)))
     tiny = constant(np.sqrt(np.finfo(plain.dtype).tiny / np.finfo(plain.dtype).eps), plain.dtype)
 

@@ -3,9 +3,9 @@
 from functools import reduce
 
 from clarray.ops.loops.frontend.library.creation import formula
-from clarray.ops.loops.frontend.library.table import axes_of, known_as
+from clarray.ops.loops.frontend.library.table import axes_of, extent_of, known_as
 from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import Array, Selection, Value, View
+from clarray.ops.loops.frontend.values import NUMBERS, Array, Selection, Value, View
 from clarray.ops.loops.operands import ONE, TRUE, ZERO, Affine, Operand, affine
 from clarray.ops.loops.tree import Base, Extents
 
@@ -144,6 +144,20 @@ def roll(t: Statements, a: Value, shift: Value, axis: Value = None) -> Value:
         )
 
     return formula(t, view.shape, view.dtype, at)
+
+
+@known_as("repeat")
+def repeat(t: Statements, a: Value, repeats: Value, axis: Value = None) -> Value:
+    if not isinstance(repeats, NUMBERS):
+        t.decline("`repeat` with an array of counts")
+    view, count = t.view(ravel(t, a) if axis is None else a), extent_of(t, repeats)
+    (along,) = axes_of(t, axis, len(view.shape))
+    length = t.moderate(t.checked_size((view.shape[along], count)))
+
+    def at(*index: Affine) -> Value:
+        return t.at(view, (*index[:along], t.quotient(index[along], count), *index[along + 1 :]))
+
+    return formula(t, (*view.shape[:along], length, *view.shape[along + 1 :]), view.dtype, at)
 
 
 @known_as("take")
