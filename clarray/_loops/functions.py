@@ -22,9 +22,9 @@ from clarray.ops.ir.elementwise import UFUNCS
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.ir.layout import Layout
 from clarray.ops.loops.errors import DeclinedError
+from clarray.ops.loops.frontend.calls import signature_for
 from clarray.ops.loops.frontend.environment import Declared, Options
 from clarray.ops.loops.frontend.rules import NUMBA, Rules
-from clarray.ops.loops.frontend.statements import signature_for
 from clarray.ops.loops.translate import UNBOUND, Outcome, Region
 from clarray.random._legacy import SHARED
 

@@ -12,11 +12,12 @@ from clarray.ops.ir.dtypes import INT64
 from clarray.ops.loops import cleanup, dependence
 from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.frontend import library
+from clarray.ops.loops.frontend.calls import RESULT
 from clarray.ops.loops.frontend.environment import Environment, Options
 from clarray.ops.loops.frontend.frames import Closure, Frame, UnboundError
 from clarray.ops.loops.frontend.lists import ItemType, ListTypeError
 from clarray.ops.loops.frontend.liveness import Liveness, assigned_by
-from clarray.ops.loops.frontend.statements import RESULT, Statements
+from clarray.ops.loops.frontend.statements import Statements
 from clarray.ops.loops.frontend.values import (
     NUMBERS,
     Conflict,
