@@ -7,7 +7,7 @@ from clarray._core.array import Array
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.linalg._factors import diagonal_of, mark_regular
-from clarray.linalg._inputs import as_columns, check_finite_values, check_square, lapack_type, shaped_like, working_type
+from clarray.linalg._inputs import as_columns, check_finite_values, check_square, shaped_like, working_type
 from clarray.linalg._precision import widest_type
 from clarray.ops.ir import graph
 from clarray.ops.ir.node import Node
@@ -49,7 +49,7 @@ def cho_factor(
         raise ValueError(f"cho_factor: the matrix must be square, not of shape {matrix.shape}")
     if check_finite:
         check_finite_values(matrix)
-    factor, failed_order = _factor(graph.cast(matrix, lapack_type(matrix)), lower)
+    factor, failed_order = _factor(matrix, lower)
     if failed_order:
         raise LinAlgError(f"{failed_order}-th leading minor of the array is not positive definite")
     return factor, lower
@@ -70,7 +70,7 @@ def cho_solve(
         raise ValueError(f"cho_solve: incompatible dimensions ({factor.shape} and {right.shape})")
     if check_finite:
         check_finite_values(factor, right)
-    factor, x = graph.cast(factor, lapack_type(factor, right)), as_columns("cho_solve", factor, right)
+    factor, x = graph.cast(factor, working_type(factor, right)), as_columns("cho_solve", factor, right)
     adjoint = transposed(conjugated(factor))
     for triangle, is_lower in zip((factor, adjoint) if lower else (adjoint, factor), (True, False), strict=True):
         x = solve_node(TriangularSolve(is_lower, unit=False), x, triangle)

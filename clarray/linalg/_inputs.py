@@ -41,12 +41,17 @@ def store_if_large(node: Node) -> None:
         runtime.evaluate([node])
 
 
-def check_finite_values(*nodes: Node) -> None:
-    """SciPy's `check_finite`, in one read."""
+def all_finite(*nodes: Node) -> Array | bool:
+    """A lazy verdict on all their elements."""
     for node in nodes:
         store_if_large(node)
     verdicts = [Array(graph.call("isfinite", node)).all() for node in nodes if node.dtype.kind in "fc"]
-    if verdicts and not reduce(and_, verdicts):
+    return reduce(and_, verdicts) if verdicts else True
+
+
+def check_finite_values(*nodes: Node) -> None:
+    """SciPy's `check_finite`, in one read."""
+    if not all_finite(*nodes):
         raise ValueError("array must not contain infs or NaNs")
 
 

@@ -70,12 +70,12 @@ def _call_lapack(name: str, typecode: str, *arguments: bytes | int | HostArray) 
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     opener = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     address = opener(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule))
-    routine, info = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (len(arguments) + 1))(address), ctypes.c_int()
-    routine(*map(_by_reference, arguments), ctypes.byref(info))
-    return info.value
+    routine, info = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (len(arguments) + 1))(address), _by_reference(0)
+    routine(*map(_by_reference, arguments), info)
+    return int(info[0])
 
 
 def _by_reference(argument: bytes | int | HostArray) -> Any:
-    if isinstance(argument, int):
-        return ctypes.byref(ctypes.c_int(argument))
+    if isinstance(argument, int):  # with a high half, for a SciPy whose LAPACK reads and writes 64 bits
+        return (ctypes.c_int32 * 2)(argument, -(argument < 0))
     return argument if isinstance(argument, bytes) else argument.ctypes.data

@@ -46,16 +46,21 @@ def chunks(families, describe_device, monkeypatch):
     """Cut short systems too. It gives a list that says, for each, whether the chunks' answer was rejected."""
     if ca.asarray(0).device.kind == "cpu":
         describe_device(compute_units=64)
-    verdicts, is_set = [], tiled._is_set
+    verdicts, confirmed, eliminated = [], _banded._confirmed, _banded._eliminated
     monkeypatch.setattr(tiled, "_SHORTEST_CUT_ON_A_CPU", 100)
     monkeypatch.setattr(tiled, "_SHORTEST_CUT_ON_A_GPU", 100)
 
-    def noting(device, flag):
-        verdict = is_set(device, flag)
-        verdicts.extend([] if device.is_rehearsal else [verdict])
-        return verdict
+    def confirming(*arguments):
+        verdicts.append(False)
+        return confirmed(*arguments)
 
-    monkeypatch.setattr(tiled, "_is_set", noting)
+    def eliminating(*arguments, may_reorder):
+        if not may_reorder:
+            verdicts[-1] = True
+        return eliminated(*arguments, may_reorder)
+
+    monkeypatch.setattr(_banded, "_confirmed", confirming)
+    monkeypatch.setattr(_banded, "_eliminated", eliminating)
     return verdicts
 
 
@@ -106,6 +111,20 @@ def test_the_scale_of_rows_does_not_matter_to_chunks(chunks):
     scales, ab, x = 10 ** (60 * sample(n, "f8").clip(-2, 2)), constant(n, -1, 3, -1), sample(n, "f8", 1)
     ab *= [np.roll(scales, 1), scales, np.roll(scales, -1)]
     assert_same(solve_banded((1, 1), ab, product(1, ab, x[:, None])[:, 0]), x, ulps=5 * 4, scale=1)  # cond is 5
+    assert chunks == [False]
+
+
+@pytest.mark.parametrize("contrast", [1e3, 1e6, 1e9, 1e12])
+def test_the_scale_of_columns_does_not_matter_to_chunks(chunks, contrast):
+    """Layers of two materials. The chunks alone would lose as many digits as the contrast has."""
+    n = 3000
+    ab, b = constant(n, -1, 2.5, -1) * np.where(np.arange(n) // 97 % 2, contrast, 1), np.ones(n)
+    assert_same(solve_banded((1, 1), ab, b), scipy.linalg.solve_banded((1, 1), ab, b), ulps=9 * 64)  # cond is 9
+    assert chunks == [False] or contrast > 1e6
+
+
+def test_a_solution_that_underflows_is_accepted(chunks):
+    assert_solves(1, 1, constant(3000, -1, 9, -1), np.eye(3000, 1))
     assert chunks == [False]
 
 
@@ -163,6 +182,24 @@ def test_a_stack_takes_few_launches_and_reads_one_flag():
         ca.evaluate(solve_banded((1, 1), ab, b, check_finite=False))
     assert profile.launches <= 4
     assert profile.bytes_to_host <= 4
+    with ca.profile() as profile:
+        ca.evaluate(solve_banded((1, 1), ab, b))
+    assert profile.bytes_to_host <= 4
+
+
+@pytest.mark.parametrize("band", [(1, 1), (0, 0), (20, 20)], ids=str)
+def test_what_is_not_finite_is_refused_before_what_is_singular(interpreted, band):
+    ones = np.ones((sum(band) + 1, 30))
+    for ab, b in ((ones * np.nan, ones[0]), (0 * ones, ones[0] * np.inf), (ones * np.inf, np.ones((30, 0)))):
+        with pytest.raises(ValueError, match="infs or NaNs"):
+            solve_banded(band, ab, b)
+
+
+@pytest.mark.thorough
+def test_a_cpu_takes_a_wide_band_in_one_sweep():
+    with ca.profile() as profile:
+        assert_solves(100, 100, sample((201, 600)), sample((600, 1)), limit=20)
+    assert profile.launches < 20 or ca.asarray(0).device.kind != "cpu"
 
 
 def test_a_long_system_stays_within_the_budget():

@@ -91,6 +91,12 @@ class TestOnTheInterpreter:
         with pytest.raises(np.linalg.LinAlgError, match="singular"):
             linalg.solve(matrix(0), np.ones(3), assume_a=structure)
 
+    def test_only_scipys_cholesky_works_small_integers_in_single_precision(self):
+        a, b = np.array([[4, 2], [2, 5]], "i2"), np.array([6, 7], "i2")
+        for module, dtype in ((linalg, "f4"), (ca.linalg, "f8")):
+            assert_same(module.cho_factor(a)[0], np.array([[2, 1], [0, 2]], dtype))
+            assert_same(module.cho_solve(module.cho_factor(a.astype("f4")), b), np.ones(2, dtype))
+
     def test_inv_warns_of_a_hilbert_matrix(self):
         with pytest.warns(scipy.linalg.LinAlgWarning):
             linalg.inv(scipy.linalg.hilbert(13))

@@ -17,8 +17,6 @@ _guard(__name__, _scipy_linalg)
 _help_texts.link(globals(), "scipy.linalg")
 
 # These are the same objects in both modules, so the guard must not replace them.
-from clarray.linalg import cho_factor as cho_factor  # noqa: E402
-from clarray.linalg import cho_solve as cho_solve  # noqa: E402
 from clarray.linalg import lu_factor as lu_factor  # noqa: E402
 from clarray.linalg import lu_solve as lu_solve  # noqa: E402
 from clarray.linalg import schur as schur  # noqa: E402

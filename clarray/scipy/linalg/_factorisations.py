@@ -13,9 +13,9 @@ from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import INT32
 from clarray.ops.ir.structure import mark_triangular
 from clarray.ops.linalg.solves import unexchanged
-from clarray.scipy.linalg._inputs import in_scipy, matrices
+from clarray.scipy.linalg._inputs import in_scipy, matrices, operands
 
-__all__ = ["cholesky", "lu", "qr", "svd", "svdvals"]
+__all__ = ["cho_factor", "cho_solve", "cholesky", "lu", "qr", "svd", "svdvals"]
 
 
 def lu(
@@ -47,7 +47,24 @@ def cholesky(a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check
 
     Only that triangle of `a` is read. One that is not positive definite raises `LinAlgError` here.
     """
-    return linalg.cho_factor(a, lower, check_finite=check_finite)[0]
+    return cho_factor(a, lower, check_finite=check_finite)[0]
+
+
+def cho_factor(
+    a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
+    """The factor that `cholesky` gives, and `lower`, for `cho_solve`. The other triangle is zero."""
+    (matrix,) = operands(a, check_finite=False)
+    return linalg.cho_factor(matrix, lower, check_finite=check_finite)
+
+
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    """The x for which `a @ x == b`, given `cho_factor(a)`, over stacks that broadcast."""
+    c, lower = c_and_lower
+    factor, right = operands(c, b, check_finite=False)
+    return linalg.cho_solve((factor, lower), right, check_finite=check_finite)
 
 
 def qr(

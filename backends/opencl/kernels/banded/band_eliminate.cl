@@ -26,7 +26,7 @@ INLINE R row_scale(const T *entries) {
 
 KERNEL void band_eliminate(global const T *restrict a, global const T *restrict b, global const T *restrict before_a,
                            global const T *restrict before_b, global T *restrict rest_a, global T *restrict rest_b,
-                           global T *restrict upper, global T *restrict right, global int *has_failed,
+                           global T *restrict upper, global T *restrict right, global int *status,
                            const Sweep sweep, const Sizes s) {
   const Task t = find_task(sweep);
   if (t.system >= sweep.systems) return;
@@ -97,5 +97,5 @@ KERNEL void band_eliminate(global const T *restrict a, global const T *restrict 
     if (t.column == 0) EACH(e, 0, SPIKE + WIDTH) rest_a[AT(s.rest_a, t.system, row, e)] = window[r][e];
     rest_b[AT(s.rest_b, t.system, row, t.column)] = window[r][RIGHT];
   }
-  if (fails) atomic_or(has_failed, 1);
+  if (fails) atomic_or(status, FAILED);
 }

@@ -21,6 +21,7 @@ from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import DType
+from clarray.ops.linalg.banded import FAILED
 
 _MOST_IN_REGISTERS = 128  # entries of a window
 
@@ -89,7 +90,7 @@ class Sweep:
         first = self.rows.start - self.band.lower
         return range(first + self.idle, first + self.length)
 
-    def eliminate(self, given: Rows, before: Rows, rest: Rows, has_failed: Strided, least_exponent: int) -> None:
+    def eliminate(self, given: Rows, before: Rows, rest: Rows, status: Strided, least_exponent: int) -> None:
         """`before` is the `rest` of the rows above, and is read only if the systems are uncut and there are any."""
         (systems, _, columns), dtype, band = given.b.shape, given.b.dtype, self.band
         count, steps = systems * self.chunks, self.length + band.step * bool(self.longer)
@@ -103,12 +104,13 @@ class Sweep:
         sizes = _axes(*given, *rest) + integers(*bounds, least_exponent)
         constants = {
             "CARRIED": band.carried,
+            "FAILED": FAILED,
             "IS_IN_ORDER": not (band.is_cut or band.level),
             "SCALES_ROWS": band.is_cut and not band.level,
             "BITS": 8 * dtypes.real_part(dtype).itemsize,
         }
         program = self._program("band_eliminate", dtype, **constants)
-        self._launch(program, "band elimination", systems, kept, (*given, *before, *rest, *kept, has_failed), sizes)
+        self._launch(program, "band elimination", systems, kept, (*given, *before, *rest, *kept, status), sizes)
         self._kept = [TiledStorage.adopt(self.device, each) for each in kept]
 
     def substitute(self, x: Strided, ends: Strided, known: range) -> None:

@@ -1,8 +1,7 @@
 """Narrow band systems of any length and number, a block of systems, rows and right-hand sides at a time.
 
 Systems that are too few to fill the device are cut into chunks: see `sweeps.py`. That is partial pivoting with the
-columns in another order than LAPACK's. Where a pivot then may be a rounded zero, or entries grow, the systems are
-solved again in LAPACK's order.
+columns in another order than LAPACK's. It fails where a pivot may be a rounded zero, or entries grow.
 """
 
 import itertools
@@ -25,7 +24,7 @@ from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir.dtypes import INT32
 from clarray.ops.ir.sizes import format_bytes
 from clarray.ops.ir.tiling import Box
-from clarray.ops.linalg.banded import BandedSolve
+from clarray.ops.linalg.banded import REORDERED, BandedSolve
 
 _SHORTENING = 30  # from one level to the next
 _WIDEST_CUT = 8  # a window of the staircase has 6 width² entries
@@ -35,14 +34,10 @@ _SHORTEST_CUT_ON_A_GPU, _SHORTEST_CUT_ON_A_CPU = 1 << 11, 1 << 16
 @implements(BandedSolve)
 def run_banded_solve(device: Device, op: BandedSolve, a: Operand, b: Operand) -> list[TiledStorage]:
     a, b = (each if each.storage.is_whole else blocked.boxed(device, each) for each in (a, b))
-    has_failed = device.empty((), INT32)
-
-    def solve(is_cut: bool) -> list[TiledStorage]:
-        fill(device, has_failed, 0)
-        x = _Level(device, Band(op.lower, op.upper, 0, is_cut), a, b, has_failed).solve()
-        return [] if is_cut and _is_set(device, has_failed) else [x, TiledStorage.adopt(device, has_failed)]
-
-    return (_is_worth_cutting(device, op, b) and solve(is_cut=True)) or solve(is_cut=False)
+    is_cut, status = op.may_reorder and _is_worth_cutting(device, op, b), device.empty((), INT32)
+    fill(device, status, REORDERED if is_cut else 0)
+    x = _Level(device, Band(op.lower, op.upper, 0, is_cut), a, b, status).solve()
+    return [x, TiledStorage.adopt(device, status)]
 
 
 def _is_worth_cutting(device: Device, op: BandedSolve, b: Operand) -> bool:
@@ -54,17 +49,11 @@ def _is_worth_cutting(device: Device, op: BandedSolve, b: Operand) -> bool:
     return systems * columns < 64 * units and n >= _SHORTEST_CUT_ON_A_GPU
 
 
-def _is_set(device: Device, flag: Strided) -> bool:
-    value = np.empty((), INT32)
-    device.memory.transfers.download(flag.block, value)
-    return bool(value)
-
-
 class _Level:
     """At level 0, `a` has LAPACK's diagonals. A staircase comes by rows, and stands for `order` rows of the user's."""
 
-    def __init__(self, device: Device, band: Band, a: Operand, b: Operand, has_failed: Strided, order: int = 0) -> None:
-        self.device, self.band, self.a, self.b, self.has_failed = device, band, a, b, has_failed
+    def __init__(self, device: Device, band: Band, a: Operand, b: Operand, status: Strided, order: int = 0) -> None:
+        self.device, self.band, self.a, self.b, self.status = device, band, a, b, status
         self.n = b.shape[1]
         self.order = order or self.n
         self.x = TiledStorage(device, b.shape, b.dtype)
@@ -85,7 +74,7 @@ class _Level:
             shapes = ((len(systems), max(band.carried, 1), count) for count in (band.width, len(columns)))
             rest = Rows(*(self.device.empty(shape, self.b.dtype) for shape in shapes))
             given = self._read((systems, sweep.rows, columns))
-            sweep.eliminate(given, before or given, rest, self.has_failed, self._least_exponent())
+            sweep.eliminate(given, before or given, rest, self.status, self._least_exponent())
             before = rest
             del given
         for sweep in reversed(sweeps):
@@ -111,11 +100,11 @@ class _Level:
                     a.editing((systems, left, range(2 * width))) as rest_a,
                     b.editing((systems, left, columns)) as rest,
                 ):
-                    sweep.eliminate(given, given, Rows(rest_a, rest), self.has_failed, self._least_exponent())
+                    sweep.eliminate(given, given, Rows(rest_a, rest), self.status, self._least_exponent())
                 sweeps.append((sweep, systems, left, columns))
                 del given, rest_a, rest
         shorter = band._replace(level=band.level + 1, is_cut=n > 4 * _SHORTENING * width)
-        ends = _Level(device, shorter, Operand.of(a), Operand.of(b), self.has_failed, self.order).solve()
+        ends = _Level(device, shorter, Operand.of(a), Operand.of(b), self.status, self.order).solve()
         for sweep, systems, left, columns in reversed(sweeps):
             first = left.start - band.lower
             known = range(max(first, 0), min(left.stop + band.upper, n))
