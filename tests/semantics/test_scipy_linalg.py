@@ -188,6 +188,18 @@ class TestOnTheInterpreter:
         root = np.sqrt(2)
         assert_same(linalg.expm(full), np.cosh(root) * np.eye(2) + np.sinh(root) / root * full, ulps=16)
 
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    def test_an_exponential_of_unknowns_in_very_different_units(self, dtype):
+        a, units = 3 * sample((5, 5), dtype), np.exp2(np.linspace(0, 40, 5)).astype(dtype)
+        expected = scipy.linalg.expm(a.astype("f8")).astype(dtype)
+        for ratios in (units / units[:, None], units[:, None] / units):
+            assert_same(linalg.expm(a * ratios) / ratios, expected, ulps=200, scale=abs(expected).max())
+
+    def test_an_exponential_whose_powers_overflow(self):
+        for rate in (1e6, 1e7, 1e20):
+            a = np.array([[-2, 1], [1, -2]], "f4") * rate
+            assert_same(linalg.expm([a, a / rate])[0], np.zeros((2, 2), "f4"))
+
     def test_a_stiff_chain_of_decays(self):
         rates = np.array([1e9, 1e-3, 0])
         x = linalg.expm(np.diag(-rates) + np.diag(rates[:2], -1))

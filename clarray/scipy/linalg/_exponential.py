@@ -13,7 +13,7 @@ from clarray._core.array import Array
 from clarray._core.control import evaluate
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs
-from clarray._numpy.creation import eye, ones
+from clarray._numpy.creation import eye, ones, zeros_like
 from clarray._numpy.elementwise import where
 from clarray._numpy.joining import concatenate
 from clarray.linalg._inputs import lapack_type
@@ -79,27 +79,41 @@ def _scaled_powers(a: Array, norm: Array, most: Array) -> tuple[list[Array], Arr
 
     The `most` halvings that A's norm asks for would lose accuracy, where its powers show that fewer are enough.
     """
-    in_range = int(log2(np.finfo(a.dtype).max)) // 6 - 4  # so that no power overflows
-    least = ufuncs.maximum(most - in_range, 0)
-    powers = _even_powers(a * ufuncs.exp2(-least), 3)
-    halvings = least + _halvings(ufuncs.maximum(_norm(powers[1]) ** (1 / 4), _norm(powers[2]) ** (1 / 6)), _HIGHEST)
+    powers, least = _even_powers(a, 3), zeros_like(most)
+    if (overflows := ~ufuncs.isfinite(_norm(powers[2]))).any():
+        in_range = int(log2(np.finfo(a.dtype).max)) // 6 - 4
+        least = where(overflows, ufuncs.maximum(most - in_range, 0), 0)
+        powers = _even_powers(a * ufuncs.exp2(-least), 3)
+    halvings = least + _halvings(_rate_of_growth(*powers[1:]), _HIGHEST)
     if (halvings < most).any():
         more = _halvings_for_cancellation(a * ufuncs.exp2(-halvings), norm * ufuncs.exp2(-halvings))
         halvings = halvings + more
     halvings = ufuncs.fmin(halvings, most)
     evaluate(halvings)
-    return [power * ufuncs.exp2(2 * (k + 1) * (least - halvings)) for k, power in enumerate(powers)], halvings
+    roots = (ufuncs.exp2(k * (least - halvings)) for k in (1, 2, 3))  # their squares could underflow
+    return [power * root * root for power, root in zip(powers, roots, strict=True)], halvings
+
+
+def _rate_of_growth(fourth: Array, sixth: Array) -> Array:
+    """A bound on the k-th root of the norm of A^k, for the k in r's error. It is given these two powers of A."""
+    by_fourth, by_sixth = _norm(fourth) ** (1 / 4), _norm(sixth) ** (1 / 6)
+    rate: Array = ufuncs.maximum(by_fourth, by_sixth)
+    if (by_fourth > 1.5 * by_sixth).any():  # the roots are still falling, so higher powers are worth their products
+        by_eighth, by_tenth = _norm(fourth @ fourth) ** (1 / 8), _norm(fourth @ sixth) ** (1 / 10)
+        rate = ufuncs.fmin(rate, ufuncs.maximum(by_eighth, ufuncs.fmin(by_sixth, by_tenth)))
+    return rate
 
 
 def _halvings_for_cancellation(a: Array, norm: Array) -> Array:
     """Powers may be small only because large terms cancel. So bound the first term of r's error by that for |A|."""
     order = 2 * _HIGHEST + 1
-    sizes, sums = abs(a), ones((a.shape[-1], 1), norm.dtype)
+    # Each factor takes its share of the term's tiny coefficient, which keeps the product in range.
+    share = (comb(2 * _HIGHEST, _HIGHEST) * factorial(order)) ** (-1 / order)
+    sizes, sums = share * abs(a), ones((a.shape[-1], 1), norm.dtype)
     evaluate(sizes)
     for _ in range(order):
         sums = (sizes * sums).sum(-2)[..., None]
-    leading = -log2(comb(2 * _HIGHEST, _HIGHEST) * factorial(order))
-    excess = ufuncs.log2(sums.max(-2, keepdims=True) / norm) + (leading - log2(np.finfo(a.dtype).eps / 2))
+    excess = ufuncs.log2(sums.max(-2, keepdims=True) / norm) - log2(np.finfo(a.dtype).eps / 2)
     return where(norm > 0, ufuncs.maximum(ufuncs.ceil(excess / (order - 1)), 0), 0)
 
 
