@@ -15,7 +15,7 @@ from clarray.backends.host import fallback, interpreter, tracing
 from clarray.backends.host.planning import schedule_of
 from clarray.backends.opencl import loans, rehearsal
 from clarray.backends.opencl.driver.traits import Traits
-from clarray.backends.opencl.executor.run import Run
+from clarray.backends.opencl.executor.run import Run, ran_again
 from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.retry import retrying, with_pauses, with_plainer_kernels, with_retries
@@ -106,7 +106,19 @@ class OpenCLBackend(Backend):
             with_retries(self.device, "making room", self.device.memory.follow_options)
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
-        schedule = schedule_of(structure)
+        schedule, device = schedule_of(structure), self.device
+        is_as_before = options.current() is device.memory.options and not self.has_loans
+        if is_as_before and tracing.tracer.get() is None and ran_again(device, schedule, nodes):
+            for index in schedule.left_lazy:
+                nodes[index].recomputed = True
+            nodes.clear()
+            if schedule.flops:
+                profiling.count("flops", schedule.flops)
+            self._flush()
+        else:
+            self._compute(schedule, nodes, structure)
+
+    def _compute(self, schedule: Schedule, nodes: list[Node], structure: Structure) -> None:
         is_beyond_it = schedule.needs_double and not self.has_double
         inputs, scalars, waiting = [], {}, {}
         for value in () if is_beyond_it else schedule.inputs:
@@ -170,10 +182,13 @@ class OpenCLBackend(Backend):
                 run.finish()
         else:
             run.finish()
+        self._flush()
+
+    def _flush(self) -> None:
         try:
-            device.queues.current.flush()
+            self.device.queues.current.flush()
         except cl.Error:  # GPUs report late failures here
-            with_retries(device, "starting kernels", device.queue.flush)
+            with_retries(self.device, "starting kernels", self.device.queue.flush)
 
     def call(self, op: CustomCall, inputs: Sequence[Node]) -> tuple[Storage, ...]:
         if not self.has_double and any(dtypes.is_double(node.dtype) for node in inputs):

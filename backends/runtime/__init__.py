@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, wraps
 from math import prod
-from operator import add, contains
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from clarray.backends import profiling
 from clarray.backends.base import Backend, Storage
-from clarray.backends.host import retention, tracing
+from clarray.backends.host import pages, retention, tracing
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.host.planning import schedule_of
 from clarray.backends.runtime import placements
@@ -25,6 +24,7 @@ from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.node import CLOCK, DATA, FROM_FILE, SCALAR, Node, topological
 from clarray.ops.ir.placement import Placement
 from clarray.ops.ir.primitives import Assign, CustomCall, Reduce, Reshape, View
+from clarray.ops.ir.structure import facts_of
 from clarray.ops.ir.tiling import Box
 from clarray.ops.ir.trace import Structure, trace
 from clarray.ops.plan import Plan
@@ -32,7 +32,7 @@ from clarray.ops.plan import Plan
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CHEAPER_THAN_A_LAUNCH = 1 << 16  # elements
-_PAGE_BYTES = 4096
+_DEEPEST_ON_HOST = 3  # operations on elements
 _MOST_COPIED_BYTES = 128 << 20  # of a map, of which the program may want only a row
 _LEAST_SLAB_BYTES, _MOST_SLAB_BYTES = 64 << 10, 32 << 20
 
@@ -276,7 +276,32 @@ def fetch(node: Node) -> HostArray:
         return np.empty(node.shape, node.dtype)
     forks.check_choice()
     with lock:
+        if not node.shape and _is_of_elements(node, _DEEPEST_ON_HOST) and tracing.tracer.get() is None:
+            return np.array(_worked_out(node))
         return _fetch(node)
+
+
+def _is_of_elements(node: Node, depth: int) -> bool:
+    """Whether it is a little exact arithmetic on elements of small arrays that are stored in any case."""
+    op = node.op
+    if type(op) is View:
+        base = node.inputs[0]
+        return base.op is SCALAR or ((base.op is DATA or type(base.op) is Assign) and base.nbytes <= pages.MOST_BYTES)
+    if isinstance(op, Map) and op.exactly and depth:
+        return all(_is_of_elements(source, depth - 1) for source in node.inputs)
+    return op is SCALAR
+
+
+def _worked_out(node: Node) -> Any:
+    """Reading elements takes no kernel, and mostly no wait. Each node on the way becomes a scalar."""
+    op = node.op
+    if isinstance(op, Map):
+        number = op.of_numbers(*map(_worked_out, node.inputs))
+    else:
+        number = _fetch(node.inputs[0] if node.inputs and node.inputs[0].op is SCALAR else node)[()]
+    if node.inputs:
+        node.resolve_to_number(number)
+    return number
 
 
 def _fetch(node: Node) -> HostArray:
@@ -289,7 +314,7 @@ def _fetch(node: Node) -> HostArray:
         if isinstance(base.op, Map | Assign | Reduce) and base.size <= _CHEAPER_THAN_A_LAUNCH:
             _evaluate([base])
         if base.op is DATA:
-            part = _fetch_box(base, box) if node.shape else _fetch_element(base, box)
+            part = _fetch_box(base, box) if node.shape or not base.shape else _fetch_element(base, box)
             return part.reshape(node.shape) if is_c_order else part.reshape(node.shape[::-1]).T
         del base
     if node.op is not DATA:
@@ -298,19 +323,15 @@ def _fetch(node: Node) -> HostArray:
 
 
 def _fetch_element(node: Node, box: Box) -> HostArray:
-    """A loop that reads elements of one value gets a page at a time, which takes no longer than one element does."""
-    facts = node.facts = node.facts or {}
+    """From its second read on, a value comes a page at a time."""
+    index, facts = tuple([span.start for span in box]), facts_of(node)
+    if (known := pages.element(node, index)) is not None:
+        return np.array(known)
     if "page" not in facts or node.born == FROM_FILE or node.value.backend.has_loans or tracing.tracer.get():
         facts["page"] = None
         return _fetch_box(node, box)
-    index = [span.start for span in box]
-    if facts["page"] is None or not all(map(contains, facts["page"][0], index)):
-        sizes = tiling.slab_shape(node.shape, _PAGE_BYTES // node.dtype.itemsize)
-        corner = [at - at % size for at, size in zip(index, sizes, strict=True)]
-        page = tuple(map(range, corner, map(min, map(add, corner, sizes), node.shape)))
-        facts["page"] = page, _fetch_box(node, page)
-    page, values = facts["page"]
-    return np.array(values[tuple(map(range.index, page, index))])
+    pages.keep(node, page := pages.box_around(node, index), _fetch_box(node, page))
+    return np.array(pages.element(node, index))
 
 
 def _fetch_box(node: Node, box: Box) -> HostArray:

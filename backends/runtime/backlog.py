@@ -1,20 +1,22 @@
 """Running a graph by itself once it is long, or gives a small result of a mapped file.
 
 A loop is cut every few hundred operations. Straight-line code fuses best in one piece, so it may grow to thousands.
+A loop whose steps differ from each other would need a plan for each cut, so it runs statement by statement.
 """
 
 from clarray.backends import runtime
 from clarray.backends.runtime import placements
 from clarray.backends.support import file_arrays
-from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
-from clarray.ops.ir.primitives import Reduce
+from clarray.ops.ir.node import CLOCK, FROM_FILE, Node, topological
+from clarray.ops.ir.primitives import Assign, Reduce
 from clarray.ops.ir.trace import Structure
 
 AGE_LIMIT = 192  # operations
 # From these ages on, writes and all other operations are looked at as places for a cut.
 WRITES_WATCHED, ALL_WATCHED = AGE_LIMIT * 2 // 3, AGE_LIMIT - 16
 _HIGHEST_LIMIT = 16 * AGE_LIMIT  # the limit of a graph doubles for as long as it shows no loop
-_STRETCH = 48  # so many operations that come twice in the same order show a loop
+_STRETCH = 48  # so many operations that come twice in the same order show a loop. A longer graph needs more
+_OFTEN = 16  # times that each kind of statement comes, on average, in a loop whose steps differ
 
 _WRITE, _REDUCTION, _OTHER = range(3)
 _MOST_GRAPHS = 64
@@ -47,7 +49,7 @@ def relieve(node: Node, is_written: bool = False) -> None:
     if age < watch.start:
         return
     if watch.limit < age < _HIGHEST_LIMIT and not watch.is_loop:
-        watch.is_loop = _shows_a_loop(bytes(CLOCK.marks_since(born)), watch.limit * 2 // 3)
+        watch.is_loop = _shows_a_loop(bytes(CLOCK.marks_since(born)), watch.limit)
         if not watch.is_loop:
             _new_watch(born, 2 * watch.limit)
             return
@@ -56,7 +58,21 @@ def relieve(node: Node, is_written: bool = False) -> None:
         if rank > watch.rank or not _is_place_to_cut(watch, rank, age):
             return
         watch.deadline = 3 * watch.limit  # what this cut leaves pending gets time to come to the same place
+    if age >= _HIGHEST_LIMIT == watch.limit and not watch.is_loop and _has_few_kinds_of_statement():
+        _run_statements(node)
     runtime.evaluate([node], _is_long)
+
+
+def _has_few_kinds_of_statement() -> bool:
+    statements = bytes(CLOCK.marks_since(CLOCK.now - _HIGHEST_LIMIT)).split(bytes([Assign.mark]))
+    return len(statements) >= _OFTEN * len(set(statements))
+
+
+def _run_statements(node: Node) -> None:
+    with runtime.lock:
+        writes = [each for each in reversed(topological([node])) if type(each.op) is Assign]
+    while writes:
+        runtime.evaluate([writes.pop()])
 
 
 def _is_place_to_cut(watch: _Watch, rank: int, age: int) -> bool:
@@ -75,10 +91,11 @@ def _is_place_to_cut(watch: _Watch, rank: int, age: int) -> bool:
     return age > watch.limit and place == landmark
 
 
-def _shows_a_loop(marks: bytes, longest_body: int) -> bool:
+def _shows_a_loop(marks: bytes, limit: int) -> bool:
     """Whether one of the last stretches came shortly before. The very last may hold the end of an inner loop."""
-    for end in (len(marks), len(marks) - _STRETCH // 2, len(marks) - _STRETCH):
-        first = end - _STRETCH
+    stretch, longest_body = _STRETCH * limit // AGE_LIMIT, limit * 2 // 3
+    for end in (len(marks), len(marks) - stretch // 2, len(marks) - stretch):
+        first = end - stretch
         if marks.find(marks[first:end], max(first - longest_body, 0), end - 1) >= 0:
             return True
     return False
@@ -106,9 +123,8 @@ def _leave_file(node: Node) -> None:
 
 def _is_long(nodes: list[Node], structure: Structure) -> bool:
     """Measure the graph. If its age came from other work, make it young again."""
-    pending = [node for node in nodes if node.inputs]
-    if len(pending) < AGE_LIMIT // 2:
-        _make_young(pending, CLOCK.now - len(pending))
+    if (count := structure.outline.skeleton.operations) < AGE_LIMIT // 2:
+        _make_young([node for node in nodes if node.inputs], CLOCK.now - count)
         return False
     # The plan may leave these lazy, and the next graph must not take their age for its own.
     _make_young([nodes[index] for index in structure.outline.held_inside], CLOCK.now)

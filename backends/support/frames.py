@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from itertools import islice
 from types import FrameType
+from typing import Any
 
 _INTERNAL = ("clarray", "contextlib", "functools")
 _OPENINGS = (["BEFORE_WITH"], ["COPY", "LOAD_SPECIAL"])  # of a `with` block: until Python 3.13, and since
@@ -59,6 +60,9 @@ class Frame:
 
     def has_variable(self, name: str) -> bool:
         return name in self._frame.f_locals
+
+    def variable(self, name: str) -> Any:
+        return self._frame.f_locals.get(name)
 
     def may_be_calling(self, name: str) -> bool:
         """Whether it is in a call of compiled code, not in an operator or an assignment, and mentions this name."""

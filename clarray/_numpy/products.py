@@ -112,6 +112,8 @@ def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     The terms are combined in another order than in NumPy, so the last bits may differ.
     """
     left, right = node_among(a, [b]), node_among(b, [a])
+    if len(left.shape) == 1 and left.shape == right.shape and left.dtype is right.dtype:
+        return deliver(graph.dot(left, right), out, "dot", "no")
     if not left.shape or not right.shape:
         return deliver(graph.call("multiply", left, right), out, "dot", "no")
     _check_aligned("dot", left, right)

@@ -6,6 +6,7 @@ for that type. Expressions are keyed by NumPy's kind letters: b, i, u, f and c, 
 of a type that needs its own.
 """
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,6 +19,13 @@ from clarray.ops.ir.dtypes import BOOL, FLOAT16, DType
 from clarray.ops.ir.node import Op, mark_of
 
 CHEAP, DIVISION, TRANSCENDENTAL = 1, 4, 16
+
+# On NumPy's scalars these give the ufunc's result in a tenth of its time.
+_OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
+    np.equal: operator.eq, np.not_equal: operator.ne, np.less: operator.lt, np.less_equal: operator.le,
+    np.greater: operator.gt, np.greater_equal: operator.ge,
+    np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +42,23 @@ class Map(Op):
     library: str = ""  # a file of helpers in the kernel library, beyond the usual ones
     source: str = ""  # C definitions that `code` needs
     ufunc: np.ufunc | None = field(default=None, kw_only=True)  # set by the table alone, so rules may match on it
+    # The operation on NumPy's scalars, if NumPy rounds it as every device does.
+    exactly: Callable[..., Any] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mark", mark_of(self.label))
+
+    def of_numbers(self, *numbers: Any) -> Any:
+        """The result for NumPy's scalars, if it can be had `exactly`."""
+        assert self.exactly is not None
+        return self.dtype.type(self.exactly(*map(_converted, numbers, self.operands)))
+
+
+def _converted(number: Any, dtype: DType) -> Any:
+    if number.dtype is dtype:
+        return number
+    with np.errstate(all="ignore"):
+        return number.astype(dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +107,14 @@ def _loop(row: Ufunc, operands: tuple[DType, ...], dtype: DType) -> Map:
     code = special or next(c for key, c in row.code.items() if kinds[0] in key and key.isalpha())
     library = "builtins" if special and operands[0].kind == "f" and operands[0] != FLOAT16 else ""
     function = row.ufunc if row.ufunc.nout == 1 else lambda *inputs: row.ufunc(*inputs)[row.output]
-    return Map(row.ufunc.__name__, function, operands, dtype, code, row.cost, library, ufunc=row.ufunc)
+    if "c" in kinds or ("f" in kinds and row.cost >= TRANSCENDENTAL):
+        exactly = None
+    elif row.ufunc in _OPERATORS or ("f" not in kinds and row.cost == CHEAP):  # these never warn
+        exactly = _OPERATORS.get(row.ufunc, function)
+    else:
+        exactly = np.errstate(all="ignore")(function)
+    name = row.ufunc.__name__
+    return Map(name, function, operands, dtype, code, row.cost, library, ufunc=row.ufunc, exactly=exactly)
 
 
 UFUNCS: dict[str, Ufunc] = {}

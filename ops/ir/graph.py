@@ -13,7 +13,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, at_rest_where_single, broadcasting, c_strides, identity, picking
 from clarray.ops.ir.layout import Layout, Slicing, along_axes, as_index_map, as_layout, dense
 from clarray.ops.ir.live import LiveNumber
-from clarray.ops.ir.node import SCALAR, Node, from_number, from_one, from_two
+from clarray.ops.ir.node import CLOCK, SCALAR, Node, from_number, from_one, from_two
 from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, View, neutral_element
 
 _LARGEST_BYTES = 2**63 - 1
@@ -113,13 +113,16 @@ def read_slice(node: Node, slicing: Slicing) -> Node:
     source, shape, start, steps = slicing
     if source != node.shape:  # the array has been given another shape since
         return read(node, as_layout(slicing))
-    if 1 in shape:
+    if has_single := 1 in shape:
         steps = at_rest_where_single(steps, shape)
     if shape == source or type(node.op) is View:
         return view(node, IndexMap(start, steps), shape)
     op = _bare(View)
     op.start, op.steps = start, steps
-    return from_one(op, node, shape, node.dtype)
+    node = from_one(op, node, shape, node.dtype)
+    if has_single:
+        CLOCK.vary_mark()
+    return node
 
 
 def write_slice(node: Node, slicing: Slicing, value: Node) -> Node:

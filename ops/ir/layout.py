@@ -1,7 +1,7 @@
 """Strided views, as NumPy has them: what indexing and reshaping do to offset, shape and strides."""
 
 import operator
-from functools import cache, lru_cache
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -118,8 +118,45 @@ Slicing: TypeAlias = tuple[Shape, Shape, tuple[int, ...], Steps]
 Window: TypeAlias = Layout | Slicing
 
 
-def sliced(source: Shape, key: tuple[Any, ...]) -> Slicing | None:
-    """Apply a key of ints, slices, None and an Ellipsis. None for any other, a wrong one, or an empty result."""
+def sliced(source: Shape, key: Any) -> Slicing | None:
+    """Apply a key of ints, slices, None and an Ellipsis. None for any other, a wrong one, or an empty result.
+
+    Loops spend much of their time here, so the plainest keys of vectors and matrices take short ways.
+    """
+    if type(key) is tuple:
+        if len(key) == 2 == len(source):
+            i, j = key
+            if type(i) is int:
+                if type(j) is int:
+                    if 0 <= i < source[0] and 0 <= j < source[1]:
+                        return source, (), key, ()
+                elif type(j) is slice:
+                    left, right, step = j.indices(source[1])
+                    if step == 1 and left < right and 0 <= i < source[0]:
+                        return source, (right - left,), (i, left), ((0, 1),)
+            elif type(i) is slice:
+                top, bottom, step = i.indices(source[0])
+                if step == 1 and top < bottom:
+                    if type(j) is int:
+                        if 0 <= j < source[1]:
+                            return source, (bottom - top,), (top, j), ((1, 0),)
+                    elif type(j) is slice:
+                        left, right, step = j.indices(source[1])
+                        if step == 1 and left < right:
+                            return source, (bottom - top, right - left), (top, left), ((1, 0), (0, 1))
+        return _sliced(source, key)
+    if len(source) == 1:
+        if type(key) is int:
+            if 0 <= key < source[0]:
+                return source, (), (key,), ()
+        elif type(key) is slice:
+            first, stop, step = key.indices(source[0])
+            if step == 1 and first < stop:
+                return source, (stop - first,), (first,), ((1,),)
+    return _sliced(source, (key,))
+
+
+def _sliced(source: Shape, key: tuple[Any, ...]) -> Slicing | None:
     corner, units = _axes_of_rank(len(source))
     axis = 0
     shape: Shape = ()
@@ -163,7 +200,7 @@ def sliced(source: Shape, key: tuple[Any, ...]) -> Slicing | None:
     return source, shape, start, steps
 
 
-@cache
+@lru_cache(maxsize=64)
 def _axes_of_rank(rank: int) -> tuple[tuple[int, ...], Steps]:
     """`unit_steps` as a plain tuple, which is quicker to unpack."""
     return (*unit_steps(rank),)
@@ -174,7 +211,8 @@ def _sliced_with_ellipsis(source: Shape, key: tuple[Any, ...]) -> Slicing | None
     skipped = len(source) + 1 - len([item for item in key if item is not None])
     if len(places) > 1 or skipped < 0:
         return None
-    return sliced(source, key[: places[0]] + (slice(None),) * skipped + key[places[0] + 1 :])
+    slicing = _sliced(source, key[: places[0]] + (slice(None),) * skipped + key[places[0] + 1 :])
+    return slicing if slicing and slicing[1] else None  # or it would pass for an element, though it is a view
 
 
 def sliced_again(outer: Slicing, key: tuple[Any, ...]) -> Slicing | None:

@@ -61,6 +61,10 @@ class Clock:
         self.now = 0
         self.marks = [0] * (_LAST_MARK + 1)  # a ring. A list is quicker to write to than a bytearray
 
+    def vary_mark(self) -> None:
+        """Say that the latest operation will need another plan than its like do."""
+        self.marks[self.now & _LAST_MARK] ^= 1
+
     def marks_since(self, time: int) -> list[int]:
         """Those of the operations from this recent time on."""
         first, last = time & _LAST_MARK, self.now & _LAST_MARK
@@ -118,6 +122,11 @@ class Node:
         self.value, self.op, self.inputs, self.born = storage, DATA, (), NEVER
         self.recomputed, self.is_heavy = False, prod(self.shape) > _HEAVY_ELEMENTS
 
+    def resolve_to_number(self, number: Any) -> None:
+        """`resolve`, for a value of no dimensions that the host has worked out."""
+        self.value, self.op, self.inputs, self.born = number, SCALAR, (), NEVER
+        self.recomputed = self.is_heavy = False
+
 
 def from_number(value: Any, dtype: DType) -> Node:
     """`Node(SCALAR, (), (), dtype, value)` in less time. Recording spends much of its time in these three."""
@@ -162,12 +171,11 @@ def from_two(op: Op, a: Node, b: Node, shape: Shape, dtype: DType) -> Node:
     _marks[now & _LAST_MARK] = op.mark
     born = a.born if a.born < b.born else b.born
     node.born = born if born < now else now
-    placement = a.placement
-    if b.placement is not placement and b.placement is not None:
-        placement = b.placement if placement is None else placement.meet(b.placement)
-    node.placement = placement
-    is_new_shape = shape is not a.shape and shape is not b.shape
-    node.is_heavy = a.is_heavy or b.is_heavy or (is_new_shape and prod(shape) > _HEAVY_ELEMENTS)
+    if a.placement is b.placement or b.placement is None:
+        node.placement = a.placement
+    else:
+        node.placement = b.placement if a.placement is None else a.placement.meet(b.placement)
+    node.is_heavy = a.is_heavy or b.is_heavy or (a.shape is not shape is not b.shape and prod(shape) > _HEAVY_ELEMENTS)
     return node
 
 

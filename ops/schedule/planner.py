@@ -17,7 +17,8 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.node import DATA, NEVER, SCALAR, Node
 from clarray.ops.ir.primitives import Assign, Reshape, View
-from clarray.ops.ir.trace import Entry, Interest, Numbers, Outline, Structure
+from clarray.ops.ir.skeleton import Numbers
+from clarray.ops.ir.trace import Entry, Interest, Outline, Structure
 from clarray.ops.rewrite import rules
 from clarray.ops.schedule import precision
 from clarray.ops.schedule.fusion import Group, fuse

@@ -336,3 +336,11 @@ def test_pandas_never_adds_a_second_label_for_a_number(statement, labels):
     with pytest.raises(TypeError, match=r"number\.item\(\)|0-d array"):
         exec(statement, {"frame": frame, "k": ca.asarray(1)[()]})
     assert frame.to_numpy().tolist() == np.ones((3, 3)).tolist()
+
+
+def test_a_series_is_assigned_to_at_a_clarray_label():
+    pd = pytest.importorskip("pandas")
+    series, label = pd.Series([1.0, 2.0, 3.0]), ca.asarray([1.0, 5.0, 2.0]).argmax()
+    series[label] = 7
+    series.loc[label + 1] = 8
+    pd.testing.assert_series_equal(series, pd.Series([1.0, 7.0, 8.0]))

@@ -51,13 +51,23 @@ class Executable:
         self.reads = _inputs_of(steps)  # slots, whose buffers come first
         self._place_of = {slot: place for place, slot in enumerate(self.reads)}
         self.overwritten: set[int] = set()  # places
+        self._overwrites_early = False  # before its last step
         places, self.buffers = self._plan_buffers(steps, wirings)
         kernels = [step for step in steps if isinstance(step, Kernel)]
         self._scalars = [index for kernel in kernels for index in kernel.scalars]  # traced nodes
         self._has_plain_scalars = all(arguments.has_plain_scalars(kernel.formula) for kernel in kernels)
         # Each launch comes with the number of stages that are complete after it.
         self.launches = list(self._merged(device, list(_records(steps, lowered, places)), lowered))
-        self.ending = self.ending_after(len(steps))
+        self.ending = ending = self.ending_after(len(steps))
+        self.label = steps[0].label
+        self.node_of = {slot: index for index, slot in ending.resolves}
+        # Whether it is all that its plan does, has one node for each result, and changes nothing if it fails.
+        self.is_self_contained = (
+            len(steps) == len(template.stages)
+            and not template.known
+            and len(ending.resolves) == len(self.node_of) == len(ending.results)
+            and (len(self.launches) == 1 or not self._overwrites_early)
+        )
 
     def scalars_among(self, scalars: Mapping[int, Any]) -> list[Any]:
         own = [*map(scalars.__getitem__, self._scalars)]
@@ -89,6 +99,7 @@ class Executable:
         places, sizes = [], 0
         for stage, (step, wiring) in enumerate(zip(steps, wirings, strict=True), self._start):
             own = [place_of[slot] for slot in step.reads]
+            self._overwrites_early = bool(self.overwritten)
             for size_class in wiring.size_classes:
                 place = idle[size_class].pop() if idle[size_class] else inputs + len(classes)
                 classes[place] = size_class

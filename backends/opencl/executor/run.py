@@ -17,11 +17,57 @@ from clarray.backends.opencl.tiled.registry import implementation_of
 from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.backends.support import interrupts
 from clarray.ops.ir import tiling
-from clarray.ops.ir.node import NEVER
+from clarray.ops.ir.node import NEVER, Node
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Schedule, Stage
 
 _MOST_STAGES = 256  # of one executable
+
+
+def ran_again(device: Device, schedule: Schedule, nodes: list[Node]) -> bool:
+    """The short way for a schedule that has run before as one executable, and so needs none of a `Run`'s books.
+
+    If anything is not as it was, this does nothing and gives False.
+    """
+    binding = schedule.bindings.get((device, 0, _MOST_STAGES))
+    if binding is None or not binding.executable.is_self_contained:
+        return False
+    with interrupts.held:
+        return retrying(device, binding.executable.label, _launch_again, device, schedule, binding, nodes)
+
+
+def _launch_again(device: Device, schedule: Schedule, binding: executable.Binding, nodes: list[Node]) -> bool:
+    program, geometries, arguments, sizes, results, limits, donors, owned = binding
+    memory, backend = device.memory, device.backend
+    if limits is not memory.limits or memory.pool.in_use + schedule.total_bytes > limits.device // 2:
+        return False
+    if donors and owned != tuple([nodes[k].value.backend is backend and is_sole_owner(nodes[k].value) for k in donors]):
+        return False
+    tiles: list[Any] = []
+    for slot in program.reads:
+        storage = nodes[slot].value
+        if storage.backend is not backend or storage.tile_shape != storage.shape:
+            return False
+        tiles += storage.tiles.values()
+    if not (blocks := memory.resident(tiles)) and tiles:
+        return False
+    try:
+        for size in sizes:
+            blocks.append(memory.allocate(size))
+            tiles.append(None)
+    except MemoryError:
+        return False
+    for place in program.overwritten:
+        memory.for_writing(tiles[place], nodes[program.reads[place]].shape)
+    if schedule.scalars:
+        arguments = arguments + program.scalars_among({index: nodes[index].value for index in schedule.scalars})
+    for launch, _ in program.launches:
+        launch.run(device, blocks, geometries, arguments)
+    for slot, place, dtype, shape, size in results:
+        if tiles[place] is None:
+            tiles[place] = memory.tile_in(blocks[place], size, dtype)
+        nodes[program.node_of[slot]].resolve(TiledStorage.of_tile(device, tiles[place], shape))
+    return True
 
 
 class Run:

@@ -1,7 +1,10 @@
 """Launching kernels."""
 
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
+from itertools import count, repeat
+from operator import attrgetter
 from time import perf_counter_ns
 
 import pyopencl as cl
@@ -20,6 +23,8 @@ _OPERATIONS_PER_BYTE = 8  # of its buffers, for a kernel that gives no estimate
 
 # The public `set_arg` spends 20 µs on finding out that an argument is bytes.
 _set_bytes = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
+_buffer_of = attrgetter("buffer")
+_exhaust = deque[None](maxlen=0).extend  # runs an iterator with no loop in Python
 
 
 def _times(queues: Queues, sent: int, event: cl.Event) -> DeviceTimes:
@@ -45,13 +50,8 @@ class Commands:
         """
         self._compiler.defers = False
         kernel, size = program
-        index = 0
-        for block in blocks:
-            kernel.set_arg(index, block.buffer)
-            index += 1
-        for struct in structs:
-            _set_bytes(kernel, index, struct)
-            index += 1
+        _exhaust(map(kernel.set_arg, count(), map(_buffer_of, blocks)))
+        _exhaust(map(_set_bytes, repeat(kernel), count(len(blocks)), structs))
         if not at_once:
             share = self._share_of_a_byte * sum([block.allocation.size for block in blocks])
             self._enqueue(kernel, label, blocks, groups * size, size, None, share)

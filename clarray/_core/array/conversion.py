@@ -97,9 +97,9 @@ class Convertible(Handle):
         return complex(self._as_number())
 
     def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
+        if self.shape or (node := self._read()).dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return operator.index(self._as_number())
+        return operator.index(node.value if node.op is SCALAR else runtime.fetch(node))
 
     def __round__(self, ndigits: int | None = None) -> Any:
         number: Any = self._as_number()[()]

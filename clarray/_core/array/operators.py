@@ -12,7 +12,7 @@ from clarray._core import array
 from clarray._core.interop import labelled
 from clarray._core.interop.boundary import answer, unguarded
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
-from clarray._core.values.elementwise import record_one, record_two, write_result
+from clarray._core.values.elementwise import record_arrays, record_one, record_two, write_result
 from clarray._core.values.handle import Handle
 from clarray._core.values.operands import NUMBERS
 from clarray.ops.ir import graph
@@ -45,9 +45,11 @@ def defers_to(other: object) -> bool:
 def binary(name: str, reflected: bool = False) -> Operator:
     row = UFUNCS[name]
     in_numpy = _UNLIKE_THEIR_UFUNCS.get(name, row.ufunc)
+    is_plain = not reflected and name != "power"
 
     def method(self: "array.Array", other: Any) -> Any:
-        if type(other) is not type(self) and type(other) not in NUMBERS:
+        is_array = type(other) is type(self)
+        if not is_array and type(other) not in NUMBERS:
             if labelled.has_own_rules(other):
                 operands = (other, self) if reflected else (self, other)
                 return labelled.left_to_owner(in_numpy, f"numpy.{name}", operands, {})
@@ -59,6 +61,8 @@ def binary(name: str, reflected: bool = False) -> Operator:
             if (is_count and type(other) in (list, tuple)) or defers_to(other):
                 return NotImplemented
         try:
+            if is_array and is_plain:
+                return _bare(array.Array)._owning(record_arrays(row, self, other))
             return _bare(array.Array)._owning(record_two(row, self, other, reflected))
         except UnsupportedTypeError as error:
             return answer(error, in_numpy, f"numpy.{name}", (other, self) if reflected else (self, other), {})

@@ -13,6 +13,7 @@ from clarray._core.values.handle import Handle
 from clarray._core.values.narrowing import check_fit
 from clarray._core.values.operands import node_of
 from clarray.backends import runtime
+from clarray.backends.host import pages
 from clarray.backends.support import frames
 from clarray.ops.ir import graph
 from clarray.ops.ir.layout import Window, sliced, sliced_again
@@ -38,6 +39,10 @@ def _as_integer(item: Any) -> Any:
     return operator.index(item) if is_integer else item
 
 
+def _as_tuple(key: Any) -> tuple[Any, ...]:
+    return tuple(key) if issubclass(type(key), tuple) else (key,)
+
+
 def _window_of(array: Handle, key: tuple[Any, ...]) -> Window | Key:
     """For all but a plain slice of an owner: the part of the owner that a key shows, unless it has arrays."""
     if type(array._window) is tuple and (slicing := sliced_again(array._window, key)):
@@ -51,20 +56,23 @@ def _window_of(array: Handle, key: tuple[Any, ...]) -> Window | Key:
 
 def get(array: H, key: Any) -> H:
     """`array[key]`."""
-    if type(key) is not tuple:
-        key = tuple(key) if issubclass(type(key), tuple) else (key,)
+    window: Any
     try:
-        if array._owner is None and (slicing := sliced(array._value.shape, key)):
-            window: Any = slicing
-        elif type(window := _window_of(array, key)) is Key:
+        if array._owner is None and (window := sliced(array._value.shape, key)):
+            owner: Handle = array
+            is_view = window[1]
+        elif type(window := _window_of(array, key := _as_tuple(key))) is Key:
             return cast(H, array._select(window))
+        else:
+            owner, is_view = array._root, window[1] or ... in key
         result = _bare(type(array))
-        owner = array if array._owner is None else array._owner
-        if window[1] or ... in key:
+        if is_view:
             result._owner, result._window, result._writeable = owner, window, array._writeable
             return result
-        read = graph.read_slice if type(window) is tuple else graph.read
-        return result._owning(read(owner._value, window))  # one element is a value, not a view
+        whole = owner._value  # one element is a value, not a view
+        if type(window) is not tuple:
+            return result._owning(graph.read(whole, window))
+        return result._owning(pages.read_element(whole, window) if whole.facts else graph.read_slice(whole, window))
     except BAD_INPUT as error:
         shorten(error)
         raise
@@ -72,24 +80,24 @@ def get(array: H, key: Any) -> H:
 
 def put(array: Handle, key: Any, value: Any) -> None:
     """`array[key] = value`."""
-    if type(key) is not tuple:
-        key = tuple(key) if issubclass(type(key), tuple) else (key,)
+    window: Any
     try:
-        if array._owner is None and (slicing := sliced(array._value.shape, key)):
-            window: Any = slicing
-        elif type(window := _window_of(array, key)) is Key:
+        if array._owner is None and (window := sliced(array._value.shape, key)):
+            owner = array
+        elif type(window := _window_of(array, _as_tuple(key))) is Key:
             array._assign(window, value)
             return
-        owner = array if array._owner is None else array._owner
-        is_array = type(value) is type(array)
-        if is_array and value._owner is owner:
-            if value._window == window:
-                return  # `x[key] += y` has written through the view already, and then assigns it to itself
-            refuse_shuffle(frames.caller())
+        else:
+            owner = array._root
+        if type(value) is type(array):
+            if value._owner is None and value._value.dtype is owner._value.dtype:
+                array._write(value._value, window)
+                return
+            if value._owner is owner:
+                if value._window == window:
+                    return  # `x[key] += y` has written through the view already, and then assigns it to itself
+                refuse_shuffle(frames.caller())
         dtype = owner._value.dtype
-        if is_array and value._owner is None and value._value.dtype is dtype:
-            array._write(value._value, window)
-            return
         if dtype.kind == "i" and type(value) is not int:
             check_fit((value,), dtype)
         array._write(node_of(value, dtype), window)

@@ -1,6 +1,6 @@
 """clarray's arrays in other libraries, whose writes must arrive or raise."""
 
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -71,6 +71,14 @@ def copy_for(array: Handle, caller: Frame) -> HostArray:
     return values
 
 
+def _assigns_to_a_series(frame: Frame) -> bool:
+    """A series looks for a missing label once more before it adds a row, and then finds it."""
+    if frame.function != "__setitem__":
+        return False
+    target = frame.variable("self")
+    return getattr(target.obj if frame.module == "pandas.core.indexing" else target, "ndim", None) == 1
+
+
 def apparent_class(array: Handle) -> type:
     """`Array.__class__`, which `isinstance` reads when the array's type does not match.
 
@@ -87,8 +95,10 @@ def apparent_class(array: Handle) -> type:
     if module.startswith("scipy.ndimage.") and (name := caller.parameter_holding(array, _IMAGE_OUTPUTS)):
         raise _refusal("scipy", name)  # it would pass over the array, and return a new one
     if module == "abc" and array._is_scalar and frames.caller(2).qualified_name == "RangeIndex.get_loc":
-        # It is about to report that it has no such label, whereupon an assignment would add a second row or column.
-        raise TypeError("pandas cannot look up a clarray number as a label: pass `number.item()`")
+        # It is about to report that it has no such label, whereupon a table would get a second row or column.
+        calls = takewhile(lambda frame: frame.package == "pandas", frames.caller(2).outwards())
+        if not any(map(_assigns_to_a_series, calls)):
+            raise TypeError("pandas cannot look up a clarray number as a label: pass `number.item()`")
     return type(array)
 
 

@@ -9,7 +9,7 @@ from clarray._core.values.operands import WEAK, ArrayLike, node_among
 from clarray.backends import runtime
 from clarray.ops.ir import elementwise, graph, live
 from clarray.ops.ir.dtypes import BOOL, DType, can_cast
-from clarray.ops.ir.elementwise import TRANSCENDENTAL, UFUNCS, Map, Ufunc
+from clarray.ops.ir.elementwise import UFUNCS, Map, Ufunc
 from clarray.ops.ir.node import SCALAR, Node, from_number, from_one, from_two
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -22,53 +22,58 @@ def record_one(row: Ufunc, array: Handle) -> Node:
     """`record` for one array."""
     a = array._value if array._owner is None else array._read()
     loop = row._loops.get((a.dtype,)) or row.resolve((a.dtype,))
-    node = from_one(loop, a, a.shape, loop.dtype)
-    return _folded(node, loop) if a.op is SCALAR else node
+    return _folded(loop, a) if a.op is SCALAR and loop.exactly else from_one(loop, a, a.shape, loop.dtype)
+
+
+def record_arrays(row: Ufunc, first: Handle, second: Handle) -> Node:
+    """`record` for two arrays, and any ufunc but `power`."""
+    a = first._value if first._owner is None else first._read()
+    b = second._value if second._owner is None else second._read()
+    loop = row._loops.get((a.dtype, b.dtype)) or row.resolve((a.dtype, b.dtype))
+    if not (shape := a.shape):
+        if a.op is SCALAR and b.op is SCALAR and loop.exactly:
+            return _folded(loop, a, b)
+        shape = b.shape
+    elif b.shape != shape and b.shape:
+        shape = graph.broadcast_shapes(shape, b.shape)
+    return from_two(loop, a, b, shape, loop.dtype)
 
 
 def record_two(row: Ufunc, array: Handle, other: Any, reflected: bool = False) -> Node:
     """`record` for an array and another operand, which comes first if `reflected`. Common pairs take a short way."""
+    kind = type(other)
     if row is _POWER:
-        if type(other) in (int, float) and other == 2 and not reflected and array.dtype.kind == "f":
+        if kind in (int, float) and other == 2 and not reflected and array.dtype.kind == "f":
             return record_one(_SQUARE, array)
         return record(row, (other, array) if reflected else (array, other))
+    if kind is type(array):
+        return record_arrays(row, other, array) if reflected else record_arrays(row, array, other)
     a = array._value if array._owner is None else array._read()
-    shape, kind = a.shape, type(other)
-    if kind is type(array) and not reflected:
-        b = other._value if other._owner is None else other._read()
-        if b.shape and b.shape != shape:
-            shape = graph.broadcast_shapes(shape, b.shape) if shape else b.shape
-        loop = row._loops.get((a.dtype, b.dtype)) or row.resolve((a.dtype, b.dtype))
-        node = from_two(loop, a, b, shape, loop.dtype)
-    elif kind is float or kind is a.dtype.type or (kind is int and (0 <= other < 128 or _fits_real(other, a.dtype))):
-        given = kind if kind is float or kind is int else a.dtype
-        types = (given, a.dtype) if reflected else (a.dtype, given)
-        loop = row._loops.get(types) or row.resolve(types)
-        dtype = loop.operands[0 if reflected else 1]
-        b = from_number(other if kind is dtype.type else dtype.type(other), dtype)
-        node = from_two(loop, b, a, shape, loop.dtype) if reflected else from_two(loop, a, b, shape, loop.dtype)
+    if kind is float or (kind is int and (0 <= other < 128 or _fits(other, a.dtype))):
+        types = (kind, a.dtype) if reflected else (a.dtype, kind)
+    elif kind is a.dtype.type:
+        types = a.dtype, a.dtype
     else:
         return record(row, (other, array) if reflected else (array, other))
-    return node if shape or a.op is not SCALAR or b.op is not SCALAR else _folded(node, loop)
+    loop = row._loops.get(types) or row.resolve(types)
+    dtype = loop.operands[0 if reflected else 1]
+    b = from_number(other if kind is dtype.type else dtype.type(other), dtype)
+    if a.op is SCALAR and loop.exactly:
+        return _folded(loop, b, a) if reflected else _folded(loop, a, b)
+    return from_two(loop, b, a, a.shape, loop.dtype) if reflected else from_two(loop, a, b, a.shape, loop.dtype)
 
 
-def _fits_real(number: int, dtype: DType) -> bool:
+def _fits(number: int, dtype: DType) -> bool:
+    """For an integer that surely needs no check."""
     return dtype.kind == "f" and -(2**15) < number < 2**15
 
 
-@np.errstate(all="ignore")
-def _folded(node: Node, loop: Map) -> Node:
-    """For an operation on numbers that are all on the host: its result, if NumPy rounds it as every device does.
-
-    So arithmetic on constants costs no kernel, and a test of its result no wait.
-    """
-    kinds = {dtype.kind for dtype in loop.operands}
-    if "c" in kinds or ("f" in kinds and loop.cost >= TRANSCENDENTAL):
-        return node
-    pairs = zip(node.inputs, loop.operands, strict=True)
-    values = [each.value if each.dtype is dtype else each.value.astype(dtype) for each, dtype in pairs]
-    result = from_number(loop.dtype.type(loop.function(*values)), loop.dtype)
-    result.placement = node.placement
+def _folded(loop: Map, *scalars: Node) -> Node:
+    """Exact arithmetic on numbers that are all on the host costs no kernel, and a test of its result no wait."""
+    first, last = scalars[0], scalars[-1]
+    number = loop.of_numbers(first.value) if len(scalars) == 1 else loop.of_numbers(first.value, last.value)
+    result = from_number(number, loop.dtype)
+    result.placement = last.placement if first.placement is None else first.placement.meet(last.placement)
     return result
 
 
@@ -101,8 +106,9 @@ def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None
             shape = graph.broadcast_shapes(shape, operand.shape) if shape else operand.shape
     if row is _POWER and (simpler := _power(loop, *operands)) is not None:
         return simpler
-    node = Node(loop, tuple(operands), shape, loop.dtype)
-    return node if shape or any(each.op is not SCALAR for each in operands) else _folded(node, loop)
+    if not shape and loop.exactly and all(each.op is SCALAR for each in operands):
+        return _folded(loop, *operands)
+    return Node(loop, tuple(operands), shape, loop.dtype)
 
 
 def _check_casts(loop: Map, types: list[Any], casting: Any) -> None:

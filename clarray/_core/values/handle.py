@@ -5,7 +5,7 @@ from typing import Any, Self
 from weakref import ref
 
 from clarray._core.values.reinterpret import reinterpret, written_through
-from clarray.backends.host import tracing
+from clarray.backends.host import pages, tracing
 from clarray.backends.host.retention import arrays as _pending_arrays
 from clarray.backends.host.retention import growth as _growth
 from clarray.backends.runtime import apart_from_files, exclusive, lock, placements
@@ -13,7 +13,7 @@ from clarray.backends.runtime.backlog import ALL_WATCHED, WRITES_WATCHED, reliev
 from clarray.ops.ir import elementwise, graph, references
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.layout import Layout, Window, as_layout, dense
-from clarray.ops.ir.node import CLOCK, FROM_FILE, Node
+from clarray.ops.ir.node import CLOCK, FROM_FILE, SCALAR, Node
 from clarray.ops.ir.primitives import Assign, Reshape, View
 from clarray.ops.rewrite.parts import ends_in_product
 
@@ -187,7 +187,8 @@ class Handle:
         if node.shape != shape:
             node = graph.broadcast(trimmed_to_fit(node, shape) if node.shape else node, shape)
         if type(window) is tuple:
-            node = graph.write_slice(old, window, node)
+            write = pages.write_element if old.facts and node.op is SCALAR else graph.write_slice
+            node = write(old, window, node)
         elif window is not None:
             node = graph.write(old, window, node)
         if node.placement is not old.placement:
