@@ -165,6 +165,45 @@ def test_a_transpose_shares_values_and_a_copy_does_not():
     assert_same([before, turned @ x, twin.T @ x], [x @ dense(0), 2 * x @ dense(0), x @ dense(0)])
 
 
+@on_interpreter
+@pytest.mark.parametrize("kind", ["csr_array", "csc_matrix"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.sort_indices()",
+        "a[0, 2] = a[2, 0] = 7",
+        "a.setdiag([8])",
+        "a.tocoo().data[:] = 1",
+        "a.tocoo(False).data[0] = 9",
+    ],
+)
+def test_the_same_arrays_are_shared_as_in_scipy(kind, text):
+    results = []
+    for module in (sp, scipy.sparse):
+        a = getattr(module, kind)((np.arange(1.0, 5), np.int32([2, 0, 1, 0]), np.int32([0, 2, 3, 4])))
+        data, turned = a.data, a.T
+        turned @ np.ones(3)
+        exec(text, {"a": a})
+        data *= 2
+        results.append([a.data, a.indices, turned @ np.arange(3.0)])
+    assert_same(*results)
+
+
+@on_interpreter
+def test_stored_zeros_carry_infinities_into_products():
+    x = np.array([np.inf, 1, np.nan])
+    for format in FORMATS:
+        theirs = getattr(scipy.sparse, f"{format}_array")(scipy.sparse.diags_array([0.0, 2, 0]))
+        ours = getattr(sp, f"{format}_array")(theirs)
+        assert_same([ours @ x, x @ ours, ours @ np.c_[x, x]], [theirs @ x, x @ theirs, theirs @ np.c_[x, x]])
+
+
+@on_interpreter
+def test_duplicates_of_a_boolean_count_once():
+    a = sp.coo_array(([True, True], ([0, 0], [1, 1])))
+    assert_same([a.sum(), a.sum(0), a.sum(1)], [np.int64(1), np.array([0, 1]), np.array([1])])
+
+
 MALFORMED = [
     (([1.0, 2], [0, 3], [0, 1, 2]), "indices must be < 3"),
     (([1.0, 2], [0, 2**32], [0, 1, 2]), "indices must be < 3"),
@@ -214,6 +253,7 @@ def test_a_write_to_the_indices_is_checked_before_the_next_product():
     a @ np.ones(5); a @ a; a + a.T; a + 1; a @ 2; a[5]; a[:, [6]]; a[1, 2, 3]; a.sum(2); a.sum(1.5); len(a); bool(a)
     a.asformat("x"); a.reshape(7, 7); a.power(0); a.setdiag(1, 6); a.multiply(np.ones(5)); a.nothing; sp.nothing
     sp.csr_array(3); sp.coo_array((-1, 2)); sp.diags([[1.0, 2]], [0], (4, 4)); sp.hstack([a, a.T]); sp.kronsum(a, a)
+    sp.diags_array([[1.0, 2]], offsets=[1.5])
     """),
 )
 def test_errors_are_scipys(text):
@@ -230,6 +270,9 @@ def test_scipys_arrays_and_numpys_mix_with_ours():
     assert_like(ours - 3 * theirs, -2 * theirs)
     assert_like(3 * theirs - ours, 2 * theirs)
     assert_like(theirs @ ours.T, theirs @ theirs.T)
+    array, matrix = theirs[:, :5], scipy.sparse.csr_matrix(theirs[:, 1:])
+    assert_like(array * sp.csr_matrix(matrix), array * matrix)
+    assert_like(matrix * sp.csr_array(array), matrix * array)
     assert_like(dense(1) @ ours.T, dense(1) @ theirs.T)
     assert_like(np.float64(2) * ours * ca.asarray(2.0), 4 * theirs)
 

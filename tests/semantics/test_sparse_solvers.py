@@ -1,5 +1,7 @@
 """The iterative methods stop where SciPy's do, with the same iterates, and seldom wait."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -85,7 +87,8 @@ def test_iterations_seldom_wait(name, monkeypatch):
     a, waits, fetch = sp.csr_array(poisson(30)), [], runtime.fetch
     monkeypatch.setattr(runtime, "fetch", lambda node: waits.append(node.size) or fetch(node))
     limits = {"lsqr": {"iter_lim": 200, "atol": 0, "btol": 0}, "gmres": {"maxiter": 10, "rtol": 0}}
-    getattr(linalg, name)(a, sample(900), **limits.get(name, {"maxiter": 200, "rtol": 0}))
+    options = {"maxiter": 200, "rtol": 0, "M": sp.eye_array(900), "callback": id}
+    getattr(linalg, name)(a, sample(900), **limits.get(name, options))
     assert len(waits) < 60
     assert max(waits) < 900
 
@@ -109,6 +112,30 @@ def test_operators_may_reuse_their_arrays_and_never_get_nans():
 
 
 @on_interpreter
+@pytest.mark.parametrize("name", SOLVERS)
+def test_a_callback_and_the_users_operators_take_turns(name):
+    def history(module):
+        (a, b), calls, seen = problem(name), [], []
+        M = module.LinearOperator(a.shape, lambda v: calls.append(1) or v, dtype=float)
+        options = {"callback_type": "pr_norm"} if name == "gmres" else {}
+        getattr(module, name)(a, b, M=M, callback=lambda _: seen.append(len(calls)), **options)
+        return seen
+
+    assert history(linalg) == history(scipy.sparse.linalg)
+
+
+@on_interpreter
+def test_a_callback_may_stop_the_solver():
+    def stop(x):
+        raise StopIteration(x)
+
+    a, b = problem("cg")
+    with pytest.raises(StopIteration) as stopped:
+        linalg.cg(a, b, callback=stop)
+    assert_same(stopped.value.value, scipy.sparse.linalg.cg(a, b, maxiter=1)[0], ulps=10)
+
+
+@on_interpreter
 @pytest.mark.parametrize("shape", [(60, 20), (20, 60)])
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_lsqr(shape, dtype):
@@ -119,6 +146,7 @@ def test_lsqr(shape, dtype):
         assert_same([x, variances], [expected, expected_variances], ulps=1e6, scale=1)
         np.testing.assert_allclose(numbers, expected_numbers, rtol=1e-5)
     assert linalg.lsqr(a, 0 * b)[1:3] == (0, 0)
+    assert linalg.lsqr(a, b, iter_lim=2.0)[1:3] == (7, 2)
 
 
 @on_interpreter
@@ -138,6 +166,29 @@ def test_eigsh_finds_repeated_eigenvalues():
         values, vectors = linalg.eigsh(a, 6)
         assert_same(values, np.linalg.eigvalsh(a.toarray())[-6:], ulps=200)
         assert_same(vectors.T @ vectors, np.eye(6), ulps=200, scale=1)
+
+
+@on_interpreter
+def test_more_singular_values_than_the_rank():
+    for seed in range(4):
+        q = np.linalg.qr(sample((100, 3), seed=seed))[0]
+        u, s, _ = linalg.svds(sp.csr_array(q * [1, 2, 3] @ q.T), 5, maxiter=30)
+        assert_same([s, u.T @ u], [np.array([0.0, 0, 1, 2, 3]), np.eye(5)], ulps=200, scale=1)
+
+
+@on_interpreter
+def test_few_values_that_repeat_many_times():
+    a = scipy.sparse.diags_array(np.arange(200.0) // 20 + 1)
+    assert_same(linalg.svds(a, 5)[1], np.full(5, 10.0), ulps=200)
+    assert_same(linalg.eigsh(a, 5, which="SA", maxiter=60)[0], np.ones(5), ulps=200)
+
+
+@on_interpreter
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", 1e-22), ("float32", 1e22), ("float64", 1e-30)])
+def test_spectra_do_not_depend_on_the_units(dtype, scale):
+    a = (problem("cg")[0] * scale).astype(dtype)
+    for values in (linalg.eigsh(a, 3)[0], linalg.svds(a, 3)[1]):
+        assert_same(values, np.linalg.eigvalsh(a.toarray())[-3:], ulps=200)
 
 
 @on_interpreter
@@ -185,6 +236,15 @@ def test_the_algebra_of_operators():
         op @ np.ones(3)
     with pytest.raises(NotImplementedError):
         linalg.LinearOperator((2, 2), abs).rmatvec([1, 2])
+
+
+@on_interpreter
+def test_pickles_of_operators_name_public_paths():
+    a, b = linalg.aslinearoperator(sp.csr_array(sample((4, 4), "complex128"))), linalg.LinearOperator((4, 4), abs, abs)
+    op, x = (2j * a.T - a.H @ b) ** 2, sample(4)
+    stored = pickle.dumps(op)
+    assert b"_operators" not in stored
+    assert_same(pickle.loads(stored) @ x, np.asarray(op @ x))
 
 
 @on_interpreter

@@ -181,7 +181,8 @@ class Arithmetic(Sparse):
         return self.multiply(other)
 
     def __rmul__(self, other: Any) -> Any:
-        return self.multiply(other)
+        """Of two sparse operands, the left one says which product `*` is."""
+        return on_device(other) * self if issparse(other) else self.multiply(other)
 
     @or_in_scipy
     def __truediv__(self, other: Any) -> Any:
@@ -219,7 +220,7 @@ class Arithmetic(Sparse):
     @or_in_scipy
     def __matmul__(self, other: Any) -> Any:
         if type(other) is Array and other.shape == self._shape[1:] and other.ndim == 1:
-            return times_dense(self._rows(), other)  # the step of many a loop
+            return times_dense(self._factor(False), other)  # the step of many a loop
         if issparse(other):
             return self._times_sparse(on_device(other))
         return self._times_dense(other, is_reflected=False)
@@ -242,7 +243,8 @@ class Arithmetic(Sparse):
             raise ValueError(f"{_MISMATCH} (n,k={inner}),(k={len(x)},{'m' if x.ndim == 2 else '1?'})->(n,m)")
         if self.ndim == 1:
             return times_dense(self._rows(), x)[0]
-        product = times_dense(self._columns(), x).T if is_reflected else times_dense(self._rows(), x)
+        product = times_dense(self._factor(is_reflected), x)
+        product = product.T if is_reflected else product
         return self._dense_result(product) if isinstance(other, np.matrix) else product
 
     def _times_sparse(self, other: Sparse) -> Any:

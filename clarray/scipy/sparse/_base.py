@@ -163,6 +163,10 @@ class Sparse(HasTwinInSciPy):
         rows: Rows = self._transposed()._rows()
         return rows
 
+    def _factor(self, is_transposed: bool) -> Rows:
+        """The entries that a product with a dense array multiplies."""
+        return self._columns() if is_transposed else self._rows()
+
     def _entries(self) -> tuple[tuple[Array, ...], Array]:
         """Coordinates and values."""
         pattern, values = self._rows()
@@ -265,7 +269,7 @@ class Sparse(HasTwinInSciPy):
         return convert() if format in ("array", "dense") else convert(copy=copy)
 
     def tocoo(self, copy: bool = False) -> Any:
-        """In COO format."""
+        """In COO format. Unless `copy`, it may share this array's values."""
         if self.format == "coo":
             return self.copy() if copy else self
         coords, data = self._entries()

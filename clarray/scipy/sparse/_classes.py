@@ -7,8 +7,8 @@ import scipy.sparse
 
 from clarray._core.support.namespace import unguarded as xp
 from clarray.scipy.sparse._arguments import checked_axis, is_integer, is_scalar
-from clarray.scipy.sparse._base import CLASSES
-from clarray.scipy.sparse._compressed import Compressed
+from clarray.scipy.sparse._base import CLASSES, issparse
+from clarray.scipy.sparse._compressed import Compressed, CompressedColumns
 from clarray.scipy.sparse._coo import Coordinate
 from clarray.scipy.sparse._dia import Diagonal
 from clarray.scipy.sparse._indexing import Indexing
@@ -33,6 +33,8 @@ class spmatrix(Indexing):
         return self._scaled(other) if is_scalar(other) else self.__matmul__(other)
 
     def __rmul__(self, other: Any) -> Any:
+        if issparse(other):
+            return super().__rmul__(other)
         return self._scaled(other) if is_scalar(other) else self.__rmatmul__(other)
 
     def __pow__(self, n: Any) -> Any:
@@ -103,10 +105,8 @@ class csr_array(sparray, Compressed):
     _ranks = (1, 2)
 
 
-class csc_array(sparray, Compressed):
+class csc_array(sparray, CompressedColumns):
     """A sparse array in compressed columns. It takes what `csr_array` takes."""
-
-    format = "csc"
 
 
 class coo_array(sparray, Coordinate):
@@ -123,10 +123,8 @@ class csr_matrix(spmatrix, Compressed):
     format = "csr"
 
 
-class csc_matrix(spmatrix, Compressed):
+class csc_matrix(spmatrix, CompressedColumns):
     """Like `csc_array`, with the operators of a matrix."""
-
-    format = "csc"
 
 
 class coo_matrix(spmatrix, Coordinate):

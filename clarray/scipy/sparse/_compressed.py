@@ -8,7 +8,7 @@ from clarray.ops.ir.dtypes import DType, Shape
 from clarray.scipy.sparse._arguments import checked_shape
 from clarray.scipy.sparse._base import CLASSES, as_data, or_in_scipy
 from clarray.scipy.sparse._indexing import Indexing
-from clarray.scipy.sparse._patterns import Pattern, checked_pattern, snapshot, take, version
+from clarray.scipy.sparse._patterns import Pattern, checked_pattern, flat_positions, snapshot, take, version
 from clarray.scipy.sparse._rows import Rows
 
 
@@ -100,6 +100,20 @@ class Compressed(Indexing):
     def _summed(self) -> Self:
         return self if self.has_canonical_format else self._holding(self._stored().canonical())
 
+    def _overwrite(self, rows: Array, columns: Array, values: Array) -> bool:
+        pattern, data = self._stored()
+        if not pattern.nnz:
+            return False
+        keys = pattern.keys()
+        order = xp.arange(len(keys)) if pattern.is_sorted else xp.argsort(keys, stable=True)
+        keys = keys if pattern.is_sorted else take(keys, order)
+        written = flat_positions((columns, rows) if self.format == "csc" else (rows, columns), pattern.shape)
+        firsts = xp.searchsorted(keys, written)
+        if (xp.searchsorted(keys, written, "right") - firsts != 1).any():
+            return False
+        xp.put(data, take(order, firsts), values, mode="clip")
+        return True
+
     @property
     def nnz(self) -> int:
         """The number of stored entries, zeros among them."""
@@ -149,11 +163,18 @@ class Compressed(Indexing):
         if not self.has_sorted_indices:
             pattern, values = self._stored()
             order = xp.argsort(pattern.keys(), stable=True)
-            pattern = Pattern(pattern.indptr, take(pattern.indices, order), pattern.shape)
-            self._adopt(self._holding(Rows(pattern, take(values, order))))
+            values[...], self.indices[: pattern.nnz] = take(values, order), take(pattern.indices, order)
 
     def sorted_indices(self) -> Self:
         """A copy with sorted indices."""
         twin = self.copy()
         twin.sort_indices()
         return twin
+
+
+class CompressedColumns(Compressed):
+    format = "csc"
+
+    def tocoo(self, copy: bool = True) -> Any:
+        """In COO format. As in SciPy, this format alone copies by default."""
+        return super().tocoo(copy)

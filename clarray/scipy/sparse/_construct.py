@@ -1,5 +1,6 @@
 """Sparse arrays from diagonals, and from other sparse arrays."""
 
+import operator
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -35,7 +36,7 @@ def diags_array(
             raise ValueError("Different number of diagonals and offsets.")
         diagonals = [diagonals]
     diagonals = [xp.atleast_1d(xp.asarray(each)) for each in diagonals]
-    offsets = np.atleast_1d(asnumpy(offsets)).astype(INT64).tolist()
+    offsets = [operator.index(each) for each in np.atleast_1d(asnumpy(offsets))]
     if len(diagonals) != len(offsets):
         raise ValueError("Different number of diagonals and offsets.")
     m, n = checked_shape((len(diagonals[0]) + abs(offsets[0]),) * 2 if shape is None else shape)

@@ -92,19 +92,23 @@ class Diagonal(Indexing):
         offsets = self._check()
         return self._of(snapshot(self._by_rows(np.arange(len(offsets)))[1].T), -offsets, self._shape[::-1])
 
-    def _rows(self) -> Rows:
+    def _factor(self, is_transposed: bool) -> Rows:
+        """Zeros are among them, as in SciPy, so that they carry a NaN or an infinity into the product."""
         state = self._shape, version(self.data), asnumpy(self.offsets).tolist()
         if self._known is None or self._known[0] != state:
             columns, values = self._by_rows(np.argsort(self._check()))
-            kept = xp.flatnonzero(values)
+            kept = xp.flatnonzero((columns >= 0) & (columns < self._width))
             indptr = xp.searchsorted(kept, xp.arange(len(values) + 1) * values.shape[1])
             pattern = Pattern(indptr, take(columns.ravel(), kept), self._shape, is_canonical=True)
             self._known, self._reordered = (state, Rows(pattern, take(values.ravel(), kept))), {}
-        return self._known[1]
+        rows = self._known[1]
+        return self._in_order_of(rows.pattern.transposed, rows.values, self.data) if is_transposed else rows
+
+    def _rows(self) -> Rows:
+        return self._factor(False).without_zeros()
 
     def _columns(self) -> Rows:
-        pattern, values = self._rows()
-        return self._in_order_of(pattern.transposed, values, self.data)
+        return self._factor(True).without_zeros()
 
     def _entries(self) -> tuple[tuple[Array, ...], Array]:
         coords, values = super()._entries()

@@ -125,19 +125,21 @@ class Indexing(Reductions):
         count = min(len(rows), len(given)) if given.ndim else len(rows)
         self._assign(rows[:count], columns[:count], given[:count] if given.ndim else given)
 
+    def _overwrite(self, rows: Array, columns: Array, values: Array) -> bool:
+        """Write to `data` itself, if the format can and each place has just one entry. Tells whether it did."""
+        return False
+
     def _assign(self, rows: Array, columns: Array, values: Array) -> bool:
         """Tells whether that took new entries."""
-        if not rows.size:
+        if not rows.size or self._overwrite(rows, columns, values):
             return False
         is_csc = self.format == "csc"
         pattern, old = (self._transposed() if is_csc else self)._canonical()
         keys = pattern.keys()
         written = flat_positions((columns, rows) if is_csc else (rows, columns), pattern.shape)
         union = xp.union1d(keys, written)
-        is_in_place = old is self.data and len(union) == len(keys)
-        data = old if is_in_place else looked_up(keys, old, union)
+        data = looked_up(keys, old, union)
         xp.put(data, xp.searchsorted(union, written), values, mode="clip")
-        if not is_in_place:
-            result = self._of_rows(of_keys(union, data, pattern.shape), "csc" if is_csc else "csr")
-            self._adopt(result.asformat(self.format))
+        result = self._of_rows(of_keys(union, data, pattern.shape), "csc" if is_csc else "csr")
+        self._adopt(result.asformat(self.format))
         return len(union) > len(keys)

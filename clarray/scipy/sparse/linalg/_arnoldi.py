@@ -20,11 +20,14 @@ class Arnoldi:
     def add(self, vector: Array, row: int) -> Array:
         """Store what is new in the vector beside the rows before. It gives the vector's coefficients, then zeros."""
         coefficients = xp.zeros_like(vector, shape=len(self.basis))
+        found = coefficients[:0]
         for _ in range(2 if row else 0):
             found = self.basis[:row].conj() @ self._weigh(vector)
             coefficients[:row] += found
             vector = vector - found @ self.basis[:row]
-        coefficients[row] = norm = xp.sqrt(abs(dot(vector, self._weigh(vector))))
+        # If the second pass took more than it left, the rest is rounding, and not orthogonal to the rows.
+        square = abs(dot(vector, self._weigh(vector)))
+        coefficients[row] = norm = xp.sqrt(xp.where(square < dot(found, found).real, 0, square))
         evaluate(vector, norm, coefficients)  # after this nothing reads the old basis, so it is written in place
         self.basis[row] = divided(vector, norm)
         evaluate(self.basis)

@@ -5,6 +5,7 @@ That is equivalent to ARPACK's implicit restarts. The host sees only the small p
 
 import operator
 from collections.abc import Callable
+from math import frexp, ldexp
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,11 @@ _ZERO_START, _NO_FACTORISATION = -9, -9999  # ARPACK's codes
 def generator_of(rng: Any) -> Any:
     """Without one, results repeat."""
     return rng if hasattr(rng, "uniform") else np.random.default_rng(0 if rng is None else rng)
+
+
+def gain_of(product: Product, vector: Array) -> float:
+    """A power of two near the operator's size. Divided by that, its squares neither overflow nor vanish."""
+    return ldexp(1, frexp(float(abs(product(vector)).max()))[1])
 
 
 @solver
@@ -89,13 +95,14 @@ def eigsh(
     start = draw() if v0 is None else xp.asarray(v0, dtype).ravel()
     if start.shape != (n,):
         raise ValueError(f"v0 must have shape {(n,)}")
-    arnoldi = Arnoldi(apply, size, start, weigh)
+    gain = gain_of(apply, draw())
+    arnoldi = Arnoldi(lambda x: apply(x) * (1 / gain), size, start, weigh)
     # Where the inner product is only semidefinite, vectors must lie in the operator's range.
     purified = (lambda x: x) if weigh is None else apply
     if not arnoldi.add(purified(start), 0)[0]:
         raise ArpackError(_ZERO_START, {_ZERO_START: "Starting vector is zero."})
     theta, weights = _ritz_pairs(arnoldi, k, _RANKINGS[which], tol, limit, lambda: purified(draw()))
-    values = theta if sigma is None else _RESTORED[mode](theta, sigma)
+    values = theta * gain if sigma is None else _RESTORED[mode](theta * gain, sigma)
     is_by_value = return_eigenvectors or sigma is not None or which == "BE"
     order = np.argsort(values, stable=True) if is_by_value else np.arange(len(values))[::-1]
     found = xp.asarray(values[order], np.finfo(dtype).dtype), arnoldi.combine(weights.T[order]).T
@@ -151,25 +158,54 @@ def _ritz_pairs(
     limit: int,
     draw: Callable[[], Array],
 ) -> tuple[HostArray, HostArray]:
-    """Those of the wanted eigenvalues that converge, the most wanted first, and their vectors' weights in the basis."""
-    size, eps = len(arnoldi.basis) - 1, float(np.finfo(arnoldi.basis.dtype).eps) / 2
-    projected, kept = np.zeros((size + 1, size)), 0  # its lower triangle
+    """Those of the wanted eigenvalues that converge, the most wanted first, and their vectors' weights in the basis.
+
+    The space that grows from one vector holds one eigenvector of each eigenvalue, but for rounding. So when all have
+    converged, it starts again beside them from a random vector, until that brings no other values.
+    """
+    size, order = len(arnoldi.basis) - 1, arnoldi.basis.shape[1]
+    eps = float(np.finfo(arnoldi.basis.dtype).eps) / 2
+    projected, kept, found = np.zeros((size + 1, size)), 0, np.full(k, np.inf)  # the lower triangle of the first
     for cycle in range(limit + 1):
         _fill(arnoldi, projected, kept, draw)
         theta, weights = np.linalg.eigh(projected[:size])
-        order = ranking(theta)
-        theta, weights = theta[order], weights[:, order]
+        ranks = ranking(theta)
+        theta, weights = theta[ranks], weights[:, ranks]
+        largest, scales = abs(theta).max(), np.maximum(abs(theta), eps ** (2 / 3))
+        _unmix(theta, weights, np.minimum(size * eps * largest, eps ** (2 / 3) * scales))
         residuals = projected[size, size - 1] * weights[-1]
-        bounds = max(tol, eps) * np.maximum(abs(theta[:k]), eps ** (2 / 3))
-        converged = np.flatnonzero(abs(residuals[:k]) <= bounds)
-        if len(converged) == k or cycle == limit:
+        converged = np.flatnonzero((abs(residuals) <= max(tol, eps) * scales)[:k])
+        if cycle == limit:
             break
-        kept = min(k + max((size - k) // 3, min(len(converged), (size - k) // 2)), size - 1)
+        if len(converged) == k:
+            earlier, found = found, np.sort(abs(theta[:k]))
+            if size == order or np.allclose(found, earlier, rtol=tol, atol=size * eps * largest):
+                break
+            kept, residuals[:] = k, 0
+        else:
+            kept = min(k + max((size - k) // 3, min(len(converged), (size - k) // 2)), size - 1)
+            residuals[abs(residuals) <= eps * scales] = 0  # so that they stay as they are
         arnoldi.basis[:kept] = arnoldi.combine(weights[:, :kept].T)
-        arnoldi.basis[kept] = arnoldi.basis[size]
+        if len(converged) == k:
+            arnoldi.add(draw(), kept)
+        else:
+            arnoldi.basis[kept] = arnoldi.basis[size]
         projected[...] = 0
         projected[range(kept), range(kept)], projected[kept, :kept] = theta[:kept], residuals[:kept]
     return theta[converged], weights[:, converged]
+
+
+def _unmix(theta: HostArray, weights: HostArray, widths: HostArray) -> None:
+    """Turn the vectors of each repeated value so that the last has all their residual.
+
+    Otherwise each new copy that rounding brings would spoil those that have converged.
+    """
+    is_left = np.ones(len(theta), bool)
+    for value, width in zip(theta, widths, strict=True):
+        copies = np.flatnonzero(is_left & (abs(theta - value) <= width))
+        if len(copies) > 1:
+            rotation = np.linalg.qr(weights[-1, copies, None], mode="complete")[0]
+            weights[:, copies], is_left[copies] = weights[:, copies] @ rotation[:, ::-1], False
 
 
 def _fill(arnoldi: Arnoldi, projected: HostArray, row: int, draw: Callable[[], Array]) -> None:

@@ -82,10 +82,10 @@ def gmres(
 
     # A cycle sees only the preconditioned residual. Its goal tightens when it was met and the true one was not.
     goal = float(length(system.preconditioned(system.b))) * min(1.0, tolerance / system.b_norm)
-    steps, loosest = 0, 1.0
+    steps, loosest, most_ahead = 0, 1.0, system.most_ahead(callback, x[:1])
     for _ in range(limit):
         projection = _Projection(size, arnoldi.add(system.preconditioned(residual), 0)[0].item(), x.dtype)
-        for row, (column,) in run_ahead(_columns(arnoldi, size), most_steps - steps, x[:1], steps):
+        for row, (column,) in run_ahead(_columns(arnoldi, size), most_steps - steps, most_ahead, steps):
             if is_exhausted := arnoldi.adds_nothing(column, row):
                 column[row + 1] = 0
             estimate, steps = projection.add(column), steps + 1

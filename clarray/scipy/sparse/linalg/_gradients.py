@@ -39,7 +39,8 @@ def cg(
     if system.residual_norm < tolerance:
         return x, 0
     limit = 10 * len(x) if maxiter is None else maxiter
-    for done, (x, (square,)) in enumerate(run_ahead(_cg_steps(system), limit, system.b), 1):
+    steps = run_ahead(_cg_steps(system), limit, system.most_ahead(callback, x))
+    for done, (x, (square,)) in enumerate(steps, 1):
         report(callback, x)
         if done < limit and sqrt(square.real) < tolerance:
             return x, 0
@@ -54,12 +55,13 @@ def _cg_steps(system: System) -> Steps:
         q = system.multiply(p)
         curvature = dot(p, q)
         x, r = stepped(x, "+", rho, curvature, p), stepped(r, "-", rho, curvature, q)
-        z, square = system.preconditioned(r), dot(r, r)
+        del q  # so that its memory can be used again at once
+        evaluate(x, r, p, rho, square := dot(r, r))
+        yield x, (square,)
+        z = system.preconditioned(r)
         rho, last_rho = square if z is r else dot(r, z), rho
         p = stepped(z, "+", rho, last_rho, p)
-        del q, z  # so that their memory can be used again at once
-        evaluate(x, r, p, square)
-        yield x, (square,)
+        del z
 
 
 @solver
@@ -85,7 +87,8 @@ def bicgstab(
     if system.residual_norm < tolerance:
         return x, 0
     limit, tiny, last_omega = 10 * len(x) if maxiter is None else maxiter, np.finfo(x.dtype).eps ** 2, 1.0
-    for done, (following, numbers) in enumerate(run_ahead(_bicgstab_steps(system, tolerance), limit, system.b), 1):
+    steps = run_ahead(_bicgstab_steps(system, tolerance), limit, system.most_ahead(callback, x))
+    for done, (following, numbers) in enumerate(steps, 1):
         rho, projection, ends_half_way, omega, residual_norm = np.abs(numbers)
         if rho < tiny:
             return x, _RHO_BREAKDOWN

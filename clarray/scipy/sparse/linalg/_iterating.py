@@ -1,5 +1,6 @@
 """What the iterative methods share: their arguments, their arithmetic, and running ahead of the host's tests."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import islice
@@ -17,7 +18,7 @@ from clarray.ops.ir.dtypes import DType, HostArray
 from clarray.ops.ir.elementwise import DIVISION, Map
 from clarray.scipy.sparse._arguments import public
 from clarray.scipy.sparse._patterns import snapshot
-from clarray.scipy.sparse.linalg._operators import aslinearoperator
+from clarray.scipy.sparse.linalg._operators import MatrixOperator, aslinearoperator
 
 Kept = TypeVar("Kept")
 Product = Callable[[Array], Array]
@@ -27,18 +28,21 @@ _FEW_AHEAD, _MOST_AHEAD = 4, 32  # steps
 solver = public("scipy.sparse.linalg")
 
 
+def room_ahead(vector: Array) -> int:
+    """How many steps may be under way, if each keeps a vector or two like this."""
+    room = placements.backend_of(vector._read()).pending_bytes_limit() // max(vector.nbytes, 1)
+    return min(max(room, 2), _MOST_AHEAD)
+
+
 def run_ahead(
-    steps: Iterator[tuple[Kept, Sequence[Array]]], count: int, vector: Array, done: int = 0
+    steps: Iterator[tuple[Kept, Sequence[Array]]], count: int, most: int, done: int = 0
 ) -> Iterator[tuple[Kept, HostArray]]:
     """Up to `count` of the steps, each with its numbers on the host. Those of several steps are read at once.
 
     So a method can test each step as SciPy does, and stop at the same iterate, while the device works without a pause.
-    What it does in vain is at most a quarter of the `done` steps, or three. Each step may keep a `vector` or two.
+    What it does in vain is at most a quarter of the `done` steps, or three, and always fewer than `most`.
     """
-    most = min(
-        _MOST_AHEAD, max(placements.backend_of(vector._read()).pending_bytes_limit() // max(vector.nbytes, 1), 2)
-    )
-    steps = islice(steps, max(count, 0))
+    steps = islice(steps, max(operator.index(count), 0))
     while True:
         wanted = max(1, min(done, most, max(_FEW_AHEAD, done // 4)))
         if not (run := list(islice(steps, 1 << (wanted.bit_length() - 1)))):  # few lengths take few plans
@@ -117,6 +121,11 @@ class System(NamedTuple):
     residual: Array
     b_norm: float
     residual_norm: float
+    is_stored: bool  # A and M are matrices, so a step runs none of the user's code
+
+    def most_ahead(self, callback: object, kept: Array) -> int:
+        """A callback may share state with the user's operators, so they take turns as in SciPy."""
+        return room_ahead(kept) if callback is None or self.is_stored else 1
 
     def preconditioned(self, vector: Array) -> Array:
         return vector if self.precondition is None else self.precondition(vector)
@@ -158,4 +167,5 @@ def system_of(A: Any, b: Any, x0: Any, M: Any) -> System:
     residual = b.copy() if x0 is None else b - multiply(x)
     evaluate(b, x, residual)
     b_norm, residual_norm = asnumpy(xp.stack([length(b), length(residual)])).tolist()
-    return System(multiply, precondition, x, b, residual, b_norm, residual_norm)
+    is_stored = all(each is None or isinstance(each, MatrixOperator) for each in (matrix, M))
+    return System(multiply, precondition, x, b, residual, b_norm, residual_norm, is_stored)

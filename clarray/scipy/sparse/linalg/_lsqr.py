@@ -4,8 +4,9 @@ Golub and Kahan's recurrence needs nothing from the host. The host rotates its b
 coefficients of the iterates.
 """
 
+import sys
 from collections.abc import Iterator
-from math import copysign, hypot, sqrt
+from math import ceil, copysign, hypot, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,16 @@ from clarray._core.control import asnumpy, evaluate
 from clarray._core.support.namespace import unguarded as xp
 from clarray.ops.ir.dtypes import HostArray
 from clarray.scipy.sparse._arguments import LeftToSciPy
-from clarray.scipy.sparse.linalg._iterating import Product, divided, guarded, inexact_type, length, run_ahead, solver
+from clarray.scipy.sparse.linalg._iterating import (
+    Product,
+    divided,
+    guarded,
+    inexact_type,
+    length,
+    room_ahead,
+    run_ahead,
+    solver,
+)
 from clarray.scipy.sparse.linalg._operators import aslinearoperator
 
 _EPS = float(np.finfo(float).eps)
@@ -63,9 +73,9 @@ def lsqr(
     v = divided(v, first_alpha := length(v))
     b_norm, beta, alpha = asnumpy(xp.stack([length(b), first_beta, first_alpha])).tolist()
     iterate, reason, done, condition, squares = _Iterate(x, variances, beta, beta, 0, alpha * beta, 0), 0, 0, 0.0, 0.0
-    limit = 0 if iterate.arnorm == 0 else 2 * len(x) if iter_lim is None else iter_lim
-    bidiagonal = run_ahead(_bidiagonal_steps(forward, backward, u, v, first_alpha), limit, v)
-    iterates = run_ahead(_iterates(bidiagonal, iterate, v, alpha, float(damp), calc_var), limit, v)
+    limit = 0 if iterate.arnorm == 0 else 2 * len(x) if iter_lim is None else ceil(min(iter_lim, sys.maxsize))
+    bidiagonal = run_ahead(_bidiagonal_steps(forward, backward, u, v, first_alpha), limit, room_ahead(v))
+    iterates = run_ahead(_iterates(bidiagonal, iterate, v, alpha, float(damp), calc_var), limit, room_ahead(v))
     while not reason and (step := next(iterates, None)):
         iterate, done, squares = step[0], done + 1, squares + float(step[1][0]) ** 2
         condition = iterate.anorm * sqrt(squares)

@@ -69,9 +69,9 @@ def minres(
     if check:
         _check_symmetry(system.multiply, y, eps, "matrix")
         _check_symmetry(system.preconditioned, r, eps, "preconditioner")
-    limit = 5 * len(x) if maxiter is None else maxiter
-    lanczos = run_ahead(_lanczos_steps(system, shift, r, y), limit, r)
-    for done, (iterate, (x_norm,)) in enumerate(run_ahead(_iterates(lanczos, x, first, eps), limit, r), 1):
+    limit, most_ahead = 5 * len(x) if maxiter is None else maxiter, system.most_ahead(callback, r)
+    lanczos = run_ahead(_lanczos_steps(system, shift, r, y), limit, most_ahead)
+    for done, (iterate, (x_norm,)) in enumerate(run_ahead(_iterates(lanczos, x, first, eps), limit, most_ahead), 1):
         if iterate.next_square < 0:
             raise ValueError("non-symmetric matrix")
         report(callback, x := iterate.x)

@@ -1,5 +1,6 @@
 """Matrices that are known only by what they do to vectors."""
 
+import operator
 from collections.abc import Callable
 from types import GenericAlias
 from typing import Any
@@ -225,8 +226,14 @@ class _Functions(LinearOperator):
         (matvec, rmatvec), (matmat, rmatmat) = self._of_vectors, self._of_matrices
         return _Functions(self.shape[::-1], rmatvec, matvec, rmatmat, self.dtype, matmat)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles of this class and the other private ones name only public ways to make them."""
+        (matvec, rmatvec), (matmat, rmatmat) = self._of_vectors, self._of_matrices
+        own = {name: value for name, value in vars(self).items() if not name.startswith("_of_")}
+        return LinearOperator, (self.shape, matvec, rmatvec, matmat, self.dtype, rmatmat), own
 
-class _Matrix(LinearOperator):
+
+class MatrixOperator(LinearOperator):
     def __init__(self, A: Any) -> None:
         super().__init__(A.dtype, A.shape)
         self.A, self.args = A, (A,)
@@ -241,6 +248,9 @@ class _Matrix(LinearOperator):
 
     def to_scipy(self) -> Any:
         return scipy.sparse.linalg.aslinearoperator(self.A.to_scipy() if issparse(self.A) else to_host(self.A))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return aslinearoperator, self.args
 
 
 class _Adjoint(LinearOperator):
@@ -257,9 +267,14 @@ class _Adjoint(LinearOperator):
     def _adjoint(self) -> LinearOperator:
         return self.args[0]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.attrgetter("H"), self.args
+
 
 class _Composite(LinearOperator):
     """One formula serves vectors and matrices."""
+
+    _made_by: Callable[[Any, Any], Any]
 
     def __init__(self, shape: Any, args: tuple[Any, ...], *types: Any) -> None:
         super().__init__(np.result_type(*(np.dtype(each) for each in types)), shape)
@@ -267,6 +282,9 @@ class _Composite(LinearOperator):
 
     def _matvec(self, x: Any) -> Any:
         return self._matmat(x)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._made_by, self.args
 
 
 class _Conjugate(_Composite):
@@ -279,8 +297,13 @@ class _Conjugate(_Composite):
     def _adjoint(self) -> LinearOperator:
         return _Conjugate(self.args[0].H)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.attrgetter("T"), (self.args[0].H,)
+
 
 class _Sum(_Composite):
+    _made_by = staticmethod(operator.add)
+
     def __init__(self, A: LinearOperator, B: LinearOperator) -> None:
         if A.shape != B.shape:
             raise ValueError(f"cannot add {A} and {B}: shape mismatch")
@@ -294,6 +317,8 @@ class _Sum(_Composite):
 
 
 class _Chain(_Composite):
+    _made_by = staticmethod(operator.matmul)
+
     def __init__(self, A: LinearOperator, B: LinearOperator) -> None:
         if A.shape[1] != B.shape[0]:
             raise ValueError(f"cannot multiply {A} and {B}: shape mismatch")
@@ -307,6 +332,8 @@ class _Chain(_Composite):
 
 
 class _Scaled(_Composite):
+    _made_by = staticmethod(operator.mul)
+
     def __init__(self, A: LinearOperator, alpha: Any) -> None:
         super().__init__(A.shape, (A, alpha), A.dtype, getattr(alpha, "dtype", type(alpha)))
 
@@ -318,6 +345,8 @@ class _Scaled(_Composite):
 
 
 class _Power(_Composite):
+    _made_by = staticmethod(operator.pow)
+
     def __init__(self, A: LinearOperator, p: Any) -> None:
         if A.shape[0] != A.shape[1]:
             raise ValueError(f"square LinearOperator expected, got {A!r}")
@@ -353,6 +382,9 @@ class _InSciPy(LinearOperator):
     def to_scipy(self) -> Any:
         return self.args[0]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return aslinearoperator, self.args
+
 
 def aslinearoperator(A: Any) -> LinearOperator:
     """A dense or sparse matrix, or an object with `shape` and `matvec`, as a `LinearOperator`.
@@ -366,9 +398,12 @@ def aslinearoperator(A: Any) -> LinearOperator:
     if isinstance(A, Array | np.ndarray):
         if A.ndim > 2:
             raise ValueError("array must have ndim <= 2")
-        return _Matrix(xp.atleast_2d(xp.asarray(A)))
+        return MatrixOperator(xp.atleast_2d(xp.asarray(A)))
     if issparse(A):
-        return _Matrix(on_device(A))
+        return MatrixOperator(on_device(A))
     if not (hasattr(A, "shape") and hasattr(A, "matvec")):
         raise TypeError("type not understood")
     return _Functions(A.shape, A.matvec, **{name: getattr(A, name, None) for name in ("rmatvec", "rmatmat", "dtype")})
+
+
+aslinearoperator.__module__ = LinearOperator.__module__

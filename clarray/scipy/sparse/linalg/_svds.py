@@ -5,8 +5,8 @@ from typing import Any
 
 from clarray._core.support.namespace import unguarded as xp
 from clarray.scipy.sparse._arguments import LeftToSciPy
-from clarray.scipy.sparse.linalg._eigen import eigsh, generator_of
-from clarray.scipy.sparse.linalg._iterating import solver
+from clarray.scipy.sparse.linalg._eigen import eigsh, gain_of, generator_of
+from clarray.scipy.sparse.linalg._iterating import inexact_type, solver
 from clarray.scipy.sparse.linalg._operators import aslinearoperator
 
 _SOLVERS = {"arpack", "lobpcg", "propack"}
@@ -45,7 +45,9 @@ def svds(
     random = generator_of(random_state if rng is None else rng)
     start = random.standard_normal(tall.shape[1]) if v0 is None else v0
     ncv, maxiter = (each and int(each) for each in (ncv, maxiter))
-    _, basis = eigsh(tall.H @ tall, int(k), which=which, v0=start, ncv=ncv, maxiter=maxiter, tol=tol**2, rng=random)
+    probe = xp.asarray(random.uniform(-1, 1, tall.shape[1]), dtype := inexact_type(tall.dtype))
+    scaled = tall * dtype.type(1 / gain_of(tall.matvec, probe))
+    _, basis = eigsh(scaled.H @ scaled, int(k), which=which, v0=start, ncv=ncv, maxiter=maxiter, tol=tol**2, rng=random)
     image = tall.matmat(basis)
     if not return_singular_vectors:
         return xp.linalg.svdvals(image)[::-1]
