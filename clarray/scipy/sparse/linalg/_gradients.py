@@ -54,9 +54,10 @@ def _cg_steps(system: System) -> Steps:
     while True:
         q = system.multiply(p)
         curvature = dot(p, q)
-        x, r = stepped(x, "+", rho, curvature, p), stepped(r, "-", rho, curvature, q)
+        r = stepped(r, "-", rho, curvature, q)
         del q  # so that its memory can be used again at once
-        evaluate(x, r, p, rho, square := dot(r, r))
+        evaluate(x, r, p, rho, curvature, square := dot(r, r))
+        x = stepped(x, "+", rho, curvature, p)  # left pending, to share a pass with the next p
         yield x, (square,)
         z = system.preconditioned(r)
         rho, last_rho = square if z is r else dot(r, z), rho
