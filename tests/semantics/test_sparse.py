@@ -235,6 +235,7 @@ def test_malformed_indices_are_refused(parts, message):
             eval(use)
 
 
+@on_interpreter
 def test_a_write_to_the_indices_is_checked_before_the_next_product():
     a, x = sp.csr_array(np.eye(3)), ca.asarray([1.0, 2, 3])
     before, turned = a @ x, a.T

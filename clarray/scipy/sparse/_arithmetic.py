@@ -83,7 +83,7 @@ class Arithmetic(Sparse):
         rows = Rows(pattern, function(values, other)).without_zeros()
         return self._of_rows(rows, "csc" if self.format == "csc" else "csr")
 
-    __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))  # type: ignore[assignment]
+    __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))
     __lt__, __le__, __gt__, __ge__ = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
     __hash__ = None  # type: ignore[assignment]
 

@@ -165,7 +165,8 @@ def _ritz_pairs(
     """
     size, order = len(arnoldi.basis) - 1, arnoldi.basis.shape[1]
     eps = float(np.finfo(arnoldi.basis.dtype).eps) / 2
-    projected, kept, found = np.zeros((size + 1, size)), 0, np.full(k, np.inf)  # the lower triangle of the first
+    projected, kept = np.zeros((size + 1, size)), 0  # its lower triangle
+    found = np.full(k, np.inf)  # the sizes of the values that last converged
     for cycle in range(limit + 1):
         _fill(arnoldi, projected, kept, draw)
         theta, weights = np.linalg.eigh(projected[:size])

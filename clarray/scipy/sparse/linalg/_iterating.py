@@ -147,7 +147,8 @@ def system_of(A: Any, b: Any, x0: Any, M: Any) -> System:
     def vector(name: str, values: Any) -> Array:
         if (array := xp.asarray(values)).shape not in (matrix.shape[:1], (matrix.shape[0], 1)):
             raise ValueError(f"shapes of A {matrix.shape} and {name} {array.shape} are incompatible")
-        return array.ravel()
+        flat: Array = array.ravel()
+        return flat
 
     b = vector("b", b)
     b = b.astype(dtype := inexact_type(matrix.dtype, b.dtype))

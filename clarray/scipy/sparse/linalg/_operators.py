@@ -244,7 +244,11 @@ class MatrixOperator(LinearOperator):
     def _rmatmat(self, X: Any) -> Any:
         return (X.conj().T @ self.A).T.conj()
 
-    _matvec, _rmatvec = _matmat, _rmatmat
+    def _matvec(self, x: Any) -> Any:
+        return self._matmat(x)
+
+    def _rmatvec(self, x: Any) -> Any:
+        return self._rmatmat(x)
 
     def to_scipy(self) -> Any:
         return scipy.sparse.linalg.aslinearoperator(self.A.to_scipy() if issparse(self.A) else to_host(self.A))
@@ -374,7 +378,8 @@ class _InSciPy(LinearOperator):
     def _matmat(self, X: Any) -> Any:
         return run_in_scipy(self.args[0].dot, "a LinearOperator of SciPy's", (X,), {})
 
-    _matvec = _matmat
+    def _matvec(self, x: Any) -> Any:
+        return self._matmat(x)
 
     def _adjoint(self) -> LinearOperator:
         return _InSciPy(self.args[0].H)
