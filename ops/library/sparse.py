@@ -18,7 +18,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.ir.primitives import CustomCall, View, flops_per_multiply_add
 
-WINDOW = 1024
+WINDOW = 512
 FACTORS = 5  # inputs that come before those of the epilogue
 
 _MOST_TERMS, _MOST_OPERANDS = 48, 12  # of an epilogue, so that its arguments fit on every device

@@ -18,13 +18,13 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir import elementwise, symbols
-from clarray.ops.ir.dtypes import INT32, DType, Shape
+from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.library.sparse import FACTORS, WINDOW, SparseProduct
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.formula import Formula, Term
 
-_GROUP, _EACH = 128, 9  # on a GPU. Together they stage a window and a row of up to 128 entries in one batch
-_CPU_WINDOWS, _CPU_SUMS = 16, 128  # for each work-item
+_GROUP, _EACH = 128, 5  # on a GPU. Together they stage a window and a row of up to 128 entries in one batch
+_CPU_WINDOWS, _CPU_SUMS = 32, 128  # for each work-item
 _CHUNKED_ROW = 32  # as in sparse_vector_gpu.cl
 _SPLIT_ROW = {1: 8 * WINDOW, 2: 2 * WINDOW}  # by rank: a longer row repays a launch for the pieces
 _OPERATIONS_PER_TERM = 64
@@ -112,8 +112,6 @@ def _build(device: Device, signature: Signature, index: DType, entry: DType, is_
         EACH=_EACH,
         SUMS=_CPU_SUMS,
         IS_BAND=is_band,
-        IS_STREAMED=traits.compute_capability is not None and index == INT32 and entry.itemsize in (4, 8),
-        VALUE_BYTES=entry.itemsize,
         SERIAL_LOOP="ROLLED" if traits.is_cpu else '_Pragma("unroll 4")',
     )
     product = [f"const T a = {types.cast('value', entry, dtype)};", f"return {expression(times, ['a', 'b'])};"]

@@ -6,34 +6,14 @@
 #define CHUNK 16  // long rows add up sums of so many terms
 #define PADDED(k) ((k) + (k) / CHUNK)  // or rows of 8 or 16 terms would all start in one bank
 
-// Entries are read once, and should not push x out of the caches.
-#if IS_STREAMED
-#define STREAMED(name, Type, Bits, code, kind) \
-  INLINE Type name(global const Type *place) { \
-    Bits bits; \
-    asm("ld.global.cs." code " %0, [%1];" : kind(bits) : "l"(place)); \
-    union { Bits bits; Type value; } word = {bits}; \
-    return word.value; \
-  }
-STREAMED(load_index, I, uint, "b32", "=r")
-#if VALUE_BYTES == 8
-STREAMED(load_value, V, ulong, "b64", "=l")
-#else
-STREAMED(load_value, V, uint, "b32", "=r")
-#endif
-#else
-#define load_index(place) (*(place))
-#define load_value(place) (*(place))
-#endif
-
 // This work-item's terms of the batch that starts at `first`, or zeros from `end` on.
 // It reads the last entry again rather than branch, so that all its loads are under way together.
 INLINE void load_terms(FACTORS, const Sizes s, const int first, const int end, T *own) {
   const int start = first + get_local_id(0), last = GREATER(end - 1, 0);
   I index[EACH];
   V value[EACH];
-  UNROLL for (int e = 0; e < EACH; e++) index[e] = load_index(indices + LESSER(start + e * GROUP_SIZE, last));
-  UNROLL for (int e = 0; e < EACH; e++) value[e] = load_value(values + LESSER(start + e * GROUP_SIZE, last));
+  UNROLL for (int e = 0; e < EACH; e++) index[e] = indices[LESSER(start + e * GROUP_SIZE, last)];
+  UNROLL for (int e = 0; e < EACH; e++) value[e] = values[LESSER(start + e * GROUP_SIZE, last)];
   UNROLL for (int e = 0; e < EACH; e++) own[e] = term(value[e], index[e], x, s);
   UNROLL for (int e = 0; e < EACH; e++)
     if (start + e * GROUP_SIZE >= end) own[e] = ZERO;
