@@ -106,19 +106,9 @@ class OpenCLBackend(Backend):
             with_retries(self.device, "making room", self.device.memory.follow_options)
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
-        schedule, device = schedule_of(structure), self.device
-        is_as_before = options.current() is device.memory.options and not self.has_loans
-        if is_as_before and tracing.tracer.get() is None and ran_again(device, schedule, nodes):
-            for index in schedule.left_lazy:
-                nodes[index].recomputed = True
-            nodes.clear()
-            if schedule.flops:
-                profiling.count("flops", schedule.flops)
-            self._flush()
-        else:
-            self._compute(schedule, nodes, structure)
-
-    def _compute(self, schedule: Schedule, nodes: list[Node], structure: Structure) -> None:
+        schedule = schedule_of(structure)
+        if schedule.bindings and self._compute_again(schedule, nodes):
+            return
         is_beyond_it = schedule.needs_double and not self.has_double
         inputs, scalars, waiting = [], {}, {}
         for value in () if is_beyond_it else schedule.inputs:
@@ -143,6 +133,20 @@ class OpenCLBackend(Backend):
                 node.resolve(storage)
 
         self._execute(schedule, inputs, scalars, deliver)
+
+    def _compute_again(self, schedule: Schedule, nodes: list[Node]) -> bool:
+        device = self.device
+        if options.current() is not device.memory.options or self.has_loans or tracing.tracer.get() is not None:
+            return False
+        if not ran_again(device, schedule, nodes):
+            return False
+        for index in schedule.left_lazy:
+            nodes[index].recomputed = True
+        nodes.clear()
+        if schedule.flops:
+            profiling.count("flops", schedule.flops)
+        self._flush()
+        return True
 
     def _compute_in_turns(self, nodes: list[Node], structure: Structure) -> None:
         """The host computes the steps that need float64, and the device all the others."""

@@ -16,7 +16,7 @@ from clarray.ops.ir.skeleton import Numbers, Skeleton, find
 from clarray.ops.ir.structure import keep_facts
 
 _MOST_REMEMBERED = 16
-_WORTH_MATCHING = 16  # sightings of a skeleton, which take about as long as compiling its matcher does
+_WORTH_MATCHING = 100  # searches for one skeleton, which take about as long as compiling its matcher does
 _MOST_HINTS, _MOST_CANDIDATES = 512, 8
 _YOUNG, _OLD = 16, 512  # ages of graphs
 

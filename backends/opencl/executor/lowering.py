@@ -32,7 +32,7 @@ from clarray.ops.library.sparse import SparseProduct
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Numbers, Output, Step
 
 _PLAIN_LOWERINGS = 16  # one with symbols takes about as long as these
-_MOST_KNOWN = 512  # extents of one form
+_MOST_KNOWN = 8192  # extents of one form
 # Below this, a new buffer from the pool costs less than the checks for an overwrite.
 _WORTH_OVERWRITING = 1 << 16
 _WORTH_SEVERAL_COPIES = 1 << 20

@@ -82,8 +82,10 @@ class TiledStorage(Storage):
 
     @classmethod
     def of_tile(cls, device: Device, tile: Tile, shape: Shape) -> "TiledStorage":
-        storage = cls(device, shape, tile.dtype, shape)
-        storage.tiles[(0,) * len(shape)] = tile
+        storage = object.__new__(cls)  # most results are made here, and need none of the constructor's choices
+        storage.device, storage.backend, storage.dtype = device, device.backend, tile.dtype
+        storage.shape = storage.tile_shape = shape
+        storage.tiles, storage._shared = {(0,) * len(shape): tile}, None
         return storage
 
     @property
