@@ -89,6 +89,10 @@ class Profile:
 
 _active: ContextVar[tuple[Profile, ...]] = ContextVar("clarray_profiles", default=())
 active = _active.get
+# Gives a block that goes round each wait for the compiler. Unlike a profile, it does not slow launches.
+around_compiling: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar(
+    "clarray_around_compiling", default=nullcontext
+)
 
 
 def count(counter: Counter, amount: int = 1) -> None:
@@ -122,7 +126,8 @@ def compiling(kernel: str) -> Iterator[None]:
     """Time a wait for the compiler."""
     start = perf_counter_ns()
     try:
-        yield
+        with around_compiling.get()():
+            yield
     finally:
         end = perf_counter_ns()
         for profile in active():
