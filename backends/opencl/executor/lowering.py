@@ -11,6 +11,7 @@ from itertools import count, islice
 from math import prod
 from typing import Any, NamedTuple, cast
 
+from clarray.backends.opencl.kernels.bincount import bincount
 from clarray.backends.opencl.kernels.elementwise import maps, pieces
 from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.kernels.generated import merged
@@ -27,6 +28,7 @@ from clarray.ops.ir import symbols, tiling
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.library.assembly import Assemble, Concatenate, Roll
+from clarray.ops.library.bincount import Bincount
 from clarray.ops.library.gather import Gather
 from clarray.ops.library.sparse import SparseProduct
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Numbers, Output, Step
@@ -44,6 +46,7 @@ _LIGHT_BYTES = 64 << 20  # of new buffers. An executable takes those at its star
 # result and its inputs.
 _CALLS: dict[type, Callable[..., Iterable[Launch]]] = {
     Assemble: assembly.launches,
+    Bincount: bincount.launches,
     Concatenate: assembly.launches,
     Gather: gather.launches,
     Roll: assembly.roll_launches,
