@@ -8,14 +8,17 @@ import atexit
 import contextvars
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from clarray.accel import costs, probes, quiet, sites
 from clarray.accel.regions import device
 from clarray.accel.regions.runs import Run, Start, strictly
 from clarray.accel.regions.values import Unsuitable, reason_for
+from clarray.backends import profiling
 
 COMPILING = "its kernels were being compiled"
 _POLL_SECONDS = 0.02
@@ -24,6 +27,16 @@ _CHUNK_TRANSFERS = 20  # and no sooner than after so many times the cost of doin
 _OPERATIONS_FOR_EACH_START = 24
 _ABANDONED_SECONDS = 0.5  # of its loops, which by then have shown their kernels
 _SHARE_AT_EXIT = 0.1  # of the script's time, for the kernel that is being compiled
+# The least that these take. The script does not begin to wait for one that would outlast its patience.
+_TRIAL_SECONDS, _MEASURING_SECONDS, _COMPILE_SECONDS = 4.0, 0.5, 0.25
+
+
+class _Setup(NamedTuple):
+    began: float
+    least_seconds: float
+
+    def expected_seconds(self) -> float:
+        return max(perf_counter() - self.began, self.least_seconds)
 
 
 class Attempt(threading.Thread):
@@ -35,8 +48,9 @@ class Attempt(threading.Thread):
         self._from: Any = start
         self._count, self._work, self._pays = count, work, pays
         self._context = contextvars.copy_context()  # which has NumPy's errstate and print options
-        self._profile: Any = None
-        self._is_preparing = self._is_cancelled = False
+        self._setup: _Setup | None = None  # that is under way
+        self._setup_seconds = 0.0
+        self._is_cancelled = False
         self._abandoned_at: float | None = None
         self._began, self._started_operations = 0.0, 0
         self._run: Any = None
@@ -47,20 +61,16 @@ class Attempt(threading.Thread):
         self.seconds = 0.0  # without opening the device and compiling
 
     def wait(self, patience: float) -> bool:
-        """Start, and return whether it has ended before `patience` seconds have gone to compiling."""
+        """Start, and return whether it has ended without more than `patience` seconds of setting up."""
         Attempt.latest = self
         self.start()
-        seen, is_compiling, before = (0, 0.0), False, perf_counter()
         try:
-            while patience > 0:
+            while True:
                 self.join(_POLL_SECONDS)
                 if not self.is_alive():
                     return True
-                now = (self._profile.compiles, self._profile.compile_seconds) if self._profile else seen
-                # A compile is counted when it begins, and its seconds when it ends.
-                is_compiling, seen = now[0] != seen[0] or (is_compiling and now == seen), now
-                patience -= (is_compiling or self._is_preparing) * (perf_counter() - before)
-                before = perf_counter()
+                if (setup := self._setup) and self._setup_seconds + setup.expected_seconds() > patience:
+                    break
         except BaseException:
             self._is_cancelled = True
             raise
@@ -76,23 +86,32 @@ class Attempt(threading.Thread):
             if self._run and (self.failure or self._abandoned_at is not None):
                 self.outcome = None
                 self._run.close()
-            self._from = self._run = self._pays = self._profile = None  # type: ignore[assignment]
+            self._from = self._run = self._pays = self._context = None  # type: ignore[assignment]
 
-    def _prepare(self) -> None:
-        self._is_preparing = True
+    @contextmanager
+    def _setting_up(self, least_seconds: float) -> Iterator[None]:
+        """Goes round work that later runs will not repeat, and that takes at least so long."""
+        outer = self._setup
+        self._setup = setup = outer or _Setup(perf_counter(), least_seconds)
+        try:
+            yield
+        finally:
+            self._setup = outer
+            self._setup_seconds += 0 if outer else perf_counter() - setup.began
 
     def _attempt(self) -> None:
         settings = sites.settings
+        profiling.around_compiling.set(partial(self._setting_up, _COMPILE_SECONDS))
         with device.settings(settings.device):
             with quiet.warnings_as("ignore"):
-                backend = device.open_backend(self._prepare, may_interpret=settings.is_forced)
+                backend = device.open_backend(partial(self._setting_up, _TRIAL_SECONDS), settings.is_forced)
                 settings.device_name = backend.name
-                self.rates = rates = probes.rates_for(backend, {} if settings.is_forced else self._work, self._prepare)
-            self._is_preparing = False
+                work = {} if settings.is_forced else self._work
+                self.rates = rates = probes.rates_for(backend, work, partial(self._setting_up, _MEASURING_SECONDS))
             if not self._pays(rates, self._count):
                 self.is_too_slow = True
                 raise Unsuitable("the device would be no faster")
-            with strictly(), device.Device.profile() as self._profile:
+            with strictly():
                 try:
                     self._run_units(self._count)
                     return
@@ -104,10 +123,12 @@ class Attempt(threading.Thread):
                 self._run_units(gap)
 
     def _elapsed(self) -> float:
-        return perf_counter() - self._began - getattr(self._profile, "compile_seconds", 0) if self._began else 0.0
+        """Since the units began, without setting up."""
+        now = setup.began if (setup := self._setup) else perf_counter()
+        return now - self._began - self._setup_seconds if self._began else 0.0
 
     def _run_units(self, count: int) -> None:
-        self._began, self._started_operations = perf_counter() - self._profile.compile_seconds, 0
+        self._began, self._started_operations = perf_counter() - self._setup_seconds, 0
         self._run = run = Run(self._from, device.Device(), self._pace)
         is_loop = isinstance(self._from.site, sites.Loop)
         for _ in run.units():

@@ -17,8 +17,6 @@ from types import ModuleType, TracebackType
 from clarray._startup import discard_bare_package, import_alone
 from clarray.accel import importing, rewriting, sites
 
-_LAUNCHERS = ("clarray.accel", "clarray._cli", "runpy")
-
 
 def _parser(name: str) -> argparse.ArgumentParser:
     usage = "%(prog)s [options] (script.py | -m module) [arguments ...]"
@@ -95,9 +93,9 @@ def _hide_own_frames() -> None:
     def without_own_frames(kind: type[BaseException], error: BaseException, entry: TracebackType | None) -> None:
         entries: list[TracebackType] = []
         while entry is not None:
-            spec = entry.tb_frame.f_globals.get("__spec__")
-            is_launcher = spec is not None and spec.name.startswith(_LAUNCHERS)
-            if not is_launcher and (entries or entry.tb_frame.f_globals is not launcher):
+            if entry.tb_frame.f_globals is globals():  # all frames so far led to the script
+                entries.clear()
+            elif not entry.tb_frame.f_globals.get("__name__", "").startswith("clarray.accel."):
                 entries.append(entry)
             entry = entry.tb_next
         for each in reversed(entries):
@@ -105,10 +103,6 @@ def _hide_own_frames() -> None:
         sys.excepthook = report
         report(kind, error.with_traceback(entry), entry)
 
-    frame = sys._getframe()
-    while frame.f_back is not None and frame.f_globals.get("__name__") != "__main__":
-        frame = frame.f_back
-    launcher = frame.f_globals
     sys.excepthook = without_own_frames
 
 

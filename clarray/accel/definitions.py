@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property
 from types import CodeType, FunctionType
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 # Packages that compile a function's bytecode, and other names that show that a module reads it.
 COMPILERS = frozenset(("numba", "torch"))
 _SIGNS_OF_READING = COMPILERS | {"__code__", "clarray", "dis"}
-_HARMLESS_DECORATORS = frozenset(("abstractmethod", "cache", "classmethod", "lru_cache", "property", "staticmethod"))
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -60,12 +59,10 @@ def of_code(code: CodeType) -> Definition | None:
     return _by_code.get(id(code), (code, None))[1]
 
 
-def may_be_read(module: CodeType, functions: Iterable[Definition]) -> bool:
+def may_be_read(module: CodeType) -> bool:
     """Whether something may read the bytecode of the user's functions."""
     names = {name.partition(".")[0] for code in codes_in(module) for name in code.co_names}
-    decorators = (each for function in functions for each in getattr(function.node, "decorator_list", ()))
-    decorated = {getattr(each, "attr", getattr(each, "id", "")) for each in decorators}
-    return bool(names & _SIGNS_OF_READING or decorated - _HARMLESS_DECORATORS or COMPILERS & sys.modules.keys())
+    return bool(names & _SIGNS_OF_READING or COMPILERS & sys.modules.keys())
 
 
 @cache

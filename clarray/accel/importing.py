@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
-from clarray.accel import definitions, rewriting
+from clarray.accel import definitions, quiet, rewriting
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
@@ -27,6 +27,8 @@ class _Finder:
             definitions.show_plain_code_to_readers()
         spec = PathFinder.find_spec(name, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and self._is_users(name, spec.origin):
+            if quiet.is_accels_work() and name in sys.stdlib_module_names:  # importing it would run the user's code
+                raise ImportError(f"{spec.origin} hides Python's own module {name}")
             spec.loader = _Loader(name, spec.origin)
         return spec
 

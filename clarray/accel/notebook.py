@@ -10,7 +10,12 @@ from clarray.accel import importing, report, rewriting, sites
 class _Grouping(ast.NodeTransformer):
     """IPython compiles each statement alone. Neighbours go under one `if True`, so that a region can span them."""
 
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+
     def visit_Module(self, node: ast.Module) -> ast.Module:
+        if self._shell.ast_node_interactivity != "last_expr":  # other statements show their values too
+            return node
         shown = node.body[-1:] if node.body and isinstance(node.body[-1], ast.Expr) else []
         body: list[ast.stmt] = []
         for can_join, group in itertools.groupby(node.body[: len(node.body) - len(shown)], rewriting.can_be_region):
@@ -44,8 +49,7 @@ def load(shell: Any) -> None:
         return report.Report()
 
     shell.compile.__class__ = type(plain.__name__, (plain,), {"__call__": compile_cell})
-    if shell.ast_node_interactivity == "last_expr":
-        shell.ast_transformers.append(_Grouping())
+    shell.ast_transformers.append(_Grouping(shell))
     shell.register_magic_function(clarray_accel_profile, "cell")
     importing.install(())
     sites.settings.is_on = True

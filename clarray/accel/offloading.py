@@ -3,10 +3,12 @@
 import ast
 import importlib
 import math
+import os
 import sys
 import threading
 from collections import Counter
 from contextlib import suppress
+from functools import cache
 from time import perf_counter
 from types import FrameType
 from typing import Any, NamedTuple
@@ -20,7 +22,8 @@ from clarray.accel.regions.runs import Run, Start, last_line, rest_of, strictly
 from clarray.accel.regions.values import Unsuitable, reason_for
 from clarray.accel.sites import Site, ledger, settings
 
-STARTUP_SECONDS = 0.8  # to import clarray and open a device
+_STARTUP_SECONDS = 0.8  # to import clarray and open a device
+_FIRST_STARTUP_SECONDS = 3.0  # that the script loses while a new device is tried and measured in the background
 _LOADING_SECONDS = 0.01  # to plan a statement and load its kernels, the first time
 _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the compiler
 _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
@@ -101,9 +104,10 @@ def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
             raise Unsuitable("")
     rest = None
     if isinstance(site, sites.Loop) and isinstance(site.node, ast.For):
-        if site.running[0] != id(frame):
+        owner, iterator = site.running  # read once, since another thread may enter the same loop
+        if owner != id(frame):
             raise Unsuitable("its items come from an iterator")
-        rest = rest_of(site.running[1])
+        rest = rest_of(iterator)
     return Start(site, frame.f_globals, variables, rest, _are_others_running())
 
 
@@ -233,16 +237,27 @@ class _Plan:
         site.forgone_share = 0.0
         if not costs.pays(on_host, on_device):
             raise Unsuitable(f"the device would be no faster: about {on_device:.2g} s, against {on_host:.2g} s")
-        setup = (not _Device.is_open) * STARTUP_SECONDS + (not site.successes) * _LOADING_SECONDS * self._choices[
-            -1
-        ].lines
-        if setup and on_host - on_device + ledger.balance < setup:
+        budget = on_host - on_device + ledger.balance
+        setup = 0 if site.successes else _LOADING_SECONDS * self._choices[-1].lines
+        if not _Device.is_open:
+            setup += _FIRST_STARTUP_SECONDS if budget > _STARTUP_SECONDS and _is_first_use() else _STARTUP_SECONDS
+        if setup and budget < setup:
             for each in self._sites[: self.count]:
                 each.forgone_share = 1 - on_device / on_host
             raise Unsuitable(f"it would save about {on_host - on_device:.2g} s, too little to pay for starting")
         if site.successes > 1 and not site.is_timed and on_device > on_host / 4 and not site.was_left_to_be_timed:
             site.was_left_to_be_timed = True
             raise Unsuitable("the gain is small, so it was timed in NumPy too")
+
+
+@cache
+def _is_first_use() -> bool:
+    """The package is not imported yet, so this finds the cache folder without its options."""
+    with quiet.warnings_as("ignore"):
+        import platformdirs
+
+    folder = os.environ.get("CLARRAY_CACHE_DIR") or platformdirs.user_cache_dir("clarray")
+    return not os.path.isdir(os.path.join(os.path.expanduser(folder), "kernels"))
 
 
 def _attempts() -> Any:

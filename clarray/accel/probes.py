@@ -3,7 +3,8 @@
 import contextvars
 import time
 from collections.abc import Callable
-from functools import cache
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _LONG_ENOUGH = 0.01  # seconds
 _LEAST_SHARE = 0.02  # of the host's time, below which a unit does not matter
 
 Probe = tuple[Callable[[], Any], float]  # a call, and its work
+_Block = Callable[[], AbstractContextManager[None]]
 
 
 def _probe(unit: str, xp: Any, order: int, real: str) -> Probe:
@@ -63,25 +65,25 @@ def _measure(backend: Backend, unit: str) -> tuple[float, float]:
     return on_host, _seconds_for_each(*_probe(unit, unguarded, 4096 if backend.is_large_gpu else 2048, real))
 
 
-def _stored_or_measured(backend: Backend, unit: str, before_measuring: Callable[[], None]) -> tuple[float, ...]:
+def _stored_or_measured(backend: Backend, unit: str, around_measuring: _Block) -> tuple[float, ...]:
     key = binaries.key_of("rate", backend.name, backend.info.driver, unit)
     if stored := binaries.load(key):
         measured_at, *rates = map(float, stored.split())
         if time.time() - measured_at < _WEEK:
             return tuple(rates)
-    before_measuring()
     context: contextvars.Context = options.context_with(options.current())  # unseen by profiles
-    on_host, on_device = context.run(_measure, backend, unit)
+    with around_measuring():
+        on_host, on_device = context.run(_measure, backend, unit)
     binaries.save(key, f"{time.time()} {on_host} {on_device}".encode())
     return on_host, on_device
 
 
-@cache
+@lru_cache(maxsize=16)
 def known_rates(backend: Backend) -> Rates:
     return Rates()
 
 
-def rates_for(backend: Backend, work: Work, before_measuring: Callable[[], None] = lambda: None) -> Rates:
+def rates_for(backend: Backend, work: Work, around_measuring: _Block = nullcontext) -> Rates:
     """The rates of the current backend, with measured figures for all that matters in this work."""
     rates = known_rates(backend)
     least = _LEAST_SHARE * rates.on_host(work)
@@ -89,6 +91,6 @@ def rates_for(backend: Backend, work: Work, before_measuring: Callable[[], None]
         amount = work.get(unit, 0)
         matters = amount * (rates.host[unit] or rates.host["fused"]) > least
         if matters and unit not in rates.measured:
-            rates.host[unit], rates.device[unit] = _stored_or_measured(backend, unit, before_measuring)
+            rates.host[unit], rates.device[unit] = _stored_or_measured(backend, unit, around_measuring)
             rates.measured.add(unit)
     return rates

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _is_inside = ContextVar("clarray_accel_warnings", default=False)
+is_accels_work = _is_inside.get  # and not the script's
 
 
 class _MatchingInside(type):

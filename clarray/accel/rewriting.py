@@ -50,13 +50,21 @@ def compile_tree(tree: Any, filename: str, compile_plain: Callable[[Any], CodeTy
         return plain
     for each in (*definitions.codes_in(plain), *definitions.codes_in(code)):
         definitions.register(each, rewriter.functions.get((each.co_name, each.co_firstlineno)))
-    if definitions.may_be_read(plain, rewriter.functions.values()):
+    if definitions.may_be_read(plain):
         definitions.show_plain_code_to_readers()
     return code
 
 
 def can_be_region(node: ast.stmt) -> bool:
-    return isinstance(node, _REGIONS) and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    if not isinstance(node, ast.Expr):
+        return isinstance(node, _REGIONS)
+    # A debugger would stop inside the call that follows the statement.
+    starts_debugger = isinstance(node.value, ast.Call) and _called_name(node.value) in ("breakpoint", "set_trace")
+    return not starts_debugger and not isinstance(node.value, ast.Constant)
+
+
+def _called_name(node: ast.Call) -> str:
+    return getattr(node.func, "attr", getattr(node.func, "id", ""))
 
 
 def _blocks(node: Any) -> Iterator[list[ast.stmt]]:
@@ -205,9 +213,8 @@ class _Rewriter:
         if any(isinstance(each, ast.Return) and each.value for each in parts):
             leave = _make(ast.Return, at, self._call(site, "result"))
             result.append(_make(ast.If, at, self._call(site, "has_result"), [leave], []))
-        if any(
-            isinstance(each, ast.Return) and not each.value for each in parts
-        ):  # an async generator returns no value
+        # An async generator may return, but with no value.
+        if any(isinstance(each, ast.Return) and not each.value for each in parts):
             result.append(_make(ast.If, at, self._call(site, "ended_by", "return"), [_make(ast.Return, at)], []))
         return result
 
@@ -310,7 +317,7 @@ class _Rewriter:
             def rebuilt(parts: list[ast.expr]) -> Any:
                 return _replaced(node, left=parts[0], right=parts[1])
 
-        elif isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", "")) in _HEAVY:
+        elif isinstance(node, ast.Call) and _called_name(node) in _HEAVY:
             operands = [inner.func, *inner.args, *(each.value for each in inner.keywords)]
             if _has(node.args, ast.Starred) or not all(each.arg for each in node.keywords):
                 return inner

@@ -109,6 +109,14 @@ def _offloading() -> Any:
     return import_alone("clarray.accel.offloading")
 
 
+def _is_debugged() -> bool:
+    """A region would pass over breakpoints. This also tells pdb not to step into sites."""
+    tracer, monitoring = sys.gettrace(), getattr(sys, "monitoring", None)  # the second is new in Python 3.12
+    if hasattr(debugger := getattr(tracer, "__self__", None), "is_skipped_module"):
+        debugger.skip = {*(debugger.skip or ()), __name__}  # type: ignore[union-attr]
+    return not settings.is_forced and bool(tracer or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
+
+
 def _take(frame: FrameType, key: object) -> tuple[Any, ...]:
     left = _left.get(frame, {})
     if key not in left:
@@ -146,7 +154,7 @@ class Site:
         if _left and _take(sys._getframe(1), self):
             return True
         self.gate.count_step()
-        if perf_counter() >= self.next_look and "numpy" in sys.modules and settings.is_on:
+        if perf_counter() >= self.next_look and "numpy" in sys.modules and settings.is_on and not _is_debugged():
             left = _offloading().offload(self, sys._getframe(1), operands)
             if left is not None:
                 self._leave(left)

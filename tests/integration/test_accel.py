@@ -2,6 +2,7 @@
 
 import ast
 import math
+import sys
 from collections import Counter
 
 import accel_support
@@ -12,7 +13,7 @@ from support import ROOT
 
 from benchmarks.programs import PROGRAMS
 from clarray.accel import costs, offloading, probes, sites
-from clarray.accel.regions import functions
+from clarray.accel.regions import device, functions, models, recipes
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +40,7 @@ WHOLE = {
     "lists": "c = [a * k for k in range(3)]; d = {'s': c[1].sum()}; e = c; e.append((a.min(), 1)); t = sum(c[:2])",
     "printing": "c = a * 2; print('%.3f' % c.sum(), f'{c[0, 0]:.3f}', c[0, :2].round(2), c.shape, sep='|'); c += 1",
     "selections": "c = a[a > 0.5]; n = len(c); i, j = np.nonzero(a > 2); d = a[1:, [0, 2]]; e = b[None, 1, v > 0.5]",
+    "splits": "n = np.bincount((v * 3).astype(int)); c = np.split(a + 1, n.cumsum()[:-1]); d = np.hsplit(b, n[:1])",
     "missing_values": "a[0, 0] = np.nan; c = np.nanmean(a); d = a[~np.isnan(a)] * 2",
 }
 
@@ -198,6 +200,33 @@ SCRIPTS = {
         e = bits + 1
     """,
     "writes_by_position": "c = a * 1\nnp.clip(c, 0.2, 0.4, b)\nnp.cumsum(c, 0, None, a)\nnp.nan_to_num(v, False)",
+    "views_of_dicts": """
+        c = a * 2
+        d, e = {"x": c, "y": 1}, {"y": 1, "x": 2}
+        print("%s" % d.keys(), d.keys() == e.keys())
+        c += 1
+        first, second = [1], [2]
+        max(first, second).append(3)
+    """,
+    "dict_that_a_loop_goes_through": """
+        fields = {"old": 0, "a": a, "b": b, "v": v}
+        del fields["old"]
+        for name in fields:
+            fields[name] = fields[name] * 2
+    """,
+    "dict_of_attributes": """
+        import types
+        state = types.SimpleNamespace(u=a)
+        fields = vars(state)
+        c = a + 1
+        fields["u"] = c
+        d = state.u * 2
+    """,
+    "no_dimensions": "c = np.asarray((a * 2).sum())\nd = np.flip(c)\nc += 1",
+    "overlapping_vectors": "c = a.ravel() * 2\nc[::2] = c[:72]\nc[::-1] = c",
+    "overflow_under_updates": "b[2:4] *= 1e308\nb[1:5] += 1\nnp.divide(1, b[1:6], out=b[1:6])",
+    "slices_without_numbers": "a[0] = np.nan\nwith np.errstate(all='ignore'):\n    c = np.nanmax(a * 2, axis=1)",
+    "strict_cast": "k = (a * 9).astype(int)\nnp.multiply(k, 2, out=b, casting='no')",
     "read_only": "a.flags.writeable = False\nb += 1\na += b",
     "bad_cast": "k = (a * 9).astype(int)\nk += 1\nk += 0.5",
     "resize": "c = v * 2\nv += c\nv.resize(20)\nc.resize(3)",
@@ -228,9 +257,8 @@ SCRIPTS = {
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_scripts(interpreted, name):
     outcome = check(SCRIPTS[name])
-    assert (outcome.error is not None) == (
-        name in ("exception_half_way", "singular", "errstate", "read_only", "bad_cast", "given_operands")
-    )
+    failing = ("exception_half_way", "singular", "errstate", "read_only", "bad_cast", "strict_cast", "given_operands")
+    assert (outcome.error is not None) == (name in failing)
     if name in ("functions", "objects", "closures", "loops_with_foreign_calls", "returns", "given_operands"):
         assert [each for each in outcome.regions if each[0] > 0], outcome.reasons
 
@@ -270,6 +298,22 @@ def test_a_loop_with_a_helper_and_prints_is_one_region_on_the_device():
     assert outcome.regions[-1] == (3, 6)
 
 
+def test_real_arithmetic_has_numpys_bits():
+    text = "c = (a * b + a) / b - a / 3 + np.sqrt(a) + 0.1 * b**2"
+    expected, got = (accel_support.run(text, each) for each in (False, True))
+    assert got.regions[-1] == (1, 1) and np.array_equal(got.variables["c"], expected.variables["c"])
+
+
+def test_a_loop_repeats_neither_its_models_nor_its_checks(interpreted, monkeypatch):
+    calls = Counter()
+    for owner, name in (models, "predict"), (device.Device, "require_finite"):
+        plain = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, name=name, plain=plain: calls.update([name]) or plain(*args))
+    monkeypatch.setattr(recipes, "_known", {})
+    check("for k in range(50):\n    a[1:-1] += 0.1 * k * (a[2:] - a[:-2])\n    a[4:6] *= 0.5")
+    assert 0 < calls["predict"] < 10 and 0 < calls["require_finite"] < 5
+
+
 def test_the_devices_infinities_bring_numpys_warnings():
     assert len(check("c = 1 / np.exp(a * 1000)").warnings) == 1
 
@@ -305,6 +349,7 @@ def by_cost(monkeypatch):
     monkeypatch.setattr(probes, "rates_for", lambda *_: costs.Rates())
     monkeypatch.setattr(offloading._Device, "rates", costs.Rates())
     monkeypatch.setattr(offloading._Device, "is_open", True)
+    monkeypatch.setattr(sys, "gettrace", lambda: None)  # coverage's
     monkeypatch.setattr(offloading, "_LOOKING_SECONDS", math.inf)
     monkeypatch.setattr(sites.ledger, "balance", 1e3)
 
@@ -326,6 +371,20 @@ def test_a_small_gain_does_not_start_the_device(by_cost, monkeypatch):
     monkeypatch.setattr(sites.ledger, "balance", 0.0)
     outcome = check("x = rng.random(300_000)\nz = np.sin(x).sum()")
     assert not outcome.regions and "too little to pay for starting" in outcome.reasons[2]
+
+
+@pytest.mark.parametrize("is_first_use", [False, True])
+def test_the_first_use_of_a_machine_needs_a_larger_gain(by_cost, interpreted, monkeypatch, is_first_use):
+    monkeypatch.setattr(offloading._Device, "is_open", False)
+    monkeypatch.setattr(offloading, "_is_first_use", lambda: is_first_use)
+    monkeypatch.setattr(sites.ledger, "balance", 2.0)
+    outcome = check("x = rng.random(300_000)\nz = np.sin(x).sum()")
+    assert ("too little to pay for starting" in outcome.reasons[2]) == is_first_use
+
+
+def test_a_tracer_sees_every_line(by_cost, monkeypatch):
+    monkeypatch.setattr(sys, "gettrace", lambda: print)
+    assert not check("x = rng.random(300_000)\nz = np.sin(x).sum()").regions
 
 
 def test_small_arrays_stay_in_numpy_whatever_the_clock_says(by_cost, monkeypatch):

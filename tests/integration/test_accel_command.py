@@ -19,13 +19,12 @@ FORCED = (*ACCEL, "--force", "--device", "numpy")
 
 @pytest.fixture
 def python(tmp_path):
-    def run(*arguments, **files):
+    def run(*arguments, typed="", **files):
         for name, text in files.items():
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(text), encoding="utf-8")
         environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-        done = subprocess.run(
-            [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
-        )
+        options = {"cwd": tmp_path, "env": environment, "input": typed, "capture_output": True, "timeout": 300}
+        done = subprocess.run([sys.executable, *arguments], text=True, **options)
         return done.returncode, done.stdout, done.stderr
 
     return run
@@ -66,6 +65,34 @@ def test_tracebacks_warnings_and_the_report(python):
     errors, _, report = errors.partition("clarray.accel: ")
     assert (status, printed, errors) == expected
     assert "script.py:4-5" in report and "helper.py:2" in report
+
+
+def test_a_module_fails_as_under_python(python):
+    expected = python("-m", "script", script="import numpy as np\nnp.ones(3)[3]")
+    assert python(*ACCEL, "-m", "script") == expected
+
+
+def test_a_script_with_the_name_of_a_standard_module_runs_once(python):
+    script = "import numpy as np\nprint('start')\nprint(np.ones(9).sum())"
+    assert python(*FORCED, "queue.py", queue=script) == (0, "start\n9.0\n", "")
+
+
+def test_pdb_stops_only_at_the_users_lines(python):
+    script = """
+        import numpy as np
+        def double(x):
+            y = x * 2
+            return y
+        breakpoint()
+        x = np.ones(3)
+        x = double(x)
+        print(x)
+    """
+    typed = "next\nbreak 5\ncontinue\np y\nnext\nnext\ncontinue\n"
+    expected = python("script.py", script=script, typed=typed)
+    status, printed, _ = python(*ACCEL, "script.py", typed=typed)
+    assert status == 0 and "sites.py" not in printed
+    assert printed.count("array([2., 2., 2.])") == expected[1].count("array([2., 2., 2.])") > 0
 
 
 def test_bad_input(python):
@@ -129,8 +156,8 @@ def test_a_slow_compiler_does_not_block_the_script(interpreted, monkeypatch):
     compiled = threading.Event()
 
     def compile_slowly(_):
-        profiling.count("compiles")
-        compiled.wait()
+        with profiling.compiling("a kernel"):
+            compiled.wait()
 
     monkeypatch.setattr(sites.settings, "is_forced", True)
     monkeypatch.setattr(sites.settings, "is_on", True)
@@ -144,6 +171,23 @@ def test_a_slow_compiler_does_not_block_the_script(interpreted, monkeypatch):
         attempts.Attempt.latest.join()
     assert not outcome.regions and outcome.reasons[1] == attempts.COMPILING
     assert (outcome.variables["a"] == outcome.variables["kept"]).all()  # the abandoned attempt has written nothing
+
+
+def test_a_region_is_not_abandoned_once_its_kernels_are_compiled(interpreted, monkeypatch):
+    def compile_and_run(_):
+        with profiling.compiling("a kernel"):
+            pass
+        clock.append(clock[-1] + 1000)
+        threading.Event().wait(0.1)
+
+    clock = [1.0]
+    monkeypatch.setattr(sites.settings, "is_forced", True)
+    monkeypatch.setattr(sites.settings, "is_on", True)
+    monkeypatch.setattr(offloading, "_are_others_running", lambda: False)
+    monkeypatch.setattr(offloading, "_patience", lambda _: 10)
+    monkeypatch.setattr(attempts, "perf_counter", lambda: clock[-1])
+    monkeypatch.setattr(attempts.device.Device, "verify", compile_and_run)
+    assert check("a += b").regions[-1] == (1, 1)
 
 
 def test_small_arrays_never_import_clarray_and_the_script_still_can(python):

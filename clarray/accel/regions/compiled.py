@@ -10,6 +10,7 @@ import numpy as np
 from clarray.accel import definitions
 from clarray.accel.regions import functions
 from clarray.accel.regions.arrays import Arrays
+from clarray.accel.regions.indexing import Indexing
 from clarray.accel.regions.values import DEVICE_TYPES, NUMBERS, Deferred, Unsuitable
 
 _MODULES = ("cmath", "math", "numba", "numpy")
@@ -73,7 +74,7 @@ def call(arrays: Arrays, dispatcher: Any, args: list[Any], kwargs: dict[str, Any
         return 1.0 if shape is None else _adopted(arrays, np.empty(shape, str(kind.dtype)), None)
     result, changed, returned = device.call_compiled(dispatcher, given)
     for index, values in changed.items():
-        arrays.put(args[index], ..., _adopted(arrays, np.empty_like(args[index]), values))
+        Indexing(arrays).put(args[index], ..., _adopted(arrays, np.empty_like(args[index]), values))
     if returned is not None:
         return args[returned]
     if not hasattr(kind, "ndim"):

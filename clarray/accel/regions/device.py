@@ -3,8 +3,8 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,12 +38,11 @@ def settings(choice: str | None) -> AbstractContextManager[Any]:
     return options.Change(changes, is_for_a_block=True)
 
 
-def open_backend(before_first_use: Callable[[], None], may_interpret: bool) -> Backend:
+def open_backend(around_first_use: Callable[[], AbstractContextManager[None]], may_interpret: bool) -> Backend:
     """A device's first use on a machine includes its trial, which takes many seconds."""
     key = binaries.key_of("accel has opened", repr(options.current().device))
-    if not (is_known := binaries.has(key)):
-        before_first_use()
-    backend = selection.current_backend()
+    with nullcontext() if (is_known := binaries.has(key)) else around_first_use():
+        backend = selection.current_backend()
     if backend is INTERPRETER and not may_interpret:
         raise Unsuitable("there is no device")
     if not is_known:
@@ -51,7 +50,7 @@ def open_backend(before_first_use: Callable[[], None], may_interpret: bool) -> B
     return backend
 
 
-@cache
+@lru_cache(maxsize=512)
 def _counterpart(path: str) -> Callable[..., Any]:
     if path.startswith("linalg.") and (routine := dropin._IN_NUMPYS_PRECISION.get(path.removeprefix("linalg."))):
         return routine
@@ -59,7 +58,7 @@ def _counterpart(path: str) -> Callable[..., Any]:
     return found
 
 
-@cache
+@lru_cache(maxsize=512)
 def _compiled(dispatcher: Any) -> Any:
     names = ("error_model", "fastmath", "parallel")
     return njit(
@@ -85,7 +84,7 @@ class Device:
 
     @staticmethod
     def array_of(result: Any) -> Array:
-        return unguarded.asarray(result)
+        return result if type(result) is Array else unguarded.asarray(result)
 
     @staticmethod
     def view(owner: Array, place: Place) -> Array:
@@ -136,7 +135,8 @@ class Device:
         self._verdict = None
 
     def fetch(self, array: Array) -> Any:
-        self.start([array])
+        if self._checks:
+            self.start([array])
         self._fetches += 1
         if self._fetches % _FETCHES_FOR_EACH_VERDICT == 0:  # a loop that waits for convergence might never end
             self.verify()
@@ -156,4 +156,3 @@ class Device:
                 self.copy_on_host(target, values)
 
     wait = staticmethod(control.synchronize)
-    profile = staticmethod(control.profile)

@@ -19,10 +19,10 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# These read no elements, so NumPy's own serve for arrays whose values are on the device.
+# These read no elements of their first argument, so NumPy's own serve for arrays whose values are on the device.
 LAYOUT_ONLY = _names("""
-    broadcast_to diagonal expand_dims flip fliplr flipud iscomplexobj isrealobj matrix_transpose moveaxis ndim rot90
-    shape size squeeze swapaxes transpose
+    array_split broadcast_to diagonal expand_dims flip fliplr flipud hsplit iscomplexobj isrealobj matrix_transpose
+    moveaxis ndim rot90 shape size split squeeze swapaxes transpose vsplit
 """)
 # These stay with NumPy even in a region. The device's eigenvectors have other signs, its sorts break ties in another
 # way, and its ranges may differ in the last bit, which would move a point across a boundary.
@@ -37,6 +37,7 @@ SILENT = _names("""
     ravel real repeat reshape rint roll sort stack take take_along_axis tile tri tril triu trunc unique vstack zeros
     zeros_like
 """)
+CASTS = _names("array asanyarray asarray ascontiguousarray asfortranarray astype")
 # An infinity or a NaN anywhere in an operand of these gives one in the result.
 PROPAGATING = _names("""
     absolute add array astype column_stack concatenate conj conjugate copy cos cumsum dot fft fft2 fftn fftshift flatten

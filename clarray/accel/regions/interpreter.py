@@ -65,7 +65,7 @@ def _plain_name(name: str) -> str:
     return name
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _names_print(node: ast.AST) -> bool:
     return any(isinstance(each, ast.Name) and each.id == "print" for each in ast.walk(node))
 
@@ -127,6 +127,8 @@ class Interpreter:
 
     def value(self, node: Any, scope: Scope) -> Any:
         self._memory.work["steps"] += self._memory.weight
+        if type(node) is ast.Constant:
+            return node.value
         if (handler := _EXPRESSIONS.get(type(node))) is None:
             raise Unsuitable(f"it has an expression of the kind {type(node).__name__}")
         return handler(self, node, scope)
@@ -382,7 +384,6 @@ _EXPRESSIONS: dict[type, _Handler] = {
     ast.BoolOp: Interpreter._boolean,
     ast.Call: Interpreter._call,
     ast.Compare: Interpreter._compare,
-    ast.Constant: lambda self, node, scope: node.value,
     ast.Dict: Interpreter._dict,
     ast.FormattedValue: Interpreter._formatted,
     ast.GeneratorExp: Interpreter._generator,

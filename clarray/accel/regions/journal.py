@@ -21,6 +21,7 @@ class Journal:
         self._stores: dict[tuple[int, str], tuple[Namespace, Any]] = {}
         self._copies: dict[int, Any] = {}  # of the lists, dicts and tuples that came from outside, by their ids
         self._originals: dict[int, Any] = {}  # by the ids of those copies
+        self._read: set[int] = set()  # the ids of namespaces
         self._exported: dict[int, Any] = {}
         self._new_contents: list[tuple[Any, Any]] = []
 
@@ -29,6 +30,7 @@ class Journal:
             return stored[1]
         if isinstance(namespace, CellType):
             return self.admit(namespace.cell_contents)
+        self._read.add(id(namespace))
         return self.admit(dict.get(namespace, name, MISSING))
 
     def store(self, namespace: Namespace, name: str, value: Any) -> None:
@@ -73,6 +75,8 @@ class Journal:
 
     def prepare(self, number: Callable[[Deferred], Any]) -> None:
         """Do all of `commit` that can fail."""
+        if not self._copies.keys().isdisjoint({*self._read, *(space for space, _ in self._stores)}):
+            raise Unsuitable("it uses a dict that also holds variables or attributes")
         self._stores = {key: (space, self.export(value, number)) for key, (space, value) in self._stores.items()}
         for copy in self._copies.values():
             if type(copy) in (list, dict):
@@ -116,11 +120,20 @@ def _mapped(function: Callable[[Any], Any], container: Any) -> Any:
 
 
 def _refill(container: Any, contents: Any) -> None:
-    container.clear()
-    container.update(contents) if type(container) is dict else container.extend(contents)
+    if type(container) is list:
+        container[:] = contents
+        return
+    # A loop outside the region may be going through this dict, and would lose its place if the keys were put in anew.
+    if not _starts_with(contents, container):
+        container.clear()
+    container.update(contents)
+
+
+def _starts_with(items: Any, first: Any) -> bool:
+    return len(items) >= len(first) and all(map(operator.is_, items, first))
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    if len(one) != len(other) or not all(map(operator.is_, one, other)):
+    if len(one) != len(other) or not _starts_with(one, other):
         return False
-    return type(one) is list or all(map(operator.is_, one.values(), other.values()))
+    return type(one) is list or _starts_with(one.values(), other.values())

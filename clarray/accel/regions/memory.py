@@ -9,6 +9,7 @@ values are *unchecked* until the device has shown them to be finite, or they hav
 
 import weakref
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from clarray.accel.regions.values import Unsuitable
 
 NOT_FINITE = "it computes an infinity, a NaN or a number out of range, of which NumPy may warn"
 _MOST_UNCHECKED = 6  # views of one array
+_MOST_PARTS = 64
 _LARGEST_PART = 0.25  # of an array, beyond which it goes up whole
 
 
@@ -30,8 +32,8 @@ class Place(NamedTuple):
 
 
 def root_of(array: Any) -> Any:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
+    while (base := array.base) is not None and isinstance(base, np.ndarray):
+        array = base
     return array
 
 
@@ -47,17 +49,14 @@ def is_dense(array: Any) -> bool:
     return bool(array.flags.c_contiguous or array.transpose(memory_order(array)).flags.c_contiguous)
 
 
-def _place(array: Any, root: Any) -> Place:
-    offset = 0 if array is root else array.ctypes.data - root.ctypes.data
-    return Place(offset, array.shape, array.strides, array.dtype)
-
-
 def _covers(array: Any, root: Any) -> bool:
     """Whether the view shows every byte of its root."""
     return array is root or (array.nbytes == root.nbytes and is_dense(array))
 
 
-def _may_overlap(place: Place, array: Any, root: Any) -> bool:
+def _may_overlap(place: Place | None, array: Any, root: Any) -> bool:
+    if place is None:
+        return True
     view = np.ndarray(place.shape, place.dtype, root.transpose(memory_order(root)), place.offset, place.strides)
     return np.may_share_memory(view, array, max_work=100)  # type: ignore[arg-type, unused-ignore]
 
@@ -70,9 +69,15 @@ class Buffer(weakref.ref[Any]):
     is_newer = False  # than the root's own memory
     is_result = False
     key: int
-    parts: dict[Place, Any]  # copies of small views
+    address: int | None = None  # of the root's memory
+    parts: dict[Place, Any]  # the device's arrays for views: copies, or with a whole copy, views of that
     part_bytes = 0.0
     unchecked: set[Place | None]  # None is the whole
+
+    def place_of(self, array: Any) -> Place:
+        if self.address is None:
+            self.address = root_of(array).ctypes.data
+        return Place(array.ctypes.data - self.address, array.shape, array.strides, array.dtype)
 
 
 class Memory:
@@ -88,6 +93,10 @@ class Memory:
 
     def count(self, unit: str, amount: float = 1) -> None:
         self.work[unit] += amount * self.weight
+
+    def count_all(self, work: Mapping[str, float]) -> None:
+        for unit, amount in work.items():
+            self.work[unit] += amount * self.weight
 
     def _find(self, root: Any) -> Buffer | None:
         if self._dead:
@@ -125,48 +134,51 @@ class Memory:
             buffer.is_whole, buffer.parts = True, {}
 
     @staticmethod
-    def _is_plain_view(array: Any, root: Any) -> bool:
+    def _is_plain_view(array: Any, root: Any, place: Place) -> bool:
         """Whether it shows whole elements of a dense root, or their real or imaginary parts."""
         if type(root) is not np.ndarray or not is_dense(root):
             return False
         is_part = root.dtype.kind == "c" and root.dtype.isnative and array.dtype == root.real.dtype
         is_aligned = not any(stride % root.itemsize for stride in array.strides) and array.flags.aligned
-        return (array.dtype == root.dtype or is_part) and is_aligned and not _place(array, root)[0] % array.itemsize
+        return (array.dtype == root.dtype or is_part) and is_aligned and not place.offset % array.itemsize
 
     def read(self, array: Any) -> Any:
         """The device's array with the same values."""
         buffer = self._buffer(root := root_of(array))
         if array is root and buffer.is_whole and root.flags.c_contiguous:
             return buffer.copy
-        place, is_plain = _place(array, root), self._is_plain_view(array, root)
+        if (place := buffer.place_of(array)) in buffer.parts:
+            return buffer.parts[place]
+        is_plain = self._is_plain_view(array, root, place)
         if not is_plain and buffer.is_newer:
             raise Unsuitable("it views a computed array as another type")
-        if place in buffer.parts:
-            return buffer.parts[place]
         buffer.part_bytes += array.nbytes * self.weight
-        if is_plain and (buffer.is_whole or buffer.part_bytes > _LARGEST_PART * root.nbytes):
-            self._make_whole(buffer, root)
-            return self._view(buffer, place)
-        return buffer.parts.setdefault(place, self._upload(array))
+        if not is_plain or not (buffer.is_whole or buffer.part_bytes > _LARGEST_PART * root.nbytes):
+            return buffer.parts.setdefault(place, self._upload(array))
+        self._make_whole(buffer, root)
+        if len(buffer.parts) >= _MOST_PARTS:
+            buffer.parts.clear()
+        return buffer.parts.setdefault(place, self._view(buffer, place))
 
-    def target(self, array: Any, is_overwritten: bool) -> Any:
-        """The device's array to write to in its stead."""
+    def target(self, array: Any, is_overwritten: bool, keeps_infinities: bool = False) -> Any:
+        """The device's array to write to in its stead. With `keeps_infinities`, what is not finite will stay so."""
         buffer = self._buffer(root := root_of(array))
         if not (array.flags.writeable and root.flags.writeable and root.flags.owndata):
             raise Unsuitable("it writes to an array that is read-only, or whose memory is another object's")
-        if not self._is_plain_view(array, root):
-            raise Unsuitable("it writes through a view of another type")
-        self._make_whole(buffer, root, keeps_values=not (is_overwritten and _covers(array, root)))
-        # The check of values that this write spares can wait, since a loop's next step often takes it on.
-        spared: set[Any] = {each for each in buffer.unchecked if each and not _may_overlap(each, array, root)}
-        spared = spared if len(spared) < _MOST_UNCHECKED else set()
-        buffer.unchecked -= spared
-        self._check(buffer)
-        buffer.unchecked = spared
         if not buffer.is_newer:
+            if not self._is_plain_view(array, root, buffer.place_of(array)):
+                raise Unsuitable("it writes through a view of another type")
+            self._make_whole(buffer, root, keeps_values=not (is_overwritten and _covers(array, root)))
             buffer.is_newer, buffer.parts = True, {}
             self.written.append(root)
-        return self._view(buffer, _place(array, root))
+        if buffer.unchecked:
+            # The check of values that this write spares can wait, since a loop's next step often takes it on.
+            spared = {each for each in buffer.unchecked if keeps_infinities or not _may_overlap(each, array, root)}
+            spared = spared if len(spared) < _MOST_UNCHECKED else set()
+            buffer.unchecked -= spared
+            self._check(buffer)
+            buffer.unchecked = spared
+        return self.read(array)
 
     def adopt(self, root: Any, result: Any) -> None:
         """Make the device's result the value of a new, empty array."""
@@ -188,8 +200,8 @@ class Memory:
         return values
 
     def mark_unchecked(self, array: Any) -> None:
-        root = root_of(array)
-        self._buffer(root).unchecked.add(None if _covers(array, root) else _place(array, root))
+        buffer = self._buffer(root := root_of(array))
+        buffer.unchecked.add(None if _covers(array, root) else buffer.place_of(array))
 
     def hand_on(self, array: Any) -> bool:
         """The caller takes on the check of the values that this view shows. Returns whether there was one."""
@@ -199,7 +211,7 @@ class Memory:
         if _covers(array, root):
             buffer.unchecked.clear()
             return True
-        is_unchecked = (place := _place(array, root)) in buffer.unchecked
+        is_unchecked = (place := buffer.place_of(array)) in buffer.unchecked
         buffer.unchecked.discard(place)
         return is_unchecked
 

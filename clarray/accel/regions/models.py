@@ -13,9 +13,8 @@ import numpy as np
 
 from clarray.accel.regions.functions import Function
 from clarray.accel.regions.memory import is_dense, memory_order, root_of
-from clarray.accel.regions.values import ATOMS, DEVICE_TYPES, Deferred, Unsuitable, refusal_of
+from clarray.accel.regions.values import ATOMS, DEVICE_TYPES, Deferred, Unsuitable, leaves, refusal_of
 
-SEQUENCES = (list, tuple)
 _INTEGERS, _INEXACT = (int, np.integer), (float, complex, np.inexact)
 _LONGEST_KEPT = 5
 _PRIMES = (11, 17, 23, 29, 37, 41, 47, 53)
@@ -32,7 +31,7 @@ class _Array(NamedTuple):
 
 class Prediction(NamedTuple):
     result: Any  # of the models
-    is_view: bool
+    viewed: frozenset[int]  # the arrays among the arguments, by number, of which a result is a view
     extents: dict[int, int]  # the real one for each prime
 
     def shape_of(self, model: Any) -> tuple[int, ...]:
@@ -52,14 +51,6 @@ class Prediction(NamedTuple):
         return real + small - prime if abs(small - prime) <= 2 else real * small // prime
 
 
-def leaves(value: Any) -> list[Any]:
-    """What lies inside lists and tuples."""
-    found: list[Any] = []
-    for each in value if isinstance(value, SEQUENCES) else (value,):
-        found += leaves(each) if isinstance(each, SEQUENCES) else (each,)
-    return found
-
-
 def predict(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Prediction:
     sizes: set[int] = set()
     for each in leaves((*args, *kwargs.values())):
@@ -73,8 +64,13 @@ def predict(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     primes = dict(zip(long, _PRIMES, strict=False))
     is_elementwise = function.ufunc is not None
     named = tuple([(name, _described(value, primes, is_elementwise)) for name, value in kwargs.items()])
-    result, is_view = _on_models(function.call, _described(args, primes, is_elementwise), named)
-    return Prediction(result, is_view, {prime: real for real, prime in primes.items()})
+    result, viewed = _on_models(function.call, _described(args, primes, is_elementwise), named)
+    return Prediction(result, viewed, {prime: real for real, prime in primes.items()})
+
+
+def stand_in(integer: int) -> int:
+    """Of an operand of a ufunc, only the sign and being 2 can matter."""
+    return max(-1, min(integer, 3))
 
 
 def _described(value: Any, primes: dict[int, int], is_elementwise: bool) -> Any:
@@ -93,8 +89,8 @@ def _described(value: Any, primes: dict[int, int], is_elementwise: bool) -> Any:
         return kind, tuple([_described(each, primes, is_elementwise) for each in value])
     if kind is slice:  # an index is cut down to its advanced part first
         return slice, None
-    if isinstance(value, _INTEGERS):  # of an operand, only the sign and being 2 can matter
-        return kind, max(-1, min(int(value), 3)) if is_elementwise else primes.get(int(value), value)
+    if isinstance(value, _INTEGERS):
+        return kind, stand_in(int(value)) if is_elementwise else primes.get(int(value), value)
     if isinstance(value, _INEXACT) and is_elementwise:
         return kind, 1
     if kind in ATOMS or (kind is type and value in ATOMS):
@@ -130,9 +126,9 @@ def _model(array: _Array) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _on_models(call: Callable[..., Any], args: Hashable, named: tuple[tuple[str, Hashable], ...]) -> tuple[Any, bool]:
+def _on_models(call: Callable[..., Any], args: Hashable, named: Any) -> tuple[Any, frozenset[int]]:
     arrays: list[Any] = []
     with np.errstate(all="ignore"):
         result = call(*_built(args, arrays), **{name: _built(value, arrays) for name, value in named})
-    roots = [root_of(each) for each in leaves(result) if type(each) is np.ndarray]
-    return result, any(root is root_of(each) for root in roots for each in arrays)
+    roots = {id(root_of(each)) for each in leaves(result) if type(each) is np.ndarray}
+    return result, frozenset(number for number, each in enumerate(arrays) if id(root_of(each)) in roots)

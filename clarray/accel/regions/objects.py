@@ -13,24 +13,25 @@ import numpy as np
 
 from clarray.accel.regions import compiled, functions
 from clarray.accel.regions.arrays import SMALL, Arrays
+from clarray.accel.regions.indexing import Indexing
 from clarray.accel.regions.journal import MISSING, Journal
-from clarray.accel.regions.models import leaves
 from clarray.accel.regions.values import (
     ATOMS,
     MOST_ITEMS,
     NUMBERS,
     NUMPY_NUMBERS,
+    SEQUENCES,
     Deferred,
     Internal,
     Method,
     Stream,
     Unsuitable,
     is_named_tuple,
+    leaves,
     refusal_of,
 )  # fmt: skip
 
 _ARRAYS = (np.ndarray, Deferred)
-_SEQUENCES = (list, tuple)
 _LAYOUT = frozenset(("T", "dtype", "itemsize", "mT", "nbytes", "ndim", "shape", "size", "strides"))
 # These move items without looking at them.
 _METHODS: dict[Any, tuple[str, ...]] = {
@@ -58,27 +59,34 @@ def _in_class(kind: type, name: str) -> Any:
 
 
 def _is_sequence(value: Any) -> bool:
-    return type(value) in _SEQUENCES or is_named_tuple(value)
+    return type(value) in SEQUENCES or is_named_tuple(value)
+
+
+def _cannot_change(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_cannot_change, value))
+    return type(value) in ATOMS or isinstance(value, _DESCRIPTIONS)
 
 
 class Objects:
     def __init__(self, arrays: Arrays, journal: Journal, call: Callable[..., Any]) -> None:
         """`call` runs any function, including the user's."""
         self._arrays, self._journal, self._call = arrays, journal, call
+        self._indexing = Indexing(arrays)
 
     def truth(self, value: Any) -> bool:
         return bool(value if type(value) in (bool, list, tuple, dict) else self._arrays.on_host(value))
 
     def operate(self, call: Any, *operands: Any) -> Any:
-        kinds = [type(each) for each in operands]
+        kinds = list(map(type, operands))
         if kinds[0] is not str and (np.ndarray in kinds or Deferred in kinds):
-            return self._arrays.operate(call, *operands)
+            return self._arrays.call(functions.OPERATORS[call], operands, {})
         if call is operator.mul and not NUMBERS.issuperset(kinds):
             sequence, count = operands[::-1] if kinds[0] in NUMBERS else operands
-            if type(sequence) not in (*_SEQUENCES, str) or type(count) is not int or len(sequence) * count > MOST_ITEMS:
+            if type(sequence) not in (*SEQUENCES, str) or type(count) is not int or len(sequence) * count > MOST_ITEMS:
                 raise refusal_of(sequence)
             return sequence * count
-        if call is operator.add and kinds[0] is kinds[1] and kinds[0] in _SEQUENCES:
+        if call is operator.add and kinds[0] is kinds[1] and kinds[0] in SEQUENCES:
             return operands[0] + operands[1]
         grows = kinds == [int, int] and call in (operator.pow, operator.lshift)
         if grows and operands[1] * (operands[0].bit_length() if call is operator.pow else 1) > _LONGEST_INTEGER:
@@ -87,8 +95,8 @@ class Objects:
 
     def operate_in_place(self, call: Any, target: Any, other: Any) -> Any:
         if type(target) is np.ndarray:
-            return self._arrays.operate_in_place(call, target, other)
-        if type(target) is list and call is operator.add and type(other) in _SEQUENCES:
+            return self._indexing.call_into(target, functions.OPERATORS[call], (target, other), {})
+        if type(target) is list and call is operator.add and type(other) in SEQUENCES:
             target += other
             return target
         if type(target) in (list, dict):
@@ -101,15 +109,13 @@ class Objects:
 
     def _pure(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Call one of Python's own functions. It sees copies, so its result must not hold any of them."""
-        given = [self.listed(each) if type(each) is Stream else each for each in args]
-        result = function(*self._arrays.on_host(given), **self._arrays.on_host(kwargs))
-        given_lists = [each for each in given if type(each) is list]
-        is_nested = any(type(item) is list for each in given_lists for item in each)
-        if is_nested and type(result) in _SEQUENCES:
-            raise Unsuitable("it compares lists of lists")
-        for each in leaves(result):
-            if type(each) not in ATOMS and not isinstance(each, _DESCRIPTIONS):
-                raise refusal_of(each)
+        name = function.__name__
+        if name in ("join", "max", "min", "sorted") and len(args) == 1 and type(args[0]) is Stream:
+            args = [self.listed(args[0])]
+        result = function(*self._arrays.on_host(args), **self._arrays.on_host(kwargs))
+        is_new_list = type(result) is list and name not in ("max", "min", "sum")
+        if not _cannot_change(tuple(result) if is_new_list else result):
+            raise refusal_of(result)
         return result
 
     def length(self, value: Any) -> int | None:
@@ -119,7 +125,7 @@ class Objects:
         if type(value) is Stream:
             return iter(value.items)
         if type(value) is np.ndarray:
-            return (self._arrays.get(value, index) for index in range(len(value)))
+            return (self._indexing.get(value, index) for index in range(len(value)))
         if type(value) in (range, str, dict) or _is_sequence(value):
             return iter(value)
         raise refusal_of(value)
@@ -132,14 +138,14 @@ class Objects:
 
     def get_item(self, value: Any, key: Any) -> Any:
         if type(value) is np.ndarray:
-            return self._arrays.get(value, key)
+            return self._indexing.get(value, key)
         if type(value) in (range, str, dict) or _is_sequence(value):
             return value[self._arrays.on_host(key)]
         raise refusal_of(value)
 
     def set_item(self, target: Any, key: Any, value: Any) -> None:
         if type(target) is np.ndarray:
-            self._arrays.put(target, key, value)
+            self._indexing.put(target, key, value)
         elif type(target) in (list, dict):
             target[self._arrays.on_host(key)] = self.listed(value) if type(key) is slice else value
         else:
@@ -208,7 +214,7 @@ class Objects:
             if name in functions.METHODS:
                 return self._arrays.call(functions.METHODS[name], (owner, *args), kwargs)
             if name == "fill" and len(args) == 1 and not kwargs and type(args[0]) in (*NUMBERS, Deferred):
-                return self._arrays.put(owner, ..., args[0])
+                return self._indexing.put(owner, ..., args[0])
             if name in ("item", "tolist"):
                 return getattr(self._arrays.on_host(owner), name)(*self._arrays.on_host(args), **kwargs)
         elif kind is np.ufunc:
@@ -228,7 +234,7 @@ class Objects:
     def call_library(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """Call a function that is not the user's."""
         if known := functions.find(function):
-            return self._arrays.call(known, tuple(args), kwargs)
+            return self._call_numpy(known, tuple(args), kwargs)
         name = getattr(function, "__name__", None) if type(function) in (type, type(len)) else None
         is_builtin = name and vars(builtins).get(name) is function and function.__module__ == "builtins"
         if is_builtin and (special := getattr(self, f"_builtin_{name}", None)):
@@ -238,11 +244,19 @@ class Objects:
         if compiled.is_numbas(function):
             return compiled.call(self._arrays, function, args, kwargs)
         if function is np.fill_diagonal:
-            return self._arrays.fill_diagonal(*args, **kwargs)
+            return self._indexing.fill_diagonal(*args, **kwargs)
         if isinstance(function, BuiltinMethodType) and type(function.__self__) is np.ndarray:
             return self.call_method(function.__self__, function.__name__, args, kwargs)
         is_named = type(function) in (type, np.ufunc) or "function" in type(function).__name__.lower()
         raise Unsuitable(f"it calls {function.__name__ if is_named else 'a ' + type(function).__name__}")
+
+    def _call_numpy(self, function: functions.Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (ufunc := function.ufunc) and (len(args) > ufunc.nin or "out" in kwargs):
+            (out,) = leaves((*args[ufunc.nin :], *([kwargs.pop("out")] if "out" in kwargs else [])))
+            args = args[: ufunc.nin]
+            if out is not None:
+                return self._indexing.call_into(out, function, args, kwargs)
+        return self._arrays.call(function, args, kwargs)
 
     def _builtin_print(
         self, *args: Any, sep: Any = None, end: Any = None, flush: Any = False, file: Any = None

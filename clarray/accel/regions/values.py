@@ -1,12 +1,13 @@
 """The few kinds of value that exist only inside a region."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
 
 MOST_ITEMS = 100_000  # of a list or a range that is handled whole
+SEQUENCES = (list, tuple)
 DEVICE_TYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfdFD")
 NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
 NUMBERS = NUMPY_NUMBERS | {bool, int, float, complex}
@@ -62,6 +63,35 @@ def is_named_tuple(value: Any) -> bool:
 def like(sequence: Any, items: Iterable[Any]) -> Any:
     """A list or a tuple of the same class."""
     return list(items) if type(sequence) is list else tuple.__new__(type(sequence), items)
+
+
+def leaves(value: Any) -> list[Any]:
+    """What lies inside lists and tuples."""
+    found: list[Any] = []
+    for each in value if isinstance(value, SEQUENCES) else (value,):
+        found += leaves(each) if isinstance(each, SEQUENCES) else (each,)
+    return found
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """The same lists and tuples, with `function` applied to what lies inside them."""
+    return like(value, [mapped(function, each) for each in value]) if isinstance(value, SEQUENCES) else function(value)
+
+
+def array_of(value: Any) -> Any:
+    return value.array if type(value) is Deferred else value
+
+
+def arrays_in(value: Any) -> list[Any]:
+    found = []
+    for each in value if isinstance(value, SEQUENCES) else (value,):
+        if type(each) is np.ndarray:
+            found.append(each)
+        elif type(each) is Deferred:
+            found.append(each.array)
+        elif isinstance(each, SEQUENCES):
+            found += arrays_in(each)
+    return found
 
 
 def reason_for(error: BaseException) -> str:
