@@ -29,6 +29,7 @@ _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the c
 _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
 # All looks together may take so many seconds, and this share of the script's time.
 _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
+_ESTIMATES_MARGIN = 5  # NumPy seldom takes more than so many times its estimate
 _FREE_LOOKS = 2  # at a site, before it gets ever longer pauses
 _FREE_STEPS, _STEPS_FOR_EACH_SECOND = 30, 3000  # iterations and calls that a rehearsal follows, by NumPy's time so far
 _SMALL_ARRAYS = "its arrays are small"
@@ -244,7 +245,12 @@ class _Plan:
         if setup and budget < setup:
             for each in self._sites[: self.count]:
                 each.forgone_share = 1 - on_device / on_host
-            raise Unsuitable(f"it would save about {on_host - on_device:.2g} s, too little to pay for starting")
+            reason = f"it would save about {on_host - on_device:.2g} s, too little to pay for starting"
+            if on_host + ledger.balance < setup and not self._is_loop:  # no later part of this region can pay either
+                for each in self._sites[1 : self.count]:
+                    each.next_look = max(each.next_look, perf_counter() + _ESTIMATES_MARGIN * on_host)
+                    each.on_host.reason = f"with line {site.node.lineno} {reason}"
+            raise Unsuitable(reason)
         if site.successes > 1 and not site.is_timed and on_device > on_host / 4 and not site.was_left_to_be_timed:
             site.was_left_to_be_timed = True
             raise Unsuitable("the gain is small, so it was timed in NumPy too")

@@ -369,8 +369,10 @@ def test_work_must_pay_for_its_transfers(by_cost):
 def test_a_small_gain_does_not_start_the_device(by_cost, monkeypatch):
     monkeypatch.setattr(offloading._Device, "is_open", False)
     monkeypatch.setattr(sites.ledger, "balance", 0.0)
-    outcome = check("x = rng.random(300_000)\nz = np.sin(x).sum()")
+    monkeypatch.setattr(offloading, "_ESTIMATES_MARGIN", math.inf)
+    outcome = check("x = rng.random(300_000)\ny = np.sin(x)\nz = np.cos(y).sum()")
     assert not outcome.regions and "too little to pay for starting" in outcome.reasons[2]
+    assert outcome.reasons[3].startswith("with line 5 it would save")  # the first look has covered this line
 
 
 @pytest.mark.parametrize("is_first_use", [False, True])

@@ -85,7 +85,7 @@ def _propagated(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], operan
 
 
 def _signature(values: Any, keeps_numbers: bool) -> tuple[Hashable, ...]:
-    parts: list[Hashable] = []
+    parts: list[Any] = []
     for each in values:
         kind = type(each)
         if kind is np.ndarray:
