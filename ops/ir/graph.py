@@ -86,6 +86,8 @@ def apply(op: Map, *inputs: Node) -> Node:
         elif source.shape and source.shape != shape:
             shape = _broadcast_shapes(tuple([each.shape for each in inputs]))
             break
+    if len(inputs) == 2:
+        return from_two(op, inputs[0], inputs[1], shape, op.dtype)
     return Node(op, inputs, shape, op.dtype)
 
 

@@ -68,11 +68,10 @@ def trace(outputs: Sequence[Node]) -> tuple[list[Node], Structure]:
     reference only makes a plan store or copy more than it must.
     """
     hint: int | bytes = 0
-    if outputs:  # its last operation and its age tell a short graph. Those of a loop differ in the middle
-        age, mark = CLOCK.now - outputs[0].born, outputs[0].op.mark
-        hint = mark + 256 * age if 0 <= age < _YOUNG else mark
-        if _YOUNG <= age < _OLD:
-            hint = bytes(CLOCK.marks_since(outputs[0].born))
+    if outputs:  # a short graph is told by its last operation and its age, but those of a loop differ in the middle
+        age, hint = CLOCK.now - outputs[0].born, outputs[0].op.mark
+        if 0 < age < _OLD:
+            hint = hint + 256 * age if age < _YOUNG else bytes(CLOCK.marks_since(outputs[0].born))
     for skeleton, match in _candidates.get(hint, ()):  # noqa: B007
         if found := match(outputs):
             nodes, numbers, recomputed = found

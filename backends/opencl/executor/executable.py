@@ -200,18 +200,15 @@ def results_of(schedule: Schedule, ending: Ending) -> list[tuple[int, int, DType
 
 
 def bound(device: Device, schedule: Schedule, start: int, most: int, slots: list[Any]) -> Binding | None:
-    """For up to `most` stages from `start` on. None if the first must run in blocks, or as its custom call sees fit."""
+    """For up to `most` stages from `start` on. The first is one that `can_lower`. None if it must run in blocks."""
     limits, binding = device.memory.limits, schedule.bindings.get(key := (device, start, most))
     if (
         binding is None
         or binding.limits is not limits
         or (binding.donors and binding.owned != _owned(binding.donors, slots))
     ):
-        if not can_lower(schedule.template.stages[start].step):
-            return None
-        schedule.bindings[key] = binding = _section(device, schedule.template, start, most, limits).bind(
-            schedule, slots
-        )
+        section = _section(device, schedule.template, start, most, limits)
+        schedule.bindings[key] = binding = section.bind(schedule, slots)
     return binding
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from clarray.backends.base import Storage
 from clarray.backends.opencl.compiler.programs import Compiling, KernelRefused
 from clarray.backends.opencl.executor import executable
+from clarray.backends.opencl.executor.lowering import can_lower
 from clarray.backends.opencl.executor.ownership import is_sole_owner, owns_alone
 from clarray.backends.opencl.kernels.gemm.tiled import product_blocks
 from clarray.backends.opencl.launch.device import Device
@@ -152,7 +153,8 @@ class Run:
 
     def _advance(self) -> None:
         """Run an executable, or else one stage. After a fault, which may have cut the budget, all stages run alone."""
-        if not self._is_stepping:
+        stage = self._stages[self._done]
+        if not self._is_stepping and can_lower(stage.step):
             try:
                 if self._launch(self._device, _MOST_STAGES):
                     return
@@ -162,7 +164,7 @@ class Run:
             except Exception:
                 self._is_stepping = True
                 raise
-        with_plainer_kernels(self._device, self._run_alone, self._stages[self._done])
+        with_plainer_kernels(self._device, self._run_alone, stage)
 
     def _launch(self, device: Device, most: int) -> bool:
         """Run an executable for up to so many stages, unless none can start here."""
@@ -219,7 +221,7 @@ class Run:
     def _run_alone(self, device: Device, stage: Stage) -> None:
         if self._may_evict:
             self._note_next_uses(stage.next_uses)
-        if self._launch(device, 1):
+        if can_lower(stage.step) and self._launch(device, 1):
             return
         step = self._schedule.stages[self._done].step
         self._keep(stage, self._call(device, step) if isinstance(step, Call) else self._run_in_parts(device, step))
