@@ -224,13 +224,16 @@ class Run:
         if can_lower(stage.step) and self._launch(device, 1):
             return
         step = self._schedule.stages[self._done].step
-        self._keep(stage, self._call(device, step) if isinstance(step, Call) else self._run_in_parts(device, step))
-        spent = [slot for slot, next_use in stage.next_uses if next_use is None]
-        self._end(executable.Ending(1, [], list(stage.resolves), [], spent))
-
-    def _keep(self, stage: Stage, values: Sequence[TiledStorage]) -> None:
-        for output, value in zip(stage.step.outputs, values, strict=True):
+        values = self._call(device, step) if isinstance(step, Call) else self._run_in_parts(device, step)
+        for output, value in zip(step.outputs, values, strict=True):
             self._slots[output.slot] = value
+        self._resolve(stage.resolves)
+        if self._may_evict:
+            self._note_next_uses(stage.next_uses)
+        self._done += 1
+        for slot, next_use in stage.next_uses:
+            if next_use is None:
+                self._slots[slot] = None
 
     def _operand(self, access: Access) -> Operand:
         assert access.slot is not None

@@ -60,7 +60,7 @@ def get(array: H, key: Any) -> H:
     try:
         if array._owner is None and (window := sliced(array._value.shape, key)):
             owner: Handle = array
-            is_view = window[1]
+            is_view: object = window[1]
         elif type(window := _window_of(array, key := _as_tuple(key))) is Key:
             return cast(H, array._select(window))
         else:

@@ -50,7 +50,7 @@ def record_two(row: Ufunc, array: Handle, other: Any, reflected: bool = False) -
         return record_arrays(row, other, array) if reflected else record_arrays(row, array, other)
     a = array._value if array._owner is None else array._read()
     if kind is float or (kind is int and (0 <= other < 128 or _fits(other, a.dtype))):
-        types = (kind, a.dtype) if reflected else (a.dtype, kind)
+        types: tuple[Any, Any] = (kind, a.dtype) if reflected else (a.dtype, kind)
     elif kind is a.dtype.type:
         types = a.dtype, a.dtype
     else:
