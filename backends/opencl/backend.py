@@ -138,7 +138,7 @@ class OpenCLBackend(Backend):
         device = self.device
         if options.current() is not device.memory.options or self.has_loans or tracing.tracer.get() is not None:
             return False
-        if not ran_again(device, schedule, nodes):
+        if device.backend is not self or not ran_again(device, schedule, nodes):  # a team's device is a member's
             return False
         for index in schedule.left_lazy:
             nodes[index].recomputed = True

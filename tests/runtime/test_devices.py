@@ -333,6 +333,15 @@ def test_the_devices_work_at_the_same_time(both, monkeypatch):
     assert_same(a + a, x + x)
 
 
+def test_what_one_device_has_run_alone_is_still_shared(both, first, second):
+    with ca.config(device=first):
+        a = ca.asarray(sample((64, 64)))
+        ca.evaluate(a + a)
+    with ca.profile() as profile:
+        ca.evaluate(a + a)
+    assert profile.launches_by_device.keys() == {first, second}
+
+
 def test_a_failure_on_one_device_loses_nothing(both, second, monkeypatch):
     a = ca.asarray(x := sample((64, 64)))
     result = a + a

@@ -26,7 +26,7 @@ def census(device):
     device.memory.collect()
     objects, process = gc.get_objects(), psutil.Process()
     kinds = Counter(map(type, objects))
-    referred = {id(each) for each in gc.get_referents(*objects) if isinstance(each, cl.Event | cl.Buffer)}
+    referred = {id(each) for each in gc.get_referents(*objects) if issubclass(type(each), cl.Event | cl.Buffer)}
     exact = {
         "bytes": device.memory.pool.in_use,
         "threads": threading.active_count(),
