@@ -5,21 +5,18 @@ from typing import Any
 
 from clarray.backends.base import Storage
 from clarray.backends.opencl.compiler.programs import Compiling, KernelRefused
-from clarray.backends.opencl.executor import executable
+from clarray.backends.opencl.executor import executable, in_blocks
 from clarray.backends.opencl.executor.lowering import can_lower
-from clarray.backends.opencl.executor.ownership import is_sole_owner, owns_alone
-from clarray.backends.opencl.kernels.gemm.tiled import product_blocks
+from clarray.backends.opencl.executor.ownership import is_sole_owner
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.retry import retrying, wait_without_lock, with_plainer_kernels
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.tiled import blocked
-from clarray.backends.opencl.tiled.operand import Counting, Operand
+from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
-from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
+from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.backends.support import interrupts
-from clarray.ops.ir import tiling
 from clarray.ops.ir.node import NEVER, Node
-from clarray.ops.schedule import formula
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Schedule, Stage
 
 _MOST_STAGES = 256  # of one executable
@@ -249,39 +246,4 @@ class Run:
         if isinstance(step, Alias):
             source, shape = self._slots[step.reads[0]], step.outputs[0].shape
             return [source.sharing_tiles(shape) if source.is_whole else blocked.reshape_blocks(device, source, shape)]
-        sources = [Counting(load.index_map) if load.slot is None else self._operand(load) for load in step.loads]
-        body, scalars = step.formula, [self._scalars[k] for k in step.scalars]
-        if step.reduction:
-            shape = step.outputs[0].shape
-            return [
-                blocked.reduce_blocks(device, step.shape, body, step.reduction, shape, sources, scalars, step.label)
-            ]
-        if step.product:
-            a, b = map(self._operand, step.product)
-            values = product_blocks(device, a, b, body, sources, scalars, step.label)
-            if step.write is None:
-                return values
-            body, sources, scalars = formula.leaf("load", values[0].dtype), [Operand.of(values[0])], []
-        if step.write:
-            target = self._operand(step.write.target)
-            spare, may_repeat = _spare_tiles(step, target), _may_repeat(step, self._schedule)
-            return [blocked.write_blocks(device, target, body, sources, scalars, step.label, spare, may_repeat)]
-        return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)
-
-
-def _spare_tiles(step: Kernel, target: Operand) -> list[Cell]:
-    """Those that a write touches, and that nothing needs after it."""
-    assert step.write is not None
-    if step.outputs[0].reuses is None or step.write.overlaps:
-        return []
-    touched = target.storage.cells(target.index_map.footprint(tiling.whole(target.shape)))
-    return [cell for cell, _ in touched if cell in target.storage.tiles and owns_alone(target.storage, cell)]
-
-
-def _may_repeat(write: Kernel, schedule: Schedule) -> bool:
-    """Whether a write that stopped half way gives the same values when it is planned again.
-
-    A value that only a rewrite made is lost with the run, and might then be computed from the half-written target.
-    """
-    *read, target = (each.slot for each in write.accesses if each.slot is not None)
-    return target not in read and schedule.traced_slots.issuperset(read)
+        return in_blocks.run_kernel(device, step, self._schedule, self._slots, self._scalars)
