@@ -4,7 +4,6 @@ Sources are read in other threads while the runtime's lock is held. So one that 
 does one that needs Zarr's event loop, if that is where the values were asked for.
 """
 
-import sys
 import threading
 import time
 
@@ -59,6 +58,6 @@ def _threads_inside_clarray() -> list[str]:
     names = {thread.ident: thread.name for thread in threading.enumerate()}
     return [
         names.get(thread, "")
-        for thread, innermost in sys._current_frames().items()
-        if any(frame.module.startswith(_ENTRANCES) for frame in frames.Frame(innermost).outwards())
+        for thread, innermost in frames.of_threads().items()
+        if any(frame.module.startswith(_ENTRANCES) for frame in innermost.outwards())
     ]

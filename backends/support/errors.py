@@ -17,6 +17,6 @@ class HostFallbackWarning(UserWarning):
     __module__ = "clarray"
 
 
-def warn(message: str, category: type[Warning]) -> None:
-    """Warn at the user's line."""
-    warnings.warn(message, category, stacklevel=len(frames.up_to_user()))
+def warn(message: str, category: type[Warning], through: str = "") -> None:
+    """Warn at the user's line, which may have called clarray `through` another package."""
+    warnings.warn(message, category, stacklevel=len(frames.up_to_user(through)))

@@ -94,17 +94,22 @@ def caller(depth: int = 1) -> Frame:
     return Frame(called.f_back or called)
 
 
+def of_threads() -> dict[int, Frame]:
+    """The innermost frame of each thread."""
+    return {thread: Frame(frame) for thread, frame in sys._current_frames().items()}
+
+
 def is_internal_call(depth: int = 1) -> bool:
     """Whether `caller(depth)` is clarray's own code. This is asked often, so it makes no objects."""
     frame = sys._getframe(depth).f_back
     return frame is not None and str(frame.f_globals.get("__name__")).startswith("clarray.")
 
 
-def up_to_user() -> list[Frame]:
-    """The frames from the function that asks to the innermost one outside clarray, which is the last."""
+def up_to_user(through: str = "") -> list[Frame]:
+    """The frames from the function that asks to the innermost one outside clarray and `through`, which is the last."""
     found = []
     for frame in Frame(sys._getframe(1)).outwards():
         found.append(frame)
-        if frame.package not in _INTERNAL:
+        if frame.package not in (*_INTERNAL, through):
             break
     return found

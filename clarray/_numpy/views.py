@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -29,7 +29,7 @@ def shape(a: ArrayLike) -> Shape:
     """The length of each axis."""
     if holds_arrays(a):
         a = asarray(a)
-    return a.shape if isinstance(a, Array) else np.asarray(a).shape
+    return a.shape if isinstance(a, Array) else np.shape(cast(Any, a))
 
 
 def ndim(a: ArrayLike) -> int:
@@ -39,6 +39,8 @@ def ndim(a: ArrayLike) -> int:
 
 def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements, in all or along `axis`."""
+    if axis is None and hasattr(a, "size"):  # that of a sparse matrix is its number of entries
+        return cast(int, a.size)
     extents = shape(a)
     return prod(extents[each] for each in axes_of(axis, len(extents)))
 

@@ -344,3 +344,17 @@ def test_a_series_is_assigned_to_at_a_clarray_label():
     series[label] = 7
     series.loc[label + 1] = 8
     pd.testing.assert_series_equal(series, pd.Series([1.0, 7.0, 8.0]))
+
+
+def test_dense_arrays_meet_sparse_ones_as_in_numpy():
+    def updated(xp):
+        total, vector = xp.ones((2, 2)), xp.ones(2)
+        total += unit
+        total -= 3 * unit
+        vector @= unit
+        return np.asarray(total), np.asarray(vector), xp.shape(unit), xp.ndim(unit), xp.size(unit), xp.size(unit, 0)
+
+    unit = 2 * scipy.sparse.eye_array(2).tocsr()
+    with pytest.warns(ca.HostFallbackWarning) as caught:
+        np.testing.assert_equal(updated(ca), updated(np))
+    assert {each.filename for each in caught} == {__file__}

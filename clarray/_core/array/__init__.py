@@ -104,7 +104,7 @@ class Array(Convertible):
         return other // self, other % self
 
     def __imatmul__(self, other: Any) -> "Array":
-        return unguarded.matmul(self, other, out=self)
+        return NotImplemented if operators.outranks_arrays(other) else unguarded.matmul(self, other, out=self)
 
     all, any, argmax, argmin, clip = map(_function, ("all", "any", "argmax", "argmin", "clip"))
     diagonal, dot = map(_function, ("diagonal", "dot"))

@@ -42,6 +42,11 @@ def defers_to(other: object) -> bool:
     return getattr(other, "__array_ufunc__", is_element or None) is None
 
 
+def outranks_arrays(other: object) -> bool:
+    """Whether NumPy's in-place operators give way to it, as to a sparse matrix. Python then tries the plain ones."""
+    return getattr(other, "__array_priority__", 0) > 0 and not hasattr(other, "__array_ufunc__")
+
+
 def binary(name: str, reflected: bool = False) -> Operator:
     row = UFUNCS[name]
     in_numpy = _UNLIKE_THEIR_UFUNCS.get(name, row.ufunc)
@@ -113,6 +118,8 @@ def forms(name: str) -> tuple[Operator, Operator, Operator]:
         try:
             write_result(self, record_two(row, self, other), name)
         except UnsupportedTypeError as error:
+            if outranks_arrays(other):
+                return NotImplemented
             return answer(error, row.ufunc, f"numpy.{name}", (self, other), {"out": self})
         except BAD_INPUT as error:
             shorten(error)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clarray._core.indexing import analysis
 from clarray._core.indexing.index_arrays import check_bounds, index_node, mask_node, true_positions
 from clarray._core.values.handle import Handle, trimmed_to_fit
 from clarray._core.values.operands import node_of
@@ -153,7 +154,7 @@ class Key:
             values = self._fitted(values, shape)
             conflicts = not (masking or depends_only_on_place(values, table.shape, walks, indices))
             values = gather.placed(values, len(shape) - len(values.shape), len(shape))
-            self.view._write(graph.reshape(gather.scatter(table, walks, indices, values, conflicts), self.view.shape))
+            self.view._write(graph.reshape(analysis.scatter(table, walks, indices, values, conflicts), self.view.shape))
 
     @property
     def masking(self) -> Masking | None:

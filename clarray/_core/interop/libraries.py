@@ -59,7 +59,7 @@ def copy_for(array: Handle, caller: Frame) -> HostArray:
     package, name = caller.package, None
     if package == "scipy" and _begins_sparse_product(caller):
         reason = "takes no device array (those of clarray.scipy.sparse do)"
-        fallback.announce("the product with one of SciPy's sparse matrices", reason)
+        fallback.announce("the product with one of SciPy's sparse matrices", reason, through="scipy")
     for frame in islice(caller.outwards(), 0 if package == "clarray" else _DEEPEST_HELPER):
         if frame.package == package and (name := frame.parameter_holding(array, _OUTPUTS)):
             break
