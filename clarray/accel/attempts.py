@@ -14,7 +14,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from clarray.accel import costs, probes, quiet, sites
+from clarray.accel import costs, last_run, probes, quiet, sites
 from clarray.accel.regions import device
 from clarray.accel.regions.runs import Run, Start, strictly
 from clarray.accel.regions.values import Unsuitable, reason_for
@@ -107,7 +107,10 @@ class Attempt(threading.Thread):
                 backend = device.open_backend(partial(self._setting_up, _TRIAL_SECONDS), settings.is_forced)
                 settings.device_name = backend.name
                 work = {} if settings.is_forced else self._work
+                known = len(probes.known_rates(backend).measured)
                 self.rates = rates = probes.rates_for(backend, work, partial(self._setting_up, _MEASURING_SECONDS))
+                if len(rates.measured) > known:
+                    last_run.keep(rates)
             if not self._pays(rates, self._count):
                 self.is_too_slow = True
                 raise Unsuitable("the device would be no faster")
@@ -150,7 +153,7 @@ class Attempt(threading.Thread):
             raise Unsuitable("it was interrupted")
         if run.arrays.operations - self._started_operations >= _OPERATIONS_FOR_EACH_START:
             self._started_operations = run.arrays.operations
-            run.memory.device.start()
+            run.memory.device.keep_up()
         is_timed = elapsed > _CHUNK_SECONDS and not sites.settings.is_forced
         if is_timed and self.rates and elapsed > 2 * (self.rates.on_host(run.memory.work) + _CHUNK_SECONDS):
             raise Unsuitable("the device was slower than NumPy")

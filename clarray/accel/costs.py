@@ -20,10 +20,11 @@ _UNMEASURED = {
     "compiled": (1e-9, 1e-10),  # elements given to Numba's functions, whose work only the clock can tell
     "up": (0, 4e-11),  # bytes
     "down": (0, 8e-11),
-    "fused": (1.5e-10, 1e-13),  # bytes that NumPy's elementwise operations read and write
+    "fused": (8e-11, 1e-13),  # bytes that NumPy's elementwise operations read and write
     "reduced": (1e-10, 3e-13),  # bytes
     "vectors": (1e-10 / _CORES, 3e-13),  # bytes of matrices that multiply a vector
     "moves": (3e-9, 1e-11),  # elements that are gathered
+    "sorted": (1e-8, 1e-10),  # elements. NumPy's vector sort can beat a CPU device
     "functions": (1e-8, 1e-11),  # sines of doubles
     "single": (1e-11 / _CORES, 2e-14),  # flops of a matrix product
     "double": (2e-11 / _CORES, 2e-14),
@@ -53,9 +54,10 @@ _FUNCTIONS = _table({
 _MOVES = _table({
     0.3: "argmax argmin count_nonzero nonzero flatnonzero",
     1: "setitem take take_along_axis bincount cumsum cumprod accumulate repeat argwhere",
-    4: "sort histogram median percentile quantile partition",
+    4: "histogram partition",
     10: "argsort unique interp searchsorted digitize isin nanmedian nanpercentile nanquantile histogram2d",
 })  # fmt: skip
+_SORTS = ("median", "percentile", "quantile", "sort")
 _REDUCTIONS = frozenset(("all", "amax", "amin", "any", "max", "mean", "min", "prod", "ptp", "reduce", "sum"))
 # How many times NumPy goes over the operands.
 _PASSES = _table({
@@ -70,7 +72,7 @@ class Rates:
     def __init__(self) -> None:
         self.host: dict[str, float] = {unit: rates[0] for unit, rates in _UNMEASURED.items()}
         self.device: dict[str, float] = {unit: rates[1] for unit, rates in _UNMEASURED.items()}
-        self.measured: set[str] = set()
+        self.measured: dict[str, float] = {}  # for each unit that is, the time at which its figures expire
 
     def on_host(self, work: Work) -> float:
         return sum(amount * self.host[unit] for unit, amount in work.items())
@@ -155,6 +157,8 @@ def work_of(name: str, operands: Sequence[Any], results: Sequence[Any]) -> Work:
         work["double"], work["moves"] = 20.0 * operands[0].size * operands[-1].size, size
     elif name == "getitem":  # whole rows are copied as fast as they are read
         work["moves"], work["reduced"], work["waits"] = max(each.size for each in operands[1:]), written, 1
+    elif name in _SORTS:
+        work["sorted"], work["launches"], work["waits"] = size, 8, 1
     elif name in _MOVES:
         work["moves"], work["launches"], work["waits"] = _MOVES[name] * size, 2, 1
     elif name in _REDUCTIONS:

@@ -3,18 +3,17 @@
 import ast
 import importlib
 import math
-import os
 import sys
 import threading
 from collections import Counter
 from contextlib import suppress
-from functools import cache
 from time import perf_counter
 from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clarray._startup import import_alone
 from clarray.accel import costs, definitions, quiet, sites
 from clarray.accel.regions.arrays import SMALL
 from clarray.accel.regions.interpreter import ASSUMED_ITERATIONS
@@ -22,8 +21,8 @@ from clarray.accel.regions.runs import Run, Start, last_line, rest_of, strictly
 from clarray.accel.regions.values import Unsuitable, reason_for
 from clarray.accel.sites import Site, ledger, settings
 
-_STARTUP_SECONDS = 0.8  # to import clarray and open a device
-_FIRST_STARTUP_SECONDS = 3.0  # that the script loses while a new device is tried and measured in the background
+_STARTUP_SECONDS = 1.2  # to import clarray and open a device, with room for one that is slower than was hoped
+_FIRST_STARTUP_SECONDS = 4.0  # the same, when the device must also be tried and measured beside the script
 _LOADING_SECONDS = 0.01  # to plan a statement and load its kernels, the first time
 _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the compiler
 _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
@@ -31,13 +30,15 @@ _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its e
 _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
 _ESTIMATES_MARGIN = 5  # NumPy seldom takes more than so many times its estimate
 _FREE_LOOKS = 2  # at a site, before it gets ever longer pauses
+_PAUSE_FOR_EACH_LOOK, _LONGEST_PAUSE = 100, 2.0
 _FREE_STEPS, _STEPS_FOR_EACH_SECOND = 30, 3000  # iterations and calls that a rehearsal follows, by NumPy's time so far
 _SMALL_ARRAYS = "its arrays are small"
 
 
 class _Device:
-    rates = costs.Rates()  # those of an ideal device, until the real one is open
+    rates = costs.Rates()  # those of an ideal device, until the real one's are known
     is_open = False
+    startup_seconds: float | None = None  # found out once a region might pay for them
     turn = threading.Lock()
 
 
@@ -52,6 +53,20 @@ class _OutOfSteps(Exception):
     pass
 
 
+class _TooLittle(Unsuitable):
+    """The `later` statements of this region cannot pay either, and need no looks of their own while NumPy runs it."""
+
+    def __init__(self, reason: str, later: list[Site], seconds: float) -> None:
+        super().__init__(reason)
+        self.later, self.seconds = later, seconds
+
+    def rest_with(self, first: Site) -> None:
+        until = max(first.next_look, perf_counter() + _ESTIMATES_MARGIN * self.seconds)
+        for each in self.later:
+            each.next_look, each.look_seconds = max(each.next_look, until), first.look_seconds
+            each.on_host.reason = f"with line {first.node.lineno} {self}"
+
+
 def offload(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> dict[Any, Any] | None:
     """Run a region from here if that pays, and return what it leaves for the frame."""
     if not _Device.turn.acquire(blocking=False):
@@ -64,6 +79,8 @@ def offload(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> dict[Any
     except Exception as error:
         _raise_if_users(error)
         _rest(site, reason_for(error), perf_counter() - began)
+        if isinstance(error, _TooLittle):
+            error.rest_with(site)
         return None
     else:
         return _attempt(plan, began)
@@ -86,7 +103,7 @@ def _rest(site: Site, reason: str, seconds: float) -> None:
     site.looks += 1
     ledger.looking_seconds += seconds
     if site.looks >= _FREE_LOOKS:
-        site.pause = min(max(2 * site.pause, 30 * seconds), 2.0)
+        site.pause = min(max(2 * site.pause, _PAUSE_FOR_EACH_LOOK * seconds), _LONGEST_PAUSE)
         site.next_look = perf_counter() + site.pause
 
 
@@ -241,29 +258,29 @@ class _Plan:
         budget = on_host - on_device + ledger.balance
         setup = 0 if site.successes else _LOADING_SECONDS * self._choices[-1].lines
         if not _Device.is_open:
-            setup += _FIRST_STARTUP_SECONDS if budget > _STARTUP_SECONDS and _is_first_use() else _STARTUP_SECONDS
+            if _Device.startup_seconds is None and budget > _STARTUP_SECONDS:
+                _recall_last_run()
+                self.require_gain()
+                return
+            setup += _Device.startup_seconds or _STARTUP_SECONDS
         if setup and budget < setup:
             for each in self._sites[: self.count]:
                 each.forgone_share = 1 - on_device / on_host
             reason = f"it would save about {on_host - on_device:.2g} s, too little to pay for starting"
-            if on_host + ledger.balance < setup and not self._is_loop:  # no later part of this region can pay either
-                for each in self._sites[1 : self.count]:
-                    each.next_look = max(each.next_look, perf_counter() + _ESTIMATES_MARGIN * on_host)
-                    each.on_host.reason = f"with line {site.node.lineno} {reason}"
-            raise Unsuitable(reason)
+            is_hopeless = on_host + ledger.balance < setup and not self._is_loop
+            raise _TooLittle(reason, self._sites[1 : self.count] if is_hopeless else [], on_host)
         if site.successes > 1 and not site.is_timed and on_device > on_host / 4 and not site.was_left_to_be_timed:
             site.was_left_to_be_timed = True
             raise Unsuitable("the gain is small, so it was timed in NumPy too")
 
 
-@cache
-def _is_first_use() -> bool:
-    """The package is not imported yet, so this finds the cache folder without its options."""
+def _recall_last_run() -> None:
+    _Device.startup_seconds = _STARTUP_SECONDS
     with quiet.warnings_as("ignore"):
-        import platformdirs
-
-    folder = os.environ.get("CLARRAY_CACHE_DIR") or platformdirs.user_cache_dir("clarray")
-    return not os.path.isdir(os.path.join(os.path.expanduser(folder), "kernels"))
+        last_run = import_alone("clarray.accel.last_run")
+    _Device.rates = last_run.rates()
+    if not last_run.has_used_a_device():
+        _Device.startup_seconds = _FIRST_STARTUP_SECONDS
 
 
 def _attempts() -> Any:
@@ -275,7 +292,7 @@ def _attempts() -> Any:
 
 def _patience(on_host: float) -> float:
     """For how long the script may wait for the compiler."""
-    return math.inf if settings.is_forced else _COMPILING_SHARE * on_host + max(ledger.balance, 0)
+    return math.inf if settings.is_forced else _COMPILING_SHARE * on_host + ledger.balance
 
 
 def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:

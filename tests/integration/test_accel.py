@@ -12,8 +12,8 @@ from accel_support import check
 from support import ROOT
 
 from benchmarks.programs import PROGRAMS
-from clarray.accel import costs, offloading, probes, sites
-from clarray.accel.regions import device, functions, models, recipes
+from clarray.accel import costs, last_run, offloading, probes, sites
+from clarray.accel.regions import device, functions, models, recipes, runs
 
 
 @pytest.fixture(autouse=True)
@@ -314,6 +314,13 @@ def test_a_loop_repeats_neither_its_models_nor_its_checks(interpreted, monkeypat
     assert 0 < calls["predict"] < 10 and 0 < calls["require_finite"] < 5
 
 
+def test_nans_in_the_input_end_a_long_loop_early(interpreted, monkeypatch):
+    done, close = [], runs.Run.close
+    monkeypatch.setattr(runs.Run, "close", lambda run: done.append(run.arrays.operations) or close(run))
+    check("a[0, 0] = np.nan\nfor k in range(60):\n    c = np.exp(-k * a)")
+    assert 10 < max(done) < 60
+
+
 def test_the_devices_infinities_bring_numpys_warnings():
     assert len(check("c = 1 / np.exp(a * 1000)").warnings) == 1
 
@@ -375,13 +382,22 @@ def test_a_small_gain_does_not_start_the_device(by_cost, monkeypatch):
     assert outcome.reasons[3].startswith("with line 5 it would save")  # the first look has covered this line
 
 
-@pytest.mark.parametrize("is_first_use", [False, True])
-def test_the_first_use_of_a_machine_needs_a_larger_gain(by_cost, interpreted, monkeypatch, is_first_use):
+@pytest.mark.parametrize("earlier", ["no device", "a fast one", "a slow one", "a slow one long ago"])
+def test_earlier_runs_decide_whether_the_device_starts(by_cost, interpreted, monkeypatch, tmp_path, earlier):
+    monkeypatch.setenv("CLARRAY_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(offloading._Device, "is_open", False)
-    monkeypatch.setattr(offloading, "_is_first_use", lambda: is_first_use)
+    monkeypatch.setattr(offloading._Device, "startup_seconds", None)
     monkeypatch.setattr(sites.ledger, "balance", 2.0)
-    outcome = check("x = rng.random(300_000)\nz = np.sin(x).sum()")
-    assert ("too little to pay for starting" in outcome.reasons[2]) == is_first_use
+    started = []
+    monkeypatch.setattr(offloading, "_attempt", lambda *args: started.append(args))
+    if earlier != "no device":
+        (tmp_path / "kernels").mkdir()
+        rates = costs.Rates()
+        rates.device["functions"] = 1.0 if "slow" in earlier else 0.0
+        rates.measured["functions"] = 0 if "long ago" in earlier else math.inf
+        last_run.keep(rates)
+    check("x = rng.random(300_000)\nz = np.sin(x).sum()")
+    assert bool(started) == (earlier in ("a fast one", "a slow one long ago"))
 
 
 def test_a_tracer_sees_every_line(by_cost, monkeypatch):

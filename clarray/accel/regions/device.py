@@ -72,7 +72,7 @@ class Device:
     def __init__(self) -> None:
         self._verdict: Any = None
         self._checks: list[Array] = []
-        self._fetches = 0
+        self._fetches = self._starts = 0
 
     @staticmethod
     def upload(array: Any) -> Array:
@@ -127,6 +127,13 @@ class Device:
             control.evaluate(self._verdict, *arrays)
         elif arrays:
             control.evaluate(*arrays)
+
+    def keep_up(self) -> None:
+        """Start the checks so far. Read them ever more rarely, since NaNs in the input fail the very first."""
+        self.start()
+        self._starts += 1
+        if self._starts.bit_count() == 1:
+            self.verify()
 
     def verify(self) -> None:
         self.start()
