@@ -31,7 +31,7 @@ _INFIX: dict[Callable[..., Any], str] = {
 _IDENTITIES: dict[Callable[..., Any], int] = {operator.add: 0, operator.sub: 0, operator.mul: 1, operator.floordiv: 1}
 
 _MOST_VARIANTS = 24
-_MOST_KEPT = 32  # results
+_MOST_KEPT, _MOST_SEEN = 32, 128  # results; hashes of numbers
 _FREE_ATTEMPTS = 4
 
 
@@ -385,14 +385,17 @@ class Variants(Generic[Result]):
 
 
 class Parameterised(Variants[Result]):
-    """`Variants`, whose results are kept for the numbers that it ran for, and for those that have come twice."""
+    """`Variants`, whose results are kept for the numbers that it ran for, and for those that soon come again.
+
+    `seen` has the hashes of the latest others. If several share one, "soon" counts the calls of them all.
+    """
 
     __slots__ = ("_kept", "_seen")
 
-    def __init__(self, function: Callable[..., Result], patience: int) -> None:
+    def __init__(self, function: Callable[..., Result], patience: int, seen: set[int] | None = None) -> None:
         super().__init__(function, patience)
         self._kept: dict[int, tuple[Any, Result]] = {}  # by hash
-        self._seen: set[int] = set()  # the hashes of the latest others
+        self._seen = set[int]() if seen is None else seen
 
     def __call__(self, numbers: tuple[Any, ...], *context: Any) -> Result:
         kept = self._kept.get(key := hash(numbers))
@@ -401,7 +404,7 @@ class Parameterised(Variants[Result]):
         if (result := self.from_variant(numbers)) is None:
             result = self.from_function(numbers, *context)
         elif key not in self._seen:
-            if len(self._seen) >= _MOST_KEPT:
+            if len(self._seen) >= _MOST_SEEN:
                 self._seen.clear()
             self._seen.add(key)
             return result

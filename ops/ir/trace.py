@@ -12,6 +12,7 @@ from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.matching import Matcher, matcher_for
 from clarray.ops.ir.node import CLOCK, Node, Op
+from clarray.ops.ir.primitives import Assign
 from clarray.ops.ir.skeleton import Numbers, Skeleton, find
 from clarray.ops.ir.structure import keep_facts
 
@@ -51,7 +52,12 @@ class Outline:
         skeleton, shapes, starts = self.skeleton, numbers[0], iter(numbers[1])
         ops = [op[0](IndexMap(next(starts), op[1])) if type(op) is tuple else op for op in skeleton.ops]
         rows = zip(skeleton.order, skeleton.edges, self.interests, strict=True)
-        return [(ops[k], sources, shapes[k], skeleton.dtypes[k], interest) for k, sources, interest in rows]
+        entries: list[Entry] = []
+        for k, sources, interest in rows:
+            # An assignment has the shape of its target. With the very same symbols, a loop needs far fewer guards.
+            shape = entries[sources[0]][2] if type(ops[k]) is Assign else shapes[k]
+            entries.append((ops[k], sources, shape, skeleton.dtypes[k], interest))
+        return entries
 
 
 class Structure(NamedTuple):

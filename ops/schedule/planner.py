@@ -27,6 +27,8 @@ from clarray.ops.schedule.steps import Output, Schedule, Stage, Step
 
 _PLAIN_PLANS = 1
 
+_seen: set[int] = set()  # one for all outlines, or a long loop that runs twice would have most of its schedules kept
+
 
 def schedule(structure: Structure, rewrite: bool, note_plan: Callable[[], None]) -> Schedule:
     """`note_plan` is called if a plan has to be built."""
@@ -35,7 +37,7 @@ def schedule(structure: Structure, rewrite: bool, note_plan: Callable[[], None])
 
 @lru_cache(maxsize=512)
 def _plans(outline: Outline, rewrite: bool) -> symbols.Parameterised[Schedule]:
-    return symbols.Parameterised(partial(_plan, outline, rewrite), _PLAIN_PLANS)
+    return symbols.Parameterised(partial(_plan, outline, rewrite), _PLAIN_PLANS, _seen)
 
 
 def _plan(outline: Outline, rewrite: bool, note_plan: Callable[[], None], numbers: Numbers) -> Schedule:
