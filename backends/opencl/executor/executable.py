@@ -28,7 +28,7 @@ _FEWEST_MERGED = 3  # launches
 _MOST_EXECUTABLES = 32  # of one section
 
 _wiring_of, _geometries_of, _sizes_of = map(attrgetter, ("wiring", "geometries", "sizes"))
-_extents_of = itemgetter(0)
+_extents_of, _offsets_of = itemgetter(0), itemgetter(1)
 
 
 class Ending(NamedTuple):
@@ -230,11 +230,21 @@ class _Section:
         self._donors = [slot for slot in _inputs_of(self._steps) if slot in wanted]
         self._lowerings = lru_cache(maxsize=4)(self._lowerings_for)
         self._executables: dict[tuple[Wiring, ...], Executable] = {}
+        self._latest: tuple[Any, Binding] | None = None  # with its extents and `owned`, if its steps may lie anywhere
 
     def bind(self, schedule: Schedule, slots: list[Any]) -> Binding | None:
         """A loop comes here for each graph, so the work for each step is left to built-ins."""
         owned, numbers = _owned(self._donors, slots), schedule.numbers[self._start : self._start + len(self._steps)]
-        lowered = self._lowered(owned, numbers)
+        extents = [*map(_extents_of, numbers)]
+        if (latest := self._latest) and latest[0] == (extents, owned):  # as in a loop that only moves
+            return latest[1]._replace(offsets=[0, *chain.from_iterable(map(_offsets_of, numbers))])
+        lowerings, known = self._lowerings(owned)
+        lowered: list[Any] = [*map(dict.get, known, extents)]
+        for k, each in () if (may_lie_anywhere := all(lowered)) else enumerate(lowered):
+            if each is None:
+                lowered[k] = each = lowerings[k](numbers[k])
+            if not each.wiring.is_light:
+                del lowered[k + 1 :]
         if lowered[0] is TOO_LARGE:
             return None
         if (executable := self._executables.get(wirings := tuple(map(_wiring_of, lowered)))) is None:
@@ -247,17 +257,10 @@ class _Section:
         offsets = [0, *chain.from_iterable([each[3] or own[1] for each, own in zip(lowered, numbers, strict=False)])]
         needed = [*chain.from_iterable(map(_sizes_of, lowered))]
         sizes, results = [max(pick(needed)) for pick in executable.buffers], results_of(schedule, executable.ending)
-        return Binding(executable, geometries, offsets, sizes, results, self._limits, self._donors, owned)
-
-    def _lowered(self, owned: tuple[bool, ...], numbers: Sequence[Numbers]) -> list[Lowered]:
-        lowerings, known = self._lowerings(owned)
-        lowered: list[Any] = [*map(dict.get, known, map(_extents_of, numbers))]
-        for k, each in () if all(lowered) else enumerate(lowered):
-            if each is None:
-                lowered[k] = each = lowerings[k](numbers[k])
-            if not each.wiring.is_light:
-                return lowered[: k + 1]
-        return lowered
+        binding = Binding(executable, geometries, offsets, sizes, results, self._limits, self._donors, owned)
+        if may_lie_anywhere and len(lowered) == len(numbers):
+            self._latest = (extents, owned), binding
+        return binding
 
     def _lowerings_for(self, owned: tuple[bool, ...]) -> tuple[list[Lowering], list[dict[Numbers, Lowered]]]:
         until = self._template.needed_until
