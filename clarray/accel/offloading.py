@@ -26,7 +26,7 @@ _FIRST_STARTUP_SECONDS = 4.0  # the same, when the device must also be tried and
 _LOADING_SECONDS = 0.01  # to plan a statement and load its kernels, the first time
 _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the compiler
 _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
-# All looks together may take so many seconds, and this share of the script's time.
+# All looks together may take this share of the script's time. A site's first ones may take so many seconds more.
 _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
 _ESTIMATES_MARGIN = 5  # NumPy seldom takes more than so many times its estimate
 _FREE_LOOKS = 2  # at a site, before it gets ever longer pauses
@@ -114,9 +114,9 @@ def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
     if not site.function and frame.f_locals is not frame.f_globals:
         raise Unsuitable("it runs under exec")
     variables |= {str(index): each for index, each in enumerate(operands)}
-    allowed = _LOOKING_SECONDS + _LOOKING_SHARE * (perf_counter() - ledger.began)
+    is_new = site.looks < _FREE_LOOKS
+    allowed = (_LOOKING_SECONDS if is_new else 0) + _LOOKING_SHARE * (perf_counter() - ledger.began)
     if ledger.looking_seconds > allowed and not (settings.is_forced or site.successes):
-        is_new = site.looks < _FREE_LOOKS
         is_affordable = site.gate.is_top_level and ledger.looking_seconds < 2 * allowed
         if not (is_new and (is_affordable or _names_large_array(site, variables, frame.f_globals))):
             raise Unsuitable("")
