@@ -3,6 +3,7 @@
 import itertools
 import operator
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -72,6 +73,24 @@ def test_exact_arithmetic_on_host_numbers_needs_no_device():
     with np.errstate(all="ignore"):
         assert found == checksum(np)
     assert profile.launches == 0
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i8", "u8", "f2", "f4", "f8"])
+def test_arithmetic_on_host_numbers_is_the_ufuncs_and_never_warns(dtype):
+    kind = np.dtype(dtype)
+    edges = [np.inf, np.nan, -0.0, np.finfo(kind).max] if kind.kind == "f" else []
+    edges += [np.iinfo(kind).min, np.iinfo(kind).max] if kind.kind in "iu" else []
+    values, checked = [kind.type(each) for each in (0, 1, 3, *edges)], 0
+    for name, row in elementwise.UFUNCS.items():
+        with suppress(TypeError):
+            loop = row.resolve((kind,) * row.ufunc.nin)
+            for numbers in itertools.product(values, repeat=row.ufunc.nin) if loop.exactly and name != "power" else ():
+                with np.errstate(all="ignore"):
+                    expected = loop.function(*(x.astype(own) for x, own in zip(numbers, loop.operands, strict=True)))
+                with np.errstate(all="raise"):
+                    assert repr(loop.of_numbers(*numbers)) == repr(loop.dtype.type(expected)), (name, numbers)
+                checked += 1
+    assert checked > 100
 
 
 def test_a_selection_is_summed_alike_by_function_method_and_ufunc():

@@ -216,6 +216,14 @@ def _owned(donors: Sequence[int], slots: list[Any]) -> tuple[bool, ...]:
     return tuple([is_sole_owner(slots[slot]) for slot in donors])
 
 
+def _completed(known: list[Lowered | None], lowerings: list[Lowering], numbers: Sequence[Numbers]) -> Iterator[Lowered]:
+    """The steps, lowered where they are not known, up to the first that must end an executable."""
+    for each, lower, own in zip(known, lowerings, numbers, strict=True):
+        yield (lowered := each or lower(own))
+        if not lowered.wiring.is_light:
+            return
+
+
 class _Section:
     """Some stages of a plan. An executable takes as many of them as are light, or else one."""
 
@@ -240,11 +248,8 @@ class _Section:
             return latest[1]._replace(offsets=[0, *chain.from_iterable(map(_offsets_of, numbers))])
         lowerings, known = self._lowerings(owned)
         lowered: list[Any] = [*map(dict.get, known, extents)]
-        for k, each in () if (may_lie_anywhere := all(lowered)) else enumerate(lowered):
-            if each is None:
-                lowered[k] = each = lowerings[k](numbers[k])
-            if not each.wiring.is_light:
-                del lowered[k + 1 :]
+        if not (may_lie_anywhere := all(lowered)):
+            lowered = list(_completed(lowered, lowerings, numbers))
         if lowered[0] is TOO_LARGE:
             return None
         if (executable := self._executables.get(wirings := tuple(map(_wiring_of, lowered)))) is None:

@@ -68,12 +68,12 @@ def _fits(number: int, dtype: DType) -> bool:
     return dtype.kind == "f" and -(2**15) < number < 2**15
 
 
-def _folded(loop: Map, *scalars: Node) -> Node:
+def _folded(loop: Map, a: Node, b: Node | None = None) -> Node:
     """Exact arithmetic on numbers that are all on the host costs no kernel, and a test of its result no wait."""
-    first, last = scalars[0], scalars[-1]
-    number = loop.of_numbers(first.value) if len(scalars) == 1 else loop.of_numbers(first.value, last.value)
-    result = from_number(number, loop.dtype)
-    result.placement = last.placement if first.placement is None else first.placement.meet(last.placement)
+    result = from_number(loop.of_numbers(a.value) if b is None else loop.of_numbers(a.value, b.value), loop.dtype)
+    result.placement = a.placement
+    if b is not None and b.placement is not None:
+        result.placement = b.placement if a.placement is None else a.placement.meet(b.placement)
     return result
 
 
