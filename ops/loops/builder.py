@@ -122,10 +122,10 @@ class Builder:
         self.emit(Store(base, index, self.cast(value, base.dtype), self.scope.facts))
 
     def define(self, op: Map | None, *args: Operand, within: Interval | None = None) -> Var:
-        """A variable with the result, which is not simplified."""
-        if var := self.scope.values.get((op, args)):
+        """A variable with the result, which is not simplified. `within` may hold only here, so it tells two apart."""
+        if var := self.scope.values.get((op, args, within)):
             return cast(Var, var)
-        self.scope.values[op, args] = var = Var(op.dtype if op else INT64)
+        self.scope.values[op, args, within] = var = Var(op.dtype if op else INT64)
         var.op, var.args, var.newest = op, args, newest_in(args)
         is_whole = all(each.dtype.kind in "biu" for each in (var, *args))
         var.is_given = is_whole and all(each.is_given for each in variables_in(args))

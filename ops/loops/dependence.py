@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import combinations_with_replacement
 
-import numpy as np
-
-from clarray.ops.loops import inequalities
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.loops import flattening, inequalities
 from clarray.ops.loops.builder import UNJUDGED
-from clarray.ops.loops.operands import Affine, Operand, Var, affine, newest_in, variables_in
+from clarray.ops.loops.operands import Affine, Var, affine, newest_in
 from clarray.ops.loops.prover import Prover
 from clarray.ops.loops.reductions import Uses, carried_by
 from clarray.ops.loops.sizes import is_bounded
@@ -33,6 +32,7 @@ from clarray.ops.loops.tree import (
     leaves,
     walk,
 )
+from clarray.ops.loops.trust import Origins
 
 Later = Callable[[Affine], Affine]  # a value as the second of two iterations has it
 Question = Callable[[Later], Sequence[Affine]]  # inequalities that tell the two iterations apart
@@ -83,9 +83,10 @@ def _guard_against(a: Access, b: Access, loop: For, question: Question, prover: 
 
     if not _are_comparable(a, b, loop):
         return None
-    facts = [*a.facts, *prover.completed([*a.index, *a.facts])]
-    facts += map(later, [*b.facts, *prover.completed([*b.index, *b.facts])])
-    gaps = [x - later(y) for x, y in zip(a.index, b.index, strict=True)]
+    first, second = flattening.subscripts_of(a, b, loop, prover)
+    facts = [*a.facts, *prover.completed([*first, *a.facts])]
+    facts += map(later, [*b.facts, *prover.completed([*second, *b.facts])])
+    gaps = [x - later(y) for x, y in zip(first, second, strict=True)]
     return prover.guard_against([*gaps, *(-gap for gap in gaps)], [*facts, *question(later)])
 
 
@@ -181,28 +182,21 @@ def _is_aligned(loop: For, prover: Prover) -> bool:
     return newest_in([inner[0].count]) < loop.serial and prover.accept(guards)
 
 
-def _is_flattened(index: Sequence[Operand], counter: Var, is_scaled: bool = False) -> bool:
-    """Whether it has the counter times a length in it, as `i * n + j` does."""
-    for var in variables_in(index):
-        is_product = var.op is not None and var.op.ufunc is np.multiply
-        if (var is counter and is_scaled) or (
-            (is_product or not var.op) and _is_flattened(var.args, counter, is_scaled or is_product)
-        ):
-            return True
-    return False
+def _accesses_to(base: Base, loop: For) -> list[Access]:
+    return [each for each in accesses_in(loop.body) if _may_share_memory(each.base, base, loop)]
 
 
-def _array_reductions(loop: For, bases: list[Base], uses: Uses, is_trusted: bool) -> Verdict:
+def _array_reductions(loop: For, bases: list[Base], uses: Uses, is_trusted: bool) -> dict[Base, Map]:
     """Arrays that it only combines values into can be given a copy for each part of the loop."""
-    verdict, accesses = Verdict(), accesses_in(loop.body)
+    found = {}
     for base in bases:
-        own = [each for each in accesses if _may_share_memory(each.base, base, loop)]
+        own = _accesses_to(base, loop)
+        if is_trusted and all(map(Origins(loop).has_own_elements, own)):
+            continue
         is_alone = all(each.base is base for each in own) and _are_comparable(own[0], own[0], loop)
-        if is_trusted and all(_is_flattened(each.index, loop.counter) for each in own):
-            continue  # each iteration has its own elements, by the user's word
-        if is_alone and all(map(is_bounded, base.shape)) and (op := uses.array_reduction_of(own)):
-            verdict.array_reductions[base] = op
-    return verdict
+        if is_alone and (op := uses.array_reduction_of(own)):
+            found[base] = op
+    return found
 
 
 def _judged(loop: For, prover: Prover, trusts_prange: bool) -> Verdict:
@@ -213,13 +207,17 @@ def _judged(loop: For, prover: Prover, trusts_prange: bool) -> Verdict:
     if cell := next((cell for cell, found in reductions.items() if found is None), None):
         return Verdict(f"`{cell.name}` is carried from one iteration to the next")
     bases = [] if loop.is_parallel else dependent_bases(loop, prover)
-    verdict = _array_reductions(loop, bases, uses, is_trusted := loop.kind == "prange" and trusts_prange)
+    is_trusted = loop.kind == "prange" and trusts_prange
+    verdict = Verdict(array_reductions=_array_reductions(loop, bases, uses, is_trusted))
     for cell, found in reductions.items():
         assert found
         verdict.reductions[cell] = found[0]
         verdict.updates |= found[1]
     others = [base for base in bases if base not in verdict.array_reductions]
-    verdict.is_trusted = bool(others) and is_trusted
+    if others and is_trusted:
+        origins = Origins(loop)
+        shared = [base for base in others if origins.is_shared(_accesses_to(base, loop))]
+        others, verdict.is_trusted = shared or others, not shared
     if others and not verdict.is_trusted:
         verdict.array_reductions = {}
     if (others and not verdict.is_trusted) or verdict.array_reductions:

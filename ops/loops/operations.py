@@ -75,6 +75,13 @@ def truncated(dtype: DType) -> Map:
 
 
 @cache
+def bits_of(dtype: DType) -> Map:
+    """An integer that equal real numbers share, so -0.0 has that of 0.0."""
+    name, real = ("long", np.float64) if dtype.itemsize == 8 else ("int", np.float32)
+    return Map("bits", lambda x: real(x + 0).view(f"i{real().itemsize}"), (dtype,), INT64, f"as_{name}({{0}} + 0)")
+
+
+@cache
 def integer_power(dtype: DType) -> Map:
     code = "integer_power_{t}({0}, {1})"
     return Map("power", lambda x, n: x ** dtype.type(n), (dtype, INT64), dtype, code, DIVISION, "python_real")

@@ -26,8 +26,12 @@ class Prover:
         self._sample = sample
         self.guards: dict[Guard, None] = {}
 
+    @property
+    def may_guard(self) -> bool:
+        return self._sample is not None
+
     def _is_kept(self, var: Var) -> bool:
-        return var.is_given and self._sample is not None
+        return var.is_given and self.may_guard
 
     def completed(self, values: Sequence[Affine]) -> list[Affine]:
         """What the definitions of their variables add to these values."""
@@ -39,10 +43,11 @@ class Prover:
         if rows is None or any(row.value.interval[1] < 0 for row in rows):
             return ()
         sample = self._sample
+        rows = [row for row in rows if row.value.interval[0] < 0]
         # That this call never comes here says nothing about the next.
         if sample is None or not any(row.is_from_goal and sample.exact(row.value) < 0 for row in rows):
             return None
-        return tuple([-row.value - 1 for row in rows if row.value.interval[0] < 0])
+        return tuple([-row.value - 1 for row in rows])
 
     def accept(self, guards: Sequence[tuple[Affine, ...] | None]) -> bool:
         """Rely on all of these guards, if each exists."""

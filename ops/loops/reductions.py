@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from clarray.ops.ir import elementwise
+from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops import operations
 from clarray.ops.loops.operands import Affine, Operand, Var, value_of, variables_in
@@ -24,12 +25,20 @@ def _is_bare(operand: Operand, var: Var) -> bool:
     return operand == value_of(var)
 
 
+def _family(dtype: DType) -> str:
+    return dtype.kind.replace("u", "i")
+
+
+def _sum_in(operand: Operand, running: Var) -> Map | None:
+    is_added = isinstance(operand, Affine) and operand.factor_of(running) == 1
+    return operations.ufunc("add", running.dtype, running.dtype) if is_added else None
+
+
 def _combination(let: Let, running: Var) -> Map | None:
     """The operation by which this statement combines something into a running value, if it does."""
     op, args = let.op, let.args
-    if op is None:  # a sum of integers
-        is_added = isinstance(args[0], Affine) and args[0].factor_of(running) == 1
-        return operations.ufunc("add", running.dtype, running.dtype) if is_added else None
+    if op is None:
+        return _sum_in(args[0], running)
     if len(args) != 2 or op.operands != (op.dtype, op.dtype) or not any(_is_bare(each, running) for each in args):
         return None
     is_first = _is_bare(args[0], running)
@@ -87,49 +96,55 @@ class Uses:
         ops = {self._update_by(load) for load in loads if isinstance(load, Load)}
         return ops.pop() if len(ops) == 1 and len(loads) == len(stores) else None
 
+    def _sole_reader(self, var: Var) -> Statement | None:
+        return self._readers[var][0] if len(self._readers[var]) == 1 else None
+
     def _update_by(self, load: Load) -> Map | None:
-        var, op = load.var, None
-        while len(readers := self._readers[var]) == 1:
-            reader = readers[0]
-            if isinstance(reader, Store):
-                return self._stored_by(reader, load, var, op)
-            if not isinstance(reader, Let):
-                return None
-            is_cast = reader.op is elementwise.cast(reader.var.dtype)
-            if is_cast and (reader.var.dtype.kind in "iu") != (var.dtype.kind in "iu"):
-                return None
-            if not is_cast and (op or not (op := _combination(reader, var))):
-                return None
-            if not is_cast and op and op.ufunc is None and op.dtype != load.var.dtype:
-                return None
-            var = reader.var
-            if is_cast and not op and var.dtype.kind in "iu" and (add := self._narrow_sum(var, load)):
-                return add
-        return None
-
-    def _narrow_sum(self, widened: Var, load: Load) -> Map | None:
-        """A narrow integer is widened, and a sum that cannot wrap has no statement until it is cast back."""
-        readers = self._readers[widened]
-        if (
-            len(readers) != 1
-            or not isinstance(back := readers[0], Let)
-            or back.op is not elementwise.cast(load.base.dtype)
-        ):
+        dtype = load.var.dtype
+        last, op = self._complex_sum(load.var) if dtype.kind == "c" else self._combined(load.var)
+        store = self._sole_reader(last)
+        if op is None or not isinstance(store, Store) or not _is_bare(store.value, last):
             return None
-        stores = self._readers[back.var]
-        if not isinstance(total := back.args[0], Affine) or total.factor_of(widened) != 1 or len(stores) != 1:
+        if store.base is not load.base or store.index != load.index:
             return None
-        add = operations.ufunc("add", total.dtype, total.dtype)
-        return self._stored_by(stores[0], load, back.var, add) if isinstance(stores[0], Store) else None
-
-    def _stored_by(self, store: Store, load: Load, var: Var, op: Map | None) -> Map | None:
-        if op is None or store.base is not load.base or store.index != load.index or not _is_bare(store.value, var):
-            return None
-        if op.ufunc in (np.maximum, np.minimum) and op.dtype != var.dtype:
+        if op.dtype != dtype and (op.ufunc is None or op.ufunc in (np.maximum, np.minimum)):
             return None
         # With a store to the array between the two, the later one would undo it.
         accesses = [each for each in walk(self._loop.body) if isinstance(each, Load | Store) and each.base is load.base]
         is_together = any(load in body and store in body for each in walk([self._loop]) for body in bodies_of(each))
         if not is_together or accesses.index(store) != accesses.index(load) + 1:
             return None
-        return operations.ufunc(op.ufunc.__name__, var.dtype, var.dtype) if op.ufunc else op
+        return operations.ufunc(op.ufunc.__name__, dtype, dtype) if op.ufunc else op
+
+    def _combined(self, element: Var) -> tuple[Var, Map | None]:
+        """Follow an element through one combination, and through casts that lose none of its digits."""
+        var, op = element, None
+        while isinstance(reader := self._sole_reader(var), Let):
+            dtype = reader.var.dtype
+            is_cast = reader.op is elementwise.cast(dtype)
+            if is_cast and (_family(dtype) != _family(element.dtype) or dtype.itemsize < element.dtype.itemsize):
+                break
+            # A sum of integers that cannot wrap has no statement of its own, and so may lie inside a cast.
+            if not is_cast or not _is_bare(reader.args[0], var):
+                if op or not (found := _sum_in(reader.args[0], var) if is_cast else _combination(reader, var)):
+                    break
+                op = found
+            var = reader.var
+        return var, op
+
+    def _complex_sum(self, element: Var) -> tuple[Var, Map | None]:
+        """Its two parts are added to one by one, and joined again."""
+        ends = {}
+        for reader in self._readers[element]:
+            if not isinstance(reader, Let):
+                return element, None
+            ends[reader.op], op = self._combined(reader.var)
+            if op is None or op.ufunc is not np.add:
+                return element, None
+        parts = tuple(ends.get(elementwise.component(name, element.dtype)) for name in ("real", "imag"))
+        joining = self._sole_reader(parts[0]) if parts[0] and len(self._readers[element]) == 2 else None
+        if not isinstance(joining, Let) or joining.args != parts or not parts[1] or not self._sole_reader(parts[1]):
+            return element, None
+        if joining.op is not elementwise.from_components(joining.var.dtype):
+            return element, None
+        return joining.var, operations.ufunc("add", element.dtype, element.dtype)

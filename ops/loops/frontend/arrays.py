@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any, cast
 
 from clarray.ops.ir.dtypes import BOOL, INT64, DType
 from clarray.ops.ir.elementwise import Map
-from clarray.ops.loops import dependence, operations
+from clarray.ops.loops import dependence, flattening, operations
 from clarray.ops.loops.frontend.numbers import Numbers
 from clarray.ops.loops.frontend.values import (
     ARRAYS,
@@ -20,14 +21,23 @@ from clarray.ops.loops.frontend.values import (
     describe,
     kind_of,
 )
-from clarray.ops.loops.operands import ONE, ZERO, Affine, Operand, Var, affine, constant, value_of
+from clarray.ops.loops.operands import MODERATE, ONE, ZERO, Affine, Operand, Var, affine, constant, value_of
 from clarray.ops.loops.program import Heavy
 from clarray.ops.loops.tree import Allocate, Assign, Base, Buffer, Extents, For, Memory, Verdict, walk
 
 _ROW_BLOCK = 1024  # results of a sum over rows that one iteration adds to, so that they stay in the cache
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Component(Lazy):
+    """The real or the imaginary parts of a complex array. They are a view to NumPy, but a kernel can only copy them."""
+
+    whole: View
+    position: int
+
+
 class Arrays(Numbers):
+    _mirrored: tuple[Memory, ...] = ()  # which a component's copy ties together, so that a write would part them
     has_vector_lanes = False  # whether inner loops should run along memory, rather than outer ones
     first_local_buffer = 0
     heavy: list[Heavy]
@@ -43,6 +53,21 @@ class Arrays(Numbers):
 
     def note_heavy(self, what: str, extents: Sequence[Affine], on_cpu: float, on_gpu: float) -> None:
         self.heavy.append(Heavy(what, self.place, tuple(extents), on_cpu, on_gpu))
+
+    def times(self, a: Affine, b: Affine) -> Affine:
+        """A product such as `i * n` gets bounds, under a guard, so that flat subscripts can be proved in range."""
+        product = super().times(a, b)
+        var = product.as_var
+        if var is None or var.is_given or not a.terms or not b.terms or not self.prover.may_guard:
+            return product
+        x, y = map(flattening.given_ceiling, (a, b))
+        if x is None or y is None or (x, y) != (self.fitted(x), self.fitted(y)) or not self.holds(a, b):
+            return product
+        if not self.prover.assumes(self.negated(self.compute(operations.EXCESS, x, y))):
+            return product
+        bounded, ceiling = self.define(var.op, *var.args, within=(0, MODERATE)), super().times(x, y)
+        bounded.facts, bounded.ceiling = (ceiling - affine(bounded),), ceiling
+        return affine(bounded)
 
     def c_strides(self, shape: Extents) -> Extents:
         return tuple(self.product(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -79,6 +104,8 @@ class Arrays(Numbers):
     def put(self, view: View, index: Extents, value: Value) -> None:
         if not view.base.is_writeable:
             raise ValueError("assignment destination is read-only")
+        if any(map(view.base.memory.may_be, self._mirrored)):
+            self.decline("a write that `.real` or `.imag` must show")
         if self.number(value).dtype.kind == "c" and view.dtype.kind not in "cb":
             raise TypeError(f"a complex number cannot be stored in {describe(view)}")
         self.store(view.base, self.subscripts(view, index), self.converted(value, view.dtype))
@@ -123,10 +150,24 @@ class Arrays(Numbers):
             return tuple.__new__(type(value), map(self.stored, value))
         if isinstance(value, Selection):
             return self._compacted(value)
-        return self.copy(value) if isinstance(value, Lazy) else value
+        if isinstance(value, Component):
+            self._mirrored += (value.whole.base.memory,)
+        return self.view(value) if isinstance(value, Lazy) else value
 
     def view(self, value: Value) -> View:
-        return cast(View, self.stored(self.array(value)))
+        if isinstance(array := self.array(value), View):
+            return array
+        result = self.copy(array)
+        if isinstance(array, Component):
+            self._mirrored += (result.base.memory,)
+        return result
+
+    def component(self, value: Value, position: int) -> Value:
+        """The real parts, or with a position of 1 the imaginary ones."""
+        parts = self.call(("real", "imag")[position], value)
+        if not isinstance(value, View) or value.dtype.kind != "c" or not isinstance(parts, Lazy):
+            return parts
+        return Component(parts.shape, parts.dtype, parts.at, parts.unit_axis, True, whole=value, position=position)
 
     def _compacted(self, selection: Selection) -> View:
         mask = selection.mask
@@ -146,6 +187,8 @@ class Arrays(Numbers):
     def rearranged(self, array: Array, order: Sequence[int | None]) -> Array:
         """With these of its axes, where None is a new one. Those left out are read at their first position."""
         shape = tuple(ONE if axis is None else array.shape[axis] for axis in order)
+        if isinstance(array, Component):
+            return self.array(self.component(self.rearranged(array.whole, order), array.position))
         if isinstance(array, View):
             return View(
                 array.base, array.start, tuple(Axis(None) if k is None else array.axes[k] for k in order), shape

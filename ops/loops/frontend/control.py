@@ -7,20 +7,21 @@ from functools import partial
 from typing import cast
 
 from clarray.ops.loops.builder import facts_if
-from clarray.ops.loops.frontend.expressions import Expressions
+from clarray.ops.loops.frontend.composites import Live, may_be_none, put_together, taken_apart
+from clarray.ops.loops.frontend.containers import Containers
 from clarray.ops.loops.frontend.frames import Arrival, Meeting, UnboundError
 from clarray.ops.loops.frontend.liveness import Names, assigned_by
 from clarray.ops.loops.frontend.merging import MISSING, Form, Slot, keep_apart, pairs_apart
-from clarray.ops.loops.frontend.values import List, Sequence, Value
+from clarray.ops.loops.frontend.values import Sequence, Value
 from clarray.ops.loops.operands import UINT64, ZERO, Affine, Operand, Var, constant, known, next_serial
-from clarray.ops.loops.tree import Assign, Block, Exit, If, While
+from clarray.ops.loops.tree import Assign, Block, Exit, If, Memory, While
 
 _MOST_UNROLLED = 4  # items of a tuple that are all alike
 _GOLDEN = constant(0x9E3779B97F4A7C15, UINT64)
 _FORK = constant(0xD1B54A32D192ED03, UINT64)
 
 
-class Control(Expressions):
+class Control(Containers):
     is_reachable = True
     stream: Var  # the state from which random numbers are drawn
     for_depth = 0
@@ -137,7 +138,7 @@ class Control(Expressions):
 
         def whole() -> None:
             if isinstance(node, ast.While):
-                self._repeat(node, leaving, partial(self._while, node, leaving))
+                self._repeat(node, [leaving], partial(self._while, node, leaving))
                 self.is_reachable = False
                 return
             if isinstance(items, tuple) and (len(items) <= _MOST_UNROLLED or len({type(each) for each in items}) > 1):
@@ -145,34 +146,43 @@ class Control(Expressions):
                     if self.is_reachable:
                         self.bind(node.target, item)
                         self._turn(node, leaving)
-            elif isinstance(items, List):
-                self._over_list(node, items, leaving)
             else:
-                self._repeat(node, leaving, partial(self._for, node, self.sequence(items), leaving))
+                self._over(node, self.sequence(items), leaving)
             self.run(node.orelse)
 
         self.block(leaving, frame.liveness.after[node], whole)
 
-    def _over_list(self, node: ast.For, items: List, leaving: Meeting) -> None:
-        """It may grow meanwhile, as a queue does."""
+    def _over(self, node: ast.For, items: Sequence, leaving: Meeting) -> None:
+        """The turns are counted beforehand, unless they turn out to change the length of a list that they go over."""
+        before, rewind = self.frame.variables, self._checkpoint([leaving])
+        with self.inside(self.scope.inner()) as scope:
+            self._repeat(node, [leaving], partial(self._for, node, items, leaving))
+        if isinstance(items, Live) and any(self.may_resize(scope.statements, each) for each in items.lists):
+            rewind()
+            self.frame.variables = before
+            self._while_there_are_more(node, items, leaving)
+        else:
+            self.adopt(scope)
+
+    def _while_there_are_more(self, node: ast.For, items: Live, leaving: Meeting) -> None:
         position, ending = self.cell(ZERO, "the position in the list"), Meeting()
 
         def turns(begin: Callable[[], None], end: Callable[[], None]) -> None:
             with self._endless():
                 begin()
                 index = cast(Affine, self.read(position))
-                has_more = self.compare("less", index, self.length(items))
+                has_more = self.compare("less", index, items.count_now())
                 self.choose_path(has_more, lambda: None, partial(self.jump, ending), frozenset())
                 self.emit(Assign(position, self.fitted(index + 1)))
-                self.bind(node.target, self.list_item(items, index))
+                self.bind(node.target, items.item(index))
                 self._turn(node, leaving)
                 end()
 
-        self.block(ending, self.frame.liveness.at_head[node], lambda: self._until_left(node, [leaving, ending], turns))
+        def until_left() -> None:
+            self._repeat(node, [leaving, ending], turns)
+            self.is_reachable = False
 
-    def _until_left(self, node: ast.For, meetings: list[Meeting], turns: Callable[..., None]) -> None:
-        self._repeat(node, meetings[0], turns, *meetings[1:])
-        self.is_reachable = False
+        self.block(ending, self.frame.liveness.at_head[node], until_left)
 
     @contextmanager
     def _endless(self) -> Iterator[None]:
@@ -197,13 +207,9 @@ class Control(Expressions):
     def _for(
         self, node: ast.For, items: Sequence, leaving: Meeting, begin: Callable[[], None], end: Callable[[], None]
     ) -> None:
-        kind = (
-            "prange"
-            if items.is_prange and self.frame.options.is_parallel
-            else "array"
-            if self.frame.is_library
-            else "range"
-        )
+        kind = "array" if self.frame.is_library else "range"
+        if items.is_prange and self.frame.options.is_parallel:
+            kind = "prange"
         raised = self.raises_on_zero
         with ExitStack() as loops:
             found = []
@@ -218,37 +224,44 @@ class Control(Expressions):
             self._turn(node, leaving)
             end()
 
-    def _repeat(
-        self, node: ast.For | ast.While, leaving: Meeting, turns: Callable[..., None], *others: Meeting
-    ) -> None:
+    def _checkpoint(self, own: list[Meeting]) -> Callable[[], None]:
+        """Gives what undoes a translation of a loop, beyond its scope and the frame's variables."""
+        meetings = [*own, self.frame.returns, *(meeting for pair in self.frame.loops for meeting in pair)]
+        counts = [len(each.arrivals) for each in meetings]
+        guards, heavy, sites = dict(self.prover.guards), len(self.heavy), self.sites_used()
+
+        def rewind() -> None:
+            for meeting, count in zip(meetings, counts, strict=True):
+                del meeting.arrivals[count:]
+            self.prover.guards = dict(guards)
+            del self.heavy[heavy:]
+            self.restore_sites(sites)
+
+        return rewind
+
+    def _repeat(self, node: ast.For | ast.While, meetings: list[Meeting], turns: Callable[..., None]) -> None:
         """Translate a loop again and again, until the forms of what it carries stay the same."""
         frame, assigned = self.frame, assigned_by(node)
-        before, carried = frame.variables, sorted(assigned & frame.liveness.at_head[node])
-        kept = {name: value for name, value in before.items() if name not in assigned}
-        forms = {name: self.form_of(before[name], is_changing=True) for name in carried if name in before}
-        meetings = [leaving, *others, frame.returns, *(meeting for pair in frame.loops for meeting in pair)]
-        state = [len(each.arrivals) for each in meetings], dict(self.prover.guards), len(self.heavy), self.sites_used()
-        outer_unbound, broken = self.unbound, set[tuple[int, int]]()
+        carried = {name: frame.variables.get(name, MISSING) for name in sorted(assigned & frame.liveness.at_head[node])}
+        kept = {name: value for name, value in frame.variables.items() if name not in assigned}
+        optional = {name for name, value in carried.items() if may_be_none([value])}
+        forms = {name: self.form_of(value, is_changing=True) for name, value in taken_apart(carried, optional).items()}
+        rewind, outer_unbound, broken = self._checkpoint(meetings), self.unbound, set[tuple[int, int]]()
         while True:
-            trial = _Trial(self, before, kept, forms, broken)
+            trial = _Trial(self, carried, kept, optional, forms, broken)
             self.unbound, self.is_reachable, depth = [], True, len(self.carried)
             try:
                 with self.inside(self.scope.inner()) as scope:
                     trial.enter()
-                    turns(trial.begin, partial(trial.end, carried))
-                    frame.variables = kept | {name: self.content(slot) for name, slot in trial.slots.items()}
-                    trial.assume_apart()
+                    turns(trial.begin, trial.end)
+                    trial.read_slots()
             finally:
                 unbound, self.unbound = self.unbound, outer_unbound
                 del self.carried[depth:]
             if trial.forms == forms and trial.broken == broken:
                 break
-            forms, broken = trial.forms, trial.broken if trial.forms == forms else set()
-            for meeting, count in zip(meetings, state[0], strict=True):
-                del meeting.arrivals[count:]
-            self.prover.guards = dict(state[1])
-            del self.heavy[state[2] :]
-            self.restore_sites(state[3])
+            forms, broken, optional = trial.forms, trial.broken if trial.forms == forms else set(), trial.optional
+            rewind()
         if unbound:
             raise unbound[0]
         self.adopt(scope)
@@ -267,45 +280,55 @@ class _Trial:
     def __init__(
         self,
         translator: Control,
-        before: dict[str, Value],
+        carried: dict[str, Value],
         kept: dict[str, Value],
+        optional: set[str],
         forms: dict[str, Form],
         broken: set[tuple[int, int]],
     ) -> None:
-        self._translator, self._before, self._kept = translator, before, kept
-        self.forms, self.broken = dict(forms), set(broken)
-        self.slots: dict[str, Slot] = {name: translator.slot(form, name) for name, form in forms.items()}
+        """`carried` has the values with which the loop starts, and `optional` names those that may be None."""
+        self._translator, self._carried, self._kept = translator, carried, kept
+        self.optional, self.forms, self.broken = set(optional), dict(forms), set(broken)
+        self._slots: dict[str, Slot] = {name: translator.slot(form, name) for name, form in forms.items()}
         self._apart: set[tuple[int, int]] = set()
         self._home = translator.scope
 
-    def _memories(self, variables: dict[str, Value]) -> list:  # type: ignore[type-arg]
-        return self._translator.memories_in(list(self.slots.values()), [variables.get(n, MISSING) for n in self.slots])
+    def _memories(self, parts: dict[str, Value]) -> list[Memory | None]:
+        return self._translator.memories_in(list(self._slots.values()), [parts.get(n, MISSING) for n in self._slots])
+
+    def _fill_slots(self, parts: dict[str, Value]) -> None:
+        for name, slot in self._slots.items():
+            self._translator.fill(slot, parts.get(name, MISSING))
 
     def enter(self) -> None:
-        for name, slot in self.slots.items():
-            self._translator.fill(slot, self._before.get(name, MISSING))
-        self._apart = pairs_apart(self._memories(self._before)) - self.broken
+        self._fill_slots(parts := taken_apart(self._carried, self.optional))
+        self._apart = pairs_apart(self._memories(parts)) - self.broken
 
-    def assume_apart(self) -> None:
-        keep_apart(self._memories(self._translator.frame.variables), self._apart)
+    def read_slots(self) -> list[Memory | None]:
+        parts = {name: self._translator.content(slot) for name, slot in self._slots.items()}
+        self._translator.frame.variables = self._kept | put_together(parts)
+        keep_apart(memories := self._memories(parts), self._apart)
+        return memories
 
     def begin(self) -> None:
-        t = self._translator
-        t.frame.variables = self._kept | {name: t.content(slot) for name, slot in self.slots.items()}
-        self.assume_apart()
-        t.carried += filter(None, self._memories(t.frame.variables))
+        self._translator.carried += filter(None, self.read_slots())
 
-    def end(self, carried: list[str]) -> None:
+    def end(self) -> None:
         t = self._translator
         if not t.is_reachable:
             return
-        variables, assumed = t.frame.variables, dict(self.forms)
-        for name in (name for name in carried if name in variables):
+        values, assumed = {name: t.frame.variables.get(name, MISSING) for name in self._carried}, dict(self.forms)
+        for name, first in self._carried.items():
+            if name not in self.optional and may_be_none([first, values[name]]):
+                self.optional.add(name)
+                if first is None:
+                    del self.forms[name]
+        parts = taken_apart(values, self.optional)
+        for name, value in parts.items():
             if name in self.forms:
-                self.forms[name] = t.widened(self.forms[name], variables[name], self._home, may_prove=True)
+                self.forms[name] = t.widened(self.forms[name], value, self._home, may_prove=True)
             else:
-                self.forms[name] = t.widened(t.form_of(variables[name], True), MISSING, t.scope)
+                self.forms[name] = t.widened(t.form_of(value, True), MISSING, t.scope)
         if self.forms == assumed:
-            self.broken |= self._apart - pairs_apart(self._memories(variables))
-            for name, slot in self.slots.items():
-                t.fill(slot, variables.get(name, MISSING))
+            self.broken |= self._apart - pairs_apart(self._memories(parts))
+            self._fill_slots(parts)

@@ -2,14 +2,18 @@
 
 from typing import cast
 
-from clarray.ops.ir.dtypes import INT64
+from clarray.ops.ir.dtypes import BOOL, INT64
 from clarray.ops.loops import operations
-from clarray.ops.loops.frontend.arrays import Arrays
+from clarray.ops.loops.frontend.arrays import Arrays, Component
 from clarray.ops.loops.frontend.values import ARRAYS, Array, Axis, Lazy, List, Listed, Selection, Value, View
-from clarray.ops.loops.operands import ONE, TRUE, ZERO, Affine, Operand, Var, affine
+from clarray.ops.loops.operands import ONE, TRUE, ZERO, Affine, Interval, Operand, Var, affine
 from clarray.ops.loops.tree import Check, CheckIndex, Extents, Failure
 
 _ADVANCED = (*ARRAYS, List, Listed)
+
+
+def _positions(extent: Affine) -> Interval:
+    return 0, max(extent.interval[1] - 1, 0)
 
 
 class Indexing(Arrays):
@@ -27,7 +31,7 @@ class Indexing(Arrays):
         if self.holds(-index - 1, index + extent):
             return index + extent
         if self.holds(index + extent, extent - 1 - index):
-            return self._in_range(self.define(operations.WRAPPED, index, extent), extent)
+            return self._in_range(self.define(operations.WRAPPED, index, extent, within=_positions(extent)), extent)
         key = CheckIndex, index, extent
         if key not in self.scope.values:
             self.scope.values[key] = var = Var(INT64)
@@ -40,7 +44,7 @@ class Indexing(Arrays):
         self.scope.facts += (extent - 1 - index,)
 
     def _in_range(self, var: Var, extent: Affine) -> Affine:
-        var.low, var.high = 0, max(extent.interval[1] - 1, 0)
+        var.low, var.high = _positions(extent)
         self.scope.facts += (extent - 1 - affine(var),)
         return affine(var)
 
@@ -103,15 +107,21 @@ class Indexing(Arrays):
 
     def _advanced(self, view: View, items: list[Value]) -> tuple[View, list[Array], int]:
         """The view with the indexed axes first, their indices broadcast, and where these go among the result's axes."""
-        if any(self.mask_of(item) for item in items):
-            self.decline("a mask beside other indices")
         picked = [k for k, item in enumerate(items) if item is not None and not isinstance(item, slice)]
-        arrays = [self.array(items[k]) for k in picked]
-        shape = self.common_shape(arrays)
         whole = self._basic(view, [slice(None) if k in picked else item for k, item in enumerate(items)])
+        arrays = [self._positions_in(items[k], whole.shape[k]) for k in picked]
+        shape = self.common_shape(arrays)
         first = self.rearranged(whole, [*picked, *(k for k in range(len(items)) if k not in picked)])
         is_together = picked[-1] - picked[0] == len(picked) - 1
         return cast(View, first), [self.broadcast(each, shape) for each in arrays], picked[0] * is_together
+
+    def _positions_in(self, item: Value, extent: Affine) -> Array:
+        """A mask of one axis stands for the positions that it picks."""
+        if (indices := self.array(item)).dtype != BOOL:
+            return indices
+        if len(indices.shape) != 1:
+            self.decline("a mask of several axes beside other indices")
+        return cast(Array, self.call("flatnonzero", self._matching((extent,), indices)))
 
     def _gathered(self, view: View, indices: list[Array], at: int, index: Extents) -> Extents:
         count = len(indices[0].shape)
@@ -123,24 +133,19 @@ class Indexing(Arrays):
         rest = view.shape[len(indices) :]
         return (*rest[:at], *indices[0].shape, *rest[at:])
 
-    def _matching(self, array: Array, mask: Array) -> Array:
-        for axis, (extent, given) in enumerate(zip(array.shape, mask.shape, strict=False)):
+    def _matching(self, shape: Extents, mask: Array) -> Array:
+        for axis, (extent, given) in enumerate(zip(shape, mask.shape, strict=True)):
             if not self.are_equal(extent, given):
                 message = f"boolean index did not match indexed array along axis {axis}: its size is {{}}, not {{}}"
                 self.check(self.compare("equal", extent, given), IndexError, message, given, extent)
         return mask
 
-    def _indices_for(self, array: Array, key: Value) -> Value:
-        """A mask of the first axis alone stands for the positions that it picks."""
-        mask = self.mask_of(key)
-        if mask and len(mask.shape) == 1:
-            return self.call("flatnonzero", self._matching(array, mask))
-        return key
-
     def subscript(self, array: Array, key: Value) -> Value:
         if (mask := self.mask_of(key)) and len(mask.shape) == len(array.shape):
-            return Selection(array, self._matching(array, mask))
-        items = self._expanded(self._indices_for(array, key), len(array.shape))
+            return Selection(array, self._matching(array.shape, mask))
+        if isinstance(array, Component):
+            return self.component(self.subscript(array.whole, key), array.position)
+        items = self._expanded(key, len(array.shape))
         if isinstance(array, Lazy) and all(item is None or item == slice(None) for item in items):
             axes = iter(range(len(array.shape)))
             return self.rearranged(array, [None if item is None else next(axes) for item in items])
@@ -161,9 +166,9 @@ class Indexing(Arrays):
 
     def assign_subscript(self, view: View, key: Value, value: Value) -> None:
         if (mask := self.mask_of(key)) and len(mask.shape) == len(view.shape):
-            self._assign_masked(view, self._matching(view, mask), value)
+            self._assign_masked(view, self._matching(view.shape, mask), value)
             return
-        items = self._expanded(self._indices_for(view, key), len(view.shape))
+        items = self._expanded(key, len(view.shape))
         if any(isinstance(item, _ADVANCED) for item in items):
             target, indices, at = self._advanced(view, [self._own_copy(item) for item in items])
             shape = self._gathered_shape(target, indices, at)

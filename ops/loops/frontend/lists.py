@@ -8,7 +8,7 @@ from clarray.ops.loops.frontend.merging import Merging
 from clarray.ops.loops.frontend.rules import storage
 from clarray.ops.loops.frontend.values import NUMBERS, List, Listed, Value, View
 from clarray.ops.loops.operands import MODERATE, ONE, ZERO, Affine, Var, affine, known
-from clarray.ops.loops.tree import Allocate, Base
+from clarray.ops.loops.tree import Allocate, Base, Body, written_in
 
 _MOST_REPEATED = 16  # items that `(x,) * n` spells out
 
@@ -20,6 +20,7 @@ class ListTypeError(Exception):
 class ItemType(NamedTuple):
     dtypes: tuple[DType, ...]
     is_tuple: bool
+    is_declared: bool = False  # so that items are converted to it
 
 
 class Lists(Merging):
@@ -38,10 +39,17 @@ class Lists(Merging):
             if old.is_tuple != kind.is_tuple or len(old.dtypes) != len(kind.dtypes):
                 raise TypeError("the items of a list must be all numbers, or all tuples of one length")
             joined = (storage(self.rules.joined(pair)) for pair in zip(old.dtypes, kind.dtypes, strict=True))
-            self.list_types[site] = new = ItemType(tuple(joined), kind.is_tuple)
-            is_changed |= new != _type_of(items)
+            self.list_types[site] = new = old if old.is_declared else ItemType(tuple(joined), kind.is_tuple)
+            is_changed |= ItemType(new.dtypes, new.is_tuple) != _type_of(items)
         if is_changed:
             raise ListTypeError
+
+    def admitted(self, items: List, item: Value) -> Value:
+        """The item as the list would hold it."""
+        self._admit(items, self._item_type(item))
+        pairs = zip(item if items.has_tuples else (item,), items.columns, strict=True)
+        parts = tuple(self.converted(part, column.dtype) for part, column in pairs)
+        return parts if items.has_tuples else parts[0]
 
     def unify_lists(self, a: List, b: List) -> None:
         for first, second in ((a, b), (b, a)):
@@ -49,11 +57,11 @@ class Lists(Merging):
             if any(site in self.list_types for site in sites):
                 self._admit(second, _type_of(first))
 
-    def new_list(self, items: tuple[Value, ...] = ()) -> List:
+    def new_list(self, items: tuple[Value, ...] = (), declared: ItemType | None = None) -> List:
         length = self.allocate((ONE,), INT64)
         site = cast(tuple[Hashable, DType], length.base.memory.buffers[0].site)[0]
-        if items:
-            self.list_types.setdefault(site, self._item_type(items[0]))
+        if declared or items:
+            self.list_types.setdefault(site, declared or self._item_type(items[0]))
         kind = self.list_types.get(site, ItemType((INT64,), False))
         memories = [self.allocate((ZERO,), dtype).base.memory for dtype in kind.dtypes]
         result = List(
@@ -74,6 +82,9 @@ class Lists(Merging):
         for column in items.columns if may_grow and length != ZERO else ():
             self.emit(Allocate(column.base.memory, (length,), length, keeps=True))
         self.put(items.length, (ZERO,), length)
+
+    def may_resize(self, body: Body, items: List) -> bool:
+        return not written_in(body).isdisjoint(items.length.base.memory.buffers)
 
     def list_item(self, items: List, position: Affine) -> Value:
         parts = tuple(self.at(column, (position,)) for column in items.columns)

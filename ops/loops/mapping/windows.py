@@ -19,6 +19,7 @@ from clarray.ops.loops.tree import (
     Statement,
     Store,
     Verdict,
+    While,
     accesses_in,
     bodies_of,
     with_bodies,
@@ -90,7 +91,7 @@ def _in_strips(loop: For, large: frozenset[Buffer], window_bytes: int) -> Body |
     return w.statements
 
 
-def _windowed(statement: Statement, around: For | None, large: frozenset[Buffer], window_bytes: int) -> Body:
+def _windowed(statement: Statement, around: For | While | None, large: frozenset[Buffer], window_bytes: int) -> Body:
     if not (accesses := _by_buffer([statement], large)):
         return [statement]
     if isinstance(statement, Load | Store):
@@ -103,11 +104,22 @@ def _windowed(statement: Statement, around: For | None, large: frozenset[Buffer]
         if strips := _in_strips(statement, large, window_bytes):
             return strips
         statement = around = replace(statement, verdict=Verdict("it moves the windows of large arrays"))
+    elif isinstance(statement, While):
+        around = statement
     bodies = [
         [new for each in body for new in _windowed(each, around, large, window_bytes)] for body in bodies_of(statement)
     ]
     return [with_bodies(statement, bodies)]
 
 
+def _without_copies(statement: Statement, large: frozenset[Buffer]) -> Statement:
+    """An array reduction copies the whole array, which a window does not show."""
+    if isinstance(statement, For) and any(
+        large & {*base.memory.buffers} for base in statement.verdict.array_reductions
+    ):
+        statement = replace(statement, verdict=replace(statement.verdict, array_reductions={}))
+    return with_bodies(statement, [[_without_copies(each, large) for each in body] for body in bodies_of(statement)])
+
+
 def windowed(body: Body, large: frozenset[Buffer], window_bytes: int) -> Body:
-    return [new for each in body for new in _windowed(each, None, large, window_bytes)]
+    return [new for each in body for new in _windowed(_without_copies(each, large), None, large, window_bytes)]

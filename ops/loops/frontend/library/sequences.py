@@ -1,16 +1,21 @@
-"""What loops go over, and the methods of lists."""
+"""What loops go over."""
 
+import os
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
+from clarray.ops.loops.frontend.composites import Flat, Live, Range, Table
 from clarray.ops.loops.frontend.library import routines
-from clarray.ops.loops.frontend.library.table import FUNCTIONS, known_as, shape_of
+from clarray.ops.loops.frontend.library.table import known_as, shape_of
 from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import List, Listed, Selection, Sequence, Value
-from clarray.ops.loops.operands import ONE, ZERO, Affine, affine
+from clarray.ops.loops.frontend.values import Selection, Sequence, Value
+from clarray.ops.loops.operands import ONE, ZERO, Affine
 
 
-def _range(is_prange: bool, t: Statements, *args: Value) -> Sequence:
+@known_as("builtins.range")
+def to_range(t: Statements, *args: Value) -> Range:
     if not 1 <= len(args) <= 3:
         raise TypeError("range takes one to three integers")
     start, stop, step = [*[ZERO] * (len(args) == 1), *map(t.integer, args), ONE][:3]
@@ -23,23 +28,36 @@ def _range(is_prange: bool, t: Statements, *args: Value) -> Sequence:
         distance = t.choose(t.compare("less", ZERO, step), t.distance(start, stop), t.distance(stop, start))
         size = t.choose(is_moving, t.extreme(step, t.fitted(-step), is_larger=True), ONE)
         count = t.steps_in(distance, t.extreme(size, ONE, is_larger=True))
-
-    def item(counter: Affine) -> Value:
-        is_plain = not step.terms and abs(step.constant) == 1  # then no item can wrap, whatever the bounds say
-        return t.pythons(start + counter * step.constant if is_plain else t.fitted(start + t.times(counter, step)))
-
-    return Sequence(count, item, is_prange)
+    return Range(t, start, step, count)
 
 
-FUNCTIONS |= {"builtins.range": partial(_range, False), "prange": partial(_range, True)}
+@known_as("prange")
+def parallel_range(t: Statements, *args: Value) -> Sequence:
+    return replace(t.sequence(to_range(t, *args)), is_prange=True)
 
 
 @known_as("builtins.len")
 def length(t: Statements, value: Value) -> Value:
     if isinstance(value, Selection):
         return t.call("count_nonzero", value.mask)
+    if isinstance(value, Table):
+        return t.call("table.__len__", value)
     is_lazy = hasattr(value, "shape") and value.shape
     return t.pythons(value.shape[0] if is_lazy else t.sequence(value).count)
+
+
+def _in_step(t: Statements, parts: list[Sequence], item: Callable[[Affine], Value]) -> Sequence:
+    """As long as the shortest of the parts is."""
+
+    def shortest(counts: list[Affine]) -> Affine:
+        return reduce(lambda a, b: a if t.holds(b - a) else t.extreme(a, b, False), counts)
+
+    def count_now() -> Affine:
+        return shortest([each.count_now() if isinstance(each, Live) else each.count for each in parts])
+
+    count = shortest([each.count for each in parts])
+    lists = tuple(items for each in parts if isinstance(each, Live) for items in each.lists)
+    return Live(count, item, lists=lists, count_now=count_now) if lists else Sequence(count, item)
 
 
 @known_as("builtins.enumerate")
@@ -47,7 +65,7 @@ def numbered(t: Statements, iterable: Value, start: Value = ZERO) -> Value:
     if isinstance(iterable, tuple) and t.integer(start) == ZERO:
         return tuple((t.literal(k), item) for k, item in enumerate(iterable))
     items, first = t.sequence(iterable), t.integer(start)
-    return Sequence(items.count, lambda k: (t.pythons(t.fitted(first + k)), items.item(k)))
+    return _in_step(t, [items], lambda k: (t.pythons(t.fitted(first + k)), items.item(k)))
 
 
 @known_as("builtins.zip")
@@ -55,8 +73,7 @@ def zipped(t: Statements, *iterables: Value) -> Value:
     if all(isinstance(each, tuple) for each in iterables):
         return tuple(zip(*iterables, strict=False))
     parts = list(map(t.sequence, iterables))
-    count = reduce(lambda a, b: a if t.holds(b - a) else t.extreme(a, b, False), (each.count for each in parts))
-    return Sequence(count, lambda k: tuple(each.item(k) for each in parts))
+    return _in_step(t, parts, lambda k: tuple(each.item(k) for each in parts))
 
 
 @known_as("builtins.reversed")
@@ -86,15 +103,14 @@ def ndenumerate(t: Statements, arr: Value) -> Value:
     return _positions(t, view.shape, lambda index: (tuple(map(t.pythons, index)), t.at(view, index)))
 
 
-@known_as("builtins.list", "typed.List")
-def to_list(t: Statements, iterable: Value = ()) -> Value:
-    if isinstance(iterable, tuple):
-        return t.new_list(iterable)
-    items, result = t.sequence(iterable), t.new_list()
-    t.resize(result, items.count)
-    with t.each((items.count,)) as (k,):
-        t.set_list_item(result, k, items.item(k))
-    return result
+@known_as("flat")
+def flat(t: Statements, a: Value) -> Value:
+    """A view where the elements lie in order, since a write must reach the array."""
+    view = t.view(a)
+    if len(view.shape) == 1 or t.placement(view)[1] == t.c_strides(view.shape):
+        return t.call("ravel", view)
+    items = _positions(t, view.shape, partial(t.at, view))
+    return Flat(t.size(view.shape), items.item, parts=items.parts, view=view)
 
 
 @known_as("builtins.tuple")
@@ -112,57 +128,27 @@ def total(t: Statements, iterable: Value, start: Value = None) -> Value:
 
 @known_as("contains")
 def contains(t: Statements, items: Value, value: Value) -> Value:
+    if isinstance(items, Table):
+        return t.call("table.__contains__", items, value)
     return t.routine(routines.contains, items, value)
 
 
-@known_as("list.append")
-def append(t: Statements, items: List, item: Value) -> None:
-    t.append(items, item)
-
-
-@known_as("list.extend")
-def extend(t: Statements, items: List, others: Value) -> None:
-    more, start = t.sequence(others), t.length(items)
-    t.resize(items, t.fitted(start + more.count))
-    with t.each((more.count,)) as (k,):
-        t.set_list_item(items, start + k, more.item(k))
-
-
-@known_as("list.pop")
-def pop(t: Statements, items: List, index: Value = None) -> Value:
-    count = t.length(items)
-    position = t.position(affine(-1) if index is None else index, count, "a list")
-    item = t.list_item(items, position)
-    with t.each((count - 1 - position if index is not None else ZERO,), is_serial=True) as (k,):
-        t.set_list_item(items, position + k, t.list_item(items, position + k + 1))
-    t.resize(items, count - 1, may_grow=False)
-    return item
-
-
-@known_as("list.clear")
-def clear(t: Statements, items: List) -> None:
-    t.resize(items, ZERO)
-
-
-@known_as("list.copy")
-def copy(t: Statements, items: List | Listed) -> Value:
-    return to_list(t, items)
-
-
-@known_as("list.reverse")
-def reverse(t: Statements, items: List) -> None:
-    for column in t.columns_of(items):
-        t.assign(column, t.call("flip", column))
-
-
-@known_as("list.sort")
-def sort(t: Statements, items: List) -> None:
-    if items.has_tuples:
-        t.decline("sorting tuples")
-    t.call("ndarray.sort", t.columns_of(items)[0])
-
-
-@known_as("builtins.sorted")
-def in_order(t: Statements, iterable: Value) -> Value:
-    sort(t, items := to_list(t, iterable))
+@known_as("numba.literal_unroll")
+def unrolled(t: Statements, items: Value) -> Value:
     return items
+
+
+@known_as("numba.get_num_threads")
+def thread_count(t: Statements) -> Value:
+    """Programs use it to cut their work into parts."""
+    return t.literal(os.cpu_count() or 1)
+
+
+@known_as("builtins.slice")
+def to_slice(t: Statements, *bounds: Value) -> slice:
+    return slice(*bounds)
+
+
+@known_as("builtins.ord")
+def code_point(t: Statements, character: Value) -> Value:
+    return t.literal(ord(character))

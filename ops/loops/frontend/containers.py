@@ -1,0 +1,184 @@
+"""What Python's syntax does with lists, dictionaries, sets, ranges, and values that may be None."""
+
+import ast
+from collections import abc
+from functools import partial
+from typing import TypeAlias, cast
+
+from clarray.ops.loops.builder import Scope
+from clarray.ops.loops.frontend.arrays import Component
+from clarray.ops.loops.frontend.composites import (
+    Built,
+    Composite,
+    Flat,
+    Live,
+    Maybe,
+    Range,
+    Table,
+    may_be_none,
+    put_together,
+    taken_apart,
+)
+from clarray.ops.loops.frontend.expressions import Expressions
+from clarray.ops.loops.frontend.merging import MISSING
+from clarray.ops.loops.frontend.values import ARRAYS, List, Listed, Sequence, Value, describe
+from clarray.ops.loops.operands import FALSE, TRUE, ZERO, Operand
+
+Arrivals: TypeAlias = abc.Sequence[tuple[Scope, abc.Sequence[Value]]]
+
+_ORDERS = ("less", "less_equal", "greater", "greater_equal")
+
+
+def _are_unlike_lists(values: list[Value]) -> bool:
+    """Whether displays among them must get memory, because the length depends on the path."""
+    return len({len(each) if isinstance(each, Listed) else None for each in values if type(each) in (List, Listed)}) > 1
+
+
+class Containers(Expressions):
+    def merged(self, arrivals: Arrivals, names: abc.Sequence[str]) -> list[Value]:
+        paths = [(scope, dict(zip(names, values, strict=True))) for scope, values in arrivals]
+        optional = [name for name in names if may_be_none(variables[name] for _, variables in paths)]
+        for name in (name for name in names if _are_unlike_lists([variables[name] for _, variables in paths])):
+            for scope, variables in (path for path in paths if isinstance(path[1][name], Listed)):
+                with self.inside(scope):
+                    variables[name] = self.new_list(variables[name])
+        ends = [(scope, taken_apart(variables, optional)) for scope, variables in paths]
+        parts = sorted({name for _, end in ends for name in end})
+        found = super().merged([(scope, [end.get(name, MISSING) for name in parts]) for scope, end in ends], parts)
+        variables = put_together(dict(zip(parts, found, strict=True)))
+        return [variables[name] for name in names]
+
+    def present(self, value: Value) -> Value:
+        """The value, which must not be None."""
+        if isinstance(value, Maybe):
+            self.check(value.is_there, TypeError, "a value is needed, but it is None")
+            return value.value
+        return value
+
+    def for_the_host(self, value: Composite) -> Built:
+        if isinstance(value, Maybe):
+            return Built((lambda is_there, found: found if is_there else None, *value.parts()))
+        if isinstance(value, Range):
+            return Built((range, value.start, self.number(value.item(value.count)), value.step))
+        assert isinstance(value, Table)
+        self.sequence(value)  # which drops the entries that were removed
+        if value.values is None:
+            return Built((set, value.keys))
+        return Built((lambda keys, values: dict(zip(keys, values, strict=True)), value.keys, value.values))
+
+    def number(self, value: Value) -> Operand:
+        return super().number(self.present(value))
+
+    def value(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Compare(left, [ast.Is() | ast.IsNot() as op], [right]):
+                a, b = self.values([left, right])
+                if not isinstance(a, Maybe) and not isinstance(b, Maybe):
+                    return super().value(ast.Compare(ast.Constant(a), [op], [ast.Constant(b)]))
+                return self.operate("equal" if isinstance(op, ast.Is) else "not_equal", a, b)
+            case ast.Dict(keys, values) if None not in keys:
+                table = self.call("builtins.dict")
+                for key, value in zip(cast("list[ast.expr]", keys), values, strict=True):
+                    self.set_item(table, *self.values([key, value]))
+                return table
+            case ast.Set(items):
+                return self.call("builtins.set", tuple(self.values(items)))
+            case ast.SetComp(item, generators):
+                return self.call("builtins.set", self.value(ast.copy_location(ast.ListComp(item, generators), node)))
+        return super().value(node)
+
+    def unpacked(self, value: Value, count: int | None = None) -> list[Value]:
+        return super().unpacked(self.present(value), count)
+
+    def sequence(self, value: Value) -> Sequence:
+        match value := self.present(value):
+            case Range():
+                return Sequence(value.count, value.item)
+            case Table():
+                return cast(Sequence, self.call("dict.keys", value))
+            case List():
+                count_now = partial(self.length, value)
+                return Live(count_now(), partial(self.list_item, value), lists=(value,), count_now=count_now)
+        return super().sequence(value)
+
+    def item(self, owner: Value, key: Value) -> Value:
+        owner, key = self.present(owner), self.present(key)
+        if isinstance(owner, Table):
+            return self.call("dict.__getitem__", owner, key)
+        if isinstance(owner, Flat) and isinstance(key, (slice, *ARRAYS)):
+            owner = self.call("flatten", owner.view)
+        return super().item(owner, key)
+
+    def set_item(self, owner: Value, key: Value, value: Value) -> None:
+        owner, key, value = map(self.present, (owner, key, value))
+        match owner:
+            case Table():
+                self.call("dict.__setitem__", owner, key, value)
+            case List() if isinstance(key, slice):
+                self.call("list.__setitem__", owner, key, value)
+            case List():
+                self.set_list_item(owner, self.position(key, self.length(owner), "a list"), value)
+            case Flat(view=view) if not isinstance(key, (slice, *ARRAYS)):
+                self.put(view, self.unravelled(self.position(key, owner.count, "`flat`"), view.shape), value)
+            case Component(whole=whole, position=position):
+                change = partial(self._with_part, position)
+                self.assign_subscript(whole, key, self.mapped(change, self.subscript(whole, key), value))
+            case Listed() | Flat():
+                self.decline(f"this change to {describe(owner)}")
+            case _ if isinstance(owner, ARRAYS):
+                self.assign_subscript(self.view(owner), key, value)
+            case _:
+                raise TypeError(f"{describe(owner)} has no items to assign")
+
+    def _with_part(self, position: int, whole: Operand, part: Value) -> Operand:
+        parts = list(self.parts(whole))
+        parts[position] = self.converted(part, parts[position].dtype)
+        return self.joined_parts(parts[0], parts[1], whole.dtype)
+
+    def delete_item(self, owner: Value, key: Value) -> None:
+        if isinstance(owner, List) and isinstance(key, slice) and key.step is None:
+            self.call("list.__setitem__", owner, key, None)
+        elif isinstance(owner, List | Table) and not isinstance(key, slice):
+            self.call("list.pop" if isinstance(owner, List) else "dict.pop", owner, key)
+        else:
+            self.refuse("this `del`", "make a new list or array of what is left")
+
+    def operate(self, name: str, *values: Value) -> Value:
+        has_arrays = any(isinstance(each.value if isinstance(each, Maybe) else each, ARRAYS) for each in values)
+        if name not in ("equal", "not_equal") or (has_arrays and None not in values):
+            values = tuple(map(self.present, values))
+        a, b = values[0], values[-1]
+        if name in _ORDERS and isinstance(a, tuple) and isinstance(b, tuple):
+            return self._in_order(name, a, b)
+        if name == "add" and List in (type(a), type(b)) and all(isinstance(x, List | Listed) for x in values):
+            self.call("list.extend", result := self.call("builtins.list", a), b)
+            return result
+        return super().operate(name, *values)
+
+    def _in_order(self, name: str, a: tuple[Value, ...], b: tuple[Value, ...]) -> Operand:
+        """The first items that differ decide."""
+        result = self.compare(name, ZERO + len(a), ZERO + len(b))
+        for x, y in reversed(list(zip(a, b, strict=False))):
+            decides = self.is_true(self.operate(name.removesuffix("_equal"), x, y))
+            result = self.either(decides, self.both(self._are_the_same(x, y), result))
+        return result
+
+    def _are_the_same(self, a: Value, b: Value) -> Operand:
+        if a is None or b is None:
+            other = b if a is None else a
+            return self.negated(other.is_there) if isinstance(other, Maybe) else TRUE if other is None else FALSE
+        if isinstance(a, Table | Range) or isinstance(b, Table | Range):
+            self.refuse("a comparison of dictionaries, sets or ranges", "compare their lengths and items")
+        if isinstance(b, Maybe) and not isinstance(a, Maybe):
+            a, b = b, a
+        if isinstance(a, Maybe):
+            sides = (partial(self._are_the_same, each, b) for each in (a.value, None))
+            return cast(Operand, self.either_of(a.is_there, *sides))
+        return super()._are_the_same(a, b)
+
+    def is_true(self, value: Value) -> Operand:
+        if isinstance(value, Maybe):
+            return cast(Operand, self.either_of(value.is_there, partial(self.is_true, value.value), lambda: FALSE))
+        if isinstance(value, Table | Range):
+            return self.truth(self.call("builtins.len", value))
+        return super().is_true(value)
