@@ -130,13 +130,13 @@ def test_errors_of_the_running_function(interpreted):
 
 
 def test_what_cannot_be_compiled_is_refused_with_its_line_and_advice(interpreted):
-    def with_a_dictionary(n):
-        return {n: 1}[n]
+    def with_text(n):
+        return len(f"{n}")
 
-    def recursive(n):
-        return n and recursive(n - 1)
+    def with_a_generator(n):
+        yield n
 
-    for function in (with_a_dictionary, recursive):
+    for function in (with_text, with_a_generator):
         with pytest.raises(ca.UnsupportedError, match=rf"(?s)line {function.__code__.co_firstlineno + 1} .*Instead"):
             ca.njit(function)(1)
     with pytest.raises(ca.UnsupportedError, match="read-only"):
