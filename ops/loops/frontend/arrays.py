@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
 
+import numpy as np
+
 from clarray.ops.ir.dtypes import BOOL, INT64, DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops import dependence, flattening, operations
@@ -21,10 +23,11 @@ from clarray.ops.loops.frontend.values import (
     describe,
     kind_of,
 )
-from clarray.ops.loops.operands import MODERATE, ONE, ZERO, Affine, Operand, Var, affine, constant, value_of
+from clarray.ops.loops.operands import FALSE, MODERATE, ONE, ZERO, Affine, Operand, Var, affine, constant, value_of
 from clarray.ops.loops.program import Heavy
 from clarray.ops.loops.tree import Allocate, Assign, Base, Buffer, Extents, For, Memory, Verdict, walk
 
+_ROWS_AT_ONCE = 4  # that are added to a result between loading and storing it
 _ROW_BLOCK = 1024  # results of a sum over rows that one iteration adds to, so that they stay in the cache
 
 
@@ -291,6 +294,8 @@ class Arrays(Numbers):
 
     def fold(self, op: Map, array: Array, position: Callable[[Extents], Extents], shape: Extents, unit: Any) -> Operand:
         """Combine the elements at these positions. A complex sum is two real ones."""
+        if op.dtype.kind == "f" and op.ufunc in (np.maximum, np.minimum):
+            return self._extreme_of(op, array, position, shape, unit)
         is_split = op.dtype.kind == "c" and op.label == "add"
         start = constant(0 if op.label == "add" else operations.neutral(op), op.dtype)
         cells = [self.cell(each, "a running total") for each in (self.parts(start) if is_split else [start])]
@@ -302,6 +307,18 @@ class Arrays(Numbers):
         totals = list(map(self.read, cells))
         return self.joined_parts(totals[0], totals[1], op.dtype) if is_split else totals[0]
 
+    def _extreme_of(
+        self, op: Map, array: Array, position: Callable[[Extents], Extents], shape: Extents, unit: Any
+    ) -> Operand:
+        """NaNs are noted apart, so that each turn waits for only one instruction of the last."""
+        pick = (operations.larger if op.ufunc is np.maximum else operations.smaller)(op.dtype)
+        best, has_nan = self.cell(constant(operations.neutral(op), op.dtype), "a running extreme"), self.cell(FALSE)
+        with self.each(shape, unit) as index:
+            element = self.converted(self.at(array, position(index)), op.dtype)
+            self.emit(Assign(best, self.compute(pick, self.read(best), element)))
+            self.emit(Assign(has_nan, self.either(self.read(has_nan), self.exactly("not_equal", element, element))))
+        return self.select(self.read(has_nan), constant(np.nan, op.dtype), self.read(best))
+
     def reduced(self, op: Map, array: Array, axes: Sequence[int]) -> Value:
         """A number, or a new array without these axes."""
         kept = [axis for axis in range(len(array.shape)) if axis not in axes]
@@ -311,7 +328,7 @@ class Arrays(Numbers):
         if not kept:
             return self.fold(op, array, lambda index: index, inner, inner_unit)
         result = self.allocate(outer, op.dtype)
-        if self.has_vector_lanes and unit == len(kept) - 1 and outer[-1] != ONE:
+        if self.has_vector_lanes and unit == len(kept) - 1 and outer[-1] != ONE and inner:
             self._reduce_rows(op, array, result)
             return result
         with self.each(outer, unit) as index:
@@ -328,9 +345,21 @@ class Arrays(Numbers):
                 self.put(
                     result, (*index, first + k), constant(0 if op.label == "add" else operations.neutral(op), op.dtype)
                 )
-            with self.each(array.shape[len(result.shape) :], is_serial=True) as rest, self.each((width,)) as (k,):
-                here = (*index, first + k)
-                self.put(result, here, self.applied(op, self.at(result, here), self.at(array, here + rest)))
+
+            def add_rows(rows: list[Extents]) -> None:
+                with self.each((width,)) as (k,):
+                    total = self.at(result, here := (*index, first + k))
+                    for row in rows:
+                        total = self.applied(op, total, self.at(array, here + row))
+                    self.put(result, here, total)
+
+            *others, count = array.shape[len(result.shape) :]
+            groups = self.quotient(count, affine(_ROWS_AT_ONCE))
+            with self.each(tuple(others), is_serial=True) as rest:
+                with self.each((groups,), is_serial=True) as (group,):
+                    add_rows([(*rest, group * _ROWS_AT_ONCE + k) for k in range(_ROWS_AT_ONCE)])
+                with self.each((self.rest(count, affine(_ROWS_AT_ONCE)),), is_serial=True) as (k,):
+                    add_rows([(*rest, groups * _ROWS_AT_ONCE + k)])
 
     def mask_of(self, value: Value) -> Array | None:
         return self.array(value) if isinstance(value, ARRAYS) and kind_of(value) == BOOL else None

@@ -166,7 +166,7 @@ class _Cutter:
                 return ast.Subscript(self._repeatable(owner, changing), self._fixed(key, changing), ast.Load())
         return self._fixed(node, changing)
 
-    def _fixed(self, node: Any, changing: Names) -> Any:
+    def _fixed(self, node: ast.expr, changing: Names) -> ast.expr:
         match node:
             case ast.Slice(start, stop, step):
                 return ast.Slice(*(each and self._saved(each, changing) for each in (start, stop, step)))
