@@ -2,37 +2,31 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 
-import networkx as nx
-
-Loop = list[ast.stmt]  # the statements that repeat
-
-
-def loops_in(statements: list[ast.stmt]) -> list[Loop]:
-    return [node.body for node in _walk(statements) if isinstance(node, ast.For | ast.While)]
+from clarray.ops.loops.frontend.liveness import names_in, read_by
 
 
-def assigned_in(statements: Iterable[ast.AST]) -> set[str]:
-    return {node.id for node in _walk(statements) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-
-
-def accumulators_of(loops: list[Loop]) -> dict[str, int]:
+@lru_cache(maxsize=1024)
+def accumulators_of(definition: ast.AST) -> dict[str, int]:
     """For each, the first line of the last loop that updates it. What it is given before that line is a start."""
     lines: defaultdict[str, int] = defaultdict(int)
-    for loop in loops:
-        flow: nx.DiGraph[str] = nx.DiGraph()
-        for target, source in (pair for node in _walk(loop) for pair in _assignments(node)):
-            read = [node.id for node in ast.walk(source) if isinstance(node, ast.Name)]
-            flow.add_edges_from((name, written) for name in read for written in assigned_in([target]))
-        cycles = [group for group in nx.strongly_connected_components(flow) if len(group) > 1]
-        for name in set(nx.nodes_with_selfloops(flow)).union(*cycles):
-            lines[name] = max(lines[name], min(each.lineno for each in loop))
+    for loop in (node for node in ast.walk(definition) if isinstance(node, ast.For | ast.While)):
+        sources: defaultdict[str, set[str]] = defaultdict(set)
+        for target, source in (pair for node in ast.walk(loop) for pair in _assignments(node)):
+            for name in names_in([target], ast.Store):
+                sources[name] |= read_by(source)
+        for name in (name for name in sources if _comes_from_itself(name, sources)):
+            lines[name] = max(lines[name], min(each.lineno for each in loop.body))
     return dict(lines)
 
 
-def _walk(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    return (node for root in roots for node in ast.walk(root))
+def _comes_from_itself(name: str, sources: dict[str, set[str]]) -> bool:
+    found = set(sources[name])
+    while more := {each for known in found for each in sources.get(known, ())} - found:
+        found |= more
+    return name in found
 
 
 def _assignments(node: ast.AST) -> Iterable[tuple[ast.AST, ast.AST]]:
