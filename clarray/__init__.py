@@ -29,6 +29,8 @@ if not _stays_bare():
     from clarray._loops import UnsupportedError as UnsupportedError
     from clarray._loops import njit as njit
     from clarray._loops import prange as prange
+    from clarray._loops.numba_names import *
+    from clarray._loops.numba_names import or_numbas as _or_numbas
     from clarray._numpy.applying import *
     from clarray._numpy.array_api import *
     from clarray._numpy.bits import *
@@ -68,6 +70,8 @@ if not _stays_bare():
     from clarray._numpy.views import *
     from clarray._numpy.windows import *
     from clarray._vectorize import vectorize as vectorize
+    from clarray._vectorize.gufunc import guvectorize as guvectorize
+    from clarray._vectorize.stencils import stencil as stencil
     from clarray._version import __version__ as __version__
     from clarray.backends.support.errors import DeviceError as DeviceError
     from clarray.backends.support.errors import HostFallbackWarning as HostFallbackWarning
@@ -88,7 +92,7 @@ if not _stays_bare():
     _help_texts.link(vars(special), "scipy.special")
     _help_texts.link(vars(blas), "scipy.linalg.blas")
 
-    __getattr__ = _numpy_fallbacks("numpy", lent=_LENT)
+    __getattr__ = _or_numbas(_numpy_fallbacks("numpy", lent=_LENT))
 
 
 def __dir__() -> list[str]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "Array", "UniTuple", "b1", "bool_", "boolean", "byte", "c8", "c16", "complex64", "complex128", "double", "f4", "f8",
-    "float32", "float64", "i1", "i2", "i4", "i8", "int8", "int16", "int32", "int64", "int_", "intc", "intp", "none",
-    "u1", "u2", "u4", "u8", "uint", "uint8", "uint16", "uint32", "uint64", "uintc", "uintp", "void",
+    "Array", "Tuple", "UniTuple", "b1", "bool_", "boolean", "byte", "c8", "c16", "complex64", "complex128", "double",
+    "f4", "f8", "float32", "float64", "from_dtype", "i1", "i2", "i4", "i8", "int8", "int16", "int32", "int64", "int_",
+    "intc", "intp", "none", "u1", "u2", "u4", "u8", "uint", "uint8", "uint16", "uint32", "uint64", "uintc", "uintp",
+    "void",
 ]  # fmt: skip
 
 
@@ -52,6 +53,16 @@ def Array(dtype: _Type, ndim: int, layout: str, readonly: bool = False) -> _Type
 def UniTuple(dtype: _Type, count: int) -> _Type:
     """The type of tuples. Their items keep their own types."""
     return _Type("tuple")
+
+
+def Tuple(types: Any) -> _Type:
+    """The type of tuples. Their items keep their own types."""
+    return _Type("tuple")
+
+
+def from_dtype(dtype: Any) -> _Type:
+    """The type of numbers that have this dtype."""
+    return _Type(np.dtype(dtype).name)
 
 
 void = none = _Type("void")

@@ -1,9 +1,12 @@
 """`njit`: a function of loops, compiled as Numba would. The compiler is imported when one is first called."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from clarray._core.support import pickling, tracebacks
 from clarray.ops.loops.errors import UnsupportedError as UnsupportedError
@@ -15,6 +18,31 @@ if TYPE_CHECKING:
 _WITHOUT_EFFECT = (
     "boundscheck", "cache", "debug", "forceinline", "inline", "looplift", "no_cpython_wrapper", "nogil", "nopython",
 )  # fmt: skip
+
+
+def check_options(decorator: str, others: Mapping[str, Any], target: str = "cpu", identity: Any = None) -> None:
+    """Those of Numba's that several decorators take."""
+    if unknown := [name for name in others if name not in _WITHOUT_EFFECT]:
+        raise TypeError(f"{decorator} has no option {unknown[0]!r}")
+    if target not in ("cpu", "parallel", "cuda"):
+        raise ValueError(f"target must be 'cpu', 'parallel' or 'cuda', not {target!r}")
+    if not isinstance(identity, int | float | complex | np.number | np.bool_ | None) and identity != "reorderable":
+        raise ValueError(f"identity must be a number, None or 'reorderable', not {identity!r}")
+
+
+class _Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self._reduced = function, args
+
+    def __reduce__(self) -> Any:
+        return self._reduced
+
+
+def pickled(decorated: Any, function: FunctionType, decorator: Callable[..., Any], *args: Any) -> Any:
+    """For `__reduce__`: its name if that will do, and else `decorator(*args)(function)`."""
+    return pickling.by_name(decorated) or (operator.call, (_Call(decorator, args), pickling.ByValue(function)))
 
 
 def prange(*bounds: int) -> range:
@@ -42,11 +70,10 @@ class Dispatcher:
         return f"<compiled function {self.py_func.__qualname__}>"
 
     def __reduce__(self) -> Any:
-        signatures = [each if isinstance(each, tuple) else str(each) for each in self._signatures]
-        return pickling.by_name(self) or (
-            functools.partial(njit, **self._options),
-            (pickling.ByValue(self.py_func), signatures),
-        )
+        from clarray._loops import signatures
+
+        texts = [signatures.as_text(signatures.parse(each)) for each in self._signatures]
+        return pickled(self, self.py_func, functools.partial(njit, **self._options), texts)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -87,8 +114,7 @@ def njit(
     NumPy arrays are changed in place, and results are NumPy's unless an argument is a clarray array.
     An index out of range is an `IndexError`, and Python that cannot be compiled an `UnsupportedError`.
     """
-    if unknown := [name for name in others if name not in _WITHOUT_EFFECT]:
-        raise TypeError(f"njit has no option {unknown[0]!r}")
+    check_options("njit", others)
     if error_model not in ("python", "numpy"):
         raise ValueError(f"error_model must be 'python' or 'numpy', not {error_model!r}")
     options = {"parallel": bool(parallel), "fastmath": fastmath, "error_model": error_model, "locals": locals}
@@ -101,3 +127,6 @@ def njit(
     if callable(function_or_signatures) and not hasattr(function_or_signatures, "return_type"):
         return decorate(function_or_signatures, signatures)
     return functools.partial(decorate, given=function_or_signatures)
+
+
+njit.__module__ = "clarray"

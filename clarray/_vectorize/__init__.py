@@ -14,11 +14,12 @@ from clarray._core.interop.host import from_host, left_to_numpy, run_on_host
 from clarray._core.support import tracebacks
 from clarray._core.values.elementwise import write_result
 from clarray._core.values.operands import NUMBERS, WEAK, mask_of, node_of
-from clarray._loops import UnsupportedError, check_options, parameters_of, pickled
+from clarray._loops import UnsupportedError, check_options, pickled
 from clarray._vectorize.methods import Methods
 from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.node import Node
+from clarray.ops.loops.parameters import parameters_of
 
 if TYPE_CHECKING:
     from clarray._vectorize.elements import Elementwise

@@ -121,7 +121,7 @@ class _ForTypes:
         with each_position(t, shape) as index:
             zeros = tuple(constant(0, each.dtype) for each in outputs)
             is_wanted = TRUE if mask is None else t.at(mask, index)
-            results = t.either_of(is_wanted, lambda: _as_tuple(results_at(index)), lambda: zeros)  # noqa: B023
+            results = t.either_of(is_wanted, lambda: _as_tuple(results_at(index)), lambda: zeros)
             for output, result in zip(outputs, results, strict=True):
                 t.put(output, index, result)
         return tuple(outputs) if isinstance(sample, tuple) else outputs[0]

@@ -15,10 +15,11 @@ from clarray._core.array import Array
 from clarray._core.support import tracebacks
 from clarray._core.support.namespace import unguarded
 from clarray._core.values.operands import WEAK
-from clarray._loops import check_options, njit, parameters_of, pickled
+from clarray._loops import check_options, njit, pickled
 from clarray.ops.ir import dtypes, graph, live
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.loops.errors import DeclinedError
+from clarray.ops.loops.parameters import parameters_of
 
 Core = tuple[str, ...]  # the names of the last axes of an operand, which the function sees
 
@@ -50,7 +51,12 @@ class GUFunc:
         functools.update_wrapper(self, function, updated=())
         self.py_func, self.signature, self._options = function, layout, options
         inputs, outputs = _cores(layout)
-        self._cores, self.nin, self.nout, self.nargs = inputs + outputs, len(inputs), len(outputs), len(inputs + outputs)
+        self._cores, self.nin, self.nout, self.nargs = (
+            inputs + outputs,
+            len(inputs),
+            len(outputs),
+            len(inputs + outputs),
+        )
         self._writable = {k % self.nin for k in options["writable_args"] if -self.nin <= k < self.nin}
         if len(self._writable) != len(set(options["writable_args"])):
             raise ValueError(f"writable_args must be positions of the {self.nin} inputs")
@@ -181,7 +187,9 @@ class GUFunc:
         given[: self.nin] = [each if type(each) in WEAK else _as_array(each) for each in live.fixed(given[: self.nin])]
         loop = self._loop_for([type(x) if type(x) in WEAK else None if x is None else x.dtype for x in given])
         operands = [
-            None if each is None else self._with_core_last(k, loop.types[k].type(each) if type(each) in WEAK else each, axes[k])
+            None
+            if each is None
+            else self._with_core_last(k, loop.types[k].type(each) if type(each) in WEAK else each, axes[k])
             for k, each in enumerate(given)
         ]
         stack, cores = self._shapes(operands)
@@ -189,7 +197,9 @@ class GUFunc:
         for k in range(self.nin, self.nargs):
             if given[k] is None:
                 result = results[k - self.nin].reshape(stack + (cores[k] or (1,) * len(axes[k])))
-                given[k] = result.transpose(np.argsort(_order(axes[k], result.ndim)).tolist()) if result.ndim else result[()]
+                given[k] = (
+                    result.transpose(np.argsort(_order(axes[k], result.ndim)).tolist()) if result.ndim else result[()]
+                )
         return given[self.nin :]
 
     def _with_core_last(self, position: int, operand: Any, axes: tuple[int, ...]) -> Any:
@@ -231,7 +241,9 @@ class GUFunc:
         for each, dtype, core in zip(operands, loop.types, cores, strict=True):
             array = xp.empty(stack + core, dtype) if each is None else xp.asarray(each, dtype)
             arrays.append(array if array.shape == stack + core else xp.broadcast_to(array, stack + core))
-        keys = [() if is_number else (...,) if core else (None,) for is_number, core in zip(loop[1], cores, strict=True)]
+        keys = [
+            () if is_number else (...,) if core else (None,) for is_number, core in zip(loop[1], cores, strict=True)
+        ]
         for index in np.ndindex(stack):
             self._alone(*(array[index + key] for array, key in zip(arrays, keys, strict=True)))
         for k in (*self._writable, *range(self.nin, self.nargs)):

@@ -137,7 +137,9 @@ _RENAMED["pow"] = "power"
 def _ufuncs_of(module: Any, translate: Callable[..., Value]) -> dict[Any, Callable[..., Value]]:
     named = {function: _RENAMED.get(name, name) for name, function in vars(module).items() if callable(function)}
     # The remainder of `math` is IEEE's, and not NumPy's.
-    return {function: partial(translate, name) for function, name in named.items() if name in UFUNCS.keys() - {"remainder"}}
+    return {
+        function: partial(translate, name) for function, name in named.items() if name in UFUNCS.keys() - {"remainder"}
+    }
 
 
 _PYTHONS: dict[Any, Callable[..., Value]] = {

@@ -1,4 +1,4 @@
-"""A vectorized function as elementwise operations, which fuse. It must end soon, and need no memory but small tables."""
+"""A vectorized function as elementwise operations, which fuse. It must end soon, and read only small tables."""
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
@@ -64,7 +64,10 @@ class _Table(NamedTuple):
 
 
 def _as_table(data: Any) -> HostArray | None:
-    if type(data) not in (list, np.ndarray) or (data.size if type(data) is np.ndarray else len(data)) > _MOST_TABLE_BYTES:
+    if (
+        type(data) not in (list, np.ndarray)
+        or (data.size if type(data) is np.ndarray else len(data)) > _MOST_TABLE_BYTES
+    ):
         return None
     try:
         array = np.asarray(data)
@@ -89,7 +92,9 @@ class _MapTranslator(ElementTranslator):
                 self.decline("a large array")
             self._room -= array.nbytes
             buffer, shape = Buffer(-1 - len(self.tables), dtypes.checked(array.dtype)), tuple(map(affine, array.shape))
-            base = Base(Memory((buffer,), affine(buffer.number)), ZERO, shape, self.c_strides(shape), is_writeable=False)
+            base = Base(
+                Memory((buffer,), affine(buffer.number)), ZERO, shape, self.c_strides(shape), is_writeable=False
+            )
             self.tables[key] = _Table(read, array.copy(), View.of(base))
         return self.tables[key].view
 
@@ -166,7 +171,13 @@ class Translation:
     """For arguments of these types, the last of which have `names`."""
 
     def __init__(
-        self, scalar: Scalar, kinds: Sequence[Kind], names: tuple[str, ...], result: Result, is_fast_math: bool, has_tables: bool
+        self,
+        scalar: Scalar,
+        kinds: Sequence[Kind],
+        names: tuple[str, ...],
+        result: Result,
+        is_fast_math: bool,
+        has_tables: bool,
     ) -> None:
         self.maps: Maps | None = None  # if the function can be a map at all
         self.has_several = False

@@ -1,4 +1,4 @@
-"""The methods of a ufunc, for a vectorized function. Each is a compiled loop, which is parallel where that is proved."""
+"""The methods of a ufunc, for a vectorized function. Each is a compiled loop, parallel where that is proved."""
 
 from math import prod
 from typing import Any

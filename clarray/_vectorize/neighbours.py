@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-from clarray._loops import parameters_of
 from clarray._vectorize.running import each_position, on_trial, under_numbas_rules
 from clarray._vectorize.stencils import check_names
 from clarray.ops.ir.dtypes import INT64, DType
@@ -13,6 +12,7 @@ from clarray.ops.loops.frontend.expressions import Shifted
 from clarray.ops.loops.frontend.frames import Closure
 from clarray.ops.loops.frontend.values import NUMBERS, Value, View, describe
 from clarray.ops.loops.operands import MODERATE, TRUE, ZERO, Affine, Interval, Var, affine
+from clarray.ops.loops.parameters import parameters_of
 from clarray.ops.loops.translate import Translator
 from clarray.ops.loops.tree import Extents, allocated_in, written_in
 

@@ -85,10 +85,14 @@ def _write(gufunc: "GUFunc", loop: "Loop", t: Translator, *operands: Value) -> t
         args = []
         for each, own_steps, core, dtype, is_number in zip(working, steps, cores, *loop, strict=True):
             item = _item(t, each, own_steps, core, index) if isinstance(each, View) else each
-            args.append(t.converted(t.at(item, ()), dtype) if is_number else item if core else t.rearranged(item, [None]))
+            args.append(
+                t.converted(t.at(item, ()), dtype) if is_number else item if core else t.rearranged(item, [None])
+            )
         result = t.call_function(Callee(gufunc.py_func, Options(raises_on_zero=False)), tuple(args), {})
         if result is not None and gufunc._loops:
-            raise TypeError(f"{gufunc.py_func.__name__} returns {describe(result)}: write results into its last arguments")
+            raise TypeError(
+                f"{gufunc.py_func.__name__} returns {describe(result)}: write results into its last arguments"
+            )
     t.adopt(nest)
 
     own_buffers = {buffer for each in working[nin:] for buffer in each.base.memory.buffers}

@@ -7,8 +7,9 @@ from types import FunctionType
 from typing import Any
 
 from clarray._core.support import tracebacks
-from clarray._loops import parameters_of, pickled
+from clarray._loops import pickled
 from clarray.ops.loops.errors import DeclinedError
+from clarray.ops.loops.parameters import parameters_of
 
 
 def _checked_neighborhood(neighborhood: Any) -> tuple[tuple[int, int], ...] | None:
@@ -22,7 +23,9 @@ def _checked_neighborhood(neighborhood: Any) -> tuple[tuple[int, int], ...] | No
 class Stencil:
     """A function under `stencil`."""
 
-    def __init__(self, function: FunctionType, neighborhood: Any, cval: Any, standard_indexing: tuple[str, ...]) -> None:
+    def __init__(
+        self, function: FunctionType, neighborhood: Any, cval: Any, standard_indexing: tuple[str, ...]
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.py_func, self.neighborhood = function, neighborhood
         self._cval, self._standard = cval, standard_indexing
@@ -83,7 +86,7 @@ def stencil(
 
     In the function, `a[0, -1]` is the element to the left. Arrays named in `standard_indexing` have ordinary indices.
     `neighborhood` gives the least and the greatest offset on each axis, and is needed if those depend on the arguments.
-    The border, where an offset would leave the array, is set to `cval`. Without one it is 0, or is left alone in `out=`.
+    The border, where an offset would leave the array, is set to `cval`. Without one it is 0, or left alone in `out=`.
     """
     if isinstance(func_or_mode, str) and func_or_mode != "constant":
         raise ValueError(f"the only mode of a stencil is 'constant', not {func_or_mode!r}")

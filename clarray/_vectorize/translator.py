@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
-from clarray._loops import parameters_of, signatures
+from clarray._loops import signatures
 from clarray._vectorize import arithmetic, library, rules
 from clarray._vectorize.accumulators import accumulators_of
 from clarray._vectorize.conversions import Conversions
@@ -19,6 +19,7 @@ from clarray.ops.loops.frontend.environment import Callee, Options, Signature
 from clarray.ops.loops.frontend.rules import COMPARISONS, Kind, storage
 from clarray.ops.loops.frontend.values import NUMBERS, Library, Value, View, describe
 from clarray.ops.loops.operands import Affine, Operand, constant
+from clarray.ops.loops.parameters import parameters_of
 from clarray.ops.loops.translate import Translator
 
 Result: TypeAlias = DType | tuple[DType, ...] | None
@@ -89,7 +90,9 @@ class ElementTranslator(Conversions):
         kinds = list(map(kind_of, args))
         return self._inlined_with(function, [self._element(each, kinds, half) for each in args], names, result)
 
-    def _inlined_with(self, function: FunctionType, args: Sequence[Value], names: Sequence[str], result: Result) -> Value:
+    def _inlined_with(
+        self, function: FunctionType, args: Sequence[Value], names: Sequence[str], result: Result
+    ) -> Value:
         count = len(args) - len(names)
         keywords = dict(zip(names, args[count:], strict=True))
         return super().call_function(Callee(function, _Options(result=result)), tuple(args[:count]), keywords)
@@ -146,7 +149,9 @@ class ElementTranslator(Conversions):
         x, y = (self.converted(each, storage(kind)) for each in (a, b))
         if isinstance(x, Affine):
             return self.converted(self.extreme(x, y, is_larger), kind)
-        return self.converted(self.compute((operations.larger if is_larger else operations.smaller)(x.dtype), x, y), kind)
+        return self.converted(
+            self.compute((operations.larger if is_larger else operations.smaller)(x.dtype), x, y), kind
+        )
 
     def item(self, owner: Value, key: Value) -> Value:
         found = super().item(owner, key)

@@ -58,7 +58,7 @@ def test_a_number_is_not_trusted_to_print_itself(sources):
 
     factor, x = Sly(2.75), sample(9)
     with pytest.raises(TypeError, match="Sly"):
-        ca.vectorize(lambda x: x * factor)(x)
+        ca.vectorize("f8(f8)")(lambda x: x * factor)(x)
     assert_same(ca.asarray(x)[::-2] * factor - factor / x[::2], x[::-2] * 2.75 - 2.75 / x[::2], ulps=4, scale=1)
     assert sources
     assert not [each for each in sources if MARK in each]

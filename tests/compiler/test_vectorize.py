@@ -66,8 +66,8 @@ def test_bytecode_serves_where_there_is_no_source():
     cases.append((lambda x: helper(SCALE if x > 0 else -math.pi, offset=x.real or 1), x))
     got = [ca.vectorize(without_source(function))(*inputs) for function, *inputs in cases]
     assert_same(got, [plain(*case) for case in cases], ulps=64, scale=1)
-    with pytest.raises(TypeError, match=r"build list.*line"):
-        ca.vectorize(without_source(lambda x: [x, x]))(x)
+    with pytest.raises(TypeError, match=r"build set.*line"):
+        ca.vectorize("f8(f8)")(without_source(lambda x: len({x, 1})))(x)
 
 
 def test_an_edited_file_is_not_believed():
@@ -110,23 +110,37 @@ def test_a_cell_travels_to_another_process(tmp_path):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("return [x][0]", "`subscript`"),
-        ("return sum(k for k in range(x))", "a call of `sum`"),
+        ("return {1: 2}[x]", "a dictionary"),
         ("try: return x\n    except ValueError: return 0", "`try`"),
-        ("for k in (1, 2): return k", "anything but `range`"),
-        ("return x in (1, 2)", "`in`"),
+        ("return len(str(x))", "a call of `str`"),
         ("return 'text'", "type str"),
-        ("return missing", "undefined name"),
         ("return f(x)", "recursion"),
         ("return math.sqrt(x * 1j)", "complex number"),
         ("return x * 10**23", "beyond 64 bits"),
         ("return x + 10**10**10", "an integer of over"),
-        ("if x: return 1", "without `return`"),
     ],
 )
 def test_unsupported_python_names_the_construct_and_line(body, words):
-    with pytest.raises(TypeError, match=f"{words}.*line 3 of <cell>"):
-        ca.vectorize(from_cell(f"def f(x):\n    x = x + 1\n    {body}\n"))(ca.arange(3))
+    with pytest.raises(ca.UnsupportedError, match=f"{words}.*line 3 of <cell>"):
+        ca.vectorize("i8(i8)")(from_cell(f"def f(x):\n    x = x + 1\n    {body}\n"))(ca.arange(3))
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [("return missing", NameError), ("if x: return 1", TypeError), ("assert x, 'zero'; return x", AssertionError)],
+)
+def test_a_function_raises_what_python_would(interpreted, body, error):
+    with pytest.raises(error):
+        ca.vectorize(from_cell(f"def f(x):\n    x = x - 1\n    {body}\n"))(ca.arange(3))
+
+
+def test_what_cannot_be_compiled_is_an_announced_fallback(interpreted):
+    digits = ca.vectorize(lambda n: len(str(n)))
+    with pytest.warns(ca.HostFallbackWarning, match="a call of `str`.*line"), ca.profile() as profile:
+        assert_same(digits(ca.asarray([5, 1234])), np.array([1, 4]))
+    assert profile.fallbacks == 1
+    with ca.config(fallback="raise"), pytest.raises(ca.HostFallbackWarning):
+        digits(5)
 
 
 def random_function(rng):
@@ -186,7 +200,7 @@ def test_decorators_are_kept():
     assert_same(got, [np.sin(angle), np.sin(angle) + np.sqrt(angle) + helper(angle), np.zeros(2, int)], ulps=8)
 
 
-def test_a_decorator_that_cannot_be_compiled_is_refused():
+def test_a_decorator_is_compiled_or_refused(interpreted):
     class Doubled:
         def __init__(self, function):
             functools.update_wrapper(self, function)
@@ -194,11 +208,10 @@ def test_a_decorator_that_cannot_be_compiled_is_refused():
         def __call__(self, x):
             return 2 * self.__wrapped__(x)
 
-    starred, doubled = functools.wraps(helper)(lambda *args: 2 * helper(*args)), Doubled(helper)
-    with pytest.raises(TypeError, match=r"\*args.* in the decorator of helper, line"):
-        ca.vectorize(lambda x: starred(x))(1.0)
-    with pytest.raises(TypeError, match="`doubled`, whose decorator"):
-        ca.vectorize(lambda x: doubled(x))(1.0)
+    starred, doubled = functools.wraps(helper)(lambda *args, **named: 2 * helper(*args, **named)), Doubled(helper)
+    assert ca.vectorize("f8(f8)")(lambda x: starred(x, offset=3))(1.0) == 10
+    with pytest.raises(TypeError, match="a call of `helper`"):
+        ca.vectorize("f8(f8)")(lambda x: doubled(x))(1.0)
 
 
 @pytest.mark.thorough

@@ -10,6 +10,7 @@ import numpy as np
 
 from clarray.ops.loops.frontend.control import Control
 from clarray.ops.loops.frontend.environment import Callee, Declared, Options, Signature
+from clarray.ops.loops.frontend.expressions import Keywords
 from clarray.ops.loops.frontend.frames import Closure, Frame
 from clarray.ops.loops.frontend.liveness import Liveness, assigned_by
 from clarray.ops.loops.frontend.values import (
@@ -20,6 +21,7 @@ from clarray.ops.loops.frontend.values import (
     describe,
 )
 from clarray.ops.loops.operands import FALSE
+from clarray.ops.loops.parameters import parameters_of
 
 RESULT = "the result"  # the name under which `return` carries its value
 _NEVER = 10**6  # the distance between types that do not convert
@@ -70,23 +72,21 @@ class Calls(Control):
         function, options = callee.function, callee.options
         if callee.is_elementwise and any(isinstance(each, ARRAYS) for each in args):
             return self.stored(self.mapped(lambda *items: self.call_function(callee, items, keywords), *args))
-        for name in ("__code__", "__defaults__"):  # IPython's autoreload replaces these
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):  # IPython's autoreload replaces these
             self.environment.watch((id(function), name), partial(getattr, function, name))
-        bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
-        bare.__kwdefaults__ = function.__kwdefaults__
-        signature = inspect.signature(bare)
+        signature = parameters_of(function)
         given = signature.bind(*args, **keywords).arguments
-        variables = {
-            name: given[name]
-            if name in given
-            else ()
-            if each.kind is each.VAR_POSITIONAL
-            else self.constant_for(each.default)
-            for name, each in signature.parameters.items()
-        }
+        variables = {name: self._argument(each, given) for name, each in signature.parameters.items()}
         declared = self.declared(options, variables)
         result = self.inline(self.environment.definition_of(function), function, options, variables)
         return self.as_declared(result, declared)
+
+    def _argument(self, parameter: inspect.Parameter, given: dict[str, Value]) -> Value:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return Keywords(given.get(parameter.name, {}))
+        if parameter.name in given:
+            return given[parameter.name]
+        return () if parameter.kind is parameter.VAR_POSITIONAL else self.constant_for(parameter.default)
 
     def declared(self, options: Options, variables: dict[str, Value]) -> Declared | None:
         """Convert the arguments as a signature says, and give its result's type."""

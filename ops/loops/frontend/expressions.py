@@ -5,8 +5,9 @@ import builtins
 import enum
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial, reduce
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ from clarray.ops.loops.frontend.values import (
     Listed,
     Sequence,
     Value,
+    View,
     describe,
     like,
 )
@@ -56,7 +58,30 @@ _ADVICE = {
     "NamedExpr": ("`:=`", "assign in a statement of its own"),
 }
 _WRITERS = ("fill", "sort", "shuffle", "fill_diagonal", "copyto", "put", "at", "append", "pop", "extend", "reverse")
+_LIBRARIES = ("numpy", "scipy", "clarray")
 _UNDEFINED: Any = object()
+
+
+class Keywords(dict[str, Value]):
+    """What `**kwargs` stands for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted(View):
+    """An array whose subscripts are offsets, as in a stencil. For all else it is the whole array."""
+
+    shifted: Callable[[Value], Value]
+
+
+def _is_the_users(function: Any) -> bool:
+    """A decorator's wrapper of a library's function has that one's name and module, but not its globals."""
+    home = function.__globals__.get("__name__", "") if isinstance(function, FunctionType) else None
+    return home is not None and hasattr(function, "__wrapped__") and home.partition(".")[0] not in _LIBRARIES
+
+
+def writes_its_own_calls(function: Any) -> bool:
+    """Whether it has `_inlined`, which is given the translator and a call's arguments, and gives the result."""
+    return not isinstance(function, type | ModuleType) and hasattr(function, "_inlined")
 
 
 class Expressions(Lists):
@@ -125,16 +150,23 @@ class Expressions(Lists):
                 return self.either_of(self.test(test), partial(self.value, then), partial(self.value, otherwise))
             case ast.Call(function, args, keywords):
                 callee, *given = self.values([function, *args, *(each.value for each in keywords)])
-                if any(each.arg is None for each in keywords):
-                    self.refuse("`**` in a call", "name each argument")
                 count = len(given) - len(keywords)
-                named = {str(each.arg): value for each, value in zip(keywords, given[count:], strict=True)}
-                return self.call(callee, *given[:count], **named)
+                named = self._by_name(keywords, given[count:])
+                call = partial(callee._inlined, self) if writes_its_own_calls(callee) else partial(self.call, callee)
+                return call(*given[:count], **named)
             case ast.ListComp() | ast.GeneratorExp():
                 return self.comprehension(node)
             case ast.Lambda():
                 return Closure(node, self.frame)
         return self.refuse_syntax(node)
+
+    def _by_name(self, keywords: list[ast.keyword], values: list[Value]) -> dict[str, Value]:
+        named: dict[str, Value] = {}
+        for keyword, value in zip(keywords, values, strict=True):
+            if keyword.arg is None and not isinstance(value, Keywords):
+                self.refuse("`**` in a call", "name each argument")
+            named |= value if keyword.arg is None else {keyword.arg: value}
+        return named
 
     def values(self, nodes: list[ast.expr]) -> list[Value]:
         """From left to right. An array expression is computed before a later call can change what it reads."""
@@ -193,6 +225,8 @@ class Expressions(Lists):
             return self.literal(found)
         if isinstance(found, tuple):
             return like(found, map(self.constant_for, found))
+        if writes_its_own_calls(found) or _is_the_users(found):
+            return found
         name = self.environment.name_of(found)
         return found if name is None or isinstance(found, ModuleType) else Library(name)
 
@@ -226,6 +260,8 @@ class Expressions(Lists):
         return self.either_of(self.compare("less", index, affine(half)), *sides)
 
     def item(self, owner: Value, key: Value) -> Value:
+        if isinstance(owner, Shifted):
+            return self.subscript(owner, owner.shifted(key))
         if isinstance(owner, ARRAYS):
             return self.subscript(self.array(owner), key)
         if isinstance(owner, List) and isinstance(key, slice):

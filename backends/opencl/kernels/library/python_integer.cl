@@ -1,27 +1,15 @@
-// Python's integer operations for `vectorize`, on 64 bits. `failed` is set where those cannot hold Python's value.
+// Python's integer operations for `vectorize`, on 64 bits.
 
-INLINE T within_T(const T value, const T low, const T high, int *failed) {
-  *failed |= value < low || value > high;
-  return value;
-}
-
-INLINE T checked_power_T(const T base, const long exponent, int *failed) {
+// Whether T holds Python's value of the power.
+INLINE bool power_fits_T(const T base, const long exponent) {
   U size = 1, square = abs(base), lost = 0, lost_from_square = 0;
-  *failed |= exponent < 0 && square != 1;
+  const bool is_whole = exponent >= 0 || square == 1;
   for (ulong rest = abs(exponent); rest > 0; rest >>= 1) {
     if (rest & 1) lost |= lost_from_square | mul_hi(size, square), size *= square;
     lost_from_square |= mul_hi(square, square), square *= square;
   }
   const bool is_negative = IS_SIGNED && base < 0 && (exponent & 1);
-  *failed |= lost != 0 || (IS_SIGNED && size - is_negative > (U)LONG_MAX && size != 0);
-  return is_negative ? -size : size;
-}
-
-// Each operand is given as its low 64 bits and its sign, so either may be signed or unsigned.
-INLINE T checked_difference_T(const U a, const U b, const bool a_is_negative, const bool b_is_negative, int *failed) {
-  const T difference = a - b;
-  *failed |= a_is_negative - b_is_negative + (a < b) != (difference < 0);
-  return difference;
+  return is_whole && lost == 0 && !(IS_SIGNED && size - is_negative > (U)LONG_MAX && size != 0);
 }
 
 // `//` and `%` of a signed and an unsigned number, each given as its size and sign.

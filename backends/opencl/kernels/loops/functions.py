@@ -18,6 +18,7 @@ from clarray.ops.loops.tree import (
     Check,
     Failure,
     For,
+    If,
     Let,
     Load,
     Request,
@@ -78,6 +79,11 @@ class _Function(Printer):
                 self.add(f"{self.name(var)} = {self.applied(op, list(map(self._term, args)))};")
             case Load(var, base):
                 self.add(f"{self.name(var)} = {self.pointer(base.memory.buffers[0])}[{self.position(statement)}];")
+            case If(test, then, otherwise):
+                with self.braces(f"if ({self.operand(test)})"):
+                    self.body(then)
+                with self.braces("else"):
+                    self.body(otherwise)
             case Request(_, (value,)):
                 self.add(f"return {self.operand(value)};")
             case For(counter, count, body):

@@ -4,32 +4,24 @@ A function that has stopped at a point goes on by running again with `resume` se
 there, it skips all statements but those that hold the point. So there are no jumps into loops.
 """
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from itertools import groupby
 
 from clarray.backends.opencl.compiler import types
-from clarray.backends.opencl.compiler.expressions import expression
 from clarray.backends.opencl.kernels.loops.outline import Outline, Step
+from clarray.backends.opencl.kernels.loops.printer import Printer
 from clarray.backends.opencl.kernels.loops.state import Layout
-from clarray.ops.ir.dtypes import INT64
-from clarray.ops.ir.elementwise import Map
-from clarray.ops.loops.operands import HIGHEST, ONE, ZERO, Affine, Const, Operand, Var
+from clarray.ops.loops.operands import Affine, Operand, Var
 from clarray.ops.loops.tree import (
     Access,
     Allocate,
-    Assign,
-    Block,
     Body,
     Buffer,
     Check,
     CheckIndex,
-    Exit,
     Failure,
     For,
     If,
-    Let,
     Load,
     Request,
     Statement,
@@ -41,34 +33,21 @@ from clarray.ops.loops.tree import (
 
 _STRETCH = 1 << 16  # iterations between two looks at the flag
 _SHORT = 64
-_SLOW_ON_POCL = re.compile(r"\b(exp|exp2|log|log2|log10|sin|cos|pow)(?:32|64)?\(")
 
 
-class Writer:
+class Writer(Printer):
     """For control, or for one step."""
 
+    _unlikely = "UNLIKELY"
+
     def __init__(self, outline: Outline, layout: Layout, step: Step | None, is_cpu: bool) -> None:
-        self._outline, self._layout, self._step, self._is_cpu = outline, layout, step, is_cpu
+        super().__init__(is_cpu)
+        self._outline, self._layout, self._step = outline, layout, step
         self._homes = dict.fromkeys(step.kept, "t.") if step else dict.fromkeys(outline.shared, "s->")
-        self.lines: list[str] = []
-        self.ops: dict[Map, None] = {}
         self.named: dict[Var, None] = {}  # the variables that are the function's own
         self.buffers: dict[Buffer, None] = {}
         self.may_fail = False
-        self._depth, self._points = 1, 0
-        self._labels: dict[int, str] = {}
-        self._reordered: set[Var] = set()
-
-    def add(self, line: str) -> None:
-        self.lines.append("  " * self._depth + line)
-
-    @contextmanager
-    def braces(self, head: str) -> Iterator[None]:
-        self.add(f"{head} {{".lstrip())
-        self._depth += 1
-        yield
-        self._depth -= 1
-        self.add("}")
+        self._points = 0
 
     def setting(self, *key: object) -> str:
         return f"s->{self._layout.settings[key]}"
@@ -78,36 +57,10 @@ class Writer:
             self.named[var] = None
         return self._homes.get(var, "") + self._layout.name(var)
 
-    def operand(self, value: Operand) -> str:
-        if isinstance(value, Var):
-            return self.name(value)
-        if isinstance(value, Const):
-            return f"({types.literal(value.value, value.dtype)})"
-        if var := value.as_var:
-            return self.name(var)
-        if not value.terms:
-            return f"({value.constant}L)" if abs(value.constant) <= HIGHEST else types.literal(value.constant, INT64)
-        if abs(value.constant) + sum(abs(k) * max(-var.low, var.high, 1) for var, k in value.terms) <= HIGHEST:
-            terms = [self.name(var) if k == 1 else f"{k}L * {self.name(var)}" for var, k in value.terms]
-            return f"({' + '.join(terms + [f'{value.constant}L'] * bool(value.constant))})"
-        terms = [f"{k % 2**64}UL * {self.name(var)}" for var, k in value.terms]  # signed overflow is undefined
-        return f"((long)({' + '.join(terms)} + {value.constant % 2**64}UL))"
-
-    def applied(self, op: Map, args: list[str]) -> str:
-        self.ops[op] = None
-        code = expression(op, args, for_cpu=self._is_cpu)
-        if self._is_cpu and op.operands[0].kind == "f" and op.operands[0].itemsize >= 4:
-            code = _SLOW_ON_POCL.sub(rf"SCALAR_MATH(\1, \1{'f' * (op.operands[0].itemsize == 4)})(", code)
-        return code
-
     def _element(self, access: Access) -> tuple[str, str]:
         """A pointer and an index."""
         base = access.base
-        parts = [self.operand(base.offset)] * (base.offset != ZERO)
-        for position, stride in zip(access.index, base.strides, strict=True):
-            if ZERO not in (position, stride):
-                parts.append(self.operand(position) + f" * {self.operand(stride)}" * (stride != ONE))
-        index, (*others, last) = " + ".join(parts) or "0", base.memory.buffers
+        index, (*others, last) = self.position(access), base.memory.buffers
         self.buffers |= dict.fromkeys(base.memory.buffers)
         if self._step and last in self._step.in_registers:
             return f"r{list(self._step.in_registers).index(last)}", index
@@ -119,7 +72,7 @@ class Writer:
         choices = "".join(f"{selector} == {each.number} ? {names[each]} : " for each in others)
         return f"({choices}{names[last]})" if others else names[last], index
 
-    def _fail(self, condition: str, failure: Failure, *details: Affine) -> None:
+    def fail(self, condition: str, failure: Failure, *details: Affine) -> None:
         self.may_fail = True
         first, second = [*map(self.operand, details), "0", "0"][:2]
         number = self._outline.failures.index(failure) + 1
@@ -139,29 +92,10 @@ class Writer:
 
     def statement(self, statement: Statement, has_points: bool = False) -> None:
         match statement:
-            case Let(var, op, args):
-                given = list(map(self.operand, args))
-                if op:
-                    given = [
-                        types.cast(text, each.dtype, to)
-                        for text, each, to in zip(given, args, op.operands, strict=True)
-                    ]
-                line = f"{self.name(var)} = {self.applied(op, given) if op else given[0]};"
-                self.add(f"{{ ANY_ORDER {line} }}" if var in self._reordered and op and var.dtype.kind == "f" else line)
-            case Assign(cell, value):
-                self.add(f"{self.name(cell)} = {self.operand(value)};")
             case Load(var):
                 self.add(f"{self.name(var)} = {types.load(*self._element(statement), var.dtype)};")
             case Store(base, _, value):
                 self.add(types.store(*self._element(statement), self.operand(value), base.dtype))
-            case Check(holds, failure, details):
-                self._fail(f"!{self.operand(holds)}", failure, *details)
-            case CheckIndex(var, index, extent, failure):
-                name, length = self.name(var), self.operand(extent)
-                self.add(f"{name} = {self.operand(index)};")
-                with self.braces(f"if (UNLIKELY((ulong){name} >= (ulong){length}))"):
-                    self._fail(f"{name} >= 0 || {name} < -{length}", failure, index, extent)
-                    self.add(f"{name} += {length};")
             case Allocate() if has_points:
                 self._grow(statement)
             case Request():
@@ -173,12 +107,6 @@ class Writer:
                 if otherwise:
                     with self.braces("else"):
                         self.body(otherwise)
-            case Block(label, body):
-                self._labels[label] = name = f"end{len(self.lines)}_{self._depth}_{len(self._labels)}"
-                self.body(body)
-                self.add(f"{name}:;")
-            case Exit(label):
-                self.add(f"goto {self._labels[label]};")
             case For() if statement in self._outline.steps and self._step is None:
                 self._hand_over(self._outline.steps[statement])
             case For(_, count):
@@ -187,6 +115,8 @@ class Writer:
                 with self.braces("for (;;)"):
                     self._begin_turn(statement)
                     self.body(body)
+            case _:
+                super().statement(statement)
 
     def counted(self, loop: For, first: str, end: str, stride: str) -> None:
         counter, verdict = self.name(loop.counter), loop.verdict
