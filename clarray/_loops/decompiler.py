@@ -33,6 +33,7 @@ class _Decompiler:
         self._code, self._steps = code, list(dis.get_instructions(code))
         self._places = {step.offset: k for k, step in enumerate(self._steps)}
         self._known: dict[Any, _Side] = {}
+        self._depths: dict[int, int] = {}  # of the stack, where paths that leave a loop go on
         ends: dict[int, int] = {}
         for k, step in enumerate(self._steps):
             if step.opcode in dis.hasjrel and (target := self._places[step.argval]) <= k:
@@ -107,6 +108,7 @@ class _Decompiler:
             place, is_entering = following, False
 
     def _leave(self, s: Stretch, place: int, loop: _Loop) -> None:
+        self._depths[place] = len(s.stack)
         if place != loop.head and len(loop.exits) > 1:
             s.add(ast.Assign([name(f"_exit{loop.head}", True)], ast.Constant(loop.exits.index(place))))
         s.add(ast.Continue() if place == loop.head else ast.Break())
@@ -128,10 +130,13 @@ class _Decompiler:
         else:
             body = self._read(head, Stretch(self._code, s.stack), -1, loop, True).statements
             s.add(ast.While(ast.Constant(True), body, []))
-        if len(loop.exits) <= 1:
-            return next(iter(loop.exits), None)
+        # A chain of comparisons in the test of a loop leaves an operand behind, which is dropped after the loop.
+        ways = [(each, s.stack + [ITERATOR] * (self._depths.get(each, 0) - len(s.stack))) for each in loop.exits]
+        if len(ways) <= 1:
+            following, s.stack = ways[0] if ways else (None, s.stack)
+            return following
         tests = [ast.Compare(name(f"_exit{head}"), [ast.Eq()], [ast.Constant(k)]) for k in range(len(loop.exits) - 1)]
-        return self._choose(s, tests, [(each, s.stack) for each in loop.exits], end - 1, stop, outer)
+        return self._choose(s, tests, ways, end - 1, stop, outer)
 
     def _branch(self, s: Stretch, place: int, stop: int, loop: _Loop | None) -> int | None:
         kind = self._steps[place].opname

@@ -33,6 +33,10 @@ def _literal(value: Any) -> ast.expr:
     )
 
 
+def _items(sequence: ast.expr) -> list[ast.expr]:
+    return sequence.elts if isinstance(sequence, ast.Tuple | ast.List) else [ast.Starred(sequence, ast.Load())]
+
+
 def _parsed(text: str) -> Any:
     return ast.parse(text, mode="eval").body
 
@@ -67,6 +71,8 @@ class Stretch:
 
     def settle(self) -> None:
         for depth, item in enumerate(self.stack):
+            if isinstance(item, ast.Dict):
+                raise UnreadableError("BUILD_MAP", self.line)
             if not self._is_fixed(item):
                 self.add(ast.Assign([name(self._temporary(depth), True)], item))
                 self.stack[depth] = name(self._temporary(depth))
@@ -122,8 +128,32 @@ class Stretch:
             return ast.Slice(*self.pop(count))
         if kind in ("CALL", "CALL_KW"):
             return self._call(kind, count)
+        if kind == "CALL_FUNCTION_EX":
+            return self._call_with_stars()
+        return self._display(step)
+
+    def _display(self, step: dis.Instruction) -> ast.expr | None:
+        """A list, a tuple or keyword arguments, which are built a part at a time."""
+        kind, top = step.opname, self.stack[-2:]
+        if kind in ("LIST_APPEND", "LIST_EXTEND") and isinstance(top[0], ast.List):
+            start, more = self.pop(2)
+            return ast.List([*start.elts, *([more] if kind == "LIST_APPEND" else _items(more))], ast.Load())
+        if kind == "LIST_TO_TUPLE" or step.argrepr == "INTRINSIC_LIST_TO_TUPLE":
+            return ast.Tuple(_items(self.stack.pop()), ast.Load())
+        if kind == "BUILD_MAP":
+            items = self.pop(2 * step.argval)
+            return ast.Dict(items[::2], items[1::2])
+        if kind == "DICT_MERGE":
+            start, more = self.pop(2)
+            return ast.Dict([*start.keys, None], [*start.values, more])
         self._statement(step)
         return None
+
+    def _call_with_stars(self) -> ast.expr:
+        named: Any = self.pop(1)[0] if isinstance(self.stack[-1], ast.Dict) else ast.Dict([], [])
+        function, given = self.pop(2)
+        keywords = [ast.keyword(key and key.value, value) for key, value in zip(named.keys, named.values, strict=True)]
+        return ast.Call(function, _items(given), keywords)
 
     def _binary(self, symbol: str) -> ast.expr:
         op, (left, right) = _parsed(f"a {symbol.rstrip('=')} b").op, self.pop(2)
@@ -166,9 +196,6 @@ class Stretch:
         elif kind == "SWAP":
             self.settle()
             self.stack[-1], self.stack[-count] = self.stack[-count], self.stack[-1]
-        elif kind == "LIST_EXTEND" and isinstance(self.stack[-1], ast.Tuple) and isinstance(self.stack[-2], ast.List):
-            start, more = self.pop(2)
-            self.stack.append(ast.List([*start.elts, *more.elts], ast.Load()))
         elif kind == "KW_NAMES":
             self._keywords = self._code.co_consts[count]
         elif kind not in IGNORED:

@@ -1,12 +1,11 @@
 """Whole programs under `njit`, against plain Python and Numba."""
 
-import ast
-import inspect
 import shutil
 import subprocess
 import sys
 import types
 
+import bytecode_cases
 import loop_programs
 import numba_programs
 import numpy as np
@@ -15,7 +14,6 @@ from loop_support import check, interpreting, sharing_everything
 from support import ROOT, environment_with
 
 import clarray as ca
-from clarray._loops import decompiler
 
 QUICK = ("mandelbrot", "histogram", "quicksort", "relax")
 NAMES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.thorough) for name in numba_programs.CASES]
@@ -53,15 +51,16 @@ def test_a_translation_that_relies_on_no_guard(seed, monkeypatch):
 def test_functions_without_source_are_read_from_their_bytecode():
     for seed in range(60):
         function, text = loop_programs.program(seed)
-        exec(compile(ast.Module([as_function(function)], []), "<decompiled>", "exec"), scope := {})
-        got, expected = (loop_programs.outcome(f, loop_programs.arguments(seed)) for f in (scope["program"], function))
+        read = bytecode_cases.read_back(function)
+        got, expected = (loop_programs.outcome(f, loop_programs.arguments(seed)) for f in (read, function))
         assert got == expected, text
 
 
-def as_function(function):
-    definition = ast.parse(f"def program{inspect.signature(function)}: pass").body[0]
-    definition.body = decompiler.definition_of(function.__code__).body
-    return definition
+def test_bytecode_of_every_shape():
+    for name in ("expressions", "stars", "statements", "calls_before_branches"):
+        bytecode_cases.check(getattr(bytecode_cases, name))
+    for seed in range(100):
+        bytecode_cases.check(*bytecode_cases.random_function(seed))
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,10 @@ def expressions(a, b):
     return c, d, math.floor(a / 2), round(a / 3, ndigits=b), max(*(a, b), 2), min(*TABLE), tuple(TABLE), sum((a, b))
 
 
+def stars(a, b, *none, **empty):
+    return round(*(a / 3, *none), ndigits=b), max(a, b, *none, **empty), [*TABLE, a], min(*TABLE[a:], key=abs, **empty)
+
+
 def statements(a, b):
     items = [0] * 8
     items[a], items[b] = b, a
