@@ -18,7 +18,7 @@ from clarray.ops.loops.frontend.calls import RESULT
 from clarray.ops.loops.frontend.environment import Callee, Options, Signature
 from clarray.ops.loops.frontend.rules import COMPARISONS, Kind, storage
 from clarray.ops.loops.frontend.values import NUMBERS, Library, Value, View, describe
-from clarray.ops.loops.operands import Affine, Operand, constant
+from clarray.ops.loops.operands import FALSE, Affine, Operand, constant
 from clarray.ops.loops.parameters import parameters_of
 from clarray.ops.loops.translate import Translator
 
@@ -70,12 +70,13 @@ class ElementTranslator(Conversions):
         return value
 
     def _results(self, value: Value) -> Value:
+        value = self.present(value)
         if value is None and not self._has_ended:
             return constant(0, FLOAT32)
         return tuple(map(self._result, value)) if isinstance(value, tuple) and value else self._result(value)
 
     def _result(self, value: Value) -> Operand:
-        if not isinstance(value, NUMBERS):
+        if not isinstance(value := self.present(value), NUMBERS):
             raise TypeError(f"a result is {describe(value)}, and no number")
         return self.held(value, storage(joined(rules.unwrapped(value))))  # type: ignore[no-any-return]
 
@@ -192,7 +193,12 @@ class ElementTranslator(Conversions):
     def give_back(self, value: Value) -> None:
         self._calls[-1].has_ended = True
         result = getattr(self.frame.options, "result", None) if self.frame.enclosing is None else None
+        if result is not None and value is None:
+            self.check(FALSE, TypeError, f"{self.frame.name} ended without returning a value")
+            self.is_reachable = False
+            return
         if isinstance(result, tuple):
+            value = self.present(value)
             if not isinstance(value, tuple) or len(value) != len(result):
                 raise TypeError(f"{describe(value)} where otypes names {len(result)} results")
             value = tuple(map(self.converted, value, map(dtypes.checked, result)))

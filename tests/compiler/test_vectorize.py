@@ -110,7 +110,7 @@ def test_a_cell_travels_to_another_process(tmp_path):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("return {1: 2}[x]", "a dictionary"),
+        ("return len(f'{x}')", "an f-string"),
         ("try: return x\n    except ValueError: return 0", "`try`"),
         ("return len(str(x))", "a call of `str`"),
         ("return 'text'", "type str"),

@@ -246,6 +246,16 @@ def test_the_methods_of_a_ufunc(mapped):
             subtract.reduce(array, axis)
 
 
+def test_a_vectorized_function_may_use_the_rest_of_the_compiler(interpreted):
+    def mixed(n):
+        digits = [n // 10**k % 10 for k in (0, 1)]
+        return sum(digits) + (n in (3, 4)) + np.interp(n, SQUARES, SQUARES) + np.arange(n).sum()
+
+    assert_same(ca.vectorize(mixed)(np.arange(15)), plain(mixed, np.arange(15)))
+    draws = np.asarray(ca.vectorize(lambda low: low + np.random.random())(np.ones(50)))
+    assert len(set(draws)) == 50 and draws.min() >= 1 and draws.max() < 2
+
+
 def escape(c, limit):
     z, count = 0j, 0
     while abs(z) <= 2 and count < limit:

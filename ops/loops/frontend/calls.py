@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from clarray.ops.loops.frontend import recursion
 from clarray.ops.loops.frontend.control import Control
 from clarray.ops.loops.frontend.environment import Callee, Declared, Options, Signature
 from clarray.ops.loops.frontend.expressions import Keywords
@@ -20,7 +21,6 @@ from clarray.ops.loops.frontend.values import (
     Value,
     describe,
 )
-from clarray.ops.loops.operands import FALSE
 from clarray.ops.loops.parameters import parameters_of
 
 RESULT = "the result"  # the name under which `return` carries its value
@@ -78,7 +78,8 @@ class Calls(Control):
         given = signature.bind(*args, **keywords).arguments
         variables = {name: self._argument(each, given) for name, each in signature.parameters.items()}
         declared = self.declared(options, variables)
-        result = self.inline(self.environment.definition_of(function), function, options, variables)
+        definition, options = recursion.to_inline(function, options, self.environment)
+        result = self.inline(definition, function, options, variables)
         return self.as_declared(result, declared)
 
     def _argument(self, parameter: inspect.Parameter, given: dict[str, Value]) -> Value:
@@ -123,7 +124,7 @@ class Calls(Control):
         enclosing: Frame | None = None,
     ) -> Value:
         if definition in self.active:
-            self.refuse("recursion, which OpenCL does not have,", "use a loop, with a list or an array as its stack")
+            self.refuse("this kind of recursion", "use a loop, with a list or an array as its stack")
         statements, liveness = _analysed(definition)
         variables = {name: self.stored(value) for name, value in variables.items()}
         name = enclosing.name if enclosing else function.__name__
@@ -145,13 +146,8 @@ class Calls(Control):
         return result
 
     def _body(self) -> None:
-        frame = self.frame
-        self.run(frame.statements)
-        gives_values = any(each.variables[RESULT] is not None for each in frame.returns.arrivals)
-        if self.is_reachable and gives_values:
-            self.check(FALSE, TypeError, f"{frame.name} ended without returning a value")
-            self.is_reachable = False
-        elif self.is_reachable:
+        self.run(self.frame.statements)
+        if self.is_reachable:
             self.give_back(None)
 
     def request(self, kind: str, subject: Value) -> None:
