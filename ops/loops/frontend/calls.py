@@ -78,7 +78,9 @@ class Calls(Control):
         given = signature.bind(*args, **keywords).arguments
         variables = {name: self._argument(each, given) for name, each in signature.parameters.items()}
         declared = self.declared(options, variables)
-        definition, options = recursion.to_inline(function, options, self.environment)
+        definition = self.environment.definition_of(function)
+        if not self.rules.has_weak_numbers:  # which a stack cannot tell from NumPy's
+            definition, options = recursion.to_inline(function, options, self.environment)
         result = self.inline(definition, function, options, variables)
         return self.as_declared(result, declared)
 
