@@ -37,7 +37,7 @@ def _kind(step: Step) -> tuple[str, str]:
         return "custom call", "purple"
     if step.product:
         return "product", "orange"
-    return ("reduction", "green") if step.reduction else ("elementwise", "blue")
+    return ("reduction", "green") if step.axes else ("elementwise", "blue")
 
 
 def html(plan: Plan, options: Options) -> str:

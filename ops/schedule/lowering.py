@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import and_, eq, le, or_
 
-from clarray.ops.ir import symbols
+from clarray.ops.ir import elementwise, symbols
 from clarray.ops.ir.elementwise import Map
-from clarray.ops.ir.graph import is_generated
+from clarray.ops.ir.graph import is_generated, reduced_shape
 from clarray.ops.ir.indexmap import identity
 from clarray.ops.ir.node import SCALAR, Node
-from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Reduce
-from clarray.ops.schedule.formula import Formula, Term, formula
-from clarray.ops.schedule.fusion import Group
+from clarray.ops.ir.primitives import CustomCall, Matmul, Reduce
+from clarray.ops.schedule.formula import Formula, Reduction, Term, formula
+from clarray.ops.schedule.groups import Group
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Output, Step, Write
 from clarray.ops.schedule.uses import Use
 
@@ -39,21 +39,27 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     ]
     product = (whole[0], whole[1]) if group.has(Matmul) else None
     write = None
-    if isinstance(last.op, Assign):
-        base = last.inputs[0]
-        target = Access(slots[base], base.shape, last.op.index_map, group.shape, base.dtype)
-        conflicts = [_touches(target, load) & _differs(target, load) for load in loads if load.slot == target.slot]
+    if group.written:
+        base, shape = last.inputs[0], reduced_shape(group.shape, group.axes, True) if body.row_results else group.shape
+        target = Access(slots[base], base.shape, group.written, shape, base.dtype)
+        # Many work-items may read what a sweep needs, while one writes the row's result.
+        swept = {k for sweep in body.sweeps if body.row_results for k in body.behind(sweep.needs, ())}
+        conflicts = [
+            _touches(target, load) & (k in swept or _differs(target, load))
+            for k, load in zip(body.loads[bool(product) :], loads, strict=True)
+            if load.slot == target.slot
+        ]
         conflicts += [_touches(target, factor) for factor in product or () if factor.slot == target.slot]
         write = Write(target, reduce(or_, conflicts) if conflicts else False)
         outputs[-1] = outputs[-1]._replace(reuses=slots[base] if is_spent(base) else None)
-    elif not isinstance(last.op, Reduce):
+    elif body.element_results:
         spare = _overwritable(group, loaded, is_spent)
         for index, output in enumerate(outputs):
-            if donor := next((node for node in spare if node.dtype == output.dtype), None):
+            is_alike = body.results[index] not in body.per_row and (not group.axes or output.shape == group.shape)
+            if donor := next((node for node in spare if is_alike and node.dtype == output.dtype), None):
                 spare.remove(donor)
                 outputs[index] = output._replace(reuses=slots[donor])
-    reduction = last.op if isinstance(last.op, Reduce) else None
-    return Kernel(group.shape, body, tuple(loads), tuple(scalars), tuple(outputs), product, reduction, write)
+    return Kernel(group.shape, body, tuple(loads), tuple(scalars), tuple(outputs), product, group.axes, write)
 
 
 # These two give their answers with no guard, so that one plan serves steps that overlap and steps that do not.
@@ -89,30 +95,53 @@ def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], l
     loaded: list[Use] = []
     scalars: list[int] = []
     numbers: dict[Use, int] = {}
+    per_row: set[int] = set()
     if group.has(Matmul):
         numbers[group.results[group.roots[0]]] = 0
         terms.append(Term("load", (), group.roots[0].dtype))
-    results = [group.results[root] for root in stored]
-    stack = results[::-1]
+    stack = [group.results[root] for root in reversed(stored)]
     while stack:
         use = stack[-1]
         node = use.node
         if use in numbers:
             stack.pop()
             continue
-        arguments = use.inputs if use.inputs and use in group.inlined else []
+        arguments, op = _definition(group, use)
         if missing := [argument for argument in arguments if argument not in numbers]:
             stack += missing[::-1]
-        elif arguments and not isinstance(node.op, Map):
+        elif arguments and op is None:
             numbers[use] = numbers[arguments[0]]
         else:
             numbers[use] = len(terms)
-            if arguments and isinstance(node.op, Map):
-                terms.append(Term(node.op, tuple(numbers[argument] for argument in arguments), node.dtype))
+            if op:
+                terms.append(Term(op, tuple(numbers[argument] for argument in arguments), node.dtype))
+                if isinstance(op, Reduction) or (per_row.intersection(terms[-1].arguments) and group.is_per_row(use)):
+                    per_row.add(numbers[use])
             elif node.op is SCALAR:
                 terms.append(Term("scalar", (), node.dtype))
                 scalars.append(node.value)
             else:
                 terms.append(Term("position" if is_generated(node) else "load", (), node.dtype))
                 loaded.append(use)
-    return formula(tuple(terms), tuple(numbers[use] for use in results)), loaded, scalars
+    results: list[int] = []
+    for use in (group.results[root] for root in stored):
+        results.append(k := numbers[use])
+        # A view gives no term of its own, and beside reductions each result needs one.
+        if group.axes and (results.count(k) > 1 or not terms[k].arguments or (k in per_row) != group.is_per_row(use)):
+            results[-1] = len(terms)
+            terms.append(Term(elementwise.cast(use.node.dtype), (k,), use.node.dtype))
+            if group.is_per_row(use):
+                per_row.add(results[-1])
+    return formula(tuple(terms), tuple(results), frozenset(per_row)), loaded, scalars
+
+
+def _definition(group: Group, use: Use) -> tuple[list[Use], Map | Reduction | None]:
+    """What a value is computed from, and how. With no operation it is its one argument, or else a leaf."""
+    op = use.node.op
+    if use.inputs and use in group.inlined:
+        return use.inputs, op if isinstance(op, Map) else None
+    if (made := group.results.get(use.node)) is None or is_generated(use.node):
+        return [], None
+    if made is use and isinstance(op, Reduce):
+        return [group.reduced[use.node]], Reduction(op.combine)
+    return [made], None

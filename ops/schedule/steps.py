@@ -11,8 +11,9 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.graph import reduced_shape
 from clarray.ops.ir.indexmap import IndexMap
-from clarray.ops.ir.primitives import CustomCall, Reduce
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.schedule.formula import Formula
 
 Numbers: TypeAlias = tuple[Any, ...]
@@ -78,7 +79,10 @@ class Write(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A formula over an index space, with a product before it or a reduction after it."""
+    """A formula over an index space, perhaps with a product before it.
+
+    Apart from axes of one element, a result has the kernel's shape or, if it is per row, its `reduced_shape`.
+    """
 
     shape: Shape
     formula: Formula
@@ -86,7 +90,7 @@ class Kernel:
     scalars: tuple[int, ...]  # positions of traced nodes
     outputs: tuple[Output, ...]
     product: tuple[Access, Access] | None = None  # stands in for the formula's first load
-    reduction: Reduce | None = None
+    axes: tuple[int, ...] = ()  # that the formula's reductions run along
     write: Write | None = None
 
     @property
@@ -106,7 +110,8 @@ class Kernel:
 
     def bound(self, numbers: Numbers) -> "Kernel":
         (outputs, shape, sources, factors, overlaps), offsets = numbers
-        shapes = [*[shape] * len(self.loads), *factors, shape]
+        written = reduced_shape(shape, self.axes, True) if self.write and self.formula.row_results else shape
+        shapes = [*[shape] * len(self.loads), *factors, written]
         accesses = list(map(Access.bound, self.accesses, sources, offsets, shapes))
         return self._with(shape, accesses, self.scalars, _reshaped(self.outputs, outputs), overlaps, Kernel)
 
@@ -123,22 +128,19 @@ class Kernel:
         product = self.product and (accesses[count], accesses[count + 1])
         write = self.write and Write(accesses[-1], overlaps)
         loads = tuple(accesses[:count])
-        kernel: Kernel = make(shape, self.formula, loads, scalars, outputs, product, self.reduction, write)
+        kernel: Kernel = make(shape, self.formula, loads, scalars, outputs, product, self.axes, write)
         return kernel
 
     @cached_property
     def reduced_shape(self) -> Shape:
         """The index space with one element along each axis that is reduced."""
-        axes = self.reduction.axes if self.reduction else ()
-        return tuple(1 if axis in axes else extent for axis, extent in enumerate(self.shape))
+        return reduced_shape(self.shape, self.axes, keepdims=True)
 
     @cached_property
     def label(self) -> str:
         parts = ["matmul"] if self.product else []
-        if len(self.formula.terms) > 1 or not (self.product or self.reduction or self.write):
+        if len(self.formula.terms) > 1 or not (self.product or self.write):
             parts.append(str(self.formula))
-        if self.reduction:
-            parts.append(f"reduce by {self.reduction.combine.label}")
         if self.write:
             parts.append("assign")
         return ", ".join(parts)

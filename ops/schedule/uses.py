@@ -37,6 +37,10 @@ class Uses:
     def whole(self, node: Node) -> Use:
         return self._use(node, identity(node.shape), (), False)
 
+    def seen_from(self, space: IndexMap, use: Use) -> Use:
+        """The same use in another index space, from which `space` leads to its own."""
+        return self._use(use.node, space.then(use.index_map), use.views, use.is_small_part)
+
     def inputs_of(self, use: Use) -> list[Use]:
         """How a map or a view reads its inputs."""
         if use.inputs is None:

@@ -13,6 +13,7 @@ from clarray.backends.host.planning import schedule_of
 from clarray.ops.ir.node import CLOCK, DATA
 from clarray.ops.ir.trace import trace
 from clarray.ops.schedule import planner
+from clarray.ops.schedule.formula import Reduction
 from clarray.ops.schedule.steps import Alias, Call
 
 
@@ -74,19 +75,22 @@ def _results(step, slots, scalars):
     for op, arguments, dtype in step.formula.terms:
         if isinstance(op, str):
             value = scalars[next(numbers)] if op == "scalar" else next(leaves)
+        elif isinstance(op, Reduction):
+            elements = np.broadcast_to(terms[arguments[0]], step.shape)
+            value = op.combine.function.reduce(elements, step.axes, dtype, keepdims=True)
         else:
             value = op.function(*map(convert, (terms[k] for k in arguments), op.operands))
         terms.append(np.asarray(value, dtype))
     values = [np.broadcast_to(terms[k], step.shape) for k in step.formula.results]
-    if step.reduction:
-        reduced = step.reduction.combine.function.reduce(values[0], step.reduction.axes, values[0].dtype)
-        return [np.reshape(reduced, step.outputs[0].shape)]
+    for place, k in enumerate(step.formula.results):
+        if k in step.formula.per_row:
+            values[place] = values[place][tuple(map(slice, step.reduced_shape))]
     if step.write:
         target = step.write.target
         result = slots[target.slot].array.copy()
         through(result, target.index_map, target.shape)[...] = values[0]
         return [result]
-    return values
+    return [value.reshape(output.shape) for value, output in zip(values, step.outputs, strict=True)]
 
 
 def described(schedule):

@@ -29,6 +29,8 @@ class Signature(NamedTuple):
     lane: int  # the axis along which neighbouring lanes or work-items run
     lane_strides: tuple[int, ...]  # 0, 1 or ANY_STRIDE for each load, then for each result
     has_product: bool = False  # the first load is handed over in a variable, and has no operand
+    kept_axes: int = 0  # of a formula with reductions: so many axes count its rows, and the rest run along them
+    held: int = 0  # for so many elements, a work-item keeps terms from one sweep to the next
 
 
 def lane_strides(strides: Sequence[Strides], lane: int) -> tuple[int, ...]:

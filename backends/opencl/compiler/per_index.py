@@ -4,7 +4,8 @@
 Loads cannot move past a branch, such as a division has, so kernels fetch for several indices first.
 """
 
-from clarray.backends.opencl.compiler.writer import Writer, function
+from clarray.backends.opencl.compiler import sweeps
+from clarray.backends.opencl.compiler.writer import Writer, function, structure
 
 
 def per_index(writer: Writer) -> str:
@@ -29,3 +30,39 @@ def per_index(writer: Writer) -> str:
         + function(f"Results compute(PARAMETERS, const int *at{extra})", [compute])
         + function("void store(PARAMETERS, const int *at, const Results results)", stores)
     )
+
+
+def sweeps_per_index(writer: Writer) -> str:
+    """For a formula with reductions. Each sweep has a `fetch` and an `evaluate` for elements, and a `conclude` for rows.
+
+    `evaluate` also stores, and leaves each reduction's next term in the field that is named after the reduction.
+    """
+    body = writer.signature.formula
+    parts = sweeps.parts_of(body, sweeps.held_terms(body, is_cpu=False) if writer.signature.held else ())
+    fields = sorted({*body.loads, *body.reductions, *(k for element, _ in parts for k in element.saved)})
+    source = structure("Element", (f"{writer.type_of(k)} t_{k};" for k in fields))
+    source += structure("Row", (f"{writer.type_of(k)} t_{k};" for k in sweeps.row_terms(body, parts)))
+    for number, (sweep, (element, row)) in enumerate(zip(body.sweeps, parts, strict=True)):
+        loads = [k for k in element.computed if k in body.loads]
+        fetch = [*writer.addresses_of(loads), *map(writer.define, loads), *(f"e->t_{k} = t{k};" for k in loads)]
+        computed = [k for k in element.computed if k not in loads]
+        evaluate = _lines(writer, element._replace(given=element.given + loads, computed=computed), "")
+        evaluate += [f"e->t_{k} = t{body.terms[k].arguments[0]};" for k in sweep.reductions]
+        source += function(f"void fetch_{number}(PARAMETERS, const int *at, Element *e)", fetch)
+        source += function(f"void evaluate_{number}(PARAMETERS, const int *at, const Row *row, Element *e)", evaluate)
+        conclude = f"void conclude_{number}(PARAMETERS, const int *at, Row *row, const int offset)"
+        source += function(conclude, _lines(writer, row, "offset"))
+    return source
+
+
+def _lines(writer: Writer, part: sweeps.Part, offset: str) -> list[str]:
+    def field(k: int) -> str:
+        return f"{'row' if k in writer.signature.formula.per_row else 'e'}->t_{k}"
+
+    return [
+        *writer.addresses_of(part.computed, part.stored),
+        *(writer.define(k, value=field(k)) for k in part.given),
+        *map(writer.define, part.computed),
+        *(f"{field(k)} = t{k};" for k in part.saved),
+        *(writer.store(writer.results.index(k), f"t{k}", offset=offset) for k in part.stored),
+    ]

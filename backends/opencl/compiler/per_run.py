@@ -1,36 +1,99 @@
-"""A formula for a CPU: `run` computes and stores up to RUN neighbouring indices, in loops that vectorise.
+"""A formula for a CPU: `run` computes and stores up to RUN neighbouring indices, in loops that vectorise."""
 
-In a reduction it combines each lane with its own total instead.
-"""
+from collections.abc import Mapping, Sequence
 
 from clarray.backends.opencl import kernels
-from clarray.backends.opencl.compiler import types
+from clarray.backends.opencl.compiler import sweeps, types
 from clarray.backends.opencl.compiler.expressions import is_vector_call, lanes_of_call
-from clarray.backends.opencl.compiler.writer import Writer, function
+from clarray.backends.opencl.compiler.writer import Writer, function, structure
 from clarray.ops.ir.elementwise import Map
 
 RUN = 512
+ROWS_SIDE_BY_SIDE, ROWS_IN_TURN = 4 * RUN, 4  # that a task of a reduction has, if its lanes cross rows and if not
 
 
-def per_run(writer: Writer, vector_bytes: int, reduces: bool) -> str:
-    """Vector calls cut the loop over lanes into phases, which pass values on in private arrays."""
+def per_run(writer: Writer, vector_bytes: int) -> str:
+    stores = [writer.store(k, f"t{term}", "i") for k, term in enumerate(writer.results)]
+    lines = writer.addresses(range(len(writer.operands)))
+    lines += _loops(
+        writer, vector_bytes, writer.signature.formula.behind(writer.results, ()), {}, writer.results, stores
+    )
+    extra = f", global const {writer.type_of(0)} *product" * writer.signature.has_product
+    return _head() + function(f"void run(PARAMETERS, const int *at, const int count{extra})", lines)
+
+
+def sweeps_per_run(writer: Writer, vector_bytes: int) -> str:
+    """For a formula with reductions. Each sweep has a `run` for elements, and a `conclude` for rows.
+
+    `run` combines each lane with its own total. The first lane's row, total and held terms are at the given places.
+    """
+    signature = writer.signature
+    body, crosses_rows = signature.formula, signature.lane < signature.kept_axes
+    parts = sweeps.parts_of(body, sweeps.held_terms(body, is_cpu=True) if signature.held else ())
+
+    def arrays(name: str, terms: Sequence[int], length: int | str) -> str:
+        return structure(name, (f"{writer.type_of(k)} t_{k}[{length}] ALIGNED(64);" for k in terms))
+
+    def field(k: int) -> str:
+        return f"rows->t_{k}[row{' + i' * crosses_rows}]" if k in body.per_row else f"held->t_{k}[position + i]"
+
+    def lines(part: sweeps.Part, wanted: Sequence[int], ending: list[str], offset: str) -> list[str]:
+        steady = [k for k in part.given if k in body.per_row and not crosses_rows]
+        given = {k: f"steady{k}" if k in steady else field(k) for k in part.given}
+        ending += [f"{field(k)} = t{k};" for k in part.saved]
+        ending += [writer.store(writer.results.index(k), f"t{k}", "i", offset) for k in part.stored]
+        return [
+            *writer.addresses_of(part.computed, part.stored),
+            *(f"const {writer.type_of(k)} steady{k} = {field(k)};" for k in steady),
+            *_loops(writer, vector_bytes, part.computed, given, [*wanted, *part.saved, *part.stored], ending),
+        ]
+
+    source = _head() + types.defines(WAYS=ROWS_IN_TURN, PIECE=64, ROWS=ROWS_SIDE_BY_SIDE if crosses_rows else "WAYS")
+    source += arrays("Rows", sweeps.row_terms(body, parts), "ROWS")
+    source += arrays("Held", [k for element, _ in parts for k in element.saved], signature.held)
+    common = "PARAMETERS, const int *at, const int count, Rows *rows, const int row"
+    for number, (sweep, (element, row)) in enumerate(zip(body.sweeps, parts, strict=True)):
+        source += arrays(f"Totals_{number}", sweep.reductions, "ROWS" if crosses_rows else "WAYS * PIECE")
+        combining = [line for k in sweep.reductions for line in _combining(writer, k, element)]
+        run = f"void run_{number}({common}, Totals_{number} *totals, const int total, Held *held, const int position)"
+        source += function(run, lines(element, sweep.needs, combining, ""))
+        source += function(f"void conclude_{number}({common}, const int offset)", lines(row, (), [], "offset"))
+    return source
+
+
+def _head() -> str:
+    return types.defines(RUN=RUN) + kernels.text("lanes")
+
+
+def _loops(
+    writer: Writer,
+    vector_bytes: int,
+    computed: Sequence[int],
+    given: Mapping[int, str],
+    wanted: Sequence[int],
+    ending: list[str],
+) -> list[str]:
+    """Loops over the lanes, of which the last has the `wanted` terms and ends in these lines.
+
+    Vector calls cut the work into phases, which pass values on in private arrays.
+    """
     terms = writer.terms
-    is_call = [is_vector_call(term.op) for term in terms]
-    phase: list[int] = []
-    for number, term in enumerate(terms):
-        phase.append(max((phase[a] for a in term.arguments), default=0) + is_call[number])
-    last = max(phase)
+    is_call = {k: is_vector_call(terms[k].op) for k in computed if terms[k].arguments}  # of each operation
+    phase: dict[int, int] = {}
+    for k in is_call:
+        phase[k] = max(phase.get(a, 0) for a in terms[k].arguments) + is_call[k]
+    last = max(phase.values(), default=0)
     arrays: dict[str, str] = {}
     loops: list[list[str]] = []
     for now in reversed(range(last + 1)):  # backwards, so that a phase knows what later ones need of it
-        calls = [k for k in range(len(terms)) if is_call[k] and phase[k] == now + 1]
-        inline = [k for k, term in enumerate(terms) if term.arguments and not is_call[k] and phase[k] == now]
-        needed = {a for k in inline + calls for a in terms[k].arguments} | set(writer.results * (now == last))
+        calls = [k for k in phase if is_call[k] and phase[k] == now + 1]
+        inline = [k for k in phase if not is_call[k] and phase[k] == now]
+        needed = {a for k in inline + calls for a in terms[k].arguments}.union(wanted if now == last else ())
         body = []
         for k in sorted(needed.difference(inline)):
-            if terms[k].arguments:
+            if k in phase:
                 arrays[f"kept{k}"] = writer.type_of(k)
-            body.append(writer.define(k, "i", f"kept{k}[i]" * bool(terms[k].arguments)))
+            body.append(writer.define(k, "i", f"kept{k}[i]" if k in phase else given.get(k, "")))
         body += [writer.define(k, "i") for k in inline]
         body += [f"kept{k}[i] = t{k};" for k in inline if f"kept{k}" in arrays]
         after = []
@@ -44,28 +107,20 @@ def per_run(writer: Writer, vector_bytes: int, reduces: bool) -> str:
             after += [f"PAD_RUN({name}, {width})" for name in names]
             result, *vectors = (f"(({writer.type_of(k)}{width} *){name})[i]" for name in (f"kept{k}", *names))
             after.append(f"for (int i = 0; i * {width} < count; i++) {result} = {op.code.format(*vectors)};")
-        if now == last and reduces:
-            body += _combining(writer)
-        elif now == last:
-            body += [writer.store(k, f"t{term}", "i") for k, term in enumerate(writer.results)]
-        loops.append(["EACH_OF_RUN {", *(f"  {line}" for line in body), "}", *after])
-    total = writer.type_of(writer.results[0])
-    extra = f", {total} *totals" * reduces
-    extra += f", global const {writer.type_of(0)} *product" * writer.signature.has_product
-    lines = writer.addresses(writer.loads if reduces else range(len(writer.operands)))
-    lines += [f"{kind} {name}[RUN] ALIGNED(64);" for name, kind in arrays.items()]
-    lines += [line for loop in reversed(loops) for line in loop]
-    head = types.defines(RUN=RUN) + kernels.text("lanes") + f"INLINE {total} combine({total}, {total});\n" * reduces
-    return head + function(f"void run(PARAMETERS, const int *at, const int count{extra})", lines)
+        if now == last:
+            body += ending
+        loops.append(["EACH_OF_RUN {", *(f"  {line}" for line in body), "}", *after] if body else [])
+    declarations = [f"{kind} {name}[RUN] ALIGNED(64);" for name, kind in arrays.items()]
+    return declarations + [line for loop in reversed(loops) for line in loop]
 
 
-def _combining(writer: Writer) -> list[str]:
+def _combining(writer: Writer, reduction: int, part: sweeps.Part) -> list[str]:
     """A loop that loads or stores a complex number is not vectorised. So totals of real terms go by their parts."""
-    (result,) = writer.results
-    is_complex = [term.dtype.kind == "c" for term in writer.terms]
-    if not (is_complex[result] and writer.terms[result].arguments and sum(is_complex) == 1):
-        return [f"totals[i] = combine(totals[i], t{result});"]
-    pair = writer.type_of(result)
-    real, imag = (f"(({pair[:-1]} *)totals)[2 * i + {part}]" for part in (0, 1))
-    total = f"const {pair} total = combine(({pair})({real}, {imag}), t{result});"
-    return [total, f"{real} = total.x, {imag} = total.y;"]
+    (term,), totals = writer.terms[reduction].arguments, f"totals->t_{reduction}"
+    complex_terms = [k for k in (*part.given, *part.computed) if writer.terms[k].dtype.kind == "c"]
+    if complex_terms != [term] or not writer.terms[term].arguments:
+        return [f"{totals}[total + i] = combine_{reduction}({totals}[total + i], t{term});"]
+    pair, total = writer.type_of(term), f"t{reduction}"
+    real, imag = (f"(({pair[:-1]} *){totals})[2 * (total + i) + {k}]" for k in (0, 1))
+    combined = f"const {pair} {total} = combine_{reduction}(({pair})({real}, {imag}), t{term});"
+    return [combined, f"{real} = {total}.x, {imag} = {total}.y;"]

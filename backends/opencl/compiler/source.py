@@ -6,8 +6,8 @@ from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Arguments
 from clarray.backends.opencl.compiler.expressions import definitions, expression
-from clarray.backends.opencl.compiler.per_index import per_index
-from clarray.backends.opencl.compiler.per_run import per_run
+from clarray.backends.opencl.compiler.per_index import per_index, sweeps_per_index
+from clarray.backends.opencl.compiler.per_run import per_run, sweeps_per_run
 from clarray.backends.opencl.compiler.writer import Writer, function
 from clarray.backends.opencl.driver.traits import Traits
 from clarray.ops.ir.elementwise import Map
@@ -20,22 +20,23 @@ def formula_source(arguments: Arguments, traits: Traits) -> str:
 
 
 def formula_definitions(formulas: Sequence[tuple[Arguments, Map | None]]) -> str:
-    """The helpers that these formulas call, and the operations with which they are reduced."""
-    terms = [term for arguments, _ in formulas for term in arguments.signature.formula.terms]
-    ops = [op for op in (*(term.op for term in terms), *(combine for _, combine in formulas)) if isinstance(op, Map)]
-    return definitions(ops, (term.dtype for term in terms))
+    """The helpers that these formulas call, and those of one more operation with each."""
+    bodies = [arguments.signature.formula for arguments, _ in formulas]
+    terms = [term for body in bodies for term in body.terms]
+    ops = [term.op for term in terms] + [combine for body in bodies for combine in body.reductions.values()]
+    maps = [op for op in (*ops, *(op for _, op in formulas)) if isinstance(op, Map)]
+    return definitions(maps, (term.dtype for term in terms))
 
 
 def formula_functions(arguments: Arguments, traits: Traits, combine: Map | None) -> str:
-    """A reduction also gets its type T, NEUTRAL, `combine` and `result_at`, the index of a result in out0."""
-    writer = Writer(arguments)
+    """Each reduction gets its type, its neutral element and its operation, as T_3, NEUTRAL_3 and `combine_3`."""
+    writer, reductions = Writer(arguments), arguments.signature.formula.reductions
     source = arguments.declarations() + kernels.text("unravel")
-    source += per_run(writer, traits.vector_bytes, combine is not None) if traits.is_cpu else per_index(writer)
-    if combine:
-        neutral = types.literal(neutral_element(combine), combine.dtype)
-        source += types.defines(T=types.value_type(combine.dtype), NEUTRAL=neutral)
-        source += function("T combine(const T a, const T b)", [f"return {expression(combine, ['a', 'b'])};"])
-        source += function(
-            "int result_at(PARAMETERS, const int *at)", [*writer.addresses(writer.stores), "return out0_at;"]
-        )
-    return source
+    if not reductions:
+        return source + (per_run(writer, traits.vector_bytes) if traits.is_cpu else per_index(writer))
+    for k, op in reductions.items():
+        neutral = types.literal(neutral_element(op), op.dtype)
+        source += types.defines(**{f"T_{k}": types.value_type(op.dtype), f"NEUTRAL_{k}": neutral})
+        combined = [f"return {expression(op, ['a', 'b'])};"]
+        source += function(f"T_{k} combine_{k}(const T_{k} a, const T_{k} b)", combined)
+    return source + (sweeps_per_run(writer, traits.vector_bytes) if traits.is_cpu else sweeps_per_index(writer))

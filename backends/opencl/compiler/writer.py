@@ -18,6 +18,11 @@ class Writer:
         self._operand_of = {term: k for k, term in enumerate(leaves[self.signature.has_product :])}
         self._scalar_of = {t: k for k, t in enumerate(k for k, term in enumerate(self.terms) if term.op == "scalar")}
 
+    def addresses_of(self, terms: Iterable[int], results: Iterable[int] = ()) -> list[str]:
+        """For the loads among these terms, and for the stores of these results."""
+        loads = [self._operand_of[k] for k in terms if k in self._operand_of]
+        return self.addresses([*loads, *(self.stores[self.results.index(k)] for k in results)])
+
     def addresses(self, which: Iterable[int]) -> list[str]:
         lines = []
         for k in which:
@@ -56,9 +61,10 @@ class Writer:
         k = self._operand_of[number]
         return self._index(k, lane) if op == "position" else types.load(f"in{k}", self._index(k, lane), dtype)
 
-    def store(self, result: int, value: str, lane: str = "") -> str:
+    def store(self, result: int, value: str, lane: str = "", offset: str = "") -> str:
         k = len(self._operand_of) + result
-        return types.store(f"out{result}", self._index(k, lane), value, self.operands[k].dtype)
+        index = self._index(k, lane) + f" + {offset}" * bool(offset)
+        return types.store(f"out{result}", index, value, self.operands[k].dtype)
 
     @property
     def loaded_terms(self) -> list[int]:
@@ -74,6 +80,10 @@ class Writer:
 
     def type_of(self, number: int) -> str:
         return types.value_type(self.terms[number].dtype)
+
+
+def structure(name: str, fields: Iterable[str]) -> str:
+    return f"typedef struct {{ {' '.join(fields) or 'char none;'} }} {name};\n"
 
 
 def function(head: str, lines: Iterable[str]) -> str:

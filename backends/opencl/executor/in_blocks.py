@@ -1,17 +1,20 @@
 """Running a fused kernel whose operands do not fit the device."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from clarray.backends.opencl.executor.ownership import owns_alone
 from clarray.backends.opencl.kernels.gemm.tiled import product_blocks
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.tiled import blocked
+from clarray.backends.opencl.tiled.blocked import Source
 from clarray.backends.opencl.tiled.operand import Counting, Operand
 from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.ops.ir import tiling
-from clarray.ops.schedule import formula
+from clarray.ops.ir.dtypes import Shape
+from clarray.ops.schedule import formula, unfusing
 from clarray.ops.schedule.steps import Access, Kernel, Schedule
+from clarray.ops.schedule.unfusing import Piece
 
 
 def run_kernel(
@@ -21,11 +24,19 @@ def run_kernel(
         assert access.slot is not None
         return Operand(slots[access.slot], access.index_map, access.shape)
 
-    sources = [Counting(load.index_map) if load.slot is None else operand(load) for load in step.loads]
+    sources: list[Source] = [Counting(load.index_map) if load.slot is None else operand(load) for load in step.loads]
     body, scalars = step.formula, [traced_scalars[k] for k in step.scalars]
-    if step.reduction:
-        shape = step.outputs[0].shape
-        return [blocked.reduce_blocks(device, step.shape, body, step.reduction, shape, sources, scalars, step.label)]
+    if step.axes:
+        pieces = unfusing.apart(body)
+        is_written_by_map = step.write and not pieces[-1].formula.reductions
+        made = dict(zip(body.loads, sources, strict=True))
+        _run_pieces(device, step, pieces, len(pieces) - bool(is_written_by_map), made, scalars)
+        if step.write is None:
+            results = (cast(Operand, made[k]).storage for k in body.results)
+            return [blocked.with_unit_axes(*each) for each in zip(results, step.numbers[0][0], strict=True)]
+        reads = pieces[-1].reads if is_written_by_map else body.results
+        body = pieces[-1].formula if is_written_by_map else formula.leaf("load", step.outputs[0].dtype)
+        sources = _over(step.write.target.shape, [made[k] for k in reads])
     if step.product:
         a, b = map(operand, step.product)
         values = product_blocks(device, a, b, body, sources, scalars, step.label)
@@ -37,6 +48,27 @@ def run_kernel(
         spare, may_repeat = _spare_tiles(step, target), _may_repeat(step, schedule)
         return [blocked.write_blocks(device, target, body, sources, scalars, step.label, spare, may_repeat)]
     return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)
+
+
+def _run_pieces(
+    device: Device, step: Kernel, pieces: list[Piece], count: int, made: dict[int, Source], scalars: list[Any]
+) -> None:
+    """Run the first so many. `made` has the terms that are stored, for as long as they are needed."""
+    for number, (body, reads, makes, is_map_of_rows) in enumerate(pieces[:count]):
+        shape = step.reduced_shape if is_map_of_rows else step.shape
+        sources = _over(shape, [made[k] for k in reads])
+        if body.reductions:
+            values = [blocked.reduce_blocks(device, shape, body, step.axes, sources, scalars, str(body))]
+        else:
+            values = blocked.map_blocks(device, shape, body, sources, scalars, str(body))
+        made.update(zip(makes, map(Operand.of, values), strict=True))
+        for k in set(reads).difference(step.formula.results, *(later.reads for later in pieces[number + 1 :])):
+            del made[k]
+
+
+def _over(shape: Shape, sources: list[Source]) -> list[Source]:
+    """For an index space of this shape. What is the same all along a row serves for its elements, and for the row."""
+    return [each._replace(shape=shape) if isinstance(each, Operand) else each for each in sources]
 
 
 def _spare_tiles(step: Kernel, target: Operand) -> list[Cell]:

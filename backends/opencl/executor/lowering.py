@@ -26,6 +26,7 @@ from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Load, Positions, Strided
 from clarray.ops.ir import symbols, tiling
 from clarray.ops.ir.dtypes import DType, Shape
+from clarray.ops.ir.graph import reduced_shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.library.assembly import Assemble, Concatenate, Roll
 from clarray.ops.library.bincount import Bincount
@@ -128,6 +129,11 @@ class Lowering:
         if not _fits(step, self._limits):
             return TOO_LARGE
         made = _Builder(self._device, step, offsets, self._offered)
+        if type(step) is Kernel and step.axes and len(made.launches) > 1:
+            if step.write is None and len(made.new_results) < len(step.outputs):  # only a last launch may overwrite
+                made = _Builder(self._device, step, offsets, (False,) * len(step.outputs))
+            if not _has_room(step, made.sizes, self._limits):
+                return TOO_LARGE
         launches, places = made.launches, count(1)
         picks = [tuple(islice(places, len(each.offsets))) if is_in_position else each.offsets for each in launches]
         records = tuple(map(Launch.record, launches, picks))
@@ -145,7 +151,8 @@ lowering = lru_cache(maxsize=4096)(Lowering)
 
 def _depends_on_position(device: Device, write: Kernel, extents: Numbers) -> bool:
     """A large write copies only what lies around it. Without float64, complex128 is copied at twice its offsets."""
-    return prod(extents[1]) >= _WORTH_SEVERAL_COPIES or (
+    written = reduced_shape(extents[1], write.axes, keepdims=True) if write.formula.row_results else extents[1]
+    return prod(written) >= _WORTH_SEVERAL_COPIES or (
         not device.traits.has_double and write.outputs[0].dtype.itemsize > 8
     )
 
@@ -170,6 +177,15 @@ def _fits(step: Kernel | Call, limits: Limits) -> bool:
     )
 
 
+def _has_room(step: Kernel, sizes: list[int], limits: Limits) -> bool:
+    """For new buffers of these sizes. A kernel that was unfused may store as much as it reads, or far more."""
+    inputs = {
+        each.slot: prod(each.source_shape) * each.dtype.itemsize for each in step.accesses if each.slot is not None
+    }
+    is_each_whole = all(size <= limits.whole for size in sizes)
+    return is_each_whole and sum(inputs.values()) + sum(sizes) <= limits.working_set + limits.scratch
+
+
 def _takes_over(device: Device, kernel: Kernel, output: Output) -> bool:
     """Whether a result had better take over the buffer that it may."""
     operations = watchdog.operations_of(kernel.formula, kernel.shape)
@@ -180,7 +196,7 @@ def _takes_over(device: Device, kernel: Kernel, output: Output) -> bool:
     if kernel.write is None:
         return prod(output.shape) >= _WORTH_OVERWRITING
     # A write that overlaps its own reads goes through a copy: of its region, or of the rest if that is less.
-    return not kernel.write.overlaps or 2 * prod(kernel.shape) <= prod(output.shape)
+    return not kernel.write.overlaps or 2 * prod(kernel.write.target.shape) <= prod(output.shape)
 
 
 class _Builder:
@@ -230,10 +246,12 @@ class _Builder:
         if kernel.product:
             a, b = self._arrays[len(loads) :][:2]
             self.launches += gemm.launches(device, self._empty, a, b, body, loads, results, label)
-        elif kernel.reduction:
-            result = _dense(_place(results[0]), kernel.reduced_shape, results[0].dtype)
-            combine = kernel.reduction.combine
-            self.launches += reductions.launches(device, self._empty, body, combine, kernel.shape, loads, result, label)
+        elif kernel.axes:
+            shapes = kernel.shape, kernel.reduced_shape
+            if kernel.write is None:  # the outputs may have other axes of one element
+                pairs = zip(body.results, results, strict=True)
+                results = [_dense(_place(each), shapes[k in body.per_row], each.dtype) for k, each in pairs]
+            self.launches += reductions.fused_launches(device, self._empty, body, *shapes, loads, results, label)
         else:
             self.launches.append(maps.map_launch(device, body, loads, results, label))
 

@@ -20,7 +20,6 @@ from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.backends.support import progress
 from clarray.ops.ir import indexmap, tiling
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.primitives import Reduce
 from clarray.ops.ir.tiling import Box
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.formula import Formula
@@ -168,26 +167,24 @@ def reduce_blocks(
     device: Device,
     shape: Shape,
     body: Formula,
-    reduction: Reduce,
-    result_shape: Shape,
+    axes: tuple[int, ...],
     sources: Sequence[Source],
     scalars: Sequence[Any],
     label: str,
 ) -> TiledStorage:
+    """For a formula that ends in its one reduction. The result has extent 1 along the axes."""
     prepare_sources(sources)
-    combine, axes = reduction.combine, reduction.axes
+    (combine,) = body.reductions.values()
     reduced = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
     block = choose_block(device, shape, sources, [(reduced, combine.dtype)])
     kept = [axis for axis in range(len(shape)) if axis not in axes]
-    present = range(len(shape)) if result_shape == reduced else kept  # the axes that the result has
-    output = result_storage(device, result_shape, combine.dtype, tuple(min(block[a], reduced[a]) for a in present))
-    with_reduced_axes = tuple(present.index(axis) if axis in present else None for axis in range(len(shape)))
+    output = result_storage(device, reduced, combine.dtype, tuple(map(min, block, reduced)))
 
     def reduce(box: Box, total: Strided) -> None:
         is_first = not any(box[axis].start for axis in axes)
         part = total if is_first else device.empty(total.shape, total.dtype)
         loads = read_all(sources, box)
-        run_reduction(device, body, combine, tiling.extents(box), loads, part, scalars, label)
+        run_reduction(device, body, tiling.extents(box), loads, part, scalars, label)
         if not is_first:
             run_map(device, formula.single(combine), [total, part], [total], label="reduce partial results")
 
@@ -195,9 +192,21 @@ def reduce_blocks(
     turned = each_block(tuple(shape[a] for a in order), tuple(block[a] for a in order), label)
     boxes = (tuple(each[order.index(axis)] for axis in range(len(shape))) for each in turned)
     for box in prefetching(device, boxes, *_operands(sources)):
-        place = tuple(range(1) if axis in axes else span for axis, span in enumerate(box))
-        total = output.open(tuple(place[axis] for axis in present))
-        reduce(box, total.through(indexmap.picking(total.shape, with_reduced_axes), tiling.extents(place)))
+        reduce(box, output.open(tuple(range(1) if axis in axes else span for axis, span in enumerate(box))))
+    return output
+
+
+def with_unit_axes(source: TiledStorage, shape: Shape) -> TiledStorage:
+    """A fresh value's tiles, under a shape that differs from its own only by axes of one element."""
+
+    def moved(numbers: tuple[int, ...], on_unit_axes: int) -> tuple[int, ...]:
+        others = iter([number for number, extent in zip(numbers, source.shape, strict=True) if extent != 1])
+        return tuple(on_unit_axes if extent == 1 else next(others) for extent in shape)
+
+    if shape == source.shape:
+        return source
+    output = TiledStorage(source.device, shape, source.dtype, moved(source.tile_shape, 1), needs_room=False)
+    output.tiles.update((moved(cell, 0), tile) for cell, tile in source.tiles.items())
     return output
 
 

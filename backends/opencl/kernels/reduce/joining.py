@@ -1,4 +1,4 @@
-"""Joining a split reduction within its own launch: see `kernels/reduce/reduce_gpu.cl`."""
+"""Joining a split reduction within its own launch: see `kernels/reduce/join_gpu.cl`."""
 
 from functools import cache
 
@@ -10,7 +10,7 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import Block, unpooled
 
 _COUNTERS = 1024
-_BYTES = 1 << 20
+_BYTES = 4 << 20
 
 
 def fence_of(traits: Traits) -> str | None:

@@ -1,39 +1,39 @@
-"""Reduction kernels. The order of additions depends only on shapes and the device, so results repeat."""
+"""Kernels with reductions. The order of additions depends only on shapes, layouts and the device, so results repeat."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from clarray.backends.opencl import kernels
-from clarray.backends.opencl.compiler import types
+from clarray.backends.opencl.compiler import sweeps, types
 from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides, pack_sizes
-from clarray.backends.opencl.driver.traits import Traits
+from clarray.backends.opencl.compiler.writer import function
+from clarray.backends.opencl.kernels.elementwise.maps import map_launch
 from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch, generate
-from clarray.backends.opencl.kernels.reduce import joining
-from clarray.backends.opencl.launch import cpu_work, spaces, watchdog
+from clarray.backends.opencl.kernels.reduce import joining, suiting
+from clarray.backends.opencl.kernels.reduce.division import divide, moving, total_bytes
+from clarray.backends.opencl.launch import spaces
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.launch.spaces import Axis, ceil_div, round_up, size_of
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
-from clarray.ops.ir.indexmap import c_strides
-from clarray.ops.schedule import formula
+from clarray.ops.schedule import formula, unfusing
 from clarray.ops.schedule.formula import Formula
+
+_ROOM_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4", 32: "Room"}  # by size
 
 
 def run_reduction(
     device: Device,
     body: Formula,
-    combine: Map,
     shape: Shape,
     loads: Sequence[Load],
     result: Strided,
-    scalars: Sequence[Any] = (),
-    label: str = "reduce",
+    scalars: Sequence[Any],
+    label: str,
 ) -> None:
-    """Reduce a formula over `shape` into `result`, which has extent 1 along the axes to reduce."""
-    for each in launches(device, device.empty, body, combine, shape, loads, result, label):
+    """Compute a formula with one result for each row. That has extent 1 along the axes to reduce."""
+    for each in fused_launches(device, device.empty, body, shape, result.shape, loads, [result], label):
         each.run(device, scalars)
 
 
@@ -47,99 +47,110 @@ def launches(
     result: Strided,
     label: str,
 ) -> Iterator[Launch]:
-    """The launches of a reduction. Each but the last leaves partial results in scratch from `empty`."""
-    most_splits = max(1, device.memory.limits.scratch // (result.size * result.dtype.itemsize))
-    while True:
-        strides = (*[load.strides for load in loads], result.strides)
-        prepared, splits = _prepare(device, body, combine, shape, result.shape, strides, most_splits)
-        if splits == 1:
-            yield prepared.on((*loads, result), label)
-            return
-        parts = empty((splits, *result.shape), result.dtype)
-        yield prepared.on((*loads, parts), label)
-        body, shape, loads = formula.leaf("load", result.dtype), parts.shape, [parts]
-        result, label = result.at(None), "reduce partial results"
+    """Reduce a formula over `shape` into `result`, which has extent 1 along the axes to reduce."""
+    return fused_launches(device, empty, formula.reduced(body, combine), shape, result.shape, loads, [result], label)
+
+
+def fused_launches(
+    device: Device,
+    empty: Empty,
+    body: Formula,
+    shape: Shape,
+    reduced_shape: Shape,
+    loads: Sequence[Load],
+    results: Sequence[Strided],
+    label: str,
+) -> Iterator[Launch]:
+    """The launches of a formula with reductions. They pass values on in scratch from `empty`."""
+    operands = [*loads, *map(_broadcastable, results)]
+    strides = tuple([each.strides for each in operands])
+    prepared = _prepare(device, body, shape, reduced_shape, strides, device.memory.limits.scratch)
+    if prepared and prepared.parts == 1:
+        yield prepared.launch.on(operands, label)
+        return
+    arrays: dict[int, Any] = dict(zip(body.loads + body.results, operands, strict=True))
+    if prepared:
+        first, second = unfusing.around_totals(body)
+        finals, parts_shape = [_in_stack(arrays[k]) for k in second.makes], (prepared.parts, *reduced_shape)
+        parts = {k: _broadcastable(empty(parts_shape, body.terms[k].dtype)) for k in body.reductions}
+        yield prepared.launch.on([parts.get(k) or arrays[k] for k in first.reads + first.makes], label)
+        joined, label = [parts.get(k) or _in_stack(arrays[k]) for k in second.reads], "reduce partial results"
+        yield from fused_launches(device, empty, second.formula, parts_shape, finals[0].shape, joined, finals, label)
+        return
+    for own, reads, makes, _ in unfusing.by_sweep(body) if len(body.sweeps) > 1 else unfusing.apart(body):
+        for k in makes:
+            if k not in arrays:
+                arrays[k] = _broadcastable(empty(reduced_shape if k in body.per_row else shape, body.terms[k].dtype))
+        sources, made = [arrays[k] for k in reads], [arrays[k] for k in makes]
+        if own.reductions:
+            yield from fused_launches(device, empty, own, shape, reduced_shape, sources, made, str(own))
+        else:
+            yield map_launch(device, own, sources, made, str(own))
+
+
+def _broadcastable(array: Strided) -> Strided:
+    return array._replace(strides=moving(array.shape, array.strides))
+
+
+def _in_stack(array: Any) -> Any:
+    """With a new first axis, along which it stands still."""
+    return array._replace(shape=(1, *array.shape), strides=(0, *array.strides))
+
+
+class _Prepared(NamedTuple):
+    launch: Launch  # if there are several parts, it is for the first piece of `around_totals`
+    parts: int  # these lie densely, one set after another
 
 
 @lru_cache(maxsize=4096)
 def _prepare(
-    device: Device,
-    body: Formula,
-    combine: Map,
-    shape: Shape,
-    result_shape: Shape,
-    strides: tuple[Strides, ...],
-    most_splits: int,
-) -> tuple[Launch, int]:
-    """The launch, and into how many partial results it splits each. Those lie densely, one set after another."""
+    device: Device, body: Formula, shape: Shape, reduced_shape: Shape, strides: tuple[Strides, ...], scratch: int
+) -> _Prepared | None:
+    """None if the formula had better be unfused."""
     traits = device.traits
-    divide = cpu_work.divide_reduction if traits.is_cpu else _divide_for_gpu
-    for result_strides in (strides[-1], c_strides(result_shape)):
-        result_strides = tuple(s * (n > 1) for n, s in zip(result_shape, result_strides, strict=True))
-        every = spaces.axes_of(shape, (*strides[:-1], result_strides))
-        kept = spaces.collapsed([a for a, n in zip(every, result_shape, strict=True) if n > 1], len(strides))
-        reduced = [axis for axis, n in zip(every, result_shape, strict=True) if n == 1]
-        leader = _largest_operand(every)
-        reduced = spaces.collapsed(sorted(reduced, key=lambda axis: -abs(axis[1][leader])), len(strides))
-        lane = _lane(kept, reduced, leader, traits)
-        groups, splits, sizes = divide(traits, kept, reduced, lane, most_splits)
-        operations, partial_bytes = watchdog.operations_of(body, shape), splits * size_of(kept) * combine.dtype.itemsize
-        at_once = watchdog.groups_at_once(traits, groups * splits, operations)
-        joins = splits > 1 and at_once >= groups * splits and joining.is_possible(traits, groups, partial_bytes)
-        if splits == 1 or joins:
-            break
-    extents, steps = spaces.unzip(kept + reduced)
-    signature = Signature(body, len(extents), lane, lane_strides(steps, lane))
-    kernel = _build(device, signature, combine, len(kept), joins)
-    geometry, packed = kernel.pack_geometry(extents, steps), pack_sizes(*sizes, prod(result_shape))
-    workspace = (joining.workspace(device),) if joins else ()
-    return Launch(kernel, (groups * splits, at_once, geometry, packed), workspace), 1 if joins else splits
-
-
-def _largest_operand(axes: list[Axis]) -> int:
-    """The load that covers the most memory, whose order matters most."""
-    loads = range(max(len(axes[0][1]) - 1, 1))
-    return max(loads, key=lambda k: prod(extent for extent, strides in axes if strides[k]))
-
-
-def _lane(kept: list[Axis], reduced: list[Axis], leader: int, traits: Traits) -> int:
-    axes = kept + reduced
-    last_kept, last_reduced = len(kept) - 1, len(axes) - 1
-    distances = [abs(axes[axis][1][leader]) or float("inf") for axis in (last_kept, last_reduced)]
-    lane = last_kept if distances[0] < distances[1] else last_reduced
-    return cpu_work.lane_of(axes, lane) if traits.is_cpu else lane
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
-
-
-def _divide_for_gpu(
-    traits: Traits, kept: list[Axis], reduced: list[Axis], lane: int, most_splits: int
-) -> tuple[int, int, tuple[int, ...]]:
-    """Work-groups for one split, the number of splits, and the kernel's sizes."""
-    results, terms, size = size_of(kept), size_of(reduced), traits.group_size
-    enough_groups = 16 * traits.compute_units
-    if lane >= len(kept):
-        per_worker = 8 if terms <= 64 else 16  # a short row needs several workers for its loads to coalesce
-        width = size // min(size, _power_of_two(ceil_div(terms, per_worker)))
-    else:
-        width = size if terms <= 32 or results >= size * enough_groups else min(size, 64)
-    width = min(width, _power_of_two(results))
-    workers, groups = size // width, ceil_div(results, width)
-    busy = min(enough_groups // groups, terms // (16 * workers)) if terms > 64 * workers else 1
-    splits = min(max(busy, ceil_div(terms, workers << 14)), most_splits)
-    span = round_up(ceil_div(terms, splits), 4 * workers)
-    splits = ceil_div(terms, span)
-    return groups, splits, (results, terms, width.bit_length() - 1, workers.bit_length() - 1, groups, span, splits)
+    division = divide(traits, body, shape, reduced_shape, strides, scratch)
+    held = suiting.elements_held(traits, body, division)
+    if not suiting.is_plain(body) and not (
+        suiting.is_quicker_as_one(traits, body, division, held)
+        and suiting.adds_as_alone(traits, body, division, shape, reduced_shape, strides, scratch)
+    ):
+        return None
+    extents, (*steps, dense) = spaces.unzip(division.kept + division.reduced)
+    if division.parts > 1:
+        first, _ = unfusing.around_totals(body)
+        steps_of = dict(zip(body.loads + body.results, steps, strict=True)) | dict.fromkeys(body.reductions, dense)
+        body, steps = first.formula, [steps_of[k] for k in first.reads + first.makes]
+    lane, kept = division.lane, len(division.kept)
+    signature = Signature(body, len(extents), lane, lane_strides(steps, lane), kept_axes=kept, held=held)
+    kernel = _build(device, signature, division.joins)
+    structs = kernel.pack_geometry(extents, steps), pack_sizes(*division.sizes, spaces.size_of(division.kept))
+    workspace = (joining.workspace(device),) if division.joins else ()
+    return _Prepared(Launch(kernel, (division.groups, division.at_once, *structs), workspace), division.parts)
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature, combine: Map, kept: int, joins: bool) -> BuiltKernel:
-    text = types.defines(KEPT=kept)
-    if device.traits.is_cpu:
-        text += kernels.text("runs") + kernels.text("reduce_cpu")
+def _build(device: Device, signature: Signature, joins: bool) -> BuiltKernel:
+    body, traits, held = signature.formula, device.traits, signature.held
+    kind, last, each = "cpu" if traits.is_cpu else "gpu", len(body.sweeps) - 1, spaces.elements_per_item(body)
+    text = types.defines(KEPT=signature.kept_axes, HELD=held)
+    if traits.is_cpu:
+        text += kernels.text("runs")
+        parameters, arguments = "const Sizes s, const Share my, Rows *rows, Held *held", "s, my, rows, held"
     else:
-        text += types.defines(EACH=spaces.elements_per_item(signature.formula), JOINS=int(joins))
-        text += joining.defines(device.traits) * joins + kernels.text("reduce_gpu")
-    return generate(device, "reduce", Arguments(signature), combine, text)
+        room = _ROOM_TYPES[max(total_bytes(body, sweep.reductions) for sweep in body.sweeps if sweep.reductions)]
+        text += types.defines(JOINS=joins, ROOM=room, CONCLUDE=f"conclude_{last}")
+        parameters = "const Share my, int *at, Row *row, Element *held, local ROOM *any_room"
+        arguments = "my, at, row, held, any_room"
+    text += kernels.text(f"share_{kind}")
+    for number, sweep in enumerate(body.sweeps):
+        # A row that will be held is fetched whole, so that all its loads are under way together.
+        at_once = held if held and number == 0 else each
+        values = {"REDUCES": bool(sweep.reductions), "IS_LAST": number == last, "EACH": at_once}
+        text += types.defines(**{f"{name}_{number}": value for name, value in values.items()})
+        text += sweeps.for_sweep(kernels.text(f"sweep_{kind}"), body, number)
+    calls = [f"sweep_{number}(ARGUMENTS, {arguments});" for number in range(last + 1)]
+    text += function(f"void run_sweeps(PARAMETERS, {parameters})", calls)
+    if joins:
+        text += joining.defines(traits) + sweeps.for_sweep(kernels.text("join_gpu"), body, 0)
+    combine = next(iter(body.reductions.values()))
+    return generate(device, "reduce", Arguments(signature), combine, text + kernels.text(f"reduce_{kind}"))
