@@ -109,11 +109,15 @@ class Writer:
             axis = rng.randrange(len(shape))
             n, cut = shape[axis], rng.randint(0, shape[axis])
             pieces = [with_axis(shape, axis, each) for each in (cut, n - cut) if each]
+            total, lost = f"t.sum({axis}, {dtype}, keepdims=True)", ":, " * axis + "None"
             forms += [
                 lambda: self.sliced(e(with_axis(shape, axis, n + 3)), shape),
                 lambda: f"xp.concatenate([{', '.join(map(e, pieces))}], {axis})",
                 lambda: f"({e()} + xp.arange({shape[-1]}, dtype={dtype})[::-1])",
                 lambda: f"(lambda t: t - t.sum({axis}, {dtype}, keepdims=True))({e()})",
+                lambda: f"(lambda t: t + (t - {total}).sum({axis}, {dtype}, keepdims=True) + {total})({e()})",
+                lambda: f"(lambda t: t.sum(-1, {dtype}) - (t * {e((*shape, 5))}).sum(-1, {dtype}))({e((*shape, 5))})",
+                lambda: f"(lambda t: t[..., None] * 2 - t.sum({axis}, {dtype})[{lost}, ..., None])({e()})[..., 0]",
                 lambda: f"(lambda t: xp.roll(t, 1, {axis}) - xp.roll(t, -1, {axis}))({e()})",
                 lambda: f"{e()}.take({rng.choices(range(n), k=n)}, {axis})",
                 lambda: f"{e()}.cumsum({axis}, {dtype})",
