@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from functools import reduce
-from operator import and_, eq, le, or_
+from operator import le, ne, or_
 
 from clarray.ops.ir import elementwise, symbols
+from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated, reduced_shape
 from clarray.ops.ir.indexmap import identity
@@ -42,13 +43,10 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     if group.written:
         base, shape = last.inputs[0], reduced_shape(group.shape, group.axes, True) if body.row_results else group.shape
         target = Access(slots[base], base.shape, group.written, shape, base.dtype)
-        # Many work-items may read what a sweep needs, while one writes the row's result.
-        swept = {k for sweep in body.sweeps if body.row_results for k in body.behind(sweep.needs, ())}
-        conflicts = [
-            _touches(target, load) & (k in swept or _differs(target, load))
-            for k, load in zip(body.loads[bool(product) :], loads, strict=True)
-            if load.slot == target.slot
-        ]
+        rivals = [load for load in loads if load.slot == target.slot]
+        if not any(map(any, group.written.steps)):  # one element is written after all that it needs has been read
+            rivals = []
+        conflicts = [_touches(target, load) & _differs(target, load) for load in rivals]
         conflicts += [_touches(target, factor) for factor in product or () if factor.slot == target.slot]
         write = Write(target, reduce(or_, conflicts) if conflicts else False)
         outputs[-1] = outputs[-1]._replace(reuses=slots[base] if is_spent(base) else None)
@@ -66,15 +64,15 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
 def _touches(a: Access, b: Access) -> bool:
     """Whether the boxes that two accesses to one value span have an element in common."""
     (a_low, a_high), (b_low, b_high) = a.index_map.bounds(a.shape), b.index_map.bounds(b.shape)
-    return reduce(and_, (symbols.apply(le, *ends) for ends in zip(a_low + b_low, b_high + a_high, strict=True)), True)
+    return symbols.apply(_are_in_order, (*a_low, *b_low), (*b_high, *a_high))
+
+
+def _are_in_order(lows: Shape, highs: Shape) -> bool:
+    return all(map(le, lows, highs))
 
 
 def _differs(a: Access, b: Access) -> bool:
-    if a.index_map.steps != b.index_map.steps:
-        return True
-    pairs = zip(a.index_map.start, b.index_map.start, strict=True)
-    differs: bool = symbols.apply(eq, reduce(and_, (symbols.apply(eq, *pair) for pair in pairs), True), False)
-    return differs
+    return a.index_map.steps != b.index_map.steps or symbols.apply(ne, a.index_map.start, b.index_map.start)
 
 
 def _overwritable(group: Group, loaded: list[Use], is_spent: Callable[[Node], bool]) -> list[Node]:

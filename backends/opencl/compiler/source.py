@@ -16,19 +16,19 @@ from clarray.ops.ir.primitives import neutral_element
 
 def formula_source(arguments: Arguments, traits: Traits) -> str:
     """Everything that comes before a kernel's text."""
-    return formula_definitions([(arguments, None)]) + formula_functions(arguments, traits, None)
+    return formula_definitions([arguments]) + formula_functions(arguments, traits)
 
 
-def formula_definitions(formulas: Sequence[tuple[Arguments, Map | None]]) -> str:
-    """The helpers that these formulas call, and those of one more operation with each."""
-    bodies = [arguments.signature.formula for arguments, _ in formulas]
+def formula_definitions(formulas: Sequence[Arguments], *others: Map) -> str:
+    """The helpers that these formulas call, and those of some other operations."""
+    bodies = [arguments.signature.formula for arguments in formulas]
     terms = [term for body in bodies for term in body.terms]
     ops = [term.op for term in terms] + [combine for body in bodies for combine in body.reductions.values()]
-    maps = [op for op in (*ops, *(op for _, op in formulas)) if isinstance(op, Map)]
+    maps = [op for op in (*ops, *others) if isinstance(op, Map)]
     return definitions(maps, (term.dtype for term in terms))
 
 
-def formula_functions(arguments: Arguments, traits: Traits, combine: Map | None) -> str:
+def formula_functions(arguments: Arguments, traits: Traits) -> str:
     """Each reduction gets its type, its neutral element and its operation, as T_3, NEUTRAL_3 and `combine_3`."""
     writer, reductions = Writer(arguments), arguments.signature.formula.reductions
     source = arguments.declarations() + kernels.text("unravel")

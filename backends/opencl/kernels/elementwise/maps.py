@@ -110,4 +110,4 @@ def _build(device: Device, signature: Signature, template: str) -> BuiltKernel:
         head = kernels.text("runs")
     else:
         head = types.defines(EACH=spaces.elements_per_item(signature.formula), ACROSS=_ACROSS)
-    return generate(device, "map", Arguments(signature), None, head + kernels.text(template))
+    return generate(device, "map", Arguments(signature), head + kernels.text(template))

@@ -13,7 +13,6 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.ir.elementwise import Map
 
 # All of a launch that follows from extents: its work-groups, how many of them may run at once, and then its structs.
 Geometry: TypeAlias = tuple[Any, ...]
@@ -25,7 +24,6 @@ class BuiltKernel:
     program: Program
     arguments: Arguments | None = None  # of its formula, if it has one. Its `Values` come after its first struct
     # What it takes to build a map or a reduction again as part of a longer kernel:
-    combine: Map | None = None
     text: str = ""  # all but the definitions of helpers and of how it is entered
 
     def pack_geometry(self, shape: Shape, strides: Sequence[Strides]) -> bytes:
@@ -33,10 +31,10 @@ class BuiltKernel:
         return self.arguments.pack_geometry(shape, strides)
 
 
-def generate(device: Device, name: str, arguments: Arguments, combine: Map | None, template: str) -> BuiltKernel:
-    text = formula_functions(arguments, device.traits, combine) + template
-    source = formula_definitions([(arguments, combine)]) + kernels.text("alone") + text
-    return BuiltKernel(device.build(name, source, device.traits.group_size), arguments, combine, text)
+def generate(device: Device, name: str, arguments: Arguments, template: str) -> BuiltKernel:
+    text = formula_functions(arguments, device.traits) + template
+    source = formula_definitions([arguments]) + kernels.text("alone") + text
+    return BuiltKernel(device.build(name, source, device.traits.group_size), arguments, text)
 
 
 class Launch(NamedTuple):

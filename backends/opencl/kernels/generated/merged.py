@@ -53,7 +53,10 @@ def is_small(traits: Traits, launch: Launch) -> bool:
         return False  # a user's function may loop for any time, so many calls could make a system reset its GPU
     capability = traits.compute_capability
     is_quick = capability and (capability[0] in (9, 10) or not any(dtypes.is_double(term.dtype) for term in terms))
-    return bool(groups <= (_MOST_QUICK_GROUPS if is_quick and not kernel.combine else _MOST_GROUPS))
+    return bool(
+        groups
+        <= (_MOST_QUICK_GROUPS if is_quick and not _arguments(kernel).signature.formula.reductions else _MOST_GROUPS)
+    )
 
 
 def _arguments(kernel: BuiltKernel) -> Arguments:
@@ -117,7 +120,7 @@ def variant_for(device: Device, wanted: set[BuiltKernel], welcome: set[BuiltKern
 def _source(known: Sequence[BuiltKernel]) -> str:
     names = [f"buffer{k}" for k in range(MOST_BUFFERS)]
     return (
-        formula_definitions([(_arguments(kernel), kernel.combine) for kernel in known])
+        formula_definitions([_arguments(kernel) for kernel in known])
         + "".join(_as_function(kernel, kind) for kind, kernel in enumerate(known))
         + types.defines(
             BUFFER_PARAMETERS=", ".join(f"global char *{name}" for name in names),

@@ -32,6 +32,8 @@ ENTRY(reduce) {
   DEVICE_FENCE;
   if (id == 0) workspace[rectangle] = 0;
   join(parts, s, my, &row, (local Totals_0 *)totals_room);
+#else
+  BARRIER;  // a row's result may replace what its other workers have read
 #endif
 
   UNROLL for (int axis = KEPT; axis < RANK; axis++) at[axis] = 0;

@@ -152,5 +152,4 @@ def _build(device: Device, signature: Signature, joins: bool) -> BuiltKernel:
     text += function(f"void run_sweeps(PARAMETERS, {parameters})", calls)
     if joins:
         text += joining.defines(traits) + sweeps.for_sweep(kernels.text("join_gpu"), body, 0)
-    combine = next(iter(body.reductions.values()))
-    return generate(device, "reduce", Arguments(signature), combine, text + kernels.text(f"reduce_{kind}"))
+    return generate(device, "reduce", Arguments(signature), text + kernels.text(f"reduce_{kind}"))

@@ -117,8 +117,8 @@ def _build(device: Device, signature: Signature, index: DType, entry: DType, is_
     product = [f"const T a = {types.cast('value', entry, dtype)};", f"return {expression(times, ['a', 'b'])};"]
     template = "sparse_cpu" if traits.is_cpu else "sparse_vector_gpu" if signature.rank == 1 else "sparse_matrix_gpu"
     source = (
-        formula_definitions([(arguments, times), (arguments, plus)])
-        + formula_functions(arguments, traits, None)
+        formula_definitions([arguments], times, plus)
+        + formula_functions(arguments, traits)
         + names
         + function("T times(const V value, const T b)", product)
         + function("T plus(const T a, const T b)", [f"return {expression(plus, ['a', 'b'])};"])
