@@ -40,6 +40,7 @@ NVIDIA_ONLY = {
 KERNELS = "clarray.backends.opencl.kernels"
 THRESHOLDS = {
     "maps": [mock.patch(f"{KERNELS}.elementwise.maps._WORTH_TILING", 0)],
+    "reductions": [mock.patch(f"{KERNELS}.reduce.suiting._LARGE", 2500)],
     "spectra": [mock.patch(f"{KERNELS}.spectral.small_spectrum.LARGEST", 12)],
     "sorts": [
         contextlib.nullcontext(),

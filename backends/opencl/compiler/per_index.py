@@ -33,7 +33,7 @@ def per_index(writer: Writer) -> str:
 
 
 def sweeps_per_index(writer: Writer) -> str:
-    """For a formula with reductions. Each sweep has a `fetch` and an `evaluate` for elements, and a `conclude` for rows.
+    """For a formula with reductions. Each sweep has `fetch` and `evaluate` for elements, and `conclude` for rows.
 
     `evaluate` also stores, and leaves each reduction's next term in the field that is named after the reduction.
     """

@@ -5,10 +5,11 @@ ENTRY(reduce) {
   my.first = split * s.span;
   my.last = my.first + LESSER(s.span, s.steps - my.first);
   my.offset = split * s.split_stride;
+  const int at_once = LANE < KEPT ? 1 : HELD ? LESSER(WAYS, HELD / (s.span * s.runs.length)) : WAYS;
   Rows rows;
   Held held;
-  for (my.task = first; my.task < last; my.task += TASKS_AT_ONCE) {
-    my.tasks = LESSER(TASKS_AT_ONCE, last - my.task);
+  for (my.task = first; my.task < last; my.task += at_once) {
+    my.tasks = LESSER(at_once, last - my.task);
     run_sweeps(ARGUMENTS, s, my, &rows, &held);
   }
 }

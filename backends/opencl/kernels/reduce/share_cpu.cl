@@ -7,6 +7,5 @@ typedef struct { Runs runs; int tasks, steps, per_item, items_per_split, span, s
 // The steps [first, last) of some tasks. The results of this split lie `offset` further on.
 typedef struct { int task, tasks, first, last, offset; } Share;
 
-#define TASKS_AT_ONCE (LANE < KEPT || HELD ? 1 : WAYS)
 #define STRETCH 128
 #define WIDTH 8

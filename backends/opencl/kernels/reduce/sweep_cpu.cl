@@ -15,6 +15,7 @@ INLINE void run_in_turns_S(PARAMETERS, int at[WAYS][RANK], const int ways, const
 #if LANE < KEPT
 // A task is a run of rows, and a step adds one term to each.
 INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held *held) {
+  const int held_per_step = HELD ? s.runs.length : 0;
   Totals_S part;
   int corner[RANK], at[WAYS][RANK];
   const int count = locate(g, s.runs, my.task, 0, KEPT, corner);
@@ -27,7 +28,7 @@ INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held 
         UNROLL for (int axis = 0; axis < KEPT; axis++) at[way][axis] = corner[axis];
         unravel(g, step + way, KEPT, RANK, NO_AXIS, at[way]);
       }
-      run_in_turns_S(ARGUMENTS, at, ways, count, rows, &part, held, HELD ? step * s.runs.length : 0, s.runs.length);
+      run_in_turns_S(ARGUMENTS, at, ways, count, rows, &part, held, step * held_per_step, held_per_step);
     }
     EACH_OF_RUN rows->t_R[i] = combine_R(rows->t_R[i], part.t_R[i]);
   }
@@ -53,6 +54,7 @@ INLINE void reduce_in_halves_S(Totals_S *totals, const int first, int count) {
 
 // A task is one row, and a step adds a run of terms to its totals.
 INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held *held) {
+  const int held_per_step = HELD ? s.runs.length : 0;
   Totals_S totals;
   int at[WAYS][RANK];
   ROLLED for (int way = 0; way < my.tasks; way++) {
@@ -63,7 +65,7 @@ INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held 
   for (int step = my.first; step < my.last; step++) {
     const int length = locate(g, s.runs, step, KEPT, RANK, at[0]);
     UNROLL for (int way = 1; way < WAYS; way++) UNROLL for (int axis = KEPT; axis < RANK; axis++) at[way][axis] = at[0][axis];
-    run_in_turns_S(ARGUMENTS, at, my.tasks, length, rows, &totals, held, HELD ? step * s.runs.length : 0, 0);
+    run_in_turns_S(ARGUMENTS, at, my.tasks, length, rows, &totals, held, step * held_per_step, s.span * held_per_step);
   }
   ROLLED for (int way = 0; way < my.tasks; way++) {
     reduce_in_halves_S(&totals, way * PIECE, LESSER(g.shape[LANE], PIECE));
