@@ -166,7 +166,7 @@ def test_the_source_shown_is_the_source_that_runs(describe_device, monkeypatch):
     sources = [each.text for each in shown(ca.explain(result)).iter("pre")]
     assert not built
     ca.evaluate(result)
-    assert sources == built != []
+    assert sources == list(dict.fromkeys(built)) != []  # a step that waits for the compiler asks again
 
 
 def test_boxes_of_a_long_plan_do_not_overlap(interpreted):
