@@ -52,7 +52,12 @@ class Scope:
 
 
 def facts_if(condition: Operand, truth: bool) -> Facts:
-    return () if not isinstance(condition, Var) else condition.if_true if truth else condition.if_false
+    if not isinstance(condition, Var):
+        return ()
+    facts = condition.if_true if truth else condition.if_false
+    if facts or not condition.is_given:
+        return facts
+    return (affine(condition) - 1,) if truth else (-affine(condition),)  # the host can tell where a call will not go
 
 
 class Builder:

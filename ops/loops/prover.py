@@ -70,6 +70,19 @@ class Prover:
                 return False
         return self.accept(guards)
 
+    def is_avoided(self, facts: Facts, unless: Affine) -> bool:
+        """Whether a guard makes sure that calls never come where the facts hold.
+
+        That is worth a translation of its own only while `unless`, a given value, is negative.
+        """
+        given = [fact for fact in facts if fact.terms and all(var.is_given for var, _ in fact.terms)]
+        if self._sample is None or unless.interval[0] >= 0:
+            return False
+        if self._sample.exact(unless) < 0 and any(self._sample.exact(fact) < 0 for fact in given):
+            return self.accept([tuple(-fact - 1 for fact in given)])
+        self.accept([(fact, unless) for fact in given])
+        return False
+
     def assumes(self, condition: Operand) -> bool:
         """Whether a guard makes sure that this boolean is true."""
         if self._sample and isinstance(condition, Var) and condition.is_given and self._sample.exact(condition):

@@ -27,6 +27,7 @@ from clarray.ops.loops.operands import FALSE, MODERATE, ONE, ZERO, Affine, Opera
 from clarray.ops.loops.program import Heavy
 from clarray.ops.loops.tree import Allocate, Assign, Base, Buffer, Extents, For, Memory, Verdict, walk
 
+_MODEST = 1 << 22  # elements
 _ROWS_AT_ONCE = 4  # that are added to a result between loading and storing it
 _ROW_BLOCK = 1024  # results of a sum over rows that one iteration adds to, so that they stay in the cache
 
@@ -88,8 +89,17 @@ class Arrays(Numbers):
                 number = self.choose(self.compare("equal", holder.selector, number), selector, number)
             selector = number
         memory = Memory(buffers, selector, is_fresh=True)
-        self.emit(Allocate(memory, shape, self.checked_size(shape)))
+        self.emit(Allocate(memory, self._room_for(shape), self.checked_size(shape)))
         return View.of(Base(memory, ZERO, shape, self.c_strides(shape), is_dense=True))
+
+    def _room_for(self, shape: Extents) -> Extents:
+        """Memory is set aside before a call starts, so a large array on a path that it will not take must get none."""
+        ceilings = [ceiling for extent in shape if (ceiling := flattening.given_ceiling(extent))]
+        if len(ceilings) < len(shape):
+            return shape
+        with self.inside(self.scope.inner()):  # only the host needs this
+            spare = affine(_MODEST) - self.product(ceilings)
+        return (ZERO,) * len(shape) if self.prover.is_avoided(self.scope.facts, unless=spare) else shape
 
     def subscripts(self, view: View, index: Extents) -> Extents:
         result = list(view.start)
