@@ -27,6 +27,7 @@ from clarray.backends.support.finalizers import Finalizer
 
 _CHECKSUMMED_BYTES = 16 << 10
 _COPIED_AT_ONCE = 8 << 20
+_GET_SEALS = 1034  # Linux's F_GET_SEALS, which the fcntl module of conda's Python lacks
 
 _watched: dict[tuple[int, ...], weakref.ref["WatchedFile"]] = {}  # by version
 
@@ -149,7 +150,7 @@ class WatchedFile(File):
         import fcntl
 
         with suppress(OSError):
-            fcntl.fcntl(self.fileno(), fcntl.F_GET_SEALS)
+            fcntl.fcntl(self.fileno(), _GET_SEALS)
             return False  # only a file that lives in memory has seals
         with suppress(OSError):  # a read-only file system may refuse
             os.fdatasync(self.fileno())

@@ -47,7 +47,8 @@ class Attempt(threading.Thread):
         super().__init__(name="clarray-accel", daemon=True)
         self._from: Any = start
         self._count, self._work, self._pays = count, work, pays
-        self._context = contextvars.copy_context()  # which has NumPy's errstate and print options
+        # It has NumPy's errstate and print options. From Python 3.14, `_context` is Thread's own.
+        self._callers_context = contextvars.copy_context()
         self._setup: _Setup | None = None  # that is under way
         self._setup_seconds = 0.0
         self._is_cancelled = False
@@ -79,14 +80,14 @@ class Attempt(threading.Thread):
 
     def run(self) -> None:
         try:
-            self._context.run(self._attempt)
+            self._callers_context.run(self._attempt)
         except BaseException as error:  # NumPy will run the region, and raise what it should
             self.failure = reason_for(error)
         finally:
             if self._run and (self.failure or self._abandoned_at is not None):
                 self.outcome = None
                 self._run.close()
-            self._from = self._run = self._pays = self._context = None  # type: ignore[assignment]
+            self._from = self._run = self._pays = self._callers_context = None  # type: ignore[assignment]
 
     @contextmanager
     def _setting_up(self, least_seconds: float) -> Iterator[None]:

@@ -73,7 +73,9 @@ def _run_script(name: str, module: ModuleType) -> None:
         runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
         return
     _look_first_in(os.path.dirname(os.path.realpath(path)))
-    vars(module).update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
+    vars(module).update(__file__=path, __loader__=SourceFileLoader("__main__", path))
+    if sys.version_info < (3, 15):
+        vars(module).update(__cached__=None)
     with io.open_code(path) as file:
         source = file.read()
     exec(rewriting.compile_source(source, path), vars(module))

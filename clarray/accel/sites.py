@@ -112,7 +112,8 @@ def _offloading() -> Any:
 def _is_debugged() -> bool:
     """A region would pass over breakpoints. This also tells pdb not to step into sites."""
     tracer, monitoring = sys.gettrace(), getattr(sys, "monitoring", None)  # the second is new in Python 3.12
-    if hasattr(debugger := getattr(tracer, "__self__", None), "is_skipped_module"):
+    callback = tracer or sys._getframe(2).f_trace  # from Python 3.14, pdb sets only the frame's
+    if hasattr(debugger := getattr(callback, "__self__", None), "is_skipped_module"):
         debugger.skip = {*(debugger.skip or ()), __name__}  # type: ignore[union-attr]
     return not settings.is_forced and bool(tracer or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
 

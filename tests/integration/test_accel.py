@@ -256,15 +256,19 @@ SCRIPTS = {
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_scripts(interpreted, name):
+    if "numba" in SCRIPTS[name]:
+        pytest.importorskip("numba")
     outcome = check(SCRIPTS[name])
     failing = ("exception_half_way", "singular", "errstate", "read_only", "bad_cast", "strict_cast", "given_operands")
-    assert (outcome.error is not None) == (name in failing)
+    if name != "resize" or sys.version_info < (3, 14):  # from then on NumPy may refuse a global, under plain Python too
+        assert (outcome.error is not None) == (name in failing)
     if name in ("functions", "objects", "closures", "loops_with_foreign_calls", "returns", "given_operands"):
         assert [each for each in outcome.regions if each[0] > 0], outcome.reasons
 
 
 @pytest.mark.thorough
 def test_numbas_functions_go_through_njit():
+    pytest.importorskip("numba")
     outcome = check("""
         import numba
         @numba.njit
