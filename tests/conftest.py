@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import signal
+import zlib
 
 # Idle BLAS threads spin, on the cores that compile kernels.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -28,6 +29,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--old-laptop", action="store_true", help="run the core as on a small OpenCL 1.2 GPU without float64"
     )
+    parser.addoption("--share", nargs=2, type=int, metavar=("K", "N"), help="run the Kth of N shares of the tests")
 
 
 def pytest_configure(config):
@@ -44,6 +46,9 @@ def pytest_collection_modifyitems(config, items):
     if config.option.old_laptop:
         # Its own kernels are the portable ones.
         items[:] = [each for each in items if old_laptop.is_in_core(each) and _setting(each)[0] != "portable"]
+    if config.option.share:
+        chosen, count = config.option.share
+        items[:] = [each for each in items if zlib.crc32(each.nodeid.encode()) % count == chosen % count]
     for item in items:
         family, budget = _setting(item)
         is_a_repeat = budget == "tiny" or "complex128" in item.name

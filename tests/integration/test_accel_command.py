@@ -35,7 +35,7 @@ SURROUNDINGS = """
     import atexit, sys
     print(sys.argv, sys.path[0], __file__, __name__, __doc__, __spec__ and __spec__.name)
     print(sorted(globals().keys() - {"__annotations__"}))
-    atexit.register(lambda: print(sys.modules["__main__"].__file__))
+    atexit.register(lambda: print(sys.modules["__main__"].__doc__))
     sys.exit(3)
 """
 
