@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -133,8 +133,15 @@ def _as_function(target: Any) -> FunctionType:
     if isinstance(target, FunctionType):
         return target
 
+    function: Any = target
+    first: tuple[Any, ...] = ()
+    if isinstance(target, MethodType):
+        function, first = target.__func__, (target.__self__,)
+    elif isinstance(target, functools.partial) and not target.keywords:
+        function, first = target.func, target.args
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        return target(*args, **kwargs)
+        return function(*first, *args, **kwargs)
 
     call.__name__ = call.__qualname__ = getattr(target, "__name__", type(target).__name__)
     call.__doc__ = target.__doc__

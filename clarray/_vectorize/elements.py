@@ -96,7 +96,7 @@ class _ForTypes:
             return Array(graph.reshape(graph.broadcast(node, shape), (prod(shape),)))
 
         try:
-            found = self._kernel(prod(shape), mask and flat(mask), *map(flat, inputs), gives_numpy=None)
+            found = self._kernel(mask and flat(mask), *map(flat, inputs), gives_numpy=None)
         except DeclinedError as declined:
             raise refusal(declined) from None
         except ArgumentError as error:
@@ -105,13 +105,13 @@ class _ForTypes:
             return tuple(graph.reshape(each._read(), shape) for each in found)
         return graph.reshape(found._read(), shape)
 
-    def _write_loop(self, t: Translator, count: Value, mask: Value, *operands: Value) -> Value:
+    def _write_loop(self, t: Translator, mask: Value, *operands: Value) -> Value:
         def results_at(index: Any) -> Value:
             own = ElementTranslator(t)
             args = [own.converted(t.at(each, index), kind) for each, kind in zip(operands, self._kinds, strict=True)]
             return own.on_elements(self._scalar.function, args, self._names, self._result)
 
-        shape = next((each.shape for each in (mask, *operands) if isinstance(each, View)), (t.moderate(count),))
+        shape = next(each.shape for each in (mask, *operands) if isinstance(each, View))
         for each in (mask, *operands):
             if isinstance(each, View):
                 t.require_equal(each.shape[0], shape[0], "the lengths {} and {} differ")

@@ -16,6 +16,7 @@ from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import DType
 
 
+@njit
 def _folded(function: Any, kind: Any, total: Any, terms: Any, mask: Any) -> Any:
     for k in range(len(terms)):
         if mask is None or mask[k]:

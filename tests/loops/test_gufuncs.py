@@ -1,5 +1,6 @@
 """`guvectorize`, `stencil`, and what `vectorize` has from the loop compiler."""
 
+import functools
 import pickle
 import signal
 import threading
@@ -11,6 +12,7 @@ from scalar_functions import collatz, plain
 from support import output_of
 
 import clarray as ca
+from clarray._vectorize import methods
 from clarray.types import float64, void
 
 RNG = np.random.default_rng(0)
@@ -183,6 +185,8 @@ def test_they_run_in_parallel_on_the_device(families):
     with sharing_everything():
         assert_same(matvec_here(ca.asarray(a), x), a @ x)
         assert_same(laplace_here(a[:, 0].copy()), laplace_in_numpy(a[:, 0]))
+        assert ca.vectorize(lambda a, b: a + b).reduce(np.arange(99)) == 99 * 49
+    assert "parallel: a reduction" in methods.reduce_row.report()
     assert all(steps_of(laplace_here._kernel)) and all(steps_of(*matvec_here._kernels.values()))
 
 
@@ -244,6 +248,9 @@ def test_the_methods_of_a_ufunc(mapped):
     for array, axis, words in ((a, None, "not reorderable"), (a[:0], 0, "no identity")):
         with pytest.raises(ValueError, match=words):
             subtract.reduce(array, axis)
+    for name in ("reduce_row", "reduce_rows", "accumulate_rows", "reduce_stretches", "update_at"):
+        report = getattr(methods, name).report()
+        assert "in Python" not in report and "line" in report
 
 
 def test_a_vectorized_function_may_use_the_rest_of_the_compiler(interpreted):
@@ -254,6 +261,30 @@ def test_a_vectorized_function_may_use_the_rest_of_the_compiler(interpreted):
     assert_same(ca.vectorize(mixed)(np.arange(15)), plain(mixed, np.arange(15)))
     draws = np.asarray(ca.vectorize(lambda low: low + np.random.random())(np.ones(50)))
     assert len(set(draws)) == 50 and draws.min() >= 1 and draws.max() < 2
+
+
+def test_methods_and_partial_functions_compile(interpreted):
+    class Model:
+        rate = 2
+
+        def scaled(self, x):
+            return x * self.rate
+
+    scaled, shifted = ca.vectorize((model := Model()).scaled), ca.vectorize(functools.partial(lambda a, b: a - b, 9))
+    assert scaled(shifted([1, 2])).tolist() == [16, 14]
+    model.rate = 0.5
+    assert scaled([1, 2]).tolist() == [0.5, 1]
+
+
+def test_a_loop_of_a_length_that_jit_is_given():
+    @ca.vectorize
+    def halved(x, times):
+        for _ in range(times):
+            x = x / 2
+        return x
+
+    jitted = ca.jit(lambda x, times: halved(x, times) + 1)
+    assert [jitted(ca.ones(3), times)[0] for times in (2, 3, 2, 9)] == [1 + 0.5**times for times in (2, 3, 2, 9)]
 
 
 def escape(c, limit):
