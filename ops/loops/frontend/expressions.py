@@ -114,7 +114,7 @@ class Expressions(Lists):
         except UnsupportedError:
             raise
         except (TypeError, ValueError, IndexError, OverflowError) as error:
-            self.refuse(f"this ({error})")
+            self.refuse(f"this ({error})", "change the line, or move it outside the compiled function")
         finally:
             self.place = outer
 
