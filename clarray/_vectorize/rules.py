@@ -43,7 +43,7 @@ class Noted(Var):
 
 
 def _bare(value: Value) -> Operand:
-    return value.operand if isinstance(value, Weak) else value  # type: ignore[no-any-return]
+    return value.operand if isinstance(value, Weak) else value
 
 
 def notes_of(value: Value) -> Notes:
