@@ -59,7 +59,8 @@ class _Vectorized(Methods):
 
     @property
     def _otypes(self) -> list[DType] | None:
-        return None if self._result is None else list(self._result) if type(self._result) is tuple else [self._result]
+        result = self._result
+        return None if result is None else list(result) if isinstance(result, tuple) else [result]
 
     @functools.cached_property
     def _compiled(self) -> "Elementwise":

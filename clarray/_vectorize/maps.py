@@ -113,8 +113,9 @@ class _MapTranslator(ElementTranslator):
         def note_end() -> None:
             stages = self._starts[node], at_head, self.frame.variables if self.is_reachable else {}
             for name in at_head:
-                values = [_as_sum(each.get(name)) for each in stages]
-                found.extend(self._limits(*values, serial) if None not in values else ())  # type: ignore[arg-type]
+                first, old, new = (_as_sum(each.get(name)) for each in stages)
+                if first and old and new:
+                    found.extend(self._limits(first, old, new, serial))
             end()
 
         super()._while(node, leaving, note_head, note_end)

@@ -11,7 +11,7 @@ from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.loops.frontend.expressions import Shifted
 from clarray.ops.loops.frontend.frames import Closure
 from clarray.ops.loops.frontend.values import NUMBERS, Value, View, describe
-from clarray.ops.loops.operands import MODERATE, TRUE, ZERO, Affine, Interval, Var, affine
+from clarray.ops.loops.operands import MODERATE, ZERO, Affine, Interval, Var, affine
 from clarray.ops.loops.parameters import parameters_of
 from clarray.ops.loops.translate import Translator
 from clarray.ops.loops.tree import Extents, allocated_in, written_in
@@ -55,7 +55,8 @@ class _Writer:
         items = key if isinstance(key, tuple) else (key,)
         if len(items) != len(centre) or len(self._args[position].shape) != len(centre):
             raise ValueError(f"a stencil over {len(centre)} axes needs an array and an offset with as many")
-        shifted, reach = [], []
+        shifted: list[Value] = []
+        reach: list[Interval] = []
         for item, middle in zip(items, centre, strict=True):
             if isinstance(item, slice):
                 if item.start is None or item.stop is None:
@@ -157,4 +158,4 @@ class _Writer:
                 t.both(t.compare("less_equal", low, k), t.compare("less", k, extent - high))
                 for k, extent, (low, high) in zip(index, self._shape, borders, strict=True)
             ]
-            t.either_of(reduce(t.both, tests, TRUE), partial(compute, index), partial(t.put, result, index, cval))
+            t.either_of(reduce(t.both, tests), partial(compute, index), partial(t.put, result, index, cval))

@@ -28,7 +28,7 @@ Result: TypeAlias = DType | tuple[DType, ...] | None
 class Scalar(NamedTuple):
     """A function of numbers."""
 
-    function: FunctionType
+    function: Any  # written in Python
     signatures: tuple[Signature, ...] = ()
     result: Result = None  # unless the signature has one
 
