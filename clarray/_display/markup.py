@@ -31,6 +31,7 @@ _STYLE = """
 .clarray table th { font-weight: normal; opacity: .72 }
 .clarray table thead tr { border-bottom: 1px solid var(--line) }
 .clarray table .ca-left { text-align: left }
+.clarray table .ca-wrap { white-space: normal; min-width: 10em }
 .clarray details { border-top: 1px solid var(--line); padding: 3px 0 }
 .clarray summary { cursor: pointer; display: list-item } .clarray summary > * { margin-right: 12px }
 .clarray pre { max-height: 360px; overflow: auto; margin: 2px 0 8px; padding: 8px 10px; border-radius: 4px;

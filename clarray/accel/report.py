@@ -1,5 +1,6 @@
 """What ran on the device and what in NumPy, by source line."""
 
+import ast
 import linecache
 import os
 import textwrap
@@ -23,11 +24,17 @@ def _row(site: sites.Site, place: str, tally: sites.Tally) -> tuple[str, ...]:
     return where, place, str(tally.runs), f"{tally.seconds:.3f}", *moved, shown, textwrap.shorten(tally.reason, 160)
 
 
+def _is_users_statement(site: sites.Site) -> bool:
+    """A notebook puts neighbouring statements under an `if True`, which would repeat the first one's row."""
+    is_group = isinstance(site.node, ast.If) and isinstance(site.node.test, ast.Constant)
+    return type(site) is sites.Statement and not is_group
+
+
 class Report:
     """A table of the regions that ran on the device, and of the slowest statements that ran in NumPy."""
 
     def __init__(self) -> None:
-        statements: list[sites.Site] = [each for each in sites.every_site if type(each) is sites.Statement]
+        statements = filter(_is_users_statement, sites.every_site)
         slowest = sorted(statements, key=lambda each: -each.on_host.seconds)[:_MOST_HOST_ROWS]
         found = [(each, "host", each.on_host) for each in slowest if each.on_host.seconds >= _LEAST_SECONDS]
         found += [(each, "device", each.on_device) for each in sites.every_site if each.on_device.runs]
@@ -49,7 +56,7 @@ class Report:
         from clarray._display.markup import frame, row, tag
 
         def cells(name: str, texts: tuple[str, ...]) -> str:
-            styles = ("left", "left", "", "", "", "", "left code", "left")
+            styles = ("left", "left", "", "", "", "", "left code", "left wrap")
             return tag("tr", [tag(name, text, css=css) for text, css in zip(texts, styles, strict=True)])
 
         body = tag("tbody", [cells("td", each) for each in self.rows])
