@@ -135,7 +135,7 @@ def test_split_reductions_are_joined_and_concluded_in_one_launch(device, describ
     if not device.traits.compute_capability:
         monkeypatch.setattr(joining, "fence_of", lambda traits: "mem_fence(CLK_GLOBAL_MEM_FENCE)")
         describe_device(kind="gpu", max_group=256, compute_units=40, name="joining")
-    host = sample(shape, "i4")
+    host = sample(shape, "i4") // 4
     results, expected = ([x.max(axis) - x.min(axis), x.sum(axis)] for x in (ca.asarray(host), host))
     assert launches_of(*results) == 1
     assert_same(results, expected)
