@@ -13,6 +13,9 @@ from clarray.ops.ir.node import Node
 
 Labels = tuple[Hashable, ...]
 
+_FEW_TERMS, _FEW_LINES = 4, 8  # a product with so small a matrix is bound by memory
+_MOST_AXES = 8  # with more, the strides of its terms would not fit one kernel's arguments
+
 
 class Tensor(NamedTuple):
     """A non-empty value with a distinct label for each axis. No axis has extent 1."""
@@ -49,13 +52,16 @@ def contract(tensors: Sequence[Tensor], kept: Collection[Hashable]) -> Tensor:
     needs_merging = max(len(rows), len(inner), len(columns)) > 1
     if not inner or (needs_merging and not (rows and columns)):
         return _fused_sum([a, b], kept)
-    product = graph.matmul(_matrices(a, stack, rows, inner), _matrices(b, stack, inner, columns))
     labels, extents = stack + rows + columns, a.extents | b.extents
+    m, k, n = (prod(extents[label] for label in side) for side in (rows, inner, columns))
+    if needs_merging and k <= _FEW_TERMS and min(m, n) <= _FEW_LINES and len(extents) <= _MOST_AXES:
+        return _fused_sum([a, b], kept, labels + inner)  # merging axes could take a copy
+    product = graph.matmul(_matrices(a, stack, rows, inner), _matrices(b, stack, inner, columns))
     return Tensor(graph.reshape(product, tuple(extents[label] for label in labels)), labels)
 
 
-def _fused_sum(tensors: Sequence[Tensor], kept: Collection[Hashable]) -> Tensor:
-    extents: dict[Hashable, int] = {}
+def _fused_sum(tensors: Sequence[Tensor], kept: Collection[Hashable], order: Labels = ()) -> Tensor:
+    extents: dict[Hashable, int] = dict.fromkeys(order, 0)
     for each in sorted(tensors, key=lambda each: -each.node.size):  # the largest is read in its own order
         extents |= each.extents
     labels, shape = tuple(extents), tuple(extents.values())

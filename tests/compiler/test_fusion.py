@@ -192,3 +192,10 @@ def test_all_pairs_distances_store_nothing_of_their_size():
     assert profile.new_bytes < 1.2 * distances.nbytes
     moved = host * 2 + 1 - host[0]
     assert_same(distances, np.sqrt(((moved[:, None] - moved) ** 2).sum(axis=-1)))
+
+
+def test_a_gate_on_a_middle_axis_is_one_pass():
+    gate, state = sample((2, 2), "c8"), sample((128, 2, 64), "c8")
+    result = ca.tensordot(ca.asarray(gate), ca.asarray(state), (1, 1))
+    assert profile_of(result).launches == 1
+    assert_same(result, np.tensordot(gate, state, (1, 1)), ulps=8, scale=1)
