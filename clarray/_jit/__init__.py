@@ -1,28 +1,36 @@
-"""`jit`: trace a function of arrays once for each signature, then replay its plans."""
+"""`jit`: trace a function of arrays once for each signature, then replay its plans and compiled loops."""
 
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from clarray._core.support import pickling
 from clarray._jit import traces, trees
 from clarray._jit.arguments import Arguments, key_for
 from clarray._jit.guards import Guards, Untraceable
-from clarray._jit.steps import Diverged
+from clarray._jit.steps import Diverged, OtherBranch, OtherOutcome
 from clarray._jit.traces import Trace
 from clarray._loops import njit
 from clarray.backends import runtime
 from clarray.backends.host import tracing
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.runtime import selection
-from clarray.backends.support import options
+from clarray.backends.support import frames, options
+
+if TYPE_CHECKING:
+    from clarray._jit.loops import Loops
 
 _MOST_SIGNATURES = 128
 _MOST_TRACES = 8  # of one signature
 _MOST_MISSES = 3  # replays in a row that saw other values than their trace
+_LARGE = 1 << 18  # elements
+_WASTE_PER_BRANCH, _MOST_WASTE = 4, 32  # a replay that ends takes one off
+
+_DEPENDS = "the shapes or decisions in it depend on array values"
+_OTHER_OUTCOME = "a compiled loop leaves numbers or shapes that differ from call to call"
 
 
 class _Jitted:
@@ -31,7 +39,10 @@ class _Jitted:
         self._function = function
         self._static = static
         self._traces: dict[Hashable, list[Trace] | None] = {}  # None where a signature runs unjitted
-        self._misses = 0
+        self._loops: Loops | None = None
+        self._may_have_loops = False  # as far as its code has been read
+        self._obstacles: dict[str, None] = {}
+        self._misses = self._waste = 0
         self._has_warned = False
         parameters = inspect.signature(function).parameters if static else {}
         if unknown := [name for name in static if name not in parameters]:
@@ -42,6 +53,11 @@ class _Jitted:
     @property
     def _name(self) -> str:
         return getattr(self._function, "__qualname__", repr(self._function))
+
+    @property
+    def _place(self) -> tuple[str, int]:
+        code = getattr(inspect.unwrap(self._function), "__code__", None)
+        return (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 1)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -62,29 +78,81 @@ class _Jitted:
         else:
             arguments = Arguments((args, kwargs) if kwargs else args)
         key = (backend, tuple(kwargs), arguments.signature, _static_key(fixed) if fixed else None)
-        known, current = self._traces.get(key, ()), options.current()
+        known = self._traces.get(key, ())
         if known is None or (arguments.hosts and arguments.hosts_overlap):
-            return self._function(*args, **kwargs)
+            self._may_have_loops |= known is not None  # its code has not been read
+            return self._unreplayed()(*args, **kwargs)
         reason: tuple[Any, ...] = ()
         misses = 0
         try:
-            for trace in known:
-                is_current = (trace.options is current or trace.options == current) and trace.guards.expected.hold()
-                if is_current and (result := trace.replay(arguments)) is not traces.NO_RESULT:
-                    self._misses = 0
-                    return result
+            if (result := self._replay(key, known, arguments)) is not traces.NO_RESULT:
+                self._misses = 0
+                return result
             if (result := self._trace(key, arguments, fixed, len(args), list(kwargs))) is not traces.NO_RESULT:
                 return result
+        except OtherOutcome:
+            reason = (_OTHER_OUTCOME,)
         except Diverged:
             misses = self._misses + 1
-            reason = ("the shapes or decisions in it depend on array values",) if misses >= _MOST_MISSES else ()
+            reason = (_DEPENDS,) if misses >= _MOST_MISSES else ()
         except Untraceable as obstacle:
             reason = obstacle.args
-        result = self._function(*args, **kwargs)  # an error here is the plain function's own, and no reason to give up
+        result = self._unreplayed()(*args, **kwargs)  # an error here is the function's own, and no reason to give up
         self._misses = misses
         if reason:
             self._give_up(key, *reason)
         return result
+
+    def _replay(self, key: Hashable, known: Sequence[Trace], arguments: Arguments) -> Any:
+        """The result of the trace that holds for this call, if there is one. The latest to branch so is tried first."""
+        current, path = options.current(), cast(tuple[bool, ...], ())
+        for trace in known:
+            if path and trace.steps.path[: len(path)] != path:
+                continue
+            if (trace.options is not current and trace.options != current) or not trace.guards.expected.hold():
+                continue
+            try:
+                result = trace.replay(arguments)
+            except OtherBranch as branch:
+                path = branch.path
+                self._note_wrong_branch(arguments)
+                continue
+            if result is not traces.NO_RESULT:
+                if self._waste:
+                    self._waste -= 1
+                if path:
+                    self._remember(key, [trace, *(each for each in known if each is not trace)])
+                return result
+        if path and len(known) == _MOST_TRACES:
+            raise Untraceable(_DEPENDS)
+        return traces.NO_RESULT
+
+    def _note_wrong_branch(self, arguments: Arguments) -> None:
+        """The work up to the branch is done again, which on large arrays costs more than a replay saves."""
+        if any(owner.size > _LARGE for owner in arguments.owners):
+            self._waste += _WASTE_PER_BRANCH
+            if self._waste > _MOST_WASTE:
+                raise Untraceable(_DEPENDS)
+
+    def _unreplayed(self) -> Callable[..., Any]:
+        """The function, with its loops on offer to the compiler."""
+        if not self._may_have_loops:
+            return self._function
+        if self._loops is None:
+            from clarray._jit.loops import Loops
+
+            self._loops = Loops(inspect.unwrap(self._function), self._warn)
+        self._loops.begin()
+        return self._loops.function(self._function)  # type: ignore[no-any-return]
+
+    def report(self) -> str:
+        """Whether the calls so far are replayed, and what became of each loop, by line, with the reasons."""
+        count = sum(len(known or ()) for known in self._traces.values())
+        lines = [f"{self._name} has {count} trace{'s' * (count != 1)} to replay"]
+        lines += [f"it is not replayed, because {reason}" for reason in self._obstacles]
+        for file, line, text, verdict in sorted(set(self._loops.report())) if self._loops else ():
+            lines += [f"line {line}{f' of {file}' * (file != self._place[0])}: {text}", f"    {verdict}"]
+        return "\n".join(lines)
 
     @runtime.exclusive  # a trace lends the arguments' arrays new nodes, which no other thread's plan may take
     def _trace(self, key: Hashable, arguments: Arguments, fixed: dict[Any, Any], count: int, names: list[str]) -> Any:
@@ -92,15 +160,17 @@ class _Jitted:
             positional, keywords = values if self._static or names else (values, fixed)
             rest = iter(positional)
             named = {name: fixed[name] if name in fixed else keywords[name] for name in names}
-            return self._function(*(fixed[k] if k in fixed else next(rest) for k in range(count)), **named)
+            return self._unreplayed()(*(fixed[k] if k in fixed else next(rest) for k in range(count)), **named)
 
         if (known := self._traces.get(key, [])) is None:  # another thread has given up
             return traces.NO_RESULT
         containers = list(trees.containers(arguments.values))
         keys = (name for each in containers if type(each) is dict for name in each)
+        had_loops, self._may_have_loops = self._may_have_loops, True  # which stays so if not all code can be read
         guards = Guards(self._function, *arguments.others, *map(type, containers), *keys)
+        self._may_have_loops = had_loops or guards.has_loops
         current = [each for each in known if each.guards.expected.hold()]
-        outcome, result = traces.record(call, guards, arguments)
+        outcome, result = traces.record(call, guards, arguments, self._note_long_trace)
         if isinstance(outcome, Trace):
             self._remember(key, [outcome, *current][:_MOST_TRACES])
         elif guards.has_caches and self._traces.get(key) != []:
@@ -117,13 +187,22 @@ class _Jitted:
 
     @runtime.exclusive
     def _give_up(self, key: Hashable, reason: str, file: str = "", line: int = 0) -> None:
+        """With its loops compiled, a function is quick without replays, and only its report tells of this."""
         self._remember(key, None)
+        file, line = (file, line) if file else self._place
+        self._obstacles[f"{reason} (line {line} of {file})"] = None
+        if reason is not _OTHER_OUTCOME and not (self._loops and self._loops.has_compiled):
+            self._warn(f"runs without jit, because {reason}", file, line)
+
+    def _note_long_trace(self) -> None:
+        if not (self._loops and self._loops.has_large_steps):
+            what = "unrolls into very many steps, in a loop that is not compiled: see its `report()`"
+            self._warn(what, *frames.up_to_user()[-1].line)
+
+    def _warn(self, what: str, file: str, line: int) -> None:
         if not self._has_warned:
             self._has_warned = True
-            code = getattr(inspect.unwrap(self._function), "__code__", None)
-            file, line = (file, line) if file else (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 1)
-            message = f"{self._name} runs without jit, because {reason} (line {line} of {file})"
-            warnings.warn_explicit(message, UserWarning, file, line)
+            warnings.warn_explicit(f"{self._name} {what} (line {line} of {file})", UserWarning, file, line)
 
 
 def _static_key(fixed: dict[Any, Any]) -> Hashable:
@@ -139,7 +218,8 @@ def jit(function: Any = None, /, *, static_argnames: str | Iterable[str] = (), *
 
     A signature is the nesting, shapes, types and aliasing of the arguments, and the values of those in
     `static_argnames`. Results, changes and errors are those of the plain function. Where a replay cannot be proved
-    to give them, say because the function prints or branches on an array's values, it runs unjitted under one warning.
+    to give them, say because the function prints, it runs unjitted under one warning. Loops of many small steps, or that
+    branch on array values, are compiled. `f.report()` tells what became of each.
 
     With Numba's signatures or options, such as `nopython=True`, this is `njit`.
     """

@@ -30,6 +30,7 @@ class Mentions:
     attributes: dict[str, int] = field(default_factory=dict)  # those in no reference, each with a line
     obstacle: tuple[str, int] | None = None  # what no replay can do, and its line
     catches_any: bool = False  # whether it may catch a TypeError or an AttributeError
+    has_loops: bool = False
     matches_classes: bool = False  # a class pattern reads attributes that the code need not name
 
 
@@ -57,6 +58,7 @@ def _scan(code: CodeType, outside: frozenset[str], found: Mentions) -> None:
     for index, step in enumerate(steps):
         operation, name = step.opname, step.argval
         line = (step.positions and step.positions.lineno) or code.co_firstlineno
+        found.has_loops |= "BACKWARD" in operation or operation == "FOR_ITER"
         if is_in_reference and operation in _ATTRIBUTE_LOADS and not targets[index]:
             last = found.references[-1]
             found.references[-1] = last._replace(attributes=(*last.attributes, name))

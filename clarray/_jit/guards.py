@@ -102,6 +102,7 @@ class Guards:
         self.containers: list[Any] = []  # those that can change
         self.needs_plain_numbers = False  # since the code could tell a stand-in from a number
         self.has_caches = False  # which a first call may fill
+        self.has_loops = False
         self._mentioned: set[str] = set()  # attributes that the code names
         self._names = set(_PROTOCOL_NAMES)  # those, and what is looked for on its behalf
         self._reaches_any_attribute = self._reaches_any_class = False
@@ -237,6 +238,7 @@ class Guards:
         if found.obstacle:
             raise Untraceable(found.obstacle[0], code.co_filename, found.obstacle[1])
         self.needs_plain_numbers |= found.catches_any  # it could catch an error that only a stand-in causes
+        self.has_loops |= found.has_loops
         self._reaches_any_attribute |= found.matches_classes
         for part in ("__defaults__", "__kwdefaults__"):
             if getattr(function, part):

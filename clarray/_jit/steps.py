@@ -1,11 +1,12 @@
 """A traced call as a list of steps: mostly schedules, which keep their executables from one replay to the next.
 
 Steps name values by number: the call's arrays first, then constants and results as they appear. A value that clarray
-read to make a decision, such as whether a matrix is singular, becomes a check that a replay must pass.
+read to make a decision, such as whether a matrix is singular, becomes a check that a replay must pass. So does the
+truth of a value on which the function branches.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clarray._core import array, control, indexing
 from clarray._core.array import conversion
@@ -23,7 +24,13 @@ from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box
 from clarray.ops.schedule.steps import Schedule
 
+if TYPE_CHECKING:
+    from clarray._loops import replays
+
 _LARGEST_CHECK = 4096  # bytes
+_MOST_BRANCHES = 8
+_MANY_OPERATIONS = 20_000
+_READS = "it reads an array's values"
 # The functions of these modules hand values to the caller.
 _EXITS = frozenset(module.__name__ for module in (control, conversion, files))
 # So do those of these, unless they read only for a count or a test of bounds, through one of `_CHECKERS`.
@@ -33,6 +40,17 @@ _CHECKERS = frozenset(module.__name__ for module in (index_arrays, narrowing))
 
 class Diverged(Exception):
     """A replay saw other values than the call that was traced."""
+
+
+class OtherBranch(Diverged):
+    """The call goes this way at its first branches."""
+
+    def __init__(self, path: tuple[bool, ...]) -> None:
+        self.path = path
+
+
+class OtherOutcome(Diverged):
+    """A compiled loop has failed, or has left other numbers or shapes for the Python that follows it."""
 
 
 class _Compute(NamedTuple):
@@ -91,7 +109,40 @@ class _Check(NamedTuple):
             raise Diverged
 
 
-_Step = _Compute | _Call | _Check
+class _Branch(NamedTuple):
+    value: int
+    box: Box
+    path: tuple[bool, ...]  # the way that the trace has gone at each branch so far
+
+    @property
+    def touched(self) -> tuple[int, ...]:
+        return (self.value,)
+
+    def play(self, backend: Backend, values: list[Any], numbers: Sequence[Any]) -> None:
+        storage = values[self.value]
+        if (truth := bool(storage.backend.fetch(storage, self.box).any())) != self.path[-1]:
+            raise OtherBranch((*self.path[:-1], truth))
+
+
+class _Loop(NamedTuple):
+    call: "replays.Call"
+    inputs: list[int]
+    numbers: list[int]  # their places
+    results: list[int]
+
+    @property
+    def touched(self) -> tuple[int, ...]:
+        return *self.inputs, *self.results
+
+    def play(self, backend: Backend, values: list[Any], numbers: Sequence[Any]) -> None:
+        found = self.call.again([values[each] for each in self.inputs], [numbers[each] for each in self.numbers])
+        if found is None:
+            raise OtherOutcome
+        for value, storage in zip(self.results, found, strict=True):
+            values[value] = storage
+
+
+_Step = _Compute | _Call | _Check | _Branch | _Loop
 
 
 class Steps(NamedTuple):
@@ -99,6 +150,7 @@ class Steps(NamedTuple):
     steps: list[tuple[_Step, list[int]]]  # each with the values that it is the last to use
     constants: dict[int, Storage]
     values: int  # how many
+    path: tuple[bool, ...]  # the way that it goes at each branch
 
     def play(self, arguments: list[Storage], numbers: Sequence[Any]) -> list[Any]:
         """All values by number. The arguments are left as they are, also by a replay that fails."""
@@ -115,8 +167,19 @@ class Steps(NamedTuple):
 class Recorder:
     """The `Tracer` that lists a call's steps."""
 
-    def __init__(self, backend: Backend, arguments: Sequence[Node], arithmetic: live.Arithmetic) -> None:
-        self._backend, self._arithmetic = backend, arithmetic
+    def __init__(
+        self,
+        backend: Backend,
+        arguments: Sequence[Node],
+        arithmetic: live.Arithmetic,
+        may_branch: bool,
+        on_long: Callable[[], None],
+    ) -> None:
+        """`on_long` is called once the trace has very many operations."""
+        self.backend, self._arithmetic = backend, arithmetic
+        self._may_branch, self._on_long = may_branch, on_long
+        self._path: tuple[bool, ...] = ()
+        self._operations = 0
         self.obstacle: tuple[str, str, int] | None = None  # why it cannot be replayed, with a file and line
         self._mark = object()  # nodes carry their numbers, so that the recorder keeps no value alive
         self._count = 0
@@ -141,8 +204,11 @@ class Recorder:
         self.obstacle = self.obstacle or (reason, *frames.up_to_user()[-1].line)
 
     def note_schedule(self, schedule: Schedule, nodes: list[Node], compares_scalars: bool) -> None:
-        if schedule.needs_double and not self._backend.has_double:
+        if schedule.needs_double and not self.backend.has_double:
             self.refuse("it needs float64, which the device lacks")
+        if self._operations < _MANY_OPERATIONS <= self._operations + len(nodes):
+            self._on_long()
+        self._operations += len(nodes)
         numbers = {index: (nodes[index].facts or {}).get("live") for index in schedule.scalars}
         changing: dict[int, Any] = {index: each for index, each in numbers.items() if self._arithmetic.has(each)}
         for number in changing.values() if compares_scalars else ():
@@ -161,10 +227,27 @@ class Recorder:
         read = tuple((self.number_of(node.inputs[0] if node.inputs else node), node.op, node.shape) for node in inputs)
         self._steps.append(_Call(op, read, tuple((self._number(node), node.shape) for node in results)))
 
+    def note_loop(self, call: "replays.Call", inputs: list[int], numbers: list[Any], results: list[Node]) -> None:
+        places = list(map(self._arithmetic.place_of, numbers))
+        self._steps.append(_Loop(call, inputs, places, list(map(self._number, results))))
+
+    def note_branch(self) -> None:
+        """The call's course depends on the values of an array."""
+        if not self._may_branch:
+            self.refuse(_READS)
+
     def note_read(self, node: Node, box: Box, values: HostArray) -> None:
         """A check would be right for any read. But what the caller reads mostly changes, and deserves a warning."""
-        if values.nbytes > _LARGEST_CHECK or _is_for_the_caller():
-            self.refuse("it reads an array's values")
+        inner = frames.up_to_user()[:-1]
+        modules = [frame.module for frame in inner]
+        if inner[-1].function == "__bool__" and values.size == 1 and len(self._path) < _MOST_BRANCHES:
+            self.note_branch()
+            self._path += (bool(values.any()),)
+            self._steps.append(_Branch(self.number_of(node), box, self._path))
+            if not _CHECKERS.isdisjoint(modules):  # it is a count, which may become a length too
+                self._steps.append(_Check(self.number_of(node), box, values.tobytes()))
+        elif values.nbytes > _LARGEST_CHECK or _is_for_the_caller(modules):
+            self.refuse(_READS)
         else:
             self._steps.append(_Check(self.number_of(node), box, values.tobytes()))
 
@@ -174,10 +257,9 @@ class Recorder:
         steps: list[tuple[_Step, list[int]]] = [(step, []) for step in self._steps]
         for value in last.keys() - kept:
             steps[last[value]][1].append(value)
-        return Steps(self._backend, steps, self._constants, self._count)
+        return Steps(self.backend, steps, self._constants, self._count, self._path)
 
 
-def _is_for_the_caller() -> bool:
-    modules = [frame.module for frame in frames.up_to_user()[:-1]]
+def _is_for_the_caller(modules: list[str]) -> bool:
     called = modules[-1]
     return host.__name__ in modules or called in _EXITS or (called in _METHODS and _CHECKERS.isdisjoint(modules))

@@ -99,7 +99,9 @@ def _held(streams: list[Stream]) -> Iterator[None]:
         yield
 
 
-def record(call: Callable[[Any], Any], guards: Guards, arguments: Arguments) -> tuple[Trace | Untraceable, Any]:
+def record(
+    call: Callable[[Any], Any], guards: Guards, arguments: Arguments, on_long: Callable[[], None]
+) -> tuple[Trace | Untraceable, Any]:
     """Run `call(values)` on the arguments for real. Returns the trace or why there is none, and the result.
 
     If this raises `Untraceable`, nothing has changed, and the plain call is still to be made.
@@ -113,7 +115,7 @@ def record(call: Callable[[Any], Any], guards: Guards, arguments: Arguments) -> 
     is_rehearsal = guards.has_caches and bool(arguments.numbers)
     with _held(guards.streams):
         while True:
-            recording = _Recording(guards, arguments, is_rehearsal)
+            recording = _Recording(guards, arguments, is_rehearsal, on_long)
             try:
                 result = recording.run(call)
                 if is_rehearsal and recording.undo():
@@ -122,7 +124,7 @@ def record(call: Callable[[Any], Any], guards: Guards, arguments: Arguments) -> 
                 outcome = recording.outcome(result)
             except Exception as error:
                 # The plain call raises this again, unless a stand-in was the cause.
-                if recording.undo():
+                if type(error) is not UserWarning and recording.undo():
                     reason = f"tracing it failed with {type(error).__name__}: {error}"
                     raise Untraceable(*(error.args if isinstance(error, Untraceable) else [reason])) from None
                 recording.commit()
@@ -137,7 +139,9 @@ def record(call: Callable[[Any], Any], guards: Guards, arguments: Arguments) -> 
 class _Recording:
     """One traced call. It lends the arguments' owners and the random streams other values until it ends."""
 
-    def __init__(self, guards: Guards, arguments: Arguments, has_plain_numbers: bool) -> None:
+    def __init__(
+        self, guards: Guards, arguments: Arguments, has_plain_numbers: bool, on_long: Callable[[], None]
+    ) -> None:
         self._guards, self._arguments = guards, arguments
         if any(isinstance(owner, Component) for owner in arguments.owners):
             raise Untraceable("an argument is the real or imaginary part of another array")
@@ -159,7 +163,8 @@ class _Recording:
         self._forms = [(array, _form_of(array)) for array in arrays]
         # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
         self._inputs = [_node(node.value, node.placement) for node in self._saved]
-        self._recorder = Recorder(backend, self._inputs, self._arithmetic)
+        # A function that reads the values of NumPy arrays is better off with those arrays.
+        self._recorder = Recorder(backend, self._inputs, self._arithmetic, not arguments.hosts, on_long)
         self._parts: list[Component] = []  # real and imaginary parts in the result, which a replay copies
         self._has_stored_stand_ins = True  # until the call is seen to have changed nothing
 

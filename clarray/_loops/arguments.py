@@ -10,11 +10,12 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray.backends.host.spans import Span
-from clarray.ops.ir import dtypes
+from clarray.ops.ir import dtypes, live
 from clarray.ops.ir.dtypes import INT64, HostArray, Shape
 from clarray.ops.ir.indexmap import c_strides
+from clarray.ops.ir.node import SCALAR
 from clarray.ops.loops.operands import MODERATE, UINT64
-from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, StaticType, TupleType
+from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, ScalarType, StaticType, TupleType
 from clarray.ops.loops.translate import UNBOUND
 from clarray.random import Generator, RandomState
 
@@ -48,13 +49,20 @@ def _bounds(shape: Shape, strides: Shape) -> tuple[int, int]:
     return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + 1
 
 
+def _is_ordinary(number: Any) -> bool:
+    if isinstance(number, int | np.integer):
+        return -MODERATE <= int(number) <= MODERATE
+    return isinstance(number, float | np.floating)
+
+
 class Arguments:
     """`key` is equal for calls that one translation serves."""
 
-    __slots__ = ("_ranges", "arrays", "copies", "generator", "groups", "key", "numbers", "spans")
+    __slots__ = ("_ranges", "arrays", "copies", "generator", "groups", "key", "live", "numbers", "spans")
 
     def __init__(self, values: Sequence[Any]) -> None:
         self.numbers: list[Any] = []
+        self.live: list[tuple[int, Any]] = []  # the places of the numbers that `jit` traces, with their symbols
         self.arrays: list[Any] = []
         self.spans: list[Span] = []
         self.copies: list[tuple[Any, HostArray]] = []  # lists and odd arrays, each with the array that stands for it
@@ -82,8 +90,21 @@ class Arguments:
             numbers.append(value)
             return NumberType(dtypes.FLOAT64, False)
         if isinstance(value, Array):
-            return self._described(np.asarray(value)[()]) if value._is_scalar else self._own(value)
-        return self._other(value)
+            return self._scalar(value) if value._is_scalar else self._own(value)
+        return self._traced(value) if live.is_live(value) else self._other(value)
+
+    def _scalar(self, value: Array) -> Any:
+        """An integer is fetched, since sizes may depend on it."""
+        if value.dtype.kind in "iu" or value._value.op is SCALAR:
+            return self._described(np.asarray(value)[()])
+        return ScalarType((self._own(value),))
+
+    def _traced(self, number: Any) -> Any:
+        """It may change in a replay, as long as its description does not."""
+        if not number.derive(_is_ordinary, (number,), decides=True):
+            return self._described(number.fixed())
+        self.live.append((len(self.numbers), number))
+        return self._described(number.value)
 
     def _other(self, value: Any) -> Any:
         if isinstance(value, np.number | np.bool_ | bool | complex):
@@ -193,8 +214,8 @@ class Arguments:
 
 
 def _completed(kind: Any, groups: Iterator[tuple[int, int]]) -> Any:
-    if isinstance(kind, TupleType):
-        return TupleType(kind.kind, tuple(_completed(each, groups) for each in kind.items))
+    if hasattr(kind, "items"):
+        return kind._replace(items=tuple(_completed(each, groups) for each in kind.items))
     if kind[0] is not ArrayType:
         return kind
     (_, dtype, ndim, layout, is_writeable), (buffer, memory) = kind, next(groups)

@@ -11,7 +11,6 @@ from clarray._loops.results import Results
 from clarray._loops.variants import Variant, Way
 from clarray.backends import runtime
 from clarray.backends.base import Backend, Storage
-from clarray.backends.host import tracing
 from clarray.backends.host.spans import Span
 from clarray.backends.runtime import placements
 from clarray.ops.ir import references
@@ -80,8 +79,6 @@ def run(variant: Variant, way: Way, arguments: Arguments, home: Backend, gives_n
     """`home` is where the call's clarray arrays live, which need not be where it runs."""
     program, spans, written = variant.program, arguments.spans, variant.written
     is_direct = way.plan is not None and variant.backend is home
-    if (tracer := tracing.tracer.get()) is not None:
-        tracer.refuse(f"it calls the compiled function {program.name}")
     execution = way.start(gives_numpy or not is_direct) if way.start else _InPython(program)
     own = [(k, span) for k, span in enumerate(spans) if span.owner is not None]
     if pending := [span.owner._value for _, span in own if span.owner._value.op is not DATA]:

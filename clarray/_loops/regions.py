@@ -1,9 +1,9 @@
 """A region, with its translations for the types and sizes that it has met."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from clarray._loops import calls
+from clarray._loops import replays
 from clarray._loops.arguments import Arguments
 from clarray._loops.outside import Outside
 from clarray._loops.variants import Variant, Way, cpu_beside, is_gpu
@@ -17,7 +17,10 @@ from clarray.ops.ir import dtypes
 from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.frontend.rules import Rules
 from clarray.ops.loops.frontend.values import RestartError
+from clarray.ops.loops.program import Program
 from clarray.ops.loops.translate import Outcome, Region, translate
+
+Answer = TypeVar("Answer")
 
 _MOST_GUARDED = 6  # translations for one set of types. The next relies on no guards
 _MOST_TYPES = 128
@@ -49,38 +52,41 @@ class CompiledRegion:
         data = self._outside.data
         return Arguments([*values, *(read() for read in data.values())] if data else values)
 
+    def _program(self, arguments: Arguments, backend: Backend, may_guard: bool) -> Program:
+        types, is_cpu = arguments.types(), not is_gpu(backend)
+        return translate(self.region, types, arguments.numbers, self._outside, is_cpu, may_guard)
+
     def _translated(self, arguments: Arguments, backend: Backend, may_guard: bool) -> Variant | Refusal:
         outside = self._outside
         outside.watched = {}
         try:
-            program = translate(
-                self.region, arguments.types(), arguments.numbers, outside, not is_gpu(backend), may_guard
-            )
+            program = self._program(arguments, backend, may_guard)
         except DeclinedError as error:
             return Refusal(error.with_traceback(None), list(outside.watched.values()))
         return Variant(program, backend, list(outside.watched.values()))
 
-    def way_for(self, arguments: Arguments, backend: Backend) -> tuple[Variant, Way] | DeclinedError:
-        """Translates if need be, but builds and runs nothing. After `RestartError`, describe the arguments again."""
+    def _first_to_answer(
+        self, arguments: Arguments, backend: Backend, ask: Callable[[Variant, list[Any]], Answer | DeclinedError | None]
+    ) -> tuple[Variant, Answer] | DeclinedError:
+        """`ask` gives None for a variant whose guards fail. If all do, another is translated."""
         key = arguments.key, backend, dtypes.wants_single()
         if (known := self.variants.get(key)) is None:
             known = self.variants[key] = []
             if len(self.variants) > _MOST_TYPES:
                 del self.variants[next(iter(self.variants))]
-        limits = None
-        if backend is not INTERPRETER:
-            backend.follow_options()  # type: ignore[attr-defined]
-            limits = backend.device.memory.limits  # type: ignore[attr-defined]
         while True:
             for variant in known:
                 if not _is_current(variant):
                     known.clear()
                 elif isinstance(variant, Refusal):
                     return variant.error
-                elif (way := variant.way_for(variant.steering_of(arguments.numbers), limits)) is not None:
-                    variant.last_way = way
-                    return way if isinstance(way, DeclinedError) else (variant, way)
+                elif (answer := ask(variant, arguments.numbers)) is not None:
+                    return answer if isinstance(answer, DeclinedError) else (variant, answer)
             known.append(self._translated(arguments, backend, len(known) < _MOST_GUARDED))
+
+    def way_for(self, arguments: Arguments, backend: Backend) -> tuple[Variant, Way] | DeclinedError:
+        """Translates if need be, but builds and runs nothing. After `RestartError`, describe the arguments again."""
+        return self._first_to_answer(arguments, backend, Variant.way)
 
     def _chosen(self, arguments: Arguments, home: Backend) -> tuple[Variant, Way] | DeclinedError:
         """Serial work, and float64 that the device lacks, go to a CPU device if there is one."""
@@ -95,8 +101,11 @@ class CompiledRegion:
             found[0].last_way = Way(None, found[1].is_serial)
             return other
         if found[1].plan is None:
-            fallback.announce(f"float64 work in {found[0].program.name}", f"is not possible on {home.name}")
+            self._announce(found[0], home)
         return found
+
+    def _announce(self, variant: Variant, home: Backend) -> None:
+        fallback.announce(f"float64 work in {variant.program.name}", f"is not possible on {home.name}")
 
     def call(self, values: Sequence[Any], gives_numpy: bool | None) -> Outcome | DeclinedError:
         """Results are NumPy's arrays if no value is clarray's, and either one is NumPy's or `gives_numpy` says so."""
@@ -115,4 +124,4 @@ class CompiledRegion:
             if isinstance(found, DeclinedError):
                 return found
             as_numpy = gives_numpy is not None and not has_own and (gives_numpy or bool(arguments.arrays))
-            return calls.run(*found, arguments, home, as_numpy, self._outside.rules.has_weak_numbers)
+            return replays.run(*found, arguments, home, as_numpy, self._outside.rules.has_weak_numbers)

@@ -53,7 +53,7 @@ def _of_variant(variant: Variant, body: Body) -> Iterator[_Entry]:
             yield _Entry(loop.place.file, loop.place.line, loop.place.text, _verdict(loop, shared, inside))
 
 
-def _of_region(region: CompiledRegion, devices: dict[str, None]) -> Iterator[_Entry]:
+def of_region(region: CompiledRegion, devices: dict[str, None]) -> Iterator[_Entry]:
     for variant in (each for known in region.variants.values() for each in known if isinstance(each, Variant)):
         way = variant.last_way
         if not isinstance(way, Way):
@@ -74,7 +74,7 @@ def _of_function(function: CompiledFunction, devices: dict[str, None], seen: set
     seen.add(function.prepared())
     host, file = function.host, function.function.__code__.co_filename
     for region in (function.whole, *host.regions):
-        yield from _of_region(region, devices)
+        yield from of_region(region, devices)
     for number, reason in host.reasons.items():
         line = host.regions[number].region.statements[0].lineno
         yield _Entry(file, line, linecache.getline(file, line).strip(), f"in Python: {why(reason)}")

@@ -120,12 +120,13 @@ class Results:
         if 0 in layout.shape:
             return self._empty(layout.shape, span.dtype)
         layout = layout._replace(offset=layout.offset - self._source.shift_of(span))
+        # An argument that has gone through a variable, as in `u, v = v, u`, comes back as the same object.
         if span.owner is not None:
-            given = (each for k, each in enumerate(arguments.arrays) if arguments.span_of(k) == number)
-            return next(given)._view(layout)
+            given = [each for k, each in enumerate(arguments.arrays) if arguments.span_of(k) == number]
+            return next((each for each in given if each._where() == layout), given[0]._view(layout))
         view = _numpy_view(span.elements, layout)
         view.flags.writeable = all(each.flags.writeable for each in span.arrays)
-        return view
+        return next((each for each in span.arrays if each.__array_interface__ == view.__array_interface__), view)
 
     def _empty(self, shape: Shape, dtype: DType) -> Any:
         array = np.empty(shape, dtype)

@@ -14,8 +14,20 @@ from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.operands import Operand, Var
 from clarray.ops.loops.program import Program
 from clarray.ops.loops.prover import is_met
-from clarray.ops.loops.sizes import Sizes, parameters_behind
-from clarray.ops.loops.tree import Allocate, For, Load, Request, Store, accesses_in, defined_in, walk, written_in
+from clarray.ops.loops.sizes import Sizes, is_bounded, parameters_behind
+from clarray.ops.loops.tree import (
+    Allocate,
+    Check,
+    CheckIndex,
+    For,
+    Load,
+    Request,
+    Store,
+    accesses_in,
+    defined_in,
+    walk,
+    written_in,
+)
 
 if TYPE_CHECKING:
     from clarray.backends.opencl.kernels.loops.plans import Plan
@@ -52,6 +64,9 @@ class Variant:
     def __init__(self, program: Program, backend: Backend, watched: list[tuple[Callable[[], Any], Any]]) -> None:
         self.program, self.backend, self.watched = program, backend, watched
         self.written = frozenset(buffer.number for buffer in written_in(program.body) if not buffer.site)
+        checks = (each for each in walk(program.body) if isinstance(each, Check | CheckIndex))
+        grows = any(isinstance(each, Allocate) and not all(map(is_bounded, each.shape)) for each in walk(program.body))
+        self.failures = (*{each.failure.kind for each in checks}, *[MemoryError] * grows)  # that can end it midway
         self.last_way: Way | DeclinedError | None = None
         self.is_on_gpu = is_gpu(backend)
         behind = parameters_behind(_steering(program, self.is_on_gpu))
@@ -67,9 +82,21 @@ class Variant:
 
             self._planner = Planner(_device_of(backend), program)
 
+    def way(self, numbers: list[Any]) -> Way | DeclinedError | None:
+        """For a call's numbers. None if a guard fails."""
+        limits = None
+        if self.backend is not INTERPRETER:
+            self.backend.follow_options()  # type: ignore[attr-defined]
+            limits = self.backend.device.memory.limits  # type: ignore[attr-defined]
+        if (way := self.way_for(self.steering_of(numbers), limits)) is not None:
+            self.last_way = way
+        return way
+
+    def given(self, steering: tuple[int, ...]) -> dict[Var, int]:
+        return {var: int(each) for var, each in zip(self._steering, steering, strict=False)}
+
     def _way_for(self, steering: tuple[int, ...], limits: Any) -> Way | DeclinedError | None:
-        """None if a guard fails."""
-        numbers: dict[Var, int] = {var: int(each) for var, each in zip(self._steering, steering, strict=False)}
+        numbers = self.given(steering)
         sizes = Sizes(numbers)
         if not all(is_met(guard, sizes) for guard in self.program.guards):
             return None

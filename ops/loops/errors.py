@@ -12,6 +12,10 @@ class UnsupportedError(TypeError):
     __module__ = "clarray"
 
 
+class RerunError(Exception):
+    """A kernel has come to where Python would raise, or would need more than the kernel's types."""
+
+
 class DeclinedError(Exception):
     """The region holds an operation that runs as part of the graph, and not inside a kernel."""
 

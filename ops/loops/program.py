@@ -31,6 +31,12 @@ class ArrayType(NamedTuple):
     is_writeable: bool
 
 
+class ScalarType(NamedTuple):
+    """A number that lies in the device's memory, as an array of no dimensions."""
+
+    items: tuple[Any]
+
+
 class TupleType(NamedTuple):
     kind: type
     items: tuple[Any, ...]

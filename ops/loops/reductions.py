@@ -8,7 +8,7 @@ from clarray.ops.ir import elementwise
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops import operations
-from clarray.ops.loops.operands import Affine, Operand, Var, value_of, variables_in
+from clarray.ops.loops.operands import Affine, Const, Operand, Var, value_of, variables_in
 from clarray.ops.loops.tree import Access, Assign, For, Let, Load, Statement, Store, bodies_of, operands_of, walk
 
 _COMMUTING = (np.add, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.maximum, np.minimum)
@@ -32,6 +32,11 @@ def _family(dtype: DType) -> str:
 def _sum_in(operand: Operand, running: Var) -> Map | None:
     is_added = isinstance(operand, Affine) and operand.factor_of(running) == 1
     return operations.ufunc("add", running.dtype, running.dtype) if is_added else None
+
+
+def _is_highest(operand: Operand, cell: Var) -> bool:
+    """To assign such a constant, as in `is_found = True`, is to take a maximum."""
+    return isinstance(operand, Const) and operand.dtype.kind in "bu" and int(operand.value) == cell.high
 
 
 def _combination(let: Let, running: Var) -> Map | None:
@@ -81,7 +86,9 @@ class Uses:
                     running.add(result)
                     pending.append(result)
         for var in running:
-            sources = [each.value for each in self._writers[var]]
+            sources = [each.value for each in self._writers[var] if not _is_highest(each.value, cell)]
+            if len(sources) < len(self._writers[var]):
+                ops.add(operations.ufunc("maximum", cell.dtype, cell.dtype))
             if any(sum(each in running for each in variables_in([source])) != 1 for source in sources):
                 return None
             if sum(each in running for each in variables_in(var.args)) > 1:

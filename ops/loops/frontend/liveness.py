@@ -17,7 +17,7 @@ def read_by(*nodes: ast.AST | None) -> Names:
     found: set[str] = set()
     for node in filter(None, nodes):
         if isinstance(node, ast.Name):
-            found |= {node.id} if isinstance(node.ctx, ast.Load) else set()
+            found |= set() if isinstance(node.ctx, ast.Store) else {node.id}
         elif isinstance(node, ast.ListComp | ast.GeneratorExp):
             own = names_in((each.target for each in node.generators), ast.Store)
             found |= (read_by(*ast.iter_child_nodes(node)) - own) | read_by(node.generators[0].iter)
@@ -68,6 +68,8 @@ class Liveness:
                 return read_by(node)
             case ast.Assign(targets):
                 return (live - names_in(targets, ast.Store)) | read_by(node)
+            case ast.Try() | ast.TryStar() | ast.With() | ast.Match():  # any of them may hold a jump
+                return live | jumps.on_break | jumps.on_continue | read_by(node)
         return live | read_by(node)
 
     def _before_loop(self, node: ast.For | ast.While, live: Names, jumps: _Jumps) -> Names:

@@ -12,7 +12,7 @@ from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.loops.builder import Scope
 from clarray.ops.loops.frontend.indexing import Indexing
-from clarray.ops.loops.frontend.rules import Kind, storage
+from clarray.ops.loops.frontend.rules import WEAK_KINDS, Kind, storage
 from clarray.ops.loops.frontend.values import NUMBERS, Conflict, List, Value, View, describe, kind_of, like
 from clarray.ops.loops.operands import MODERATE, ZERO, Affine, Operand, Var, affine, constant, interval_of
 from clarray.ops.loops.tree import Assign, Base, Buffer, Memory
@@ -21,19 +21,19 @@ MISSING: Any = object()  # arrives for a name that has no value on a path
 
 
 @dataclass(frozen=True)
-class _Same:
+class Same:
     value: Value = field(compare=False)
     is_conflict: bool = False
 
 
 @dataclass(frozen=True)
-class _Number:
+class Numeric:
     dtype: DType
     is_weak: bool
 
     @property
     def kind(self) -> Kind:
-        return {"i": int, "f": float, "c": complex}[self.dtype.kind] if self.is_weak else self.dtype
+        return WEAK_KINDS[self.dtype.kind] if self.is_weak else self.dtype
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class _Several:
     sample: Value = field(compare=False)
 
 
-Form: TypeAlias = _Same | _Number | _Array | _Several
+Form: TypeAlias = Same | Numeric | _Array | _Several
 
 
 def _items(value: tuple[Value, ...] | List) -> tuple[Value, ...]:
@@ -84,18 +84,18 @@ class Merging(Indexing):
     def form_of(self, value: Value, is_changing: bool = False) -> Form:
         """If it is known to change, each number gets a cell at once."""
         if is_changing and isinstance(value, NUMBERS):
-            return _Number(self.number(value).dtype, value is not self.number(value))
+            return Numeric(self.number(value).dtype, value is not self.number(value))
         if is_changing and isinstance(value, tuple):
             return _Several(tuple(self.form_of(each, True) for each in value), value)
-        return _Same(value)
+        return Same(value)
 
     def _opened(self, value: Value) -> Form:
         if isinstance(value, NUMBERS):
             return self.form_of(value, True)
         if isinstance(value, tuple | List):
-            return _Several(tuple(map(_Same, _items(value))), value)
+            return _Several(tuple(map(Same, _items(value))), value)
         if not isinstance(value, View):
-            return _Same(value)
+            return Same(value)
         offset, strides = self.placement(value)
         base, is_dense = value.base, strides == self.c_strides(value.shape)
         parts = (offset, *value.shape, *strides)
@@ -103,7 +103,7 @@ class Merging(Indexing):
 
     def widened(self, form: Form, value: Value, home: Scope, may_prove: bool = False) -> Form:
         """A form that this value has too. `home` is the scope of the form's first value, and the present one this's."""
-        if isinstance(form, _Same):
+        if isinstance(form, Same):
             first = form.value
             if (
                 first is value
@@ -114,15 +114,15 @@ class Merging(Indexing):
             with self.inside(home):
                 form = self._opened(first)
         if isinstance(value, Conflict):
-            return _Same(value, True)
+            return Same(value, True)
         match form:
             case _Several(_, List()) if value is MISSING:  # its length would be whatever lies in memory
-                return _Same(Conflict("a list on one path, and has no value on another"), True)
-            case _Same() | _Number() if value is MISSING:
+                return Same(Conflict("a list on one path, and has no value on another"), True)
+            case Same() | Numeric() if value is MISSING:
                 return form
-            case _Number() if isinstance(value, NUMBERS):
+            case Numeric() if isinstance(value, NUMBERS):
                 kind = self.rules.joined([form.kind, kind_of(value)])
-                return _Number(storage(kind), isinstance(kind, type))
+                return Numeric(storage(kind), isinstance(kind, type))
             case _Several(items, sample) if value is MISSING or self._is_alike(sample, value):
                 parts = [MISSING] * len(items) if value is MISSING else _items(value)
                 pairs = zip(items, parts, strict=True)
@@ -132,7 +132,7 @@ class Merging(Indexing):
             case _Array() if isinstance(other := self._opened(value), _Array):
                 if len(other.parts) == len(form.parts) and other.buffers[0].dtype == form.buffers[0].dtype:
                     return self._common(form, other, may_prove)
-        return _Same(Conflict(f"{_described(form)} on one path, and {describe(value)} on another"), True)
+        return Same(Conflict(f"{_described(form)} on one path, and {describe(value)} on another"), True)
 
     def _is_alike(self, sample: Value, value: Value) -> bool:
         if isinstance(sample, List) and isinstance(value, List):
@@ -158,7 +158,7 @@ class Merging(Indexing):
 
     def slot(self, form: Form, name: str) -> Slot:
         cells: list[Var | None] = []
-        if isinstance(form, _Number):
+        if isinstance(form, Numeric):
             cells = [Var(dtypes.real_part(form.dtype), name) for _ in range(1 + (form.dtype.kind == "c"))]
         elif isinstance(form, _Array):
             rank = len(form.parts) // 2
@@ -176,7 +176,7 @@ class Merging(Indexing):
         if isinstance(form, _Several):
             for item, part in zip(slot.items, _items(form.sample if value is MISSING else value), strict=True):
                 self.fill(item, MISSING if value is MISSING else part)
-        elif isinstance(form, _Number):
+        elif isinstance(form, Numeric):
             number = constant(0, form.dtype) if value is MISSING else self.converted(value, form.dtype)
             parts = list(self.parts(number)[: len(slot.cells)])
         elif isinstance(form, _Array) and value is MISSING:
@@ -190,14 +190,14 @@ class Merging(Indexing):
 
     def content(self, slot: Slot) -> Value:
         form = slot.form
-        if isinstance(form, _Same):
+        if isinstance(form, Same):
             return form.value
         if isinstance(form, _Several):
             items = list(map(self.content, slot.items))
             is_list = isinstance(form.sample, List)
             return List(items[0], tuple(items[1:]), form.sample.has_tuples) if is_list else like(form.sample, items)
         values = [cell and self.read(cell) for cell in slot.cells]
-        if isinstance(form, _Number):
+        if isinstance(form, Numeric):
             parts = cast("list[Operand]", values)
             number = self.joined_parts(parts[0], parts[1], form.dtype) if form.dtype.kind == "c" else parts[0]
             return self.converted(number, form.kind)
@@ -224,7 +224,7 @@ class Merging(Indexing):
                 with self.inside(scope):
                     form = self.widened(form, values[k], home)
             slots.append(slot := self.slot(form, name))
-            if isinstance(form, _Number) and form.dtype == INT64 and (cell := slot.cells[0]):
+            if isinstance(form, Numeric) and form.dtype == INT64 and (cell := slot.cells[0]):
                 ends = [end for _, value in present for end in interval_of(self.number(value))]
                 if len(present) == len(arrivals) and cell.low <= min(ends) and max(ends) <= cell.high:
                     cell.low, cell.high = min(ends), max(ends)
@@ -257,8 +257,8 @@ def _are_equal(a: Value, b: Value) -> bool:
 
 def _described(form: Form) -> str:
     match form:
-        case _Number(dtype):
+        case Numeric(dtype):
             return f"a number of type {dtype}"
         case _Array(_, buffers, parts):
             return f"a {len(parts) // 2}-d array of {buffers[0].dtype}"
-    return describe(form.value if isinstance(form, _Same) else form.sample)
+    return describe(form.value if isinstance(form, Same) else form.sample)

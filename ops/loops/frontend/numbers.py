@@ -12,7 +12,7 @@ from clarray.ops.loops import operations
 from clarray.ops.loops.builder import Builder, facts_if
 from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.frontend.rules import COMPARISONS, Kind, Rules, storage
-from clarray.ops.loops.frontend.values import NUMBERS, Value, Weak, describe, kind_of
+from clarray.ops.loops.frontend.values import NUMBERS, Mixed, Value, Weak, describe, kind_of
 from clarray.ops.loops.operands import (
     FALSE,
     HIGHEST,
@@ -111,7 +111,7 @@ class Numbers(Builder):
     def number(self, value: Value) -> Operand:
         if not isinstance(value, NUMBERS):
             raise TypeError(f"{describe(value)} where a number is needed")
-        return value.operand if isinstance(value, Weak) else value
+        return value.operand if isinstance(value, Weak | Mixed) else value
 
     def integer(self, value: Value) -> Affine:
         operand = self.number(value)

@@ -11,9 +11,10 @@ from clarray.ops.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from clarray.ops.ir.elementwise import UFUNCS, Map
 from clarray.ops.loops.operands import UINT64
 
-# A dtype; or int, float or complex for a *weak* number, which takes the other operand's precision.
+# A dtype; or bool, int, float or complex for a *weak* number, which takes the other operand's precision.
 Kind: TypeAlias = Any
 
+WEAK_KINDS: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 
@@ -23,16 +24,18 @@ def storage(kind: Kind) -> DType:
 
 
 class Rules:
-    """Python's for its own numbers, and NumPy's for the rest. Integers wrap at 64 bits."""
+    """Python's for its own numbers, and NumPy's for the rest. `ops/loops/exact` adds what types alone cannot say."""
 
     has_weak_numbers = True
 
     def ufunc(self, name: str, kinds: Sequence[Kind]) -> Map:
         """The loop for a ufunc, or for an operator on arrays."""
-        return UFUNCS[name].resolve(tuple(kinds))
+        return UFUNCS[name].resolve(tuple(BOOL if kind is bool else kind for kind in kinds))
 
     def operator(self, name: str, kinds: Sequence[Kind]) -> Map:
         """The loop for an operator on numbers."""
+        if all(isinstance(kind, type) for kind in kinds) and not name.startswith("bitwise_"):
+            kinds = [int if kind is bool else kind for kind in kinds]
         return self.ufunc(name, kinds)
 
     def raises_on_zero(self, kinds: Sequence[Kind]) -> bool:
@@ -43,7 +46,7 @@ class Rules:
         """The type of a variable that holds any of these."""
         result = dtypes.promoted(*(kind if isinstance(kind, np.dtype) else kind(0) for kind in kinds))
         is_weak = not any(isinstance(kind, np.dtype) for kind in kinds)
-        return {"i": int, "f": float, "c": complex}[result.kind] if is_weak else result
+        return WEAK_KINDS[result.kind] if is_weak else result
 
     def real(self, kind: Kind) -> Kind:
         """The type in which `float` and the functions of `math` take a number."""

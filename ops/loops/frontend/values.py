@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from clarray.ops.ir.dtypes import DType
-from clarray.ops.loops.frontend.rules import Kind
+from clarray.ops.loops.frontend.rules import WEAK_KINDS, Kind
 from clarray.ops.loops.operands import ONE, ZERO, Affine, Const, Operand, Var
 from clarray.ops.loops.tree import Base, Extents
 
@@ -25,6 +25,19 @@ class Weak:
     """One of Python's own numbers, under rules that tell those from NumPy's."""
 
     operand: Operand
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A number whose type depends on the path that was taken. `tag` is the one of `tags` that names its type."""
+
+    operand: Operand  # in a type that holds any of them
+    tags: frozenset[int]
+    tag: Operand
+
+    @property
+    def dtype(self) -> DType:
+        return self.operand.dtype
 
 
 class Axis(NamedTuple):
@@ -122,13 +135,13 @@ class Conflict:
 
 
 Array: TypeAlias = View | Lazy
-NUMBERS = (Var, Const, Affine, Weak)
+NUMBERS = (Var, Const, Affine, Weak, Mixed)
 ARRAYS = (View, Lazy, Selection)
 
 
 def kind_of(value: Value) -> Kind:
     if isinstance(value, Weak):
-        return {"i": int, "f": float, "c": complex}[value.operand.dtype.kind]
+        return WEAK_KINDS[value.operand.dtype.kind]
     return value.dtype
 
 

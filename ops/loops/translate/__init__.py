@@ -30,10 +30,10 @@ from clarray.ops.loops.frontend.values import (
 )
 from clarray.ops.loops.frontend.values import Sequence as Items
 from clarray.ops.loops.operands import MODERATE, ONE, UINT64, Affine, Operand, Place, Var, affine, value_of
-from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, Program, StaticType, TupleType
+from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, Program, ScalarType, StaticType, TupleType
 from clarray.ops.loops.prover import Prover
 from clarray.ops.loops.sizes import Sizes
-from clarray.ops.loops.tree import Base, Buffer, Extents, Memory, Request, read_in
+from clarray.ops.loops.tree import Base, Body, Buffer, Extents, Memory, Request, read_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +125,8 @@ class Translator(Statements):
             case ArrayType():
                 self._arrays.append(view := self._array_argument(kind, numbers))
                 return view
+            case ScalarType((array,)):
+                return self.at(self.argument(array, numbers), ())
             case TupleType(cls, items):
                 return tuple.__new__(cls, [self.argument(each, numbers) for each in items])
             case GeneratorType(name):
@@ -213,6 +215,24 @@ class Translator(Statements):
             if self.is_reachable:
                 self.request("finish", Outcome(True, self.as_declared(frame.variables[RESULT], declared)))
 
+    def tidied(self) -> Body:
+        return cleanup.pruned(cleanup.hoisted(self.scope.statements), keeps_shapes=True)
+
+    def program(self, key: Var) -> Program:
+        body = self.tidied()
+        dependence.judge(body, self.prover, trusts_prange=not self.has_overlaps)
+        return Program(
+            name=self._region.function.__name__,
+            parameters=self.parameters,
+            random_key=key if key in read_in(body) else None,
+            arguments=list(self.argument_buffers.values()),
+            body=body,
+            guards=list(self.prover.guards),
+            heavy=self.heavy,
+            escaping=[buffer for buffer in self.escaping if buffer.site],
+            is_fast_math=self._region.options.is_fast_math,
+        )
+
 
 class _Unbound:
     """What a region is given for, or leaves in, a name that has no value."""
@@ -228,6 +248,7 @@ def translate(
     environment: Environment,
     has_vector_lanes: bool,
     may_guard: bool = True,
+    translator: type[Translator] = Translator,
 ) -> Program:
     """`types` are those of the region's inputs and then of its outside data, and `numbers` their parameters.
 
@@ -235,25 +256,12 @@ def translate(
     """
     list_types: dict[Hashable, ItemType] = {}
     while True:
-        t, key = Translator(region, environment, Sizes({}) if may_guard else None), Var(UINT64)
+        t, key = translator(region, environment, Sizes({}) if may_guard else None), Var(UINT64)
         t.has_vector_lanes, t.list_types, key.newest = has_vector_lanes, list_types, 0
         try:
             t.translate(types, numbers, key)
-            break
+            return t.program(key)
         except UnboundError as error:
             raise UnsupportedError(str(error)) from None
         except ListTypeError:
             continue
-    body = cleanup.pruned(cleanup.hoisted(t.scope.statements), keeps_shapes=True)
-    dependence.judge(body, t.prover, trusts_prange=not t.has_overlaps)
-    return Program(
-        name=region.function.__name__,
-        parameters=t.parameters,
-        random_key=key if key in read_in(body) else None,
-        arguments=list(t.argument_buffers.values()),
-        body=body,
-        guards=list(t.prover.guards),
-        heavy=t.heavy,
-        escaping=[buffer for buffer in t.escaping if buffer.site],
-        is_fast_math=region.options.is_fast_math,
-    )
