@@ -218,8 +218,8 @@ def jit(function: Any = None, /, *, static_argnames: str | Iterable[str] = (), *
 
     A signature is the nesting, shapes, types and aliasing of the arguments, and the values of those in
     `static_argnames`. Results, changes and errors are those of the plain function. Where a replay cannot be proved
-    to give them, say because the function prints, it runs unjitted under one warning. Loops of many small steps, or that
-    branch on array values, are compiled. `f.report()` tells what became of each.
+    to give them, say because the function prints, it runs unjitted under one warning. Loops of many small steps, or
+    that branch on array values, are compiled. `f.report()` tells what became of each.
 
     With Numba's signatures or options, such as `nopython=True`, this is `njit`.
     """

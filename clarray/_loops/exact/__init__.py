@@ -13,7 +13,7 @@ from clarray._loops import replays
 from clarray._loops.arguments import ArgumentError, Arguments
 from clarray._loops.exact import estimates
 from clarray._loops.exact.estimates import Estimate as Estimate
-from clarray._loops.exact.inputs import Inputs, Surroundings
+from clarray._loops.exact.inputs import First, Inputs, Surroundings
 from clarray._loops.exact.outputs import Outputs
 from clarray._loops.regions import CompiledRegion
 from clarray._loops.variants import Variant, Way, is_gpu
@@ -25,6 +25,7 @@ from clarray.backends.support import forks
 from clarray.ops.loops.errors import DeclinedError, RerunError, UnsupportedError
 from clarray.ops.loops.exact import ExactTranslator
 from clarray.ops.loops.frontend.environment import Options
+from clarray.ops.loops.frontend.liveness import assigned_by
 from clarray.ops.loops.frontend.rules import NUMPY
 from clarray.ops.loops.frontend.values import RestartError
 from clarray.ops.loops.operands import Place
@@ -66,10 +67,13 @@ class Loop(CompiledRegion):
         super().__init__(Region(function, [node], inputs, outputs, Options()), NUMPY)
         self._outside: Surroundings = Surroundings(node, len(inputs))
         self._outputs = Outputs(self.region)
+        self._assigned = assigned_by(node)
         self._offers = self._translations = 0
         self._estimate = lru_cache(maxsize=256)(estimates.estimate)
 
     def arguments_for(self, values: Any) -> Inputs:
+        pairs = zip(self.region.inputs, values, strict=True)
+        values = [First(each) if name in self._assigned and each.__class__ is float else each for name, each in pairs]
         return Inputs([*values, *(read() for read in self._outside.data.values())], self._outside.attributes)
 
     def _program(self, arguments: Arguments, backend: Backend, may_guard: bool) -> Program:

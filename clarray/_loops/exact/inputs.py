@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Sequence
 from functools import cache, partial
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from clarray.ops.ir import dtypes, live
 from clarray.ops.ir.node import SCALAR
 from clarray.ops.loops.exact.arithmetic import LARGEST
 from clarray.ops.loops.exact.functions import NumbasCallee
-from clarray.ops.loops.exact.objects import BoundType, ExactEnvironment, RecordType, SpanType, StreamType
+from clarray.ops.loops.exact.objects import BoundType, ExactEnvironment, RecordType, RoundType, SpanType, StreamType
+from clarray.ops.loops.exact.paths import fits_single
 from clarray.ops.loops.frontend.environment import Callee
 from clarray.ops.loops.frontend.rules import NUMPY
 from clarray.ops.loops.frontend.values import Conflict, Listed, RestartError
@@ -33,6 +34,12 @@ _STATIC = (str, bytes, type, ModuleType, FunctionType, np.dtype, np.finfo, np.ii
 _MOST_ITEMS = 64  # of a tuple, list or dict
 _DEEPEST = 5
 _ABSENT: Any = object()
+
+
+class First(NamedTuple):
+    """A float that a variable has before a loop which assigns to it."""
+
+    value: Any
 
 
 def _is_static(value: Any) -> bool:
@@ -92,6 +99,10 @@ class Inputs(Arguments):
 
     def _described(self, value: Any) -> Any:
         kind = type(value)
+        if kind is First:
+            (number,) = value
+            is_round = number.derive(fits_single, (number,), True) if live.is_live(number) else fits_single(number)
+            return RoundType(self._described(number)) if is_round else self._described(number)
         if kind is int:
             return super()._described(value) if abs(value) <= LARGEST else _opaque("an integer beyond 62 bits")
         if kind in _NUMBERS or live.is_live(value):

@@ -119,7 +119,7 @@ class Outputs:
             case Perhaps(is_bound, inner):
                 return finish(inner) if is_bound else UNBOUND
             case OneOf(tag, number, _) if isinstance(KINDS[tag], type):
-                return _as_pythons(number, KINDS[tag], given.get(name))
+                return KINDS[tag](number if KINDS[tag] is complex else number.real)
             case OneOf(tag, _, scalar):
                 return _in_type(finish(scalar), KINDS[tag])
             case Scalar(array) if type(array) is np.ndarray:
@@ -136,11 +136,3 @@ class Outputs:
 
 def _in_type(number: Any, dtype: Any) -> Any:
     return number if number.dtype == dtype else (number if dtype.kind == "c" else number.real).astype(dtype)
-
-
-def _as_pythons(number: Any, kind: Any, before: Any) -> Any:
-    """A float that has been kept in single precision gets its digits back, if it is what the name had before."""
-    with np.errstate(over="ignore"):
-        if number.dtype.kind in "fc" and isinstance(before, float) and kind is float and before == number != 0:
-            return before
-    return kind(number if kind is complex else number.real)

@@ -30,7 +30,8 @@ _EXACT = {
     "shape", "ndim", "transpose", "swapaxes", "expand_dims", "flip", "flatten",
     "sum", "prod", "max", "min", "amax", "amin", "any", "all", "mean", "var", "std", "ptp", "argmax", "argmin",
     "count_nonzero", "trace", "matmul", "dot", "vdot", "outer", "cross", "cumsum", "cumprod", "nonzero", "flatnonzero",
-    "sort", "ndarray.sort", "searchsorted", "linalg.norm", "linalg.solve", "linalg.inv", "linalg.det", "linalg.cholesky",
+    "sort", "ndarray.sort", "searchsorted", "linalg.norm", "linalg.solve", "linalg.inv", "linalg.det",
+    "linalg.cholesky",
 }  # fmt: skip
 _MAYBE_VIEWS = ("real", "imag", "diag", "reshape", "ravel")
 _GIVING_PYTHONS = (

@@ -50,6 +50,12 @@ class SpanType(NamedTuple):
     items: tuple[Any, ...]
 
 
+class RoundType(NamedTuple):
+    """One of Python's floats that single precision holds, as a variable's first value."""
+
+    number: Any
+
+
 class StreamType(NamedTuple):
     """A generator, or one of its methods. The first that has a stream brings its key and position as parameters."""
 
@@ -83,6 +89,9 @@ OBJECTS = (Record, Bound, Generator)
 
 class Objects(Draws):
     def argument(self, kind: Any, numbers: Iterator[Any]) -> Value:
+        if isinstance(kind, RoundType):
+            self.round_floats.add(self.number(value := super().argument(kind.number, numbers)))
+            return value
         if isinstance(kind, StreamType):
             if kind.number == len(self.streams):
                 key, start = self._parameter(UINT64, numbers), cast(Affine, self._parameter(INT64, numbers))

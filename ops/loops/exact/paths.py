@@ -6,14 +6,14 @@ tag that says which. Mostly each type gives the same result. Nothing then reads 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from clarray.ops.ir import dtypes
-from clarray.ops.ir.dtypes import BOOL, INT64, DType
+from clarray.ops.ir.dtypes import BOOL, FLOAT16, INT64, DType
 from clarray.ops.loops.builder import Scope
 from clarray.ops.loops.exact.arithmetic import SMALL_STEP, Arithmetic, size_of
 from clarray.ops.loops.frontend.merging import MISSING, Numeric, Same, Slot
@@ -45,6 +45,16 @@ class _MaybeForm:
 @dataclass(frozen=True)
 class _MixedForm:
     tags: frozenset[int]
+    needs_double: bool  # for one of Python's floats, which single precision would round
+
+    @property
+    def dtype(self) -> DType:
+        """One of Python's integers seldom outgrows an int32, but often a smaller or unsigned type."""
+        dtype = storage(NUMPY.joined([KINDS[tag] for tag in self.tags]))
+        if dtype.kind in "fc":
+            return dtypes.promoted(dtype, storage(float)) if self.needs_double or dtype == FLOAT16 else dtype
+        is_narrow = dtype.kind in "iu" and dtype not in (np.int32, UINT64)
+        return INT64 if is_narrow and _tag_for(int) in self.tags else dtype
 
 
 def _tag_for(kind: Kind) -> int:
@@ -64,14 +74,30 @@ def _cases(values: Sequence[Value]) -> list[tuple[Kind, ...]]:
     return list(product(*([KINDS[tag] for tag in _tags_of(each)] for each in values)))
 
 
-def _storage_for(tags: frozenset[int]) -> DType:
-    """One of Python's integers seldom outgrows an int32, but often a smaller or unsigned type."""
-    dtype = storage(NUMPY.joined([KINDS[tag] for tag in tags]))
-    is_narrow = dtype.kind in "iu" and dtype not in (np.int32, UINT64)
-    return INT64 if is_narrow and _tag_for(int) in tags else dtype
+def _is_single(kind: Kind) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "fc" and not dtypes.is_double(kind)
+
+
+def fits_single(number: float) -> bool:
+    with np.errstate(over="ignore"):
+        return float(np.float32(number)) == number
 
 
 class Paths(Arithmetic):
+    @cached_property
+    def round_floats(self) -> set[Operand]:
+        """Python's floats that single precision holds, as it does the zero with which a sum starts."""
+        return set()
+
+    def _form_for(self, *values: Value) -> _MixedForm:
+        def needs_double(value: Value) -> bool:
+            number = self.number(value)
+            if not dtypes.is_double(number.dtype) or number in self.round_floats:
+                return False
+            return number.dtype.kind == "c" or known(number) is None or not fits_single(known(number))
+
+        return _MixedForm(frozenset().union(*map(_tags_of, values)), any(map(needs_double, values)))
+
     def is_pythons(self, value: Value) -> Operand:
         return self.exactly("less", _tag_of(value), constant(len(WEAK_KINDS), _TAG))
 
@@ -116,9 +142,9 @@ class Paths(Arithmetic):
     def ufunc(self, name: str, *values: Value) -> Operand:
         if not any(isinstance(each, Mixed) for each in values):
             return super().ufunc(name, *values)
-        if name in COMPARISONS:
-            return super().ufunc(name, *(each.operand if isinstance(each, Mixed) else each for each in values))
         op, *others = {self.rules.ufunc(name, kinds) for kinds in _cases(values)}
+        if name in COMPARISONS and (others or op.operands[0].kind in "iu"):
+            return super().ufunc(name, *(each.operand if isinstance(each, Mixed) else each for each in values))
         if others:
             self.decline("an operation whose type differs between paths")
         pairs = zip(values, op.operands, strict=True)
@@ -138,10 +164,13 @@ class Paths(Arithmetic):
             return super().operator(name, *values)
         cases = _cases(values)
         are_pythons = [all(isinstance(kind, type) for kind in kinds) for kinds in cases]
-        if name not in COMPARISONS:
-            op, *others = {rule(name, kinds) for kinds in cases for rule in (self.rules.operator, self.rules.ufunc)}
-            if others or (any(are_pythons) and not self._is_the_same_for_pythons(name, op.dtype, values)):
-                return self.by_case(partial(self.operator, name), *values)
+        op, *others = {rule(name, kinds) for kinds in cases for rule in (self.rules.operator, self.rules.ufunc)}
+        if name in COMPARISONS:
+            differs = bool(others) and any(_is_single(kind) for kinds in cases for kind in kinds)
+        else:
+            differs = bool(others) or (any(are_pythons) and not self._is_the_same_for_pythons(name, op.dtype, values))
+        if differs:
+            return self.by_case(partial(self.operator, name), *values)
         result = self.ufunc(name, *values)
         if all(are_pythons) or not any(are_pythons):
             return Weak(result) if any(are_pythons) else result
@@ -158,11 +187,11 @@ class Paths(Arithmetic):
         for each in (a, b):
             self.number(each)
             self.note_read(each)
-        if len(tags := _tags_of(a) | _tags_of(b)) == 1:
+        if len((form := self._form_for(a, b)).tags) == 1:
             return super().pick(is_larger, a, b)
-        x, y = (self._held_in(each, _storage_for(tags)) for each in (a, b))
-        takes_second = self.exactly("greater" if is_larger else "less", y, x)
-        return Mixed(super().pick(is_larger, x, y), tags, self.select(takes_second, _tag_of(b), _tag_of(a)))
+        x, y = (self._held_in(each, form.dtype) for each in (a, b))
+        takes_second = self.truth(self.operator("greater" if is_larger else "less", b, a))
+        return Mixed(super().pick(is_larger, x, y), form.tags, self.select(takes_second, _tag_of(b), _tag_of(a)))
 
     def lookup(self, name: str) -> Value:
         found = super().lookup(name)
@@ -174,8 +203,10 @@ class Paths(Arithmetic):
     def form_of(self, value: Value, is_changing: bool = False) -> Any:
         if isinstance(value, Maybe):
             return _MaybeForm(self.form_of(value.value, is_changing))
-        if isinstance(value, Mixed) and is_changing:
-            return _MixedForm(value.tags)
+        if is_changing and isinstance(value, Mixed | Weak):
+            form = self._form_for(value)
+            if isinstance(value, Mixed) or (kind_of(value) is float and not form.needs_double):
+                return form
         return super().form_of(value, is_changing)
 
     def widened(self, form: Any, value: Value, home: Scope, may_prove: bool = False) -> Any:
@@ -191,11 +222,15 @@ class Paths(Arithmetic):
         if isinstance(form, Same) and isinstance(form.value, NUMBERS) and form.value != value:
             form = self.form_of(form.value, is_changing=True)
         if isinstance(form, Numeric | _MixedForm) and (value is MISSING or isinstance(value, NUMBERS)):
-            tags = form.tags if isinstance(form, _MixedForm) else frozenset([_tag_for(form.kind)])
-            tags |= set() if value is MISSING else _tags_of(value)
-            return _MixedForm(tags) if len(tags) > 1 else form
+            if value is MISSING:
+                return form
+            new = self._form_for(value)
+            if isinstance(form, _MixedForm):
+                return _MixedForm(form.tags | new.tags, form.needs_double or new.needs_double)
+            tags = new.tags | {_tag_for(form.kind)}
+            return _MixedForm(tags, dtypes.is_double(form.dtype) or new.needs_double) if len(tags) > 1 else form
         if isinstance(form, _MixedForm):
-            form = Numeric(_storage_for(form.tags), False)
+            form = Numeric(form.dtype, False)
         is_tuple = isinstance(form.value, tuple) if isinstance(form, Same) else hasattr(form, "items")
         if is_tuple and value is MISSING:
             return Same(Conflict("a tuple on one path, and has no value on another"), True)
@@ -208,7 +243,7 @@ class Paths(Arithmetic):
             return super().slot(form, name)
         tag = Var(_TAG, name)
         tag.high = max(form.tags)
-        return Slot(form, [tag], [self.slot(Numeric(_storage_for(form.tags), False), name)])  # type: ignore[arg-type]
+        return Slot(form, [tag], [self.slot(Numeric(form.dtype, False), name)])  # type: ignore[arg-type]
 
     def fill(self, slot: Slot, value: Value) -> None:
         form: Any = slot.form
@@ -218,7 +253,7 @@ class Paths(Arithmetic):
         elif isinstance(form, _MixedForm) and value is MISSING:
             mark = constant(0, _TAG)
         elif isinstance(form, _MixedForm):
-            mark, value = _tag_of(value), self._held_in(value, _storage_for(form.tags))
+            mark, value = _tag_of(value), self._held_in(value, form.dtype)
         else:
             super().fill(slot, value)
             return
@@ -232,7 +267,11 @@ class Paths(Arithmetic):
             return super().content(slot)
         assert slot.cells[0]
         value, mark = self.content(slot.items[0]), self.read(slot.cells[0])
-        return Mixed(value, form.tags, mark) if isinstance(form, _MixedForm) else Maybe(value, mark)
+        if isinstance(form, _MaybeForm):
+            return Maybe(value, mark)
+        if not form.needs_double:
+            self.round_floats.add(value)
+        return Mixed(value, form.tags, mark) if len(form.tags) > 1 else Weak(value)
 
     def memories_in(self, slots: Sequence[Slot], values: Sequence[Value]) -> list[Memory | None]:
         slots = [each.items[0] if isinstance(each.form, _MaybeForm) else each for each in slots]  # type: ignore[unreachable]
