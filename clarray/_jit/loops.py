@@ -39,7 +39,7 @@ def _reason_to_leave(estimate: "Estimate", turns_so_far: int | None) -> str | No
     if not estimate.has_own:
         is_short = steps < _FEW_STEPS or estimate.saved_bytes > steps * _BYTES_PER_STEP + work
         return _FEW if is_short else None
-    if work > steps * _LARGE_STEP[estimate.device]:
+    if work > steps * _LARGE_STEP[estimate.device] and not (estimate.is_parallel and steps > _FEW_STEPS):
         return _LARGE
     if estimate.reads_values:
         return None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
+from clarray._core.values.handle import Component
 from clarray.backends.host.spans import Span
 from clarray.ops.ir import dtypes, live
 from clarray.ops.ir.dtypes import INT64, HostArray, Shape
@@ -69,6 +70,7 @@ class Arguments:
         self.generator: Any = None
         self._ranges: list[tuple[int, int, int]] = []  # of each array: its owner or 0, and its bounds in that
         kinds = tuple([self._described(each) for each in values])
+        _refuse_shared_components([span.owner for span in self.spans if isinstance(span.owner, Component)], self.spans)
         self.groups = self._grouped() if len(self.arrays) > 1 else None
         self.key: Hashable = kinds, self.groups
 
@@ -117,7 +119,7 @@ class Arguments:
             return TupleType(tuple if isinstance(value, list) else type(value), tuple(map(self._described, value)))
         if isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
             return self._numpys(np.asarray(value))
-        if isinstance(value, list | range) and (array := _as_numbers(value)) is not None:
+        if (isinstance(value, list | range) or _is_a_typed_list(value)) and (array := _as_numbers(value)) is not None:
             self.copies.append((value, array))
             return self._numpys(array)
         if isinstance(value, _GENERATORS):
@@ -237,6 +239,19 @@ def _may_share(a: HostArray, b: HostArray) -> bool:
         return np.shares_memory(a, b, max_work=_MOST_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def _refuse_shared_components(components: list[Component], spans: list[Span]) -> None:
+    """A kernel gets a copy of `z.real`, which would not follow a write to `z`."""
+    for component in components:
+        for other in (span.owner for span in spans if span.owner is not None and span.owner is not component):
+            whole, part = (other.whole, other.part) if isinstance(other, Component) else (other._holder, None)
+            if whole is component.whole and {part, component.part} != {"real", "imag"}:
+                raise ArgumentError("arguments of different types share memory: pass a copy of one")
+
+
+def _is_a_typed_list(value: Any) -> bool:
+    return type(value).__module__ == "numba.typed.typedlist"
 
 
 def _as_numbers(items: list[Any] | range) -> HostArray | None:

@@ -23,7 +23,8 @@ _PARTS = ("", "linalg", "random", "fft")
 _PREFIXES = {
     **{f"{top}.{part}".rstrip("."): f"{part}.".lstrip(".") for top in ("numpy", "clarray") for part in _PARTS},
     "scipy.special": "special.", "clarray.special": "special.", "builtins": "builtins.", "math": "math.",
-    "cmath": "cmath.", "random": "stdlib.", "numba.typed": "typed.",
+    "cmath": "cmath.", "random": "stdlib.", "heapq": "heapq.",
+    "numba.typed": "typed.", "numba.typed.typedlist": "typed.", "numba.typed.typeddict": "typed.",
 }  # fmt: skip
 _LIBRARIES = ("numpy", "scipy", "clarray")
 
@@ -63,6 +64,8 @@ def name_of(value: Any) -> str | None:
     module = getattr(value, "__module__", None) or ""
     if value is prange or (name == "prange" and module.startswith("numba.")):
         return "prange"
+    if module.startswith("numba.") and isinstance(value, FunctionType):
+        return f"numba.{name}"
     for path, prefix in _PREFIXES.items():
         if path in sys.modules and vars(sys.modules[path]).get(name) is value:
             return prefix + name

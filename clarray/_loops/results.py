@@ -16,6 +16,7 @@ from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.placement import Placement
+from clarray.ops.loops.frontend.composites import Built
 from clarray.ops.loops.frontend.values import NUMBERS, Listed, Weak
 from clarray.ops.loops.translate import ArrayResult, ListResult, Outcome
 from clarray.ops.loops.tree import Buffer
@@ -57,6 +58,7 @@ class Results:
         self._arguments, self._source, self._buffers = arguments, source, buffers
         self._has_weak_numbers, self._gives_numpy, self._placement = has_weak_numbers, gives_numpy, placement
         self._layouts: dict[Buffer, list[Layout]] = {}
+        self._has_composites = False
         self._wholes: dict[Buffer, Any] = {}
 
     def of(self, subject: Any, told: Sequence[Any]) -> Any:
@@ -64,7 +66,7 @@ class Results:
         if type(subject) is Outcome and type(subject.value) is ArrayResult and (array := self._dense(told)) is not None:
             return Outcome(subject.has_returned, array)
         value = self._read(subject, iter(told))
-        return self._made(value) if self._layouts else value
+        return self._made(value) if self._layouts or self._has_composites else value
 
     def _dense(self, told: Sequence[Any]) -> Any:
         """The commonest result, a new array in C order, by a shorter way."""
@@ -107,6 +109,7 @@ class Results:
         if isinstance(subject, ListResult):
             return _List([self._read(each, told) for each in subject.columns], subject.has_tuples)
         if isinstance(subject, tuple):
+            self._has_composites |= isinstance(subject, Built)
             items = [self._read(each, told) for each in subject]
             return items if isinstance(subject, Listed) else tuple.__new__(type(subject), items)
         return subject
@@ -168,6 +171,8 @@ class Results:
         if isinstance(value, _List):
             columns = [self._made(each, True).tolist() for each in value.columns]
             return list(zip(*columns, strict=True)) if value.has_tuples else columns[0]
+        if isinstance(value, Built):
+            return value[0](*map(self._made, value[1:]))
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self._made, value))
         return list(map(self._made, value)) if type(value) is list else value

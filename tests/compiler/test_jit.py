@@ -151,11 +151,11 @@ def test_a_singular_matrix_still_raises(traces):
     assert_same(b, np.ones(5))
 
 
-def test_branching_on_values_runs_unjitted_with_one_warning():
+def test_reading_values_runs_unjitted_with_one_warning():
     @ca.jit
     def f(x):
         x += 1
-        if x.sum() > 0:
+        if float(x.sum()) > 0:
             return x
         return -x
 

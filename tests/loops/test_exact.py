@@ -73,6 +73,12 @@ def test_a_float_that_no_turn_changes_keeps_its_digits():
     assert not compare(function, *arguments("f4"))
 
 
+@pytest.mark.parametrize("n", [0, 1, 3])
+def test_a_name_that_starts_as_none(n):
+    function = looped("if last is not None: s += a[i] - last\nlast = a[i]", "s, last = 0, None", "s, last")
+    assert not compare(function, *arguments(n=n))
+
+
 def test_a_closure_sees_each_turn():
     assert compare(looped("s += 1; a[i] = peek()", before="s = 0\npeek = lambda: s"), *arguments())
 

@@ -116,8 +116,8 @@ class Outputs:
     def _finished(self, name: str, given: Mapping[str, Any], inputs: Inputs, value: Any) -> Any:
         finish = partial(self._finished, name, given, inputs)
         match value:
-            case Perhaps(is_bound, inner):
-                return finish(inner) if is_bound else UNBOUND
+            case Perhaps(is_there, inner, otherwise):
+                return finish(inner) if is_there else otherwise
             case OneOf(tag, number, _) if isinstance(KINDS[tag], type):
                 return KINDS[tag](number if KINDS[tag] is complex else number.real)
             case OneOf(tag, _, scalar):

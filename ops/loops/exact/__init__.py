@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 from clarray.ops.loops.errors import RerunError
 from clarray.ops.loops.exact.objects import OBJECTS
-from clarray.ops.loops.exact.paths import Maybe
+from clarray.ops.loops.exact.paths import Doubtful, settled
 from clarray.ops.loops.exact.syntax import Syntax
+from clarray.ops.loops.frontend.composites import Composite, Maybe
 from clarray.ops.loops.frontend.values import NUMBERS, Mixed, Value, Weak
 from clarray.ops.loops.operands import Operand, Var, constant, newest_in
 from clarray.ops.loops.program import Program
-from clarray.ops.loops.translate import Outcome
+from clarray.ops.loops.translate import UNBOUND, Outcome
 from clarray.ops.loops.tree import Body, Check, CheckIndex, For, leaves, operands_of, walk, with_bodies
 
 
@@ -35,10 +36,11 @@ class OneOf(NamedTuple):
 
 
 class Perhaps(NamedTuple):
-    """A result for a name that may have no value."""
+    """A result for a name that may be None, or have no value."""
 
-    is_bound: Any
+    is_there: Any
     value: Any
+    otherwise: Any
 
 
 @dataclass(eq=False)
@@ -73,8 +75,9 @@ class ExactTranslator(Syntax):
         return Scalar(super()._described(array, operands))
 
     def _described(self, value: Value, operands: list[Operand]) -> Any:
-        if isinstance(value, Maybe):
-            return Perhaps(super()._described(value.is_bound, operands), self._described(value.value, operands))
+        if isinstance(value := settled(value), Doubtful | Maybe):
+            flag, otherwise = (value.is_bound, UNBOUND) if isinstance(value, Doubtful) else (value.is_there, None)
+            return Perhaps(super()._described(flag, operands), self._described(value.value, operands), otherwise)
         if isinstance(value, Mixed):
             # A replay holds only while the host is told the same, so it is told nothing of a value that it can leave.
             number = self.select(self.is_pythons(value), value.operand, constant(0, value.dtype))
@@ -84,7 +87,7 @@ class ExactTranslator(Syntax):
             return self._scalar(value, operands)
         if isinstance(value, Weak):
             self.require_double(value.operand.dtype)
-        if isinstance(value, OBJECTS):
+        if isinstance(value, (*OBJECTS, Composite)):
             self.decline("handing back an object")
         return super()._described(value, operands)
 

@@ -29,10 +29,10 @@ class Aliasing(Paths):
         self._read_only_once[result] = what
         return result
 
-    def stored(self, value: Value) -> Value:
+    def view(self, value: Value) -> View:
         if isinstance(value, Lazy) and value in self._read_only_once:
             self.decline(f"keeping or indexing the result of `{self._read_only_once[value]}`")
-        return super().stored(value)
+        return super().view(value)
 
     def rearranged(self, array: Array, order: Sequence[int | None]) -> Array:
         result = super().rearranged(array, order)

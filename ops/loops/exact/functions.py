@@ -51,7 +51,7 @@ class Functions(Objects):
     def call(self, function: Any, /, *args: Value, **keywords: Value) -> Value:
         if not self.is_exact or not isinstance(function, Library):
             return super().call(function, *args, **keywords)
-        name, values = function.name, (*function.bound, *args)
+        name, values = function.name, tuple(map(self.present, (*function.bound, *args)))
         if function.bound and name == "conjugate" and isinstance(values[0], View):  # a real array gives itself
             return self._maybe_view(name, *values, **keywords)
         if name in _TO_INTEGERS or name in _CONVERSIONS or name.startswith(("math.", "cmath.")):

@@ -185,6 +185,8 @@ class Objects(Draws):
             return self.call(self.attribute(function, "__call__"), *args, **keywords)
         if isinstance(function, Generator) and function.method:
             return self.draw(function.stream, function.method, *args, **keywords)
+        if self.is_exact and hasattr(function, "_inlined"):
+            self.decline("a function under `vectorize` or its kin")
         if isinstance(function, type) and "_fields" not in vars(function) and hasattr(function, "_fields"):
             self.decline(f"making a {function.__name__}")
         return super().call(self.usable(function), *args, **keywords)

@@ -16,6 +16,7 @@ from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import BOOL, FLOAT16, INT64, DType
 from clarray.ops.loops.builder import Scope
 from clarray.ops.loops.exact.arithmetic import SMALL_STEP, Arithmetic, size_of
+from clarray.ops.loops.frontend.composites import Maybe
 from clarray.ops.loops.frontend.merging import MISSING, Numeric, Same, Slot
 from clarray.ops.loops.frontend.rules import COMPARISONS, NUMPY, WEAK_KINDS, Kind, storage
 from clarray.ops.loops.frontend.values import NUMBERS, Array, Conflict, Mixed, Value, Weak, kind_of
@@ -30,7 +31,7 @@ _NEVER_RAISING = ("add", "subtract", "multiply", "negative", "positive")
 
 
 @dataclass(frozen=True, eq=False)
-class Maybe:
+class Doubtful:
     """What a name stands for that has a value only on some paths."""
 
     value: Value
@@ -38,7 +39,7 @@ class Maybe:
 
 
 @dataclass(frozen=True)
-class _MaybeForm:
+class _DoubtfulForm:
     inner: Any
 
 
@@ -55,6 +56,15 @@ class _MixedForm:
             return dtypes.promoted(dtype, storage(float)) if self.needs_double or dtype == FLOAT16 else dtype
         is_narrow = dtype.kind in "iu" and dtype not in (np.int32, UINT64)
         return INT64 if is_narrow and _tag_for(int) in self.tags else dtype
+
+
+def settled(value: Value) -> Value:
+    """Where a name is None, its other value is missing. That is no doubt of whether the name has a value."""
+    if not isinstance(value, Maybe):
+        return value
+    flag: Any = value.is_there
+    inner = value.value.value if isinstance(value.value, Doubtful) else value.value
+    return Doubtful(Maybe(flag.value, inner), flag.is_bound) if isinstance(flag, Doubtful) else Maybe(flag, inner)
 
 
 def _tag_for(kind: Kind) -> int:
@@ -194,15 +204,19 @@ class Paths(Arithmetic):
         return Mixed(super().pick(is_larger, x, y), form.tags, self.select(takes_second, _tag_of(b), _tag_of(a)))
 
     def lookup(self, name: str) -> Value:
-        found = super().lookup(name)
-        if not isinstance(found, Maybe):
+        found = settled(super().lookup(name))
+        if not isinstance(found, Doubtful):
             return found
         self.insist(found.is_bound, f"`{name}` has no value")
         return found.value
 
+    def merged(self, arrivals: Sequence[tuple[Scope, Sequence[Value]]], names: Sequence[str]) -> list[Value]:
+        found = super().merged(arrivals, names)
+        return [each if isinstance(settled(each), Doubtful) else settled(each) for each in found]
+
     def form_of(self, value: Value, is_changing: bool = False) -> Any:
-        if isinstance(value, Maybe):
-            return _MaybeForm(self.form_of(value.value, is_changing))
+        if isinstance(value, Doubtful):
+            return _DoubtfulForm(self.form_of(value.value, is_changing))
         if is_changing and isinstance(value, Mixed | Weak):
             form = self._form_for(value)
             if isinstance(value, Mixed) or (kind_of(value) is float and not form.needs_double):
@@ -212,11 +226,11 @@ class Paths(Arithmetic):
     def widened(self, form: Any, value: Value, home: Scope, may_prove: bool = False) -> Any:
         if not self.is_exact:
             return super().widened(form, value, home, may_prove)
-        if value is not MISSING and not isinstance(value, Maybe) and not isinstance(form, _MaybeForm):
+        if value is not MISSING and not isinstance(value, Doubtful) and not isinstance(form, _DoubtfulForm):
             return self._widened(form, value, home, may_prove)
-        inner = form.inner if isinstance(form, _MaybeForm) else form
-        inner = self._widened(inner, value.value if isinstance(value, Maybe) else value, home, may_prove)
-        return inner if isinstance(inner, Same) and isinstance(inner.value, Conflict) else _MaybeForm(inner)
+        inner = form.inner if isinstance(form, _DoubtfulForm) else form
+        inner = self._widened(inner, value.value if isinstance(value, Doubtful) else value, home, may_prove)
+        return inner if isinstance(inner, Same) and isinstance(inner.value, Conflict) else _DoubtfulForm(inner)
 
     def _widened(self, form: Any, value: Value, home: Scope, may_prove: bool) -> Any:
         if isinstance(form, Same) and isinstance(form.value, NUMBERS) and form.value != value:
@@ -237,7 +251,7 @@ class Paths(Arithmetic):
         return super().widened(form, value, home, may_prove)
 
     def slot(self, form: Any, name: str) -> Slot:
-        if isinstance(form, _MaybeForm):
+        if isinstance(form, _DoubtfulForm):
             return Slot(form, [Var(BOOL, name)], [self.slot(form.inner, name)])  # type: ignore[arg-type]
         if not isinstance(form, _MixedForm):
             return super().slot(form, name)
@@ -247,9 +261,9 @@ class Paths(Arithmetic):
 
     def fill(self, slot: Slot, value: Value) -> None:
         form: Any = slot.form
-        if isinstance(form, _MaybeForm):
-            maybe = value if isinstance(value, Maybe) else Maybe(value, FALSE if value is MISSING else TRUE)
-            mark, value = maybe.is_bound, maybe.value
+        if isinstance(form, _DoubtfulForm):
+            given = value if isinstance(value, Doubtful) else Doubtful(value, FALSE if value is MISSING else TRUE)
+            mark, value = given.is_bound, given.value
         elif isinstance(form, _MixedForm) and value is MISSING:
             mark = constant(0, _TAG)
         elif isinstance(form, _MixedForm):
@@ -263,16 +277,16 @@ class Paths(Arithmetic):
 
     def content(self, slot: Slot) -> Value:
         form: Any = slot.form
-        if not isinstance(form, _MaybeForm | _MixedForm):
+        if not isinstance(form, _DoubtfulForm | _MixedForm):
             return super().content(slot)
         assert slot.cells[0]
         value, mark = self.content(slot.items[0]), self.read(slot.cells[0])
-        if isinstance(form, _MaybeForm):
-            return Maybe(value, mark)
+        if isinstance(form, _DoubtfulForm):
+            return Doubtful(value, mark)
         if not form.needs_double:
             self.round_floats.add(value)
         return Mixed(value, form.tags, mark) if len(form.tags) > 1 else Weak(value)
 
     def memories_in(self, slots: Sequence[Slot], values: Sequence[Value]) -> list[Memory | None]:
-        slots = [each.items[0] if isinstance(each.form, _MaybeForm) else each for each in slots]  # type: ignore[unreachable]
-        return super().memories_in(slots, [each.value if isinstance(each, Maybe) else each for each in values])
+        slots = [each.items[0] if isinstance(each.form, _DoubtfulForm) else each for each in slots]  # type: ignore[unreachable]
+        return super().memories_in(slots, [each.value if isinstance(each, Doubtful) else each for each in values])

@@ -8,6 +8,7 @@ from typing import Any
 from clarray.ops.loops.errors import RerunError
 from clarray.ops.loops.exact.functions import Functions
 from clarray.ops.loops.exact.objects import OBJECTS
+from clarray.ops.loops.frontend.composites import Composite, Maybe
 from clarray.ops.loops.frontend.expressions import OPERATORS
 from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Conflict, List, Listed, Sequence, Value, View
 from clarray.ops.loops.operands import Operand
@@ -48,6 +49,9 @@ class Syntax(Functions):
                 a, b = self.values([left, right])
                 if not any(each is None or isinstance(each, enum.Enum) for each in (a, b)):
                     self.decline("`is`, with anything but None or a member of an enumeration,")
+                if isinstance(a, Maybe) or isinstance(b, Maybe):
+                    is_same = self._are_the_same(a, b)
+                    return self.pythons(is_same if isinstance(op, ast.Is) else self.negated(is_same))
                 return self.literal((a is b) == isinstance(op, ast.Is))
             case ast.Compare(left, [ast.In() | ast.NotIn() as op], [right]):
                 a, items = self.values([left, right])
@@ -90,7 +94,7 @@ class Syntax(Functions):
 
     def _require_comparable(self, *values: Value) -> None:
         for each in values:
-            if isinstance(each, (*ARRAYS, *_WITHOUT_OPERATORS, Listed)):
+            if isinstance(each, (*ARRAYS, *_WITHOUT_OPERATORS, Listed, Composite)):
                 self.decline("this comparison")
             self.note_read(each)
             if isinstance(each, tuple):
@@ -99,6 +103,7 @@ class Syntax(Functions):
     def operate(self, name: str, *values: Value) -> Value:
         if not self.is_exact:
             return super().operate(name, *values)
+        values = tuple(map(self.present, values))
         has_arrays = any(isinstance(each, ARRAYS) for each in values)
         if not has_arrays and not all(isinstance(each, NUMBERS) for each in values):
             return self._on_others(name, *values)
@@ -113,7 +118,7 @@ class Syntax(Functions):
         if name in ("equal", "not_equal") and not is_numpys:
             self._require_comparable(a, b)
             return self.pythons(super().operate(name, a, b))
-        if is_numpys or isinstance(a, Listed) or isinstance(b, Listed):
+        if is_numpys or name not in ("add", "multiply") or isinstance(a, Listed) or isinstance(b, Listed):
             self.decline("this operation on a list or tuple")
         return super().operate(str(name), a, b)
 

@@ -13,6 +13,7 @@ from clarray.ops.loops import cleanup, dependence
 from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.frontend import library
 from clarray.ops.loops.frontend.calls import RESULT
+from clarray.ops.loops.frontend.composites import Composite
 from clarray.ops.loops.frontend.environment import Environment, Options
 from clarray.ops.loops.frontend.frames import Closure, Frame, UnboundError
 from clarray.ops.loops.frontend.lists import ItemType, ListTypeError
@@ -165,6 +166,8 @@ class Translator(Statements):
             return value
         if isinstance(value, tuple):
             return like(value, [self._described(each, operands) for each in value])
+        if isinstance(value, Composite):
+            return self._described(self.for_the_host(value), operands)
         if isinstance(value, List):
             return ListResult(self._described(tuple(self.columns_of(value)), operands), value.has_tuples)
         if isinstance(value, View):
