@@ -18,7 +18,8 @@ from clarray.backends.host import tracing
 if TYPE_CHECKING:
     from clarray._loops.exact import Estimate, Loop
 
-_FEW_TURNS = 64
+_FEWEST_TURNS, _FEW_TURNS = 16, 64  # between these, the length of a turn decides
+_SHORT_TRACE = 256  # steps
 _FEW_STEPS = 2048  # and so many steps on the host take Python as long as to start a kernel
 _OFFERED_TURNS = frozenset((0, 1, _FEW_TURNS, _FEW_STEPS))  # of a `while` loop. Its types may settle in the first
 # Simple operations for each step. From here on the graph's kernels hide their launches, and they fuse better.
@@ -43,7 +44,7 @@ def _reason_to_leave(estimate: "Estimate", turns_so_far: int | None) -> str | No
         return _LARGE
     if estimate.reads_values:
         return None
-    if turns < _FEW_TURNS:
+    if turns < _FEWEST_TURNS or (turns < _FEW_TURNS and steps < _SHORT_TRACE):
         return _FEW
     is_served = work > steps * _WIDE_STEP and steps <= _FEW_STEPS and not estimate.is_parallel
     return _LARGE if is_served else None
@@ -130,7 +131,8 @@ class _Entry:
 
     def _is_short(self) -> bool:
         is_sized = type(self._items) in (range, tuple, list) or (type(self._items) is Array and self._items.ndim)
-        return bool(is_sized) and self._host.is_choosy and length_hint(self._items) < _FEW_TURNS
+        most = max(_FEW_TURNS // len(self._compiled.site.node.body), _FEWEST_TURNS)
+        return bool(is_sized) and self._host.is_choosy and length_hint(self._items) < most
 
     def turns(self) -> Any:
         items, self._items = self._items, None

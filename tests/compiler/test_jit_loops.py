@@ -59,11 +59,12 @@ def halvings(x):
     return count, x + count
 
 
-@pytest.mark.parametrize("wrap", [ca.asarray, np.asarray])
-def test_a_loop_that_array_values_end(wrap):
+def test_a_loop_that_array_values_end():
     jitted = ca.jit(halvings)
     for value in (100.0, 100.0, 7.0, 0.0):
-        assert_alike(*(each(wrap(np.full(4, value))) for each in (jitted, halvings)))
+        assert_alike(*(each(ca.asarray(np.full(4, value))) for each in (jitted, halvings)))
+    with pytest.warns(UserWarning, match="reads an array's values"):  # NumPy is quicker for so few turns
+        assert_alike(jitted(np.ones(4)), halvings(np.ones(4)))
 
 
 def test_each_way_through_the_branches_gets_a_trace(traces):
