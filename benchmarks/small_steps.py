@@ -2,7 +2,7 @@
 
     python benchmarks/small_steps.py
 
-The loop runs beside CuPy and the Mandelbrot set beside Numba, where those are installed.
+The loop and the lone calls run beside CuPy and the Mandelbrot set beside Numba, where those are installed.
 """
 
 import importlib.util
@@ -30,6 +30,21 @@ def recording():
         min(timeit.repeat("a + b", globals={"a": a, "b": b}, number=10**5)) for a, b in (map(ca.asarray, host), host)
     ]
     print(f"recording a + b: {times[0] * 10:.2f} µs, {times[0] / times[1]:.1f}x the time of NumPy's a + b")
+
+
+def lone_calls():
+    """One small call and the wait for it."""
+    import cupy
+
+    host = np.random.default_rng(0).random((2, 32, 32))
+    waits = {ca: "ca.evaluate(result); ca.synchronize()", cupy: "device.synchronize()"}
+    for call in ("a + b", "a.sum()", "a @ b"):
+        times = []
+        for xp, wait in waits.items():
+            a, b = map(xp.asarray, host)
+            names = {"a": a, "b": b, "ca": ca, "device": cupy.cuda.Device()}
+            times.append(min(timeit.repeat(f"result = {call}; {wait}", globals=names, number=1000)) * 1e3)
+        print(f"a lone {call}: {times[0]:.0f} µs, {times[0] / times[1]:.2f}x the time of CuPy's")
 
 
 def update(x, v, dt):
@@ -78,5 +93,7 @@ def mandelbrot():
 if __name__ == "__main__":
     recording()
     loops()
+    if importlib.util.find_spec("cupy"):
+        lone_calls()
     if importlib.util.find_spec("numba"):
         mandelbrot()
