@@ -201,6 +201,24 @@ def loops(real: str) -> None:
     check(body, sample((60, 60), real), sample(60, real, 1), ulps=16, scale=1)
 
 
+def _relaxed(grid: Any, labels: Any) -> Any:
+    counts, change = np.zeros(2000, np.int64), grid.dtype.type(0)
+    for _ in range(3):
+        old = grid.copy()
+        grid[1:-1, 1:-1] = (old[:-2, 1:-1] + old[2:, 1:-1] + old[1:-1, :-2] + old[1:-1, 2:]) / grid.dtype.type(4)
+        change += np.abs(grid - old).max()
+    for label in labels:
+        counts[label] += 1
+    return grid, counts, np.full(1, change)
+
+
+def compiled_loops(real: str) -> None:
+    """A serial loop over parallel steps, a reduction and a histogram, in one kernel."""
+    grid, labels = sample((48, 50), real), np.arange(3000) ** 2 % 2000
+    compiled = ca.njit(_relaxed)
+    compare(compiled(ca.asarray(grid), ca.asarray(labels)), _relaxed(grid, labels), ulps=16, scale=1)
+
+
 def sparse_products(real: str) -> None:
     """Rows that are empty, short and long enough to be summed in pieces, times a vector and a matrix."""
     indptr = np.cumsum([0, *[3] * 400, 0, 40, 1300, 9000, 1])
@@ -270,5 +288,6 @@ SMALL_JOBS = [
     draws,
     other_types,
     loops,
+    compiled_loops,
 ]
 JOBS = [*SMALL_JOBS, large_arrays, large_matrices]

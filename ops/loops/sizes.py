@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from math import prod
+from typing import cast
 
 import numpy as np
 
 from clarray.ops.loops import operations
 from clarray.ops.loops.operands import MODERATE, Affine, Const, Operand, Var, variables_in
+from clarray.ops.loops.tree import Assign, Body, Extents, For, Let, accesses_in, walk
 
 GUESSED_COUNT = 64  # of a loop whose length depends on data
 _SMALL = 1 << 12
@@ -34,13 +36,42 @@ def parameters_behind(operands: Iterable[Operand]) -> set[Var]:
     return {var for var in seen if var.is_given and not var.args}
 
 
+def given_extents(body: Body) -> list[Affine]:
+    """The lengths of its loops and arrays that the host can compute."""
+    extents = [each.count for each in walk(body) if isinstance(each, For)]
+    extents += [extent for each in accesses_in(body) for extent in each.base.shape]
+    return [each for each in dict.fromkeys(extents) if all(var.is_given for var, _ in each.terms)]
+
+
+def first_values(body: Body) -> dict[Var, Affine]:
+    """What each integer cell starts with, for the cell and its copies."""
+    found: dict[Var, Affine] = {}
+    for each in walk(body):
+        if isinstance(each, Assign) and isinstance(each.value, Affine):
+            found.setdefault(each.cell, each.value)
+        elif isinstance(each, Let) and not each.op and isinstance(source := each.args[0], Affine):
+            found |= {each.var: found[source.as_var]} if source.as_var in found else {}
+    return found
+
+
 class Sizes:
-    def __init__(self, parameters: Mapping[Var, int]) -> None:
+    def __init__(
+        self,
+        parameters: Mapping[Var, int],
+        first: Mapping[Var, Affine] | None = None,
+        classes: Mapping[Affine, int] | None = None,
+    ) -> None:
+        """`first` has the `first_values`, for better estimates. Extents of one of the `classes` are equal."""
         self._exact = dict(parameters)
+        self._first, self._classes = first or {}, classes or {}
         self._typical: dict[Var, int | None] = {}
 
     def tell(self, parameter: Var, value: int) -> None:
         self._exact[parameter] = value
+
+    def are_equal(self, a: Affine, b: Affine) -> bool:
+        """For certain, even if the parameters have been rounded."""
+        return a == b or self._classes.get(a, -1) == self._classes.get(b, -2)
 
     def exact(self, operand: Operand) -> int:
         """Of what is made of given variables."""
@@ -65,7 +96,14 @@ class Sizes:
             return self.exact(var)
         if not is_upper:
             return var.low
-        return min(var.high, self.most(var.ceiling)) if var.ceiling and is_bounded(var.ceiling) else var.high
+        bounds = [var.high]
+        if var.ceiling and is_bounded(var.ceiling):
+            bounds.append(self.most(var.ceiling))
+        if var.op is operations.QUOTIENT:
+            dividend, divisor = cast(Extents, var.args)
+            if is_bounded(dividend) and divisor.interval[0] > 1:
+                bounds.append(max(self.most(dividend), 0) // divisor.interval[0])
+        return min(bounds)
 
     def most_elements(self, shape: Iterable[Affine]) -> int:
         return prod(max(self.most(extent), 0) for extent in shape)
@@ -84,6 +122,7 @@ class Sizes:
         if isinstance(operand, Const) or operand.is_given:
             return self.exact(operand)
         if operand not in self._typical:
+            self._typical[operand] = None  # in case its first value depends on itself
             self._typical[operand] = self._estimated(operand)
         return self._typical[operand]
 
@@ -92,7 +131,15 @@ class Sizes:
             values = [value for each in var.args if (value := self.typical(each)) is not None]
             return _computed(var, values) if len(values) == len(var.args) else None
         last = self.typical(var.ceiling) if var.ceiling else None
-        return None if last is None else (last + 1) // 2
+        return self._long_first_value(var) if last is None else (last + 1) // 2
+
+    def _long_first_value(self, var: Var) -> int | None:
+        """Such as the length of an array that shrinks from turn to turn. A short one may be a count that grows."""
+        first = self._first.get(var)
+        if first is None or not parameters_behind([first]) <= self._exact.keys():
+            return None
+        value = self.typical(first)
+        return value if value is not None and value > GUESSED_COUNT else None
 
     def count(self, value: Affine) -> int:
         """A typical length."""

@@ -1,15 +1,17 @@
 """For tests of `njit`."""
 
 import contextlib
+import random
 from unittest import mock
 
 import numpy as np
 
 import clarray as ca
 from clarray.backends.opencl.kernels.loops import plans
-from clarray.ops.loops import on_host
-from clarray.ops.loops.mapping import cpu, gpu
-from clarray.ops.loops.sizes import Sizes
+from clarray.ops.loops import on_host, operations
+from clarray.ops.loops.mapping import cpu, gpu, irregular, timing
+from clarray.ops.loops.sizes import Sizes, given_extents
+from clarray.ops.loops.tree import walk
 
 
 def assert_same(got, expected):
@@ -31,36 +33,62 @@ def check(function, make, size=9, wrap=lambda array: array, **options):
     return compiled
 
 
-def sharing_everything():
+def _any_way(seed):
+    """In place of the mapping's choice. It prefers a way with steps, and among those takes any."""
+    chance = random.Random(seed)
+
+    def choose(ways):
+        ways = list(ways)
+        return chance.choice(
+            [way for way in ways if any(isinstance(s, timing.GpuStep) for s in walk(way.body))] or ways
+        )
+
+    return choose
+
+
+def sharing_everything(seed=0):
     """Have even the smallest loops run as on large arrays: in wide steps, small tiles and short launches."""
     stack = contextlib.ExitStack()
     stack.enter_context(mock.patch.object(plans, "_least_for_wide", lambda *_: 2))
     stack.enter_context(mock.patch.multiple(plans, _LONG_LOOP=64, _FUEL=256, _BRIEF_ON_GPU=0))
-    stack.enter_context(mock.patch.multiple(gpu, _NARROW_STEP=0.0, _CROWDED=0.0))
+    stack.enter_context(mock.patch.multiple(gpu, _quickest=_any_way(seed), _TILES=(1, 2), _LEAST_UNROLLED=2))
+    stack.enter_context(mock.patch.multiple(irregular, _STRETCH=7, _PARTS_IN_BLOCK=2, _LEAST_SHARE=1))
     stack.enter_context(mock.patch.multiple(cpu, _TILE=3, _FEW=1))
     stack.enter_context(mock.patch("clarray._loops.regions.cpu_beside", lambda _: None))
     return stack
 
 
-def interpreting(mapping):
+def interpreting(mapping, seed=0):
     """Have the interpreter run the tree that a class of device gets, and each parallel loop backwards."""
 
     class Backwards(on_host.Interpreter):
         def __init__(self, program, numbers, *rest):
             super().__init__(program, numbers, *rest)
             pairs = zip(program.parameters, numbers, strict=False)
-            self.sizes = Sizes({var: int(number) for var, number in pairs if var.is_given})
+            given = {var: int(number) for var, number in pairs if var.is_given}
+            classes = {each: 2**63 + Sizes(given).exact(each) for each in given_extents(program.body)}
+            target = timing.Gpu(units=32, group=32, items=1024, wide_step=0.0, scratch_bytes=1 << 22)
+            if mapping == "cpu":
+                self.body = cpu.mapped(program.body, 3)
+            else:
+                self.body = gpu.mapped(program, target, Sizes(given, classes=classes)).body
 
         def counts(self, loop):
             return super().counts(loop)[:: -1 if loop.is_parallel else 1]
 
-        def finish(self, body):
-            target = gpu.Gpu(items=1024, group=32, wide_step=0.0, scratch_bytes=1 << 20)
-            return super().finish(
-                cpu.mapped(body, 3) if mapping == "cpu" else gpu.mapped(body, target, self.sizes).body
-            )
+        def _run(self, body):
+            for statement in body:
+                if isinstance(statement, irregular.AtomicUpdate):
+                    array, at = self._element(statement)
+                    array[at] = operations.evaluate(statement.op, [array[at], self._value(statement.value)])
+                elif leaving := super()._run([statement]):
+                    return leaving
+            return None
 
-    stack = sharing_everything()
+        def finish(self, body):
+            return super().finish(self.body)
+
+    stack = sharing_everything(seed)
     stack.enter_context(mock.patch("clarray._loops.calls.Interpreter", Backwards))
     stack.enter_context(ca.config(device="numpy"))
     return stack

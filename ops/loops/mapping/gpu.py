@@ -1,243 +1,206 @@
 """Steps for a GPU: as many iterations as can run at once, with neighbouring work-items on neighbouring elements.
 
-A loop can often be run in several ways. Each gets an estimate of its time for the sizes of the call, and the best wins.
+First come the rewrites that always pay, such as fusion. After that a loop can often be run in several *ways*. Each gets
+an estimate of its time for the sizes of the call, and the quickest wins.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from math import ceil
+from math import isqrt
 from typing import NamedTuple
 
-from clarray.ops.loops import cleanup, dependence
-from clarray.ops.loops.mapping import nests
-from clarray.ops.loops.mapping.costs import cost_of
-from clarray.ops.loops.mapping.nests import Rewriter
-from clarray.ops.loops.operands import ONE, Affine, Var, affine, variables_in
-from clarray.ops.loops.prover import Prover
-from clarray.ops.loops.sizes import GUESSED_COUNT, Sizes, is_bounded
-from clarray.ops.loops.tree import (
-    Allocate,
-    Assign,
-    Body,
-    Check,
-    CheckIndex,
-    For,
-    If,
-    Let,
-    Statement,
-    Store,
-    While,
-    accesses_in,
-    bodies_of,
-    contains,
-    defined_in,
-    read_in,
-    walk,
-    with_bodies,
-)
+from clarray.ops.loops import cleanup
+from clarray.ops.loops.mapping import collapsing, effects, fusion, irregular, nests, reordering, timing, unrolling
+from clarray.ops.loops.mapping.collapsing import Layer
+from clarray.ops.loops.mapping.costs import ENDLESS
+from clarray.ops.loops.mapping.timing import WARP, Gpu
+from clarray.ops.loops.operands import Var
+from clarray.ops.loops.program import Program
+from clarray.ops.loops.sizes import Sizes, is_bounded
+from clarray.ops.loops.tree import Allocate, Body, For, Statement, While, bodies_of, contains, walk, with_bodies
 
-# In nanoseconds.
-_ALONE = 12.0  # an operation of a work-item that waits for memory with no others to hide that
-_CROWDED = 60.0  # and with all work-items busy
-_NARROW_STEP = 600.0
-_SCATTERED = 4.0  # how much slower a step is whose work-items read far apart
+_MOST_REWRITES = 8  # that follow from one, so that the search stays short
 _MOST_LANES = 1024
-_WARP = 32
+_TILES = (1, 8)  # of a wavefront
+_MOST_UNROLLED = 72  # statements, so that compiling stays quick
+_LEAST_UNROLLED = 512  # iterations
+_COST_OF_UNROLLING = 1.15  # so that it is chosen only for a clear gain
 
 
-class Gpu(NamedTuple):
-    items: int  # that can be busy at once
-    group: int
-    wide_step: float  # what it costs to have all groups meet, in nanoseconds
-    scratch_bytes: int
-
-
-class Plan(NamedTuple):
+class Way(NamedTuple):
     body: Body
     nanoseconds: float
 
 
-def _has_no_effects(body: Body) -> bool:
-    return not contains(body, Store, For, While, Allocate)
+def _in_turn(*ways: Way) -> Way:
+    return Way([each for way in ways for each in way.body], sum(way.nanoseconds for way in ways))
 
 
-def _unit_uses(body: Body, counter: Var) -> tuple[int, int]:
-    """How many accesses move to a neighbouring element with this counter, and how many move further."""
-    near = far = 0
-    for access in accesses_in(body):
-        moves = [
-            (stride, factor)
-            for position, stride in zip(access.index, access.base.strides, strict=True)
-            if (factor := position.factor_of(counter))
-        ]
-        is_near = len(moves) == 1 and moves[0][0] == ONE and abs(moves[0][1]) == 1
-        near, far = near + is_near, far + (bool(moves) and not is_near)
-    return near, far
+def _quickest(ways: Iterable[Way]) -> Way:
+    return min(ways, key=lambda way: way.nanoseconds)
 
 
-def _around_first_loop(loop: For) -> tuple[Body, For, Body] | None:
-    """If statements that can be repeated lead up to a parallel loop."""
-    for position, each in enumerate(loop.body):
-        if isinstance(each, For):
-            before = loop.body[:position]
-            is_free = each.is_parallel and _has_no_effects(before)
-            return (before, each, loop.body[position + 1 :]) if is_free else None
-    return None
+def _power_of_two(at_most: int) -> int:
+    return 1 << max(at_most, 1).bit_length() - 1
 
 
 class _Mapper:
     def __init__(self, gpu: Gpu, sizes: Sizes) -> None:
-        self._gpu, self._sizes, self._prover = gpu, sizes, Prover(None)
-        self._known: dict[Statement, Plan] = {}
+        self._gpu, self._sizes = gpu, sizes
+        self._depth = 0  # of rewrites within rewrites
+        self._rewrites = 0  # since the outermost of those began
+        self._fastest: dict[Var, Var] = {}  # for the counter of a collapsed loop
 
-    def _best_for(self, statement: Statement) -> Plan:
-        if statement not in self._known:
-            self._known[statement] = min(self._ways(statement), key=lambda plan: plan.nanoseconds)
-        return self._known[statement]
+    def best(self, body: Body) -> Way:
+        ways = [_quickest(self._ways(each)) if contains([each], For, While) else Way([each], 0) for each in body]
+        simple = [each for each in body if not contains([each], For, While)]
+        return _in_turn(*ways, Way([], timing.work_of(simple, self._sizes).latency))
 
-    def best(self, body: Body) -> Plan:
-        plans = list(map(self._best_for, body))
-        return Plan([each for plan in plans for each in plan.body], sum(plan.nanoseconds for plan in plans))
+    def _best_of(self, rewritten: Body | None) -> Iterator[Way]:
+        """Of what a rewrite gives, if it applies and there is room for its arrays."""
+        if not self._depth:
+            self._rewrites = 0
+        if rewritten and self._rewrites < _MOST_REWRITES and self._has_room_for(rewritten):
+            self._rewrites += 1
+            self._depth += 1
+            way = self.best(rewritten)
+            self._depth -= 1
+            yield way
 
-    def _ways(self, statement: Statement) -> Iterator[Plan]:
-        inner = [self.best(each) for each in bodies_of(statement)]
-        time = max((each.nanoseconds for each in inner), default=_ALONE * cost_of([] if inner else [statement]).own)
-        if isinstance(statement, For | While):
-            time *= self._sizes.count(statement.count) if isinstance(statement, For) else GUESSED_COUNT
-        yield Plan([with_bodies(statement, [each.body for each in inner])], time)
-        if not isinstance(statement, For):
-            return
-        if statement.is_parallel:
+    def _has_room_for(self, body: Body) -> bool:
+        return self._bytes_in([each for each in body if isinstance(each, Allocate)]) <= self._gpu.scratch_bytes // 4
+
+    def _ways(self, statement: Statement) -> Iterator[Way]:
+        if isinstance(statement, For) and statement.is_parallel:
+            if not self._depth:  # a rewrite is made so that its loops are shared
+                yield self._in_control(statement)
             yield from self._parallel_ways(statement)
-        elif statement.verdict.is_aligned:
-            yield from self._parallel_ways(_only_loop(nests.aligned(statement)))
-        if statement.verdict.skew is not None:
-            yield self.best(nests.wavefront(statement, 1))
-        if statement.verdict.array_reductions:
-            yield self.best(nests.with_private_copies(statement, self._gpu.items // 4, self._gpu.scratch_bytes // 32))
+        elif isinstance(statement, For) and statement.verdict.obstacle == irregular.SELDOM_RUN:
+            yield Way([statement], 0)
+        else:
+            yield self._in_control(statement)
+            if isinstance(statement, For) and statement.verdict.obstacle != nests.REARRANGED:
+                yield from self._serial_ways(statement)
 
-    def _parallel_ways(self, loop: For) -> Iterator[Plan]:
-        yield self._collapsed(loop)
-        expanded = nests.with_expanded_arrays(loop) if is_bounded(loop.count) else None
-        if expanded and self._bytes_in(expanded[:-1]) <= self._gpu.scratch_bytes // 4:
-            yield self.best(expanded)
-        if (parts := _around_first_loop(loop)) is None:
+    def _in_control(self, statement: Statement) -> Way:
+        inner = [self.best(each) for each in bodies_of(statement)]
+        turns = timing.turns_of(statement, self._sizes) if isinstance(statement, For | While) else 1
+        time = max(turns, 1) * max(each.nanoseconds for each in inner)
+        return Way([with_bodies(statement, [each.body for each in inner])], time)
+
+    def _serial_ways(self, loop: For) -> Iterator[Way]:
+        gpu, verdict = self._gpu, loop.verdict
+        yield from self._best_of(reordering.with_parallel_loops_outside(loop, self._sizes))
+        for tile in _TILES if verdict.skew is not None else ():
+            yield self.best(nests.wavefront(loop, tile))
+        if verdict.array_reductions:
+            yield from self._best_of(irregular.with_atomic_sums(loop))
+            yield self.best(nests.with_private_copies(loop, gpu.items // 4, gpu.scratch_bytes // 32, interleaves=True))
+        elif self._sizes.count(loop.count) > 1:
+            yield from self._best_of(irregular.with_last_writers(loop))
+            yield from self._best_of(irregular.with_running_count(loop))
+
+    def _parallel_ways(self, loop: For) -> Iterator[Way]:
+        yield self._step(loop)
+        if not effects.has_parallel_loops(loop.body):
             return
-        before, inner, after = parts
-        if dependence.may_overwrite(before, inner, self._prover):
+        if whole := collapsing.collapsed(loop, self._sizes):
+            self._fastest[whole.loop.counter] = self._fastest.get(whole.fastest, whole.fastest)
+            for way in (self._step(whole.loop), *self._ways_in_parts(whole.loop)):
+                yield _in_turn(self.best(whole.setup), way)
+        else:
+            yield from self._ways_in_parts(loop)
+
+    def _ways_in_parts(self, loop: For) -> Iterator[Way]:
+        """For a parallel loop whose inner loops cannot be collapsed into it as they stand."""
+        if not effects.has_parallel_loops(loop.body):
             return
-        if inner.verdict.reductions and is_bounded(loop.count) and not contains(before, Check, CheckIndex):
-            if all(cell in defined_in(before) for cell in inner.verdict.reductions) and not contains(inner.body, Store):
-                yield from self._split_ways(loop, before, inner, after)
-        elif not inner.verdict.reductions and not loop.verdict.reductions and contains(after, Store):
-            first, rest = replace(loop, body=[*before, inner]), replace(loop, body=[*before, *after])
-            if not (defined_in([inner]).keys() & read_in(after).keys()):
-                yield self.best([first, rest])
+        layer = collapsing.layer_of(loop)
+        if is_bounded(loop.count):
+            yield from self._best_of(nests.with_expanded_arrays(loop))
+            if layer and collapsing.can_split(loop, layer):
+                yield from self._split_ways(loop, layer)
+        yield from self._best_of(reordering.distributed(loop, is_head_safe=layer is not None))
+        if self._sizes.count(loop.count) < self._gpu.items:
+            yield from self._best_of(reordering.with_serial_loop_outside(loop))
 
-    def _split_ways(self, loop: For, before: Body, inner: For, after: Body) -> Iterator[Plan]:
-        rows, length = max(self._sizes.count(loop.count), 1), self._sizes.count(inner.count)
-        near, far = _unit_uses(inner.body, inner.counter)
-        wanted = min(max(self._gpu.items // rows, _WARP if near > far else 1), _MOST_LANES, length // 4)
-        lanes = 1 << max(wanted, 1).bit_length() - 1
-        if (
-            lanes > 1
-            and self._sizes.most(loop.count) * lanes * 16 * len(inner.verdict.reductions) <= self._gpu.scratch_bytes
-        ):
-            own = [each for each in before if not (isinstance(each, Assign) and each.cell in loop.verdict.reductions)]
-            *setup, first, second = nests.split_reductions(loop, own, inner, after, lanes)
-            assert isinstance(first, For) and isinstance(second, For)
-            shared = self._step(first, 1.0 if near > far and lanes >= _WARP // 2 else _SCATTERED)
-            if not read_in(own).keys() & loop.verdict.reductions.keys() or not loop.verdict.reductions:
-                joined = self._step(second, 1.0)
-                yield Plan([*setup, *shared.body, *joined.body], shared.nanoseconds + joined.nanoseconds)
-
-    def _can_join(self, outer: list[For], loop: For) -> tuple[Body, For, Body] | None:
-        """Whether the loop's statements can be run for each iteration of its inner loop."""
-        if (parts := _around_first_loop(loop)) is None:
-            return None
-        before, inner, after = parts
-        count = inner.count
-        for each in outer:
-            count = count.replaced(each.counter, affine(0))
-        varies = not defined_in(outer[0].body).keys().isdisjoint(variables_in([count]))
-        if varies or contains(before, Check, CheckIndex) or not _has_no_effects(after):
-            return None
-        if any(not isinstance(each, Let | Assign) for each in after):
-            return None
-        # Its reductions must go straight on into the outer loop's, with nothing else added on the way.
-        copies = [
-            each for each in walk([*before, *after]) if isinstance(each, Let) and each.var in outer[0].verdict.updates
-        ]
-        is_passed_on = inner.verdict.reductions.keys() <= outer[0].verdict.updates and all(
-            each.op is None and len(list(read_in([each]))) == 1 and _is_plain_copy(each) for each in copies
-        )
-        return parts if is_passed_on and not dependence.may_overwrite(before, inner, self._prover) else None
-
-    def _collapsed(self, loop: For) -> Plan:
-        """One loop over a whole nest. A triangular one runs over its box, and skips what lies outside."""
-        nest, layers = [loop], []
-        while parts := self._can_join(nest, nest[-1]):
-            layers.append(parts)
-            nest.append(parts[1])
-        scores = [_unit_uses(nest[-1].body, each.counter) for each in nest]
-        order = sorted(range(len(nest)), key=lambda k: scores[k][0] - scores[k][1])
-        near, far = scores[order[-1]]
-        slowdown = _SCATTERED if far > near else 1.0
-        if not layers:
-            return self._step(loop, slowdown)
-        w, counts = Rewriter(loop), list[Affine]()
-        for depth, each in enumerate(nest):
-            count = each.count
-            for outer, longest in list(zip(nest[:depth], counts, strict=True))[::-1]:
-                count = w.longest(count, replace(outer, count=longest))
-            counts.append(w.extreme(count, affine(0), is_larger=True))
-        body = nest[-1].body
-        for before, inner, after in layers[::-1]:
-            if any(inner.count.factor_of(each.counter) for each in nest):
-                test = Rewriter(loop)
-                is_inside = test.compare("less", test.fitted(affine(inner.counter)), inner.count)
-                body = [*test.statements, If(is_inside, body)]
-            body = [*before, *body, *after]
-        with w.parallel(w.product(counts), loop.verdict) as position:
-            for k, index in zip(order, w.unravel(position, tuple(counts[k] for k in order)), strict=True):
-                w.set(nest[k].counter, index)
-            w.extend(body)
-        *setup, whole = w.statements
-        step = self._step(replace(_only_loop([whole]), joined=(*loop.joined, *(each.place for each in nest))), slowdown)
-        return Plan([*setup, *step.body], step.nanoseconds)
+    def _split_ways(self, loop: For, layer: Layer) -> Iterator[Way]:
+        rows, length = max(self._sizes.count(loop.count), 1), self._sizes.count(layer.inner.count)
+        # More lanes than the root of the length would take longer to join than to run.
+        enough = min(2 * self._gpu.items // rows, 2 * isqrt(length), length // 2, _MOST_LANES)
+        along_inner = max(enough, min(length // 8, WARP))
+        for lanes, fastest in ((along_inner, None), (enough, self._fastest.get(loop.counter, loop.counter))):
+            if lanes > 1:
+                first, second = collapsing.split(loop, layer, _power_of_two(lanes), fastest)
+                self._fastest[first.loop.counter] = first.fastest
+                if self._has_room_for(first.setup):
+                    yield _in_turn(self.best(first.setup), self._step(first.loop), self._step(second))
 
     def _bytes_in(self, body: Body) -> float:
         """Of the arrays that it makes."""
         made = [each for each in walk(body) if isinstance(each, Allocate)]
         if not all(is_bounded(extent) for each in made for extent in each.shape):
-            return float("inf")
+            return ENDLESS
         return sum(
             self._sizes.most_elements(each.shape) * buffer.dtype.itemsize
             for each in made
             for buffer in each.memory.buffers
         )
 
-    def _step(self, loop: For, slowdown: float) -> Plan:
-        gpu, count, work = self._gpu, self._sizes.count(loop.count), cost_of(loop.body).typical(self._sizes) + 4
-        private = self._bytes_in(loop.body)
-        items = min(gpu.items, gpu.scratch_bytes // private // gpu.group * gpu.group) if private else gpu.items
+    def _step(self, loop: For) -> Way:
+        gpu, sizes, private = self._gpu, self._sizes, self._bytes_in(loop.body)
+        items = min(gpu.items, int(gpu.scratch_bytes / private) // gpu.group * gpu.group) if private else gpu.items
         if items < gpu.group:
-            return Plan([loop], float("inf"))
-        narrow = _NARROW_STEP + ceil(count / gpu.group) * work * _ALONE
-        wide = gpu.wide_step + work * max(ceil(count / items) * _ALONE, count / gpu.items * _CROWDED * slowdown)
-        return Plan([replace(loop, is_step=True)], min(narrow, wide))
+            return Way([loop], ENDLESS)
+        fastest = self._fastest.get(loop.counter, loop.counter)
+        gpu = gpu._replace(items=items)
+        time, least = timing.of_step(loop, fastest, gpu, sizes)
+        ways = [Way([timing.as_step(loop, least)], time)]
+        factor = min(_power_of_two(_MOST_UNROLLED // (len(loop.body) + 2)), 8)
+        is_long = is_bounded(loop.count) and sizes.count(loop.count) >= _LEAST_UNROLLED
+        if factor > 1 and is_long and (body := unrolling.unrolled(loop, factor)):
+            *setup, whole = body
+            assert isinstance(whole, For)
+            time, least = timing.of_step(loop, fastest, gpu, sizes, factor)
+            ways.append(Way([*setup, timing.as_step(whole, least)], time * _COST_OF_UNROLLING))
+        return _quickest(ways)
 
 
-def _is_plain_copy(let: Let) -> bool:
-    return not isinstance(let.args[0], Affine) or let.args[0].as_var is not None
+def _reordered(body: Body, sizes: Sizes, is_in_parallel: bool = False) -> Body:
+    """Serial loops are cut at their pivots, and moved inside independent columns where that leaves nothing to share."""
+    result: Body = []
+    for old in body:
+        is_inside = is_in_parallel or (isinstance(old, For) and old.is_parallel)
+        new = with_bodies(old, [_reordered(inner, sizes, is_inside) for inner in bodies_of(old)])
+        if not isinstance(new, For) or not isinstance(old, For) or new.is_parallel:
+            result.append(new)
+            continue
+        if _counters_in(new.body) != _counters_in(old.body):  # what was found of its inner loops no longer holds
+            new = replace(new, verdict=replace(new.verdict, skew=None, is_aligned=False))
+        may_have_better_way = new.verdict.array_reductions and not is_in_parallel
+        swapped = None if may_have_better_way else reordering.with_parallel_loops_outside(new, sizes)
+        if swapped and any(_hides_parallel_loops(each) for each in walk(swapped)):
+            swapped = None
+        result += swapped or reordering.split_at_pivot(new) or [new]
+    return result
 
 
-def _only_loop(body: Body) -> For:
-    (loop,) = body
-    assert isinstance(loop, For)
-    return loop
+def _counters_in(body: Iterable[Statement]) -> list[Var]:
+    return [each.counter for each in body if isinstance(each, For)]
 
 
-def mapped(body: Body, gpu: Gpu, sizes: Sizes) -> Plan:
-    plan = _Mapper(gpu, sizes).best(body)
-    return Plan(cleanup.pruned(plan.body), plan.nanoseconds)
+def _hides_parallel_loops(statement: Statement) -> bool:
+    return isinstance(statement, For) and not statement.is_parallel and effects.has_parallel_loops(statement.body)
+
+
+def _prepared(program: Program, sizes: Sizes) -> Body:
+    body = cleanup.pruned(fusion.fused(program.body, sizes, program.escaping), keeps_shapes=True)
+    reordered = _reordered(body, sizes)
+    if _counters_in(walk(reordered)) == _counters_in(walk(body)):
+        return body
+    return cleanup.pruned(fusion.fused(reordered, sizes, program.escaping), keeps_shapes=True)
+
+
+def mapped(program: Program, gpu: Gpu, sizes: Sizes) -> Way:
+    way = _Mapper(gpu, sizes).best(_prepared(program, sizes))
+    return Way(cleanup.pruned(unrolling.with_given_values_first(way.body)), way.nanoseconds)

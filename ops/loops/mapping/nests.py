@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from clarray.ops.ir.dtypes import DType
+from clarray.ops.ir.dtypes import INT64, DType
+from clarray.ops.ir.elementwise import DIVISION, Map
 from clarray.ops.loops import operations
 from clarray.ops.loops.builder import Builder
-from clarray.ops.loops.operands import ONE, ZERO, Affine, Place, Var, affine, constant, value_of, variables_in
+from clarray.ops.loops.operands import HIGHEST, ONE, ZERO, Affine, Place, Var, affine, constant, variables_in
 from clarray.ops.loops.prover import Prover
 from clarray.ops.loops.tree import (
     Allocate,
@@ -29,7 +30,25 @@ from clarray.ops.loops.tree import (
     with_bodies,
 )
 
-_SERIAL = "it is part of a rearranged loop"
+REARRANGED = "it is part of a rearranged loop"
+
+# To divide by a size, multiply by its reciprocal. The high word of that product is the quotient, or one less.
+_RECIPROCAL = Map(
+    "reciprocal",
+    lambda divisor: HIGHEST // max(int(divisor), 1),
+    (INT64,),
+    INT64,
+    "(ulong)LONG_MAX / (ulong)GREATER({0}, 1)",
+    DIVISION,
+)
+_QUOTIENT = Map(
+    "quotient",
+    lambda dividend, divisor, _: int(dividend) // max(int(divisor), 1),
+    (INT64,) * 3,
+    INT64,
+    "quotient_by_reciprocal({0}, {1}, {2})",
+    4,
+)
 
 
 class Rewriter(Builder):
@@ -57,7 +76,7 @@ class Rewriter(Builder):
 
     @contextmanager
     def serial(self, count: Affine, like: Verdict | None = None) -> Iterator[Affine]:
-        verdict = Verdict(_SERIAL, dict(like.reductions), set(like.updates)) if like else Verdict(_SERIAL)
+        verdict = Verdict(REARRANGED, dict(like.reductions), set(like.updates)) if like else Verdict(REARRANGED)
         with self.loop(count, self._kind, verdict) as counter:
             yield counter
 
@@ -65,30 +84,44 @@ class Rewriter(Builder):
         """Its buffer has no number, since no variable ever chooses between it and another."""
         memory = Memory((Buffer(-1, dtype, "scratch"),), affine(-1), is_fresh=True)
         self.emit(Allocate(memory, shape, self.product(shape)))
-        return Base(memory, ZERO, shape, tuple(self.product(shape[k + 1 :]) for k in range(len(shape))))
+        strides = tuple(self.product(shape[k + 1 :]) for k in range(len(shape)))
+        return Base(memory, ZERO, shape, strides, is_dense=True)
+
+    def _quotient_by(self, position: Affine, extent: Affine) -> Affine:
+        """By a reciprocal, if the extent follows from the call's sizes."""
+        if not extent.terms or not all(var.is_given for var, _ in extent.terms):
+            return self.quotient(position, extent)
+        reciprocal = affine(self.define(_RECIPROCAL, extent))
+        return affine(self.define(_QUOTIENT, position, extent, reciprocal, within=(0, max(position.interval[1], 0))))
 
     def unravel(self, position: Affine, shape: Extents) -> Extents:
+        """The subscripts of an element, from its place in C order."""
         index = []
-        for extent in shape[:0:-1]:
-            outer = self.quotient(position, extent)
-            index.append(position - self.times(outer, extent))
+        for axis in range(len(shape) - 1, 0, -1):
+            is_outermost = all(extent == ONE for extent in shape[:axis])
+            outer = ZERO if is_outermost else self._quotient_by(position, shape[axis])
+            index.append(position - self.times(outer, shape[axis]))
             position = outer
         return (position, *index[::-1])
+
+    def box(self, shape: Extents) -> Affine:
+        """Their product, with a bound if each extent has one that follows from the call's sizes."""
+        size = self.product(shape)
+        bounds = [(var.ceiling or each) if (var := each.as_var) and not var.is_given else each for each in shape]
+        if (var := size.as_var) and var.args and not var.is_given and all(v.is_given for v in variables_in(bounds)):
+            var.ceiling = var.ceiling or self.product(self.extreme(each, ZERO, is_larger=True) for each in bounds)
+        return size
+
+    def share_from(self, first: Affine, count: Affine, stride: Affine) -> Affine:
+        """How many iterations are left of a loop for one who starts at `first`, and takes such strides."""
+        left = self.distance(first, count)
+        if (var := left.as_var) and var.op is operations.DISTANCE:
+            var.ceiling = count
+        return self.steps_in(left, stride)
 
     def longest(self, count: Affine, outer: For) -> Affine:
         """The largest value of a count that is affine in the outer loop's counter."""
         return count.replaced(outer.counter, outer.count - 1 if count.factor_of(outer.counter) > 0 else ZERO)
-
-
-def aligned(loop: For) -> Body:
-    """The inner loops' iterations become the outer loop, so that each runs all turns of this one."""
-    w, inner = Rewriter(loop), [each for each in loop.body if isinstance(each, For)]
-    with w.parallel(inner[0].count) as position:
-        body: Body = []
-        for each in loop.body:
-            body += [Let(each.counter, None, (position,)), *each.body] if isinstance(each, For) else [each]
-        w.emit(replace(loop, body=body, verdict=Verdict(_SERIAL)))
-    return [replace(each, joined=tuple(loop.place for loop in inner)) for each in w.statements if isinstance(each, For)]
 
 
 def wavefront(loop: For, tile: int) -> Body:
@@ -118,8 +151,11 @@ def _redirected(statement: Statement, copies: dict[Base, Base], part: Affine) ->
     return with_bodies(statement, [[_redirected(each, copies, part) for each in body] for body in bodies_of(statement)])
 
 
-def with_private_copies(loop: For, most_parts: int, most_elements: int) -> Body:
-    """Each part of the loop combines values into its own copy of the arrays, and the copies are joined in order."""
+def with_private_copies(loop: For, most_parts: int, most_elements: int, interleaves: bool = False) -> Body:
+    """Each part of the loop combines values into its own copy of the arrays, and the copies are joined in order.
+
+    A part is a stretch of iterations, unless it `interleaves` them with the other parts', as suits a GPU.
+    """
     w, ops = Rewriter(loop), loop.verdict.array_reductions
     size = w.extreme(sum((w.product(base.shape) for base in ops), ZERO), ONE, is_larger=True)
     affordable = w.extreme(w.quotient(affine(most_elements), size), affine(most_parts), is_larger=False)
@@ -131,9 +167,13 @@ def with_private_copies(loop: For, most_parts: int, most_elements: int) -> Body:
             flat = Base(copy.memory, ZERO, (w.product(copy.shape),), (ONE,))
             w.store(flat, (position,), constant(operations.neutral(ops[base]), base.dtype))
     with w.parallel(parts, loop.verdict) as part:
-        first = w.times(part, share)
-        with w.serial(w.extreme(w.distance(first, loop.count), share, is_larger=False), loop.verdict) as k:
-            w.set(loop.counter, first + k)
+        if interleaves:
+            first, stride, length = part, parts, w.share_from(part, loop.count, parts)
+        else:
+            first, stride = w.times(part, share), ONE
+            length = w.distance(first, loop.count)
+        with w.serial(w.extreme(length, share, is_larger=False), loop.verdict) as k:
+            w.set(loop.counter, first + w.times(k, stride))
             w.extend([_redirected(each, copies, part) for each in loop.body])
     for base, copy in copies.items():
         with w.parallel(w.product(base.shape)) as position:
@@ -163,30 +203,3 @@ def with_expanded_arrays(loop: For) -> Body | None:
             copies[base] = Base(rows.memory, base.offset, (loop.count, *base.shape), (room, *base.strides))
     body = [_redirected(each, copies, affine(loop.counter)) for each in loop.body if each not in made]
     return [*w.statements, replace(loop, body=body)]
-
-
-def split_reductions(loop: For, before: Body, inner: For, after: Body, lanes: int) -> Body:
-    """Several work-items share the inner loop of each iteration, and a second loop joins their results and goes on.
-
-    `before` has no effects, so both repeat it. Neighbouring lanes take neighbouring iterations.
-    """
-    w, ops, width = Rewriter(loop), inner.verdict.reductions, affine(lanes)
-    partials = {cell: w.scratch((loop.count, width), cell.dtype) for cell in ops}
-    with w.parallel(loop.count * lanes) as position:
-        row, lane = w.unravel(position, (loop.count, width))
-        w.set(loop.counter, row)
-        w.extend(before)
-        for cell, op in ops.items():
-            w.emit(Assign(cell, constant(operations.neutral(op), cell.dtype)))
-        with w.serial(w.steps_in(w.distance(lane, inner.count), width), inner.verdict) as k:
-            w.set(inner.counter, lane + k * lanes)
-            w.extend(inner.body)
-        for cell, scratch in partials.items():
-            w.store(scratch, (row, lane), value_of(cell))
-    joining = Rewriter(loop)
-    with joining.serial(width) as lane:
-        for cell, op in ops.items():
-            partial = joining.load(partials[cell], (affine(loop.counter), lane))
-            joining.emit(Assign(cell, joining.compute(op, joining.read(cell), partial)))
-    w.emit(replace(loop, body=[*before, *joining.statements, *after]))
-    return w.statements

@@ -33,6 +33,12 @@ typedef struct {
 #define TWO_AT_A_TIME
 #endif
 
+// `reciprocal` is LONG_MAX / divisor. A GPU has no instruction that divides.
+INLINE long quotient_by_reciprocal(const long dividend, const long divisor, const long reciprocal) {
+  const long estimate = mul_hi((ulong)dividend << 1, (ulong)reciprocal);
+  return estimate + (dividend - estimate * divisor >= divisor);
+}
+
 INLINE void fail(volatile global Signals *signals, const int error, const long first, const long second) {
   if (atomic_cmpxchg(&signals->error, 0, error) == 0) signals->details[0] = first, signals->details[1] = second;
 }

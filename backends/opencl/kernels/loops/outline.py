@@ -9,22 +9,29 @@ from clarray.ops.loops.program import Program
 from clarray.ops.loops.sizes import is_bounded
 from clarray.ops.loops.tree import (
     Allocate,
+    Block,
     Body,
     Buffer,
     Check,
     CheckIndex,
+    Exit,
     Failure,
     For,
+    If,
+    Load,
     Request,
     Statement,
+    Store,
     While,
     accesses_in,
     bodies_of,
+    contains,
     defined_in,
     operands_of,
     read_in,
     target_of,
     walk,
+    written_in,
 )
 
 _MOST_IN_REGISTERS = 32  # elements
@@ -39,6 +46,7 @@ class Step:
     around: list[Loop]  # the loops of control that it lies in
     cost: Cost  # of one iteration
     is_resumable: bool = False
+    is_open: bool = False  # any group can run control from its end to the next step, and gets the same
     in_registers: dict[Buffer, int] = field(default_factory=dict)  # small local arrays, with their sizes
     kept: list[Var] = field(default_factory=list)  # what a work-item saves when it stops
 
@@ -58,6 +66,7 @@ class Outline:
         self.steps: dict[Statement, Step] = {}
         self.fuelled: dict[Statement, Cost] = {}  # with what one turn costs, but for its loops that burn their own
         self._find_steps(body, [], is_long)
+        self._open_steps(body, True, {}, written_in(body))
         self.allocations = [each for each in walk(body) if isinstance(each, Allocate)]
         self.requests = [each for each in walk(body) if isinstance(each, Request)]
         self.failures: list[Failure] = list(
@@ -85,6 +94,27 @@ class Outline:
                 self._find_steps(inner, inside, is_long)
             if is_long and isinstance(statement, For | While) and is_long(statement):
                 self._fuel([statement])
+
+    def _open_steps(self, body: Body, is_clear: bool, labels: dict[int, bool], written: set[Buffer]) -> bool:
+        """Control is *clear* if it touches no changing memory until its next step. This follows that backwards."""
+        for each in reversed(body):
+            if step := self.steps.get(each):
+                step.is_open = is_clear and not step.is_resumable and not contains([each], Check, CheckIndex)
+                is_clear = True
+            elif isinstance(each, Load | Store):
+                is_clear = is_clear and written.isdisjoint(each.base.memory.buffers)
+            elif isinstance(each, Exit):
+                is_clear = labels[each.label]
+            elif isinstance(each, For | While):
+                is_clear = is_clear or isinstance(each, While)  # which is left only by a jump
+                if not self._open_steps(each.body, is_clear, labels, written) and is_clear:
+                    self._open_steps(each.body, is_clear := False, labels, written)
+            elif isinstance(each, Block):
+                is_clear = self._open_steps(each.body, is_clear, labels | {each.label: is_clear}, written)
+            elif isinstance(each, If):
+                first, second = (self._open_steps(inner, is_clear, labels, written) for inner in bodies_of(each))
+                is_clear = first and second
+        return is_clear
 
     def _fuel(self, loops: list[Loop]) -> None:
         for loop in loops:

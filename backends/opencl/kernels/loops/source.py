@@ -12,10 +12,10 @@ from clarray.backends.opencl.kernels.loops.writer import Writer, is_interleaved
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops import operations
+from clarray.ops.loops.mapping.irregular import AtomicUpdate
 from clarray.ops.loops.operands import Var
-from clarray.ops.loops.tree import Buffer
+from clarray.ops.loops.tree import Buffer, Statement
 
-_WORKER = "const long worker, const long workers"
 _NVIDIA = '#define FENCE asm volatile("membar.gl;" ::: "memory")\n#define TRAP asm volatile("trap;")\n'
 
 
@@ -33,15 +33,36 @@ def _neutral(op: Map) -> str:
     return types.literal(0 if op is operations.first(op.dtype) else operations.neutral(op), op.dtype)
 
 
+def _step_test(name: str, steps: list[Step]) -> str:
+    any_of = " || ".join(f"step == {step.number}" for step in steps) or "false"
+    return f"INLINE bool {name}(const int step) {{ return {any_of}; }}\n"
+
+
+class _Writer(Writer):
+    def statement(self, statement: Statement, has_points: bool = False) -> None:
+        if not isinstance(statement, AtomicUpdate):
+            super().statement(statement, has_points)
+            return
+        element, value = "{} + {}".format(*self._element(statement)), self.operand(statement.value)
+        if statement.base.dtype.itemsize == 8:
+            self.add(f"atomic_add64((global uint *)({element}), {value});")
+        else:
+            self.add(f"atomic_{statement.op.label[:3]}({element}, {value});")
+
+
 class _Source:
     def __init__(self, outline: Outline, layout: Layout, traits: Traits) -> None:
         self._outline, self._layout, self._traits = outline, layout, traits
         self._is_cpu = traits.is_cpu
         self._state = f"{'global' if self._is_cpu else 'local'} State *RESTRICT s, volatile global Signals *signals"
+        self._worker = "worker, " * self._is_cpu + "workers"  # a GPU's work-item finds its own number
         self._fuel = "" if self._is_cpu else ", long *fuel"
         # PoCL compiles a kernel's own text three times, and a step is called from two places.
         self._linkage = "static __attribute__((noinline))" if self._is_cpu else "INLINE"
         self._ops: dict[Map, None] = {}
+
+    def _declared_worker(self) -> str:
+        return ", ".join(f"const long {name}" for name in self._worker.split(", "))
 
     def _pointer(self, buffer: Buffer, qualifier: str = "") -> str:
         return f"global {types.storage_type(buffer.dtype)} *{qualifier}{self._layout.buffer_names[buffer]}"
@@ -66,7 +87,7 @@ class _Source:
         )
 
     def _step(self, step: Step) -> str:
-        w, loop, number = Writer(self._outline, self._layout, step, self._is_cpu), step.loop, step.number
+        w, loop, number = _Writer(self._outline, self._layout, step, self._is_cpu), step.loop, step.number
         count, reductions = w.operand(loop.count), loop.verdict.reductions
         if self._is_cpu:
             w.add(f"const long share = {count} / workers, extra = {count} % workers;")
@@ -76,7 +97,11 @@ class _Source:
             w.counted(loop, "worker", count, "workers")
         buffers = [each for each in self._outline.buffers if each in w.buffers]
         start = [f"{types.value_type(b.dtype)} r{k}[{size}];" for k, (b, size) in enumerate(step.in_registers.items())]
-        start += [] if self._is_cpu else ["const long items = s->groups * GROUP_SIZE;"]
+        start += (
+            []
+            if self._is_cpu
+            else [f"const long items = s->groups * GROUP_SIZE, worker = first_iteration({count}, workers);"]
+        )
         for buffer in (each for each in buffers if each in self._outline.private):
             room = "1" if is_interleaved(self._outline, buffer, self._is_cpu) else w.setting("room", buffer)
             start.append(f"{self._layout.buffer_names[buffer]} += worker * {room};")
@@ -110,15 +135,15 @@ class _Source:
         else:
             start += firsts
         space, arena = ("global ", "") if self._is_cpu else ("", ", global char *arena")
-        head = f"void step{number}({self._state}, {_WORKER}, {space}Partial *mine{self._fuel}{arena}"
+        head = f"void step{number}({self._state}, {self._declared_worker()}, {space}Partial *mine{self._fuel}{arena}"
         passed = ", fuel, arena" * (not self._is_cpu) + self._arguments(buffers)
-        call = f"step{number}(s, signals, worker, workers, mine{passed})"
+        call = f"step{number}(s, signals, {self._worker}, mine{passed})"
         text = self._function(f"{self._linkage} {head}{self._parameters(buffers)})", w, step.inputs, start, end)
-        return f"{item}{text}#define CALL_STEP{number}(worker, workers, mine) {call}\n"
+        return f"{item}{text}#define CALL_STEP{number}({self._worker}, mine) {call}\n"
 
     def _partials(self) -> str:
         """What the work-items of a step have combined, and how two such results are joined."""
-        w, members, cases = Writer(self._outline, self._layout, None, self._is_cpu), "", ""
+        w, members, cases = _Writer(self._outline, self._layout, None, self._is_cpu), "", ""
         steps = [step for step in self._outline.steps.values() if step.loop.verdict.reductions]
         for step in steps:
             ops, own = list(step.loop.verdict.reductions.values()), f"p{step.number}"
@@ -128,25 +153,25 @@ class _Source:
             joins = [f"a.{own}.r{k} = {w.applied(op, [f'a.{own}.r{k}', f'b.{own}.r{k}'])};" for k, op in enumerate(ops)]
             cases += f"  if (step == {step.number}) {{ {' '.join(joins)} }}\n"
         self._ops |= w.ops
-        any_of = " || ".join(f"step == {step.number}" for step in steps) or "false"
+        open_steps = [step for step in self._outline.steps.values() if step.is_open]
         return (
             f"typedef union {{\n  int none;\n{members}}} Partial;\n#define HAS_REDUCTIONS {int(bool(steps))}\n"
-            f"INLINE bool has_reductions(const int step) {{ return {any_of}; }}\n"
+            f"{_step_test('has_reductions', steps)}{_step_test('is_open', open_steps) * (not self._is_cpu)}"
             f"INLINE Partial joined(const int step, Partial a, const Partial b) {{\n{cases}  return a;\n}}\n"
         )
 
     def _control(self) -> str:
-        outline, w = self._outline, Writer(self._outline, self._layout, None, self._is_cpu)
+        outline, w = self._outline, _Writer(self._outline, self._layout, None, self._is_cpu)
         w.body(outline.body)
         space, arena = ("global", "") if self._is_cpu else ("local", ", global char *arena")
         buffers = f"{arena}{self._parameters(outline.buffers)}"
         mine = f"{'global ' * self._is_cpu}Partial *mine{self._fuel}"
         cases = "".join(
-            f"    case {k}: CALL_STEP{k}(worker, workers, mine); break;\n" for k in range(len(outline.steps))
+            f"    case {k}: CALL_STEP{k}({self._worker}, mine); break;\n" for k in range(len(outline.steps))
         )
         head = f"{self._linkage} void control({self._state}, {space} Partial *totals{self._fuel}{buffers})"
         return (
-            f"INLINE void run_step({self._state}, {_WORKER}, {mine}{buffers}) {{\n"
+            f"INLINE void run_step({self._state}, {self._declared_worker()}, {mine}{buffers}) {{\n"
             f"  switch (s->step) {{\n{cases}  }}\n}}\n"
         ) + self._function(head, w, outline.parameters, ["int resume = s->resume;"], [])
 
@@ -170,6 +195,7 @@ class _Source:
             _scalar_math(self._traits) if self._is_cpu else _NVIDIA * has_resident_groups(self._traits),
             types.defines(RESTRICT="" if "Oclgrind" in self._traits.platform else "restrict"),  # which it cannot run
             kernels.text("loops_common"),
+            "" if self._is_cpu else kernels.text("gpu_steps"),
             state,
             functions,
             names,
