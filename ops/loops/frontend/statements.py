@@ -15,7 +15,6 @@ from clarray.ops.loops.frontend.expressions import OPERATORS
 from clarray.ops.loops.frontend.frames import Closure
 from clarray.ops.loops.frontend.liveness import names_in, read_by
 from clarray.ops.loops.frontend.values import (
-    ARRAYS,
     NUMBERS,
     Lazy,
     List,
@@ -123,6 +122,8 @@ class Statements(Calls):
                 self.value(source)
             case ast.Delete(targets) if all(isinstance(each, ast.Name) for each in targets):
                 pass
+            case ast.Delete([ast.Subscript(owner, key)]):
+                self.delete_item(*self.values([owner, key]))
             case ast.Pass() | ast.AnnAssign():
                 pass
             case _:
@@ -181,19 +182,9 @@ class Statements(Calls):
             case ast.Subscript(owner, key):
                 value = self.stored(value) if self.may_write(target) else value
                 array, subscript = self.values([owner, key])
-                self._set_item(array, subscript, value)
+                self.set_item(array, subscript, value)
             case _:
                 self.decline("an assignment to an attribute")
-
-    def _set_item(self, owner: Value, key: Value, value: Value) -> None:
-        if isinstance(owner, List) and not isinstance(key, slice):
-            self.set_list_item(owner, self.position(key, self.length(owner), "a list"), value)
-        elif isinstance(owner, ARRAYS):
-            self.assign_subscript(self.view(owner), key, value)
-        elif isinstance(owner, List | Listed):
-            self.decline("this change to a list")
-        else:
-            raise TypeError(f"{describe(owner)} has no items to assign")
 
     def _update(self, target: ast.expr, name: str, source: ast.expr) -> None:
         if isinstance(target, ast.Subscript):
@@ -201,7 +192,7 @@ class Statements(Calls):
             key = self.stored(key)
             old = self.item(owner, key)
         elif isinstance(target, ast.Name):
-            old = self.lookup(target.id)
+            old = self.present(self.lookup(target.id))
         else:
             self.decline("an assignment to an attribute")
         change = self.value(source)
@@ -217,7 +208,7 @@ class Statements(Calls):
                 raise TypeError(f"a result of type {new.dtype} cannot be stored in {describe(old)}")
             self.assign(old, new)
         elif isinstance(target, ast.Subscript):
-            self._set_item(owner, key, new)
+            self.set_item(owner, key, new)
         else:
             self.bind(target, new)
 
@@ -234,9 +225,11 @@ def _changed_in(statements: tuple[ast.stmt, ...]) -> set[str]:
                 found.add(name)
             case (
                 ast.Attribute(ast.Name(name))
-                | ast.Subscript(ast.Name(name), _, ast.Store())
+                | ast.Subscript(ast.Name(name), _, ast.Store() | ast.Del())
                 | ast.AugAssign(ast.Name(name))
             ):
+                found.add(name)
+            case ast.Call(ast.Attribute(_, callee), [ast.Name(name), *_]) if callee.startswith("heap"):
                 found.add(name)
             case ast.Call(ast.Name(callee), args) if not hasattr(builtins, callee):
                 found |= {each.id for each in args if isinstance(each, ast.Name)}

@@ -119,7 +119,8 @@ class Execution:
         if max([*sizes.values(), plan.arena_bytes]) <= limits.buffer and total <= limits.working_set:
             return
         share = min(limits.buffer, limits.device // 3) // max(len(sizes), 1)
-        large = frozenset(buffer for buffer, size in sizes.items() if size > share)
+        # A mapping's scratch arrays have no number. The next mapping makes its own.
+        large = frozenset(buffer for buffer, size in sizes.items() if size > share and buffer.number >= 0)
         given = self._given(numbers)
         try:
             self._plan = Planner.again(device, outline.program, large, share // 2).plan(given)

@@ -33,9 +33,13 @@ def _neutral(op: Map) -> str:
     return types.literal(0 if op is operations.first(op.dtype) else operations.neutral(op), op.dtype)
 
 
-def _step_test(name: str, steps: list[Step]) -> str:
-    any_of = " || ".join(f"step == {step.number}" for step in steps) or "false"
-    return f"INLINE bool {name}(const int step) {{ return {any_of}; }}\n"
+def _step_test(name: str, chosen: list[Step], count: int) -> str:
+    numbers = {step.number for step in chosen}
+    answers = ", ".join(str(int(number in numbers)) for number in range(max(count, 1)))
+    return (
+        f"constant int {name}_by_step[] = {{{answers}}};\n"
+        f"INLINE bool {name}(const int step) {{ return {name}_by_step[step]; }}\n"
+    )
 
 
 class _Writer(Writer):
@@ -154,9 +158,11 @@ class _Source:
             cases += f"  if (step == {step.number}) {{ {' '.join(joins)} }}\n"
         self._ops |= w.ops
         open_steps = [step for step in self._outline.steps.values() if step.is_open]
+        count = len(self._outline.steps)
+        tests = _step_test("has_reductions", steps, count) + _step_test("is_open", open_steps, count)
         return (
             f"typedef union {{\n  int none;\n{members}}} Partial;\n#define HAS_REDUCTIONS {int(bool(steps))}\n"
-            f"{_step_test('has_reductions', steps)}{_step_test('is_open', open_steps) * (not self._is_cpu)}"
+            f"{tests * (not self._is_cpu)}"
             f"INLINE Partial joined(const int step, Partial a, const Partial b) {{\n{cases}  return a;\n}}\n"
         )
 

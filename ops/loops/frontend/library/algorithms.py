@@ -48,7 +48,9 @@ def argsort(t: Statements, a: Value, *, kind: Value = None) -> View:
 
 @known_as("median")
 def median(t: Statements, a: Value) -> Value:
-    return t.routine(routines.median, sort(t, t.call("ravel", a)))
+    values = _vector(t, t.call("flatten", a), "median")
+    t.note_heavy("a large median", values.shape, 2**20, 2**9)
+    return t.routine(routines.median, values)
 
 
 @known_as("searchsorted")

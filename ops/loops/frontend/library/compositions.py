@@ -1,34 +1,33 @@
 """NumPy's functions that are short expressions of others, written as the user would. They are inlined."""
 
-import inspect
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from clarray.ops.loops.frontend.environment import Callee
-from clarray.ops.loops.frontend.library.table import FUNCTIONS
-from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import Value
+from clarray.ops.loops.frontend.library.table import inlined_as
 
 
+@inlined_as("isclose")
 def isclose(a: Any, b: Any, rtol: float = 1e-05, atol: float = 1e-08) -> Any:
     return ((np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)) | (a == b)
 
 
+@inlined_as("allclose")
 def allclose(a: Any, b: Any, rtol: float = 1e-05, atol: float = 1e-08) -> Any:
     return np.all(isclose(a, b, rtol, atol))
 
 
+@inlined_as("nansum")
 def nansum(a: Any) -> Any:
     return a[~np.isnan(a)].sum()
 
 
+@inlined_as("nanmean")
 def nanmean(a: Any) -> Any:
     return a[~np.isnan(a)].mean()
 
 
+@inlined_as("nanmax")
 def nanmax(a: Any) -> Any:
     result = a.ravel()[: min(a.size, 1)].max()
     for value in a.ravel():
@@ -36,6 +35,7 @@ def nanmax(a: Any) -> Any:
     return result
 
 
+@inlined_as("nanmin")
 def nanmin(a: Any) -> Any:
     result = a.ravel()[: min(a.size, 1)].min()
     for value in a.ravel():
@@ -43,10 +43,12 @@ def nanmin(a: Any) -> Any:
     return result
 
 
+@inlined_as("argwhere")
 def argwhere(a: Any) -> Any:
     return np.column_stack(np.nonzero(a))
 
 
+@inlined_as("polyval")
 def polyval(p: Any, x: Any) -> Any:
     result = x * 0.0
     for coefficient in p:
@@ -54,23 +56,7 @@ def polyval(p: Any, x: Any) -> Any:
     return result
 
 
+@inlined_as("sinc")
 def sinc(x: Any) -> Any:
     angle = np.pi * np.where(x == 0, 1e-20, x)
     return np.sin(angle) / angle
-
-
-def _inlined(function: Callable[..., Any], t: Statements, *args: Value, **keywords: Value) -> Value:
-    return t.call_function(Callee(function), args, keywords)
-
-
-def _register(function: Callable[..., Any]) -> None:
-    """With its own parameters after the translator, so that a call with others is left to the graph."""
-    own = inspect.signature(function)
-    first = inspect.Parameter("t", inspect.Parameter.POSITIONAL_ONLY)
-    entry: Any = partial(_inlined, function)
-    entry.__signature__ = own.replace(parameters=[first, *own.parameters.values()])
-    FUNCTIONS[function.__name__] = entry
-
-
-for _function in (isclose, allclose, nansum, nanmean, nanmax, nanmin, argwhere, polyval, sinc):
-    _register(_function)

@@ -81,11 +81,33 @@ def merge_sort(keys: Any, order: Any) -> None:
         width *= 2
 
 
-def median(ordered: Any) -> Any:
-    count = len(ordered)
-    if count == 0 or ordered[count - 1] != ordered[count - 1]:
+def _select(values: Any, rank: int) -> None:
+    """Hoare's method: put the value of this rank in its place, with none larger before it. There are no NaNs."""
+    low, high = 0, len(values) - 1
+    while low < high:
+        first, middle, last = values[low], values[(low + high) >> 1], values[high]
+        pivot, left, right = max(min(first, middle), min(max(first, middle), last)), low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while pivot < values[right]:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        if right < rank:
+            low = left
+        if rank < left:
+            high = right
+
+
+def median(values: Any) -> Any:
+    """It reorders them."""
+    count = len(values)
+    if count == 0 or (values != values).any():
         return np.nan
-    return (ordered[(count - 1) // 2] / 2 + ordered[count // 2] / 2) if count % 2 == 0 else ordered[count // 2] / 1
+    _select(values, count // 2)
+    return (values[: count // 2].max() / 2 + values[count // 2] / 2) if count % 2 == 0 else values[count // 2] / 1
 
 
 def search(ordered: Any, value: Any, is_right: bool) -> int:
