@@ -50,7 +50,7 @@ def _shared_conflicts(loop: For) -> list[tuple[Access, Access]]:
 def with_parallel_loops_outside(loop: For, sizes: Sizes) -> Body | None:
     """For a serial loop over independent columns: each column runs all turns of the loop."""
     inner = [each for each in loop.body if isinstance(each, For)]
-    others = [each for each in loop.body if not isinstance(each, For)]
+    others: Body = [each for each in loop.body if not isinstance(each, For)]
     if not inner or not has_no_effects(others):
         return None
     first, varying = inner[0], defined_in([loop])

@@ -70,7 +70,7 @@ KERNEL void loops(global Signals *signals, global char *arena OWN_BUFFERS, const
   const bool stays = role >= RESIDENT;
   uint round = (uint)role << 20;
 #else
-  const bool stays = false;
+  bool stays = false;  // were it const, Clang would warn of each test
 #endif
   if (leads || !stays) copy_in(s, signals);
   BARRIER;

@@ -151,9 +151,9 @@ class _Source:
         steps = [step for step in self._outline.steps.values() if step.loop.verdict.reductions]
         for step in steps:
             ops, own = list(step.loop.verdict.reductions.values()), f"p{step.number}"
-            members += (
-                f"  struct {{ {' '.join(f'{types.value_type(op.dtype)} r{k};' for k, op in enumerate(ops))} }} {own};\n"
-            )
+            # A boolean would leave three bytes of padding, which Oclgrind cannot copy.
+            kinds = ["int" if op.dtype.kind == "b" else types.value_type(op.dtype) for op in ops]
+            members += f"  struct {{ {' '.join(f'{kind} r{k};' for k, kind in enumerate(kinds))} }} {own};\n"
             joins = [f"a.{own}.r{k} = {w.applied(op, [f'a.{own}.r{k}', f'b.{own}.r{k}'])};" for k, op in enumerate(ops)]
             cases += f"  if (step == {step.number}) {{ {' '.join(joins)} }}\n"
         self._ops |= w.ops
