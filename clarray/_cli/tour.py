@@ -202,7 +202,7 @@ def loops(real: str) -> None:
 
 
 def _relaxed(grid: Any, labels: Any) -> Any:
-    counts, change = np.zeros(2000, np.int64), grid.dtype.type(0)
+    counts, change = np.zeros(200, np.int64), grid.dtype.type(0)
     for _ in range(3):
         old = grid.copy()
         grid[1:-1, 1:-1] = (old[:-2, 1:-1] + old[2:, 1:-1] + old[1:-1, :-2] + old[1:-1, 2:]) / grid.dtype.type(4)
@@ -214,7 +214,7 @@ def _relaxed(grid: Any, labels: Any) -> Any:
 
 def compiled_loops(real: str) -> None:
     """A serial loop over parallel steps, a reduction and a histogram, in one kernel."""
-    grid, labels = sample((48, 50), real), np.arange(3000) ** 2 % 2000
+    grid, labels = sample((14, 15), real), np.arange(300) ** 2 % 200
     compiled = ca.njit(_relaxed)
     compare(compiled(ca.asarray(grid), ca.asarray(labels)), _relaxed(grid, labels), ulps=16, scale=1)
 

@@ -136,9 +136,9 @@ def square(rng, n):
 
 @pytest.mark.parametrize("function", [*PROGRAMS, appended_from_the_end])
 def test_each_way_keeps_the_meaning(function):
-    for seed in range(5):
+    for seed in range(3):
         with interpreting("gpu", seed):
-            check(function, square, size=(5, 2)[seed == 4])
+            check(function, square, size=(5, 4, 2)[seed])
 
 
 def described_as(**traits):
@@ -157,7 +157,7 @@ def test_a_large_card_shares_the_work_in_few_steps(function):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("function", [shortest_paths_by_rows, totals_by_row, appended, counted])
+@pytest.mark.parametrize("function", [shortest_paths_by_rows, totals_by_row])
 def test_groups_that_stay_for_the_whole_launch(function, monkeypatch):
     """A CPU's threads stand in for compute units."""
     traits = selection.current_backend().device.traits

@@ -10,7 +10,7 @@ from clarray.ops.loops.mapping import effects
 from clarray.ops.loops.mapping.nests import Rewriter
 from clarray.ops.loops.mapping.reordering import has_no_effects
 from clarray.ops.loops.mapping.timing import scattered_in
-from clarray.ops.loops.operands import ONE, ZERO, Affine, Var, affine, constant, value_of, variables_in
+from clarray.ops.loops.operands import ONE, ZERO, Affine, Operand, Var, affine, constant, value_of, variables_in
 from clarray.ops.loops.prover import Prover
 from clarray.ops.loops.sizes import Sizes
 from clarray.ops.loops.tree import (
@@ -112,7 +112,7 @@ def _run_on(loop: For, outer: For, inner: For, sizes: Sizes) -> bool:
         if not base.is_dense and base.strides[axis - 1 : axis + 1] != (base.shape[axis], ONE):
             return False
         row = each.index[axis - 1] - affine(outer.counter)
-        rest = [row, *each.index[: axis - 1], *each.index[axis + 1 :], *base.operands]
+        rest: list[Operand] = [row, *each.index[: axis - 1], *each.index[axis + 1 :], *base.operands]
         rest += [each.value] if isinstance(each, Store) else []
         if not effects.is_invariant(rest, counters) or not sizes.are_equal(base.shape[axis], inner.count):
             return False

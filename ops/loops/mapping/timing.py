@@ -1,7 +1,7 @@
 """Estimates of time on a GPU, in nanoseconds. The constants are fitted to NPBench's programs on an H200."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -159,7 +159,7 @@ def of_step(loop: For, fastest: Var, gpu: Gpu, sizes: Sizes, unrolled: int = 1) 
 
 
 def as_step(loop: For, least_for_wide: int) -> GpuStep:
-    return GpuStep(**(vars(loop) | {"is_step": True, "least_for_wide": least_for_wide}))
+    return GpuStep(**vars(replace(loop, is_step=True)), least_for_wide=least_for_wide)
 
 
 def _fills_vectors(loop: For) -> bool:
