@@ -239,6 +239,8 @@ def _live_at_starts(blocks: list[_Block]) -> dict[_Block, Names]:
 def _as_loop(definition: ast.FunctionDef, own_name: str) -> ast.FunctionDef:
     cutter = _Cutter(definition, own_name)
     blocks = _reachable(cutter.blocks)
+    if all(block.following or block.arguments is not None for block in blocks):
+        return definition  # it never returns, and is refused as it stands
     live, numbers = _live_at_starts(blocks), {block: ast.Constant(k) for k, block in enumerate(blocks)}
     passed = {name for each in blocks for name, x in (each.arguments or {}).items() if getattr(x, "id", "") != name}
     changing = assigned_by(*(statement for block in blocks for statement in block.statements)) | passed
