@@ -51,7 +51,9 @@ def sharing_everything(seed=0):
     stack = contextlib.ExitStack()
     stack.enter_context(mock.patch.object(plans, "_least_for_wide", lambda *_: 2))
     stack.enter_context(mock.patch.multiple(plans, _LONG_LOOP=64, _FUEL=256, _BRIEF_ON_GPU=0))
-    stack.enter_context(mock.patch.multiple(gpu, _quickest=_any_way(seed), _TILES=(1, 2), _LEAST_UNROLLED=2))
+    stack.enter_context(
+        mock.patch.multiple(gpu, _quickest=_any_way(seed), _TILES=(1, 2), _LEAST_UNROLLED=2, _LEAST_SPLIT=2)
+    )
     stack.enter_context(mock.patch.multiple(irregular, _STRETCH=7, _PARTS_IN_BLOCK=2, _LEAST_SHARE=1))
     stack.enter_context(mock.patch.multiple(cpu, _TILE=3, _FEW=1))
     stack.enter_context(mock.patch("clarray._loops.regions.cpu_beside", lambda _: None))

@@ -20,6 +20,7 @@ from clarray.ops.loops.sizes import Sizes, is_bounded
 from clarray.ops.loops.tree import Allocate, Body, For, Statement, While, bodies_of, contains, walk, with_bodies
 
 _MOST_REWRITES = 8  # that follow from one, so that the search stays short
+_LEAST_SPLIT = 16  # iterations of an inner reduction
 _MOST_LANES = 1024
 _TILES = (1, 8)  # of a wavefront
 _MOST_UNROLLED = 72  # statements, so that compiling stays quick
@@ -118,7 +119,7 @@ class _Mapper:
         layer = collapsing.layer_of(loop)
         if is_bounded(loop.count):
             yield from self._best_of(nests.with_expanded_arrays(loop))
-            if layer and collapsing.can_split(loop, layer):
+            if layer and self._sizes.count(layer.inner.count) >= _LEAST_SPLIT and collapsing.can_split(loop, layer):
                 yield from self._split_ways(loop, layer)
         yield from self._best_of(reordering.distributed(loop, is_head_safe=layer is not None))
         if self._sizes.count(loop.count) < self._gpu.items:
