@@ -12,7 +12,7 @@ from clarray.backends.support import locks
 from clarray.ops.ir import graph, tiling
 from clarray.ops.ir.dtypes import HostArray, Shape
 from clarray.ops.ir.layout import Slicing
-from clarray.ops.ir.node import Node, from_number
+from clarray.ops.ir.node import Node, from_computed
 from clarray.ops.ir.structure import facts_of
 from clarray.ops.ir.tiling import Box
 
@@ -61,11 +61,7 @@ def read_element(node: Node, slicing: Slicing) -> Node:
     """`graph.read_slice` for one element, which is a scalar if it is known."""
     with locks.runtime:
         number = element(node, slicing[2]) if slicing[0] == node.shape else None
-    if number is None:
-        return graph.read_slice(node, slicing)
-    scalar = from_number(number, node.dtype)
-    scalar.placement = node.placement
-    return scalar
+    return graph.read_slice(node, slicing) if number is None else from_computed(number, node.dtype, node.placement)
 
 
 def write_element(node: Node, slicing: Slicing, scalar: Node) -> Node:

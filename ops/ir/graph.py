@@ -91,9 +91,19 @@ def apply(op: Map, *inputs: Node) -> Node:
     return Node(op, inputs, shape, op.dtype)
 
 
+def hidden(node: Node) -> Node:
+    """A computed scalar goes behind an operation, where no shortcut sees it.
+
+    Shortcuts for powers and scaled products round differently, so `x ** p[0]` would change once `p` had been read.
+    """
+    if node.op is SCALAR and node.facts and "computed" in node.facts:
+        return from_one(elementwise.cast(node.dtype), node, (), node.dtype)
+    return node
+
+
 def call(name: str, *inputs: Node) -> Node:
     """Apply the elementwise table's operation `name`."""
-    return apply(elementwise.loop(name, *[source.dtype for source in inputs]), *inputs)
+    return apply(elementwise.loop(name, *[source.dtype for source in inputs]), *map(hidden, inputs))
 
 
 def cast(node: Node, dtype: DType) -> Node:

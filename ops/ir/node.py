@@ -124,12 +124,13 @@ class Node:
 
     def resolve_to_number(self, number: Any) -> None:
         """`resolve`, for a value of no dimensions that the host has worked out."""
+        self.facts = {**(self.facts or {}), "computed": True}
         self.value, self.op, self.inputs, self.born = number, SCALAR, (), NEVER
         self.recomputed = self.is_heavy = False
 
 
 def from_number(value: Any, dtype: DType) -> Node:
-    """`Node(SCALAR, (), (), dtype, value)` in less time. Recording spends much of its time in these three."""
+    """`Node(SCALAR, (), (), dtype, value)` in less time. Recording spends much of its time making nodes."""
     node = _bare(Node)
     node.op = SCALAR
     node.inputs = node.shape = ()
@@ -141,8 +142,15 @@ def from_number(value: Any, dtype: DType) -> Node:
     return node
 
 
+def from_computed(value: Any, dtype: DType, placement: Placement | None) -> Node:
+    """A scalar that the program did not give. The host knows it by chance, as from an earlier read."""
+    node = from_number(value, dtype)
+    node.facts, node.placement = {"computed": True}, placement
+    return node
+
+
 def from_one(op: Op, source: Node, shape: Shape, dtype: DType) -> Node:
-    """`Node(op, (source,), shape, dtype)`, likewise."""
+    """`Node(op, (source,), shape, dtype)` in less time."""
     node = _bare(Node)
     node.op = op
     node.inputs = (source,)
@@ -159,7 +167,7 @@ def from_one(op: Op, source: Node, shape: Shape, dtype: DType) -> Node:
 
 
 def from_two(op: Op, a: Node, b: Node, shape: Shape, dtype: DType) -> Node:
-    """`Node(op, (a, b), shape, dtype)`, likewise."""
+    """`Node(op, (a, b), shape, dtype)` in less time."""
     node = _bare(Node)
     node.op = op
     node.inputs = (a, b)

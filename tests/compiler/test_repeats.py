@@ -11,10 +11,11 @@ from loop_writer import LoopWriter, results_of
 from support import assert_same, sample
 
 import clarray as ca
+from clarray._core.values.elementwise import _folded
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.executor.run import Run
 from clarray.backends.runtime import selection
-from clarray.ops.ir import trace
+from clarray.ops.ir import elementwise, graph, trace
 from clarray.ops.ir.matching import matcher_for
 from clarray.ops.ir.skeleton import find
 
@@ -139,6 +140,26 @@ def test_known_elements_follow_every_kind_of_write(interpreted):
             scope["seen"] = [repr(float(scope[name][index])) for name in ("x", "old") for index in np.ndindex(2, 3)]
             assert scope is ours or ours["seen"] == theirs["seen"], pair
         assert_same(ours["x"], theirs["x"])
+
+
+@pytest.mark.parametrize(
+    "line", ["x ** p[0]", "x.sum() ** (p[0] / 6)", "p[0] * x @ x[:, :2]", "x[:2] @ (x / p[0])", "p[0].dot(x) @ x"]
+)
+def test_reading_elements_does_not_change_how_they_are_used(follower, line):
+    def planned():
+        result = eval(line, {"ca": ca, "x": x, "p": p})
+        return result._read().op, ca.explain(result).rewrites
+
+    x, p = ca.asarray(abs(sample((40, 40), "f8"))), ca.asarray([3.0, 1.0])
+    before = planned()
+    assert [float(p[0]), float(p[1])] == [3, 1]
+    assert planned() == before
+
+
+def test_a_scalar_that_another_thread_stores_is_not_folded(interpreted):
+    two = ca.asarray(2.0)
+    ca.evaluate(two)
+    assert ca.Array(_folded(elementwise.loop("equal", two.dtype, two.dtype), two._read(), graph.scalar(2, two.dtype)))
 
 
 def test_a_loop_whose_steps_differ_needs_few_plans(follower):

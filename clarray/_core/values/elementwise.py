@@ -10,7 +10,7 @@ from clarray.backends import runtime
 from clarray.ops.ir import elementwise, graph, live
 from clarray.ops.ir.dtypes import BOOL, DType, can_cast
 from clarray.ops.ir.elementwise import UFUNCS, Map, Ufunc
-from clarray.ops.ir.node import SCALAR, Node, from_number, from_one, from_two
+from clarray.ops.ir.node import SCALAR, Node, from_computed, from_number, from_one, from_two
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _POWER, _SQUARE = UFUNCS["power"], UFUNCS["square"]
@@ -33,9 +33,13 @@ def record_arrays(row: Ufunc, first: Handle, second: Handle) -> Node:
     if not (shape := a.shape):
         if a.op is SCALAR and b.op is SCALAR and loop.exactly:
             return _folded(loop, a, b)
-        shape = b.shape
-    elif b.shape != shape and b.shape:
-        shape = graph.broadcast_shapes(shape, b.shape)
+        if (shape := b.shape) and a.facts:
+            a = graph.hidden(a)
+    elif b.shape != shape:
+        if b.shape:
+            shape = graph.broadcast_shapes(shape, b.shape)
+        elif b.facts:
+            b = graph.hidden(b)
     return from_two(loop, a, b, shape, loop.dtype)
 
 
@@ -70,11 +74,12 @@ def _fits(number: int, dtype: DType) -> bool:
 
 def _folded(loop: Map, a: Node, b: Node | None = None) -> Node:
     """Exact arithmetic on numbers that are all on the host costs no kernel, and a test of its result no wait."""
-    result = from_number(loop.of_numbers(a.value) if b is None else loop.of_numbers(a.value, b.value), loop.dtype)
-    result.placement = a.placement
+    numbers, placement = (a.value,) if b is None else (a.value, b.value), a.placement
+    if a.op is not SCALAR or (b is not None and b.op is not SCALAR):  # another thread has just stored it
+        return graph.apply(loop, a) if b is None else graph.apply(loop, a, b)
     if b is not None and b.placement is not None:
-        result.placement = b.placement if a.placement is None else a.placement.meet(b.placement)
-    return result
+        placement = b.placement if placement is None else placement.meet(b.placement)
+    return from_computed(loop.of_numbers(*numbers), loop.dtype, placement)
 
 
 def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None, casting: Any = None) -> Node:
@@ -104,11 +109,12 @@ def record(row: Ufunc, values: tuple[ArrayLike, ...], dtype: DType | None = None
                 return _beyond_range(loop, operands, index)
         elif operand.shape != shape:
             shape = graph.broadcast_shapes(shape, operand.shape) if shape else operand.shape
+    is_folded = not shape and loop.exactly and all(each.op is SCALAR for each in operands)
+    if not is_folded:
+        operands = list(map(graph.hidden, operands))
     if row is _POWER and (simpler := _power(loop, *operands)) is not None:
         return simpler
-    if not shape and loop.exactly and all(each.op is SCALAR for each in operands):
-        return _folded(loop, *operands)
-    return Node(loop, tuple(operands), shape, loop.dtype)
+    return _folded(loop, *operands) if is_folded else Node(loop, tuple(operands), shape, loop.dtype)
 
 
 def _check_casts(loop: Map, types: list[Any], casting: Any) -> None:
