@@ -16,6 +16,12 @@ from clarray.scipy.sparse import _products
 on_interpreter = pytest.mark.usefixtures("interpreted")
 needs_vectors = pytest.mark.skipif(not is_since(scipy, "1.15.0"), reason="older SciPy indexes no array by one number")
 
+
+def skip_on_old_scipy(reason):
+    if not is_since(scipy, "1.15.0"):
+        pytest.skip(f"older SciPy {reason}")
+
+
 FORMATS = ["csr", "csc", "coo", "dia"]
 CLASSES = [f"{format}_{kind}" for format in FORMATS for kind in ("array", "matrix")]
 
@@ -85,6 +91,8 @@ def assert_like(got, expected, note=""):
 @on_interpreter
 @pytest.mark.parametrize("kind", quick(CLASSES, "csr_array", "csc_matrix", "coo_array"))
 def test_operations(kind):
+    if kind == "coo_array":
+        skip_on_old_scipy("converts COO to CSR in order to scale it")
     for text in cases(OPERATIONS):
         theirs = {"a": with_duplicates(kind, 0), "b": with_duplicates("csr" + kind[3:], 1), "d": dense(2)}
         ours = {name: getattr(sp, type(each).__name__, ca.asarray)(each) for name, each in theirs.items()}
@@ -107,6 +115,7 @@ def test_indexing(kind):
 
 @on_interpreter
 def test_construction():
+    skip_on_old_scipy("may leave duplicates unsummed")
     for text in cases(CONSTRUCTIONS):
         v = np.array([1.0, 2, 0, 4])
         got, expected = eval(text, {"sp": sp, "v": ca.asarray(v)}), eval(text, {"sp": scipy.sparse, "v": v})
@@ -178,6 +187,8 @@ def test_a_transpose_shares_values_and_a_copy_does_not():
     ],
 )
 def test_the_same_arrays_are_shared_as_in_scipy(kind, text):
+    if "tocoo()" in text:
+        skip_on_old_scipy("shares other arrays in tocoo")
     results = []
     for module in (sp, scipy.sparse):
         a = getattr(module, kind)((np.arange(1.0, 5), np.int32([2, 0, 1, 0]), np.int32([0, 2, 3, 4])))
@@ -191,6 +202,7 @@ def test_the_same_arrays_are_shared_as_in_scipy(kind, text):
 
 @on_interpreter
 def test_stored_zeros_carry_infinities_into_products():
+    skip_on_old_scipy("drops stored zeros in some products")
     x = np.array([np.inf, 1, np.nan])
     for format in FORMATS:
         theirs = getattr(scipy.sparse, f"{format}_array")(scipy.sparse.diags_array([0.0, 2, 0]))
@@ -258,6 +270,8 @@ def test_a_write_to_the_indices_is_checked_before_the_next_product():
     """),
 )
 def test_errors_are_scipys(text):
+    if text == "sp.csr_array(3)":
+        skip_on_old_scipy("raises another error for a scalar")
     with pytest.raises(Exception) as expected:
         eval(text, {"np": np, "sp": scipy.sparse, "a": scipy.sparse.csr_array(dense(0))})
     with pytest.raises(expected.type):
