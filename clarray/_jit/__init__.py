@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from clarray._core.support import pickling
 from clarray._jit import traces, trees
 from clarray._jit.arguments import Arguments, key_for
+from clarray._jit.fields import Fields
 from clarray._jit.guards import Guards, Untraceable
 from clarray._jit.steps import Diverged, OtherBranch, OtherOutcome
 from clarray._jit.traces import Trace
@@ -33,12 +34,17 @@ _DEPENDS = "the shapes or decisions in it depend on array values"
 _OTHER_OUTCOME = "a compiled loop leaves numbers or shapes that differ from call to call"
 
 
+class _OtherFields(Exception):
+    """Other attributes count as arguments from now on, and the call is still to be made."""
+
+
 class _Jitted:
     def __init__(self, function: Callable[..., Any], static: tuple[str, ...]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._static = static
         self._traces: dict[Hashable, list[Trace] | None] = {}  # None where a signature runs unjitted
+        self._fields = Fields()
         self._loops: Loops | None = None
         self._may_have_loops = False  # as far as its code has been read
         self._obstacles: dict[str, None] = {}
@@ -73,10 +79,12 @@ class _Jitted:
         if self._static:
             fixed = {key: value for key, value in (*enumerate(args), *kwargs.items()) if key in self._static_keys}
             traced = [value for key, value in enumerate(args) if key not in fixed]
-            arguments = Arguments((traced, {key: value for key, value in kwargs.items() if key not in fixed}))
+            arguments = Arguments(
+                (traced, {key: value for key, value in kwargs.items() if key not in fixed}), self._fields
+            )
             arguments.others += fixed.values()
         else:
-            arguments = Arguments((args, kwargs) if kwargs else args)
+            arguments = Arguments((args, kwargs) if kwargs else args, self._fields.names)
         key = (backend, tuple(kwargs), arguments.signature, _static_key(fixed) if fixed else None)
         known = self._traces.get(key, ())
         if known is None or (arguments.hosts and arguments.hosts_overlap):
@@ -90,6 +98,8 @@ class _Jitted:
                 return result
             if (result := self._trace(key, arguments, fixed, len(args), list(kwargs))) is not traces.NO_RESULT:
                 return result
+        except _OtherFields:
+            return self(*args, **kwargs)
         except OtherOutcome:
             reason = (_OTHER_OUTCOME,)
         except Diverged:
@@ -167,14 +177,17 @@ class _Jitted:
         containers = list(trees.containers(arguments.values))
         keys = (name for each in containers if type(each) is dict for name in each)
         had_loops, self._may_have_loops = self._may_have_loops, True  # which stays so if not all code can be read
-        guards = Guards(self._function, *arguments.others, *map(type, containers), *keys)
+        taken = [(arguments.leaves[place], name) for place, name in arguments.fields]
+        guards = Guards(self._function, *arguments.others, *map(type, containers), *keys, taken=taken)
         self._may_have_loops = had_loops or guards.has_loops
+        if self._fields.choose_again(arguments, guards):
+            raise _OtherFields
         current = [each for each in known if each.guards.expected.hold()]
         outcome, result = traces.record(call, guards, arguments, self._note_long_trace)
         if isinstance(outcome, Trace):
             self._remember(key, [outcome, *current][:_MOST_TRACES])
-        elif guards.has_caches and self._traces.get(key) != []:
-            self._remember(key, [])  # this call may have filled them, so the next gets another chance
+        elif self._fields.choose_again(arguments, guards) or (guards.has_caches and self._traces.get(key) != []):
+            self._remember(key, [])  # the next call takes those fields, or finds the caches filled
         else:
             self._give_up(key, *outcome.args)
         return result

@@ -1,5 +1,6 @@
 """One call's arguments: the signature that they have, and the values that a trace works on."""
 
+from dataclasses import is_dataclass
 from pathlib import PurePath
 from types import MethodType
 from typing import Any
@@ -51,10 +52,19 @@ def key_for(value: Any, depth: int = 0) -> Any:
     return kind, *[key_for(part, depth + 1) for part in parts]
 
 
+def fields_of(value: Any) -> list[str]:
+    """The attributes of an object that can count as arguments: its clarray arrays and its numbers."""
+    kind: Any = type(value)
+    is_plain = kind.__new__ is object.__new__ and kind.__getattribute__ is object.__getattribute__
+    members = vars(value) if is_plain and kind.__dictoffset__ else {}
+    return [name for name, each in members.items() if type(each) is Array or type(each) in _NUMBERS]
+
+
 class Arguments:
     """Arrays are reduced to their owners, so that aliases stay aliases. Numbers may differ between calls."""
 
-    def __init__(self, values: tuple[Any, ...]) -> None:
+    def __init__(self, values: tuple[Any, ...], names: frozenset[str] = frozenset()) -> None:
+        """The fields with these names, of the objects among the values, are further leaves."""
         self.values = values
         self.leaves: list[Any] = []
         self.form = trees.flatten(values, self.leaves)
@@ -63,7 +73,30 @@ class Arguments:
         self.others: list[Any] = []
         self.hosts: dict[int, tuple[Any, Array]] = {}  # NumPy arrays by identity, each with its device copy
         self.windows: dict[int, Array] = {}  # views, by the identity of the owner that stands in for each
-        self.signature = (self.form, *map(self._take, self.leaves))
+        self.fields: list[tuple[int, str]] = []  # for each of the last leaves: the place of its object, and its name
+        if names:
+            self._take_fields(names)
+        else:
+            self.signature = (self.form, *map(self._take, self.leaves))
+
+    def _take_fields(self, names: frozenset[str]) -> None:
+        """A dataclass goes by its other fields, so that each call may bring a new one."""
+        keys: dict[int, Any] = {}
+        firsts: dict[int, int] = {}
+        for place, leaf in enumerate(self.leaves[:]):
+            if type(leaf) is Array or not (taken := [name for name in fields_of(leaf) if name in names]):
+                continue
+            if (first := firsts.setdefault(id(leaf), place)) != place:
+                keys[place] = first
+                continue
+            members = vars(leaf)
+            self.fields += [(place, name) for name in taken]
+            self.leaves += [members[name] for name in taken]
+            others = ((name, key_for(each)) for name, each in members.items() if name not in taken)
+            keys[place] = (type(leaf), *others) if is_dataclass(leaf) else id(leaf)
+        self.others += [self.leaves[place] for place in keys]
+        parts = [keys[place] if place in keys else self._take(leaf) for place, leaf in enumerate(self.leaves)]
+        self.signature = (self.form, *parts, *self.fields)
 
     def _take(self, leaf: Any) -> Any:
         """The leaf's part of the signature."""

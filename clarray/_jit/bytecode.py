@@ -28,6 +28,7 @@ class Mentions:
     # A name, with dots if it is relative; whether it is no `from` import, and so binds the outermost package; a line.
     imports: list[tuple[str, bool, int]] = field(default_factory=list)
     attributes: dict[str, int] = field(default_factory=dict)  # those in no reference, each with a line
+    assigned: set[str] = field(default_factory=set)  # the attributes that it assigns to
     obstacle: tuple[str, int] | None = None  # what no replay can do, and its line
     catches_any: bool = False  # whether it may catch a TypeError or an AttributeError
     has_loops: bool = False
@@ -74,6 +75,7 @@ def _scan(code: CodeType, outside: frozenset[str], found: Mentions) -> None:
         elif operation == "LOAD_BUILD_CLASS":
             found.obstacle = found.obstacle or ("it defines a class", line)
         elif operation in _ATTRIBUTE_USES:
+            found.assigned.update([name] * (operation == "STORE_ATTR"))
             if name != "__class__" or steps[index + 1].argval not in ("__name__", "__qualname__"):
                 found.attributes.setdefault(name, line)
         elif operation == "IMPORT_NAME":

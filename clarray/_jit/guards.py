@@ -92,7 +92,10 @@ class _Namespace:
 class Guards:
     """Raises `Untraceable` if the roots lead to anything that is neither allowed nor can be watched."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: Any, taken: Iterable[tuple[Any, str]] = ()) -> None:
+        """The attributes that are `taken` count as arguments, and so need no guards."""
+        self._taken = {(id(vars(holder)), name) for holder, name in taken}
+        self.assigned: set[str] = set()  # the attributes that the code assigns to
         self.expected = Expectations()
         self.found: set[int] = set()  # by identity: what is reached in another way than as a root
         self.reached: dict[int, Any] = {}  # by identity; holding them keeps identities from being reused
@@ -115,6 +118,11 @@ class Guards:
         self._origin: _Origin | None = None
         self._queue: deque[tuple[Any, _Origin | None]] = deque((root, None) for root in roots)
         self._walk()
+
+    @property
+    def named_attributes(self) -> set[str]:
+        """Those that the code can read, unless it can read any."""
+        return set() if self._reaches_any_attribute else self._names
 
     def places(self) -> Iterator[tuple[Any, Callable[[Any], None]]]:
         """The value of each variable and attribute that the code can assign to, with a function that does."""
@@ -239,6 +247,7 @@ class Guards:
             raise Untraceable(found.obstacle[0], code.co_filename, found.obstacle[1])
         self.needs_plain_numbers |= found.catches_any  # it could catch an error that only a stand-in causes
         self.has_loops |= found.has_loops
+        self.assigned |= found.assigned
         self._reaches_any_attribute |= found.matches_classes
         for part in ("__defaults__", "__kwdefaults__"):
             if getattr(function, part):
@@ -377,7 +386,7 @@ class Guards:
     def _object_attributes(self, members: dict[str, Any]) -> Iterable[str]:
         if self._reaches_any_attribute:
             self._reach(members)  # as a dict, so that a new name shows too
-        return self._names
+        return {name for name in self._names if (id(members), name) not in self._taken}
 
     def _visit_container(self, value: Any, base: Any) -> None:
         def items() -> list[Any]:

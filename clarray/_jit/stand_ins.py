@@ -2,7 +2,7 @@
 
 import operator
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -13,7 +13,7 @@ from clarray._core.values.handle import Handle
 from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
 from clarray._jit.guards import Guards, Untraceable
-from clarray._jit.reflection import package_of, slot_value, slots_of
+from clarray._jit.reflection import MISSING, package_of, slot_value, slots_of
 from clarray.ops.ir import live
 
 
@@ -42,6 +42,28 @@ class StandIns:
     def are_the_originals(self) -> bool:
         return self.values is self._arguments.values
 
+    def _fields(self) -> Iterator[tuple[int, str, Any]]:
+        """The place of each one's object, its name, and its stand-in."""
+        fields = self._arguments.fields
+        for (place, name), given in zip(fields, self.leaves[len(self.leaves) - len(fields) :], strict=True):
+            yield place, name, given
+
+    def lend_fields(self) -> None:
+        for place, name, given in self._fields():
+            vars(self.leaves[place])[name] = given
+
+    def changed_fields(self) -> list[tuple[int, str, Any]]:
+        found = (
+            (place, name, vars(self.leaves[place]).get(name, MISSING), given) for place, name, given in self._fields()
+        )
+        return [(place, name, now) for place, name, now, given in found if now is not given]
+
+    def take_back_fields(self, keeps_changes: bool) -> None:
+        for place, name, given in self._fields():
+            members = vars(self.leaves[place])
+            if (value := members.get(name, MISSING) if keeps_changes else given) is not MISSING:
+                members[name] = self.restored(value)
+
     def changed_containers(self) -> list[Any]:
         def items(container: Any) -> list[Any]:
             return [*container, *container.values()] if type(container) is dict else container
@@ -63,10 +85,10 @@ class StandIns:
 
     def restored(self, value: Any) -> Any:
         """`value` with the caller's own objects in place of stand-ins. What can change is mended in place."""
-        if live.is_live(value):
-            return value.value
         if id(value) in self._restored:
             return self._restored[id(value)][1]
+        if live.is_live(value):
+            return value.value
         if id(value) in self._guards.reached or allowed.is_constant(value):
             return value
         self._restored[id(value)] = (value, value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 from clarray._core.array import Array
@@ -10,6 +10,7 @@ from clarray._core.values.handle import Component, Handle
 from clarray._jit import allowed, trees
 from clarray._jit.arguments import Arguments
 from clarray._jit.guards import Guards, Untraceable
+from clarray._jit.reflection import MISSING, slots_of
 from clarray._jit.stand_ins import StandIns
 from clarray._jit.steps import Recorder, Steps
 from clarray.backends import runtime
@@ -44,6 +45,7 @@ class Trace:
     shared: set[int]  # values that are also an argument or another result
     placements: dict[int, Placement | None]  # by value
     positions: list[int]  # for each random stream, the place of its new position among the numbers
+    assigned: list[tuple[int, str, _Maker]]  # fields, each with the place of its object among the leaves
 
     def replay(self, arguments: Arguments) -> Any:
         """The result, or `NO_RESULT` if the trace does not hold for these numbers."""
@@ -80,6 +82,8 @@ class Trace:
             owner._layout, owner._writeable = layout, writeable
         if self.changed and (arguments.windows or arguments.hosts):
             arguments.write_back([owners[index] for index, _ in self.changed])
+        for place, name, make in self.assigned:
+            vars(arguments.leaves[place])[name] = make(arguments, owners, numbers)
         return self.make_result(arguments, owners, numbers)
 
     _play_alone = runtime.exclusive(_play)  # or another thread's write to an argument could be lost
@@ -166,6 +170,7 @@ class _Recording:
         # A function that reads the values of NumPy arrays is better off with those arrays.
         self._recorder = Recorder(backend, self._inputs, self._arithmetic, not arguments.hosts, on_long)
         self._parts: list[Component] = []  # real and imaginary parts in the result, which a replay copies
+        self._assigned: list[tuple[int, str, _Maker]] = []
         self._has_stored_stand_ins = True  # until the call is seen to have changed nothing
 
     def run(self, call: Callable[[Any], Any]) -> Any:
@@ -174,6 +179,7 @@ class _Recording:
         positions = self._arithmetic.parameters[len(self._arguments.numbers) :]
         for stream, position in zip(self._guards.streams, positions, strict=True):
             stream.position = position
+        self.stand_ins.lend_fields()
         with self._recorded():
             return call(self.stand_ins.values)
 
@@ -196,7 +202,11 @@ class _Recording:
                 raise Untraceable("it changes the shape or the flags of an argument")
             owners = list(self._arguments.owners)
             with self._recorded():
-                make_result = self._maker(result, owners, set())
+                make_result = self._maker(result, owners, made := set[int]())
+                for place, name, value in self.stand_ins.changed_fields():
+                    if value is MISSING or name not in self._guards.assigned:
+                        raise Untraceable(f"it deletes the attribute `{name}`, or another thread changes it")
+                    self._assigned.append((place, name, self._maker(value, owners, made)))
                 for index, part in enumerate(self._parts):
                     twins = [each.whole for each in self._parts[:index] if each.part == part.part]
                     if _index_of(part.whole, owners + twins) is not None:
@@ -229,7 +239,7 @@ class _Recording:
         positions = [self._arithmetic.place_of(stream.position) for stream in self._guards.streams]
         context = self._options, self._guards, self._arguments.others
         steps, numbers_for = self._recorder.finished(set(values)), self._arithmetic.finished()
-        return Trace(steps, numbers_for, *context, changed, new, make_result, shared, places, positions)
+        return Trace(steps, numbers_for, *context, changed, new, make_result, shared, places, positions, self._assigned)
 
     def _maker(self, value: Any, owners: list[Handle], made: set[int]) -> _Maker:
         """How a replay makes this part of the result. New owners are appended to `owners`."""
@@ -246,13 +256,17 @@ class _Recording:
             return lambda arguments, owners, numbers: value
         if isinstance(value, Array):
             return self._array_maker(value, owners)
-        kind = type(value)
-        if not trees.is_container(value):
+        kind: Any = type(value)
+        is_record = is_dataclass(kind) and kind.__new__ is object.__new__ and not any(slots_of(kind))
+        if not trees.is_container(value) and not is_record:
             raise Untraceable(f"it returns a {kind.__name__}")
         if id(value) in made:
             raise Untraceable(f"it returns one {kind.__name__} twice")
-        if kind is list or kind is dict:
+        if not issubclass(kind, tuple):
             made.add(id(value))
+        if is_record:
+            make_fields = self._maker(vars(value), owners, made)
+            return lambda arguments, owners, numbers: _instance(kind, make_fields(arguments, owners, numbers))
         parts = [self._maker(item, owners, made) for item in (value.items() if kind is dict else value)]
         build = kind if kind in (tuple, list, dict) else lambda items: tuple.__new__(kind, items)
         return lambda arguments, owners, numbers: build([part(arguments, owners, numbers) for part in parts])
@@ -283,6 +297,7 @@ class _Recording:
         if not self._can_undo():
             return False
         self._arithmetic.thread = None
+        self.stand_ins.take_back_fields(keeps_changes=False)
         for owner, value in zip(self._arguments.owners, self._saved, strict=True):
             owner._value = value
         for array, (_, layout, writeable) in self._forms:
@@ -303,8 +318,14 @@ class _Recording:
             else:
                 changed.append(owner)
         self._arguments.write_back(changed)
+        self.stand_ins.take_back_fields(keeps_changes=True)
         if self._has_stored_stand_ins:
             self.stand_ins.take_back()
+
+
+def _instance(kind: type, fields: dict[str, Any]) -> Any:
+    vars(made := object.__new__(kind)).update(fields)
+    return made
 
 
 def _form_of(array: Handle) -> tuple[Any, ...]:

@@ -15,7 +15,7 @@ from clarray._core.support import sources
 from clarray._loops import Dispatcher, decompiler, prange, signatures
 from clarray._loops.instructions import UnreadableError
 from clarray.ops.loops.errors import UnsupportedError
-from clarray.ops.loops.frontend.environment import Callee, Environment
+from clarray.ops.loops.frontend.environment import Callee, Environment, Options
 from clarray.ops.loops.frontend.rules import Rules
 from clarray.ops.loops.frontend.values import RestartError
 
@@ -70,11 +70,7 @@ def name_of(value: Any) -> str | None:
         if path in sys.modules and vars(sys.modules[path]).get(name) is value:
             return prefix + name
     is_a_librarys = module.partition(".")[0] in _LIBRARIES and not module.startswith("clarray.ops.") and callable(value)
-    return (
-        f"{module}.{name}"
-        if is_a_librarys and not isinstance(value, Dispatcher) and not hasattr(value, "_callee")
-        else None
-    )
+    return f"{module}.{name}" if is_a_librarys and not isinstance(value, Dispatcher) else None
 
 
 def callee_of(value: Any) -> Callee | None:
@@ -94,8 +90,9 @@ def callee_of(value: Any) -> Callee | None:
         }
         declared = () if value._can_compile else value.nopython_signatures
         return Callee(inner, signatures.options_for(declared, locals=value.locals, **given))
-    if module == "clarray._vectorize" or (module.startswith("numba.") and kind == "DUFunc"):
-        return Callee(inner, signatures.options_for(error_model="numpy"), is_elementwise=True)
+    if module.startswith("numba.") and kind == "DUFunc":
+        options = Options(signatures=tuple(signatures.of_numbas_ufunc(value)), raises_on_zero=False)
+        return Callee(inner, options, is_elementwise=True)
     return Callee(inner) if module.startswith(("clarray._jit", "functools")) else None
 
 

@@ -260,6 +260,53 @@ def test_awkward_arguments_give_what_the_plain_function_does():
             assert_same(jitted(argument(k)), ca.asnumpy(function(argument(k))))
 
 
+@dataclasses.dataclass
+class Particles:
+    x: ca.Array
+    v: ca.Array
+    time: float = 0.0
+    name: str = "dust"
+
+    def advance(self, dt):
+        self.x += dt * self.v
+        self.v = self.v - dt * self.x
+        self.time += dt
+        return self
+
+    def advanced(self, dt):
+        return dataclasses.replace(self, x=self.x + dt * self.v, time=self.time + dt)
+
+
+@pytest.mark.parametrize("method", [Particles.advance, Particles.advanced])
+def test_the_arrays_and_numbers_of_an_object_change_freely(method, traces):
+    outcomes = []
+    for function in (ca.jit(method), method):
+        states = [Particles(ca.zeros(3), ca.ones(3)), Particles(ca.ones(3), ca.ones(3))]
+        for count in range(8):
+            states[count % 2] = function(states[count % 2], 0.1 * count)
+        assert [(type(each), type(each.time), each.name) for each in states] == [(Particles, float, "dust")] * 2
+        outcomes.append([ca.asnumpy(ca.asarray(part)) for each in states for part in (each.x, each.v, each.time)])
+    np.testing.assert_allclose(*map(np.hstack, outcomes))
+    assert len(traces) == 2
+
+
+def test_an_object_that_is_given_twice_or_fails_midway():
+    def drift(first, second, rate):
+        first.time += 1.0
+        first.x += second.time
+        return 1 / rate
+
+    outcomes = []
+    for function in (ca.jit(drift), drift):
+        a, b = (Particles(ca.zeros(2), ca.zeros(2)) for _ in range(2))
+        for pair in [(a, b), (a, b), (b, a), (a, a), (b, b), (a, b)]:
+            function(*pair, 1.0)
+        with pytest.raises(ZeroDivisionError):
+            function(a, b, 0.0)
+        outcomes.append([(each.x.tolist(), type(each.time), each.time) for each in (a, b)])
+    assert outcomes[0] == outcomes[1]
+
+
 def test_scipy_linalg_replays():
     linalg = pytest.importorskip("clarray.scipy.linalg", exc_type=ImportError)
     jitted = ca.jit(lambda a: linalg.block_diag(a, 2 * a))
