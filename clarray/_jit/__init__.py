@@ -80,7 +80,7 @@ class _Jitted:
             fixed = {key: value for key, value in (*enumerate(args), *kwargs.items()) if key in self._static_keys}
             traced = [value for key, value in enumerate(args) if key not in fixed]
             arguments = Arguments(
-                (traced, {key: value for key, value in kwargs.items() if key not in fixed}), self._fields
+                (traced, {key: value for key, value in kwargs.items() if key not in fixed}), self._fields.names
             )
             arguments.others += fixed.values()
         else:

@@ -223,6 +223,6 @@ class Loops:
                 yield *each.place, linecache.getline(*each.place).strip() or "a loop", f"in Python: {each.left}"
             elif each.has_run:
                 devices: dict[str, None] = {}
-                entries = list(report.of_region(each.loop, devices)) or [(*each.place, "a loop", "unrolled")]
+                entries: list[Any] = list(report.of_region(each.loop, devices)) or [(*each.place, "a loop", "unrolled")]
                 for file, line, text, verdict in entries:
                     yield file, line, text, f"compiled, {'; '.join(devices)}; {verdict}"

@@ -257,7 +257,7 @@ class _Recording:
         if isinstance(value, Array):
             return self._array_maker(value, owners)
         kind: Any = type(value)
-        is_record = is_dataclass(kind) and kind.__new__ is object.__new__ and not any(slots_of(kind))
+        is_record = not any(slots_of(kind)) and kind.__new__ is object.__new__ and is_dataclass(value)
         if not trees.is_container(value) and not is_record:
             raise Untraceable(f"it returns a {kind.__name__}")
         if id(value) in made:
@@ -324,7 +324,8 @@ class _Recording:
 
 
 def _instance(kind: type, fields: dict[str, Any]) -> Any:
-    vars(made := object.__new__(kind)).update(fields)
+    made: Any = object.__new__(kind)
+    made.__dict__.update(fields)
     return made
 
 

@@ -66,7 +66,8 @@ class Variant:
         self.written = frozenset(buffer.number for buffer in written_in(program.body) if not buffer.site)
         checks = (each for each in walk(program.body) if isinstance(each, Check | CheckIndex))
         grows = any(isinstance(each, Allocate) and not all(map(is_bounded, each.shape)) for each in walk(program.body))
-        self.failures = (*{each.failure.kind for each in checks}, *[MemoryError] * grows)  # that can end it midway
+        kinds: set[type[BaseException]] = {each.failure.kind for each in checks}
+        self.failures = tuple(kinds | {MemoryError} if grows else kinds)  # that can end it midway
         self.last_way: Way | DeclinedError | None = None
         self.is_on_gpu = is_gpu(backend)
         behind = parameters_behind(_steering(program, self.is_on_gpu))

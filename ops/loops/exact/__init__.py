@@ -84,7 +84,7 @@ class ExactTranslator(Syntax):
             told = super()._described(value.tag, operands), super()._described(number, operands)
             return OneOf(*told, self._scalar(value.operand, operands))
         if isinstance(value, NUMBERS) and not isinstance(value, Weak):
-            return self._scalar(value, operands)
+            return self._scalar(self.number(value), operands)
         if isinstance(value, Weak):
             self.require_double(value.operand.dtype)
         if isinstance(value, (*OBJECTS, Composite)):

@@ -48,7 +48,7 @@ class NumbasCallee(Callee):
 
 
 class Functions(Objects):
-    def call(self, function: Any, /, *args: Value, **keywords: Value) -> Value:
+    def call(self, function: Any, *args: Value, **keywords: Value) -> Value:
         if not self.is_exact or not isinstance(function, Library):
             return super().call(function, *args, **keywords)
         name, values = function.name, tuple(map(self.present, (*function.bound, *args)))

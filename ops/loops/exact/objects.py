@@ -178,7 +178,7 @@ class Objects(Draws):
             return False
         return not isinstance(inspect.getattr_static(owner.kind, "__setattr__"), FunctionType)
 
-    def call(self, function: Any, /, *args: Value, **keywords: Value) -> Value:
+    def call(self, function: Any, *args: Value, **keywords: Value) -> Value:
         if isinstance(function, Bound):
             return self.call(function.function, *function.args, *args, **(function.keywords | keywords))
         if isinstance(function, Record):

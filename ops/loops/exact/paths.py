@@ -288,5 +288,5 @@ class Paths(Arithmetic):
         return Mixed(value, form.tags, mark) if len(form.tags) > 1 else Weak(value)
 
     def memories_in(self, slots: Sequence[Slot], values: Sequence[Value]) -> list[Memory | None]:
-        slots = [each.items[0] if isinstance(each.form, _DoubtfulForm) else each for each in slots]  # type: ignore[unreachable]
+        slots = [each.items[0] if isinstance(each.form, _DoubtfulForm) else each for each in slots]
         return super().memories_in(slots, [each.value if isinstance(each, Doubtful) else each for each in values])

@@ -10,6 +10,7 @@ from clarray.ops.loops.exact.functions import Functions
 from clarray.ops.loops.exact.objects import OBJECTS
 from clarray.ops.loops.frontend.composites import Composite, Maybe
 from clarray.ops.loops.frontend.expressions import OPERATORS
+from clarray.ops.loops.frontend.lists import ItemType
 from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Conflict, List, Listed, Sequence, Value, View
 from clarray.ops.loops.operands import Operand
 
@@ -122,10 +123,10 @@ class Syntax(Functions):
             self.decline("this operation on a list or tuple")
         return super().operate(str(name), a, b)
 
-    def new_list(self, items: tuple[Value, ...] = ()) -> List:
+    def new_list(self, items: tuple[Value, ...] = (), declared: ItemType | None = None) -> List:
         if self.is_exact:
             self.decline("a list that changes")
-        return super().new_list(items)
+        return super().new_list(items, declared)
 
     def _changeable(self, value: Value, targets: list[ast.expr]) -> Value:
         return value if self.is_exact else super()._changeable(value, targets)
