@@ -279,7 +279,8 @@ def test_writes_that_overlap_now_and_then():
     assert_same(accumulate(ca), accumulate(np))
 
 
-def test_jit_replays_a_loop():
+def test_jit_replays_an_unrolled_loop_to_the_bit(monkeypatch):
+    monkeypatch.setattr("clarray._jit.loops._FEWEST_TURNS", 1000)
     jitted = ca.jit(substitute)
     for scale in (1, 2, 3):
         lower, b, x = system(ca, 100)
