@@ -36,6 +36,8 @@ def _verdict(loop: For | While, steps: set[Place], inside_steps: set[Place]) -> 
         return "parallel: it forms a wavefront with its inner loop"
     if is_shared and (loop.is_parallel or loop.verdict.array_reductions):
         return f"parallel: {_grounds(loop)}"
+    if is_shared and not loop.is_parallel and loop.kind != "array":
+        return f"parallel: in several passes, since {loop.verdict.obstacle}"
     if not loop.is_parallel:
         return f"serial: {loop.verdict.obstacle}"
     where = "inside a parallel loop" if loop.place in inside_steps else "too short or too deep to be worth sharing"
