@@ -228,7 +228,9 @@ def call(op: CustomCall, *inputs: Node) -> tuple[Node, ...]:
         _evaluate([_strided_source(node) for node in inputs])
         _release_spent_inputs(backend)
         profiling.count("flops", op.count_flops(tuple(node.shape for node in inputs), inputs[0].dtype))
+        now = CLOCK.now
         results = tuple([leaf(storage, placement) for storage in backend.call(op, inputs)])
+        CLOCK.now = now  # it may plan graphs of its own, and is rehearsed if a program is missing
         if (recorder := tracing.tracer.get()) is not None:
             recorder.note_call(op, inputs, results)
         return results

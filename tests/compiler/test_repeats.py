@@ -12,11 +12,14 @@ from support import assert_same, sample
 
 import clarray as ca
 from clarray._core.values.elementwise import _folded
+from clarray.backends import runtime
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.executor.run import Run
 from clarray.backends.runtime import selection
 from clarray.ops.ir import elementwise, graph, trace
 from clarray.ops.ir.matching import matcher_for
+from clarray.ops.ir.node import CLOCK
+from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.skeleton import find
 
 
@@ -160,6 +163,19 @@ def test_a_scalar_that_another_thread_stores_is_not_folded(interpreted):
     two = ca.asarray(2.0)
     ca.evaluate(two)
     assert ca.Array(_folded(elementwise.loop("equal", two.dtype, two.dtype), two._read(), graph.scalar(2, two.dtype)))
+
+
+def test_what_a_custom_call_records_moves_no_cut(interpreted):
+    class Busy(CustomCall):
+        name = "busy"
+
+        def on_host(self, values):
+            graph.call("negative", graph.iota(3))
+            return (values,)
+
+    node, now = ca.asarray([1.0, 2.0])._read(), CLOCK.now
+    runtime.call(Busy(), node)
+    assert CLOCK.now == now
 
 
 def test_a_loop_whose_steps_differ_needs_few_plans(follower):
