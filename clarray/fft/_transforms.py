@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index
@@ -30,6 +31,9 @@ def _scale(norm: Norm, length: int, inverse: bool) -> float:
     return 1 / length if (norm == "forward") != inverse else 1.0
 
 
+_interned_fft = lru_cache(maxsize=256)(Fft)  # caches then find it by identity, without comparing its fields
+
+
 def _along(node: Node, n: int | None, axis: int, norm: Norm, inverse: bool, real: Real = None) -> Node:
     axis = normalize_axis_index(axis, len(node.shape))
     if n is None:
@@ -38,7 +42,8 @@ def _along(node: Node, n: int | None, axis: int, norm: Norm, inverse: bool, real
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
     if real == "input" and node.dtype.kind == "c":
         raise TypeError(f"a real transform needs real input, not {node.dtype}: take `.real`, or use fft")
-    op = Fft(axis, n, n // 2 + 1 if real == "input" else n, inverse, _scale(norm, n, inverse), real == "output")
+    kept = n // 2 + 1 if real == "input" else n
+    op = _interned_fft(axis, n, kept, inverse, _scale(norm, n, inverse), real == "output")
     work = checked(FLOAT64) if node.dtype.kind in "biu" else FLOAT32 if node.dtype == FLOAT16 else node.dtype
     result = transform(op, graph.cast(node, complex_type(work) if op.hermitian else work))
     return graph.cast(result, FLOAT16) if op.hermitian and node.dtype == FLOAT16 else result

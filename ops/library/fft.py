@@ -10,7 +10,7 @@ from clarray.ops.ir import dtypes, elementwise, graph
 from clarray.ops.ir.dtypes import COMPLEX64, INT64, DType, HostArray, Shape
 from clarray.ops.ir.elementwise import TRANSCENDENTAL, Map
 from clarray.ops.ir.layout import Layout, dense
-from clarray.ops.ir.node import Node
+from clarray.ops.ir.node import Node, from_one
 from clarray.ops.ir.primitives import CustomCall
 
 PRIMES = (2, 3, 5, 7, 11, 13)  # that kernels have butterflies for
@@ -33,7 +33,7 @@ class Fft(CustomCall):
     hermitian: bool = False
 
     def result_shape(self, shape: Shape) -> Shape:
-        return _with_axis(shape, self.axis, self.kept)
+        return shape if shape[self.axis] == self.kept else _with_axis(shape, self.axis, self.kept)
 
     def result_type(self, dtype: DType) -> DType:
         return dtypes.real_part(dtype) if self.hermitian else complex_type(dtype)
@@ -119,14 +119,15 @@ def transform(op: Fft, node: Node) -> Node:
     if node.shape[op.axis] > needed:
         node = _part(node, op.axis, slice(needed))
     shape, dtype = op.result_shape(node.shape), op.result_type(node.dtype)
-    graph.check_size(shape, dtype)
-    if node.size == 0:
+    if shape != node.shape or dtype is not node.dtype:
+        graph.check_size(shape, dtype)
+    if 0 in node.shape:
         return graph.full(shape, 0, dtype)
     if op.length == 1:
         return _finished(op, graph.cast(node, complex_type(node.dtype)), op.scale)
     if small_factors(op.length) is None:
         return _by_convolution(op, node)
-    return Node(op, (node,), shape, dtype)
+    return from_one(op, node, shape, dtype)
 
 
 def _whole_lines(op: Fft, node: Node) -> Node:

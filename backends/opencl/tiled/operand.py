@@ -39,7 +39,8 @@ class Operand(NamedTuple):
         """This part, or everything, on the device, to be read. Unless `detach`, it may pin a whole tile."""
         if box is None:
             if not detach and (stored := self.storage.if_resident()):
-                return stored.through(self.index_map, self.shape)
+                is_all = self.shape == stored.shape and self.index_map == indexmap.unit_steps(len(self.shape))
+                return stored if is_all else stored.through(self.index_map, self.shape)
             box = tiling.whole(self.shape)
         source = self.index_map.footprint(box)
         part = self.storage.copy_of(source) if detach else self.storage.read(source)

@@ -19,7 +19,7 @@ from clarray.backends.opencl.memory.pool import Block
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import dtypes
-from clarray.ops.ir.dtypes import DType, HostArray
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.layout import Layout, dense
 from clarray.ops.library.fft import PRIMES, Fft, balanced_factors, complex_type, roots_of_unity, small_factors
 
@@ -40,20 +40,19 @@ class _Launch(NamedTuple):
     groups: int
     sizes: bytes
     length: int
+    shape: Shape  # of its result
+    dtype: DType
 
 
 def transform_lines(device: Device, op: Fft, source: Strided) -> Strided:
     """A dense array with the transform. On the way it may hold two complex arrays of whole lines."""
-    dtype, shape = complex_type(source.dtype), source.shape
+    dtype = complex_type(source.dtype)
     while (launches := _prepare(device, op, source.dtype, source.layout, _longest_pass(device, dtype))) is None:
         source = dense_copy(device, source)
     for launch in launches:
         roots = _on_device(device, _roots(device, launch.length, dtype))
-        if launch is launches[-1]:
-            turns, target = roots, device.empty(op.result_shape(shape), op.result_type(dtype))
-        else:
-            turns = _on_device(device, _turns(device, op.length, dtype))
-            target = device.empty((prod(shape) // shape[op.axis], op.length), dtype)
+        turns = roots if launch is launches[-1] else _on_device(device, _turns(device, op.length, dtype))
+        target = device.empty(launch.shape, launch.dtype)
         device.launch(launch.program, "fft", launch.groups, (source.block, target.block, roots, turns), launch.sizes)
         source = target
     return source
@@ -67,11 +66,14 @@ def _prepare(device: Device, op: Fft, dtype: DType, layout: Layout, longest: int
         return None
     launches = []
     for step in _passes(op.length, longest, _sector_lines(device, complex_type(dtype)), inner > 1):
-        launches.append(_prepare_pass(device, op, step, dtype, source))
+        program, groups, sizes = _prepare_pass(device, op, step, dtype, source)
         dtype, source = complex_type(dtype), dense((outer, op.length, inner))
+        launches.append(_Launch(program, groups, sizes, step.length, source.shape, dtype))
+    launches[-1] = launches[-1]._replace(shape=op.result_shape(layout.shape), dtype=op.result_type(dtype))
     return tuple(launches)
 
 
+@lru_cache(maxsize=64)
 def _capacity(device: Device, dtype: DType) -> int:
     """How many terms a work-group holds, or on a CPU how many vectors of terms: a power of two."""
     if device.traits.is_cpu:
@@ -109,7 +111,9 @@ def _radices(length: int) -> tuple[int, ...]:
     return (8,) * eights + tuple(prime for prime in reversed(factors) if prime > 2) + (1 << twos,) * bool(twos)
 
 
-def _prepare_pass(device: Device, op: Fft, step: _Pass, source_type: DType, source: Layout) -> _Launch:
+def _prepare_pass(
+    device: Device, op: Fft, step: _Pass, source_type: DType, source: Layout
+) -> tuple[Program, int, bytes]:
     dtype, length = complex_type(source_type), step.length
     outer, present, inner = source.shape
     apart = op.length // length
@@ -136,7 +140,7 @@ def _prepare_pass(device: Device, op: Fft, step: _Pass, source_type: DType, sour
     is_fixed = not device.traits.is_cpu and lines * length >= _WORTH_OWN_PROGRAM
     fixed = _fixed_sizes(length, group_lines, reads_across, writes_across) if is_fixed else ""
     program = _build(device, dtype, 8 if length.bit_count() == 1 else max(PRIMES), fixed)
-    return _Launch(program, ceil_div(lines, group_lines), sizes, length)
+    return program, ceil_div(lines, group_lines), sizes
 
 
 def _packed(radices: tuple[int, ...]) -> int:
