@@ -25,11 +25,21 @@ def positive_definite(shape, dtype, seed=0):
     return a @ adjoint(a) + shape[-1] * np.eye(shape[-1], dtype=dtype)
 
 
+def least_squares(la, a):
+    """With the types of SciPy 1.17. Its successor widens int16 to float64, and gives sums of squares a complex type."""
+    is_theirs = la is scipy.linalg
+    a = a.astype(np.result_type(a, "f4")) if is_theirs else a
+    x, squares, _, singular = la.lstsq(a[:, :3], a[:, 3:])
+    return [x, squares.real if is_theirs else squares, singular]
+
+
 @pytest.mark.parametrize("name", OURS)
 def test_arguments_are_scipys(name):
     ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (linalg, scipy.linalg))
-    if is_since(scipy, "1.17.0"):  # older releases have fewer, and some that are gone
-        assert [each.replace(annotation=each.empty) for each in ours.values()] == list(theirs.values())
+    if is_since(scipy, "1.18.0" if name == "eigvals" else "1.17.0"):  # older releases have fewer, or others
+        # A bare object marks the default of an argument that SciPy has deprecated.
+        expected = [each.replace(default=None) if type(each.default) is object else each for each in theirs.values()]
+        assert [each.replace(annotation=each.empty) for each in ours.values()] == expected
     assert pickle.loads(pickle.dumps(getattr(linalg, name))) is getattr(linalg, name)
     assert getattr(linalg, name).__doc__.endswith(f"scipy.linalg.{name}.html")
 
@@ -49,7 +59,7 @@ class TestOnTheInterpreter:
             lambda la: [*la.qr(a[:, :3]), *la.qr(a[:, :3], mode="economic"), *la.qr(a[:, :3], mode="r")],
             lambda la: [*la.qr(a[:, :3], mode="raw")[0], la.qr(a[:, :3], mode="raw")[1], la.hessenberg(a)],
             lambda la: [*la.lu(a[::-1, :3]), *la.lu(a[2::-1], permute_l=True), *la.lu(a[::-1], p_indices=True)],
-            lambda la: [la.lstsq(a[:, :3], a[:, 3:])[k] for k in (0, 1, 3)],
+            lambda la: least_squares(la, a),
         ):
             for got, expected in zip(call(linalg), call(scipy.linalg), strict=True):
                 if np.ndim(expected):

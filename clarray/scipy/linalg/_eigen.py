@@ -186,6 +186,7 @@ def eigvals(
     a: ArrayLike,
     b: ArrayLike = None,
     overwrite_a: bool = False,
+    overwrite_b: bool = False,
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
 ) -> Array:
