@@ -29,6 +29,8 @@ def test_read_only_arrays_refuse_writes():
     for target in (x, x[1:]):
         with pytest.raises(ValueError, match="read-only"):
             target += 1
+        with pytest.raises(ValueError, match="read-only"):
+            target[1:] = target[1:]
     with pytest.raises(ValueError, match="WRITEABLE"):
         x[1:].setflags(write=True)
     x.setflags(write=True)

@@ -94,7 +94,7 @@ def put(array: Handle, key: Any, value: Any) -> None:
                 array._write(value._value, window)
                 return
             if value._owner is owner:
-                if value._window == window:
+                if value._window == window and array._writeable:
                     return  # `x[key] += y` has written through the view already, and then assigns it to itself
                 refuse_shuffle(frames.caller())
         dtype = owner._value.dtype
