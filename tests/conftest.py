@@ -48,7 +48,9 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [each for each in items if old_laptop.is_in_core(each) and _setting(each)[0] != "portable"]
     if config.option.share:
         chosen, count = config.option.share
-        items[:] = [each for each in items if zlib.crc32(each.nodeid.encode()) % count == chosen % count]
+        others = {each for each in items if zlib.crc32(each.nodeid.encode()) % count != chosen % count}
+        config.hook.pytest_deselected(items=list(others))
+        items[:] = [each for each in items if each not in others]
     for item in items:
         family, budget = _setting(item)
         is_a_repeat = budget == "tiny" or "complex128" in item.name
