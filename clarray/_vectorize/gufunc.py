@@ -4,6 +4,7 @@ import functools
 import re
 import warnings
 from collections.abc import Sequence
+from itertools import product
 from math import prod
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ Core = tuple[str, ...]  # the names of the last axes of an operand, which the fu
 _CORE = r"\((?:\w+(?:,\w+)*,?)?\)"
 _CORES = rf"{_CORE}(?:,{_CORE})*"
 _MANY_CALLS = 100
+_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
 
 
 class Loop(NamedTuple):
@@ -103,8 +105,8 @@ class GUFunc:
             is_pythons = isinstance(kind, type)
             return np.result_type(kind(0), dtype) == dtype if is_pythons else np.can_cast(kind, dtype, casting)
 
-        for loop in self._loops:
-            if all(map(takes, range(self.nargs), kinds, loop.types)):
+        for tried, loop in product((_with_default_types(kinds, self.nin), kinds), self._loops):
+            if all(map(takes, range(self.nargs), tried, loop.types)):
                 return loop._replace(types=tuple(map(dtypes.checked, loop.types)))
         given = ", ".join(str(np.dtype(kind)) for kind in kinds if kind is not None)
         raise TypeError(f"no signature of {self.py_func.__name__} takes ({given}) without loss")
@@ -184,6 +186,8 @@ class GUFunc:
     def _call(self, given: list[Any], axes: list[tuple[int, ...]]) -> list[Any]:
         if not all(each is None or isinstance(each, Array | np.ndarray) for each in given[self.nin :]):
             raise TypeError("an output must be an array")
+        if not all(each is None or each.flags.writeable for each in given[self.nin :]):
+            raise ValueError("output array is read-only")
         given[: self.nin] = [each if type(each) in WEAK else _as_array(each) for each in live.fixed(given[: self.nin])]
         loop = self._loop_for([type(x) if type(x) in WEAK else None if x is None else x.dtype for x in given])
         operands = [
@@ -238,8 +242,11 @@ class GUFunc:
     def _one_by_one(self, xp: Any, loop: Loop, operands: list[Any], cores: list[Shape]) -> list[Any]:
         """For a function with an operation that has kernels of its own, such as a large product."""
         stack, arrays = self._shapes(operands)[0], []
-        for each, dtype, core in zip(operands, loop.types, cores, strict=True):
+        has_outputs = any(each is not None for each in operands[self.nin :])
+        for k, (each, dtype, core) in enumerate(zip(operands, loop.types, cores, strict=True)):
             array = xp.empty(stack + core, dtype) if each is None else xp.asarray(each, dtype)
+            if has_outputs and k < self.nin and k not in self._writable:  # it may overlap one of them
+                array = array.copy()
             arrays.append(array if array.shape == stack + core else xp.broadcast_to(array, stack + core))
         keys = [
             () if is_number else (...,) if core else (None,) for is_number, core in zip(loop[1], cores, strict=True)
@@ -250,6 +257,15 @@ class GUFunc:
             if operands[k] is not None and operands[k] is not arrays[k] and operands[k].shape == arrays[k].shape:
                 operands[k][...] = arrays[k]
         return arrays[self.nin :]
+
+
+def _with_default_types(kinds: Sequence[Any], nin: int) -> Sequence[Any]:
+    """As in NumPy, Python's numbers suit a narrow type only beside an array of their kind, or of a higher one."""
+    numbers = [_RANKS[np.dtype(each).kind] for each in kinds[:nin] if isinstance(each, type)]
+    arrays = [_RANKS.get(each.kind, 0) for each in kinds[:nin] if isinstance(each, np.dtype)]
+    if max(numbers, default=0) <= max(arrays, default=0):
+        return kinds
+    return [np.dtype(each) if isinstance(each, type) else each for each in kinds]
 
 
 def _as_array(value: Any) -> Any:

@@ -124,6 +124,10 @@ class Methods:
                 raise ValueError(f"reduction operation '{self.__name__}' has no identity, so `where` needs `initial`")
             mask = _as_rows(unguarded.broadcast_to(Array(mask_of(where)), terms.shape), tuple(sorted(axes)))
         if start is not None:
+            if kind.kind in "iu" and not np.isfinite(np.asarray(start, float)):
+                raise OverflowError(
+                    f"reduction operation '{self.__name__}' gives {kind}, and cannot start from {start}"
+                )
             totals = unguarded.full(len(rows), np.asarray(start).astype(kind), kind)
         elif rows.shape[1]:
             totals, rows = rows[:, 0].astype(kind), rows[:, 1:]

@@ -1,5 +1,6 @@
 """The loops of a function under `stencil`."""
 
+from cmath import isfinite
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -11,7 +12,7 @@ from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.loops.frontend.expressions import Shifted
 from clarray.ops.loops.frontend.frames import Closure
 from clarray.ops.loops.frontend.values import NUMBERS, Value, View, describe
-from clarray.ops.loops.operands import MODERATE, ZERO, Affine, Interval, Var, affine
+from clarray.ops.loops.operands import MODERATE, ZERO, Affine, Interval, Var, affine, known
 from clarray.ops.loops.parameters import parameters_of
 from clarray.ops.loops.translate import Translator
 from clarray.ops.loops.tree import Extents, allocated_in, written_in
@@ -61,6 +62,8 @@ class _Writer:
             if isinstance(item, slice):
                 if item.start is None or item.stop is None:
                     raise ValueError("a slice of offsets needs a start and a stop")
+                if item.step is not None and t.integer(item.step).interval[0] < 0:
+                    raise ValueError("a slice of offsets must go forwards: reverse it afterwards, as in a[-1:2][::-1]")
                 start, stop = t.integer(item.start), t.integer(item.stop)
                 shifted.append(slice(t.fitted(middle + start), t.fitted(middle + stop), item.step))
                 reach.append((start.interval[0], stop.interval[1] - 1))
@@ -132,6 +135,8 @@ class _Writer:
                 message = "an array of a stencil has an axis of length {}, which is shorter than the first array's {}"
                 t.require(extent - first, ValueError, message, extent, first)
         cval = ZERO if self._sweep.cval is None and out is None else self._sweep.cval
+        if isinstance(cval, NUMBERS) and result.dtype.kind in "iu" and not isfinite(known(t.number(cval)) or 0):
+            raise ValueError(f"cval is not finite, but the stencil gives {result.dtype}: give it an array of floats")
         is_apart = not any(isinstance(x, View) and x.base.memory.may_be(result.base.memory) for x in self._args)
 
         def compute(index: Extents) -> None:

@@ -31,6 +31,8 @@ class Stencil:
         self._cval, self._standard = cval, standard_indexing
         self._parameters = parameters_of(function)
         check_names(list(self._parameters.parameters), standard_indexing)
+        if any(each.kind > each.VAR_POSITIONAL for each in self._parameters.parameters.values()):
+            raise TypeError(f"a stencil cannot have keyword-only arguments, as {function.__name__} has")
 
     def __repr__(self) -> str:
         return f"<stencil {self.py_func.__qualname__}>"

@@ -4,6 +4,7 @@ import functools
 import pickle
 import signal
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -105,6 +106,12 @@ def test_outputs_that_are_inputs_and_inputs_that_are_written(mapped):
         (lambda: ca.stencil(lambda a, b: a[0] + b[0])(np.ones(3), np.ones(2)), ValueError, "shorter"),
         (lambda: ca.stencil(lambda a: a[3], neighborhood=[(0, 1)])(np.ones(5)), IndexError, "out of bounds"),
         (lambda: ca.stencil(lambda a: a[0], standard_indexing="b"), ValueError, "no argument"),
+        (lambda: ca.stencil(lambda a, b: (a if a[0] else b)[1])(np.ones(3), np.ones(3)), TypeError, "a choice between"),
+        (lambda: ca.stencil(lambda a: a[1:-2:-1].sum())(np.ones(5)), TypeError, "must go forwards"),
+        (lambda: ca.stencil(lambda a: a[1], cval=np.nan)(np.arange(3)), TypeError, "cval is not finite"),
+        (lambda: ca.stencil(lambda a, *, k=2: a[1] * k), TypeError, "keyword-only"),
+        (lambda: RUNNING(np.ones(3), np.broadcast_to(0.0, 3)), ValueError, "output array is read-only"),
+        (lambda: ca.vectorize(min, identity=np.inf).reduce([3, 1]), OverflowError, "cannot start from inf"),
         (lambda: ca.stencil("wrap"), ValueError, "mode"),
         (lambda: ca.get_thread_id, AttributeError, "reduction"),
     ],
@@ -120,7 +127,14 @@ def test_an_operation_with_kernels_of_its_own(interpreted):
         out[0] = np.linalg.svd(a)[1][0] * scale
 
     a = RNG.random((3, 4, 4))
-    assert_same(norm(a, 2), 2 * np.linalg.norm(a, 2, (1, 2)))
+    assert_same(norm(a, 2), expected := 2 * np.linalg.norm(a, 2, (1, 2)))
+    assert_same(norm(a, 2, out=a[::-1, 0, 0]), expected)
+
+
+def test_python_numbers_choose_a_signature_as_in_numpy(interpreted):
+    scaled = ca.guvectorize(["(f4, f4, f4[:])", "(f8, f8, f8[:])"], "(),()->()")(lambda x, y, out: out.fill(x * y))
+    for x in (3.0, np.int16([3]), np.float32([3])):
+        assert scaled(x, 0.1).dtype == np.multiply(x, 0.1).dtype
 
 
 def laplace(a):
@@ -287,6 +301,14 @@ def test_a_loop_of_a_length_that_jit_is_given():
     assert [jitted(ca.ones(3), times)[0] for times in (2, 3, 2, 9)] == [1 + 0.5**times for times in (2, 3, 2, 9)]
 
 
+def test_jit_replays_a_loop_that_may_be_long():
+    steps, n = ca.vectorize(collatz), np.arange(1, 41)
+    jitted = ca.jit(lambda n: steps(n))
+    with warnings.catch_warnings(action="error"):
+        for shift in range(3):
+            assert_same(jitted(ca.asarray(n + shift)), plain(collatz, n + shift))
+
+
 def escape(c, limit):
     z, count = 0j, 0
     while abs(z) <= 2 and count < limit:
@@ -328,3 +350,4 @@ def test_they_agree_with_numba(interpreted):
     ours, theirs = (each.guvectorize(*given)(extremes) for each in (ca, numba))
     for shift in (1.5, np.float64(2), np.arange(5, dtype="i2")):
         assert_same(ours(a, shift, axis=0), theirs(a, shift, axis=0))
+    assert_same(ours(np.int16([[1, 2]]), 0.1), theirs(np.int16([[1, 2]]), 0.1))

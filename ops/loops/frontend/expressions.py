@@ -17,6 +17,7 @@ from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.frontend.environment import Environment
 from clarray.ops.loops.frontend.frames import Closure, Frame, UnboundError
 from clarray.ops.loops.frontend.lists import Lists
+from clarray.ops.loops.frontend.merging import Form
 from clarray.ops.loops.frontend.values import (
     ARRAYS,
     NUMBERS,
@@ -101,6 +102,11 @@ class Expressions(Lists):
     def refuse_syntax(self, node: ast.AST) -> NoReturn:
         name = type(node).__name__
         self.refuse(*_ADVICE.get(name, (f"`{name.lower()}`", "move it outside the compiled function")))
+
+    def _opened(self, value: Value) -> Form:
+        if isinstance(value, Shifted):  # its offsets would become ordinary indices
+            self.refuse("a choice between the arrays of a stencil", "choose between elements: `a[1] if c else b[1]`")
+        return super()._opened(value)
 
     @contextmanager
     def blaming(self, node: ast.stmt) -> Iterator[None]:
