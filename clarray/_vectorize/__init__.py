@@ -73,7 +73,17 @@ class _Vectorized(Methods):
         return Elementwise(Scalar(self._function, declared, self._result), is_fast_math)
 
     def _inlined(self, translator: Any, /, *args: Any, **keywords: Any) -> Any:
-        return self._compiled.inlined(translator, args, keywords)
+        out = None if "out" in self._parameters.parameters else keywords.pop("out", None)
+        args, out = self._apart_from_out(args, out)
+        found = self._compiled.inlined(translator, args, keywords)
+        return found if out is None else self._compiled.assigned(translator, found, out)
+
+    def _apart_from_out(self, args: tuple[Any, ...], out: Any) -> tuple[tuple[Any, ...], Any]:
+        """As for a ufunc, the outputs may follow the inputs."""
+        if len(args) <= self.nin or out is not None or (self._has_stars and not self._signatures):
+            return args, out
+        outputs = args[self.nin :]
+        return args[: self.nin], outputs[0] if len(outputs) == 1 else outputs
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Sequence[Any], tuple[str, ...]]:
         """The arguments, with the defaults that are numbers, and the names of the last ones."""
@@ -90,8 +100,8 @@ class _Vectorized(Methods):
 
     def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         where = True if "where" in self._parameters.parameters else kwargs.pop("where", True)
-        if len(args) == self.nin + 1 and out is None and (self._signatures or not self._has_stars):
-            args, out = args[:-1], args[-1]
+        if len(args) > self.nin:
+            args, out = self._apart_from_out(args, out)
         try:
             given, names = self._in_order(args, kwargs)
             mask = None if where is True else mask_of(where)

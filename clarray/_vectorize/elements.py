@@ -203,3 +203,15 @@ class Elementwise:
             for k in range(len(_as_tuple(sample)))
         ]
         return tuple(arrays) if isinstance(sample, tuple) else arrays[0]
+
+    def assigned(self, t: Translator, results: Value, out: Value) -> Value:
+        """Write the results of a call in a compiled function into its outputs."""
+        values, targets = _as_tuple(results), _as_tuple(out)
+        if len(targets) != len(values) or not all(isinstance(each, View) for each in targets):
+            raise TypeError(f"out must have an array for each result of {self._scalar.function.__name__}")
+        for value, target in zip(values, targets, strict=True):
+            dtype = t.array(value).dtype
+            if not ({dtype.kind, target.dtype.kind} <= {"i", "u"} or np.can_cast(dtype, target.dtype, "same_kind")):
+                raise TypeError(f"a result of type {dtype} cannot go into {describe(target)}")
+            t.assign(target, value)
+        return targets if isinstance(results, tuple) else targets[0]

@@ -189,6 +189,24 @@ def test_all_three_inside_njit(mapped):
     assert_same(program(a, 1), (means, b[:, ::-1].cumsum(1), b @ b[1], (2 * b).astype("i4")))
 
 
+def test_a_vectorized_function_takes_its_outputs_in_njit_too(mapped):
+    halved, both = ca.vectorize(lambda x: x / 2), ca.vectorize(lambda x, y: (y, x))
+
+    def swap_and_halve(a, b):
+        both(a, b, a, b)
+        halved(a[:-1], out=a[1:])
+        return halved(b, b)
+
+    for function in (swap_and_halve, ca.njit(swap_and_halve)):
+        a, b = np.array([2.0, 4, 6]), np.array([8.0, 10, 12])
+        assert function(a, b) is b
+        assert (a.tolist(), b.tolist()) == ([8, 4, 5], [1, 2, 3])
+        with pytest.raises(TypeError, match="float64"):
+            function(np.arange(3), np.arange(3))
+    with pytest.raises((TypeError, ValueError), match="out"):
+        halved(a, a, b)
+
+
 def steps_of(kernel):
     return [v.last_way.plan.kernel.outline.steps for known in kernel.compiled.variants.values() for v in known]
 
