@@ -4,7 +4,7 @@ import contextlib
 import operator
 from bisect import bisect_right
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -53,7 +53,7 @@ _BAD_POWER = "a power of integers cannot have Python's value, a fraction or one 
 _BAD_DIFFERENCE = "a difference is outside int64 (write np.uint64(a - b) for one that is unsigned)"
 
 
-@cache
+@lru_cache(maxsize=1024)
 def helper(name: str, on_host: Callable[..., Any], result: DType, *operands: DType) -> Map:
     """A function of `python_integer.cl` or `python_real.cl`, for the type of its first operand."""
     code = f"{name}_{{t}}({', '.join(f'{{{k}}}' for k in range(len(operands)))})"
