@@ -10,8 +10,8 @@ from clarray.ops.ir.node import Node
 from clarray.ops.ir.placement import Placement
 from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box, whole
-from clarray.ops.ir.trace import Structure
 from clarray.ops.schedule.steps import Schedule
+from clarray.ops.tracing.trace import Structure
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import DATA, SCALAR, Node, topological
 from clarray.ops.ir.primitives import Assign, CustomCall, Dot, Iota, Matmul, Reduce, Reshape, View
 from clarray.ops.ir.tiling import Box
-from clarray.ops.ir.trace import Structure
 from clarray.ops.linalg.guarded import Guarded
+from clarray.ops.tracing.trace import Structure
 
 
 class HostStorage(Storage):

@@ -4,9 +4,9 @@ from functools import partial
 
 from clarray.backends import profiling
 from clarray.backends.support import options
-from clarray.ops.ir.trace import Structure
 from clarray.ops.schedule import planner
 from clarray.ops.schedule.steps import Schedule
+from clarray.ops.tracing.trace import Structure
 
 _count_plan = partial(profiling.count, "plans")
 

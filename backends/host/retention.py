@@ -12,7 +12,7 @@ from typing import Any
 
 from clarray.ops.ir import references
 from clarray.ops.ir.node import DATA, FROM_FILE, Node, topological
-from clarray.ops.ir.trace import Structure
+from clarray.ops.tracing.trace import Structure
 
 MOST_BYTES = 128 << 20
 FEW_VALUES = 512  # so many that are not `is_heavy` stay well within that

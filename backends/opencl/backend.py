@@ -31,9 +31,9 @@ from clarray.ops.ir.node import DATA, Node
 from clarray.ops.ir.placement import Placement
 from clarray.ops.ir.primitives import CustomCall, View
 from clarray.ops.ir.tiling import Box
-from clarray.ops.ir.trace import Structure, trace
 from clarray.ops.schedule import precision
 from clarray.ops.schedule.steps import Schedule
+from clarray.ops.tracing.trace import Structure, trace
 
 Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
 

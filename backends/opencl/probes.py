@@ -16,8 +16,8 @@ from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import COMPLEX64, FLOAT32, FLOAT64, INT64, DType, HostArray
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import DATA, Node, topological
-from clarray.ops.ir.trace import trace
 from clarray.ops.library import fft
+from clarray.ops.tracing.trace import trace
 
 EDITION = 2
 

@@ -26,8 +26,8 @@ from clarray.ops.ir.placement import Placement
 from clarray.ops.ir.primitives import Assign, CustomCall, Reduce, Reshape, View
 from clarray.ops.ir.structure import facts_of
 from clarray.ops.ir.tiling import Box
-from clarray.ops.ir.trace import Structure, trace
 from clarray.ops.plan import Plan
+from clarray.ops.tracing.trace import Structure, trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

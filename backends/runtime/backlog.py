@@ -9,7 +9,7 @@ from clarray.backends.runtime import placements
 from clarray.backends.support import file_arrays
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node, topological
 from clarray.ops.ir.primitives import Assign, Reduce
-from clarray.ops.ir.trace import Structure
+from clarray.ops.tracing.trace import Structure
 
 AGE_LIMIT = 192  # operations
 # From these ages on, writes and all other operations are looked at as places for a cut.

@@ -1,1 +1,1 @@
-"""The graph: types, nodes, index maps, the primitives, and how a pending graph is traced."""
+"""The graph: types, nodes, index maps, the primitives, and symbols for their numbers."""

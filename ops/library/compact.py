@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.dtypes import INT64, HostArray
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.library.gather import Gather
+from clarray.ops.tracing.draft import Draft, rule
 
 _SPARSE = 8  # where fewer than one in so many are selected, positions cost less than reading every value
 

@@ -12,11 +12,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.dtypes import DType, HostArray
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.ir.primitives import CustomCall, View, flops_per_multiply_add
+from clarray.ops.tracing.draft import Draft, rule
 
 WINDOW = 512
 FACTORS = 5  # inputs that come before those of the epilogue

@@ -6,15 +6,15 @@ from math import prod
 import numpy as np
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Iota, Matmul, View
 from clarray.ops.ir.structure import is_identity
-from clarray.ops.ir.trace_scalars import scaled_array
 from clarray.ops.linalg.guarded import WORTH_GUARDING, Step, guarded
 from clarray.ops.rewrite.inverses import as_solve, inverse_in
 from clarray.ops.rewrite.products import is_symmetric, is_thin, scaled_like, seen_like, viewed
+from clarray.ops.tracing.draft import Draft, rule
+from clarray.ops.tracing.trace_scalars import scaled_array
 
 _LONGEST = 24  # the search is cubic, so longer chains are ordered piece by piece
 _COST_OF_CHECK = 8  # multiplications that take as long as checking one element

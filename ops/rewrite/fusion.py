@@ -5,13 +5,13 @@ from itertools import product
 from math import prod
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, picking
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Dot, Matmul, Reduce, Reshape, View
 from clarray.ops.ir.structure import transposed
 from clarray.ops.library.scan import is_inexact_product
+from clarray.ops.tracing.draft import Draft, rule
 
 _FEW_TERMS = 4
 _SHORTEST_EDGE, _FEWEST_ROWS = 16, 8  # that a product's kernel repays

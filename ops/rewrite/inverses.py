@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import Node
@@ -14,6 +13,7 @@ from clarray.ops.ir.structure import is_identity, is_transpose, transposed
 from clarray.ops.linalg.guarded import Step
 from clarray.ops.linalg.lu import LuSolve, TriangularSolve
 from clarray.ops.linalg.solves import solve_node, spreading_nan, transposed_lu_solve
+from clarray.ops.tracing.draft import Draft, rule
 
 
 def inverse_in(factor: Node, draft: Draft) -> Node | None:

@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 from clarray.ops.ir import graph, tiling
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
@@ -14,6 +13,7 @@ from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Assign, View
 from clarray.ops.library.assembly import Assemble, Concatenate, Corner, Roll
+from clarray.ops.tracing.draft import Draft, rule
 
 # Beyond the budget, each piece that is written in place may cost a pass over the whole result.
 _MOST_IN_PLACE = 4

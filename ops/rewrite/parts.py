@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, broadcasting, picking
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Matmul, View
 from clarray.ops.ir.structure import transposed
+from clarray.ops.tracing.draft import Draft, rule
 
 _DEEPEST = 4
 

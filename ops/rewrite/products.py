@@ -3,15 +3,15 @@
 import numpy as np
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Matmul, View
 from clarray.ops.ir.structure import is_transpose, transposed
-from clarray.ops.ir.trace_scalars import scaled_array
 from clarray.ops.linalg.symmetric import SMALLEST_EDGE, SymmetricProduct
 from clarray.ops.rewrite.parts import ends_in_product, view_of_operands
+from clarray.ops.tracing.draft import Draft, rule
+from clarray.ops.tracing.trace_scalars import scaled_array
 
 # Below these, mirroring and the further launches cost more than the half that is saved.
 _SHORTEST_SUM = 256

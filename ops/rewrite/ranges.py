@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.dtypes import COMPLEX64, DType
 from clarray.ops.ir.elementwise import DIVISION, Map
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Reduce
 from clarray.ops.library.scan import is_inexact_product
+from clarray.ops.tracing.draft import Draft, rule
 
 # The host multiplies in order, so there nothing is scaled.
 _ON_HOST: dict[str, tuple[Callable[..., Any], int]] = {

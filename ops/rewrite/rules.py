@@ -1,6 +1,5 @@
 """The rules that replace a node by a cheaper equivalent, in the order in which they apply."""
 
-from clarray.ops.ir.draft import Rule
 from clarray.ops.library.compact import select_without_positions
 from clarray.ops.library.sparse import map_as_epilogue
 from clarray.ops.rewrite.chains import cheaper_chain
@@ -18,6 +17,7 @@ from clarray.ops.rewrite.parts import part_of_product
 from clarray.ops.rewrite.products import scaled_product, symmetric_product, transposed_product
 from clarray.ops.rewrite.ranges import product_in_range
 from clarray.ops.rewrite.sharing import common_subexpression, common_view
+from clarray.ops.tracing.draft import Rule
 
 # Algebra, which the option `rewrites` turns off. Each phase runs until none of its rules matches.
 PHASES: tuple[tuple[Rule, ...], ...] = (

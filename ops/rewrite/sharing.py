@@ -1,10 +1,10 @@
 """Rules that compute equal values once."""
 
 from clarray.ops.ir import graph
-from clarray.ops.ir.draft import Draft, rule
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import CustomCall, Dot, Iota, Matmul, Reduce, Reshape, View
+from clarray.ops.tracing.draft import Draft, rule
 
 
 def _earlier_twin(node: Node, draft: Draft) -> Node | None:

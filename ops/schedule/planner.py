@@ -12,18 +12,18 @@ from functools import lru_cache, partial
 from operator import itemgetter
 
 from clarray.ops.ir import symbols
-from clarray.ops.ir.draft import Draft
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.node import DATA, NEVER, SCALAR, Node
 from clarray.ops.ir.primitives import Assign, Reshape, View
-from clarray.ops.ir.skeleton import Numbers
-from clarray.ops.ir.trace import Entry, Interest, Outline, Structure
 from clarray.ops.rewrite import rules
 from clarray.ops.schedule import precision
 from clarray.ops.schedule.fusion import Group, fuse
 from clarray.ops.schedule.lowering import lower
 from clarray.ops.schedule.steps import Output, Schedule, Stage, Step
+from clarray.ops.tracing.draft import Draft
+from clarray.ops.tracing.skeleton import Numbers
+from clarray.ops.tracing.trace import Entry, Interest, Outline, Structure
 
 _PLAIN_PLANS = 1
 

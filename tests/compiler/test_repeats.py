@@ -16,11 +16,12 @@ from clarray.backends import runtime
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.executor.run import Run
 from clarray.backends.runtime import selection
-from clarray.ops.ir import elementwise, graph, trace
-from clarray.ops.ir.matching import matcher_for
+from clarray.ops.ir import elementwise, graph
 from clarray.ops.ir.node import CLOCK
 from clarray.ops.ir.primitives import CustomCall
-from clarray.ops.ir.skeleton import find
+from clarray.ops.tracing import trace
+from clarray.ops.tracing.matching import matcher_for
+from clarray.ops.tracing.skeleton import find
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from support import assert_same, check, quick, sample, scaled_residual
 
 import clarray as ca
 from clarray.backends.host.interpreter import interpret
-from clarray.ops.ir.draft import Draft
 from clarray.ops.ir.node import DATA, SCALAR
-from clarray.ops.ir.trace import trace
 from clarray.ops.rewrite import rules
+from clarray.ops.tracing.draft import Draft
+from clarray.ops.tracing.trace import trace
 
 N = 48
 

@@ -11,10 +11,10 @@ import numpy as np
 from clarray.backends.host.interpreter import HostStorage, Interpreter, convert, through
 from clarray.backends.host.planning import schedule_of
 from clarray.ops.ir.node import CLOCK, DATA
-from clarray.ops.ir.trace import trace
 from clarray.ops.schedule import planner
 from clarray.ops.schedule.formula import Reduction
 from clarray.ops.schedule.steps import Alias, Call
+from clarray.ops.tracing.trace import trace
 
 
 class ScheduleFollower(Interpreter):

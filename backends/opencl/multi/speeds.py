@@ -12,7 +12,7 @@ from clarray.backends.opencl.compiler import binaries
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import FLOAT32
 from clarray.ops.ir.node import DATA, Node
-from clarray.ops.ir.trace import trace
+from clarray.ops.tracing.trace import trace
 
 _SMALLEST_ORDER, _LARGEST_ORDER = 128, 4096
 _LONG_ENOUGH = 0.01  # seconds

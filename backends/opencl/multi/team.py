@@ -24,9 +24,9 @@ from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.tiling import Box
-from clarray.ops.ir.trace import Structure
 from clarray.ops.schedule import bands
 from clarray.ops.schedule.steps import Output, Schedule, Step
+from clarray.ops.tracing.trace import Structure
 
 _LARGE_ELEMENTS, _LARGE_FLOPS = 1 << 20, 1 << 27
 # What a device computes in the time that one byte takes from device to device.

@@ -8,7 +8,7 @@ from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import graph
 from clarray.ops.ir.node import DATA, Node
-from clarray.ops.ir.trace import trace
+from clarray.ops.tracing.trace import trace
 
 
 def as_node(operand: Operand) -> Node:

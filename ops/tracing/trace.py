@@ -7,14 +7,15 @@ from functools import lru_cache
 from operator import gt
 from typing import NamedTuple, TypeAlias
 
-from clarray.ops.ir import references, trace_scalars
+from clarray.ops.ir import references
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.indexmap import IndexMap
-from clarray.ops.ir.matching import Matcher, matcher_for
 from clarray.ops.ir.node import CLOCK, Node, Op
 from clarray.ops.ir.primitives import Assign
-from clarray.ops.ir.skeleton import Numbers, Skeleton, find
 from clarray.ops.ir.structure import keep_facts
+from clarray.ops.tracing import trace_scalars
+from clarray.ops.tracing.matching import Matcher, matcher_for
+from clarray.ops.tracing.skeleton import Numbers, Skeleton, find
 
 _MOST_REMEMBERED = 16
 _WORTH_MATCHING = 100  # searches for one skeleton, which take about as long as compiling its matcher does

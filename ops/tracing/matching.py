@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import DATA, SCALAR, Node
-from clarray.ops.ir.skeleton import Numbers, Skeleton
+from clarray.ops.tracing.skeleton import Numbers, Skeleton
 
 # Gives what `skeleton.find` would, but for the skeleton. For any other graph it gives None.
 Matcher: TypeAlias = Callable[[Sequence[Node]], tuple[list[Node], Numbers, list[int]] | None]

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from clarray.ops.ir import references, trace_scalars
+from clarray.ops.ir import references
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import Node, topological
 from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, View
+from clarray.ops.tracing import trace_scalars
 
 # The shape of each node, and the start of each view and assignment, in the order in which they were found.
 Numbers: TypeAlias = tuple[tuple[Shape, ...], tuple[tuple[int, ...], ...]]

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from clarray.ops.ir.node import SCALAR, Node, Op, topological
 from clarray.ops.ir.symbols import Twins
-from clarray.ops.ir.trace import Entry, Outline
+from clarray.ops.tracing.trace import Entry, Outline
 
 # Gives an equal node, or None. It can make no new scalars, since their values are not the plan's to know.
 Replace: TypeAlias = Callable[[Node, "Draft"], Node | None]
