@@ -65,10 +65,15 @@ def test_patch_leaves_factorisations_to_numpy_without_float64(monkeypatch):
 
 
 def test_patch_raises_only_where_numpy_does():
-    stack = np.stack([np.eye(2), [[np.inf, 1], [1, 2]]])
-    expected = np.linalg.svdvals(stack)
+    def outcome():
+        try:
+            return np.linalg.svdvals(np.stack([np.eye(2), [[np.inf, 1], [1, 2]]]))
+        except np.linalg.LinAlgError as error:  # as NumPy 2.5 does
+            return str(error)
+
+    expected = outcome()
     with dropin.patch(min_flops=0):
-        np.testing.assert_array_equal(np.linalg.svdvals(stack), expected)
+        np.testing.assert_array_equal(outcome(), expected)
         with pytest.raises(np.linalg.LinAlgError):
             np.linalg.inv(np.ones((2, 2)))
 
