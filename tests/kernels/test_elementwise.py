@@ -130,6 +130,17 @@ def test_complex_special_values(dtype):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_functions_at_the_ends_of_the_range(dtype):
+    limits = np.finfo(dtype)
+    tiny = np.array([1 + 1j, -3 + 2j, 700 - 900j], dtype) * limits.smallest_subnormal
+    check(lambda xp, z: [xp.sqrt(z), xp.log(z)], tiny, ulps=4)
+    # Both parts are finite, though the size is not.
+    result = ca.exp2(ca.asarray(np.array([limits.maxexp + 1j], dtype)))
+    assert_same(result / 4, np.array([2.0 ** (limits.maxexp - 2) * 2**1j], dtype), ulps=8)
+
+
+@pytest.mark.thorough
 def test_complex_branch_cuts_follow_the_sign_of_zero():
     z = np.array([complex(x, y) for x in (-2, -0.5, 0.5, 2) for y in (0.0, -0.0)])
     z = np.concatenate([z, np.array([complex(each.imag, each.real) for each in z])])

@@ -125,8 +125,8 @@ INLINE T sqrt_T(const T z) {
   if (MAGNITUDE(z.y) == INFINITY) return (T)(INFINITY, z.y);
   if (z.x == 0 && z.y == 0) return (T)(0, z.y);
   const bool is_large = (MAGNITUDE(z.x) > 1) | (MAGNITUDE(z.y) > 1);
-  const T w = z * (is_large ? C(0.25) : C(65536.0));  // against overflow and underflow
-  const R larger = ROOT((MAGNITUDE(w.x) + absolute_T(w)) / 2) * (is_large ? 2 : C(0x1p-8)), smaller = MAGNITUDE(z.y) / larger / 2;
+  const T w = z * (is_large ? C(0.25) : C(0x1p54));  // against overflow and underflow
+  const R larger = ROOT((MAGNITUDE(w.x) + absolute_T(w)) / 2) * (is_large ? 2 : C(0x1p-27)), smaller = MAGNITUDE(z.y) / larger / 2;
   return (T)(z.x < 0 ? smaller : larger, copysign(z.x < 0 ? larger : smaller, z.y));
 }
 
@@ -140,7 +140,8 @@ INLINE T exp_T(const T z) {
 INLINE T exp2_T(const T z) {
   if (z.y == 0) return (T)(exp2(z.x), z.y);
   if (isinf(z.x)) return exp_T(z * C(0.69314718055994530942));
-  return exp_T((T)(0, z.y * C(0.69314718055994530942))) * exp2(z.x);
+  const T turn = turn_T(z.y * C(0.69314718055994530942));
+  return z.x > 120 ? turn * exp2(z.x / 2) * exp2(z.x / 2) : turn * exp2(z.x);
 }
 
 INLINE T expm1_T(const T z) {
@@ -155,6 +156,7 @@ INLINE T log_T(const T z) {
   R real;
   if (size > C(0.7) && size < C(1.7)) real = log1p((large - 1) * (large + 1) + small * small) / 2;
   else if (size == INFINITY) real = log(hypot(z.x / 2, z.y / 2)) + C(0.69314718055994530942);
+  else if (size < C(0x1p-120)) real = log(hypot(z.x * C(0x1p54), z.y * C(0x1p54))) - C(37.429947750237046709);  // subnormals
   else real = log(size);
   return (T)(real, atan2(z.y, z.x));
 }
