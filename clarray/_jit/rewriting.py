@@ -102,6 +102,7 @@ class _Rewriter(ast.NodeTransformer):
         self._liveness, self._read = Liveness(statements), read_by(*statements)
         nodes = [node for statement in statements for node in _own_nodes(statement)]
         self._scopes = [node for node in nodes if isinstance(node, (*_SCOPES, ast.GeneratorExp))]
+        self._tries = [node for node in nodes if isinstance(node, ast.Try | ast.TryStar)]
         self._globals = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
         self._locals = (_assigned(*statements) - self._globals).union(code.co_varnames, code.co_cellvars)
         self.statements = copy.deepcopy(statements)
@@ -114,6 +115,9 @@ class _Rewriter(ast.NodeTransformer):
         captured = read_by(*(each for each in self._scopes if each not in inside)).intersection(code.co_cellvars)
         if shared := _assigned(loop) & captured.union(self._globals, code.co_freevars):
             return f"it assigns to `{min(shared)}`, which other functions can see"
+        read_at_last = read_by(*(last for each in self._tries if loop in ast.walk(each) for last in each.finalbody))
+        if (shared := _assigned(loop) & read_at_last) and any(isinstance(node, ast.Return) for node in inside):
+            return f"it returns to a `finally` that reads `{min(shared)}`"
         if any(isinstance(node, ast.Break | ast.Continue) for each in loop.orelse for node in ast.walk(each)):
             return "its `else` has a `break` or `continue`"
         return None

@@ -38,7 +38,7 @@ def _end_of(layout: Layout) -> int:
     return layout.offset + sum(max(stride, 0) * (extent - 1) for extent, stride in zip(*layout[1:], strict=True)) + 1
 
 
-def _numpy_view(elements: HostArray, layout: Layout) -> HostArray:
+def numpy_view(elements: HostArray, layout: Layout) -> HostArray:
     size = elements.itemsize
     return np.ndarray(
         layout.shape, elements.dtype, elements, layout.offset * size, [each * size for each in layout.strides]
@@ -127,7 +127,7 @@ class Results:
         if span.owner is not None:
             given = [each for k, each in enumerate(arguments.arrays) if arguments.span_of(k) == number]
             return next((each for each in given if each._where() == layout), given[0]._view(layout))
-        view = _numpy_view(span.elements, layout)
+        view = numpy_view(span.elements, layout)
         view.flags.writeable = all(each.flags.writeable for each in span.arrays)
         return next((each for each in span.arrays if each.__array_interface__ == view.__array_interface__), view)
 
@@ -164,7 +164,7 @@ class Results:
                 )
             whole = self._whole(value.buffer, as_numpy)
             if as_numpy:
-                return _numpy_view(whole, value.layout)
+                return numpy_view(whole, value.layout)
             return (
                 whole if whole.shape == value.layout.shape and value.layout.is_contiguous else whole._view(value.layout)
             )

@@ -141,6 +141,7 @@ def through_components(a, v, k):
     z = v + 1j
     for i in range(3):
         z.real[i] = i
+        np.imag(z)[i] += 2
     z.imag[1:] += z.real[:-1]
     return z
 

@@ -48,6 +48,7 @@ LEFT = [
     "s = np.int8(100 * i)", "k = np.zeros(2, 'u1'); k += a; s = k", "z = a * 1j; z.real[i] = 5; s = z",
     "f = m[:, 0].ravel(); f[i] = 99", "f = m[:, ::2].reshape(-1); f[i] = 99", "s = i.dtype", "s = max(a)",
     "k = np.ones(2, 'i1'); k[0] = a[i] * 60.0; s = k", "s = [i]; t = s; t += [2]", "s = a[True]",
+    "f = lambda c=i: c; i = 7; s = f()", "s = 2**53 + i > 2.0**53",
 ]  # fmt: skip
 
 
@@ -77,6 +78,32 @@ def test_a_float_that_no_turn_changes_keeps_its_digits():
 def test_a_name_that_starts_as_none(n):
     function = looped("if last is not None: s += a[i] - last\nlast = a[i]", "s, last = 0, None", "s, last")
     assert not compare(function, *arguments(n=n))
+
+
+def test_a_sum_into_an_array_of_no_dimensions():
+    assert not compare(looped("s += a[i]", "s = t = np.zeros(())", "s, t"), *arguments())
+
+
+def test_a_list_that_the_loop_picks_stays_the_same_object():
+    compare(looped("if a[i] > 3: s = t", "s, t = [0, 0], [1, 2]", "s is t"), *arguments())
+
+
+def test_numpys_results_share_memory_beside_clarrays():
+    a, m, n = arguments()
+    function = looped("s += a[i]; t = m * i; u = t[1:].T", after="s, t, u, np.shares_memory(t, u)")
+    assert not compare(function, ca.asarray(a), m, n)
+
+
+def test_finally_sees_the_turn_that_returned():
+    def function(a):
+        try:
+            for i in range(len(a)):
+                if a[i] > 3:
+                    return
+        finally:
+            a[0] = i
+
+    compare(function, arguments()[0])
 
 
 def test_a_closure_sees_each_turn():

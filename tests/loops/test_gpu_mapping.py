@@ -114,6 +114,16 @@ def counted(a):
     return counts
 
 
+def one_layer(a):
+    layers = np.zeros((1, len(a)))
+    for _ in range(3):
+        for k in range(1):
+            for j in range(len(a)):
+                layers[k, j] = a[k, -1 - j] + 1
+            for j in range(len(a)):
+                a[k, j] = 2 * layers[k, j]
+
+
 # With the most steps that each may have on a large card.
 PROGRAMS = {
     shortest_paths: 1,
@@ -134,7 +144,7 @@ def square(rng, n):
     return (rng.standard_normal((n, n)),)
 
 
-@pytest.mark.parametrize("function", [*PROGRAMS, appended_from_the_end])
+@pytest.mark.parametrize("function", [*PROGRAMS, appended_from_the_end, one_layer])
 def test_each_way_keeps_the_meaning(function):
     for seed in range(3):
         with interpreting("gpu", seed):

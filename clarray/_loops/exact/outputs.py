@@ -14,7 +14,9 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray._loops.exact.inputs import Inputs
+from clarray._loops.results import numpy_view
 from clarray.backends import runtime
+from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.loops.exact import OneOf, Perhaps, Scalar
 from clarray.ops.loops.exact.paths import KINDS
 from clarray.ops.loops.frontend.calls import RESULT
@@ -25,6 +27,8 @@ _DESCRIBING = ("shape", "size", "ndim", "dtype")
 _GIVING_PYTHONS = ("len", "range", "int", "float", "bool", "complex")
 _DEEPEST = 4
 _MOST_ITEMS = 64
+
+_Fetched = dict[int, HostArray]  # by the identity of the array that owns the elements
 
 
 def _names_behind(node: ast.AST | None) -> Iterator[str]:
@@ -106,15 +110,16 @@ class Outputs:
         return any(self._is_own(name, True, given) for name in (RESULT, *(self._region.outputs or ())))
 
     def returned(self, value: Any, given: Mapping[str, Any], inputs: Inputs) -> Any:
-        return self._finished(RESULT, given, inputs, value)
+        return self._finished(RESULT, given, inputs, {}, value)
 
     def assigned(self, values: tuple[Any, ...], given: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
         pairs = zip(self._region.outputs or (), values, strict=True)
-        found = {name: self._finished(name, given, inputs, value) for name, value in pairs}
+        fetched: _Fetched = {}
+        found = {name: self._finished(name, given, inputs, fetched, value) for name, value in pairs}
         return {name: value for name, value in found.items() if value is not UNBOUND}
 
-    def _finished(self, name: str, given: Mapping[str, Any], inputs: Inputs, value: Any) -> Any:
-        finish = partial(self._finished, name, given, inputs)
+    def _finished(self, name: str, given: Mapping[str, Any], inputs: Inputs, fetched: _Fetched, value: Any) -> Any:
+        finish = partial(self._finished, name, given, inputs, fetched)
         match value:
             case Perhaps(is_there, inner, otherwise):
                 return finish(inner) if is_there else otherwise
@@ -131,7 +136,14 @@ class Outputs:
             case list():
                 return list(map(finish, value))
         is_new = type(value) is Array and not any(span.owner is value._root for span in inputs.spans)
-        return runtime.fetch(value._read()) if is_new and not self._is_own(name, False, given) else value
+        return _as_numpys(value, fetched) if is_new and not self._is_own(name, False, given) else value
+
+
+def _as_numpys(array: Array, fetched: _Fetched) -> HostArray:
+    """Results that share memory on the device share it on the host too."""
+    if id(root := array._root) not in fetched:
+        fetched[id(root)] = np.asarray(runtime.fetch(root._read()), order="C")
+    return fetched[id(root)] if array is root else numpy_view(fetched[id(root)], array._where())
 
 
 def _in_type(number: Any, dtype: Any) -> Any:

@@ -5,6 +5,7 @@ and any check that fails is a `RerunError`: the caller then undoes the run and l
 The translator gains the layers Arithmetic < Paths < Aliasing < Draws < Objects < Functions < Syntax < ExactTranslator.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from clarray.ops.loops.exact.objects import OBJECTS
 from clarray.ops.loops.exact.paths import Doubtful, settled
 from clarray.ops.loops.exact.syntax import Syntax
 from clarray.ops.loops.frontend.composites import Composite, Maybe
-from clarray.ops.loops.frontend.values import NUMBERS, Mixed, Value, Weak
+from clarray.ops.loops.frontend.values import NUMBERS, Listed, Mixed, Value, Weak
 from clarray.ops.loops.operands import Operand, Var, constant, newest_in
 from clarray.ops.loops.program import Program
 from clarray.ops.loops.translate import UNBOUND, Outcome
@@ -64,6 +65,13 @@ def _without_steady_checks(body: Body, serial: int, moved: Body) -> Body:
 
 
 class ExactTranslator(Syntax):
+    _has_lists = False  # among its inputs. One that came back would be a copy
+
+    def argument(self, kind: Any, numbers: Iterator[Any]) -> Value:
+        value = super().argument(kind, numbers)
+        self._has_lists |= isinstance(value, Listed)
+        return value
+
     def request(self, kind: str, subject: Value) -> None:
         if kind != "finish":
             self.decline(f"`{kind}`")
@@ -87,7 +95,7 @@ class ExactTranslator(Syntax):
             return self._scalar(self.number(value), operands)
         if isinstance(value, Weak):
             self.require_double(value.operand.dtype)
-        if isinstance(value, (*OBJECTS, Composite)):
+        if isinstance(value, (*OBJECTS, Composite)) or (isinstance(value, Listed) and self._has_lists):
             self.decline("handing back an object")
         return super()._described(value, operands)
 

@@ -36,6 +36,7 @@ from clarray.ops.loops.tree import Check, Failure
 LARGEST = 2**62
 SMALL_STEP = 256
 _SAFE_FACTOR = 2**30
+_EXACT_IN_FLOAT = 2**53
 _LONGEST_PRODUCT = 8  # the rounding errors of a power's factors add up
 _TOO_LARGE = "an integer grows beyond 62 bits"
 
@@ -141,6 +142,8 @@ class Arithmetic(Translator):
         numbers, kinds = list(map(self.number, values)), list(map(kind_of, values))
         if complex in kinds and name in COMPARISONS[2:]:
             raise TypeError("complex numbers have no order")
+        if name in COMPARISONS and int in kinds and float in kinds:
+            self._insist_comparable(numbers[kinds.index(int)], numbers[kinds.index(float)])
         if name == "power" and kinds[1] is int and (known(numbers[1]) or 0) < 0:
             kinds[1] = float
         op = self.rules.operator(name, kinds)
@@ -153,6 +156,11 @@ class Arithmetic(Translator):
         if name == "power":
             self.insist_finite(result, *numbers)
         return Weak(result)
+
+    def _insist_comparable(self, whole: Operand, real: Operand) -> None:
+        """Python compares an integer with a float exactly, and a kernel rounds it first."""
+        if known(real) is None or _EXACT_IN_FLOAT <= abs(known(real)) <= 2 * LARGEST:
+            self.insist_fits(whole, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT)
 
     def _on_whole_numbers(self, name: str, *numbers: Affine) -> Affine:
         a, b = numbers[0], numbers[-1]

@@ -159,6 +159,8 @@ class Functions(Objects):
         return self._by_numbas_rules(Callee(function), args, {})
 
     def call_function(self, callee: Callee, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+        for name in (defaults := callee.function.__kwdefaults__ or {}):
+            self.environment.watch((id(defaults), name), partial(defaults.get, name))
         if not self.is_exact or not isinstance(callee, NumbasCallee):
             return super().call_function(callee, args, keywords)
         return self._with_pythons(self._by_numbas_rules(callee, args, keywords))

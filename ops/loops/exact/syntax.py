@@ -44,6 +44,8 @@ class Syntax(Functions):
         if not self.is_exact:
             return super().value(node)
         match node:
+            case ast.Lambda(parameters) if parameters.defaults:
+                self.decline("a `lambda` with defaults")
             case ast.UnaryOp(ast.Not()):
                 return self.pythons(super().value(node))
             case ast.Compare(left, [ast.Is() | ast.IsNot() as op], [right]):

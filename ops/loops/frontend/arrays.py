@@ -177,14 +177,11 @@ class Arrays(Numbers):
 
     def component(self, value: Value, position: int) -> Value:
         """The real parts, or with a position of 1 the imaginary ones."""
-        parts = self.call(("real", "imag")[position], value)
-        if not isinstance(value, View) or value.dtype.kind != "c" or not isinstance(parts, Lazy):
-            return parts
-        return Component(parts.shape, parts.dtype, parts.at, parts.unit_axis, True, whole=value, position=position)
+        return self.call(("real", "imag")[position], value)
 
     def _compacted(self, selection: Selection) -> View:
         mask = selection.mask
-        self.note_heavy("selecting by a mask", mask.shape, 2**24, 2**12)
+        self.note_heavy("selecting by a mask", mask.shape, 2**24, 2**24)
         room = self.allocate((self.size(mask.shape),), selection.dtype)
         count = self.cell(ZERO, "the count of selected elements")
         count.low, count.high = 0, room.shape[0].interval[1]

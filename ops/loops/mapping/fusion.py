@@ -36,6 +36,10 @@ def _parallel_loops(body: Body) -> list[For]:
     return [each for each in walk(body) if isinstance(each, For) and each.is_parallel]
 
 
+def _has_one_turn(statement: Statement) -> bool:
+    return isinstance(statement, For) and statement.count == ONE
+
+
 class _Fuser:
     def __init__(self, sizes: Sizes) -> None:
         self._sizes = sizes
@@ -44,8 +48,10 @@ class _Fuser:
     def everywhere(self, body: Body) -> Body:
         statements: Body = []
         for each in body:
+            if isinstance(each, For) and any(map(_has_one_turn, each.body)):  # other loops become its inner ones
+                each = replace(each, verdict=replace(each.verdict, skew=None, is_aligned=False))
             each = with_bodies(each, [self.everywhere(inner) for inner in bodies_of(each)])
-            statements += effects.body_at(each, ZERO) if isinstance(each, For) and each.count == ONE else [each]
+            statements += effects.body_at(each, ZERO) if isinstance(each, For) and _has_one_turn(each) else [each]
         return self._in_list(statements)
 
     def _in_list(self, body: Body) -> Body:

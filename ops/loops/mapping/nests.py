@@ -102,7 +102,7 @@ class Rewriter(Builder):
             outer = ZERO if is_outermost else self._quotient_by(position, shape[axis])
             index.append(position - self.times(outer, shape[axis]))
             position = outer
-        return (position, *index[::-1])
+        return (position, *index[::-1]) if shape else ()
 
     def box(self, shape: Extents) -> Affine:
         """Their product, with a bound if each extent has one that follows from the call's sizes."""

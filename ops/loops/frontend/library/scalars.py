@@ -9,9 +9,10 @@ from clarray.ops.functions import special
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.ir.elementwise import TRANSCENDENTAL, UFUNCS, Map
+from clarray.ops.loops.frontend.arrays import Component
 from clarray.ops.loops.frontend.library.table import FUNCTIONS, dtype_of, known_as
 from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Value, Weak, kind_of
+from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Lazy, Value, View, Weak, kind_of
 from clarray.ops.loops.operands import FALSE, TRUE, Operand, constant
 
 
@@ -178,10 +179,15 @@ FUNCTIONS |= {"builtins.max": partial(_extreme, True), "builtins.min": partial(_
 
 
 def _part(position: int, t: Statements, val: Value) -> Value:
-    if not isinstance(val, NUMBERS):
-        return val if position == 0 and val.dtype.kind != "c" else t.mapped(partial(_part, position, t), val)
-    part = t.parts(t.number(val))[position]
-    return t.pythons(part) if isinstance(val, Weak) else part
+    if isinstance(val, NUMBERS):
+        part = t.parts(t.number(val))[position]
+        return t.pythons(part) if isinstance(val, Weak) else part
+    if position == 0 and val.dtype.kind != "c":
+        return val
+    parts = t.mapped(partial(_part, position, t), val)
+    if not isinstance(val, View) or val.dtype.kind != "c" or not isinstance(parts, Lazy):
+        return parts
+    return Component(parts.shape, parts.dtype, parts.at, parts.unit_axis, True, whole=val, position=position)
 
 
 FUNCTIONS |= {"real": partial(_part, 0), "imag": partial(_part, 1)}
