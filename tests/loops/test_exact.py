@@ -38,7 +38,7 @@ COMPILED = [
     "s = 0 <= i < 2", "s += math.sqrt(a[i]) + 2**-1 + i**3", "s = a[i] ** 3 + m[i].sum()", "m[i] += a; s = len(m[i])",
     "if a[i] > 9: s = a[i]", "s = sum(m[i, k] * k for k in range(i) if k != 1)", "a, m[i, 0] = a[::-1], i",
     "s = a[i].item() + bool(a[i]) + int(a[i] / 2) + a.size", "a[:] = (m.T.reshape(-1) * 2)[:4]",
-    "a = np.sort(a); s = np.cumsum(a)[i]",
+    "a = np.sort(a); s = np.cumsum(a)[i].copy()",
     "s = np.float32(s) + 1", "s = (a < 300).sum() + (1 << i)", "if a[i] == 4: return i, a[:i]", "assert n < 9, f'{n}'",
 ]  # fmt: skip
 LEFT = [
@@ -111,9 +111,18 @@ def test_a_closure_sees_each_turn():
 
 
 def test_new_values_belong_to_the_library_that_they_came_from():
-    function = looped("s += a[i]; t = m[i] * 2; u = np.sqrt(i); v = np.zeros(len(a))", after="s, t, u, v")
+    body = "s += a[i]; t = m[i] * 2; u = np.sqrt(i); v = np.zeros(len(a)); w = np.array(a)"
+    function = looped(body, after="s, t, u, v, w")
     a, m, n = arguments()
     assert not compare(function, ca.asarray(a), m, n)
+
+
+def test_asarray_copies_the_other_librarys_array():
+    a, m, n = arguments()
+    function = looped("old = np.asarray(a); a[i] = 0; s += old[i]")
+    assert not compare(function, a, m, n)
+    assert compare(function, ca.asarray(a), m, n)
+    assert compare(looped("ca.asarray(a)[i] = 0", before="import clarray as ca; s = 0"), a, m, n)
 
 
 class Scheme(enum.Enum):

@@ -115,6 +115,8 @@ class Loop(CompiledRegion):
         found = self._first_to_answer(inputs, home, lambda each, given: self._estimate(each, each.steering_of(given)))
         if isinstance(found, DeclinedError):
             return _left_for(found)
+        if self._outside.may_convert(inputs):
+            return Left("`asarray` may copy between NumPy and clarray")
         if reason := judge(found[1].on(inputs, found[0])):
             return Left(reason, is_by_choice=True)
         if isinstance(chosen := self._chosen(inputs, home), DeclinedError):

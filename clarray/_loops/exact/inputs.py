@@ -164,6 +164,16 @@ class Surroundings(outside.Outside, ExactEnvironment):
     def __init__(self, loop: ast.stmt, inputs: int) -> None:
         super().__init__(NUMPY, inputs)
         self.attributes = sorted({node.attr for node in ast.walk(loop) if isinstance(node, ast.Attribute)})
+        self._converters: set[str] = set()  # the libraries whose `asarray` it uses
+
+    def name_of(self, value: Any) -> str | None:
+        if (name := super().name_of(value)) == "asarray":
+            self._converters.add("numpy" if value is np.asarray else "clarray")
+        return name
+
+    def may_convert(self, inputs: Inputs) -> bool:
+        """Whether `asarray` may get the other library's array. It then copies, which a kernel's never does."""
+        return ("numpy" in self._converters and inputs.has_own) or ("clarray" in self._converters and inputs.has_numpys)
 
     def is_data(self, value: Any) -> bool:
         return not _is_static(value)

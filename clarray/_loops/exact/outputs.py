@@ -25,6 +25,7 @@ from clarray.ops.loops.translate import UNBOUND, Region
 
 _DESCRIBING = ("shape", "size", "ndim", "dtype")
 _GIVING_PYTHONS = ("len", "range", "int", "float", "bool", "complex")
+_CONVERTING = ("array", "asarray", "ndenumerate")
 _DEEPEST = 4
 _MOST_ITEMS = 64
 
@@ -40,6 +41,8 @@ def _names_behind(node: ast.AST | None) -> Iterator[str]:
             pass
         case ast.Call(ast.Name(name)) if name in _GIVING_PYTHONS:
             pass
+        case ast.Call(ast.Attribute(ast.Name(library), name)) if name in _CONVERTING:
+            yield library
         case ast.Subscript(owner):
             yield from _names_behind(owner)
         case ast.IfExp(_, then, otherwise):

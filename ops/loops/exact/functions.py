@@ -54,6 +54,8 @@ class Functions(Objects):
         name, values = function.name, tuple(map(self.present, (*function.bound, *args)))
         if function.bound and name == "conjugate" and isinstance(values[0], View):  # a real array gives itself
             return self._maybe_view(name, *values, **keywords)
+        if function.bound and name == "copy" and isinstance(values[0], NUMBERS):
+            return values[0]
         if name in _TO_INTEGERS or name in _CONVERSIONS or name.startswith(("math.", "cmath.")):
             return self._on_pythons(name, *values, **keywords)
         if name in _MAYBE_VIEWS:
