@@ -18,6 +18,8 @@ _UNMEASURED = {
     "waits": (0, 1.5e-4),  # for a value that Python needs
     "host": (1, 1),  # seconds of work that NumPy does in any case
     "compiled": (1e-9, 1e-10),  # elements given to Numba's functions, whose work only the clock can tell
+    "interpreted": (2e-8, 5e-10),  # syntax nodes that a loop over elements runs
+    "copied": (0, 2e-10),  # bytes of such a loop's arrays, each time that it starts
     "up": (0, 4e-11),  # bytes
     "down": (0, 8e-11),
     "fused": (8e-11, 1e-13),  # bytes that NumPy's elementwise operations read and write

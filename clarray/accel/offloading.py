@@ -24,6 +24,7 @@ from clarray.accel.sites import Site, ledger, settings
 _STARTUP_SECONDS = 1.2  # to import clarray and open a device, with room for one that is slower than was hoped
 _FIRST_STARTUP_SECONDS = 4.0  # the same, when the device must also be tried and measured beside the script
 _LOADING_SECONDS = 0.01  # to plan a statement and load its kernels, the first time
+_TRANSLATING_SECONDS = 0.3  # the same for a loop over elements
 _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the compiler
 _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
 # All looks together may take this share of the script's time. A site's first ones may take so many seconds more.
@@ -178,7 +179,7 @@ class _Plan:
         try:
             for _ in run.units():
                 if not run.arrays.operations and not (self._is_loop and len(run.done) == 1):
-                    raise Unsuitable(_SMALL_ARRAYS)
+                    raise self._nothing_large()
                 self._note(run, run.done[-1])
                 if self._is_loop and len(run.done) == 2:
                     return
@@ -190,11 +191,15 @@ class _Plan:
             if is_doubtful and run.arrays.operations:
                 self._note(run, site if self._is_loop or not run.done else run.done[-1].following)
             elif not self._choices or not run.arrays.operations:
-                raise Unsuitable(_SMALL_ARRAYS) if type(error) is _OutOfSteps else error from None
+                raise self._nothing_large() if type(error) is _OutOfSteps else error from None
             else:
                 self._is_complete = False
         if not run.arrays.operations:
-            raise Unsuitable(_SMALL_ARRAYS)
+            raise self._nothing_large()
+
+    def _nothing_large(self) -> Unsuitable:
+        why = self._run.interpreter.why_not_compiled
+        return Unsuitable(f"its operations are small, and {why}" if why else _SMALL_ARRAYS)
 
     def _note(self, run: Run, site: Any) -> None:
         work: Any = Counter(run.memory.work)
@@ -257,6 +262,8 @@ class _Plan:
             raise Unsuitable(f"the device would be no faster: about {on_device:.2g} s, against {on_host:.2g} s")
         budget = on_host - on_device + ledger.balance
         setup = 0 if site.successes else _LOADING_SECONDS * self._choices[-1].lines
+        if setup and "interpreted" in self.work(self.count):
+            setup += _TRANSLATING_SECONDS
         if not _Device.is_open:
             if _Device.startup_seconds is None and budget > _STARTUP_SECONDS:
                 _recall_last_run()

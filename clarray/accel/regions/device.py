@@ -109,6 +109,12 @@ class Device:
             raise Unsuitable(f"{dispatcher.__name__} returns a view of an argument")
         return result, {index: each for index, each in copies.items() if each._read() is not before[index]}, returned
 
+    @staticmethod
+    def run_loop(loop: Any, inputs: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
+        from clarray.accel.elements import compiling  # few scripts need the loop compiler, which is slow to import
+
+        return compiling.run(loop, inputs)
+
     def require_finite(self, values: Array) -> None:
         self._checks.append(values.sum() if values.ndim else values.copy())
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from clarray.accel import definitions
+from clarray.accel import definitions, elements
 from clarray.accel.definitions import Definition
 from clarray.accel.regions.arrays import Arrays
 from clarray.accel.regions.journal import MISSING, Journal
@@ -70,6 +70,11 @@ def _names_print(node: ast.AST) -> bool:
     return any(isinstance(each, ast.Name) and each.id == "print" for each in ast.walk(node))
 
 
+@functools.lru_cache(maxsize=1024)
+def _has_while(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.While) for each in ast.walk(node))
+
+
 class Interpreter:
     def __init__(self, arrays: Arrays, journal: Journal, pace: Callable[[], bool]) -> None:
         """`pace` is called after each iteration and call. It may raise, and says whether to cut loops short."""
@@ -80,6 +85,7 @@ class Interpreter:
         self.busy_statements: set[ast.AST] = set()  # those that gave the device work
         self.called: dict[str, None] = {}
         self.has_while = self.has_printing_loop = False
+        self.why_not_compiled = ""  # of the first loop that was not
 
     # Variables
 
@@ -335,7 +341,24 @@ class Interpreter:
         except Unsuitable:
             return None
 
+    def _ran_compiled(self, node: ast.For | ast.While, scope: Scope) -> bool:
+        def evaluate(expression: ast.expr, variables: dict[str, Any]) -> Any:
+            return self.value(expression, Scope(set(variables), variables, scope, scope.module))
+
+        outcome = elements.run(self._arrays, node, evaluate)
+        if isinstance(outcome, str):
+            reason = f"the loop on line {node.lineno} is not compiled: {outcome}"
+            self.why_not_compiled = self.why_not_compiled or reason
+            return False
+        for name, value in outcome.items():
+            self._store(scope, name, value)
+        self.has_while |= _has_while(node)
+        self.called[f"the loop on line {node.lineno} compiled"] = None
+        return True
+
     def _for(self, node: ast.For, scope: Scope) -> Jump | None:
+        if self._ran_compiled(node, scope):
+            return None
         iterable = self.value(node.iter, scope)
         items = self.objects.iterate(iterable)
         return self._loop(node, scope, self.objects.length(iterable), lambda: self.advance(node, items, scope))
@@ -347,6 +370,8 @@ class Interpreter:
 
     def _while(self, node: ast.While, scope: Scope) -> Jump | None:
         self.has_while = True
+        if self._ran_compiled(node, scope):
+            return None
         return self._loop(node, scope, None, lambda: self.goes_on(node, scope))
 
     def goes_on(self, node: ast.While, scope: Scope) -> bool:
