@@ -5,7 +5,6 @@ import builtins
 import inspect
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,8 @@ _UFUNCS = (
     "absolute arccos arcsin arctan arctan2 ceil conjugate cos cosh exp expm1 fabs floor hypot isfinite isinf isnan log "
     "log10 log1p log2 maximum minimum power sign sin sinh sqrt square tan tanh"
 )
-_FUNCTIONS = frozenset(
-    id(each)
-    for each in (abs, bool, complex, float, int, max, min, round, *vars(math).values(), *map(vars(np).get, _UFUNCS.split()))
-    if callable(each)
-)  # fmt: skip
+_BUILTINS = (abs, bool, complex, float, int, max, min, round)
+_FUNCTIONS = frozenset(map(id, (*_BUILTINS, *vars(math).values(), *map(vars(np).get, _UFUNCS.split()))))
 _ERRORS = (Unsuitable, ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError, Warning)
 
 
@@ -70,11 +66,16 @@ def run(arrays: Arrays, node: ast.For | ast.While, evaluate: Evaluate) -> dict[s
 def _inputs(loop: ElementLoop, evaluate: Evaluate) -> dict[str, Any]:
     inputs = {}
     for key, node in loop.inputs.items():
-        with suppress(*[NameError] if key in loop.assigned else []):  # the compiler checks that it is assigned in time
+        try:
             inputs[key] = value = _steady_value(node, evaluate)
-            if not all(_serves(value, use) for use in loop.uses[key]):
-                verb = "calls" if FUNCTION in loop.uses[key] else "needs more than single numbers of"
-                raise Unsuitable(f"it {verb} {key}")
+        except NameError:
+            if key in loop.assigned:  # the compiler checks that it is assigned in time
+                continue
+            raise
+        if not all(_serves(value, use) for use in loop.uses[key]):
+            if FUNCTION in loop.uses[key]:
+                raise Unsuitable(f"it calls {key}")
+            raise Unsuitable(f"its use of {key} is no number or element of a plain array")
     return inputs
 
 
@@ -96,7 +97,9 @@ def _serves(value: Any, use: Use) -> bool:
         return use in (ARRAY, 1) and NUMBERS.issuperset(map(type, value))
     if kind in NUMBERS or kind is Deferred:
         return use == NUMBER
-    return id(value) in _FUNCTIONS if use == FUNCTION else value is getattr(builtins, str(use), MISSING)
+    if use == FUNCTION:
+        return callable(value) and id(value) in _FUNCTIONS
+    return value is getattr(builtins, str(use), MISSING)
 
 
 def _nodes_run(body: list[ast.stmt], evaluate: Evaluate, variables: dict[str, Any]) -> int:

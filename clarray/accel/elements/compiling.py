@@ -1,4 +1,4 @@
-"""Compiling and running a loop over elements. Wherever NumPy might warn, a check fails, and NumPy then runs the loop."""
+"""Compiling and running a loop over elements. Wherever NumPy might warn, a check fails and leaves it to NumPy."""
 
 from functools import lru_cache
 from types import FunctionType

@@ -1,4 +1,4 @@
-"""What a region asks of clarray. Only this module of a region's imports the package."""
+"""What a region asks of clarray. Only this module of a region's imports the package, with `elements.compiling`."""
 
 import math
 import operator
