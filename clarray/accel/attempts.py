@@ -7,7 +7,9 @@ while the abandoned attempt goes on to compile its kernels for the next time. It
 import atexit
 import contextvars
 import ctypes
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -26,6 +28,7 @@ _CHUNK_SECONDS = 1.0  # a loop hands back its state and prints about so often
 _CHUNK_TRANSFERS = 20  # and no sooner than after so many times the cost of doing so
 _OPERATIONS_FOR_EACH_START = 24
 _ABANDONED_SECONDS = 0.5  # of its loops, which by then have shown their kernels
+_KERNELS_WAIT = "clarray.backends.opencl.kernels.loops.run", "finish"  # an exception in it stops the kernel
 _SHARE_AT_EXIT = 0.1  # of the script's time, for the kernel that is being compiled
 # The least that these take. The script does not begin to wait for one that would outlast its patience.
 _TRIAL_SECONDS, _MEASURING_SECONDS, _COMPILE_SECONDS = 4.0, 0.5, 0.25
@@ -75,8 +78,29 @@ class Attempt(threading.Thread):
         except BaseException:
             self._is_cancelled = True
             raise
-        self._abandoned_at = self._elapsed()
-        return False
+        else:
+            self._abandoned_at = self._elapsed()
+            return False
+        finally:
+            if self.is_alive():
+                threading.Thread(target=self._stop_unwanted_loop, name="clarray-accel-watch", daemon=True).start()
+
+    def _stop_unwanted_loop(self) -> None:
+        """A compiled loop does not call `_pace`, and may never end."""
+        while self.is_alive():
+            if (self._is_cancelled or self._has_shown_its_kernels()) and self._waits_for_a_loop():
+                self.interrupt()
+                return
+            self.join(_POLL_SECONDS)
+
+    def _waits_for_a_loop(self) -> bool:
+        top = sys._current_frames().get(self.ident or 0)
+        frames = traceback.walk_stack(top) if top else ()
+        return any((frame.f_globals.get("__name__"), frame.f_code.co_name) == _KERNELS_WAIT for frame, _ in frames)
+
+    def interrupt(self) -> None:
+        """clarray stops its kernels, compilers and trials for a Ctrl-C."""
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(KeyboardInterrupt))
 
     def run(self) -> None:
         try:
@@ -158,7 +182,10 @@ class Attempt(threading.Thread):
         is_timed = elapsed > _CHUNK_SECONDS and not sites.settings.is_forced
         if is_timed and self.rates and elapsed > 2 * (self.rates.on_host(run.memory.work) + _CHUNK_SECONDS):
             raise Unsuitable("the device was slower than NumPy")
-        return self._abandoned_at is not None and elapsed > self._abandoned_at + _ABANDONED_SECONDS
+        return self._has_shown_its_kernels()
+
+    def _has_shown_its_kernels(self) -> bool:
+        return self._abandoned_at is not None and self._elapsed() > self._abandoned_at + _ABANDONED_SECONDS
 
 
 def is_busy() -> bool:
@@ -171,9 +198,7 @@ def _end_abandoned_attempt() -> None:
     if (attempt := Attempt.latest) is not None and attempt.is_alive():
         attempt.join(_SHARE_AT_EXIT * (perf_counter() - sites.ledger.began))
         attempt._is_cancelled = True
-        if attempt.is_alive():  # clarray stops its compilers and trials for a Ctrl-C
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(attempt.ident or 0), ctypes.py_object(KeyboardInterrupt)
-            )
+        if attempt.is_alive():
+            attempt.interrupt()
             attempt.join()
         device.Device.wait()

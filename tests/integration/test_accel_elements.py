@@ -165,6 +165,38 @@ def test_the_report_says_why_a_loop_stayed(monkeypatch, turns, line, reason):
     assert not outcome.regions and reason in outcome.reasons[2]
 
 
+def words_printed(tmp_path, script, *options):
+    (path := tmp_path / "script.py").write_text(textwrap.dedent(script), encoding="utf-8")
+    command, environment = (
+        [sys.executable, "-m", "clarray.accel", *options, path],
+        os.environ | {"PYTHONPATH": str(ROOT)},
+    )
+    return subprocess.check_output(command, env=environment, text=True, timeout=120).split()
+
+
+@pytest.mark.thorough
+def test_ctrl_c_stops_a_loop_that_never_ends(tmp_path):
+    if os.environ.get("CLARRAY_DEVICE") == "numpy":
+        pytest.skip("it needs a kernel")
+    script = """
+        import _thread, threading, numpy as np
+        timer = threading.Timer(4, _thread.interrupt_main)
+        timer.daemon = True
+        x = np.ones(5000)
+        timer.start()
+        try:
+            for i in range(5000):
+                while x[i] > 0:
+                    x[i] *= 1.0
+        except KeyboardInterrupt:
+            for each in threading.enumerate():
+                if each.name == "clarray-accel":
+                    each.join()
+        print(x.sum())
+    """
+    assert words_printed(tmp_path, script, "--force") == ["5000.0"]
+
+
 def test_short_loops_do_not_import_clarray(tmp_path):
     script = """
         import sys, numpy as np
@@ -176,7 +208,4 @@ def test_short_loops_do_not_import_clarray(tmp_path):
                 break
         print(x[-1], i, "clarray._core" in sys.modules)
     """
-    (path := tmp_path / "script.py").write_text(textwrap.dedent(script), encoding="utf-8")
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    command = [sys.executable, "-m", "clarray.accel", path]
-    assert subprocess.check_output(command, env=environment, text=True).split() == ["10000.0", "50", "False"]
+    assert words_printed(tmp_path, script) == ["10000.0", "50", "False"]

@@ -51,6 +51,7 @@ def run(arrays: Arrays, node: ast.For | ast.While, evaluate: Evaluate) -> dict[s
     arrays.operations += 1
     given = {key: arrays.number(each) if type(each) is Deferred else each for key, each in inputs.items()}
     given |= {key: memory.read(each) for key, each in operands.items()}
+    variables: dict[str, Any]
     if memory.device:
         variables, written = memory.device.run_loop(loop, given)
     else:

@@ -25,6 +25,7 @@ from clarray.ops.loops.operands import Operand, known, limits
 from clarray.ops.loops.program import Program
 from clarray.ops.loops.translate import translate
 
+_NAME = "loop"
 _NOT_FINITE = "it computes an infinity or a NaN, of which NumPy may warn"
 _WARNING_ON_INTEGERS = ("absolute", "add", "floor_divide", "multiply", "negative", "remainder", "subtract")
 # NumPy's other complex operations can overflow on the way to a finite result.
@@ -72,7 +73,7 @@ class _CheckingLoop(Loop):
 @lru_cache(maxsize=256)
 def _compiled(loop: ElementLoop) -> Loop:
     """All that it reads is among its inputs, so its function has no globals."""
-    function = FunctionType(compile("", "<loop>", "exec").replace(co_name="loop"), {})
+    function = FunctionType(compile("", "<loop>", "exec").replace(co_name=_NAME), {})
     return _CheckingLoop(function, loop.with_keys_as_names(), tuple(loop.inputs), tuple(loop.assigned))
 
 
@@ -90,7 +91,8 @@ def run(loop: ElementLoop, inputs: dict[str, Any]) -> tuple[dict[str, Any], dict
     except UnsupportedError as error:
         outcome = Left(f"the compiler {str(error).splitlines()[0]}")
     if isinstance(outcome, Left):
-        raise Unsuitable(f"the loop on line {loop.node.lineno}: {outcome.reason}")
+        reason = outcome.reason.partition(f", in {_NAME},")[0]  # the rest names a function that the user never wrote
+        raise Unsuitable(f"the loop on line {loop.node.lineno}: {reason}")
     found = outcome.variables
     variables = {name: control.asnumpy(each)[()] if isinstance(each, Array) else each for name, each in found.items()}
     if not NUMBERS.issuperset(map(type, variables.values())):
