@@ -55,6 +55,7 @@ class Attempt(threading.Thread):
         self._setup: _Setup | None = None  # that is under way
         self._setup_seconds = 0.0
         self._is_cancelled = False
+        self._has_ended = threading.Event()  # a Ctrl-C in `join` can make Python take a running thread for dead
         self._abandoned_at: float | None = None
         self._began, self._started_operations = 0.0, 0
         self._run: Any = None
@@ -70,8 +71,8 @@ class Attempt(threading.Thread):
         self.start()
         try:
             while True:
-                self.join(_POLL_SECONDS)
-                if not self.is_alive():
+                if self._has_ended.wait(_POLL_SECONDS):
+                    self.join()
                     return True
                 if (setup := self._setup) and self._setup_seconds + setup.expected_seconds() > patience:
                     break
@@ -112,6 +113,7 @@ class Attempt(threading.Thread):
                 self.outcome = None
                 self._run.close()
             self._from = self._run = self._pays = self._callers_context = None  # type: ignore[assignment]
+            self._has_ended.set()
 
     @contextmanager
     def _setting_up(self, least_seconds: float) -> Iterator[None]:

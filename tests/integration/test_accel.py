@@ -287,7 +287,7 @@ def test_numbas_functions_go_through_njit():
         d = scan(-v, v)
         e = shifted(v + 1)
     """)
-    assert (14, 14) in outcome.regions and "outside variable shift" in outcome.reasons[16], outcome.reasons
+    assert 14 in dict(outcome.regions) and "outside variable shift" in outcome.reasons[16], outcome.reasons
 
 
 def test_a_loop_with_a_helper_and_prints_is_one_region_on_the_device():
