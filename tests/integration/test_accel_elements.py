@@ -13,6 +13,7 @@ from accel_support import check
 from support import ROOT
 
 from clarray.accel import costs, offloading, probes, sites
+from clarray.accel.elements import compiling
 
 PRELUDE = f"""{accel_support.PRELUDE}import math, types
 k, f, z = np.arange(12), v.astype("f4"), v + 1j
@@ -100,6 +101,8 @@ COMPLAINTS = [
     "v[i] = float(z[i])",
     "v[i] = math.cos(z[i])",
     "v[i] = abs(complex(1.7e308, 1.7e308))",
+    "x = round(v[i] > 0.5)",
+    "x = math.trunc(f[i])",
     "v[i + 1] = i",
 ]
 
@@ -126,7 +129,8 @@ def test_other_loops_are_not_compiled(interpreted, text):
     assert outcome.error is None and not lines
 
 
-def test_a_kernel_has_numpys_bits_and_warnings():
+def test_a_kernel_has_numpys_bits_and_warnings(monkeypatch):
+    monkeypatch.setattr(compiling, "_reason_to_leave", lambda estimate: None)  # a GPU alone would leave it to Python
     text = """
         def scan(x, total=0.0):
             for i in range(1, len(x)):

@@ -22,8 +22,9 @@ _UFUNCS = (
     "absolute arccos arcsin arctan arctan2 ceil conjugate cos cosh exp expm1 fabs floor hypot isfinite isinf isnan log "
     "log10 log1p log2 maximum minimum power sign sin sinh sqrt square tan tanh"
 )
-_BUILTINS = (abs, bool, complex, float, int, max, min, round)
-_FUNCTIONS = frozenset(map(id, (*_BUILTINS, *vars(math).values(), *map(vars(np).get, _UFUNCS.split()))))
+# `round` and `math.trunc` refuse some of NumPy's numbers, which the compiler would take.
+_PYTHONS = (abs, bool, complex, float, int, max, min, *(each for each in vars(math).values() if each is not math.trunc))
+_FUNCTIONS = frozenset(map(id, (*_PYTHONS, *map(vars(np).get, _UFUNCS.split()))))
 _ERRORS = (Unsuitable, ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError, Warning)
 
 
