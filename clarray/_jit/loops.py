@@ -5,9 +5,10 @@ import builtins
 import functools
 import linecache
 from collections.abc import Callable, Iterator
-from operator import length_hint
-from types import CellType, CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
 
 from clarray._core.array import Array
 from clarray._jit import reflection, rewriting
@@ -27,6 +28,8 @@ _LARGE_STEP = {"gpu": 2**23, "cpu": 2**20}
 _WIDE_STEP = 2**16  # such a step takes all of a device, in a compiled loop too
 _BYTES_PER_STEP = 2000  # that NumPy copies while Python takes one step
 _MANY_TURNS, _MANY_ON_THE_HOST = 1000, 100_000
+
+_COMPILED_CALLABLES = (type, BuiltinFunctionType, np.ufunc)
 
 _FEW = "it has few turns"
 _LARGE = "its steps are large"
@@ -50,6 +53,11 @@ def _reason_to_leave(estimate: "Estimate", turns_so_far: int | None) -> str | No
     return _LARGE if is_served else None
 
 
+def _pause() -> None:
+    if (recorder := tracing.tracer.get()) is not None:
+        cast(Recorder, recorder).note_pause()
+
+
 class _Compiled:
     """What is known of one site."""
 
@@ -59,6 +67,14 @@ class _Compiled:
         self.left: str | None = None  # why it was last left to Python
         self.is_slow = False  # it was not left by choice
         self.turns = 0  # that it has taken so in this call
+        self.most_turns = _MANY_ON_THE_HOST  # before a warning
+        self.refusals = self.longest_refused = 0  # in this call, since it last ran
+
+    def is_worth_offering(self, length: int) -> bool:
+        """An offer costs more than a short loop. One that Python keeps getting is offered ever less often."""
+        self.refusals += 1
+        is_longer, self.longest_refused = length > self.longest_refused, max(length, self.longest_refused)
+        return is_longer or self.refusals.bit_count() == 1
 
     @functools.cached_property
     def loop(self) -> "Loop":
@@ -94,11 +110,11 @@ class _Compiled:
 class _Entry:
     """One time that control has come to a loop. The rewritten function calls its methods."""
 
-    __slots__ = ("_compiled", "_host", "_items", "_most", "_turn", "has_returned", "has_run", "value", "variables")
+    __slots__ = ("_compiled", "_host", "_items", "_turn", "has_returned", "has_run", "value", "variables")
 
     def __init__(self, host: "Loops", compiled: _Compiled, items: Any) -> None:
         self._host, self._compiled, self._items = host, compiled, items
-        self._turn, self._most, self.has_run = -1, _MANY_ON_THE_HOST, False
+        self._turn, self.has_run = -1, False
 
     def is_due(self) -> bool:
         self._turn += 1
@@ -108,12 +124,18 @@ class _Entry:
 
     def ran(self, variables: dict[str, Any]) -> bool:
         compiled, site = self._compiled, self._compiled.site
+        _pause()
+        length = self._turn if self._turn >= 0 else self._length()
+        if not compiled.is_worth_offering(length or 0):
+            variables.clear()
+            return False
         given = {name: variables[name] for name in site.inputs if name in variables}
         variables.clear()  # the frame may keep this copy, and with it arrays that are spent
         if rewriting.ITEMS in site.inputs:
             given[rewriting.ITEMS] = self._items
         has_own = any(isinstance(each, Array) for each in given.values())
-        self._most = _MANY_TURNS if has_own or any(hasattr(each, "__dict__") for each in given.values()) else self._most
+        may_have_own = has_own or any(hasattr(each, "__dict__") for each in given.values())
+        compiled.most_turns = _MANY_TURNS if may_have_own else _MANY_ON_THE_HOST
         if site.obstacle or (self._turn < 0 and compiled.is_flat and self._is_short()):
             compiled.left, compiled.is_slow = site.obstacle or _FEW, bool(site.obstacle)
             return False
@@ -125,22 +147,31 @@ class _Entry:
         self.has_returned, self.value, self.variables, reads_values = cast(Any, outcome)
         self.has_run = compiled.has_run = self._host.has_compiled = True
         self._items, compiled.left, compiled.is_slow = None, None, False
+        compiled.refusals = compiled.longest_refused = 0
         if reads_values and (recorder := tracing.tracer.get()) is not None:
             cast(Recorder, recorder).note_branch()
         return True
 
+    def _length(self) -> int | None:
+        kind = type(self._items)
+        is_sized = kind in (range, tuple, list) or (kind in (Array, np.ndarray) and self._items.ndim)
+        try:
+            return len(self._items) if is_sized else None
+        except OverflowError:
+            return None
+
     def _is_short(self) -> bool:
-        is_sized = type(self._items) in (range, tuple, list) or (type(self._items) is Array and self._items.ndim)
         most = max(_FEW_TURNS // len(self._compiled.site.node.body), _FEWEST_TURNS)
-        return bool(is_sized) and self._host.is_choosy and length_hint(self._items) < most
+        return self._host.is_choosy and (length := self._length()) is not None and length < most
 
     def turns(self) -> Any:
         items, self._items = self._items, None
         return map(self._counted, items) if self._compiled.is_slow else items
 
     def _counted(self, item: Any) -> Any:
+        _pause()
         self._compiled.turns += 1
-        if self._compiled.turns == self._most:
+        if self._compiled.turns == self._compiled.most_turns:
             self._host.warn(
                 f"runs this loop turn by turn, in Python, because {self._compiled.left}", *self._compiled.place
             )
@@ -163,7 +194,7 @@ class Loops:
     def begin(self) -> None:
         self.has_compiled = False
         for each in self._sites:
-            each.turns = 0
+            each.turns = each.refusals = each.longest_refused = 0
 
     @property
     def has_large_steps(self) -> bool:
@@ -178,6 +209,8 @@ class Loops:
     def function(self, called: Any) -> Any:
         """What to call in its place."""
         kind: Any = type(called)
+        if kind in _COMPILED_CALLABLES:
+            return called
         if kind is FunctionType:
             return self._rewritten(called)
         if kind is MethodType:

@@ -174,10 +174,11 @@ class Recorder:
         arithmetic: live.Arithmetic,
         may_branch: bool,
         on_long: Callable[[], None],
+        on_futile: Callable[[], None],
     ) -> None:
-        """`on_long` is called once the trace has very many operations."""
+        """`on_long` is called once the trace has very many operations. `on_futile` may end one that has an obstacle."""
         self.backend, self._arithmetic = backend, arithmetic
-        self._may_branch, self._on_long = may_branch, on_long
+        self._may_branch, self._on_long, self._on_futile = may_branch, on_long, on_futile
         self._path: tuple[bool, ...] = ()
         self._operations = 0
         self.obstacle: tuple[str, str, int] | None = None  # why it cannot be replayed, with a file and line
@@ -230,6 +231,11 @@ class Recorder:
     def note_loop(self, call: "replays.Call", inputs: list[int], numbers: list[Any], results: list[Node]) -> None:
         places = list(map(self._arithmetic.place_of, numbers))
         self._steps.append(_Loop(call, inputs, places, list(map(self._number, results))))
+
+    def note_pause(self) -> None:
+        """The function is between two of its statements."""
+        if self.obstacle:
+            self._on_futile()
 
     def note_branch(self) -> None:
         """The call's course depends on the values of an array."""

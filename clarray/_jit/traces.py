@@ -1,8 +1,11 @@
 """Tracing one call, and replaying it for later ones."""
 
+import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, is_dataclass
+from itertools import takewhile
 from typing import Any
 
 from clarray._core.array import Array
@@ -168,7 +171,7 @@ class _Recording:
         # Fresh nodes know nothing of the values, and holding them keeps plans from overwriting arguments.
         self._inputs = [_node(node.value, node.placement) for node in self._saved]
         # A function that reads the values of NumPy arrays is better off with those arrays.
-        self._recorder = Recorder(backend, self._inputs, self._arithmetic, not arguments.hosts, on_long)
+        self._recorder = Recorder(backend, self._inputs, self._arithmetic, not arguments.hosts, on_long, self._abandon)
         self._parts: list[Component] = []  # real and imaginary parts in the result, which a replay copies
         self._assigned: list[tuple[int, str, _Maker]] = []
         self._has_stored_stand_ins = True  # until the call is seen to have changed nothing
@@ -182,6 +185,15 @@ class _Recording:
         self.stand_ins.lend_fields()
         with self._recorded():
             return call(self.stand_ins.values)
+
+    def _abandon(self) -> None:
+        """The call will be made again on NumPy's arrays. It ends now, if none of its code can notice that."""
+        if not self._arguments.hosts or not self._recorder.obstacle:
+            return
+        codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+        inside = takewhile(lambda code: code is not _Recording.run.__code__, codes)
+        if not any(code.co_exceptiontable for code in inside) and self._can_undo():
+            raise Untraceable(*self._recorder.obstacle)
 
     @contextmanager
     def _recorded(self) -> Iterator[None]:

@@ -107,6 +107,25 @@ def test_a_long_loop_that_is_not_compiled_says_so_once(monkeypatch):
     assert len(seen) == 1
 
 
+def peaks_by_row(a):
+    found = []
+    for row in a:
+        count = 0
+        for j in range(3):
+            if row[j] > 0.5:
+                count += 1
+        found.append(count)
+    return found
+
+
+def test_short_loops_on_numpys_arrays_cost_few_launches_and_offers(monkeypatch):
+    offers, a = jit_support.counted(monkeypatch, "clarray._loops.exact._home_of"), np.eye(500, 3)
+    with ca.profile() as profile, pytest.warns(UserWarning, match="reads an array's values"):
+        assert ca.jit(peaks_by_row)(a) == peaks_by_row(a)
+    assert profile.launches < 10
+    assert len(offers) < 20
+
+
 def test_any_very_long_trace_says_so(monkeypatch):
     monkeypatch.setattr("clarray._jit.steps._MANY_OPERATIONS", 50)
     with pytest.warns(UserWarning, match="unrolls into very many steps"):
