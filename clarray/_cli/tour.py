@@ -74,6 +74,8 @@ def many_operands(real: str) -> None:
 def reductions(real: str) -> None:
     check(lambda xp, a: [a.sum(0), a.sum(1), a.max(), a.argmin(1), a.std()], sample((37, 70), real), ulps=16, scale=8)
     check(lambda xp, a: [a.sum(), a.reshape(-1, 3).min(0)], sample(40_002, real), ulps=16, scale=200)
+    rows = sample((37, 70), real)
+    check(lambda xp, a: (e := xp.exp(a - a.max(1, keepdims=True))) / e.sum(1, keepdims=True), rows, ulps=16)
 
 
 def products(real: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarray._core.indexing import analysis
-from clarray._core.indexing.index_arrays import check_bounds, index_node, mask_node, true_positions
+from clarray._core.indexing.index_arrays import check_bounds, index_node, mask_node, true_positions, with_known_reach
 from clarray._core.values.handle import Handle, trimmed_to_fit
 from clarray._core.values.operands import node_of
 from clarray.ops.ir import graph
@@ -141,7 +141,7 @@ class Key:
         if not self.indices:
             return self.view._read()
         table, walks, indices, _ = self.select()
-        return gather.gather(table, walks, indices)
+        return with_known_reach(gather.gather(table, walks, indices))
 
     def write(self, value: Any) -> None:
         values, masking = node_of(value, self.view.dtype), self.masking

@@ -16,6 +16,7 @@ from clarray.ops.ir.node import DATA, Node
 from clarray.ops.ir.primitives import Iota, Reshape, View
 from clarray.ops.ir.structure import facts_of
 from clarray.ops.library.compact import compact
+from clarray.ops.library.gather import Gather
 
 _CHEAP_TO_MEASURE = 1 << 22  # elements
 
@@ -122,11 +123,21 @@ def _over_all(name: str, node: Node) -> Node:
 def _origins(index: Node) -> list[Node]:
     """The index, and the integer arrays from which it takes its values unchanged."""
     chain = [index]
-    while type(index.op) in (View, Reshape) or index.op is elementwise.cast(INT64):
+    while type(index.op) in (View, Reshape, Gather) or index.op is elementwise.cast(INT64):
         if (index := index.inputs[0]).dtype.kind not in "iu":
             break
         chain.append(index)
     return chain
+
+
+@runtime.exclusive
+def with_known_reach(index: Node) -> Node:
+    """Note on integers the reach of those from which they are taken, since computing them cuts that tie."""
+    if index.dtype.kind in "iu":
+        known = [node.facts["reach"] for node in _origins(index) if node.facts and "reach" in node.facts]
+        if known:
+            within(index, min(known))
+    return index
 
 
 def _is_known_to_fit(index: Node, extent: int) -> bool:

@@ -4,16 +4,18 @@ import struct
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Strides, pack_extents, pack_sizes, unravelling
-from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Geometry, Launch
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch
 from clarray.backends.opencl.launch import spaces
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.strided import Strided
+from clarray.ops.ir import symbols
 from clarray.ops.ir.dtypes import INT32, Shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.ir.layout import Layout
@@ -48,7 +50,9 @@ def launches(
     device: Device, empty: Empty, op: Gather, result: Strided, table: Strided, *indices: Strided
 ) -> list[Launch]:
     """For values that fit the device."""
-    return [_launch(device, _Move(op.walks, scatters=False), Window.whole(table), indices, result)]
+    return [
+        _launch(device, _Move(op.walks, scatters=False), Window.whole(table), indices, result, may_have_symbols=True)
+    ]
 
 
 def gather(device: Device, window: Window, walks: Walks, indices: Sequence[Strided], result: Strided) -> None:
@@ -83,11 +87,14 @@ def _launch(
     indices: Sequence[Strided],
     items: Strided,
     owners: Strided | None = None,
+    may_have_symbols: bool = False,
 ) -> Launch:
     table = window.values
     arrays = (table, items, owners or table, *indices)  # the kernel needs some buffer even for owners that it ignores
     layouts = [array.layout for array in arrays]
-    kernel, geometry = _prepare(device, move, table.dtype.itemsize, window.corner, window.table_shape, *layouts)
+    arguments = device, move, window.corner, window.table_shape, *layouts
+    rank, *parts = _prepare_for_symbols(*arguments) if may_have_symbols else _prepare(*arguments)
+    kernel, geometry = _build(device, move.scatters, table.dtype.itemsize, int(rank), len(indices)), tuple(parts)
     buffers = tuple([each.block for each in arrays])
     return Launch(kernel, geometry, (), buffers, (), "scatter" if move.scatters else "gather")
 
@@ -102,19 +109,24 @@ def _numbering(shape: Shape, walks: Walks) -> Strides:
     return tuple(stride * (extent > 1) for extent, stride in zip(contested, c_strides(contested), strict=True))
 
 
+def _prepare_for_symbols(*arguments: Any) -> list[Any]:
+    """With no guard, so that a loop whose sizes change is lowered once."""
+    prepared = symbols.apply(_prepare, *arguments)
+    return [symbols.apply(itemgetter(k), prepared) for k in range(6)]
+
+
 @lru_cache(maxsize=1024)
 def _prepare(
     device: Device,
     move: _Move,
-    itemsize: int,
     corner: tuple[int, ...],
     table_shape: Shape,
     table: Layout,
     items: Layout,
     owners: Layout,
     *indices: Layout,
-) -> tuple[BuiltKernel, Geometry]:
-    """The kernel's structs are its `Geometry`, `Window` and `Sizes`."""
+) -> tuple[int, int, int, bytes, bytes, bytes]:
+    """The kernel's rank, and then its geometry, whose structs are `Geometry`, `Window` and `Sizes`."""
     shape, count, walks = items.shape, prod(items.shape), move.walks
     numbers = (0,) * len(shape) if move.step == _MOVE else _numbering(shape, walks)
     strides = [_walked(table, walks), items.strides, _walked(owners, walks), numbers]
@@ -133,8 +145,7 @@ def _prepare(
     offsets = (table.offset, items.offset, owners.offset, 0, *(index.offset for index in indices))
     starts_and_steps = (n for start, each in zip(offsets, steps, strict=True) for n in (start, *each))
     sizes = pack_sizes(count, per_group, move.step, *starts_and_steps)
-    kernel = _build(device, move.scatters, itemsize, len(extents), len(indices))
-    return kernel, (ceil_div(count, per_group), 0, pack_extents(extents), bounds, sizes)
+    return len(extents), ceil_div(count, per_group), 0, pack_extents(extents), bounds, sizes
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,7 @@
 """Compaction of a mask of any size."""
 
+from typing import Any
+
 from clarray.backends.opencl.kernels.indexing.compact import count_stretches, write_selected
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.tiled import blocked
@@ -12,8 +14,9 @@ from clarray.ops.library.compact import Compact
 
 
 @implements(Compact)
-def run_compact(device: Device, op: Compact, mask: Operand, values: Operand | None = None) -> list[TiledStorage]:
-    shape, dtype = (op.count,), values.dtype if values else INT64
+def run_compact(device: Device, op: Compact, mask: Operand, *rest: Any) -> list[TiledStorage]:
+    values: Operand | None = rest[0] if len(rest) > 1 else None
+    shape, dtype = (rest[-1],), values.dtype if values else INT64
     if fits_whole(device, {mask.storage, (values or mask).storage}, [(shape, dtype), (mask.shape, mask.dtype)]):
         inputs, result = (mask.read(), values and values.read()), device.empty(shape, dtype)
         write_selected(device, *inputs, count_stretches(device, *inputs), result)
