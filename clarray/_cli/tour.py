@@ -253,6 +253,7 @@ def large_arrays(real: str) -> None:
     """These sizes get other kernels than small ones do."""
     a = sample((700, 700), real)
     check(lambda xp, a: [a.T + a, a.sum(0), a.sum(), a.cumsum()], a, ulps=256, scale=700)
+    check(lambda xp, a: a[a > 0], sample(1 << 19, real))
     check(lambda xp, a: xp.argsort(a, kind="stable"), sample(1 << 22, real))
     check(lambda xp, a: xp.fft.fft(a), sample(1 << 16, real), ulps=16, scale=256)
 

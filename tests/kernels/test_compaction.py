@@ -6,6 +6,11 @@ from support import check, quick, sample
 import clarray as ca
 
 
+@pytest.fixture(autouse=True)
+def short_lines_too(monkeypatch):
+    monkeypatch.setattr("clarray.ops.library.compact._LONG", 0)
+
+
 @pytest.mark.parametrize("dtype", quick(["float64", "float32", "int16", "bool", "complex128"], "float64"))
 def test_types_and_views(families, budgets, rng, dtype):
     values, mask = sample(9001, dtype), rng.random(9001) < 0.6
