@@ -24,7 +24,6 @@ _MODULES = {
     "gather": "indexing.tiled_gather",
     "guarded": "gemm.guarded",
     "hessenberg": "hessenberg.tiled",
-    "loop": "loops.tiled",
     "lu": "lu.tiled",
     "qr": "qr.tiled",
     "ranks": "sort.tiled_ranks",
