@@ -43,6 +43,14 @@ class Frame:
         """Its file, and the number of the line that runs."""
         return self._frame.f_code.co_filename, self._frame.f_lineno
 
+    @property
+    def has_handlers(self) -> bool:
+        """Whether its code has a `try` or a `with`, and so could notice an exception."""
+        return bool(self._frame.f_code.co_exceptiontable)
+
+    def is_of(self, function: Any) -> bool:
+        return self._frame.f_code is function.__code__
+
     def outwards(self) -> Iterator["Frame"]:
         """This frame, its caller, and so on."""
         frame: FrameType | None = self._frame

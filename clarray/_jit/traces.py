@@ -1,7 +1,5 @@
 """Tracing one call, and replaying it for later ones."""
 
-import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, is_dataclass
@@ -20,7 +18,7 @@ from clarray.backends import runtime
 from clarray.backends.host import tracing
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.runtime import placements
-from clarray.backends.support import options
+from clarray.backends.support import frames, options
 from clarray.ops.ir import live
 from clarray.ops.ir.layout import Layout
 from clarray.ops.ir.node import Node
@@ -190,9 +188,8 @@ class _Recording:
         """The call will be made again on NumPy's arrays. It ends now, if none of its code can notice that."""
         if not self._arguments.hosts or not self._recorder.obstacle:
             return
-        codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-        inside = takewhile(lambda code: code is not _Recording.run.__code__, codes)
-        if not any(code.co_exceptiontable for code in inside) and self._can_undo():
+        inside = takewhile(lambda frame: not frame.is_of(_Recording.run), frames.caller().outwards())
+        if not any(frame.has_handlers for frame in inside) and self._can_undo():
             raise Untraceable(*self._recorder.obstacle)
 
     @contextmanager

@@ -41,8 +41,8 @@ def origins(pivots: Node, rows: int) -> Node:
 def unexchanged(b: Node, pivots: Node) -> Node:
     """Pᵀ b, which undoes `exchanged`."""
     rank, rows = len(b.shape), graph.broadcast(origins(pivots, b.shape[-2]), (*b.shape[:-1], 1))
-    blank = graph.full(b.shape, 0, b.dtype)  # every element is replaced
-    return Node(Scatter(along(rank - 2, rank), conflicts=False), (blank, b, rows), b.shape, b.dtype)
+    # Every element is replaced, so b serves as the table. Rewrite rules call this, and they can make no zeros.
+    return Node(Scatter(along(rank - 2, rank), conflicts=False), (b, b, rows), b.shape, b.dtype)
 
 
 def spreading_nan(x: Node, b: Node) -> Node:

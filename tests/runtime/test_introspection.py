@@ -112,7 +112,7 @@ def test_a_call_is_told_from_an_assignment():
     [
         (r"getrefcount", "ops/ir/references.py"),
         (
-            r"(?<!\")(_getframe|currentframe)|inspect\.stack|walk_stack|\.f_(back|code|globals|locals)",
+            r"(_getframe|currentframe)\(|inspect\.stack|walk_stack|\.f_(back|code|globals|locals)",
             "backends/support/frames.py",
         ),
     ],
