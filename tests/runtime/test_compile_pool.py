@@ -270,7 +270,9 @@ def faulty(real_backend, tmp_path):
     ids=["abort", "hang"],
 )
 def test_a_compiler_that_stops_costs_an_error_in_words(faulty, fault, setting, words):
-    error, after = faulty(fault, SCAN.format(setting)).splitlines()
+    # The first worker starts when the device opens, so the setting comes before that.
+    first = f"from clarray.backends.opencl.compiler import workers\n{setting}"
+    error, after = faulty(fault, first + SCAN.format("")).splitlines()
     assert all(each in error for each in ("DeviceError", "could not compile the kernel scan", "saved as", words))
     assert after == "[2 3 4]"
 

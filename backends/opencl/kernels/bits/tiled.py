@@ -47,4 +47,4 @@ def _converted(device: Device, op: Bits, source: Strided) -> Strided:
 
 @cache
 def _build(device: Device) -> Program:
-    return device.build("bits", types.prelude() + kernels.text("bits"), device.traits.group_size)
+    return device.build("bits", types.prelude() + kernels.text("bits_cpu"), device.traits.group_size)

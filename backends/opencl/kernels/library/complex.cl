@@ -26,12 +26,12 @@ INLINE T multiply_T(const T a, const T b) { return (T)(a.x * b.x - a.y * b.y, a.
 #define FURTHER(terms) terms
 #define HALF_PI_PARTS 0x1.921fb54442d18p0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110
 #define LOG_TWO_PARTS 0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56
-#define TWO_TO(k) __builtin_astype((long)((k) + 1023) << 52, double)
+#define TWO_TO(k) __builtin_astype((long)((k) + 1023) << 52, R)
 #else
 #define FURTHER(terms) 0
 #define HALF_PI_PARTS 0x1.921fb6p0f, -0x1.777a5cp-25f, -0x1.ee59dap-50f
 #define LOG_TWO_PARTS 0x1.62e43p-1f, -0x1.05c61p-29f
-#define TWO_TO(k) __builtin_astype(((k) + 127) << 23, float)
+#define TWO_TO(k) __builtin_astype(((k) + 127) << 23, R)
 #endif
 
 // The cosine and the sine, by their series for what is left after whole quarter turns.
