@@ -44,9 +44,10 @@ class Frame:
         return self._frame.f_code.co_filename, self._frame.f_lineno
 
     @property
-    def has_handlers(self) -> bool:
-        """Whether its code has a `try` or a `with`, and so could notice an exception."""
-        return bool(self._frame.f_code.co_exceptiontable)
+    def is_handling(self) -> bool:
+        """Whether it is inside a `try` or a `with`, and so could notice an exception."""
+        code: Any = dis.Bytecode(self._frame.f_code)
+        return any(each.start <= self._frame.f_lasti < each.end for each in code.exception_entries)
 
     def is_of(self, function: Any) -> bool:
         return self._frame.f_code is function.__code__

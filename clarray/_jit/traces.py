@@ -189,7 +189,7 @@ class _Recording:
         if not self._arguments.hosts or not self._recorder.obstacle:
             return
         inside = takewhile(lambda frame: not frame.is_of(_Recording.run), frames.caller().outwards())
-        if not any(frame.has_handlers for frame in inside) and self._can_undo():
+        if not any(frame.is_handling for frame in inside) and self._can_undo():
             raise Untraceable(*self._recorder.obstacle)
 
     @contextmanager

@@ -437,8 +437,9 @@ def test_bad_lists_of_devices_are_refused(devices):
         ca.config(device=devices)
 
 
-def test_two_equal_devices_chosen_in_the_environment(monkeypatch):
-    monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)  # PoCL supplies the second device
+def test_two_equal_devices_chosen_in_the_environment(monkeypatch, real_backend):
+    if "Portable Computing Language" not in real_backend.device.handle.platform.name:
+        monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)  # PoCL supplies the second device
     code = """
         import numpy as np, clarray as ca
         x = np.arange(2**20, dtype="f4").reshape(1024, -1)

@@ -122,3 +122,20 @@ def test_no_other_module_reads_them(pattern, reader):
     paths -= set((ROOT / "clarray/accel").resolve().rglob("*.py"))  # it runs before clarray is imported
     found = [path for path in paths if re.search(pattern, path.read_text(encoding="utf-8"))]
     assert sorted(path.relative_to(ROOT.resolve()).as_posix() for path in found) == [reader]
+
+
+def test_a_frame_knows_whether_it_could_notice_an_exception():
+    def ask():
+        return frames.caller().is_handling
+
+    def answers():
+        found = [not each for each in (not ask(),)]  # from Python 3.12 on, this has a handler of its own
+        try:
+            found.append(ask())
+        finally:
+            pass
+        with open(__file__):
+            found.append(ask())
+        return [*found, ask()]
+
+    assert answers() == [False, True, True, False]
