@@ -239,3 +239,17 @@ def test_a_context_with_two_devices_and_an_out_of_order_queue(tmp_path):
             print(result.queue.device == device, (result.get() == x + x).all(), (np.asarray(a) == x).all())
     """
     assert output_of(code, POCL_DEVICES="pthread pthread", CLARRAY_CACHE_DIR=tmp_path).split() == ["True"] * 6
+
+
+@pytest.mark.parametrize(
+    "use",
+    [lambda index: ca.arange(4)[index[ca.asarray([0, 1])]], lambda index: ca.add.reduceat(ca.arange(4), index)],
+    ids=["gathered", "reduceat"],
+)
+def test_bounds_that_follow_from_a_lent_array_are_checked_again(use):
+    index = ca.asarray(np.array([0, 1, 2]))
+    theirs = ca.to_pyopencl(index)
+    ca.evaluate(ca.arange(4)[index], use(index))
+    theirs.set(np.array([0, 5, 2]))
+    with pytest.raises(IndexError):
+        use(index)

@@ -127,6 +127,8 @@ def _origins(index: Node) -> list[Node]:
         if (index := index.inputs[0]).dtype.kind not in "iu":
             break
         chain.append(index)
+    if index.facts and "lent" in index.facts:  # pyopencl may have written to it, so what is gathered is measured anew
+        return chain[: 1 + next((k for k, node in enumerate(chain) if type(node.op) is Gather), len(chain))]
     return chain
 
 
