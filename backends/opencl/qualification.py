@@ -70,7 +70,8 @@ def _ladder(traits: Traits) -> Iterator[Changes]:
 
 
 def _key(traits: Traits) -> str:
-    stable = traits.name, traits.platform, traits.driver, str((traits.kind, traits.vector_bytes, traits.has_double))
+    abilities = traits.kind, traits.vector_bytes, traits.product_bytes, traits.has_double
+    stable = traits.name, traits.platform, traits.driver, str(abilities)
     return binaries.key_of("verdict", str(probes.EDITION), *stable, *programs.outside_flags())
 
 

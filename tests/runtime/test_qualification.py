@@ -353,3 +353,20 @@ def test_a_queue_is_flushed_before_its_commands_are_waited_for(real_backend, mon
     finally:
         gate.set_status(cl.command_execution_status.COMPLETE)
     assert is_sent or flushed == [theirs]
+
+
+@pytest.mark.parametrize(
+    ("target", "lanes", "sizes"), [("znver3", 16, (32, 64)), ("znver3", 8, (32, 32)), ("skylake-avx512", 16, (64, 64))]
+)
+def test_builtins_get_no_vectors_that_the_compilers_target_lacks(target, lanes, sizes, real_backend):
+    class Reported:
+        type, native_vector_width_float = cl.device_type.CPU, lanes
+        version = f"OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-{target}"
+
+        def __getattr__(self, name):
+            return getattr(real_backend.device.handle, name)
+
+    traits = qualification.read_traits(Reported())
+    assert (traits.vector_bytes, traits.product_bytes) == sizes
+    plainest = list(qualification._ladder(traits))[-1]
+    assert dataclasses.replace(traits, **plainest).product_bytes == 16

@@ -29,11 +29,17 @@ class Traits:
     has_watchdog: bool  # the system may reset it when a kernel runs for long
     identity: int = field(compare=False)  # tells equal cards apart, within this process
     forces_inlining: bool = True  # which some compilers get wrong
+    hides_avx512: bool = False  # the processor has it, but the compiler uses it only in functions that ask
 
     @property
     def is_cpu(self) -> bool:
         """Whether kernels should loop over vectors rather than spread over work-items."""
         return self.kind == "cpu"
+
+    @property
+    def product_bytes(self) -> int:
+        """Of the vectors in the inner loops of a CPU's products, which call no builtins."""
+        return 64 if self.is_cpu and self.hides_avx512 and self.vector_bytes == 32 else self.vector_bytes
 
     @property
     def group_size(self) -> int:
@@ -59,6 +65,10 @@ def read_traits(device: cl.Device) -> Traits:
     if "cl_nv_device_attribute_query" in extensions:
         capability = (device.compute_capability_major_nv, device.compute_capability_minor_nv)
         has_watchdog = bool(device.kernel_exec_timeout_nv)
+    # An LLVM before 16 compiles for a Zen 4 as for a Zen 3, while PoCL links the builtins that it made for AVX-512.
+    # The two pass vectors of 64 bytes in different ways, and such a call crashes the compiler.
+    vector_bytes = 4 * max(4, min(16, device.native_vector_width_float))
+    hides_avx512 = vector_bytes == 64 and device.version.endswith("-znver3")
     return Traits(
         name=device.name.strip(),
         kind=next((kind for kind, flag in kinds if device.type & flag), "accelerator"),
@@ -70,7 +80,7 @@ def read_traits(device: cl.Device) -> Traits:
         local_memory=device.local_mem_size,
         max_group=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         compute_units=device.max_compute_units,
-        vector_bytes=4 * max(4, min(16, device.native_vector_width_float)),
+        vector_bytes=32 if hides_avx512 else vector_bytes,
         has_double="cl_khr_fp64" in extensions,
         rounds_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         keeps_subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),
@@ -78,6 +88,7 @@ def read_traits(device: cl.Device) -> Traits:
         compute_capability=capability,
         has_watchdog=has_watchdog,
         identity=device.int_ptr,
+        hides_avx512=hides_avx512,
     )
 
 
