@@ -93,7 +93,7 @@ def _contracted(tensors: list[Tensor], output: str, path: Path) -> tuple[list[St
     for places in path:
         chosen = [tensors[index] for index in sorted(places)]
         tensors = [each for index, each in enumerate(tensors) if index not in places]
-        tensors.append(contract(chosen, {*output, *(label for each in tensors for label in each.labels)}))
+        tensors.append(contract(chosen, (*(label for each in tensors for label in each.labels), *output)))
         steps.append(Step(tensors[-1].node, tuple(each.node for each in chosen)))
     return steps, tensors[0]
 

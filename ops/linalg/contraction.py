@@ -14,6 +14,7 @@ from clarray.ops.ir.node import Node
 Labels = tuple[Hashable, ...]
 
 _FEW_TERMS, _FEW_LINES = 4, 8  # a product with so small a matrix is bound by memory
+_MOST_LINES, _LEAST_RUN = 64, 256  # with more lines a copy costs little, and a shorter run would not fill the tiles
 _MOST_AXES = 8  # with more, the strides of its terms would not fit one kernel's arguments
 
 
@@ -40,8 +41,8 @@ def tensor(node: Node, labels: Labels) -> Tensor:
     return Tensor(graph.view(node, IndexMap((0,) * len(labels), steps), tuple(extents.values())), tuple(extents))
 
 
-def contract(tensors: Sequence[Tensor], kept: Collection[Hashable]) -> Tensor:
-    """The product of tensors of one type, summed over all labels but `kept`."""
+def contract(tensors: Sequence[Tensor], kept: Labels) -> Tensor:
+    """The product of tensors of one type, summed over all labels but `kept`. The last of those best comes last."""
     if len(tensors) != 2:
         return _fused_sum(tensors, kept)
     a, b = (_fused_sum([one], {*kept, *other.labels}) for one, other in (tensors, tensors[::-1]))
@@ -56,8 +57,23 @@ def contract(tensors: Sequence[Tensor], kept: Collection[Hashable]) -> Tensor:
     m, k, n = (prod(extents[label] for label in side) for side in (rows, inner, columns))
     if needs_merging and k <= _FEW_TERMS and min(m, n) <= _FEW_LINES and len(extents) <= _MOST_AXES:
         return _fused_sum([a, b], kept, labels + inner)  # merging axes could take a copy
-    product = graph.matmul(_matrices(a, stack, rows, inner), _matrices(b, stack, inner, columns))
+    sides = [(a, stack, rows), (b, stack, columns)]
+    if (n if larger is a else m) <= min(k, _MOST_LINES) and (outer := _outer_labels(larger, shared)):
+        own, other = (rows, columns) if larger is a else (columns, rows)
+        sides = [(larger, outer + stack, own[len(outer) :]), (smaller, stack, other)]
+        if [label for label in kept if label in extents][-1] in own:
+            sides.reverse()
+        labels = outer + stack + sides[0][2] + sides[1][2]
+    (a, a_stack, rows), (b, b_stack, columns) = sides
+    product = graph.matmul(_matrices(a, a_stack, rows, inner), _matrices(b, b_stack, inner, columns))
     return Tensor(graph.reshape(product, tuple(extents[label] for label in labels)), labels)
+
+
+def _outer_labels(operand: Tensor, shared: Sequence[Hashable]) -> Labels:
+    """Its own labels that come before a shared one, if many elements come after. As a stack, they need no copy."""
+    stop = operand.labels.index(shared[-1]) + 1
+    is_long = prod(operand.node.shape[stop:]) >= _LEAST_RUN
+    return tuple(label for label in operand.labels[:stop] if label not in shared) if is_long else ()
 
 
 def _fused_sum(tensors: Sequence[Tensor], kept: Collection[Hashable], order: Labels = ()) -> Tensor:

@@ -128,3 +128,21 @@ def test_integers_bring_no_double_in_where_single_precision_is_asked_for(interpr
     with ca.config(float64="float32"):
         for product in (a @ b, ca.dot(a, b), ca.vdot(a, b), ca.vecdot(a, b), ca.einsum("i,i", a, b), 4 * a.mean()):
             assert (product.dtype, product.item()) == ("float32", 6)
+
+
+@pytest.mark.parametrize(
+    "text", ["ijkl,jm->imkl", "mj,ijkl->imkl", "ijkl,jm->iklm", "sijk,sjm->ismk", "isjk,mjs->mik", "ijsk,smj->ksmi"]
+)
+def test_a_small_matrix_on_a_middle_axis_of_a_tensor(text, interpreted):
+    extents = {"i": 3, "j": 6, "k": 256, "l": 2, "m": 5, "s": 2}
+    a, b = (np.rint(9 * sample([extents[label] for label in labels])) for labels in text.split("->")[0].split(","))
+    assert_same(ca.einsum(text, a, b), np.einsum(text, a, b))
+
+
+@pytest.mark.parametrize("text", ["ijk,jm->imk", "ijk,jm->ikm"])
+def test_the_tensor_is_not_copied_for_it(text):
+    a, b = np.rint(9 * sample((3, 6, 256))), np.rint(9 * sample((6, 5)))
+    left, right = ca.asarray(a), ca.asarray(b)
+    with ca.profile() as profile:
+        assert_same(ca.einsum(text, left, right), np.einsum(text, a, b))
+    assert profile.launches == 1
