@@ -89,6 +89,35 @@ def test_vectors_stacks_and_aspects(families, budgets, left, right):
     assert_product(ca.asarray(a) @ ca.asarray(b), a, b)
 
 
+NARROW = [
+    ((130, 11, 13), (130, 13, 12)),
+    ((500, 7, 5), (5, 6)),
+    ((2, 1, 4099, 6), (2, 6, 7)),
+    ((67, 601), (601, 3)),
+    ((2, 9, 2500), (2, 2500, 15)),
+    ((3, 70), (70, 400)),
+]
+
+
+@pytest.mark.parametrize("dtype", quick(DTYPES, "float64", "complex64"))
+def test_few_columns_and_stacks_of_small_matrices(families, dtype):
+    for left, right in NARROW:
+        a, b = sample(left, dtype), sample(right, dtype, 1)
+        assert_product(ca.asarray(a) @ ca.asarray(b), a, b)
+        assert_product(ca.asarray(a.mT.copy()).mT @ ca.asarray(b.mT.copy()).mT, a, b)
+        assert_product(ca.asarray(a)[..., ::-1] @ ca.asarray(b)[..., ::-1, 1:], a[..., ::-1], b[..., ::-1, 1:])
+
+
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_a_stack_of_small_matrices_has_its_own_kernel(is_gpu, request, monkeypatch):
+    if is_gpu:
+        request.getfixturevalue("portable_gpu")
+    monkeypatch.setattr(gemm, "family_for", None)
+    a, b = np.rint(9 * sample((131, 11, 13))), np.rint(9 * sample((131, 13, 12), seed=1))
+    a[3, 4, 5], a[9, 0, 0], b[3, 5, 0], b[7, 12, 11] = np.inf, np.nan, 0, -np.inf
+    check(lambda xp, a, b: a @ b - b[0, 0], a, b)
+
+
 def test_strides_and_offsets(families, budgets):
     x = sample((90, 101))
     views = [

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from clarray.backends.opencl.kernels.elementwise.maps import map_launch
-from clarray.backends.opencl.kernels.gemm import gemm_complex, gemm_nvidia, gemm_portable
+from clarray.backends.opencl.kernels.gemm import gemm_complex, gemm_cpu, gemm_narrow, gemm_nvidia, gemm_portable
 from clarray.backends.opencl.kernels.gemm.gemm_choice import family_for, has_matrix_units
 from clarray.backends.opencl.kernels.gemm.gemm_family import Family, Parameters
 from clarray.backends.opencl.kernels.gemm.gemm_launch import prepared
@@ -61,8 +61,8 @@ def launches(
     if 1 in shape[-2:] and _suits_a_sum(device, shape, a.shape[-1]):
         terms, factors, axis = _multiply(dtype), _spread(a, b), len(shape)
     else:
-        family = family_for(device, dtype)
-        if family is gemm_nvidia.HOPPER and dtype.kind == "f" and _is_flat(shape, a.shape[-1]):
+        family = gemm_narrow.family_for(device.traits, a, b) or family_for(device, dtype)
+        if _is_better_transposed(family, a, b):
             turned = list(map(_transposed, loads)), list(map(_transposed, results))
             yield from launches(device, empty, b.transposed(), a.transposed(), body, *turned, label)
             return
@@ -121,9 +121,13 @@ def _suits_a_sum(device: Device, shape: Shape, terms: int) -> bool:
     return prod(shape) * terms > 1 << 16 if device.traits.is_cpu else terms > 512
 
 
-def _is_flat(shape: Shape, terms: int) -> bool:
-    """Such as a small batch times a layer's weights. Hopper's tiles have 64 rows or more, but as few as 32 columns."""
-    return shape[-2] <= 32 and shape[-1] >= 256 and terms >= 1024
+def _is_better_transposed(family: Family, a: Strided, b: Strided) -> bool:
+    """For a flat product, such as a small batch times a layer's weights."""
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    if family is gemm_cpu.FAMILY:  # which packs B slowly if its columns are contiguous
+        return m <= 16 and n >= 256 and k >= 64 and b.strides[-2] == 1
+    # Hopper's tiles have 64 rows or more, but as few as 32 columns.
+    return family is gemm_nvidia.HOPPER and a.dtype.kind == "f" and m <= 32 and n >= 256 and k >= 1024
 
 
 def _transposed(array: Any) -> Any:

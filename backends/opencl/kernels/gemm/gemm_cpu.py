@@ -1,6 +1,7 @@
 """Blocking for the CPU's product kernel."""
 
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 from clarray.backends.opencl import kernels
@@ -12,6 +13,10 @@ from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import DType
 
 _WORK_PER_WORKER = 1 << 18
+# The functions after this use AVX-512. They take only pointers and numbers, so the kernel can call them without it.
+_WITH_AVX512 = """#undef INLINE
+#define INLINE static __attribute__((noinline, target("avx512f,avx512vl,avx512dq,avx512bw"), min_vector_width(512)))
+"""
 
 
 class Blocking(NamedTuple):
@@ -26,7 +31,9 @@ class Blocking(NamedTuple):
 def candidates(traits: Traits, dtype: DType, size: str) -> list[Blocking]:
     """The sums, a row of B and an element of A fill 16 registers. AVX-512 has 32, and so has ARM."""
     of_16, of_32 = [(6, 2), (4, 3)], [(12, 2), (8, 3), (6, 4), (14, 2)]
-    shapes = {64: of_32, 32: of_16}.get(traits.vector_bytes, of_16 + of_32[:2])
+    if "amd" in traits.vendor.lower():  # a Zen 4 loads only one such vector a cycle, and 6 x 4 needs the fewest
+        of_32.insert(0, of_32.pop(2))
+    shapes = {64: of_32, 32: of_16}.get(traits.product_bytes, of_16 + of_32[:2])
     default, *others = [Blocking(*shape) for shape in shapes]
     return [
         default,
@@ -40,25 +47,33 @@ def candidates(traits: Traits, dtype: DType, size: str) -> list[Blocking]:
     ]
 
 
-def _width(traits: Traits, dtype: DType) -> int:
-    return min(16, traits.vector_bytes // dtypes.real_part(dtype).itemsize)
+def lanes(vector_bytes: int, dtype: DType) -> int:
+    return min(16, vector_bytes // dtypes.real_part(dtype).itemsize)
+
+
+def workers_for(traits: Traits, problem: Problem) -> int:
+    return max(1, min(traits.compute_units, prod(problem[1:5]) // _WORK_PER_WORKER))
 
 
 @lru_cache(maxsize=64)
-def _text(dtype: DType, rows: int, vectors: int, width: int) -> str:
+def text(name: str, dtype: DType, width: int, **sizes: int) -> str:
+    """A CPU's product kernel, on vectors of `width` scalars."""
     scalar = arithmetic_type(types.value_type(dtypes.real_part(dtype)), dtype)
     names = {"T": types.value_type(dtype), "S": scalar, "V": f"{scalar}{width}"}
-    sizes = {"MR": rows, "NV": vectors, "W": width, "IS_COMPLEX": dtype.kind == "c"}
-    return types.defines(**names, **sizes, **multiply_add(dtype)) + kernels.text("gemm_cpu")
+    sizes |= {"W": width, "IS_COMPLEX": dtype.kind == "c"}
+    return types.defines(**names, **sizes, **multiply_add(dtype)) + kernels.text(name)
 
 
 def variant(traits: Traits, problem: Problem, blocking: Blocking) -> Variant:
     dtype, matrices, m, n, k = problem[:5]
     parts = 1 + (dtype.kind == "c")
     scalar_bytes = dtype.itemsize // parts
-    mr, vectors, width = blocking.rows, blocking.vectors, _width(traits, dtype)
+    mr, vectors, width = blocking.rows, blocking.vectors, lanes(traits.product_bytes, dtype)
+    source = _WITH_AVX512 * (width * scalar_bytes > traits.vector_bytes) + text(
+        "gemm_cpu", dtype, width, MR=mr, NV=vectors
+    )
     nr = vectors * width // parts
-    workers = max(1, min(traits.compute_units, matrices * m * n * k // _WORK_PER_WORKER))
+    workers = workers_for(traits, problem)
     largest, deepest = blocking.largest_block, blocking.depth // parts
     while True:
         down, across = _grid(m, n, largest, matrices, workers)
@@ -71,7 +86,7 @@ def variant(traits: Traits, problem: Problem, blocking: Blocking) -> Variant:
         scratch = workers * per_worker * scalar_bytes
         if scratch <= problem.scratch_limit or (largest <= 8 and workers == 1):
             sizes = (rows, columns, panel, depth, blocks, workers, per_worker)
-            return Variant(_text(dtype, mr, vectors, width), 1, workers, sizes, scratch)
+            return Variant(source, 1, workers, sizes, scratch)
         if largest <= 64 and workers > 1:
             workers //= 2
         else:

@@ -59,21 +59,23 @@ def variant(traits: Traits, problem: Problem, tiling: Tiling) -> Variant:
 
 @lru_cache(maxsize=256)
 def _text(dtype: DType, tiling: Tiling, a_along_k: bool, b_along_k: bool, is_modest: bool) -> str:
-    name = types.value_type(dtype)
-    arithmetic = multiply_add(dtype)
-    if dtype.kind == "c":
-        arithmetic["MULTIPLY_ADD(a, b, c)"] = _COMPLEX_MULTIPLY_ADD
-    elif dtype.kind in "iu" and dtype.itemsize < 4:  # C would promote these to signed int
-        arithmetic["MULTIPLY_ADD(a, b, c)"] = "((uint)(a) * (b) + (c))"
     sizes = {field.upper(): value for field, value in tiling._asdict().items()}
     order = {
         "A_ALONG_K": a_along_k,
         "B_ALONG_K": b_along_k,
         "DEPTH_LOOP": "ROLLED" if is_modest else "UNROLL",
     }
-    return types.defines(T=name, S=arithmetic_type(name, dtype), **sizes, **order, **arithmetic) + kernels.text(
-        "gemm_portable"
-    )
+    return arithmetic(dtype) + types.defines(**sizes, **order) + kernels.text("gemm_portable")
+
+
+def arithmetic(dtype: DType) -> str:
+    """The element's type T, the type S in which it is multiplied, and the macros for that."""
+    name, macros = types.value_type(dtype), multiply_add(dtype)
+    if dtype.kind == "c":
+        macros["MULTIPLY_ADD(a, b, c)"] = _COMPLEX_MULTIPLY_ADD
+    elif dtype.kind in "iu" and dtype.itemsize < 4:  # C would promote these to signed int
+        macros["MULTIPLY_ADD(a, b, c)"] = "((uint)(a) * (b) + (c))"
+    return types.defines(T=name, S=arithmetic_type(name, dtype), **macros)
 
 
 FAMILY = Family("portable", _size_of, ("large", "small"), candidates, variant)
