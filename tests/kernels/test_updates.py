@@ -43,8 +43,19 @@ def test_atomic_sums_are_exact_in_any_order(portable_gpu, rng, spread):
 
 
 def test_atomic_sums_have_room_for_all_carries(portable_gpu):
-    for term in (2 - 2**-52, 2**-52 - 2):
+    for term in (2 - 2**-52, 2**-52 - 2, 1.0, -1.0):
         assert ca.bincount(np.full(4096, 7), np.full(4096, term), BINS)[7].item() == 4096 * term
+        assert updated(ca.add, ca.zeros(BINS), np.full(4096, 7), np.full(4096, term))[7].item() == 4096 * term
+
+
+@pytest.mark.parametrize("bins", [50, BINS])
+@pytest.mark.parametrize("name", ["add", "subtract"])
+def test_the_sign_of_a_sum_that_is_zero(families, name, bins):
+    groups = [[], [0.0], [-0.0], [0.0, -0.0], [3.0, -3.0], [1e-300, -1e-300], [-2.5], [0.0] * 2500, [-0.0] * 2500]
+    places, terms = np.repeat(range(len(groups)), list(map(len, groups))), np.concatenate(groups)
+    for start in (0.0, -0.0):
+        got, expected = (updated(getattr(xp, name), xp.asarray(np.full(bins, start)), places, terms) for xp in (ca, np))
+        assert ca.asnumpy(got).tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize(("dtype", "count"), [("float64", 5), ("int64", 3)])

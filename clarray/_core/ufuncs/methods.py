@@ -150,11 +150,11 @@ def _suits_a_bincount(loop: Map, table: Node, selection: Selection) -> bool:
 def _update_by_bincount(loop: Map, table: Node, places: Node, terms: Node) -> Node:
     wide = FLOAT64 if loop.dtype.kind == "f" else INT64
     weights = graph.reshape(graph.cast(graph.cast(terms, loop.dtype), wide), places.shape)
-    totals = graph.reshape(Node(Bincount(table.size), (places, weights), (table.size,), wide), table.shape)
+    sign = 0
     if wide == FLOAT64:  # the totals alone may overflow a narrower type
-        loop = elementwise.loop("add" if loop.ufunc is np.add else "subtract", wide, wide)
-    updated = graph.cast(graph.apply(loop, table, graph.cast(totals, loop.dtype)), table.dtype)
-    return graph.apply(elementwise.where(table.dtype), totals, updated, table)  # adding 0.0 would change -0.0
+        sign, loop = 1 if loop.ufunc is np.add else -1, elementwise.loop("add", wide, wide)
+    totals = graph.reshape(Node(Bincount(table.size, sign), (places, weights), (table.size,), wide), table.shape)
+    return graph.cast(graph.apply(loop, table, graph.cast(totals, loop.dtype)), table.dtype)
 
 
 def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:

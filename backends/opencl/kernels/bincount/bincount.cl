@@ -14,8 +14,8 @@ KERNEL void bincount(global const I *numbers, global const T *weights, global T 
 
 #if GROUP_SIZE == 1
   local T sums[BINS + 1];
-  for (int b = 0; b <= s.bins; b++) sums[b] = 0;
-  for (int i = start; i < stop; i++) sums[bin_of(numbers[i], s)] += IS_WEIGHTED ? weights[i] : 1;
+  for (int b = 0; b <= s.bins; b++) sums[b] = EMPTY_SUM;
+  for (int i = start; i < stop; i++) sums[bin_of(numbers[i], s)] += IS_WEIGHTED ? WEIGHT(i) : 1;
   EACH_BIN(b) totals[b] = sums[b];
 
 #elif !IS_WEIGHTED
@@ -36,14 +36,14 @@ KERNEL void bincount(global const I *numbers, global const T *weights, global T 
   // its own bit in its bin's words, and one work-item for each bin adds the weights in the order of the bits.
   local T staged[TILE], sums[BINS];
   local uint members[WORDS * BINS];
-  EACH_BIN(b) sums[b] = 0;
+  EACH_BIN(b) sums[b] = EMPTY_SUM;
   for (int k = id; k < WORDS * BINS; k += GROUP_SIZE) members[k] = 0;
   LOCAL_BARRIER;
   for (int tile = start; tile < stop; tile += TILE) {
     int own[EACH];
     UNROLL for (int e = 0; e < EACH; e++) {
       const int k = e * GROUP_SIZE + id, i = LESSER(tile + k, stop - 1);
-      own[e] = bin_of(numbers[i], s), staged[k] = weights[i];
+      own[e] = bin_of(numbers[i], s), staged[k] = WEIGHT(i);
     }
     UNROLL for (int e = 0; e < EACH; e++) {
       const int k = e * GROUP_SIZE + id;
@@ -51,7 +51,7 @@ KERNEL void bincount(global const I *numbers, global const T *weights, global T 
     }
     LOCAL_BARRIER;
     EACH_BIN(b) {
-      T sum = 0;
+      T sum = EMPTY_SUM;
       for (int w = 0; w < WORDS; w++) {
         for (uint bits = members[w * BINS + b]; bits; bits &= bits - 1) sum += staged[32 * w + 31 - clz(bits & -bits)];
         members[w * BINS + b] = 0;

@@ -2,8 +2,9 @@
 
 import struct
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
@@ -15,6 +16,7 @@ from clarray.backends.opencl.launch.spaces import ceil_div, round_up
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir import elementwise, symbols
 from clarray.ops.ir.dtypes import FLOAT32, INT64, DType
+from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.tiling import spans
 from clarray.ops.library.bincount import Bincount
 from clarray.ops.schedule import formula
@@ -40,17 +42,18 @@ class _Job(NamedTuple):
     weights: Strided | None
     totals: Strided
     bins: range  # those that the totals are for
-    all_bins: int
+    op: Bincount
 
     def kernel(self, device: Device, *files: str, bins: int = 0, each: int = _LOADS_PER_ITEM) -> BuiltKernel:
-        return _build(device, files, self.numbers.dtype, self.totals.dtype, self.weights is not None, bins, each)
+        dtypes = self.numbers.dtype, self.totals.dtype
+        return _build(device, files, *dtypes, self.weights is not None, self.op.sign, bins, each)
 
     def launch(
         self, kernel: BuiltKernel, groups: int, chunk_length: int, step: int = _ADD, *scratch: Strided
     ) -> Launch:
         # A kernel needs some buffer even for weights that it will not read.
         arrays, count = (self.numbers, self.weights or self.numbers, self.totals), self.numbers.size
-        head = self.all_bins, self.bins.start, len(self.bins), *[array.offset for array in arrays]
+        head = self.op.bins, self.bins.start, len(self.bins), *[array.offset for array in arrays]
         sizes = symbols.apply(_SIZES.pack, *head, count, chunk_length, step, symbols.apply(_limb_bits, count))
         buffers = tuple([array.block for array in (*arrays, *scratch)])
         return Launch(kernel, (groups, 0, sizes), (), buffers, (), _LABELS[step])
@@ -67,7 +70,7 @@ def launches(
     """For the call's arrays. `totals` are contiguous, and may be for some of the `bins` only."""
     dense = [each if each.strides[0] == 1 else empty(each.shape, each.dtype) for each in inputs]
     yield from (copy_launch(device, own, given) for own, given in zip(dense, inputs, strict=True) if own is not given)
-    job = _Job(dense[0], dense[1] if len(dense) > 1 else None, totals, bins or range(op.bins), op.bins)
+    job = _Job(dense[0], dense[1] if len(dense) > 1 else None, totals, bins or range(op.bins), op)
     at_once = _local_bins(device, job)
     if totals.dtype == FLOAT32:  # a running sum would lose too much
         yield from _adding_floats(device, empty, job)
@@ -96,9 +99,22 @@ def _in_chunks(device: Device, empty: Empty, job: _Job, at_once: int) -> Iterato
     chunk_length = round_up(ceil_div(count, wanted), _CHUNK_UNIT)
     parts = empty((ceil_div(count, chunk_length), bins), dtype)
     yield job._replace(totals=parts).launch(kernel, parts.shape[0] * readings, chunk_length)
-    body, add = formula.leaf("load", dtype), elementwise.loop("add", dtype, dtype)
+    body, add = formula.leaf("load", dtype), _addition(dtype, bool(job.op.sign))
     row = job.totals._replace(shape=(1, bins), strides=(0, 1))
     yield from reductions.launches(device, empty, body, add, parts.shape, [parts], row, "bincount: join")
+
+
+class _SignedSum:
+    identity = -0.0
+
+    def __call__(self, a: Any, b: Any) -> Any:
+        return a + b
+
+
+@cache
+def _addition(dtype: DType, is_signed: bool) -> Map:
+    plain = elementwise.loop("add", dtype, dtype)
+    return replace(plain, function=_SignedSum()) if is_signed else plain
 
 
 def _chunks(device: Device, job: _Job) -> tuple[int, int]:
@@ -121,13 +137,21 @@ def _adding_floats(device: Device, empty: Empty, job: _Job) -> Iterator[Launch]:
 
 @lru_cache(maxsize=64)
 def _build(
-    device: Device, files: tuple[str, ...], number_type: DType, dtype: DType, is_weighted: bool, bins: int, each: int
+    device: Device,
+    files: tuple[str, ...],
+    number_type: DType,
+    dtype: DType,
+    is_weighted: bool,
+    sign: int,
+    bins: int,
+    each: int,
 ) -> BuiltKernel:
     names = types.defines(
         I=types.value_type(number_type),
         T=types.value_type(dtype) if dtype.kind == "f" else "ulong",  # unsigned, so that sums wrap
         IS_SINGLE=dtype == FLOAT32,
         IS_WEIGHTED=is_weighted,
+        SIGN=sign,
         IS_NVIDIA=device.traits.compute_capability is not None,
         BINS=bins,
         EACH=each,

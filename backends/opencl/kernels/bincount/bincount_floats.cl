@@ -29,14 +29,20 @@ INLINE bool is_stray(const T x, const uint bottom) {
 }
 
 // The limbs count units of 2^(bottom - BIAS - 52).
+// With a SIGN, the low limb of each term but -0.0 borrows enough to be positive. Its sum then shows that there was one.
 INLINE ulong limb_of(const T x, const bool is_high, const uint bottom, const int bits) {
   const ulong digits = digits_of(x) >> 11;
   const int shift = exponent_of(x) - bottom;
-  const ulong size = is_high ? digits >> (bits - shift) : digits << shift & ((1UL << bits) - 1);
-  return has_sign(x) ? -size : size;
+  const ulong low = digits << shift & ((1UL << bits) - 1), size = is_high ? digits >> (bits - shift) : low;
+  const bool borrows = SIGN && (has_sign(x) ? digits : !low);
+  return (has_sign(x) ? -size : size) + (!borrows ? 0 : is_high ? ~0UL : 1UL << bits);
 }
 
 INLINE T total_of_limbs(long low, long high, const uint bottom, const int bits) {
+  if (SIGN) {  // pay back, since either limb may be at the very end of its range
+    const ulong carry = ((ulong)low >> bits) + (high < 0);
+    low -= carry << bits, high += carry;
+  }
   const bool is_negative = high + (low >> bits) < 0;
   if (is_negative) low = -low, high = -high;
   const T units = ldexp((T)(high + (low >> bits)), bits) + (T)(low & ((1L << bits) - 1));
@@ -98,7 +104,7 @@ INLINE void add_terms(global const I *numbers, global const T *weights, const in
     T terms[EACH];
     UNROLL for (int e = 0; e < EACH; e++) {
       const int i = LESSER((first + e * GROUP_SIZE) >> 1, length - 1);
-      given[e] = numbers[i], terms[e] = weights[i];
+      given[e] = numbers[i], terms[e] = WEIGHT(i);
     }
     UNROLL for (int e = 0; e < EACH; e++) {
       const int item = first + e * GROUP_SIZE, is_high = item & 1, bin = bin_of(given[e], s);
@@ -119,7 +125,7 @@ INLINE void add_strays(global const I *numbers, global const T *weights, const i
   Wide sum = {0, 0};
   int last_bin = 0;
   for (int i = get_local_id(0); i < length; i += GROUP_SIZE) {
-    const T term = weights[i];
+    const T term = WEIGHT(i);
     const int bin = bin_of(numbers[i], s);
     if (bin == s.bins || !is_stray(term, bottom)) continue;
     const Wide own = as_wide(term, strays[bin].exponent);
@@ -156,7 +162,7 @@ KERNEL void bincount(global const I *numbers, global const T *weights, global T 
   } else {
     EACH_BIN(b) {
       const long2 sum = ((global const long2 *)limbs)[b];
-      const T total = total_of_limbs(sum.x, sum.y, bottom, s.limb_bits);
+      const T total = SIGN && !sum.x ? EMPTY_SUM : total_of_limbs(sum.x, sum.y, bottom, s.limb_bits);
       totals[b] = least < bottom && strays[b].exponent ? with_strays(total, strays[b]) : total;
     }
   }

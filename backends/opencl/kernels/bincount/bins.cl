@@ -5,6 +5,10 @@ typedef struct {
   int bins, numbers, weights, totals, count, chunk_length, step, limb_bits;
 } Sizes;
 
+// With a SIGN, weights count times that, and a sum is -0.0 until it has any other term.
+#define EMPTY_SUM (SIGN ? -(T)0 : 0)
+#define WEIGHT(i) (SIGN < 0 ? -weights[i] : weights[i])
+
 // A number's bin among ours, or else `s.bins`.
 INLINE int bin_of(const I number, const Sizes s) {
   const ulong bin = (number < 0 ? number + s.all_bins : number) - s.first_bin;
