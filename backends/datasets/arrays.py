@@ -23,8 +23,8 @@ def still_read() -> list[Blocks]:
 
 
 class DatasetReader(Reader):
-    def __init__(self, blocks: Blocks) -> None:
-        self.blocks, self.name = blocks, blocks.dataset.name
+    def __init__(self, blocks: Blocks, assume_unchanged: bool) -> None:
+        self.blocks, self.name, self._assume_unchanged = blocks, blocks.dataset.name, assume_unchanged
 
     def read(self, offset: int, out: memoryview) -> None:
         values = np.frombuffer(out, self.blocks.dtype)
@@ -39,7 +39,7 @@ class DatasetReader(Reader):
     def watched(self, span: range) -> Reader:
         blocks = self.blocks
         blocks.dataset.watch()
-        if blocks.dataset.is_exposed:
+        if blocks.dataset.has_checksums and not self._assume_unchanged:
             blocks.read_all()
         _watched[id(blocks)] = weakref.ref(blocks, partial(_watched.pop, id(blocks)))
         return self
@@ -51,9 +51,9 @@ class DatasetArray(FileArray):
     is_slow = True
 
     @classmethod
-    def of(cls, blocks: Blocks) -> "DatasetArray":
+    def of(cls, blocks: Blocks, assume_unchanged: bool) -> "DatasetArray":
         shape, dtype = blocks.dataset.shape, blocks.dtype
-        return cls(DatasetReader(blocks), 0, shape, byte_strides(shape, dtype), dtype)
+        return cls(DatasetReader(blocks, assume_unchanged), 0, shape, byte_strides(shape, dtype), dtype)
 
     @property
     def _blocks(self) -> Blocks:

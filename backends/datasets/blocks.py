@@ -209,8 +209,13 @@ class Blocks:
     def read_all(self) -> None:
         """For the checksums."""
         blocks = self._in_source()
-        for block in progress.tracked(blocks, len(blocks), "checksums"):
-            self._start(block).result()
+        window = max(min(_THREADS, self._most_ahead), 1)
+        try:
+            for index, block in enumerate(progress.tracked(blocks, len(blocks), "checksums")):
+                self._start_ahead(blocks[index : index + window], window)
+                self._awaited(self._claim(block, tiling.volume(block)), block)
+        finally:
+            self._forget()
 
     def move_aside(self) -> None:
         """Read a private copy from now on, since the dataset is about to be written."""

@@ -47,7 +47,6 @@ class Dataset:
     needs_zarrs_loop = False
     is_located = False  # whether it shares values with no dataset of another `identity`
     is_read_only = False
-    is_exposed = False  # whether this program could change it, and only its values would tell
 
     def __init__(self, source: Any) -> None:
         self.source = source
@@ -106,6 +105,11 @@ class Dataset:
         """From now on `read` notices changes. Here that means since the same box was first read."""
         self._checksums = {}
 
+    @property
+    def has_checksums(self) -> bool:
+        """Whether only its values tell of a change."""
+        return self._checksums is not None
+
     def _check(self, box: Box) -> None:
         """Raise if something other than the values shows a change."""
 
@@ -149,7 +153,7 @@ class Hdf5(_Library):
         self._descriptor = file.id.get_vfd_handle() if file.driver in ("sec2", "windows") else None
         self.is_located = not reads_others and (self._descriptor is not None or file.driver == "core")
         # A file's times cannot tell which of its datasets was written.
-        self.is_exposed = not self.is_read_only or file.swmr_mode or reads_others
+        self._is_exposed = not self.is_read_only or file.swmr_mode or reads_others
         self._version: tuple[int, ...] | None = None
         self._sliced = source
 
@@ -161,7 +165,7 @@ class Hdf5(_Library):
         return self._sliced[index_of(box)]
 
     def watch(self) -> None:
-        if self.is_exposed or self._descriptor is None:
+        if self._is_exposed or self._descriptor is None:
             super().watch()
         else:
             file_readers.await_next_tick(status := os.fstat(self._descriptor))
@@ -197,7 +201,6 @@ class Zarr(_Library):
         self.identity = str(source.store_path)
         self.is_read_only = source.store.read_only
         stores = sys.modules["zarr.storage"]
-        self.is_exposed = not self.is_read_only or isinstance(source.store, stores.MemoryStore)
         # A remote store's connections belong to Zarr's own event loop.
         self.needs_zarrs_loop = not isinstance(source.store, stores.LocalStore | stores.MemoryStore | stores.ZipStore)
 
@@ -220,7 +223,6 @@ class LocalZarr(Zarr):
         self._folder = os.path.join(source.store.root, source.path)
         status = os.stat(self._folder)
         self.identity = (status.st_dev, status.st_ino)
-        self.is_exposed = False
         self._versions: dict[str, int] | None = None
 
     def watch(self) -> None:

@@ -31,17 +31,19 @@ def piece_bytes() -> int:
     return max(min(host_limit() // 4, _MOST_PIECE_BYTES), _LEAST_PIECE_BYTES)
 
 
-def _as_array(dataset: Dataset, chunks: Shape | None, is_copied: bool) -> DatasetArray:
+def _as_array(dataset: Dataset, chunks: Shape | None, is_copied: bool, assume_unchanged: bool = False) -> DatasetArray:
     within_a_tile = max(placements.backend_at(None).pending_bytes_limit() // 32, 1)  # elements
     limit = min(min(_BLOCK_BYTES, piece_bytes()) // dataset.dtype.itemsize, within_a_tile)
     block = block_shape(dataset.shape, chunks, limit)
-    return DatasetArray.of(Blocks(dataset, block, is_swept=is_copied or prod(block) > 2 * within_a_tile))
+    return DatasetArray.of(
+        Blocks(dataset, block, is_swept=is_copied or prod(block) > 2 * within_a_tile), assume_unchanged
+    )
 
 
-def borrowed(dataset: Dataset, chunks: Shape | None) -> Node:
+def borrowed(dataset: Dataset, chunks: Shape | None, assume_unchanged: bool) -> Node:
     """A dataset that is not empty. Unless it is small, it is read when it is needed."""
     dtype = dtypes.checked(dataset.dtype)
-    return runtime.store(_as_array(dataset, chunks, is_copied=False), dtype, borrow=True)
+    return runtime.store(_as_array(dataset, chunks, False, assume_unchanged), dtype, borrow=True)
 
 
 def of_map(array: HostArray, dtype: DType, borrow: bool) -> Node:

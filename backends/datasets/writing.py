@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from math import prod
 
+import numpy as np
+
 from clarray.backends import runtime
 from clarray.backends.datasets import arrays
 from clarray.backends.datasets.blocks import block_shape
@@ -33,12 +35,24 @@ def write(node: Node, target: Dataset) -> None:
     try:
         for box, values in _parts(node, target):
             has_begun = True
-            target.write(box, values.astype(target.dtype, copy=False))
+            target.write(box, _converted(values, target))
         target.finish_writing()
     except BaseException as error:
         if has_begun:
             error.add_note(f"clarray.store did not finish, so {target.name} may hold both old and new values")
         raise
+
+
+def _converted(values: HostArray, target: Dataset) -> HostArray:
+    """NumPy would wrap an integer that does not fit, and HDF5 would clip it."""
+    converted = values.astype(target.dtype, copy=False)
+    if (
+        target.dtype.kind in "iu"
+        and not np.can_cast(values.dtype, target.dtype)
+        and (lost := converted != values).any()
+    ):
+        raise OverflowError(f"cannot store {values[lost][0]} in {target.name}, which holds {target.dtype}")
+    return converted
 
 
 def _parts(node: Node, target: Dataset) -> Iterator[tuple[Box, HostArray]]:

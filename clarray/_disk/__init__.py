@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.exchange import detached
 from clarray._core.interop.device import DeviceLike, creates
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
+from clarray._core.values.loans import apart_from_loans
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray._core.values.orders import in_order, is_fortran
 from clarray._numpy import creation
@@ -25,7 +25,9 @@ __all__ = ["from_array", "store"]
 
 
 @creates
-def from_array(source: Any, chunks: int | Sequence[int] | None = None, *, device: DeviceLike = None) -> Array:
+def from_array(
+    source: Any, chunks: int | Sequence[int] | None = None, *, assume_unchanged: bool = False, device: DeviceLike = None
+) -> Array:
     """An array that reads `source` tile by tile, when its values are needed.
 
     `source` is an h5py dataset, a Zarr array, a memory map, or any object with `shape`, `dtype` and slices. It must
@@ -33,18 +35,22 @@ def from_array(source: Any, chunks: int | Sequence[int] | None = None, *, device
     Writes to the array never reach the source.
 
     `chunks` is the shape of the pieces in which the source is stored, for one that does not tell; -1 is a whole axis.
+
+    Where only its values can tell of a change, a large source is read once now, for checksums. `assume_unchanged`
+    spares that: it is your word that nothing will write to the source.
     """
     if _is_shared_map(source):
         node = reading.of_map(np.asarray(source), dtypes.checked(source.dtype), borrow=True)
         return in_order(Array, node, is_fortran(source))
     if is_in_memory(source) or reading.is_dask(source):
         node = node_of(held := source.data if is_xarrays(source) else source)
-        return in_order(Array, detached(held, node) if isinstance(held, Array) else node, is_fortran(held))
+        return in_order(Array, apart_from_loans(node), is_fortran(held))
     dataset = _dataset(source, "source", "__getitem__")
     dtype, chunks = dtypes.checked(dataset.dtype), _chunks(chunks, dataset.shape) or dataset.chunks
     if 0 in dataset.shape:
         return creation.zeros(dataset.shape, dtype)
-    return in_order(Array, reading.borrowed(dataset, chunks) if dataset.shape else node_of(dataset.read(())))
+    node = reading.borrowed(dataset, chunks, assume_unchanged) if dataset.shape else node_of(dataset.read(()))
+    return in_order(Array, node)
 
 
 def _is_shared_map(source: Any) -> bool:

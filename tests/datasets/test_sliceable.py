@@ -27,7 +27,7 @@ def small_limits(tiny_budget, tmp_path):
 
 @pytest.mark.parametrize("chunks", [(10, 13), (7, 9), (1, 130), (150, 1), (60, 70), (150, 130)])
 def test_each_chunk_is_read_once_in_a_pass(chunks):
-    x = ca.from_array(source := Sliceable(HOST, chunks))
+    x = ca.from_array(source := Sliceable(HOST, chunks), assume_unchanged=True)
     assert not source.visits
     assert_same(x.sum(0), HOST.sum(0))
     assert set(source.visits.values()) == {1}
@@ -45,7 +45,7 @@ def test_reading_across_the_chunks_costs_at_most_twice(chunks):
 
 
 def test_a_part_reads_only_its_chunks():
-    x = ca.from_array(source := Sliceable(HOST, (10, 13)))
+    x = ca.from_array(source := Sliceable(HOST, (10, 13)), assume_unchanged=True)
     assert float(x[25, 30]) == HOST[25, 30]
     assert source.visits == {(2, 2): 1}
 
@@ -53,7 +53,7 @@ def test_a_part_reads_only_its_chunks():
 def test_a_part_of_a_source_that_would_fit_the_device_does_not_load_it_all(monkeypatch):
     monkeypatch.setattr(file_arrays, "has_room", lambda *_: False)
     with ca.config(memory_limit="1MiB", max_buffer=None):
-        x = ca.from_array(source := Sliceable(HOST, (10, 13)))
+        x = ca.from_array(source := Sliceable(HOST, (10, 13)), assume_unchanged=True)
         assert_same(x[25] + 1, HOST[25] + 1)
     assert len(source.visits) <= 30
 
@@ -73,7 +73,7 @@ def test_the_next_tile_is_read_while_the_device_works(device, monkeypatch):
         if len(source.visits) > 4:
             is_read.set()
 
-    x, source._note = ca.from_array(source), note
+    x, source._note = ca.from_array(source, assume_unchanged=True), note
     monkeypatch.setattr(device, "launch", held_up)
     assert_same(x.sum(0), HOST.sum(0))
     assert is_wanted.is_set()
@@ -129,8 +129,17 @@ def test_a_write_stays_in_the_array():
     np.testing.assert_array_equal(source.values, HOST)
 
 
-def test_an_array_never_has_two_values():
+def test_a_change_before_the_first_read_is_noticed():
     x = ca.from_array(source := Sliceable(HOST, (10, 13)))
+    assert set(source.visits.values()) == {1}
+    source.values[70, 70] += 1
+    assert_same(x[:10], HOST[:10])
+    with pytest.raises(OSError, match="Sliceable has changed"):
+        ca.asnumpy(x)
+
+
+def test_an_array_never_has_two_values():
+    x = ca.from_array(source := Sliceable(HOST, (10, 13)), assume_unchanged=True)
     assert_same(x, HOST)
     source.values[70, 70] += 1
     with pytest.raises(OSError, match="Sliceable has changed"):
@@ -180,7 +189,7 @@ def test_ctrl_c_stops_the_reading_of_one_large_tile(monkeypatch):
     monkeypatch.setattr(file_arrays, "has_room", lambda *_: False)
     monkeypatch.setattr("clarray.backends.datasets.reading._BLOCK_BYTES", 1)
     with ca.config(memory_limit=None, max_buffer=None):
-        x = ca.from_array(source := Interrupting(HOST, (1, 130)))
+        x = ca.from_array(source := Interrupting(HOST, (1, 130)), assume_unchanged=True)
         with pytest.raises(KeyboardInterrupt):
             ca.evaluate(x.sum(0))
         assert len(source.visits) < 50
@@ -327,6 +336,14 @@ def test_a_store_that_stops_half_way_says_so_and_can_be_repeated(error):
 def test_targets_that_are_refused(target, error, message):
     with pytest.raises(error, match=message):
         ca.store(HOST, target)
+
+
+def test_integers_are_stored_in_a_narrower_type_only_if_they_fit():
+    ca.store(np.array([127, -128]), target := np.zeros(2, "i1"))
+    for values in (np.array([1, 300]), np.uint8([1, 200])):
+        with pytest.raises(OverflowError, match=f"cannot store {values[1]} in"):
+            ca.store(values, target)
+    assert target.tolist() == [127, -128]
 
 
 def test_a_clarray_target():

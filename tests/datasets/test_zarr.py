@@ -122,7 +122,6 @@ def test_xarray_is_read_along_the_files_chunks_and_its_writes_do_not_show(path, 
     if was_written:
         labelled[0] = HOST[0]
     x = ca.from_array(labelled)
-    assert was_written or not fetched
     labelled[0] = 0
     fetched.clear()
     assert_same(x.sum(0), HOST.sum(0))
