@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -11,6 +12,7 @@ from clarray._core.array import Array
 from clarray._loops.arguments import ArgumentError
 from clarray._vectorize import rules
 from clarray._vectorize.maps import Maps, Translation
+from clarray._vectorize.promotion import with_default_types
 from clarray._vectorize.running import Kernel, each_position, on_trial, refusal
 from clarray._vectorize.translator import ElementTranslator, Scalar, in_order
 from clarray.backends import runtime
@@ -18,7 +20,7 @@ from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.runtime import placements
 from clarray.ops.functions.compiled import Compiled
 from clarray.ops.ir import dtypes, graph, live
-from clarray.ops.ir.dtypes import INT64
+from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.loops.errors import DeclinedError, UnsupportedError
 from clarray.ops.loops.frontend.environment import Signature
@@ -29,14 +31,18 @@ from clarray.ops.loops.translate import Translator
 
 
 def _signature_for(scalar: Scalar, kinds: Sequence[Kind]) -> Signature | None:
-    """A Python integer suits any integer type here, and its value is checked at each call."""
-    samples = [rules.noted(rules.any_of(kind), bounds=(0, 0)) if kind is int else rules.any_of(kind) for kind in kinds]
+    """A Python integer that is left so suits any integer type, and its value is checked at each call."""
 
-    def takes(signature: Signature) -> bool:
-        pairs = zip(kinds, samples, rules.argument_types(signature), strict=True)
-        return all(rules.is_lossless(x, to) if rules.is_weak(kind) else np.can_cast(kind, to) for kind, x, to in pairs)
+    def takes(kind: Kind, dtype: DType) -> bool:
+        if not rules.is_weak(kind):
+            return np.can_cast(kind, dtype)
+        sample = rules.any_of(kind)
+        return rules.is_lossless(rules.noted(sample, bounds=(0, 0)) if kind is int else sample, dtype)
 
-    return next(filter(takes, scalar.signatures), None)
+    for tried, signature in product((with_default_types(kinds), kinds), scalar.signatures):
+        if all(map(takes, tried, rules.argument_types(signature))):
+            return signature
+    return None
 
 
 class _ForTypes:
@@ -159,10 +165,12 @@ class Elementwise:
             return argument.dtype
         if argument.__class__ is not int:
             return argument.__class__ if self._scalar.signatures else rules.kind_of_number(argument)
-        if self._scalar.signatures or -(2**63) <= argument < 2**63:
+        if -(2**63) <= argument < 2**63:
             return int
         if 0 < argument < 2**64:
             return UINT64
+        if self._scalar.signatures:
+            return int
         raise OverflowError(f"{self._scalar.function.__name__} was given an integer beyond 64 bits: pass it as a float")
 
     def results(self, values: Sequence[Any], names: tuple[str, ...], mask: Node | None) -> Node | tuple[Node, ...]:

@@ -17,6 +17,7 @@ from clarray._core.support import tracebacks
 from clarray._core.support.namespace import unguarded
 from clarray._core.values.operands import WEAK
 from clarray._loops import check_options, njit, pickled
+from clarray._vectorize.promotion import with_default_types
 from clarray.ops.ir import dtypes, graph, live
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.loops.errors import DeclinedError
@@ -27,7 +28,6 @@ Core = tuple[str, ...]  # the names of the last axes of an operand, which the fu
 _CORE = r"\((?:\w+(?:,\w+)*,?)?\)"
 _CORES = rf"{_CORE}(?:,{_CORE})*"
 _MANY_CALLS = 100
-_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
 
 
 class Loop(NamedTuple):
@@ -105,7 +105,7 @@ class GUFunc:
             is_pythons = isinstance(kind, type)
             return np.result_type(kind(0), dtype) == dtype if is_pythons else np.can_cast(kind, dtype, casting)
 
-        for tried, loop in product((_with_default_types(kinds, self.nin), kinds), self._loops):
+        for tried, loop in product(([*with_default_types(kinds[: self.nin]), *kinds[self.nin :]], kinds), self._loops):
             if all(map(takes, range(self.nargs), tried, loop.types)):
                 return loop._replace(types=tuple(map(dtypes.checked, loop.types)))
         given = ", ".join(str(np.dtype(kind)) for kind in kinds if kind is not None)
@@ -257,15 +257,6 @@ class GUFunc:
             if operands[k] is not None and operands[k] is not arrays[k] and operands[k].shape == arrays[k].shape:
                 operands[k][...] = arrays[k]
         return arrays[self.nin :]
-
-
-def _with_default_types(kinds: Sequence[Any], nin: int) -> Sequence[Any]:
-    """As in NumPy, Python's numbers suit a narrow type only beside an array of their kind, or of a higher one."""
-    numbers = [_RANKS[np.dtype(each).kind] for each in kinds[:nin] if isinstance(each, type)]
-    arrays = [_RANKS.get(each.kind, 0) for each in kinds[:nin] if isinstance(each, np.dtype)]
-    if max(numbers, default=0) <= max(arrays, default=0):
-        return kinds
-    return [np.dtype(each) if isinstance(each, type) else each for each in kinds]
 
 
 def _as_array(value: Any) -> Any:

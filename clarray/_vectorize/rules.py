@@ -1,10 +1,12 @@
 """The type rules of `vectorize`: NumPy's for floats, and 64 bits for integers, whose bounds are followed."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clarray._vectorize.promotion import with_default_types
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import BOOL, INT64, DType
 from clarray.ops.loops.frontend import values
@@ -172,7 +174,11 @@ def is_lossless(value: Value, dtype: DType) -> bool:
 
 
 def first_lossless(signatures: Sequence[Signature], arguments: Sequence[Value]) -> Signature | None:
-    return next((each for each in signatures if all(map(is_lossless, arguments, argument_types(each)))), None)
+    """An integer is judged by the values that it can have."""
+    kinds = with_default_types(list(map(kind_of, arguments)))
+    widened = [each if is_integer(kind) else any_of(kind) for each, kind in zip(arguments, kinds, strict=True)]
+    pairs = product((widened, arguments), signatures)
+    return next((each for tried, each in pairs if all(map(is_lossless, tried, argument_types(each)))), None)
 
 
 def last_of_same_kind(signatures: Sequence[Signature], arguments: Sequence[Value]) -> Signature | None:

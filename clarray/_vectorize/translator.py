@@ -12,13 +12,13 @@ from clarray._vectorize.accumulators import accumulators_of
 from clarray._vectorize.conversions import Conversions
 from clarray._vectorize.rules import are_integers, bounds_of, fits, is_integer, is_weak, joined, kind_of, notes_of
 from clarray.ops.ir import dtypes
-from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, DType
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT32, INT64, DType
 from clarray.ops.loops import operations
 from clarray.ops.loops.frontend.calls import RESULT
 from clarray.ops.loops.frontend.environment import Callee, Options, Signature
 from clarray.ops.loops.frontend.rules import COMPARISONS, Kind, storage
 from clarray.ops.loops.frontend.values import NUMBERS, Library, Value, View, describe
-from clarray.ops.loops.operands import FALSE, Affine, Operand, constant
+from clarray.ops.loops.operands import FALSE, HIGHEST, Affine, Operand, constant
 from clarray.ops.loops.parameters import parameters_of
 from clarray.ops.loops.translate import Translator
 
@@ -159,6 +159,17 @@ class ElementTranslator(Conversions):
         is_element = isinstance(owner, View) and isinstance(found, NUMBERS)
         return self._element(found, self._beside) if is_element else found
 
+    def position(self, value: Value, extent: Affine, where: str) -> Affine:
+        if _may_pass_int64(value):
+            message = f"an index of 2**63 or more is out of bounds for {where}"
+            self.check(self.is_within(value, rules.limits(INT64)), IndexError, message)
+        return super().position(value, extent, where)
+
+    def _bound(self, value: Value, extent: Affine, shift: int) -> Affine:
+        if _may_pass_int64(value):
+            value = self.pick(False, value, self.literal(HIGHEST))
+        return super()._bound(value, extent, shift)
+
     def row(self, view: View, index: Affine) -> Value:
         found = super().row(view, index)
         return self._element(found, self._beside) if isinstance(found, NUMBERS) else found
@@ -212,6 +223,11 @@ class ElementTranslator(Conversions):
         is_final = name == RESULT and len(self._calls) == 1
         is_unsigned = is_final and are_integers(*exact) and all(bounds_of(each)[0] >= 0 for each in exact)
         return joined(*(exact if is_unsigned else numbers))
+
+
+def _may_pass_int64(value: Value) -> bool:
+    """As an index it would then wrap round, and count from the end."""
+    return isinstance(value, NUMBERS) and are_integers(value) and bounds_of(value)[1] > HIGHEST
 
 
 def in_order(

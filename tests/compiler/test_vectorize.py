@@ -99,6 +99,15 @@ def test_types_follow_numpy_or_the_signature():
         ca.vectorize("real(real)")(collatz)
 
 
+def test_pythons_numbers_are_narrowed_only_beside_an_array_of_their_kind(interpreted):
+    """As in Numba."""
+    add = ca.vectorize(["i4(i4, i4)", "i8(i8, i8)", "f4(f4, f4)", "f8(f8, f8)"])(lambda a, b: a + b)
+    for args in ((0.1, 0.2), (1e300, 1), (2**40, 1), (np.int16([1]), 0.1), (np.float32([1]), 0.1), (np.int32([1]), 2)):
+        assert_same(add(*args), np.add(*args), ulps=0)
+    assert_same(ca.vectorize(lambda x: x + add(0.1, 0.2))(np.zeros(1)), np.array([0.1 + 0.2]), ulps=0)
+    assert ca.vectorize(["f4(f4)"])(lambda x: x)(0.1).dtype == np.float32  # which Numba refuses
+
+
 def test_a_cell_travels_to_another_process(tmp_path):
     f = ca.vectorize(from_cell("def g(x):\n    return x * 3\n\ndef f(x):\n    return g(x) if x > 1 else -x\n"))
     for dumps in (cloudpickle.dumps, pickle.dumps):

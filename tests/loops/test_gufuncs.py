@@ -251,6 +251,15 @@ def test_a_small_table_is_part_of_a_map(monkeypatch):
     assert lookup(pixels)[1] == 10
 
 
+def test_a_huge_unsigned_index_does_not_count_from_the_end():
+    k = np.uint64([3, 2**64 - 1])
+    lookup = ca.vectorize(lambda k: SQUARES[k] + (1, 2, 3, 4)[k])
+    assert_same(lookup(k[:1]), SQUARES[[3]] + 4)
+    with pytest.raises(IndexError, match="out of bounds"):
+        lookup(k)
+    assert ca.vectorize(lambda k: len(SQUARES[:k]))(k).tolist() == [3, len(SQUARES)]
+
+
 def test_a_large_table_and_several_results(mapped):
     both, k = ca.vectorize(lambda k, scale: (LARGE[k] * LARGE[k], k * scale)), np.array([[0, 7], [4999, 9999]])
     got = both(k, np.float32([1, 2]), where=k < 5000)
