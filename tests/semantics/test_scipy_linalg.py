@@ -198,12 +198,18 @@ class TestOnTheInterpreter:
         root = np.sqrt(2)
         assert_same(linalg.expm(full), np.cosh(root) * np.eye(2) + np.sinh(root) / root * full, ulps=16)
 
-    @pytest.mark.parametrize("dtype", ["f4", "f8"])
-    def test_an_exponential_of_unknowns_in_very_different_units(self, dtype):
-        a, units = 3 * sample((5, 5), dtype), np.exp2(np.linspace(0, 40, 5)).astype(dtype)
-        expected = scipy.linalg.expm(a.astype("f8")).astype(dtype)
-        for ratios in (units / units[:, None], units[:, None] / units):
-            assert_same(linalg.expm(a * ratios) / ratios, expected, ulps=200, scale=abs(expected).max())
+    @pytest.mark.parametrize(("dtype", "bits"), [("f4", 40), ("f8", 20), ("f8", 40), ("f8", 900), ("c16", 400)])
+    def test_an_exponential_of_unknowns_in_very_different_units(self, dtype, bits):
+        a, units = 3 * sample((5, 5), dtype), np.exp2(np.linspace(0, bits, 5)).astype(dtype)
+        expected = scipy.linalg.expm(a.astype(np.result_type(dtype, "f8"))).astype(dtype)
+        ratios = np.stack([units / units[:, None], units[:, None] / units, np.ones_like(a)])
+        for got in (*(linalg.expm(a * ratios) / ratios), linalg.expm(a * ratios[0]) / ratios[0]):
+            assert_same(got, expected, ulps=200, scale=abs(expected).max())
+
+    def test_an_exponential_whose_largest_entry_comes_from_a_high_power(self):
+        n, rate = 30, 2.0**30
+        expected = scipy.linalg.toeplitz(np.eye(n)[0], np.cumprod([1, *(rate / np.arange(1, n))]))
+        assert_same(linalg.expm(rate * np.eye(n, k=1)), expected, ulps=200)
 
     def test_an_exponential_whose_powers_overflow(self):
         for rate in (1e6, 1e7, 1e20):

@@ -13,9 +13,9 @@ from clarray._core.array import Array
 from clarray._core.control import evaluate
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import ufuncs
-from clarray._numpy.creation import eye, ones, zeros_like
+from clarray._numpy.creation import arange, eye, ones, zeros_like
 from clarray._numpy.elementwise import where
-from clarray._numpy.joining import concatenate
+from clarray._numpy.joining import concatenate, stack
 from clarray.linalg._inputs import lapack_type
 from clarray.ops.ir import dtypes, graph
 from clarray.ops.ir.dtypes import FLOAT64
@@ -25,6 +25,7 @@ __all__ = ["expm"]
 # For each degree of r, the norm up to which its backward error is below double precision's rounding.
 _REACH = {3: 1.495585217958292e-2, 5: 2.539398330063230e-1, 7: 9.504178996162932e-1, 9: 2.097847961257068, 13: 4.25}
 _HIGHEST = 13
+_LOPSIDED = 2.0**24  # a norm that is too large by this factor costs two or three bits
 
 
 def expm(A: ArrayLike) -> Array:
@@ -38,19 +39,73 @@ def expm(A: ArrayLike) -> Array:
     a = a.astype(lapack_type(node_of(a)) if a.dtype.kind in "fc" else dtypes.checked(FLOAT64))
     if a.shape[-1] == 1 or not a.size:
         return ufuncs.exp(a)
+    return _exponential(a)
+
+
+def _exponential(a: Array, fewest: int | None = None) -> Array:
+    """`fewest` halvings are given for a matrix that must not be balanced again."""
     norm, triangles = _norm(a), _Triangles(a)
     halvings = _halvings(norm, _HIGHEST)
     # Python reads only these small integers, so that `jit` can replay a call for other values.
-    needed = sum((norm > reach).any().astype(np.int32) for reach in list(_REACH.values())[:-1])
+    needed = sum((norm > reach).any().astype(np.int32) for reach in (*list(_REACH.values())[:-1], _LOPSIDED))
     evaluate(halvings, needed, triangles.has_any)
-    if (degree := list(_REACH)[int(needed)]) < _HIGHEST:
+    if (rank := int(needed)) < len(_REACH) - 1 and not fewest:
+        degree = list(_REACH)[rank]
         return triangles.mended(_approximant(a, _even_powers(a, degree // 2), degree), a)
-    powers, halvings = _scaled_powers(a, norm, halvings)
+    if rank == len(_REACH) and fewest is None and (is_lopsided := _is_lopsided(a, norm)).any():
+        return _by_balancing(a, is_lopsided)
+    powers, halvings = _scaled_powers(a, norm, halvings, fewest or 0)
     scaled = a * ufuncs.exp2(-halvings)
     x = triangles.mended(_approximant(scaled, powers, _HIGHEST), scaled)
     for step in range(int(halvings.max())):
         x = triangles.mended(where(halvings > step, x @ x, x), a * ufuncs.exp2(ufuncs.minimum(step + 1 - halvings, 0)))
     return x
+
+
+def _is_lopsided(a: Array, norm: Array) -> Array:
+    """Whether the norm is far above a size that no change of the unknowns' units can alter."""
+    roots = ufuncs.sqrt(abs(a))
+    is_lopsided: Array = norm > _LOPSIDED * (roots * roots.mT).max((-2, -1), keepdims=True, initial=1)
+    return is_lopsided
+
+
+def _by_balancing(a: Array, is_lopsided: Array) -> Array:
+    """exp(A) is D exp(D⁻¹ A D) D⁻¹. A's own norms would ask for so many squarings that no digit might be left."""
+    units = _units(a)
+    shifts = where(is_lopsided, units[..., :, None] - units[..., None, :], 0).astype(np.int32)
+    # D may magnify an entry that only a high power reaches. The approximant alone would have that one wrong.
+    x = _shifted(_exponential(_shifted(a, -shifts), fewest=a.shape[-1].bit_length()), shifts)
+    limits = np.finfo(a.dtype)
+    underflow = shifts.max((-2, -1), keepdims=True) + log2(limits.smallest_normal / limits.eps)
+    is_sound = is_lopsided & (ufuncs.log2(_norm(x)) > underflow)
+    return x if is_sound.all() else where(is_sound, x, _exponential(a, fewest=0))
+
+
+def _units(a: Array) -> Array:
+    """Exponents of a diagonal D that makes the largest entry of D⁻¹ A D as small as it can be, or 1.
+
+    Take the entries' logarithms for the lengths of a graph's edges. The least bound on them is the greatest mean of a
+    cycle, which Karp's formula finds from the longest walks of each number of steps.
+    """
+    n = a.shape[-1]
+    lengths = ufuncs.ceil(ufuncs.log2(abs(a)))
+    lengths = where(eye(n, dtype=bool), ufuncs.maximum(lengths, 0), lengths)
+    walks = [zeros_like(lengths[..., 0])]
+    for _ in range(n):
+        evaluate(lengths, walks[-1])
+        walks.append((lengths + walks[-1][..., None, :]).max(-1))
+    shorter, steps = stack(walks[:-1], -1), arange(n, dtype=lengths.dtype)
+    bound = ((walks[-1][..., None] - shorter) / (n - steps)).min(-1, keepdims=True).max(-2, keepdims=True)
+    units = ufuncs.rint((shorter - steps * bound).max(-1))
+    return where(ufuncs.isfinite(units), units, 0)
+
+
+def _shifted(a: Array, shifts: Array) -> Array:
+    """Times these powers of two, which may themselves be out of range."""
+    result = a.copy()
+    for part in (result.real, result.imag) if a.dtype.kind == "c" else (result,):
+        part[...] = ufuncs.ldexp(part, shifts)
+    return result
 
 
 def _norm(a: Array) -> Array:
@@ -74,7 +129,7 @@ def _even_powers(a: Array, count: int) -> list[Array]:
     return powers
 
 
-def _scaled_powers(a: Array, norm: Array, most: Array) -> tuple[list[Array], Array]:
+def _scaled_powers(a: Array, norm: Array, most: Array, fewest: int) -> tuple[list[Array], Array]:
     """The second, fourth and sixth powers of A / 2^s, and s.
 
     The `most` halvings that A's norm asks for would lose accuracy, where its powers show that fewer are enough.
@@ -88,7 +143,7 @@ def _scaled_powers(a: Array, norm: Array, most: Array) -> tuple[list[Array], Arr
     if (halvings < most).any():
         more = _halvings_for_cancellation(a * ufuncs.exp2(-halvings), norm * ufuncs.exp2(-halvings))
         halvings = halvings + more
-    halvings = ufuncs.fmin(halvings, most)
+    halvings = ufuncs.maximum(ufuncs.fmin(halvings, most), fewest)
     evaluate(halvings)
     roots = (ufuncs.exp2(k * (least - halvings)) for k in (1, 2, 3))  # their squares could underflow
     return [power * root * root for power, root in zip(powers, roots, strict=True)], halvings
