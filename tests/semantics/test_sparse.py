@@ -211,6 +211,37 @@ def test_stored_zeros_carry_infinities_into_products():
 
 
 @on_interpreter
+@pytest.mark.parametrize("nan", [np.nan, complex(1, np.nan)])
+def test_extremes_of_two_sparse_arrays_with_nans(nan):
+    a, b = np.array([[nan, 2, 0, nan, -1, 0]]), np.array([[2, nan, nan, 0, nan, -1]])
+    for name in ("maximum", "minimum"):
+        got, expected = (getattr(each.csr_array(a), name)(each.csc_array(b)) for each in (sp, scipy.sparse))
+        assert_like(got, expected)
+
+
+@on_interpreter
+def test_an_edge_that_is_listed_twice_counts_once_in_products():
+    edges, weights = sp.coo_array(([True] * 3, ([0, 0, 1], [1, 1, 0]))), np.array([[1.0, 2], [3, 4]])
+    plain = np.array([[0.0, 1], [1, 0]])
+    got = [edges * weights, edges @ sp.csr_array(weights), sp.csc_array(weights) @ edges, sp.kron(edges, weights)]
+    assert_same(
+        [each.toarray() for each in got], [plain * weights, plain @ weights, weights @ plain, np.kron(plain, weights)]
+    )
+
+
+@on_interpreter
+def test_scipys_formats_are_sparse_arrays_too():
+    assert isinstance(scipy.sparse.lil_array((2, 2)), sp.sparray)
+    assert not isinstance(scipy.sparse.lil_array((2, 2)), sp.spmatrix | sp.csr_array)
+
+
+@on_interpreter
+def test_the_padding_of_diagonals_never_becomes_entries():
+    with pytest.raises(ValueError, match="inconsistent shapes"):
+        sp.dia_array(sp.dia_array((np.ones((1, 5)), [0]), (2, 2)), shape=(5, 5))
+
+
+@on_interpreter
 def test_duplicates_of_a_boolean_count_once():
     a = sp.coo_array(([True, True], ([0, 0], [1, 1])))
     assert_same([a.sum(), a.sum(0), a.sum(1)], [np.int64(1), np.array([0, 1]), np.array([1])])

@@ -43,6 +43,19 @@ def _subtract(a: Array, b: Array) -> Array:
     return a ^ b if a.dtype == b.dtype == BOOL else a - b
 
 
+def _is_below(a: Array, b: Array) -> Array:
+    if "c" not in (a.dtype.kind, b.dtype.kind):
+        return xp.less(a, b)
+    return xp.where(a.real == b.real, a.imag < b.imag, a.real < b.real)
+
+
+# Between two sparse arrays SciPy keeps the first one's element unless the other is known to beat it, which no NaN does.
+_OF_TWO_SPARSE = {
+    "maximum": lambda a, b: xp.where(_is_below(a, b), b, a),
+    "minimum": lambda a, b: xp.where(_is_below(b, a), b, a),
+}
+
+
 def _comparison(function: Callable[[Any, Any], Any]) -> Callable[["Arithmetic", Any], Any]:
     def method(self: "Arithmetic", other: Any) -> Any:
         if not (issparse(other) or is_scalar(other) or _is_dense(other)):
@@ -78,7 +91,7 @@ class Arithmetic(Sparse):
         if function(0, other if is_scalar(other) else 0) or (issparse(other) and other.shape != self._shape):
             raise LeftToSciPy
         if issparse(other):
-            return self._combined(function, on_device(other))
+            return self._combined(_OF_TWO_SPARSE.get(function.__name__, function), on_device(other))
         pattern, values = (self.T if self.format == "csc" else self)._canonical()
         rows = Rows(pattern, function(values, other)).without_zeros()
         return self._of_rows(rows, "csc" if self.format == "csc" else "csr")
@@ -171,8 +184,8 @@ class Arithmetic(Sparse):
         if shape != self._shape or shape in ((1,), (1, 1)):
             raise LeftToSciPy
         if dense.size == 1:
-            return self._scaled(dense.reshape(()))
-        coords, data = self._entries()
+            return self._as_factor()._scaled(dense.reshape(()))
+        coords, data = self._as_factor()._entries()
         used = [index for index, extent in zip(coords[::-1], dense.shape[::-1], strict=False) if extent != 1][::-1]
         factors = take(dense.ravel(), flat_positions(used, dense.squeeze().shape))
         return self._of_entries(coords, _storable(data * factors), shape)
@@ -222,7 +235,7 @@ class Arithmetic(Sparse):
         if type(other) is Array and other.shape == self._shape[1:] and other.ndim == 1:
             return times_dense(self._factor(False), other)  # the step of many a loop
         if issparse(other):
-            return self._times_sparse(on_device(other))
+            return self._as_factor()._times_sparse(on_device(other)._as_factor())
         return self._times_dense(other, is_reflected=False)
 
     @or_in_scipy

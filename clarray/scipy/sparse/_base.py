@@ -102,6 +102,8 @@ class Sparse(HasTwinInSciPy):
         if dtype is not None:
             self.data = self.data.astype(dtype, copy=False)
         if shape is not None and shape != self._shape:
+            if self.format == "dia":  # its padding would become entries
+                raise ValueError(f"inconsistent shapes: {shape} != {self._shape}")
             self._shape = shape
             self._check()
 
@@ -178,6 +180,10 @@ class Sparse(HasTwinInSciPy):
     def _summed(self) -> Self:
         """An equal array with at most one entry in each place."""
         return self
+
+    def _as_factor(self) -> Self:
+        """Duplicates in COO format add up in their own type, where two Trues are one, before a product widens it."""
+        return self._summed() if self.format == "coo" and self.dtype.kind in "biu" else self
 
     def _in_order_of(self, grouping: Grouping, values: Array, source: Array) -> Rows:
         """`values`, which follow from `source`, are gathered once for as long as that stays the same."""

@@ -1,6 +1,7 @@
 """The public classes: each format as an array, and as a matrix, for which `*` and `**` are matrix products."""
 
 import operator
+from abc import ABCMeta
 from typing import Any
 
 import scipy.sparse
@@ -20,11 +21,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-class sparray(Indexing):
-    """The base of the sparse arrays."""
+class sparray(Indexing, metaclass=ABCMeta):
+    """The base of the sparse arrays. SciPy's own count too, since formats such as LIL are theirs."""
 
 
-class spmatrix(Indexing):
+class spmatrix(Indexing, metaclass=ABCMeta):
     """The base of the sparse matrices, which always have two axes."""
 
     _is_matrix = True
@@ -137,11 +138,13 @@ class dia_matrix(spmatrix, Diagonal):
 
 for _class in (*sparray.__subclasses__(), *spmatrix.__subclasses__()):
     CLASSES[_class.format, _class._is_matrix] = _class
+sparray.register(scipy.sparse.sparray)
+spmatrix.register(scipy.sparse.spmatrix)
 
 
 def isspmatrix(x: Any) -> bool:
     """Whether `x` is a sparse matrix, of clarray's or of SciPy's. Sparse arrays are none."""
-    return isinstance(x, spmatrix | scipy.sparse.spmatrix)
+    return isinstance(x, spmatrix)
 
 
 def _test_for(format: str) -> Any:

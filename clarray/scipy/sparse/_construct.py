@@ -6,7 +6,6 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from clarray._core.array import Array
 from clarray._core.control import asnumpy
@@ -93,7 +92,7 @@ def identity(n: int, dtype: Any = "d", format: str | None = None) -> Any:
 
 def _class_for(*inputs: Any) -> Any:
     """Results are matrices unless an input is a sparse array."""
-    return coo_array if any(isinstance(each, sparray | scipy.sparse.sparray) for each in inputs) else coo_matrix
+    return coo_array if any(isinstance(each, sparray) for each in inputs) else coo_matrix
 
 
 def _entries_of(block: Any) -> tuple[Array, Array, Array, Shape]:
@@ -108,7 +107,7 @@ def _entries_of(block: Any) -> tuple[Array, Array, Array, Shape]:
 def kron(A: Any, B: Any, format: str | None = None) -> Any:
     """The Kronecker product. Unless `format` says otherwise it is in COO format, also where SciPy's is in BSR."""
     kind = _class_for(A, B)
-    (i, j, a, outer), (k, m, b, inner) = _entries_of(kind(A)), _entries_of(kind(B))
+    (i, j, a, outer), (k, m, b, inner) = (_entries_of(kind(each)._as_factor()) for each in (A, B))
     coords = (i[:, None] * inner[0] + k).ravel(), (j[:, None] * inner[1] + m).ravel()
     shape = outer[0] * inner[0], outer[1] * inner[1]
     return kind._of_entries(coords, (a[:, None] * b).flatten(), shape).asformat(format)
