@@ -1,7 +1,7 @@
 """The OpenCL backend as the runtime sees it."""
 
 import atexit
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from operator import setitem
@@ -48,6 +48,7 @@ class OpenCLBackend(Backend):
         self._adopted = adopted
         self.has_double = traits.has_double
         self.is_large_gpu = not traits.shares_host_memory and traits.memory >= 15 << 30
+        self.open_loans: set[object] = set()  # a key for each
         self.device = Device(handle, traits, self, adopted)
         self.placement = _placements.setdefault(traits.identity, Placement(self))
         atexit.register(self._finish_at_exit)
@@ -78,12 +79,20 @@ class OpenCLBackend(Backend):
 
     def fetch(self, storage: Storage, box: Box) -> HostArray:
         assert isinstance(storage, TiledStorage)
-        if self.has_loans and (lent := loans.among([storage])):
+        if lent := self._loans_among([storage]):
             with loans.in_turn(self.device, lent):
                 return with_retries(self.device, "copying to the host", storage.fetch, box)
         if (number := storage.fetch_if_number(box)) is not None:
             return number
         return with_retries(self.device, "copying to the host", storage.fetch, box)
+
+    def _loans_among(self, values: Iterable[Storage]) -> set[loans.Loan]:
+        """This is also where the end of the last loan is noticed."""
+        if not self.has_loans:
+            return set()
+        self.has_loans = bool(self.open_loans)
+        loans.release_retired()
+        return loans.among(values)
 
     def take(self, storage: Storage) -> Storage:
         if storage.backend is self:
@@ -178,7 +187,7 @@ class OpenCLBackend(Backend):
         rehearsal.announce(device, schedule)
         if schedule.flops:
             profiling.count("flops", schedule.flops)
-        lent = self.has_loans and loans.among(inputs)
+        lent = self._loans_among(inputs)
         run = Run(device, schedule, inputs, scalars, deliver)
         inputs.clear()
         if lent:
@@ -207,7 +216,7 @@ class OpenCLBackend(Backend):
             operands.append(Operand(source.value, index_map, node.shape))
         rehearsal.announce_call(self.device, op, operands)
         run = partial(with_plainer_kernels, self.device, implementation_of(op), op, *operands)
-        with loans.in_turn(self.device, loans.among(each.storage for each in operands) if self.has_loans else set()):
+        with loans.in_turn(self.device, self._loans_among(each.storage for each in operands)):
             attempt = with_pauses if all(each.storage.is_whole for each in operands) else with_retries
             return tuple(attempt(self.device, f"{op.name} of shape {inputs[0].shape}", run))
 
@@ -219,8 +228,7 @@ class OpenCLBackend(Backend):
 
     def synchronize(self) -> None:
         retrying(self.device, "waiting for kernels", self.device.queues.finish)  # Ctrl-C may end this anywhere
-        if self.has_loans:
-            loans.release_retired()
+        loans.release_retired()
 
     def bytes_in_use(self) -> int:
         self.device.memory.collect()

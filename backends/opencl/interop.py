@@ -51,7 +51,7 @@ def borrow(backend: OpenCLBackend, array: pyopencl.array.Array, layout: Layout, 
     buffer = array.base_data
     block = Block(Allocation(buffer, buffer.size, None), None, deque(maxlen=0))  # it never goes to the pool
     storage = TiledStorage.adopt(backend.device, Strided(block, dtype, 0, shape, c_strides(shape)))
-    storage.only_tile.loan = loan = Loan(block, array.events)
+    storage.only_tile.loan = loan = Loan(block, array.events, backend.open_loans)
     loan.queues.update(filter(None, [array.queue]))
     backend.has_loans = True
     loans.release_retired()
@@ -74,7 +74,7 @@ def lend(backend: Backend, value: Storage, is_shared: bool) -> TiledStorage:
     written, block.last_use = block.last_use, None  # or the pool would wait for it
     device.memory.pool.destroy(block)
     block.last_use = written
-    storage.only_tile.loan = Loan(block, [])
+    storage.only_tile.loan = Loan(block, [], backend.open_loans)
     backend.has_loans = True
     loans.release_retired()
     return storage

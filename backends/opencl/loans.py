@@ -21,7 +21,9 @@ _retired: deque[Any] = deque()
 class Loan:
     """What a tile with such a buffer has. It pins the block, and forbids overwriting it."""
 
-    def __init__(self, block: Block, events: list[cl.Event]) -> None:
+    def __init__(self, block: Block, events: list[cl.Event], open_loans: set[object]) -> None:
+        open_loans.add(key := object())
+        self._ending = Finalizer(open_loans.discard, key)
         self.block = block
         self.events = events  # the list that the caller's arrays share
         self.queues: set[cl.CommandQueue] = set()  # the caller's
@@ -55,7 +57,6 @@ def loan_of(storage: Storage) -> Loan | None:
 
 
 def among(inputs: Iterable[Storage]) -> set[Loan]:
-    release_retired()
     return set(filter(None, map(loan_of, inputs)))
 
 

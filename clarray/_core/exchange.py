@@ -6,11 +6,12 @@ from typing import Any
 from clarray._core.array import Array
 from clarray._core.interop.device import device_of
 from clarray._core.values.handle import Component
+from clarray._core.values.loans import mark_lent
 from clarray.backends import runtime
 from clarray.backends.base import Storage
 from clarray.backends.host import tracing
 from clarray.backends.runtime import placements
-from clarray.ops.ir import dtypes, elementwise, graph, references
+from clarray.ops.ir import dtypes, graph, references
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.placement import Placement
 
@@ -27,15 +28,8 @@ def _lent(storage: Storage, placement: Placement) -> Node:
     if (recorder := tracing.tracer.get()) is not None:
         recorder.refuse("it exchanges arrays with pyopencl")
     node = runtime.leaf(storage, None)
-    node.facts = {"lent": True}
+    mark_lent(node)
     placements.settle(node, placement)
-    return node
-
-
-def detached(array: Array, node: Node) -> Node:
-    """The value of a copy of `array`. Copies are put off until a write, but clarray cannot see pyopencl's writes."""
-    if "lent" in (array._root._value.facts or ()):
-        runtime.evaluate([node := graph.apply(elementwise.cast(node.dtype), node)])
     return node
 
 

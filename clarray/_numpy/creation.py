@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarray._core.array import Array
-from clarray._core.exchange import detached, from_pyopencl, is_pyopencl_array
+from clarray._core.exchange import from_pyopencl, is_pyopencl_array
 from clarray._core.indexing.index_arrays import within
 from clarray._core.interop.boundary import created, is_called_by_user
 from clarray._core.interop.device import DeviceLike, creates, placement_of
 from clarray._core.support import precision
 from clarray._core.support.namespace import unguarded
 from clarray._core.values.handle import trimmed_to_fit
+from clarray._core.values.loans import apart_from_loans
 from clarray._core.values.operands import (
     ArrayLike,
     ShapeLike,
@@ -78,7 +79,7 @@ def array(
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     node = node_of(object, wanted)
     if isinstance(object, Array):
-        node = detached(object, node)
+        node = apart_from_loans(node)
     if copy:
         node = runtime.apart_from_files(node)
     if max(len(node.shape), ndmin) > ndmax:
@@ -179,7 +180,7 @@ def astype(
     if dtype == x.dtype:
         return array(x, copy=copy or None, order=order)
     # Another type makes a new array anyway, and one of a huge mapped file must go on streaming.
-    return in_order(Array, detached(x, node_of(x, dtype)), wants_fortran(order, x))
+    return in_order(Array, apart_from_loans(node_of(x, dtype)), wants_fortran(order, x))
 
 
 @creates

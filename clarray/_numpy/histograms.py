@@ -10,6 +10,7 @@ import numpy as np
 from clarray._core.array import Array
 from clarray._core.indexing.index_arrays import largest_unsigned
 from clarray._core.interop.device import follows
+from clarray._core.values.loans import apart_from_loans
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import bin_edges, creation, sorting, views
 from clarray._numpy.elementwise import where
@@ -68,6 +69,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise ValueError("The weights and list don't have the same length.")
     if numbers.size == 0:
         return creation.zeros(bins, INT64)
+    numbers = Array(apart_from_loans(numbers._read()))
     if (largest := largest_unsigned(numbers._read())) >= 2**63:
         raise ValueError("'list' argument must have no negative elements")
     graph.check_size((largest + 1,), INT64)

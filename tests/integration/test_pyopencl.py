@@ -241,15 +241,53 @@ def test_a_context_with_two_devices_and_an_out_of_order_queue(tmp_path):
     assert output_of(code, POCL_DEVICES="pthread pthread", CLARRAY_CACHE_DIR=tmp_path).split() == ["True"] * 6
 
 
-@pytest.mark.parametrize(
-    "use",
-    [lambda index: ca.arange(4)[index[ca.asarray([0, 1])]], lambda index: ca.add.reduceat(ca.arange(4), index)],
-    ids=["gathered", "reduceat"],
-)
-def test_bounds_that_follow_from_a_lent_array_are_checked_again(use):
+INDEXING = {
+    "plain": lambda index: ca.arange(4)[index],
+    "gathered": lambda index: ca.arange(4)[index[ca.asarray([0, 1])]],
+    "take": lambda index: ca.arange(4).take(index),
+    "reduceat": lambda index: ca.add.reduceat(ca.arange(4), index),
+}
+
+
+@pytest.mark.parametrize("use", INDEXING.values(), ids=INDEXING)
+def test_lent_indices_are_checked_at_each_use(use):
     index = ca.asarray(np.array([0, 1, 2]))
-    theirs = ca.to_pyopencl(index)
-    ca.evaluate(ca.arange(4)[index], use(index))
+    expected, theirs = ca.asnumpy(use(index)), ca.to_pyopencl(index)
+    pending = use(index)
     theirs.set(np.array([0, 5, 2]))
     with pytest.raises(IndexError):
         use(index)
+    assert_same(pending, expected)
+
+
+def test_lent_masks_and_bins_are_counted_at_each_use():
+    mask, bins = ca.asarray([False, False, False]), ca.asarray([0, 1, 1])
+    their_mask, their_bins = ca.to_pyopencl(mask), ca.to_pyopencl(bins)
+    for chosen, numbers in (([False] * 3, [0, 1, 1]), ([True, False, True], [4, 0, 4])):
+        their_mask.set(np.array(chosen)), their_bins.set(np.array(numbers))
+        assert bool(mask.any()) == any(chosen)
+        assert_same([bins[mask], ca.bincount(bins)], [np.array(numbers)[chosen], np.bincount(numbers)])
+
+
+@pytest.mark.thorough
+def test_the_lent_indices_of_a_sparse_array_are_checked_at_each_use():
+    sparse = pytest.importorskip("clarray.scipy.sparse")
+    a, x = sparse.csr_array(np.eye(3, dtype="f4")), np.float32([1, 2, 3])
+    theirs = ca.to_pyopencl(a.indices)
+    pending = a @ x
+    theirs.set(np.int32([2, 1, 0]))
+    assert_same([pending, a @ x], [x, x[::-1]])
+    theirs.set(np.int32([2, 9, 0]))
+    with pytest.raises(ValueError, match="indices must be < 3"):
+        a @ x
+
+
+def test_shortcuts_come_back_when_the_last_loan_has_ended(real_backend):
+    gc.collect()
+    a = ca.asarray(sample(100))
+    theirs = ca.to_pyopencl(lent := a + a)
+    ca.evaluate(lent + lent)
+    assert real_backend.has_loans
+    del theirs, lent
+    ca.evaluate(a + a)
+    assert not real_backend.has_loans

@@ -22,6 +22,7 @@ from clarray._core.interop.host import run_on_host
 from clarray._core.support.namespace import unguarded
 from clarray._core.support.tracebacks import BAD_INPUT, shorten
 from clarray._core.values.handle import Handle
+from clarray._core.values.loans import apart_from_loans
 from clarray._core.values.operands import node_of, requested, stored_as
 from clarray._core.values.orders import in_order, is_fortran, reversed_axes, wants_fortran
 from clarray._core.values.reinterpret import reinterpret
@@ -194,8 +195,8 @@ class Array(Convertible):
         """See `clarray.copy`."""
         if self._window is None:
             node = self._value
-            if not node.shape or (order == "C" and not node.facts and node.born != FROM_FILE):
-                return Array(node)
+            if not node.shape or (order == "C" and node.born != FROM_FILE):
+                return Array(apart_from_loans(node))
         return unguarded.copy(self, order)
 
     def flatten(self, order: str = "C") -> "Array":

@@ -7,6 +7,7 @@ from typing import Any
 from clarray._core.indexing.index_arrays import count_true
 from clarray._core.interop.libraries import apparent_class, copy_for
 from clarray._core.values.handle import Handle
+from clarray._core.values.loans import may_change
 from clarray._core.values.orders import is_fortran
 from clarray.backends import runtime
 from clarray.backends.runtime import file_writing
@@ -83,7 +84,7 @@ class Convertible(Handle):
         if node.shape and node.size != 1:
             amount = "more than one element" if node.size else "no elements"
             raise ValueError(f"The truth value of an array with {amount} is ambiguous. Use a.any() or a.all()")
-        if (mask := _asked_for_any(node)) is not None:
+        if (mask := _asked_for_any(node)) is not None and not may_change(mask):
             return count_true(mask) > 0  # at the same cost, and `x[mask]`, which often follows, need not wait again
         return bool(runtime.fetch(node))
 

@@ -44,7 +44,7 @@ def _analysis_of(indices: Sequence[Node], extents: Shape) -> _Analysis:
         origins.append(index)
         key.append(facts_of(index).setdefault("identity", object()))  # the node itself could make a cycle
     is_small = prod(graph.broadcast_shapes(*(each.shape for each in indices))) <= sum(each.size for each in origins)
-    if not is_small or any("lent" in facts_of(each) for each in origins):  # pyopencl may write to those
+    if not is_small:
         return _Analysis()
     kept: dict[Hashable, _Analysis] = facts_of(origins[0]).setdefault("analyses", {})
     analysis = kept[tuple(key)] = kept.pop(tuple(key), _Analysis())

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from clarray._core.values.handle import Handle
+from clarray._core.values.loans import apart_from_loans
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.ops.ir import elementwise, graph
@@ -30,7 +31,7 @@ def within(index: Node, extent: int) -> Node:
 def index_node(index: Handle | HostArray) -> Node:
     """Indices as int64. Those from the host are measured there."""
     if isinstance(index, Handle):
-        return graph.cast(index._read(), INT64)
+        return apart_from_loans(graph.cast(index._read(), INT64))
     index = index.astype(INT64, copy=False)
     return within(node_of(index), max(int(index.max(initial=-1)) + 1, -int(index.min(initial=0))))
 
@@ -46,7 +47,7 @@ def integer_node(index: ArrayLike) -> Node:
 def mask_node(mask: ArrayLike) -> Node:
     """Whether each element is nonzero. A mask from the host is counted there."""
     if isinstance(mask, Handle):
-        return node_of(mask, BOOL)
+        return apart_from_loans(node_of(mask, BOOL))
     mask = np.asarray(mask, BOOL)
     node = node_of(mask)
     facts_of(node)["count"] = int(np.count_nonzero(mask))
@@ -127,8 +128,6 @@ def _origins(index: Node) -> list[Node]:
         if (index := index.inputs[0]).dtype.kind not in "iu":
             break
         chain.append(index)
-    if index.facts and "lent" in index.facts:  # pyopencl may have written to it, so what is gathered is measured anew
-        return chain[: 1 + next((k for k, node in enumerate(chain) if type(node.op) is Gather), len(chain))]
     return chain
 
 

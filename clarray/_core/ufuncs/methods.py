@@ -70,8 +70,7 @@ def _check_starts(name: str, starts: Node, extent: int) -> None:
         return
     if (outside := Array(is_outside(starts, extent))).any():
         raise IndexError(f"index {Array(starts)[outside][0]} out-of-bounds in {name}.reduceat [0, {extent})")
-    if "lent" not in facts:  # pyopencl may write to those
-        facts["positions below"] = extent
+    facts["positions below"] = extent
 
 
 def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from clarray._core.array import Array
 from clarray._core.control import asnumpy, evaluate
 from clarray._core.support.namespace import unguarded as xp
+from clarray._core.values.loans import apart_from_loans, may_change
 from clarray._core.values.operands import node_of
 from clarray.ops.ir.dtypes import INT32, INT64, DType, Shape
 from clarray.ops.ir.node import Node
@@ -21,12 +22,12 @@ from clarray.scipy.sparse._arguments import LeftToSciPy
 
 def version(*arrays: Array) -> tuple[Any, ...]:
     """Equal to an earlier one if nothing has been written to the arrays since."""
-    return tuple([(array._root._value, array._layout) for array in arrays])
+    return tuple([object() if may_change(node := each._root._value) else (node, each._layout) for each in arrays])
 
 
 def snapshot(array: Array, dtype: DType | None = None) -> Array:
-    """A copy that costs nothing."""
-    return Array(node_of(array, dtype))
+    """A copy that costs nothing, unless pyopencl shares the array."""
+    return Array(apart_from_loans(node_of(array, dtype)))
 
 
 def index_type(*sizes: int) -> DType:
