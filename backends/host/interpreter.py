@@ -16,7 +16,7 @@ from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import DATA, SCALAR, Node, topological
-from clarray.ops.ir.primitives import Assign, CustomCall, Dot, Iota, Matmul, Reduce, Reshape, View
+from clarray.ops.ir.primitives import Assign, CustomCall, Dot, Iota, Matmul, Reduce, Reshape, Roll, View
 from clarray.ops.ir.tiling import Box
 from clarray.ops.linalg.guarded import Guarded
 from clarray.ops.tracing.trace import Structure
@@ -54,6 +54,8 @@ def _value_of(node: Node, inputs: list[HostArray]) -> Any:
             return np.arange(node.size)
         case View(index_map):
             return through(inputs[0], index_map, node.shape)
+        case Roll() as op:
+            return np.roll(inputs[0], op.start, op.axes)
         case Reshape():
             return inputs[0].reshape(node.shape)
         case Assign(index_map):

@@ -14,10 +14,11 @@ from clarray.ops.ir.indexmap import IndexMap, at_rest_where_single, broadcasting
 from clarray.ops.ir.layout import Layout, Slicing, along_axes, as_index_map, as_layout, dense
 from clarray.ops.ir.live import LiveNumber
 from clarray.ops.ir.node import CLOCK, SCALAR, Node, from_number, from_one, from_two
-from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, View, neutral_element
+from clarray.ops.ir.primitives import Assign, Dot, Iota, Matmul, Reduce, Reshape, Roll, View, neutral_element
 
 _LARGEST_BYTES = 2**63 - 1
 _SMALL_PART, _SMALL_SIZE = 32, 1 << 15
+_WIDEST_STENCIL = 4
 _DOT, _IOTA, _MATMUL, _RESHAPE = Dot(), Iota(), Matmul(), Reshape()
 _bare = object.__new__
 
@@ -224,6 +225,16 @@ def is_small_part(node: Node) -> bool:
         return True
     is_small: bool = symbols.apply(le, node.size, symbols.apply(min, node.inputs[0].size // _SMALL_PART, _SMALL_SIZE))
     return is_small
+
+
+def is_far_roll(node: Node) -> bool:
+    """Whether a roll goes further than a stencil's do. As with small parts, two that are equal are so by chance."""
+    assert isinstance(node.op, Roll)
+    return symbols.apply(_is_any_far, node.op.start, tuple([node.shape[axis] for axis in node.op.axes]))
+
+
+def _is_any_far(shifts: Shape, extents: Shape) -> bool:
+    return any(_WIDEST_STENCIL < shift < n - _WIDEST_STENCIL for shift, n in zip(shifts, extents, strict=True))
 
 
 def reduce(name: str, node: Node, axes: tuple[int, ...], keepdims: bool = False) -> Node:

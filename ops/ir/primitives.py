@@ -63,6 +63,22 @@ class Assign(_Indexed):
     name = "assign"
 
 
+class Roll(_Indexed):
+    """The input, moved round some axes. It has a unit step for each, and starts at their shifts, all in (0, extent)."""
+
+    __slots__ = ()
+    name = "roll"
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple([step.index(1) for step in self.steps])
+
+    @property
+    def walks(self) -> tuple[int | None, ...]:
+        """As those of a gather: each axis that stays, and None for the others."""
+        return tuple([None if any(along) else axis for axis, along in enumerate(zip(*self.steps, strict=True))])
+
+
 @dataclass(frozen=True, slots=True)
 class Reduce(Op):
     """The input reduced over `axes`. The node's shape may keep or drop them."""

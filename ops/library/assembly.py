@@ -1,25 +1,25 @@
-"""A value put together from pieces: what joining, rolling and padding come to."""
+"""A value put together from pieces: what joining and padding come to. And rolls."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, compress
 from math import prod
-from operator import add, mod
+from operator import mod
 from typing import TypeAlias
 
 import numpy as np
 
 from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
-from clarray.ops.ir.indexmap import IndexMap, identity
-from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import CustomCall
+from clarray.ops.ir.indexmap import IndexMap, unit_steps
+from clarray.ops.ir.node import Node, from_one
+from clarray.ops.ir.primitives import CustomCall, Roll
 from clarray.ops.ir.tiling import Box
 
 Corner: TypeAlias = tuple[int, ...]
 
 _MOST_SELECTED = 4
-_LONGEST_STENCIL = 8
+_MOST_ROLLED, _HIGH_RANK = 3, 8  # axes of one node, for each of which a kernel needs arguments
 _FEW_ELEMENTS = 1 << 8
 
 
@@ -64,17 +64,6 @@ class Concatenate(CustomCall):
 
     def flops(self, node: Node) -> int:
         return 0
-
-
-@dataclass(unsafe_hash=True, slots=True)  # a frozen one takes three times as long to make
-class Roll(CustomCall):
-    """The input, moved round each axis by less than its extent."""
-
-    name = "roll"
-    shifts: tuple[int, ...]
-
-    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
-        return (np.roll(inputs[0], self.shifts, tuple(range(len(self.shifts)))),)
 
 
 def box_at(corner: Corner, shape: Shape) -> Box:
@@ -130,19 +119,12 @@ def roll(node: Node, shifts: Sequence[int]) -> Node:
     if 0 in shape:
         return node
     if type(op) is Roll and inputs:
-        node, shifts = inputs[0], tuple(map(add, shifts, op.shifts))
+        node, shifts = inputs[0], list(shifts)
+        for axis, shift in zip(op.axes, op.start, strict=True):
+            shifts[axis] += shift
     within = tuple(map(mod, shifts, shape))
-    if len(axes := [axis for axis, shift in enumerate(within) if shift]) != 1:
-        return Node(Roll(within), (node,), shape, node.dtype) if axes else node
-    shift, extent = within[axes[0]], shape[axes[0]]
-    if min(shift, extent - shift) <= _LONGEST_STENCIL:
-        return Node(Roll(within), (node,), shape, node.dtype)
-    # A loop may try every distance, as for a correlation. These extents are parameters of one plan, and shifts are not.
-    ends = [_stretch(node, axes[0], span) for span in (range(extent - shift, extent), range(extent - shift))]
-    return concatenate(ends, axes[0], node.dtype)
-
-
-def _stretch(node: Node, axis: int, span: range) -> Node:
-    shape = (*node.shape[:axis], len(span), *node.shape[axis + 1 :])
-    start = tuple(span.start * (each == axis) for each in range(len(shape)))
-    return graph.view(node, IndexMap(start, identity(shape).steps), shape)
+    start, steps = tuple(filter(None, within)), tuple(compress(unit_steps(len(shape)).steps, within))
+    most = _MOST_ROLLED if len(shape) <= _HIGH_RANK else 1
+    for k in range(0, len(start), most):
+        node = from_one(Roll(IndexMap(start[k : k + most], steps[k : k + most])), node, shape, node.dtype)
+    return node

@@ -12,7 +12,7 @@ from clarray.ops.rewrite.fusion import (
     view_of_view,
 )
 from clarray.ops.rewrite.inverses import read_note
-from clarray.ops.rewrite.joins import pieces_in_place, rolls_as_views
+from clarray.ops.rewrite.joins import pieces_in_place
 from clarray.ops.rewrite.parts import part_of_product
 from clarray.ops.rewrite.products import scaled_product, symmetric_product, transposed_product
 from clarray.ops.rewrite.ranges import product_in_range
@@ -25,7 +25,6 @@ PHASES: tuple[tuple[Rule, ...], ...] = (
     (view_of_view, reshape_before_map, part_of_product, transposed_product, scaled_product),
     (cheaper_chain,),
     (view_of_view, symmetric_product, common_view, common_subexpression),  # these end a chain
-    (rolls_as_views,),
     (pieces_in_place,),  # last, since it leaves gaps that look equal and are not
 )
 # How operations reach kernels. These run last, so that the algebra sees whole products.

@@ -19,7 +19,7 @@ def free_axes(step: Step) -> list[int]:
     axes = range(len(step.outputs[0].shape))
     if isinstance(step, Call):
         return [axis for axis in axes if axis != step.op.axis] if isinstance(step.op, Fft) else []
-    if isinstance(step, Kernel) and not (step.axes or step.write):
+    if isinstance(step, Kernel) and not (step.axes or step.write or step.formula.lookups):
         return list(axes) if all(output.shape == step.shape for output in step.outputs) else []
     return []
 

@@ -7,7 +7,7 @@ may use a reduction's result, so a kernel may have to go over each row several t
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from clarray.ops.ir import elementwise
 from clarray.ops.ir.dtypes import DType
@@ -15,6 +15,10 @@ from clarray.ops.ir.elementwise import Map
 
 CHEAP = 10  # work per element, in additions, that costs less than a trip through memory
 LOAD_COST = 2
+
+Lookup: TypeAlias = Literal["gather", "roll"]
+LOOKUPS = ("gather", "roll")
+LOADS = ("load", "position", *LOOKUPS)  # the terms that have an operand
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,12 @@ class Term(NamedTuple):
     """One value: an operation on earlier terms, or the next load, position or scalar of the kernel.
 
     A position is a load with no memory behind it: its value is the address it would read.
+
+    A *lookup* is a load from a *table*, which has one more axis for each of the term's arguments. Those are the indices
+    along them, and count from the end if they are negative. A gather's are any terms, and a roll's are positions.
     """
 
-    op: Map | Reduction | Literal["load", "position", "scalar"]
+    op: Map | Reduction | Lookup | Literal["load", "position", "scalar"]
     arguments: tuple[int, ...]
     dtype: DType
 
@@ -46,7 +53,8 @@ class Sweep(NamedTuple):
 class Formula:
     """Terms in order, and those that are results. Build it with `formula`, which makes lookups cheap.
 
-    If it has reductions, its results are all different, and none is a leaf.
+    If it has reductions, its results are all different, and none is a leaf or a lookup. No index follows from
+    a reduction.
     """
 
     terms: tuple[Term, ...]
@@ -55,7 +63,11 @@ class Formula:
 
     @cached_property
     def loads(self) -> tuple[int, ...]:
-        return tuple(k for k, term in enumerate(self.terms) if term.op in ("load", "position"))
+        return tuple(k for k, term in enumerate(self.terms) if term.op in LOADS)
+
+    @cached_property
+    def lookups(self) -> tuple[int, ...]:
+        return tuple(k for k, term in enumerate(self.terms) if term.op in LOOKUPS)
 
     @cached_property
     def reductions(self) -> dict[int, Map]:
@@ -121,13 +133,13 @@ class Formula:
         known = {*self.per_row, *stored}
         worth = []
         for k in self.shared(stages):
-            if self.cost_of([k], known, LOAD_COST) > CHEAP:
+            if k not in self.lookups and self.cost_of([k], known, LOAD_COST) > CHEAP:
                 known.add(k)
                 worth.append(k)
         return worth
 
     def __str__(self) -> str:
-        return ", ".join(term.op.label for term in self.terms if not isinstance(term.op, str)) or "copy"
+        return ", ".join(getattr(op, "label", str(op)) for op, arguments, _ in self.terms if arguments) or "copy"
 
 
 _shared = lru_cache(maxsize=4096)(Formula)

@@ -7,9 +7,10 @@ from math import prod
 from clarray.ops.ir import graph, symbols
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
-from clarray.ops.ir.indexmap import identity, picking
-from clarray.ops.ir.node import DATA, Node
-from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Reduce, Reshape, View
+from clarray.ops.ir.indexmap import IndexMap, identity, picking
+from clarray.ops.ir.node import DATA, NEVER, Node
+from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Reduce, Roll, View
+from clarray.ops.library.gather import Gather
 from clarray.ops.schedule.formula import CHEAP, LOAD_COST
 from clarray.ops.schedule.groups import Group, fits
 from clarray.ops.schedule.merging import merged
@@ -25,23 +26,33 @@ __all__ = ["Group", "fuse"]
 def fuse(order: list[Node], required: set[Node]) -> list[Group]:
     """Group a graph into steps, in an order in which they can run. `required` nodes get stored."""
     with Uses() as uses:
-        groups = _Partition(order, required, uses).groups
-        return merged(groups, required, {node: index for index, node in enumerate(order)}, uses)
+        position = {node: index for index, node in enumerate(order)}
+        return merged(_Partition(position, required, uses).groups, required, position, uses)
 
 
 def _is_far_larger(size: int, other: int) -> bool:
     return size >= _MANY_ELEMENTS and size >= 16 * other
 
 
+def _may_overwrite(node: Node) -> bool:
+    return isinstance(node.op, Assign) or (isinstance(node.op, CustomCall) and node.op.overwrites)
+
+
+def _unviewed(node: Node) -> Node:
+    return node.inputs[0] if isinstance(node.op, View) else node
+
+
 class _Partition:
     """From the outputs backwards, each node either joins the kernels that read it or starts its own."""
 
-    def __init__(self, order: list[Node], required: set[Node], uses: Uses) -> None:
+    def __init__(self, order: dict[Node, int], required: set[Node], uses: Uses) -> None:
         self.groups: list[Group] = []
         self._uses = uses
         self._stored = set(required)
         self._readers: defaultdict[Node, list[tuple[Group, Use]]] = defaultdict(list)
         self._cost: dict[Node, int] = {}
+        self._position = order
+        self._overwritten_at = {node.inputs[0]: at for node, at in order.items() if _may_overwrite(node)}
         for node in order:
             self._store_widely_broadcast_inputs(node)
             self._cost[node] = self._cost_of(node)
@@ -53,7 +64,7 @@ class _Partition:
     def _store_widely_broadcast_inputs(self, node: Node) -> None:
         """Computing a small value for each element of a large one would make the large one look worth storing."""
         for source in node.inputs if isinstance(node.op, Map | View) else ():
-            base = source.inputs[0] if isinstance(source.op, View) else source
+            base = _unviewed(source)
             is_costly = isinstance(base.op, Map) and self._cost[base] > 2 * LOAD_COST
             if is_costly and symbols.apply(_is_far_larger, node.size, base.size):
                 self._stored.add(base)
@@ -62,6 +73,8 @@ class _Partition:
     def _cost_of(self, node: Node) -> int:
         if is_generated(node):
             return 0
+        if isinstance(node.op, Gather):  # its loads are scattered, so it is never worth repeating
+            return CHEAP + LOAD_COST
         if not isinstance(node.op, Map | View):
             return LOAD_COST
         own = node.op.cost if isinstance(node.op, Map) else 0
@@ -69,7 +82,7 @@ class _Partition:
         return min(own + behind, 100 * CHEAP)
 
     def _place(self, node: Node) -> None:
-        if isinstance(node.op, View) or (isinstance(node.op, Map) and self._should_inline(node)):
+        if isinstance(node.op, View) or (isinstance(node.op, Map | Gather | Roll) and self._should_inline(node)):
             for group, use in self._readers[node]:
                 del group.operands[use]
                 self._inline(group, use)
@@ -82,6 +95,8 @@ class _Partition:
         if node in self._stored:
             return False
         readers = self._readers[node]
+        if not isinstance(node.op, Map) and not all(self._suits_a_lookup(*reader) for reader in readers):
+            return False
         if self._cost[node] > CHEAP:
             evaluations = sum(prod(group.shape) for group, _ in readers)
             repeats = evaluations > node.size and (len(readers) > 1 or evaluations > _FEW_ELEMENTS)
@@ -91,12 +106,30 @@ class _Partition:
         for group, use in readers:
             added[group] += self._uses.inputs_of(use)
         return all(
-            fits(group.shape, list({*group.operands, *uses}), len(group.inlined) + len(readers), 1)
+            fits(group.shape, {*group.operands, *group.tables, *uses}, len(group.inlined) + len(readers), 1)
             for group, uses in added.items()
         )
 
+    def _suits_a_lookup(self, group: Group, use: Use) -> bool:
+        node = use.node
+        if self._position[group.roots[0]] > self._overwritten_at.get(_unviewed(node.inputs[0]), NEVER):
+            return False  # the write would have to copy the table
+        # A kernel in blocks is cut where a roll wraps, which must be across one axis.
+        moving = (sum(map(any, index.index_map.steps)) for index in self._uses.inputs_of(use))
+        return isinstance(node.op, Gather) or max(moving) <= 1
+
+    def _computes_indices(self, gather: Node) -> bool:
+        """Whether a kernel of its own would save storing them. If not, one program serves all such gathers."""
+        indices = map(_unviewed, gather.inputs[1:])
+        if not any(is_generated(each) or (isinstance(each.op, Map) and each not in self._stored) for each in indices):
+            return False
+        use = self._uses.whole(gather)
+        return fits(gather.shape, {use, *self._uses.inputs_of(use)}, 1, 1)
+
     def _inline(self, group: Group, use: Use) -> None:
         group.inlined[use] = None
+        if isinstance(use.node.op, Gather | Roll):
+            group.tables[use] = self._stored_view(use.node.inputs[0], strided=True)
         for each in self._uses.inputs_of(use):
             self._read(group, each)
 
@@ -105,29 +138,34 @@ class _Partition:
             group.operands[use] = None
             self._readers[use.node].append((group, use))
 
+    def _stored_view(self, node: Node, strided: bool) -> tuple[Node, IndexMap]:
+        """Store `node`, or the value of which it is a view."""
+        source, index_map = node, identity(node.shape)
+        if strided and isinstance(node.op, View) and not is_generated(base := node.inputs[0]):
+            stored_anyway = base in self._stored or not isinstance(base.op, Map | Gather | Roll)
+            if stored_anyway or 2 * node.size >= base.size:
+                source, index_map = base, node.op.index_map
+        self._stored.add(source)
+        return source, index_map
+
     def _read_whole(self, group: Group, nodes: Sequence[Node], strided: bool) -> None:
-        sources = {}
-        for node in sorted(nodes, key=lambda node: -node.size):  # a large one may store what small ones are views of
-            sources[node] = node, identity(node.shape)
-            if strided and isinstance(node.op, View) and not is_generated(base := node.inputs[0]):
-                stored_anyway = base in self._stored or not isinstance(base.op, Map)
-                if stored_anyway or 2 * node.size >= base.size:
-                    sources[node] = base, node.op.index_map
-            self._stored.add(sources[node][0])
+        largest_first = sorted(nodes, key=lambda node: -node.size)  # a large one may store what small ones are views of
+        sources = {node: self._stored_view(node, strided) for node in largest_first}
         group.whole_inputs += [(*sources[node], node.shape) for node in nodes]
 
     def _start_group(self, node: Node) -> Group:
         op = node.op
-        if isinstance(op, CustomCall | Reshape) or (graph.only_reshapes(node) and not is_generated(node.inputs[0])):
+        is_call = isinstance(op, CustomCall) and not (isinstance(op, Gather) and self._computes_indices(node))
+        if is_call or (graph.only_reshapes(node) and not (isinstance(op, View) and is_generated(node.inputs[0]))):
             group = Group(node.shape, [node], fused=False)
             sources = node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]
-            self._read_whole(group, sources, strided=isinstance(op, CustomCall))
+            self._read_whole(group, sources, strided=is_call)
             return group
         result = self._uses.whole(node.inputs[-1] if isinstance(op, Reduce | Assign) else node)
         group = Group(result.node.shape, [node], fused=True, results={node: result})
         if isinstance(op, Matmul):
             self._read_whole(group, node.inputs, strided=True)
-        elif isinstance(op, Map | View):
+        elif isinstance(op, Map | View | Gather | Roll):
             self._inline(group, result)
         elif isinstance(op, Assign):
             self._read(group, result)

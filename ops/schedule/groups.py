@@ -6,6 +6,8 @@ from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import SCALAR, Node
+from clarray.ops.ir.primitives import Roll
+from clarray.ops.library.gather import Gather
 from clarray.ops.schedule.uses import Use, Uses
 
 _ARGUMENT_BYTES = 760  # of the 1,024 that every device has; the rest is for sizes and the product
@@ -21,6 +23,7 @@ class Group:
     inlined: dict[Use, None] = field(default_factory=dict)
     operands: dict[Use, None] = field(default_factory=dict)  # read element by element
     whole_inputs: list[tuple[Node, IndexMap, Shape]] = field(default_factory=list)
+    tables: dict[Use, tuple[Node, IndexMap]] = field(default_factory=dict)  # for each lookup, a view of a stored value
     axes: tuple[int, ...] = ()  # that its reductions run along, but for those of one element
     reduced: dict[Node, Use] = field(default_factory=dict)  # for each root that is a reduction, what it reduces
     depths: dict[Node, int] = field(default_factory=dict)  # the sweeps that a root must wait for, if any
@@ -30,7 +33,12 @@ class Group:
     def sources(self) -> list[Node]:
         """The stored values that the step reads."""
         loaded = [use.node for use in self.operands if not is_generated(use.node)]
-        return loaded + [node for node, _, _ in self.whole_inputs]
+        return loaded + self.read_anywhere
+
+    @property
+    def read_anywhere(self) -> list[Node]:
+        """Those that it does not read element by element."""
+        return [node for node, *_ in (*self.whole_inputs, *self.tables.values())]
 
     def has(self, op: type) -> bool:
         return any(isinstance(root.op, op) for root in self.roots)
@@ -52,6 +60,7 @@ class Group:
             inlined={moved[use]: None for use in self.inlined},
             operands={moved[use]: None for use in self.operands},
             whole_inputs=self.whole_inputs,
+            tables={moved[use]: table for use, table in self.tables.items()},
             axes=tuple(axis for axis, step in enumerate(space.steps) if any(step[own] for own in self.axes)),
             reduced={root: moved[use] for root, use in self.reduced.items()},
             written=self.written and space.then(self.written),
@@ -65,6 +74,7 @@ class Group:
         self.roots += later.roots
         self.inlined |= later.inlined
         self.whole_inputs += later.whole_inputs
+        self.tables |= later.tables
         self.reduced |= later.reduced
         self.axes, self.written = self.axes or later.axes, later.written
 
@@ -73,10 +83,13 @@ class Group:
         return max((earlier.depths.get(use.node, 0) for use in self.operands), default=0) + bool(self.reduced)
 
 
-def fits(shape: Shape, operands: list[Use], terms: int, stores: int) -> bool:
-    """Whether one kernel can have all this."""
+def fits(shape: Shape, operands: set[Use], terms: int, stores: int) -> bool:
+    """Whether one kernel can have all this. The operands include its lookups."""
     rank = 1 + sum(extent > 1 for extent in shape)
     size = 12 * rank + stores * (16 + 4 * rank)
-    for node in (use.node for use in operands):
+    lookups = [use for use in operands if use.inputs and isinstance(use.node.op, Gather | Roll)]
+    size += sum(8 * (len(use.inputs or ()) - 1) for use in lookups)
+    counters = (index for use in lookups if isinstance(use.node.op, Roll) for index in use.inputs or ())
+    for node in (use.node for use in operands.union(counters)):
         size += max(node.dtype.itemsize, 4) if node.op is SCALAR else 16 + (8 if is_generated(node) else 4) * rank
     return size <= _ARGUMENT_BYTES and terms <= _MOST_TERMS

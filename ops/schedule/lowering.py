@@ -8,10 +8,11 @@ from clarray.ops.ir import elementwise, symbols
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated, reduced_shape
-from clarray.ops.ir.indexmap import identity
+from clarray.ops.ir.indexmap import IndexMap, identity, picking
 from clarray.ops.ir.node import SCALAR, Node
-from clarray.ops.ir.primitives import CustomCall, Matmul, Reduce
-from clarray.ops.schedule.formula import Formula, Reduction, Term, formula
+from clarray.ops.ir.primitives import CustomCall, Matmul, Reduce, Roll
+from clarray.ops.library.gather import Gather, indexed_axes
+from clarray.ops.schedule.formula import Formula, Lookup, Reduction, Term, formula
 from clarray.ops.schedule.groups import Group
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Output, Step, Write
 from clarray.ops.schedule.uses import Use
@@ -22,7 +23,7 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     whole = [Access(slots[n], n.shape, index_map, shape, n.dtype) for n, index_map, shape in group.whole_inputs]
     last = group.roots[-1]
     outputs = [Output(slots[root], root.shape, root.dtype) for root in stored]
-    if isinstance(last.op, CustomCall):
+    if isinstance(last.op, CustomCall) and not group.fused:
         if last.op.overwrites:
             first = last.inputs[0]
             is_read_once = [node for node, _, _ in group.whole_inputs].count(first) == 1
@@ -34,10 +35,7 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
         return Alias((slots[last.inputs[0]],), (outputs[0],))
 
     body, loaded, scalars = _formula_of(group, stored)
-    loads = [
-        Access(None if is_generated(node) else slots[node], node.shape, index_map, group.shape, node.dtype)
-        for node, index_map in ((use.node, use.index_map) for use in loaded)
-    ]
+    loads = [_access(group, use, slots) for use in loaded]
     product = (whole[0], whole[1]) if group.has(Matmul) else None
     write = None
     if group.written:
@@ -60,6 +58,18 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     return Kernel(group.shape, body, tuple(loads), tuple(scalars), tuple(outputs), product, group.axes, write)
 
 
+def _access(group: Group, use: Use, slots: Mapping[Node, int]) -> Access:
+    node = use.node
+    if use not in group.tables:
+        return Access(None if is_generated(node) else slots[node], node.shape, use.index_map, group.shape, node.dtype)
+    assert isinstance(node.op, Gather | Roll)
+    (stored, view), table, walks = group.tables[use], node.inputs[0].shape, node.op.walks
+    indexed = tuple(indexed_axes(walks, len(table)))
+    start, steps = use.index_map.then(picking(table, walks))
+    index_map = IndexMap(start, steps + picking(table, indexed).steps).then(view)
+    return Access(slots[stored], stored.shape, index_map, (*group.shape, *[table[k] for k in indexed]), node.dtype)
+
+
 # These two give their answers with no guard, so that one plan serves steps that overlap and steps that do not.
 def _touches(a: Access, b: Access) -> bool:
     """Whether the boxes that two accesses to one value span have an element in common."""
@@ -77,10 +87,10 @@ def _differs(a: Access, b: Access) -> bool:
 
 def _overwritable(group: Group, loaded: list[Use], is_spent: Callable[[Node], bool]) -> list[Node]:
     """Sources that end here, and of which each element is read only where the result's is written."""
-    spent = [use for use in loaded if not is_generated(use.node) and is_spent(use.node)]
+    spent = [use for use in loaded if not is_generated(use.node) and use not in group.tables and is_spent(use.node)]
     steps = identity(group.shape).steps  # with these and the same shape, a map can only start at the corner
     elsewhere = {use.node for use in spent if use.index_map.steps != steps or use.node.shape != group.shape}
-    elsewhere.update(node for node, _, _ in group.whole_inputs)
+    elsewhere.update(group.read_anywhere)
     return list(dict.fromkeys(use.node for use in spent if use.node not in elsewhere))
 
 
@@ -113,7 +123,9 @@ def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], l
             numbers[use] = len(terms)
             if op:
                 terms.append(Term(op, tuple(numbers[argument] for argument in arguments), node.dtype))
-                if isinstance(op, Reduction) or (per_row.intersection(terms[-1].arguments) and group.is_per_row(use)):
+                if use in group.tables:
+                    loaded.append(use)
+                elif isinstance(op, Reduction) or (per_row.intersection(terms[-1].arguments) and group.is_per_row(use)):
                     per_row.add(numbers[use])
             elif node.op is SCALAR:
                 terms.append(Term("scalar", (), node.dtype))
@@ -125,7 +137,8 @@ def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], l
     for use in (group.results[root] for root in stored):
         results.append(k := numbers[use])
         # A view gives no term of its own, and beside reductions each result needs one.
-        if group.axes and (results.count(k) > 1 or not terms[k].arguments or (k in per_row) != group.is_per_row(use)):
+        is_leaf = isinstance(terms[k].op, str)
+        if group.axes and (results.count(k) > 1 or is_leaf or (k in per_row) != group.is_per_row(use)):
             results[-1] = len(terms)
             terms.append(Term(elementwise.cast(use.node.dtype), (k,), use.node.dtype))
             if group.is_per_row(use):
@@ -133,9 +146,11 @@ def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], l
     return formula(tuple(terms), tuple(results), frozenset(per_row)), loaded, scalars
 
 
-def _definition(group: Group, use: Use) -> tuple[list[Use], Map | Reduction | None]:
+def _definition(group: Group, use: Use) -> tuple[list[Use], Map | Reduction | Lookup | None]:
     """What a value is computed from, and how. With no operation it is its one argument, or else a leaf."""
     op = use.node.op
+    if use.inputs and use in group.tables:
+        return use.inputs, "roll" if isinstance(op, Roll) else "gather"
     if use.inputs and use in group.inlined:
         return use.inputs, op if isinstance(op, Map) else None
     if (made := group.results.get(use.node)) is None or is_generated(use.node):

@@ -10,6 +10,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import picking
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Matmul
+from clarray.ops.library.gather import Gather
 from clarray.ops.schedule.groups import Group, fits
 from clarray.ops.schedule.uses import Use, Uses
 
@@ -30,7 +31,8 @@ def merged(groups: list[Group], required: set[Node], position: dict[Node, int], 
         steps.add_node(group)
         steps.add_edges_from((other, group) for other in makers)
         loaded = [use.node for use in group.operands]
-        siblings = [last_reader[n] for n in loaded if n in last_reader and n.size >= prod(group.shape) > 1]
+        read = loaded + [table for table, _ in group.tables.values()]
+        siblings = [last_reader[n] for n in read if n in last_reader and n.size >= prod(group.shape) > 1]
         target = group
         for other in dict.fromkeys(makers[::-1] + siblings):
             part = _as_part_of(other, group, readers, uses)
@@ -43,7 +45,7 @@ def merged(groups: list[Group], required: set[Node], position: dict[Node, int], 
                 target = other
                 break
         maker.update(dict.fromkeys(group.roots, target))
-        last_reader.update(dict.fromkeys(loaded, target))
+        last_reader.update(dict.fromkeys(read, target))
     return list(nx.lexicographical_topological_sort(steps, key=lambda group: position[group.roots[-1]]))
 
 
@@ -51,8 +53,10 @@ def _as_part_of(first: Group, second: Group, readers: Counter[Node], uses: Uses)
     """`second`, in the index space of `first`, if the two can be one kernel. It may read what `first` makes."""
     if not (first.fused and second.fused) or first.written or second.has(Matmul):
         return None
-    if any(node in first.results for node, _, _ in second.whole_inputs):
+    if any(node in first.results for node in second.read_anywhere):
         return None
+    if second.tables and (first.has(Matmul) or (first.axes and _passed(first, second) and _has_gathers(second))):
+        return None  # a product's kernel has no lookups, and no index may follow from a reduction
     if second.written:
         loaded = {use.node for use in second.operands}
         if not (first.axes or first.has(Matmul)) or any(readers[root] > (root in loaded) for root in first.roots):
@@ -64,12 +68,16 @@ def _as_part_of(first: Group, second: Group, readers: Counter[Node], uses: Uses)
     if part is None:
         return None
     stores = len(first.roots) + 1 + 2 * bool(first.axes)  # a kernel that is unfused stores some terms too
-    operands = list({*first.operands, *part.operands})
+    operands = {*first.operands, *first.tables, *part.operands, *part.tables}
     return part if fits(first.shape, operands, len(first.inlined | part.inlined), stores) else None
 
 
 def _passed(first: Group, second: Group) -> list[Use]:
     return [use for use in second.operands if use.node in first.results]
+
+
+def _has_gathers(group: Group) -> bool:
+    return any(isinstance(use.node.op, Gather) for use in group.tables)
 
 
 def _is_next_map(first: Group, second: Group) -> bool:

@@ -15,7 +15,7 @@ from clarray.ops.ir import symbols
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.node import DATA, NEVER, SCALAR, Node
-from clarray.ops.ir.primitives import Assign, Reshape, View
+from clarray.ops.ir.primitives import Assign, Reshape, Roll, View
 from clarray.ops.rewrite import rules
 from clarray.ops.schedule import precision
 from clarray.ops.schedule.fusion import Group, fuse
@@ -127,7 +127,7 @@ def _worth_keeping(order: list[Node], draft: Draft, entries: list[Entry]) -> set
         if is_generated(node):
             anchors[node], work[node] = set(), 0
             continue
-        if isinstance(node.op, Map | View | Reshape):
+        if isinstance(node.op, Map | View | Reshape | Roll):
             anchors[node] = set().union(*(anchors[source] for source in node.inputs))
             own = node.op.cost if isinstance(node.op, Map) else 0
             work[node] = own + max(work[source] for source in node.inputs)
@@ -158,7 +158,7 @@ def _needed_until(
         until[node] = max(until.get(node, -1), reachable[index])
         op, sources, _, _, interest = entries[index]
         # Meanwhile another thread may take a view of a view, which refers to the source and not to this node.
-        is_seen_through = interest and isinstance(op, View | Reshape)
+        is_seen_through = interest and isinstance(op, View | Reshape | Roll)
         pending_until = NEVER if is_seen_through else min(made_at.get(node, NEVER), reachable[index])
         for source in sources:
             reachable[source] = max(reachable[source], pending_until)

@@ -86,7 +86,7 @@ class Kernel:
 
     shape: Shape
     formula: Formula
-    loads: tuple[Access, ...]
+    loads: tuple[Access, ...]  # a table's shape is the kernel's, and then the extents of its indexed axes
     scalars: tuple[int, ...]  # positions of traced nodes
     outputs: tuple[Output, ...]
     product: tuple[Access, Access] | None = None  # stands in for the formula's first load
@@ -105,13 +105,15 @@ class Kernel:
     def numbers(self) -> Numbers:
         sources = tuple([each.source_shape for each in self.accesses])
         factors = tuple([each.shape for each in self.product or ()])
-        extents = _shapes(self.outputs), self.shape, sources, factors, self.write.overlaps if self.write else False
+        overlaps = self.write.overlaps if self.write else False
+        indexed = tuple([each.shape[len(self.shape) :] for each in self.loads]) if self.formula.lookups else ()
+        extents = _shapes(self.outputs), self.shape, sources, factors, overlaps, indexed
         return extents, tuple([each.offset for each in self.accesses])
 
     def bound(self, numbers: Numbers) -> "Kernel":
-        (outputs, shape, sources, factors, overlaps), offsets = numbers
+        (outputs, shape, sources, factors, overlaps, indexed), offsets = numbers
         written = reduced_shape(shape, self.axes, True) if self.write and self.formula.row_results else shape
-        shapes = [*[shape] * len(self.loads), *factors, written]
+        shapes = [*[shape + own for own in indexed or [()] * len(self.loads)], *factors, written]
         accesses = list(map(Access.bound, self.accesses, sources, offsets, shapes))
         return self._with(shape, accesses, self.scalars, _reshaped(self.outputs, outputs), overlaps, Kernel)
 

@@ -48,6 +48,26 @@ def around_totals(body: Formula) -> tuple[Piece, Piece]:
     return first, _piece(body, body.row_results, body.reductions, joins=True)
 
 
+@lru_cache(maxsize=512)
+def index_of(body: Formula, index: int) -> Piece:
+    """For an argument of a lookup, once the values of earlier lookups are stored."""
+    return _piece(body, [index], body.lookups)
+
+
+@lru_cache(maxsize=512)
+def after_lookups(body: Formula) -> Piece:
+    """The whole, with a plain load for each lookup."""
+    scalars = (k for k, term in enumerate(body.terms) if term.op == "scalar")
+    places = {k: place for place, k in enumerate(body.behind((*body.results, *scalars), body.lookups))}
+    terms = tuple(
+        Term("load", (), dtype) if k in body.lookups else Term(op, tuple(places[a] for a in arguments), dtype)
+        for k, (op, arguments, dtype) in enumerate(body.terms)
+        if k in places
+    )
+    own = formula(terms, tuple(places[k] for k in body.results), frozenset(places[k] for k in body.per_row))
+    return Piece(own, tuple(k for k in body.loads if k in places), body.results, False)
+
+
 def _pieces(body: Formula, stage_of: Callable[[int], tuple[int, ...]]) -> list[Piece]:
     def in_stages(terms: Collection[int]) -> list[list[int]]:
         stages = defaultdict(list)

@@ -11,10 +11,10 @@ from clarray.ops.ir import references
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.node import Node, topological
-from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, View
+from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Roll, View
 from clarray.ops.tracing import trace_scalars
 
-# The shape of each node, and the start of each view and assignment, in the order in which they were found.
+# The shape of each node, and the start of each view, assignment and roll, in the order in which they were found.
 Numbers: TypeAlias = tuple[tuple[Shape, ...], tuple[tuple[int, ...], ...]]
 
 
@@ -23,7 +23,7 @@ class Skeleton:
     """A node's place is where the search found it. Its position is where it is in `order`."""
 
     order: tuple[int, ...]  # places, inputs first
-    ops: tuple[Any, ...]  # by place; a view or an assignment is its class and its steps
+    ops: tuple[Any, ...]  # by place; a view, an assignment or a roll is its class and its steps
     dtypes: tuple[DType, ...]  # by place
     ranks: tuple[int, ...]  # by place
     edges: tuple[tuple[int, ...], ...]
@@ -41,7 +41,7 @@ def find(outputs: Sequence[Node]) -> tuple[list[Node], Skeleton, Numbers, list[i
     """The nodes in order, with their skeleton, their numbers, and the places of those that were recomputed."""
     places: dict[Node, int] = {}
     ends = [*outputs]  # of all edges, breadth first
-    kinds: list[Any] = []  # the type and rank of a map, a view or an assignment follow from its inputs'
+    kinds: list[Any] = []  # the type and rank of a map or of what has steps follow from its inputs'
     shapes, starts, recomputed = [], [], []
     for node in ends:
         if node in places:
@@ -55,8 +55,8 @@ def find(outputs: Sequence[Node]) -> tuple[list[Node], Skeleton, Numbers, list[i
         elif type(op) is View:
             kinds.append(op.steps)
             starts.append(op.start)
-        elif type(op) is Assign:
-            kinds.append((Assign, op.steps))
+        elif type(op) is Assign or type(op) is Roll:
+            kinds.append((type(op), op.steps))
             starts.append(op.start)
         else:
             kinds.append((op, node.dtype, len(node.shape), len(node.inputs)))
@@ -85,7 +85,7 @@ def _skeleton(outputs: Sequence[Node], places: dict[Node, int]) -> Skeleton:
     ops = [node.op for node in places]
     return Skeleton(
         order=tuple(places[node] for node in nodes),
-        ops=tuple((type(op), op.steps) if isinstance(op, View | Assign) else op for op in ops),
+        ops=tuple((type(op), op.steps) if isinstance(op, View | Assign | Roll) else op for op in ops),
         dtypes=tuple(node.dtype for node in places),
         ranks=tuple(len(node.shape) for node in places),
         edges=tuple(tuple(position[source] for source in node.inputs) for node in nodes),

@@ -245,7 +245,7 @@ def edit_directly(x):
     return x
 
 
-def edit_through_a_halo(x):
+def edit_through_rolls(x):
     x[1:-1] = (np.roll(x, 1, 0) + np.roll(x, -1, 0))[1:-1]
     return x
 
@@ -255,7 +255,7 @@ def edit_through_part_of_a_product(x):
     return x
 
 
-@pytest.mark.parametrize("edit", [edit_directly, edit_through_a_halo, edit_through_part_of_a_product])
+@pytest.mark.parametrize("edit", [edit_directly, edit_through_rolls, edit_through_part_of_a_product])
 def test_a_write_to_tiles_happens_once(tiny_budget, monkeypatch, edit):
     launch, values = cl.enqueue_nd_range_kernel, np.rint(9 * sample((64, 64)))
     for moment in itertools.count():

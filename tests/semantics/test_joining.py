@@ -88,20 +88,6 @@ def test_periodic_stencil(budgets):
     check(lambda xp, u: _neighbours(xp, _neighbours(xp, u)), sample((67, 90)))
 
 
-def test_rolls_of_one_array_copy_it_once():
-    u = ca.asarray(sample((67, 90)))
-    assert str(ca.explain(_neighbours(ca, u))).count("assemble") == 1
-
-
-def test_the_edges_of_a_halo_share_a_launch(families):
-    host = sample((67, 90))
-    result = _neighbours(ca, ca.asarray(host) + 1)
-    with ca.profile() as profile:
-        ca.evaluate(result)
-    assert profile.launches <= 4  # the sum, the middle, the edges, the stencil
-    assert_same(result, _neighbours(np, host + 1))
-
-
 @pytest.mark.parametrize(
     "mode", quick(["constant", "edge", "wrap", "reflect", "symmetric", "maximum"], "reflect", "constant")
 )

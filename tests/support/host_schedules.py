@@ -56,9 +56,14 @@ class ScheduleFollower(Interpreter):
 
 
 def _read(access, slots):
-    source = np.arange(access.source_shape[0]) if access.slot is None else slots[access.slot].array
-    assert source.shape == access.source_shape
     reach = access.index_map.footprint(tuple(map(range, access.shape)))
+    if access.slot is None:
+        first = access.index_map.start[0] - reach[0].start
+        return through(
+            np.arange(reach[0].start, reach[0].stop), access.index_map._replace(start=(first,)), access.shape
+        )
+    source = slots[access.slot].array
+    assert source.shape == access.source_shape
     assert all(span.start >= 0 and span.stop <= extent for span, extent in zip(reach, source.shape, strict=True))
     return through(source, access.index_map, access.shape)
 
@@ -75,6 +80,8 @@ def _results(step, slots, scalars):
     for op, arguments, dtype in step.formula.terms:
         if isinstance(op, str):
             value = scalars[next(numbers)] if op == "scalar" else next(leaves)
+            if arguments:
+                value = value[(*np.indices(step.shape, sparse=True), *(terms[k] for k in arguments))]
         elif isinstance(op, Reduction):
             elements = np.broadcast_to(terms[arguments[0]], step.shape)
             value = op.combine.function.reduce(elements, step.axes, dtype, keepdims=True)

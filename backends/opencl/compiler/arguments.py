@@ -14,7 +14,7 @@ from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.ops.ir import symbols
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.schedule.formula import Formula
+from clarray.ops.schedule.formula import LOADS, Formula
 
 ANY_STRIDE = 2
 
@@ -75,6 +75,11 @@ def pack_sizes(*sizes: int) -> bytes:
     return symbols.apply(_packer("i" * len(sizes)).pack, *sizes)
 
 
+def with_tables(geometry: bytes, *indexed: int) -> bytes:
+    """A `Geometry` begins with the extents and strides of its tables' indexed axes. As pairs they need no padding."""
+    return _packer("i" * len(indexed)).pack(*indexed) + geometry
+
+
 def extent_fields(shape: Shape) -> tuple[int, ...]:
     """The fields of a `Geometry` without strides, as `unravelling` declares it."""
     magics, shifts = zip(*map(division_magic, shape), strict=True)
@@ -113,17 +118,19 @@ class Arguments:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         terms = signature.formula.terms
-        loads = [term for term in terms[signature.has_product :] if term.op in ("load", "position")]
+        loads = [term for term in terms[signature.has_product :] if term.op in LOADS]
         self.operands = [Operand(f"in{k}", t.dtype, t.op == "position", False) for k, t in enumerate(loads)]
         self.operands += [
             Operand(f"out{k}", terms[result].dtype, False, True) for k, result in enumerate(signature.formula.results)
         ]
+        self._indexed = {f"in{k}_indexed": 2 * len(t.arguments) for k, t in enumerate(loads) if t.arguments}
         self._scalars = [term.dtype for term in terms if term.op == "scalar"]
         self.has_scalars = bool(self._scalars)
         self._is_plain = has_plain_scalars(signature.formula)
 
     def declarations(self) -> str:
-        geometry = ["int shape[RANK];", "uint magic[RANK];", "int shift[RANK];"]
+        geometry = [f"int {name}[{length}];" for name, length in self._indexed.items()]  # see `with_tables`
+        geometry += ["int shape[RANK];", "uint magic[RANK];", "int shift[RANK];"]
         geometry += [f"{each.index_type} {each.name}[RANK];" for each in self.operands]
         values = [f"{each.index_type} {each.name};" for each in self.operands]
         values += [

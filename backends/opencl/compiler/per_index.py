@@ -11,7 +11,7 @@ from clarray.backends.opencl.compiler.writer import Writer, function, structure
 def per_index(writer: Writer) -> str:
     product = writer.signature.has_product
     extra = f", const {writer.type_of(0)} product" * product
-    loaded = writer.loaded_terms
+    loaded = writer.signature.formula.behind(writer.loaded_terms, ())  # with the indices of lookups
     inputs = " ".join(f"{writer.type_of(term)} t{term};" for term in loaded) or "char none;"
     outputs = " ".join(f"{writer.type_of(term)} out{k};" for k, term in enumerate(writer.results))
     fetch = [*writer.addresses(writer.loads), *map(writer.define, loaded), "Inputs inputs;"]
@@ -44,7 +44,8 @@ def sweeps_per_index(writer: Writer) -> str:
     source += structure("Row", (f"{writer.type_of(k)} t_{k};" for k in sweeps.row_terms(body, parts)))
     for number, (sweep, (element, row)) in enumerate(zip(body.sweeps, parts, strict=True)):
         loads = [k for k in element.computed if k in body.loads]
-        fetch = [*writer.addresses_of(loads), *map(writer.define, loads), *(f"e->t_{k} = t{k};" for k in loads)]
+        early = body.behind(loads, ())  # with the indices of lookups
+        fetch = [*writer.addresses_of(early), *map(writer.define, early), *(f"e->t_{k} = t{k};" for k in loads)]
         computed = [k for k in element.computed if k not in loads]
         evaluate = _lines(writer, element._replace(given=element.given + loads, computed=computed), "")
         evaluate += [f"e->t_{k} = t{body.terms[k].arguments[0]};" for k in sweep.reductions]

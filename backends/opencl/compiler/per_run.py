@@ -109,9 +109,24 @@ def _loops(
             after.append(f"for (int i = 0; i * {width} < count; i++) {result} = {op.code.format(*vectors)};")
         if now == last:
             body += ending
-        loops.append(["EACH_OF_RUN {", *(f"  {line}" for line in body), "}", *after] if body else [])
+        loops.append([*_over_lanes(writer, inline, body), *after] if body else [])
     declarations = [f"{kind} {name}[RUN] ALIGNED(64);" for name, kind in arrays.items()]
     return declarations + [line for loop in reversed(loops) for line in loop]
+
+
+def _over_lanes(writer: Writer, computed: Sequence[int], body: list[str]) -> list[str]:
+    """A run is cut where a roll wraps, so that each part reads neighbouring elements."""
+    lines = [f"  {line}" for line in body]
+    if not any(writer.terms[k].op == "roll" for k in computed):
+        return ["EACH_OF_RUN {", *lines, "}"]
+    return [
+        "ROLLED for (int from = 0, stop = count; from < count; from = stop, stop = count) {",
+        *(f"  stop = next_wrap(from, stop, {index});" for index in writer.wraps_along_lane(computed)),
+        "  INDEPENDENT for (ptrdiff_t i = from; i < stop; i++) {",
+        *(f"  {line}" for line in lines),
+        "  }",
+        "}",
+    ]
 
 
 def _combining(writer: Writer, reduction: int, part: sweeps.Part) -> list[str]:

@@ -32,6 +32,8 @@ def formula_functions(arguments: Arguments, traits: Traits) -> str:
     """Each reduction gets its type, its neutral element and its operation, as T_3, NEUTRAL_3 and `combine_3`."""
     writer, reductions = Writer(arguments), arguments.signature.formula.reductions
     source = arguments.declarations() + kernels.text("unravel")
+    if arguments.signature.formula.lookups:
+        source += kernels.text("lookups")
     if not reductions:
         return source + (per_run(writer, traits.vector_bytes) if traits.is_cpu else per_index(writer))
     for k, op in reductions.items():

@@ -14,7 +14,7 @@ class Writer:
         self.terms = self.signature.formula.terms
         self.results = self.signature.formula.results
         self.operands = arguments.operands
-        leaves = [k for k, term in enumerate(self.terms) if term.op in ("load", "position")]
+        leaves = self.signature.formula.loads
         self._operand_of = {term: k for k, term in enumerate(leaves[self.signature.has_product :])}
         self._scalar_of = {t: k for k, t in enumerate(k for k, term in enumerate(self.terms) if term.op == "scalar")}
 
@@ -50,7 +50,7 @@ class Writer:
         return f"const {types.value_type(self.terms[number].dtype)} t{number} = {value or self._value(number, lane)};"
 
     def _value(self, number: int, lane: str) -> str:
-        op, _, dtype = self.terms[number]
+        op, arguments, dtype = self.terms[number]
         if isinstance(op, Map):
             return expression(op, self.arguments_of(number), for_cpu=bool(lane))
         if op == "scalar":
@@ -59,7 +59,23 @@ class Writer:
         if number not in self._operand_of:
             return f"product[{lane}]" if lane else "product"
         k = self._operand_of[number]
-        return self._index(k, lane) if op == "position" else types.load(f"in{k}", self._index(k, lane), dtype)
+        index = self._index(k, lane)
+        for axis, argument in enumerate(arguments):
+            table = f"g.in{k}_indexed[{2 * axis}], g.in{k}_indexed[{2 * axis + 1}]"
+            if op == "gather":
+                index += f" + gathered(t{argument}, {table})"
+            else:  # the lanes of a run that are taken together all wrap alike
+                position = self._operand_of[argument]
+                index += f" + rolled(v.in{position}, {self._index(position, lane and 'from')}, {table})"
+        if op == "roll" and not lane:
+            index = f"(int)({index})"  # which lets a GPU's compiler drop the upper halves
+        return index if op == "position" else types.load(f"in{k}", index, dtype)
+
+    def wraps_along_lane(self, terms: Iterable[int]) -> list[str]:
+        """The indices of these terms' rolls that change from lane to lane: each at lane `from`, and its step."""
+        positions = {self._operand_of[a] for k in terms if self.terms[k].op == "roll" for a in self.terms[k].arguments}
+        steps = {k: step for k in sorted(positions) for step in self._along_lane(k, "1")}
+        return [f"{self._index(k, 'from')}, {step}" for k, step in steps.items()]
 
     def store(self, result: int, value: str, lane: str = "", offset: str = "") -> str:
         k = len(self._operand_of) + result

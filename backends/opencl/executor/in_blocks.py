@@ -1,17 +1,22 @@
 """Running a fused kernel whose operands do not fit the device."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from clarray.backends.opencl.executor.ownership import owns_alone
 from clarray.backends.opencl.kernels.gemm.tiled import product_blocks
+from clarray.backends.opencl.kernels.indexing.tiled_gather import run_gather
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.tiled import blocked
 from clarray.backends.opencl.tiled.blocked import Source
 from clarray.backends.opencl.tiled.operand import Counting, Operand
+from clarray.backends.opencl.tiled.rolled import Rolled
 from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import Shape
+from clarray.ops.ir.indexmap import IndexMap, identity
+from clarray.ops.library.gather import Gather
 from clarray.ops.schedule import formula, unfusing
 from clarray.ops.schedule.steps import Access, Kernel, Schedule
 from clarray.ops.schedule.unfusing import Piece
@@ -26,6 +31,9 @@ def run_kernel(
 
     sources: list[Source] = [Counting(load.index_map) if load.slot is None else operand(load) for load in step.loads]
     body, scalars = step.formula, [traced_scalars[k] for k in step.scalars]
+    if body.lookups:
+        body, sources = _looked_up(device, step, sources, scalars)
+        step = replace(step, formula=body)
     if step.axes:
         pieces = unfusing.apart(body)
         is_written_by_map = step.write and not pieces[-1].formula.reductions
@@ -50,6 +58,39 @@ def run_kernel(
     return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)
 
 
+def _looked_up(
+    device: Device, step: Kernel, sources: list[Source], scalars: list[Any]
+) -> tuple[formula.Formula, list[Source]]:
+    """The formula with loads for its lookups, and their sources. A gather is stored, since it visits many tiles."""
+    body, rank = step.formula, len(step.shape)
+    made: dict[int, Any] = dict(zip(body.loads, sources, strict=True))
+    moving = {k: list(map(any, load.index_map.steps)) for k, load in zip(body.loads, step.loads, strict=True)}
+
+    def index(term: int) -> Operand:
+        """With one element along each axis where it stays the same."""
+        behind = [moving[k] for k in body.behind([term], ()) if k in moving]
+        shape = tuple(n if any(each[axis] for each in behind) else 1 for axis, n in enumerate(step.shape))
+        if isinstance(stored := made.get(term), Operand):
+            return stored._replace(shape=shape)
+        own, reads, _, _ = unfusing.index_of(body, term)
+        (values,) = blocked.map_blocks(device, shape, own, _over(shape, [made[k] for k in reads]), scalars, str(own))
+        return Operand.of(values)
+
+    for k in body.lookups:
+        table, (op, indices, _) = made[k], body.terms[k]
+        if op == "roll":
+            made[k] = Rolled(table, tuple(made[each].index_map for each in indices), step.shape)
+            continue
+        axes = [axis for axis, moves in enumerate(moving[k]) if moves or axis >= rank]
+        index_map = IndexMap(table.index_map.start, tuple(table.index_map.steps[axis] for axis in axes))
+        table = Operand(table.storage, index_map, tuple(table.shape[axis] for axis in axes))
+        walks = tuple(axes.index(axis) if axis in axes else None for axis in range(rank))
+        (values,) = run_gather(device, Gather(walks), table, *map(index, indices))
+        made[k] = Operand(values, identity(values.shape), step.shape)
+    rest = unfusing.after_lookups(body)
+    return rest.formula, [made[k] for k in rest.reads]
+
+
 def _run_pieces(
     device: Device, step: Kernel, pieces: list[Piece], count: int, made: dict[int, Source], scalars: list[Any]
 ) -> None:
@@ -68,7 +109,7 @@ def _run_pieces(
 
 def _over(shape: Shape, sources: list[Source]) -> list[Source]:
     """For an index space of this shape. What is the same all along a row serves for its elements, and for the row."""
-    return [each._replace(shape=shape) if isinstance(each, Operand) else each for each in sources]
+    return [each if isinstance(each, Counting) else each._replace(shape=shape) for each in sources]
 
 
 def _spare_tiles(step: Kernel, target: Operand) -> list[Cell]:

@@ -7,7 +7,7 @@ in a list too, so a step that only moves is lowered once. One whose extents chan
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -23,12 +23,12 @@ from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS, Limits
 from clarray.backends.opencl.memory.pool import Block
-from clarray.backends.opencl.memory.strided import Load, Positions, Strided
+from clarray.backends.opencl.memory.strided import Load, Positions, Strided, Table
 from clarray.ops.ir import symbols, tiling
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.ir.graph import reduced_shape
 from clarray.ops.ir.indexmap import c_strides
-from clarray.ops.library.assembly import Assemble, Concatenate, Roll
+from clarray.ops.library.assembly import Assemble, Concatenate
 from clarray.ops.library.bincount import Bincount
 from clarray.ops.library.gather import Gather
 from clarray.ops.library.sparse import SparseProduct
@@ -50,7 +50,6 @@ _CALLS: dict[type, Callable[..., Iterable[Launch]]] = {
     Bincount: bincount.launches,
     Concatenate: assembly.launches,
     Gather: gather.launches,
-    Roll: assembly.roll_launches,
     SparseProduct: sparse.launches,
 }
 
@@ -206,6 +205,8 @@ class _Builder:
         self.launches: list[Launch] = []
         self.new_results: list[Output] = []
         self._arrays: list[Any] = list(map(_array, step.accesses, offsets))
+        if type(step) is Kernel and step.formula.lookups:
+            self._arrays[: len(step.loads)] = _with_tables(step, self._arrays)
         results = list(map(self._result, step.outputs, offered))
         self.results = tuple(map(_place, results))
         if isinstance(step, Call):
@@ -296,6 +297,19 @@ def _array(access: Access, offset: int) -> Load:
     if access.slot is None:
         return Positions(offset, access.shape, strides)
     return Strided(cast(Block, access.slot), access.dtype, offset, access.shape, strides)
+
+
+def _with_tables(kernel: Kernel, arrays: list[Any]) -> Iterable[Load]:
+    """Its loads, with the indexed axes of tables set apart."""
+    body, rank = kernel.formula, len(kernel.shape)
+    loads = dict(zip(body.loads, arrays, strict=False))
+    for k in body.lookups:
+        (block, _, offset, shape, strides), (op, indices, _) = loads[k], body.terms[k]
+        walked, indexed = strides[:rank], tuple(chain.from_iterable(zip(shape[rank:], strides[rank:], strict=True)))
+        for index, stride in zip(indices, strides[rank:], strict=True) if op == "roll" else ():
+            walked = tuple(own + step * stride for own, step in zip(walked, loads[index].strides, strict=True))
+        loads[k] = Table(block, offset, kernel.shape, walked, indexed)
+    return loads.values()
 
 
 def _place(array: Strided) -> int:

@@ -7,7 +7,7 @@ from math import prod
 
 from clarray.backends.opencl.driver.traits import Traits
 from clarray.ops.ir.dtypes import Shape
-from clarray.ops.schedule.formula import Formula
+from clarray.ops.schedule.formula import LOOKUPS, Formula
 
 # Half a second of the slowest compute units, which manage two billion simple operations a second.
 _OPERATIONS_PER_UNIT = 10**9
@@ -16,7 +16,7 @@ _MEMORY_ACCESS = 16
 
 def operations_of(body: Formula, shape: Shape) -> int:
     """What a formula amounts to over an index space, memory traffic included."""
-    return prod(shape) * (2 * body.cost + _MEMORY_ACCESS * sum(term.op == "load" for term in body.terms))
+    return prod(shape) * (2 * body.cost + _MEMORY_ACCESS * sum(term.op in ("load", *LOOKUPS) for term in body.terms))
 
 
 def range_operations(traits: Traits) -> int:

@@ -68,4 +68,14 @@ class Positions(NamedTuple):
     block: None = None
 
 
-Load = Strided | Positions
+class Table(NamedTuple):
+    """What a lookup reads. A roll's strides include the steps of its indices, as if those never wrapped."""
+
+    block: Block
+    offset: int
+    shape: Shape
+    strides: tuple[int, ...]
+    indexed: tuple[int, ...]  # the extent and then the stride of each axis that it has an index for
+
+
+Load = Strided | Positions | Table

@@ -16,6 +16,7 @@ from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.memory.strided import Load, Strided
 from clarray.backends.opencl.tiled.operand import Counting, Operand, prefetching
+from clarray.backends.opencl.tiled.rolled import Rolled
 from clarray.backends.opencl.tiled.storage import Cell, TiledStorage
 from clarray.backends.support import progress
 from clarray.ops.ir import indexmap, tiling
@@ -24,7 +25,7 @@ from clarray.ops.ir.tiling import Box
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.formula import Formula
 
-Source = Operand | Counting
+Source = Operand | Rolled | Counting
 
 _MOST_OPEN_TILES = 5  # of sources, and again of results
 _MOST_VISITS = 3  # to a tile on a disk, beyond which it is cheaper to write it anew
@@ -56,17 +57,16 @@ def each_block(shape: Shape, block: Shape, label: str) -> Iterator[Box]:
 
 
 def prepare_sources(sources: Sequence[Source]) -> None:
-    for source in sources:
-        if isinstance(source, Operand):
-            source.storage.split_large_tiles()
+    for source in _operands(sources):
+        source.storage.split_large_tiles()
 
 
 def is_streaming(device: Device, *storages: TiledStorage) -> bool:
     return sum(storage.nbytes for storage in set(storages)) > device.memory.limits.device
 
 
-def _operands(sources: Sequence[Source]) -> list[Operand]:
-    return [source for source in sources if isinstance(source, Operand)]
+def _operands(sources: Sequence[Source]) -> list[Operand | Rolled]:
+    return [source for source in sources if not isinstance(source, Counting)]
 
 
 def result_storage(device: Device, shape: Shape, dtype: DType, block: Shape, siblings: int = 1) -> TiledStorage:
@@ -78,7 +78,7 @@ def result_storage(device: Device, shape: Shape, dtype: DType, block: Shape, sib
 def read_all(sources: Sequence[Source], box: Box) -> list[Load]:
     """A view keeps its whole tile on the device, so beyond a few sources their parts are copied instead."""
     return [
-        source.read(box, detach=index >= _MOST_OPEN_TILES) if isinstance(source, Operand) else source.read(box)
+        source.read(box) if isinstance(source, Counting) else source.read(box, detach=index >= _MOST_OPEN_TILES)
         for index, source in enumerate(sources)
     ]
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Load, Positions, Strided
@@ -120,7 +120,14 @@ class Stream(Iterator[tuple[Box, Strided]]):
         return box, Operand(part, index_map.between(box, index_map.footprint(box)), tiling.extents(box)).read()
 
 
-def prefetching(device: Device, boxes: Iterable[Box], *operands: Operand) -> Iterator[Box]:
+class Prefetchable(Protocol):
+    @property
+    def storage(self) -> TiledStorage: ...
+
+    def prefetch(self, box: Box) -> None: ...
+
+
+def prefetching(device: Device, boxes: Iterable[Box], *operands: Prefetchable) -> Iterator[Box]:
     """Yield `boxes`, while the operands' tiles for the next few are loaded in the background."""
     depth = _TILES_AHEAD // max(len(operands), 1) if _loads_ahead(device) else 0
     if not depth and (in_files := tuple(each for each in operands if each.storage.reads_file)):

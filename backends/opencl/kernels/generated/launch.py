@@ -6,12 +6,13 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from clarray.backends.opencl import kernels
-from clarray.backends.opencl.compiler.arguments import Arguments, Strides
+from clarray.backends.opencl.compiler.arguments import Arguments, Strides, with_tables
 from clarray.backends.opencl.compiler.programs import Program
 from clarray.backends.opencl.compiler.source import formula_definitions, formula_functions
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import Block
-from clarray.backends.opencl.memory.strided import Load, Strided
+from clarray.backends.opencl.memory.strided import Load, Strided, Table
+from clarray.ops.ir import symbols
 from clarray.ops.ir.dtypes import DType, Shape
 
 # All of a launch that follows from extents: its work-groups, how many of them may run at once, and then its structs.
@@ -50,7 +51,10 @@ class Launch(NamedTuple):
     def on(self, operands: Sequence[Load], label: str) -> "Launch":
         """For these operands, which have the shape and strides that it was prepared for."""
         buffers = tuple([operand.block for operand in operands if operand.block is not None])
-        return Launch(*self[:3], buffers, tuple([operand.offset for operand in operands]), label)
+        kernel, geometry, workspace = self[:3]
+        if indexed := [number for operand in operands if type(operand) is Table for number in operand.indexed]:
+            geometry = (*geometry[:2], symbols.apply(with_tables, geometry[2], *indexed), *geometry[3:])
+        return Launch(kernel, geometry, workspace, buffers, tuple([operand.offset for operand in operands]), label)
 
     def run(self, device: Device, scalars: Sequence[Any] = ()) -> None:
         kernel, (groups, at_once, *structs), workspace, buffers, offsets, label = self

@@ -1,6 +1,5 @@
 """Copying pieces into a new value."""
 
-import itertools
 from collections.abc import Iterator
 from operator import mul
 
@@ -17,7 +16,7 @@ from clarray.backends.support import progress
 from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.tiling import Box
-from clarray.ops.library.assembly import Assemble, Concatenate, Corner, Roll, box_at
+from clarray.ops.library.assembly import Assemble, Concatenate, Corner, box_at
 
 
 def launches(
@@ -29,22 +28,8 @@ def launches(
     return pieces.launches(device, moves)
 
 
-def roll_launches(device: Device, empty: Empty, op: Roll, result: Strided, source: Strided) -> Iterator[Launch]:
-    parts = [(corner, source.part(box)) for corner, box in _parts_of_roll(op, source.shape)]
-    return pieces.launches(device, [(_part(result, corner, part.shape), part) for corner, part in parts])
-
-
 def _part(array: Strided, corner: Corner, shape: Shape) -> Strided:
     return array._replace(offset=sum(map(mul, corner, array.strides)), shape=shape)
-
-
-def _parts_of_roll(op: Roll, shape: Shape) -> list[tuple[Corner, Box]]:
-    """Where each part goes, and where it lies."""
-    moves = [
-        [(0, range(extent - shift, extent)), (shift, range(extent - shift))][not shift :]
-        for shift, extent in zip(op.shifts, shape, strict=True)
-    ]
-    return [(tuple(at for at, _ in move), tuple(span for _, span in move)) for move in itertools.product(*moves)]
 
 
 @implements(Assemble)
@@ -68,15 +53,6 @@ def assemble(device: Device, op: Assemble | Concatenate, *sources: Operand) -> l
         if streams:
             output.write_behind(tile)
     return [output]
-
-
-@implements(Roll)
-def roll(device: Device, op: Roll, source: Operand) -> list[TiledStorage]:
-    storage, index_map, shape = source
-    corners, boxes = zip(*_parts_of_roll(op, shape), strict=True)
-    origin = (range(0),) * len(index_map.start)
-    parts = [Operand(storage, index_map.between(box, origin), tiling.extents(box)) for box in boxes]
-    return assemble(device, Assemble(shape, storage.dtype, corners), *parts)
 
 
 def _copy_part(device: Device, target: Strided, piece: Operand, part: Box, is_only_tile: bool) -> None:

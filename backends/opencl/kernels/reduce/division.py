@@ -88,9 +88,18 @@ def divide(
 
 def _leader(body: Formula, axes: list[Axis]) -> int:
     """The load of the first reduction that covers the most memory, whose order matters most."""
-    own = body.behind(body.sweeps[0].needs[:1], ())
-    loads = [place for place, k in enumerate(body.loads) if k in own]
-    return max(loads, key=lambda k: prod(extent for extent, strides in axes if strides[k]), default=-1)
+
+    def loads_behind(term: int) -> list[int]:
+        own = body.behind([term], ())
+        return [place for place, k in enumerate(body.loads) if k in own]
+
+    def covered(place: int) -> int:
+        term, moving = body.loads[place], [place]
+        if body.terms[term].op == "gather":  # it leads only if it takes whole rows, which then go with its indices
+            moving = loads_behind(term) if any(abs(strides[place]) == 1 for _, strides in axes) else []
+        return prod(extent for extent, strides in axes if any(strides[k] for k in moving))
+
+    return max(loads_behind(body.sweeps[0].needs[0]), key=covered, default=-1)
 
 
 def _lane(kept: list[Axis], reduced: list[Axis], leader: int, traits: Traits) -> int:

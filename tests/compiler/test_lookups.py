@@ -1,0 +1,112 @@
+"""Rolls and gathers inside the kernels that read them."""
+
+import itertools
+import os
+
+import numpy as np
+import pytest
+from host_schedules import ScheduleFollower, checked_against_fresh_plans
+from random_lookups import program
+from support import assert_same, check, quick, sample
+
+import clarray as ca
+from clarray.backends.runtime import selection
+from clarray.ops.schedule import planner
+
+SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
+
+
+def launches(result):
+    with ca.profile() as p:
+        ca.evaluate(result)
+    return p.launches
+
+
+def life(xp, grid):
+    near = sum(xp.roll(xp.roll(grid, i, 0), j, 1) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j)
+    return ((near == 3) | ((grid == 1) & (near == 2))).astype(np.uint8)
+
+
+def test_a_periodic_stencil_is_one_launch(families):
+    host = sample((13, 600), bool).astype(np.uint8)
+    result = life(ca, ca.asarray(host))
+    assert launches(result) == 1
+    assert_same(result, life(np, host))
+
+
+def test_a_gather_joins_its_indices_and_its_sum(families):
+    table, weights, index = sample(50, "i4"), sample((90, 7), "i4"), sample((90, 7), "i1") // 3
+    x, w, i = map(ca.asarray, (table, weights, index))
+    result = (w * x[i]).sum(1)
+    assert launches(result) == 1
+    assert_same(result, (weights * table[index]).sum(1))
+
+
+def test_a_wide_neighbourhood_takes_few_steps():
+    u = ca.asarray(sample((20, 20)))
+    total = sum(ca.roll(u, shift, (0, 1)) for shift in itertools.product(range(-2, 3), repeat=2))
+    assert str(ca.explain(total)).count(" = ") <= 3
+
+
+def test_changing_shifts_need_no_new_plans():
+    host = sample((50, 60), "i8")
+    u = ca.asarray(host)
+    with ca.profile() as p:
+        for shift in range(5, 45):
+            assert_same(ca.roll(u, (shift, -shift), (0, 1)) - u, np.roll(host, (shift, -shift), (0, 1)) - host)
+    assert p.plans <= 2
+    assert p.launches == 40
+
+
+def test_a_gather_is_not_put_off_past_a_write_to_its_table():
+    x, index = ca.asarray(sample(1000)), np.arange(5)
+    before = x[index]
+    x[:2] = 0
+    change = before - x[3:8]
+    del before
+    assert "step 1: float64[5] = gather" in str(ca.explain(change, x)).replace("float32", "float64")
+
+
+def test_indices_are_still_checked_at_their_line():
+    x, index = ca.asarray(sample(10)), ca.arange(6)
+    with pytest.raises(IndexError, match="index 10 is out of bounds"):
+        x[2 * index]
+
+
+@pytest.mark.thorough
+def test_rolls_along_many_axes_and_of_other_types(budgets):
+    check(lambda xp, a: xp.roll(a.T, 1, tuple(range(11))) + a, sample((2,) * 11, "f2"))
+    check(lambda xp, a: xp.roll(a, (1, 2, 3, 4), (0, 1, 2, 3)).conj(), sample((5, 6, 7, 8), "c8"))
+    check(lambda xp, a, i: [(a[i] + 1)[3] * 2, xp.roll(a, 7)[5] + 1], sample(3000, "i2"), np.arange(9) * 300)
+
+
+@pytest.mark.thorough
+def test_under_jit():
+    def step(xp, u, index, shift):
+        return (xp.roll(u, shift, 1) + u[index]).sum(1)
+
+    jitted, host = ca.jit(lambda *arguments: step(ca, *arguments)), sample((30, 40), "i8")
+    for shift in (1, 1, 1, 7, 7, 0, -1):
+        index = np.roll(np.arange(-15, 15), shift)
+        assert_same(jitted(ca.asarray(host), ca.asarray(index), shift), step(np, host, index, shift))
+    with pytest.raises(IndexError):
+        jitted(ca.asarray(host), ca.asarray(index + 10**9), 1)
+
+
+@pytest.mark.parametrize("seed", quick(range(SEEDS // 4), 0))
+def test_random_programs_on_the_device(budgets, families, seed):
+    assert_same(program(ca, seed, 4), program(np, seed, 4))
+
+
+@pytest.mark.parametrize("with_symbols", [False, True])
+def test_random_schedules_are_right_and_can_stop_anywhere(monkeypatch, with_symbols):
+    follower = ScheduleFollower()
+    monkeypatch.setattr(selection, "backend_for", lambda _: follower)
+    if with_symbols:
+        monkeypatch.setattr(planner, "_PLAIN_PLANS", 0)
+        monkeypatch.setattr(planner, "schedule", checked_against_fresh_plans(planner.schedule))
+    planner._plans.cache_clear()
+    for seed in range(with_symbols, 6 * SEEDS, 2):
+        follower.stops_after = seed % 5
+        assert_same(program(ca, seed, 10), program(np, seed, 10), note=f"seed {seed}")
+    planner._plans.cache_clear()
