@@ -1,7 +1,7 @@
 """Which values are stored, and which are computed inside the kernels that need them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 
 from clarray.ops.ir import graph, symbols
@@ -42,6 +42,19 @@ def _unviewed(node: Node) -> Node:
     return node.inputs[0] if isinstance(node.op, View) else node
 
 
+def _read_whole_or_again(order: Iterable[Node]) -> dict[Node, bool]:
+    """True for the values that must be stored for some reader. False for those that are read in several ways."""
+    found: dict[Node, bool] = {}
+    ways: defaultdict[Node, set[Node | None]] = defaultdict(set)
+    for node in order:
+        for place, source in enumerate(node.inputs):
+            if isinstance(node.op, Map | View | Reduce) or (place and isinstance(node.op, Assign | Gather)):
+                ways[source].add(node if isinstance(node.op, View) else None)
+            elif not is_generated(source):
+                found[source] = True
+    return {node: False for node, each in ways.items() if len(each) > 1} | found
+
+
 class _Partition:
     """From the outputs backwards, each node either joins the kernels that read it or starts its own."""
 
@@ -53,6 +66,7 @@ class _Partition:
         self._cost: dict[Node, int] = {}
         self._position = order
         self._overwritten_at = {node.inputs[0]: at for node, at in order.items() if _may_overwrite(node)}
+        self._read_whole_or_again = _read_whole_or_again(order)
         for node in order:
             self._store_widely_broadcast_inputs(node)
             self._cost[node] = self._cost_of(node)
@@ -78,8 +92,14 @@ class _Partition:
         if not isinstance(node.op, Map | View):
             return LOAD_COST
         own = node.op.cost if isinstance(node.op, Map) else 0
-        behind = sum(LOAD_COST if s in self._stored else self._cost[s] for s in set(node.inputs))
+        behind = sum(map(self._cost_to_readers, set(node.inputs)))
         return min(own + behind, 100 * CHEAP)
+
+    def _cost_to_readers(self, node: Node) -> int:
+        """Costs start again after a value that will be stored. So of a loop's cheap steps, every second one is."""
+        is_always, cost = self._read_whole_or_again.get(node), self._cost[node]
+        is_loaded = node in self._stored or is_always or (is_always is not None and cost > CHEAP)
+        return LOAD_COST if is_loaded else cost
 
     def _place(self, node: Node) -> None:
         if isinstance(node.op, View) or (isinstance(node.op, Map | Gather | Roll) and self._should_inline(node)):

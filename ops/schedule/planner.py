@@ -127,7 +127,11 @@ def _worth_keeping(order: list[Node], draft: Draft, entries: list[Entry]) -> set
         if is_generated(node):
             anchors[node], work[node] = set(), 0
             continue
-        if isinstance(node.op, Map | View | Reshape | Roll):
+        if isinstance(node.op, Roll):  # what it reads gets stored, and then it costs no more than a view
+            source = node.inputs[0].inputs[0] if isinstance(node.inputs[0].op, View) else node.inputs[0]
+            anchors[node], work[node] = {node if node in interest else source}, 0
+            continue
+        if isinstance(node.op, Map | View | Reshape):
             anchors[node] = set().union(*(anchors[source] for source in node.inputs))
             own = node.op.cost if isinstance(node.op, Map) else 0
             work[node] = own + max(work[source] for source in node.inputs)

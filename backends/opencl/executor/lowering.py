@@ -227,10 +227,16 @@ class _Builder:
         return _dense(len(self._step.reads) + len(self.sizes) - 1, shape, dtype)
 
     def _write(self, whole: Strided) -> None:
-        write, old = self._step.write, self._arrays[-1]
+        kernel, write, old = self._step, self._step.write, self._arrays[-1]
         region = old._replace(block=whole.block)
         if self.new_results:
-            self._copy_unwritten(whole, whole._replace(block=old.block), write.target)
+            before = whole._replace(block=old.block)
+            if not (kernel.product or kernel.axes):
+                loads = self._arrays[: len(kernel.loads)]
+                if launch := maps.framed_launch(self._device, kernel.formula, loads, region, before, kernel.label):
+                    self.launches.append(launch)
+                    return
+            self._copy_unwritten(whole, before, write.target)
         elif write.overlaps:
             staged = self._empty(region.shape, region.dtype)
             self._compute([staged])
