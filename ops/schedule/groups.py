@@ -38,7 +38,7 @@ class Group:
     @property
     def read_anywhere(self) -> list[Node]:
         """Those that it does not read element by element."""
-        return [node for node, *_ in (*self.whole_inputs, *self.tables.values())]
+        return [node for node, _, _ in self.whole_inputs] + [node for node, _ in self.tables.values()]
 
     def has(self, op: type) -> bool:
         return any(isinstance(root.op, op) for root in self.roots)

@@ -28,7 +28,7 @@ class _Frame(NamedTuple):
     """The elements around a written region, which come from an older array."""
 
     load: int  # that reads the older array
-    count: int
+    size: int
 
 
 def map_launch(device: Device, body: Formula, loads: Sequence[Load], results: Sequence[Strided], label: str) -> Launch:
@@ -124,7 +124,7 @@ def _prepare(
     else:
         template, groups, sizes = "map_gpu", ceil_div(prod(shape), traits.group_size * each), (prod(shape),)
     if frame:
-        sizes += frame.count, round_up(ceil_div(frame.count, groups), traits.group_size)
+        sizes += frame.size, round_up(ceil_div(frame.size, groups), traits.group_size)
     extents, steps = spaces.unzip(axes)
     kernel = _build(device, Signature(body, len(axes), lane, lane_strides(steps, lane)), template, frame and frame.load)
     at_once = watchdog.groups_at_once(traits, groups, watchdog.operations_of(body, shape))
