@@ -11,6 +11,7 @@ from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Dot, Matmul, Reduce, Reshape, View
 from clarray.ops.ir.structure import transposed
 from clarray.ops.library.scan import is_inexact_product
+from clarray.ops.rewrite.products import viewed
 from clarray.ops.tracing.draft import Draft, rule
 
 _FEW_TERMS = 4
@@ -66,8 +67,12 @@ def stack_as_one_product(node: Node, draft: Draft) -> Node | None:
 def _suits_a_sum(node: Node) -> bool:
     *batch, m, n = node.shape
     k = node.inputs[0].shape[-1]
-    if m == 1 or n == 1 or (m * n <= 64 and (k <= _SHORTEST_EDGE or prod(batch) >= 64)):
+    if m == 1 or n == 1:
         return True
+    if m * n <= 64 and (k <= _SHORTEST_EDGE or prod(batch) >= 64):
+        # A long stack has a product kernel of its own, but only a sum takes in the maps that make its factors.
+        is_mapped = any(isinstance(viewed(factor).op, Map) for factor in node.inputs)
+        return is_mapped or not _FEW_TERMS < k <= 2 * _SHORTEST_EDGE or node.size < _MANY_RESULTS
     return k <= _FEW_TERMS and (m <= _FEWEST_ROWS or n <= _FEWEST_ROWS) and node.size >= _MANY_RESULTS
 
 
