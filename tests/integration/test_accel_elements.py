@@ -60,6 +60,8 @@ COMPILED = {
     "value_from_before": ([2], "last = (a * 2).sum()\nfor i in range(12):\n if v[i] > 0.7: last = v[i]\n v[i] = last"),
     "while": ([2], "i = 0\nwhile i < 12:\n if v[i] > 0.9: break\n k[i] *= 3\n i += 1"),
     "complex": ([1], "for i in range(12):\n w = z[i] ** 2 + complex(i, 1)\n v[i] = abs(w) + w.real"),
+    "pythons_complex": ([2], "w = 0j\nfor i in range(12):\n w += v[i]\n x, y = 1j * v[i], 1j * f[i]"),
+    "root_of_zero": ([1], "for i in range(12):\n k[i] = math.copysign(1, (-0.0 * v[i]) ** 0.5)"),
     "infinite_start": ([2], "best = np.inf\nfor x in v:\n best = min(best, x)"),
     "inner_loop": (
         [3],
@@ -103,6 +105,9 @@ COMPLAINTS = [
     "v[i] = abs(complex(1.7e308, 1.7e308))",
     "x = round(v[i] > 0.5)",
     "x = math.trunc(f[i])",
+    "x = math.ldexp(v[i], k[i])",
+    "for j in range(v[i] > 0.5): pass",
+    "for j, x in reversed(enumerate(v)): pass",
     "v[i + 1] = i",
 ]
 
@@ -120,6 +125,9 @@ def test_numpy_runs_what_it_complains_of(interpreted, line):
         "for i in range(12):\n c = t[i]",
         "w = v[::-1]\nfor i in range(12):\n v[i] += w[i]",
         "class A:\n p = property(lambda self: v[0])\no = A()\nfor i in range(12):\n v[0] += o.p",
+        "w = np.ndarray(12, float, v, 0, [0])\nfor i in range(12):\n w[i] += i",
+        "for i in range(12):\n x = math.floor(k[i] + 2**60)",
+        "for i in range(12):\n v[i] = x = (i > 2).real",
         "def abs(x): return 7\nfor i in range(12):\n v[i] = abs(v[i])",
         "m = np.ma.masked_less(v, 0.5)\nfor i in range(12):\n m[i] += 1",
     ],

@@ -5,6 +5,7 @@ import builtins
 import inspect
 import math
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,9 @@ _UFUNCS = (
     "absolute arccos arcsin arctan arctan2 ceil conjugate cos cosh exp expm1 fabs floor hypot isfinite isinf isnan log "
     "log10 log1p log2 maximum minimum power sign sin sinh sqrt square tan tanh"
 )
-# `round` and `math.trunc` refuse some of NumPy's numbers, which the compiler would take.
-_PYTHONS = (abs, bool, complex, float, int, max, min, *(each for each in vars(math).values() if each is not math.trunc))
+# These and `round` refuse some of NumPy's numbers, which the compiler would take.
+_FUSSY = ("ldexp", "trunc")
+_PYTHONS = (abs, bool, complex, float, int, max, min, *(vars(math)[name] for name in vars(math) if name not in _FUSSY))
 _FUNCTIONS = frozenset(map(id, (*_PYTHONS, *map(vars(np).get, _UFUNCS.split()))))
 _ERRORS = (Unsuitable, ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError, Warning)
 
@@ -41,7 +43,8 @@ def run(arrays: Arrays, node: ast.For | ast.While, evaluate: Evaluate) -> dict[s
         return "its arrays are small"
     for key in loop.written:
         others = (each for other, each in operands.items() if other != key)
-        if key not in operands or any(np.may_share_memory(operands[key], each) for each in others):
+        target = operands.get(key)
+        if target is None or _may_repeat_elements(target) or any(np.may_share_memory(target, each) for each in others):
             return f"it writes to {key}, which is no array with memory of its own"
     nodes = _nodes_run([node], evaluate, dict.fromkeys(loop.assigned, MISSING))
     if not arrays.is_large(nodes):
@@ -63,6 +66,14 @@ def run(arrays: Arrays, node: ast.For | ast.While, evaluate: Evaluate) -> dict[s
         if memory.device:
             target[...] = values
     return variables
+
+
+def _may_repeat_elements(array: Any) -> bool:
+    axes = sorted(
+        (abs(stride), extent) for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1
+    )
+    spans = accumulate((stride * (extent - 1) for stride, extent in axes), initial=array.itemsize)
+    return any(stride < span for (stride, _), span in zip(axes, spans, strict=False))
 
 
 def _inputs(loop: ElementLoop, evaluate: Evaluate) -> dict[str, Any]:
@@ -117,7 +128,7 @@ def _nodes_run(body: list[ast.stmt], evaluate: Evaluate, variables: dict[str, An
             total += _size(node.test) + min(_nodes_run(each, evaluate, variables) for each in (node.body, node.orelse))
         else:
             total += _size(node)
-        if _may_jump([node], ast.Break, ast.Continue):
+        if may_jump([node], ast.Break, ast.Continue):
             break
     return total
 
@@ -129,7 +140,7 @@ def _turns(node: ast.For, evaluate: Evaluate, variables: dict[str, Any]) -> int:
         turns: int = items.length if hasattr(items, "length") else len(items)
     except _ERRORS:
         return 1
-    may_break = _may_jump(node.body, ast.Break)
+    may_break = may_jump(node.body, ast.Break)
     if type(items) is range and turns and isinstance(node.target, ast.Name):
         variables[node.target.id] = items[0 if may_break else turns // 2]
     return min(turns, 1) if may_break else turns
@@ -139,8 +150,8 @@ def _size(node: ast.AST) -> int:
     return sum(isinstance(each, ast.expr) for each in ast.walk(node))
 
 
-def _may_jump(body: list[ast.stmt], *kinds: type) -> bool:
+def may_jump(body: list[ast.stmt], *kinds: type) -> bool:
     return any(
-        _may_jump(node.body + node.orelse, *kinds) if isinstance(node, ast.If) else isinstance(node, kinds)
+        may_jump(node.body + node.orelse, *kinds) if isinstance(node, ast.If) else isinstance(node, kinds)
         for node in body
     )
