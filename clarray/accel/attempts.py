@@ -16,6 +16,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from clarray._loops.variants import is_gpu
 from clarray.accel import costs, last_run, probes, quiet, sites
 from clarray.accel.regions import device
 from clarray.accel.regions.runs import Run, Start, strictly
@@ -132,7 +133,9 @@ class Attempt(threading.Thread):
         with device.settings(settings.device):
             with quiet.warnings_as("ignore"):
                 backend = device.open_backend(partial(self._setting_up, _TRIAL_SECONDS), settings.is_forced)
-                settings.device_name = backend.name
+                if settings.device_name != backend.name:
+                    settings.device_name = backend.name
+                    last_run.keep_kind(is_gpu(backend))
                 work = {} if settings.is_forced else self._work
                 known = len(probes.known_rates(backend).measured)
                 self.rates = rates = probes.rates_for(backend, work, partial(self._setting_up, _MEASURING_SECONDS))
@@ -182,7 +185,8 @@ class Attempt(threading.Thread):
             self._started_operations = run.arrays.operations
             run.memory.device.keep_up()
         is_timed = elapsed > _CHUNK_SECONDS and not sites.settings.is_forced
-        if is_timed and self.rates and elapsed > 2 * (self.rates.on_host(run.memory.work) + _CHUNK_SECONDS):
+        scale = max(self._from.site.host_scale, 1)
+        if is_timed and self.rates and elapsed > 2 * (scale * self.rates.on_host(run.memory.work) + _CHUNK_SECONDS):
             raise Unsuitable("the device was slower than NumPy")
         return self._has_shown_its_kernels()
 

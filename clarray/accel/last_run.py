@@ -27,6 +27,15 @@ def has_used_a_device() -> bool:
     return os.path.isdir(_cache_folder() / "kernels")
 
 
+def had_a_gpu() -> bool:
+    return os.path.exists(_path().with_suffix(".gpu"))
+
+
+def keep_kind(is_gpu: bool) -> None:
+    with suppress(OSError):
+        (Path.touch if is_gpu else Path.unlink)(_path().with_suffix(".gpu"))
+
+
 def rates() -> costs.Rates:
     """Those of an ideal device, with the measured ones that are still valid."""
     found = costs.Rates()

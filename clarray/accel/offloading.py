@@ -16,13 +16,15 @@ import numpy as np
 from clarray._startup import import_alone
 from clarray.accel import costs, definitions, quiet, sites
 from clarray.accel.regions.arrays import SMALL
-from clarray.accel.regions.interpreter import ASSUMED_ITERATIONS
+from clarray.accel.regions.interpreter import ASSUMED_ITERATIONS, may_end_early
 from clarray.accel.regions.runs import Run, Start, last_line, rest_of, strictly
 from clarray.accel.regions.values import Unsuitable, reason_for
 from clarray.accel.sites import Site, ledger, settings
 
 _STARTUP_SECONDS = 1.2  # to import clarray and open a device, with room for one that is slower than was hoped
 _FIRST_STARTUP_SECONDS = 4.0  # the same, when the device must also be tried and measured beside the script
+# Without a GPU a wrong start costs about as much as a right one gains. So a gain then counts for only this share.
+_TIMED_TRUST, _UNTIMED_TRUST = 0.5, 0.25
 _LOADING_SECONDS = 0.01  # to plan a statement and load its kernels, the first time
 _TRANSLATING_SECONDS = 0.3  # the same for a loop over elements
 _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the compiler
@@ -30,7 +32,7 @@ _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its e
 # All looks together may take this share of the script's time. A site's first ones may take so many seconds more.
 _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
 _ESTIMATES_MARGIN = 5  # NumPy seldom takes more than so many times its estimate
-_FREE_LOOKS = 2  # at a site, before it gets ever longer pauses
+_FREE_LOOKS, _HIGH_STAKE = 3, 0.05  # at a site whose region takes so many seconds. Others get one, and then pauses
 _PAUSE_FOR_EACH_LOOK, _LONGEST_PAUSE = 100, 2.0
 _FREE_STEPS, _STEPS_FOR_EACH_SECOND = 30, 3000  # iterations and calls that a rehearsal follows, by NumPy's time so far
 _SMALL_ARRAYS = "its arrays are small"
@@ -38,7 +40,7 @@ _SMALL_ARRAYS = "its arrays are small"
 
 class _Device:
     rates = costs.Rates()  # those of an ideal device, until the real one's are known
-    is_open = False
+    is_open = is_gpu = False
     startup_seconds: float | None = None  # found out once a region might pay for them
     turn = threading.Lock()
 
@@ -98,12 +100,16 @@ def _raise_if_users(error: BaseException) -> None:
         entry = entry.tb_next
 
 
+def _has_free_look(site: Site) -> bool:
+    return site.looks < (_FREE_LOOKS if max(site.stake, site.on_host.seconds) > _HIGH_STAKE else 1)
+
+
 def _rest(site: Site, reason: str, seconds: float) -> None:
     if reason:
         site.on_host.reason, site.look_seconds = reason, seconds
     site.looks += 1
     ledger.looking_seconds += seconds
-    if site.looks >= _FREE_LOOKS:
+    if not _has_free_look(site):
         site.pause = min(max(2 * site.pause, _PAUSE_FOR_EACH_LOOK * seconds), _LONGEST_PAUSE)
         site.next_look = perf_counter() + site.pause
 
@@ -115,7 +121,7 @@ def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
     if not site.function and frame.f_locals is not frame.f_globals:
         raise Unsuitable("it runs under exec")
     variables |= {str(index): each for index, each in enumerate(operands)}
-    is_new = site.looks < _FREE_LOOKS
+    is_new = _has_free_look(site)
     allowed = (_LOOKING_SECONDS if is_new else 0) + _LOOKING_SHARE * (perf_counter() - ledger.began)
     if ledger.looking_seconds > allowed and not (settings.is_forced or site.successes):
         is_affordable = site.gate.is_top_level and ledger.looking_seconds < 2 * allowed
@@ -151,6 +157,7 @@ class _Plan:
     def __init__(self, start: Start) -> None:
         self.start, self._site = start, start.site
         self._is_loop = isinstance(start.site, sites.Loop)
+        self.is_open_ended = self._is_loop and (not start.rest or may_end_early(start.site.node))
         self._choices: list[_Choice] = []
         self._sites: list[Site] = []
         self._own_work: list[Any] = []  # of each unit alone
@@ -219,8 +226,9 @@ class _Plan:
             return len(self._choices)
         if site.has_reached_gap:  # and yet this iteration is suitable
             site.gap = 0
-        # A `while` loop will probably go on for as long as it has.
-        left = 1 + self.start.rest.length if self.start.rest else max(ASSUMED_ITERATIONS, site.iterations)
+        left = 1 + self.start.rest.length if self.start.rest else math.inf
+        if self.is_open_ended:  # it will probably go on for as long as it has
+            left = min(left, max(ASSUMED_ITERATIONS, site.iterations))
         return int(min(left, site.gap or left))
 
     def work(self, count: int) -> costs.Work:
@@ -257,12 +265,13 @@ class _Plan:
             return
         self.expect_numpy()
         on_host, on_device = self.seconds(_Device.rates, self.count)
-        site.forgone_share = 0.0
+        site.forgone_share, site.stake = 0.0, on_host
         if not costs.pays(on_host, on_device):
             raise Unsuitable(f"the device would be no faster: about {on_device:.2g} s, against {on_host:.2g} s")
         budget = on_host - on_device + ledger.balance
         setup = 0 if site.successes else _LOADING_SECONDS * self._choices[-1].lines
-        if setup and "interpreted" in self.work(self.count):
+        has_loops = "interpreted" in self.work(self.count)  # over elements, whose estimate is a lower bound
+        if setup and has_loops:
             setup += _TRANSLATING_SECONDS
         if not _Device.is_open:
             if _Device.startup_seconds is None and budget > _STARTUP_SECONDS:
@@ -270,13 +279,16 @@ class _Plan:
                 self.require_gain()
                 return
             setup += _Device.startup_seconds or _STARTUP_SECONDS
+            if not _Device.is_gpu:
+                trust = _TIMED_TRUST if site.timings > 1 or has_loops else _UNTIMED_TRUST
+                budget = trust * (on_host - on_device) + ledger.balance
         if setup and budget < setup:
             for each in self._sites[: self.count]:
                 each.forgone_share = 1 - on_device / on_host
             reason = f"it would save about {on_host - on_device:.2g} s, too little to pay for starting"
             is_hopeless = on_host + ledger.balance < setup and not self._is_loop
             raise _TooLittle(reason, self._sites[1 : self.count] if is_hopeless else [], on_host)
-        if site.successes > 1 and not site.is_timed and on_device > on_host / 4 and not site.was_left_to_be_timed:
+        if site.successes > 1 and not site.timings and on_device > on_host / 4 and not site.was_left_to_be_timed:
             site.was_left_to_be_timed = True
             raise Unsuitable("the gain is small, so it was timed in NumPy too")
 
@@ -285,7 +297,7 @@ def _recall_last_run() -> None:
     _Device.startup_seconds = _STARTUP_SECONDS
     with quiet.warnings_as("ignore"):
         last_run = import_alone("clarray.accel.last_run")
-    _Device.rates = last_run.rates()
+    _Device.rates, _Device.is_gpu = last_run.rates(), last_run.had_a_gpu()
     if not last_run.has_used_a_device():
         _Device.startup_seconds = _FIRST_STARTUP_SECONDS
 
@@ -305,16 +317,19 @@ def _patience(on_host: float) -> float:
 def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
     site = plan.start.site
     on_host = plan.seconds(_Device.rates, plan.count)[0]
-    is_open_ended = isinstance(site, sites.Loop) and not plan.start.rest and plan.count >= ASSUMED_ITERATIONS
+    is_open_ended = plan.is_open_ended and plan.count >= ASSUMED_ITERATIONS
     count = getattr(site, "gap", 0) or sys.maxsize if is_open_ended else plan.count
     try:
         attempts = _attempts()
         if attempts.is_busy():
-            site.gate.quick_steps = 0
+            site.gate.quick_steps, site.pause = 0, 0.0
             _rest(site, attempts.COMPILING, perf_counter() - began)
             return None
+        if not _Device.is_open:
+            ledger.balance = max(ledger.balance - _STARTUP_SECONDS, 0)
         attempt = attempts.Attempt(plan.start, count, plan.work(plan.count), plan.pays)
-        has_ended = attempt.wait(_patience(on_host))
+        # A loop can go to the device at any later iteration, so only this one is at stake.
+        has_ended = attempt.wait(_patience(on_host / plan.count if isinstance(site, sites.Loop) else on_host))
     except Exception as error:
         _raise_if_users(error)
         site.on_host.reason, settings.is_on = f"clarray could not start: {error}", False
@@ -328,7 +343,8 @@ def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
         finally:
             run.close()
     now = ledger.last_setup = perf_counter()
-    ledger.balance = max(ledger.balance - (now - began), -on_host)
+    # A failure is repaid in full, or the statements inside this one would each fail in turn. Compiling was not in vain.
+    ledger.balance = max(ledger.balance - (now - began), -math.inf if has_ended else min(ledger.balance, -on_host))
     site.on_host.reason = attempt.failure if has_ended else attempts.COMPILING
     plan.expect_numpy()
     if has_ended and not attempt.rates:  # there is no device, or it cannot be opened
@@ -349,7 +365,7 @@ def _note_success(plan: _Plan, attempt: Any, run: Run, began: float) -> None:
     planned = plan.work(count)
     with suppress(ZeroDivisionError):
         for each in set(run.done):
-            if not each.is_timed:  # the real run has counted better than the rehearsal
+            if not each.timings:  # the real run has counted better than the rehearsal
                 each.host_scale = rates.on_host(work) / rates.on_host(planned)
         scale = attempt.seconds / rates.on_device(planned)
         if site.successes:  # the first run also makes plans and loads kernels

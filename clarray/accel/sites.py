@@ -18,7 +18,7 @@ from clarray.accel.definitions import Definition
 _QUICK_SECONDS = 1e-3  # a statement that takes less cannot pay for a trip to the device
 _SLOW_SECONDS = 0.05
 _QUICK_RUNS = 20  # of a body, after which its gate closes
-_LARGEST_SCALE = 10  # a statement that took longer still was probably kept waiting
+_LARGEST_FIRST_SCALE, _LARGEST_SCALE = 2, 10  # a statement that took longer still was probably kept waiting
 _PATIENCE = 50  # a site that took so many times as long as a look at it is looked at again
 
 
@@ -132,11 +132,11 @@ class Site:
     ends_function = False
     # When to look at it again.
     looks = failures = 0
-    next_look = barred_until = pause = look_seconds = 0.0
+    next_look = barred_until = pause = look_seconds = stake = 0.0
     # How the estimates of its time compare with the clock.
     host_scale = device_scale = 1.0
-    is_timed = was_left_to_be_timed = calls_compiled_code = False
-    successes = 0
+    was_left_to_be_timed = calls_compiled_code = False
+    successes = timings = 0
     # Of the run in NumPy that is under way.
     started = looked_before = estimate = forgone_share = 0.0
 
@@ -177,9 +177,11 @@ class Site:
         self.on_host.runs += 1
         self.on_host.seconds += seconds
         if self.estimate and seconds > 0 and ledger.last_setup < self.started:
-            scale = min(seconds / self.estimate, math.inf if self.calls_compiled_code else _LARGEST_SCALE)
-            self.host_scale = math.sqrt(scale * self.host_scale) if self.is_timed else scale
-            self.is_timed = True
+            most = _LARGEST_SCALE if self.timings else _LARGEST_FIRST_SCALE
+            scale = min(seconds / self.estimate, math.inf if self.calls_compiled_code else most)
+            # Much can delay a run, as new memory does the first, and nothing can hurry it.
+            self.host_scale = min(scale, math.sqrt(scale * self.host_scale)) if self.timings else scale
+            self.timings += 1
         self.estimate = 0.0
         if self.forgone_share:
             ledger.balance += ledger.FORGONE_SHARE * self.forgone_share * min(seconds, now - ledger.counted_until)

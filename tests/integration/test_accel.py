@@ -14,6 +14,8 @@ from support import ROOT
 from benchmarks.programs import PROGRAMS
 from clarray.accel import costs, last_run, offloading, probes, sites
 from clarray.accel.regions import device, functions, models, recipes, runs
+from clarray.backends.host.interpreter import INTERPRETER
+from clarray.backends.runtime import selection
 
 
 @pytest.fixture(autouse=True)
@@ -227,6 +229,15 @@ SCRIPTS = {
     "overflow_under_updates": "b[2:4] *= 1e308\nb[1:5] += 1\nnp.divide(1, b[1:6], out=b[1:6])",
     "slices_without_numbers": "a[0] = np.nan\nwith np.errstate(all='ignore'):\n    c = np.nanmax(a * 2, axis=1)",
     "strict_cast": "k = (a * 9).astype(int)\nnp.multiply(k, 2, out=b, casting='no')",
+    "lists_that_do_not_fit": """
+        k = (a * 9).astype("u1")
+        try:
+            k += 1
+            k[0] = [300] * 12
+        except OverflowError:
+            c = k + np.array([300] * 12, "u1")
+    """,
+    "one_tuple": "c = (a * 2, a.sum())\nd = c\nrng.random()\nprint(c is d)",
     "read_only": "a.flags.writeable = False\nb += 1\na += b",
     "bad_cast": "k = (a * 9).astype(int)\nk += 1\nk += 0.5",
     "resize": "c = v * 2\nv += c\nv.resize(20)\nc.resize(3)",
@@ -260,6 +271,7 @@ def test_scripts(interpreted, name):
         pytest.importorskip("numba")
     outcome = check(SCRIPTS[name])
     failing = ("exception_half_way", "singular", "errstate", "read_only", "bad_cast", "strict_cast", "given_operands")
+    failing += ("lists_that_do_not_fit",)
     if name != "resize" or sys.version_info < (3, 14):  # from then on NumPy may refuse a global, under plain Python too
         assert (outcome.error is not None) == (name in failing)
     if name in ("functions", "objects", "closures", "loops_with_foreign_calls", "returns", "given_operands"):
@@ -402,6 +414,42 @@ def test_earlier_runs_decide_whether_the_device_starts(by_cost, interpreted, mon
         last_run.keep(rates)
     check("x = rng.random(300_000)\nz = np.sin(x).sum()")
     assert bool(started) == (earlier in ("a fast one", "a slow one long ago"))
+
+
+LONG_LOOP = "x = rng.random(300_000)\nfor k in range({}):\n    y = np.sin(x)\n    {}"
+
+
+@pytest.mark.parametrize(
+    ("script", "has_gpu", "starts"),
+    [
+        (LONG_LOOP.format(10**4, "1 / (2 - k)"), False, True),
+        (LONG_LOOP.format(10**4, "if y.max() < 1: break"), True, False),
+        (LONG_LOOP.format(700, "1 / (2 - k)"), True, True),
+        (LONG_LOOP.format(700, "1 / (2 - k)"), False, False),
+        (LONG_LOOP.format(10**4, "1 / (2 - k)").replace("\nfor", "\nx[::50] = np.nan\nrng.random()\nfor"), True, False),
+    ],
+    ids=["a large gain", "a loop that may end early", "a fair gain on a GPU", "a fair gain on a CPU", "data with gaps"],
+)
+def test_only_a_likely_gain_starts_the_device(by_cost, monkeypatch, tmp_path, script, has_gpu, starts):
+    """Each loop ends within three iterations, which no rehearsal can know."""
+    monkeypatch.setenv("CLARRAY_CACHE_DIR", str(tmp_path))
+    (tmp_path / "kernels").mkdir()
+    last_run.keep_kind(has_gpu)
+    for name, value in ("is_open", False), ("is_gpu", False), ("startup_seconds", None):
+        monkeypatch.setattr(offloading._Device, name, value)
+    monkeypatch.setattr(sites.ledger, "balance", 0.0)
+    monkeypatch.setattr(sites.Site, "finished", lambda self, value=None: value)  # so that no clock decides
+    started = []
+    monkeypatch.setattr(offloading, "_attempt", lambda *args: started.append(args))
+    check(script)
+    assert bool(started) == starts
+
+
+def test_large_results_come_straight_into_their_arrays(monkeypatch):
+    fetched, fetch = [], device.Device.fetch
+    monkeypatch.setattr(device.Device, "fetch", lambda self, array: fetched.append(array.size) or fetch(self, array))
+    assert check("x = rng.random((400, 400))\nc = x.T * 2").regions[-1] == (2, 2)
+    assert 400 * 400 not in fetched or selection.current_backend() is INTERPRETER
 
 
 def test_a_tracer_sees_every_line(by_cost, monkeypatch):

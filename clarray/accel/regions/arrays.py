@@ -1,6 +1,7 @@
 """NumPy's functions inside a region. Small calls run in NumPy, and the others are recorded for the device."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from clarray.accel import costs
 from clarray.accel.regions import functions
 from clarray.accel.regions.functions import METHODS, Function
-from clarray.accel.regions.memory import Memory, root_of
+from clarray.accel.regions.memory import NOT_FINITE, Memory, root_of
 from clarray.accel.regions.models import Prediction
 from clarray.accel.regions.recipes import Recipe, recipe_for
 from clarray.accel.regions.values import (
@@ -28,6 +29,7 @@ from clarray.accel.regions.values import (
 
 SMALL = 4096  # elements
 _LONGEST_LIST = 8  # of numbers, beyond which it is an array
+_SPOTS = np.arange(500) ** 1.7 % 1  # shares of an array, which fall on no regular pattern
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 _ANY_HOST = costs.Rates()
 
@@ -89,7 +91,7 @@ class Arrays:
         self.memory.count("steps", 5)
         return function.call(*self.on_host(args, None), **self.on_host(kwargs, None))
 
-    def operand(self, value: Any) -> Any:
+    def _operand(self, value: Any) -> Any:
         kind = type(value)
         if kind is Deferred and value.value is not None:
             return value.value
@@ -106,7 +108,9 @@ class Arrays:
             return self._reshape(function, args[0], self.on_host(args[1:]), self.on_host(kwargs))
         if name == "arange":
             return self._range(function, self.on_host(args), self.on_host(kwargs))
-        args = tuple(map(self.operand, args))
+        if name in functions.CASTS and not arrays_in((*args, *kwargs.values())):  # Python's numbers must fit the type
+            return self._in_numpy(function, args, kwargs)
+        args = tuple(map(self._operand, args))
         operands = arrays_in((*args, *kwargs.values()))
         is_small = self.is_small(operands)
         if ufunc and is_small and (len(operands) < 2 or np.broadcast(*operands).size <= self._small):
@@ -189,6 +193,8 @@ class Arrays:
             self._check_integers(function, args, given, operands, recipe.prediction.result.dtype)
         # `nanmean` and its kin warn of a slice with no number in it, whatever `errstate` says.
         is_unchecked = recipe.may_warn and (self._is_checking or name.startswith("nan"))
+        if is_unchecked and not device:
+            self._sample(operands[number] for number in recipe.propagated)
         # The result stands for its unchecked operands, which saves a kernel for each.
         for number in recipe.propagated:
             is_unchecked |= memory.hand_on(operands[number])
@@ -201,6 +207,13 @@ class Arrays:
         self.operations += max(recipe.largest_operand, recipe.largest_result) > self._small
         memory.count_all(recipe.work(operands, results))
         return result
+
+    def _sample(self, operands: Iterable[Any]) -> None:
+        """Data with gaps would fail the check, so a rehearsal looks for them before the device is started."""
+        for each in operands:
+            is_given = each.size > SMALL and not self.memory.is_stale(each)
+            if is_given and not np.isfinite(each.flat[(_SPOTS * each.size).astype(int)]).all():
+                raise Unsuitable(NOT_FINITE)
 
     def _adopted(
         self, model: Any, computed: Any, prediction: Prediction, is_unchecked: bool, results: list[Any]

@@ -22,6 +22,8 @@ from clarray.backends.base import Backend
 from clarray.backends.host.interpreter import INTERPRETER
 from clarray.backends.opencl.compiler import binaries
 from clarray.backends.opencl.memory import copiers
+from clarray.backends.opencl.memory.transfers import LARGE_BYTES
+from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.backends.runtime import selection
 from clarray.backends.support import interrupts, options
 from clarray.ops.ir.layout import Layout
@@ -155,8 +157,17 @@ class Device:
             self.verify()
         return control.asnumpy(array)
 
+    def fetch_into(self, target: Any, array: Array) -> None:
+        """Touching a second array's pages would take as long as the download."""
+        with runtime.lock:
+            storage = array._read().value if target.nbytes >= LARGE_BYTES else None
+            if isinstance(storage, TiledStorage) and storage.is_whole and (block := storage.only_tile.block):
+                storage.device.memory.transfers.download(block, target)
+                return
+        self._copy_on_host(target, self.fetch(array))
+
     @staticmethod
-    def copy_on_host(target: Any, values: Any) -> None:
+    def _copy_on_host(target: Any, values: Any) -> None:
         if target.nbytes < 2 * copiers.PIECE_BYTES:
             target[...] = values
         else:
@@ -166,6 +177,6 @@ class Device:
         """Ctrl-C must not leave some of the user's arrays written and others not."""
         with runtime.lock, interrupts.held:
             for target, values in pairs:
-                self.copy_on_host(target, values)
+                self._copy_on_host(target, values)
 
     wait = staticmethod(control.synchronize)

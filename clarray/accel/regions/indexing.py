@@ -82,7 +82,6 @@ class Indexing:
         """An array of the dtype that `array` has, with NumPy's complaints about an assignment."""
         if array.dtype not in DEVICE_TYPES:
             raise refusal_of(array)
-        value = self._arrays.operand(value)
         if type(array_of(value)) is np.ndarray and array_of(value).dtype == array.dtype:
             return array_of(value)
         if self._arrays.is_small(arrays_in(value)):

@@ -20,6 +20,7 @@ from clarray.accel.regions.objects import Objects
 from clarray.accel.regions.values import ATOMS, Deferred, Internal, Method, Stream, Unsuitable
 
 ASSUMED_ITERATIONS = 20  # of a loop whose length is not known
+_MOST_ASSUMED = 100  # of a `for` loop that may end early, whose range is often only a limit
 _LONGEST_UNSAMPLED = 4  # a rehearsal runs two iterations of a longer loop
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {
@@ -71,8 +72,13 @@ def _names_print(node: ast.AST) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _has_while(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.While) for each in ast.walk(node))
+def _has(node: ast.AST, *kinds: type) -> bool:
+    return any(isinstance(each, kinds) for each in ast.walk(node))
+
+
+@functools.lru_cache(maxsize=1024)
+def may_end_early(loop: ast.For | ast.While) -> bool:
+    return _has(loop, ast.Return) or elements.may_jump(loop.body, ast.Break)
 
 
 class Interpreter:
@@ -352,7 +358,7 @@ class Interpreter:
             return False
         for name, value in outcome.items():
             self._store(scope, name, value)
-        self.has_while |= _has_while(node)
+        self.has_while |= _has(node, ast.While)
         self.called[f"the loop on line {node.lineno} compiled"] = None
         return True
 
@@ -379,7 +385,10 @@ class Interpreter:
         return self.truth(node.test, scope) or guesses != self._arrays.guesses
 
     def _loop(self, node: Any, scope: Scope, length: int | None, goes_on: Callable[[], bool]) -> Jump | None:
-        length = ASSUMED_ITERATIONS if length is None else length
+        if length is None:
+            length = ASSUMED_ITERATIONS
+        elif may_end_early(node):
+            length = min(length, _MOST_ASSUMED)
         is_sampled = self._is_rehearsal and length > _LONGEST_UNSAMPLED
         weight, count = self._memory.weight, 0
         self.has_printing_loop |= _names_print(node)

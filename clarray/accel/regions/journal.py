@@ -66,12 +66,14 @@ class Journal:
             return original
         if kind in _PASSED_AS_THEY_ARE or not (kind in (list, dict, tuple) or is_named_tuple(value)):
             return value
-        if kind not in (list, dict):
-            return like(value, [self.export(each, number) for each in value])
         if id(value) not in self._exported:
-            self._exported[id(value)] = value
-            _refill(value, _mapped(lambda each: self.export(each, number), value))
-        return value
+            self._exported[id(value)] = value, value  # the first keeps its id its own
+            contents = _mapped(lambda each: self.export(each, number), value)
+            if kind in (list, dict):
+                _refill(value, contents)
+            elif not _is_same(list(value), contents):
+                self._exported[id(value)] = value, like(value, contents)
+        return self._exported[id(value)][1]
 
     def prepare(self, number: Callable[[Deferred], Any]) -> None:
         """Do all of `commit` that can fail."""

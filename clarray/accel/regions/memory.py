@@ -242,11 +242,11 @@ class Memory:
         self.device.verify()
         for root, buffer in self._newer():
             self.work["down"] += root.nbytes
-            stored, values = root.transpose(memory_order(root)), self.device.fetch(buffer.copy)
+            stored = root.transpose(memory_order(root))
             if buffer.is_result:
-                self.device.copy_on_host(stored, values)
+                self.device.fetch_into(stored, buffer.copy)
             else:
-                self._waiting.append((stored, values))
+                self._waiting.append((stored, self.device.fetch(buffer.copy)))
 
     def write_back(self) -> None:
         self.device.write_all(self._waiting)
