@@ -58,7 +58,7 @@ class Backend(ABC):
     name: str
     placement: Placement | None = None  # a backend with none does the work of every placement while it is the default
     has_double = True
-    has_loans = False  # whether pyopencl arrays have ever shared its buffers, which may then change under a node
+    has_loans = False  # whether pyopencl arrays may share its buffers, which could then change under a node
     is_large_gpu = False  # one that only large problems keep busy
 
     @property

@@ -115,12 +115,6 @@ def float64_if_needed(real_backend, monkeypatch):
         monkeypatch.setattr(OpenCLBackend, "_announce_no_double", lambda _: pytest.skip("the device has no float64"))
 
 
-@pytest.fixture(autouse=True)
-def loans_forgotten(real_backend, monkeypatch):
-    """A device that has once shared a buffer with pyopencl takes no shortcuts, which later tests count on."""
-    monkeypatch.setattr(real_backend, "has_loans", False)
-
-
 @pytest.fixture(params=["native", "portable"])
 def families(request):
     """Run a test on the device's own kernels, and on the portable GPU ones."""
