@@ -8,7 +8,7 @@ from clarray.backends import runtime
 from clarray.backends.runtime import placements
 from clarray.backends.support import file_arrays
 from clarray.ops.ir.node import CLOCK, FROM_FILE, Node, topological
-from clarray.ops.ir.primitives import Assign, Reduce
+from clarray.ops.ir.primitives import Assign, Reduce, Roll
 from clarray.ops.tracing.trace import Structure
 
 AGE_LIMIT = 192  # operations
@@ -45,6 +45,8 @@ def relieve(node: Node, is_written: bool = False) -> None:
     if born == FROM_FILE:
         _leave_file(node)
         return
+    if type(node.op) is Roll and (inputs := node.inputs):  # what it reads is stored in any case, as a write is
+        node, is_written = inputs[0], True
     age, watch = CLOCK.now - born, _watches.get(born) or _new_watch(born, AGE_LIMIT)
     if age < watch.start:
         return
