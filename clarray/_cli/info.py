@@ -26,7 +26,7 @@ def describe(backend: Any) -> dict[str, str]:
         "trial": next(str(each.verdict) for each in discovery.candidates() if each.traits.identity == traits.identity),
         "float64": "yes" if traits.has_double else "no",
         "float32": "; ".join(flaws) or "keeps subnormal numbers, and rounds division and square roots correctly",
-        "products": backend.product_kernels() + f", on vectors of {traits.vector_bytes} bytes" * traits.is_cpu,
+        "products": backend.product_kernels() + f", on vectors of {traits.product_bytes} bytes" * traits.is_cpu,
         "memory": f"{format_bytes(traits.memory)}, in buffers of up to {format_bytes(traits.max_buffer)}",
         "work-groups": f"up to {traits.max_group}, with {format_bytes(traits.local_memory)} of local memory",
     }

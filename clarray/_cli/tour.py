@@ -83,6 +83,7 @@ def products(real: str) -> None:
         a, b = sample((19, 21), dtype), sample((2, 21, 13), dtype, 1)
         check(lambda xp, a, b: [a @ b, b[0].T @ a.T * 2 - 1, a @ b[0, :, 0]], a, b, ulps=16, scale=8)
     check(lambda xp, a: a[:3] @ a[3:].T, sample((5, 2050), real), ulps=16, scale=100)
+    check(lambda xp, a: a @ a[0, :, :10], sample((150, 11, 11), real), ulps=16, scale=8)
 
 
 def solves(real: str) -> None:
@@ -149,9 +150,10 @@ def bincounts(real: str) -> None:
 
 def selections(real: str) -> None:
     def body(xp: Any, a: Any, rows: Any) -> Any:
-        b = a.copy()
+        b, c = a.copy(), a.copy()
         b[rows, 3] = 1
-        return a[rows], b, a[a > 0], xp.bincount(rows), xp.roll(a, 2, 1)
+        c[1:, 1:-1] = a[:-1, 2:]
+        return a[rows], b, c, a[a > 0], xp.bincount(rows), xp.roll(a, 2, 1), (a[rows] * 2).max(0)
 
     check(body, sample((23, 50), real), np.array([4, 0, 22, 4, 9]))
 
