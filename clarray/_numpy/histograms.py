@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
-from clarray._core.indexing.index_arrays import largest_unsigned
+from clarray._core.indexing.index_arrays import is_made_to_fit, largest_unsigned
 from clarray._core.interop.device import follows
 from clarray._core.values.loans import apart_from_loans
 from clarray._core.values.operands import ArrayLike, node_of
@@ -69,6 +69,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise ValueError("The weights and list don't have the same length.")
     if numbers.size == 0:
         return creation.zeros(bins, INT64)
+    if is_made_to_fit(numbers._read(), bins):
+        return totals_by_bin(numbers, terms, bins)
     numbers = Array(apart_from_loans(numbers._read()))
     if (largest := largest_unsigned(numbers._read())) >= 2**63:
         raise ValueError("'list' argument must have no negative elements")

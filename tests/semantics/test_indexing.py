@@ -342,3 +342,24 @@ def test_flat(interpreted):
         flat[6]
     with pytest.raises(IndexError):
         flat[0, 0]
+
+
+def test_indices_that_are_made_to_fit_need_no_wait():
+    x, i = np.arange(7) * 2, np.array([-20, 3, 7, 50])
+    table, index = ca.asarray(x), ca.asarray(i)
+    with ca.profile() as profile:
+        got = [table[index % 7], table[ca.clip(index, 0, 6)], ca.bincount(index % 7, minlength=7)]
+    assert profile.launches == 0
+    assert_same(got, [x[i % 7], x[i.clip(0, 6)], np.bincount(i % 7, minlength=7)])
+    for outside in (index % 8, index % -30, ca.clip(index, 0, 7), ca.clip(index, -9, 6), ca.minimum(index, 6)):
+        with pytest.raises(IndexError):
+            table[outside]
+
+
+@pytest.mark.parametrize("kind", [int, np.int64, ca.asarray])
+def test_a_replay_checks_a_remainder_by_an_argument(kind):
+    wrapped, table = ca.jit(lambda x, i, n: x[i % (n + 1)]), ca.arange(7)
+    for n in (4, 4, 5):
+        assert wrapped(table, ca.asarray([15]), kind(n)).tolist() == [15 % (n + 1)]
+    with pytest.raises(IndexError):
+        wrapped(table, ca.asarray([15]), kind(7))

@@ -12,8 +12,9 @@ from clarray._core.values.loans import apart_from_loans
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray.backends import runtime
 from clarray.ops.ir import elementwise, graph
-from clarray.ops.ir.dtypes import BOOL, INT64, HostArray
-from clarray.ops.ir.node import DATA, Node
+from clarray.ops.ir.dtypes import BOOL, INT64, DType, HostArray
+from clarray.ops.ir.elementwise import Map
+from clarray.ops.ir.node import DATA, SCALAR, Node
 from clarray.ops.ir.primitives import Iota, Reshape, View
 from clarray.ops.ir.structure import facts_of
 from clarray.ops.library.compact import compact
@@ -141,11 +142,33 @@ def with_known_reach(index: Node) -> Node:
     return index
 
 
+def _given_number(node: Node, dtype: DType) -> int:
+    """The value of a scalar that the program wrote, and that no replay changes. Else -1."""
+    return int(node.value) if node.op is SCALAR and not node.facts and node.dtype == dtype else -1
+
+
+@runtime.exclusive
+def is_made_to_fit(index: Node, extent: int) -> bool:
+    """Whether a pending remainder or clip keeps these integers from 0 to below `extent`."""
+    ufunc = _ufunc_of(index)
+    if ufunc not in (np.remainder, np.minimum) or index.dtype.kind not in "iu":
+        return False
+    inner, bound = index.inputs[0], _given_number(index.inputs[1], index.dtype)
+    if ufunc is np.remainder:
+        return 0 < bound <= extent
+    is_raised = _ufunc_of(inner) is np.maximum and inner.dtype == index.dtype
+    return is_raised and 0 <= bound < extent and _given_number(inner.inputs[1], inner.dtype) >= 0
+
+
+def _ufunc_of(node: Node) -> np.ufunc | None:
+    return node.op.ufunc if isinstance(node.op, Map) else None
+
+
 def _is_known_to_fit(index: Node, extent: int) -> bool:
     for node in _origins(index):
         if node.facts and node.facts.get("reach", extent + 1) <= extent:
             return True
-    return (type(node.op) is Iota and node.size <= extent) or index.size == 0
+    return (type(node.op) is Iota and node.size <= extent) or index.size == 0 or is_made_to_fit(node, extent)
 
 
 def _worth_measuring(index: Node) -> Node:
