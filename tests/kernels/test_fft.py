@@ -12,14 +12,6 @@ SEVERAL_AXES = ["fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "i
 PRECISIONS = quick(["complex64", "complex128"], "complex128")
 
 
-@pytest.fixture(autouse=True)
-def fresh_tables():
-    """Cached tables would count towards the memory that later tests measure."""
-    yield
-    launch._roots.cache_clear()
-    launch._turns.cache_clear()
-
-
 def signal_for(name, shape, dtype="complex128"):
     values = sample(shape, dtype)
     return values.real.copy() if name.startswith(("rfft", "ihfft")) else values
@@ -63,7 +55,7 @@ def test_lines_that_take_several_passes(families, name, dtype):
 def test_programs_for_one_size(portable_gpu, monkeypatch, dtype):
     monkeypatch.setattr(launch, "_WORTH_OWN_PROGRAM", 0)
     monkeypatch.setattr(launch, "_prepare", launch._prepare.__wrapped__)
-    for shape, axis in (((19, 256), 1), ((60, 19), 0), ((8192,), 0)):
+    for shape, axis in (((18, 256), 1), ((60, 18), 0), ((1, 8192), 1)):  # which no other test has lowered
         check_transform("fft", sample(shape, dtype), axis=axis)
         check_transform("rfft", sample(shape, dtype).real, axis=axis)
 
@@ -85,6 +77,16 @@ def test_large_prime_factors(families, dtype):
 @pytest.mark.parametrize("name", ONE_AXIS[2:])
 def test_real_transforms_of_prime_length(name):
     check_transform(name, signal_for(name, (5, 40)), 67, epsilons=4)
+
+
+def test_a_loop_over_rows_prepares_its_transform_once():
+    x = sample((60, 24), "complex64")
+    rows = ca.asarray(x)
+    ca.evaluate(ca.fft.fft(rows[0]))
+    before = launch._prepare.cache_info().misses
+    for k in range(60):
+        assert_same(ca.fft.fft(rows[k]), np.fft.fft(x[k]), ulps=8, scale=8)
+    assert launch._prepare.cache_info().misses == before
 
 
 def test_views(families):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, cast
 
 from clarray.backends.opencl.kernels.bincount import bincount
 from clarray.backends.opencl.kernels.elementwise import maps, pieces
+from clarray.backends.opencl.kernels.fft import fft
 from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.kernels.generated import merged
 from clarray.backends.opencl.kernels.generated.launch import Geometry, Launch, Record
@@ -30,6 +31,7 @@ from clarray.ops.ir.graph import reduced_shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.library.assembly import Assemble, Concatenate
 from clarray.ops.library.bincount import Bincount
+from clarray.ops.library.fft import Fft
 from clarray.ops.library.gather import Gather
 from clarray.ops.library.sparse import SparseProduct
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Numbers, Output, Step
@@ -49,6 +51,7 @@ _CALLS: dict[type, Callable[..., Iterable[Launch]]] = {
     Assemble: assembly.launches,
     Bincount: bincount.launches,
     Concatenate: assembly.launches,
+    Fft: fft.launches,
     Gather: gather.launches,
     SparseProduct: sparse.launches,
 }
@@ -133,6 +136,8 @@ class Lowering:
                 made = _Builder(self._device, step, offsets, (False,) * len(step.outputs))
             if not _has_room(step, made.sizes, self._limits):
                 return TOO_LARGE
+        if type(step) is Call and type(step.op) is Fft and not _has_room(step, made.sizes, self._limits):
+            return TOO_LARGE
         launches, places = made.launches, count(1)
         picks = [tuple(islice(places, len(each.offsets))) if is_in_position else each.offsets for each in launches]
         records = tuple(map(Launch.record, launches, picks))
@@ -176,8 +181,8 @@ def _fits(step: Kernel | Call, limits: Limits) -> bool:
     )
 
 
-def _has_room(step: Kernel, sizes: list[int], limits: Limits) -> bool:
-    """For new buffers of these sizes. A kernel that was unfused may store as much as it reads, or far more."""
+def _has_room(step: Kernel | Call, sizes: list[int], limits: Limits) -> bool:
+    """For new buffers of these sizes. An unfused kernel or a transform may store as much as it reads, or far more."""
     inputs = {
         each.slot: prod(each.source_shape) * each.dtype.itemsize for each in step.accesses if each.slot is not None
     }

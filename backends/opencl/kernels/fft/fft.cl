@@ -15,17 +15,18 @@ typedef struct {
   ulong radices;  // a byte for each stage
   Divisor inner, apart, done;  // `done` is the product of the lengths of earlier passes
   int total, length, lines, fine_bits;
-  int offset, outer_stride, stride, inner_stride;
+  int outer_stride, stride, inner_stride;
   int present, reads_complex, reads_half;  // the input's terms, their type, and whether symmetry implies the rest
   int kept, writes_real;
   int group_lines, reads_across, writes_across;  // `across`: neighbouring lines are neighbours in memory
+  int offset;
 } Sizes;
 
 // `roots` has the roots of unity of order `length`, and then the place at which the stages leave each term.
 // `turns` has the smallest roots of order `total`, less one, and then every 2**fine_bits-th root.
-#define POINTERS(how) global const T *how in, global T *how out, global const T *how roots, global const T *how turns
+#define POINTERS(how) global const T *how roots, global const T *how turns, global const T *how in, global T *how out
 #define PARAMETERS POINTERS(), const Sizes s
-#define ARGUMENTS in, out, roots, turns, s
+#define ARGUMENTS roots, turns, in, out, s
 
 typedef struct {
   int in, out;  // the addresses of the whole transform's first terms

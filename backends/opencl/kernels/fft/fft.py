@@ -2,7 +2,8 @@
 
 import itertools
 import struct
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
@@ -10,15 +11,15 @@ import numpy as np
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
-from clarray.backends.opencl.compiler.arguments import division_magic
+from clarray.backends.opencl.compiler.arguments import Strides, division_magic
 from clarray.backends.opencl.compiler.programs import Program
-from clarray.backends.opencl.kernels.elementwise.maps import dense_copy
+from clarray.backends.opencl.kernels.elementwise.maps import copy_launch
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
-from clarray.backends.opencl.memory.pool import Block
+from clarray.backends.opencl.memory.pool import Block, unpooled
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.ops.ir import dtypes
+from clarray.ops.ir import dtypes, symbols
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.layout import Layout, dense
 from clarray.ops.library.fft import PRIMES, Fft, balanced_factors, complex_type, roots_of_unity, small_factors
@@ -35,42 +36,59 @@ class _Pass(NamedTuple):
     done: int  # the product of the lengths of earlier passes
 
 
-class _Launch(NamedTuple):
-    program: Program
+class _Prepared(NamedTuple):
+    kernel: BuiltKernel
     groups: int
-    sizes: bytes
-    length: int
-    shape: Shape  # of its result
-    dtype: DType
+    sizes: Callable[[int], bytes]  # for the offset of its input
+    tables: tuple[Block, Block]
+
+
+def launches(device: Device, empty: Empty, op: Fft, result: Strided, source: Strided) -> Iterator[Launch]:
+    """For values that fit the device. `result` is dense."""
+    return _launches(device, empty, op, source, lambda: result)
 
 
 def transform_lines(device: Device, op: Fft, source: Strided) -> Strided:
     """A dense array with the transform. On the way it may hold two complex arrays of whole lines."""
+    result = cache(partial(device.empty, op.result_shape(source.shape), op.result_type(source.dtype)))
+    passes = _launches(device, device.empty, op, source, result)
+    del source
+    for launch in passes:
+        launch.run(device)
+        del launch
+    return result()
+
+
+def _launches(
+    device: Device, empty: Empty, op: Fft, source: Strided, result: Callable[[], Strided]
+) -> Iterator[Launch]:
     dtype = complex_type(source.dtype)
-    while (launches := _prepare(device, op, source.dtype, source.layout, _longest_pass(device, dtype))) is None:
-        source = dense_copy(device, source)
-    for launch in launches:
-        roots = _on_device(device, _roots(device, launch.length, dtype))
-        turns = roots if launch is launches[-1] else _on_device(device, _turns(device, op.length, dtype))
-        target = device.empty(launch.shape, launch.dtype)
-        device.launch(launch.program, "fft", launch.groups, (source.block, target.block, roots, turns), launch.sizes)
+    longest = _longest_pass(device, dtype)
+    while (passes := _prepare(device, op, source.dtype, *symbols.fixed(source[3:]), longest)) is None:
+        target = empty(source.shape, source.dtype)
+        yield copy_launch(device, target, source)
         source = target
-    return source
+    for number, (kernel, groups, sizes, tables) in enumerate(passes, 1):
+        shape = (*source.shape[: op.axis], op.length, *source.shape[op.axis + 1 :])
+        target = result() if number == len(passes) else empty(shape, dtype)
+        geometry = groups, 0, symbols.apply(sizes, source.offset)
+        yield Launch(kernel, geometry, tables, (source.block, target.block), (), op.name)
+        source = target
 
 
 @lru_cache(maxsize=1024)
-def _prepare(device: Device, op: Fft, dtype: DType, layout: Layout, longest: int) -> tuple[_Launch, ...] | None:
+def _prepare(
+    device: Device, op: Fft, dtype: DType, shape: Shape, strides: Strides, longest: int
+) -> tuple[_Prepared, ...] | None:
     """None if the axes before or after that of the transform cannot be walked as one."""
-    outer, inner = prod(layout.shape[: op.axis]), prod(layout.shape[op.axis + 1 :])
-    if (source := layout.reshaped((outer, layout.shape[op.axis], inner))) is None:
+    outer, inner = prod(shape[: op.axis]), prod(shape[op.axis + 1 :])
+    if (source := Layout(0, shape, strides).reshaped((outer, shape[op.axis], inner))) is None:
         return None
-    launches = []
+    passes = []
     for step in _passes(op.length, longest, _sector_lines(device, complex_type(dtype)), inner > 1):
-        program, groups, sizes = _prepare_pass(device, op, step, dtype, source)
+        passes.append(_prepare_pass(device, op, step, dtype, source))
         dtype, source = complex_type(dtype), dense((outer, op.length, inner))
-        launches.append(_Launch(program, groups, sizes, step.length, source.shape, dtype))
-    launches[-1] = launches[-1]._replace(shape=op.result_shape(layout.shape), dtype=op.result_type(dtype))
-    return tuple(launches)
+    return tuple(passes)
 
 
 @lru_cache(maxsize=64)
@@ -111,9 +129,7 @@ def _radices(length: int) -> tuple[int, ...]:
     return (8,) * eights + tuple(prime for prime in reversed(factors) if prime > 2) + (1 << twos,) * bool(twos)
 
 
-def _prepare_pass(
-    device: Device, op: Fft, step: _Pass, source_type: DType, source: Layout
-) -> tuple[Program, int, bytes]:
+def _prepare_pass(device: Device, op: Fft, step: _Pass, source_type: DType, source: Layout) -> _Prepared:
     dtype, length = complex_type(source_type), step.length
     outer, present, inner = source.shape
     apart = op.length // length
@@ -126,13 +142,14 @@ def _prepare_pass(
         group_lines = _power_of_two_within(min(_capacity(device, dtype) // length, device.traits.group_size, spread))
     reads_across = apart * inner > 1 or (outer > 1 and abs(source.strides[0]) < abs(source.strides[1]))
     writes_across = step.done * inner > 1
-    sizes = struct.pack(
+    sizes = partial(
+        struct.pack,
         f"@2{dtypes.real_part(dtype).char}Q{'iIi' * 3}16i0Q",
         op.scale if is_last else 1, -1 if op.inverse else 1,
         _packed(_radices(length)),
         *(field for divisor in (inner, apart, step.done) for field in (divisor, *division_magic(divisor))),
         op.length, length, lines, _fine_bits(op.length),
-        source.offset, *source.strides,
+        *source.strides,
         present, source_type.kind == "c", op.hermitian and step.done == 1,
         op.kept if is_last else op.length, is_last and op.hermitian,
         group_lines, reads_across, writes_across,
@@ -140,7 +157,9 @@ def _prepare_pass(
     is_fixed = not device.traits.is_cpu and lines * length >= _WORTH_OWN_PROGRAM
     fixed = _fixed_sizes(length, group_lines, reads_across, writes_across) if is_fixed else ""
     program = _build(device, dtype, 8 if length.bit_count() == 1 else max(PRIMES), fixed)
-    return program, ceil_div(lines, group_lines), sizes
+    roots = _roots(device, length, dtype)
+    tables = roots, roots if is_last else _turns(device, op.length, dtype)
+    return _Prepared(BuiltKernel(program), ceil_div(lines, group_lines), sizes, tables)
 
 
 def _packed(radices: tuple[int, ...]) -> int:
@@ -157,18 +176,14 @@ def _fixed_sizes(length: int, group_lines: int, reads_across: bool, writes_acros
     )
 
 
-def _table(device: Device, dtype: DType, *parts: HostArray) -> TiledStorage:
-    """Tables are stored as values are, so that they give way when memory is short."""
+def _table(device: Device, dtype: DType, *parts: HostArray) -> Block:
+    """Some kilobytes, which executables keep."""
     table = np.concatenate(parts).astype(dtype)
-    return TiledStorage.from_host(device, table, dtype, tile_shape=table.shape)
+    return device.memory.allocate(table.nbytes) if device.is_rehearsal else unpooled(device.context, table)
 
 
-def _on_device(device: Device, table: TiledStorage) -> Block:
-    return device.memory.for_reading(table.only_tile, table.shape)
-
-
-@lru_cache(maxsize=32)
-def _roots(device: Device, length: int, dtype: DType) -> TiledStorage:
+@lru_cache(maxsize=512)
+def _roots(device: Device, length: int, dtype: DType) -> Block:
     places = np.arange(length).reshape(_radices(length)).T.ravel()
     return _table(device, dtype, roots_of_unity(np.arange(length), length), places)
 
@@ -177,8 +192,8 @@ def _fine_bits(length: int) -> int:
     return length.bit_length() // 2
 
 
-@lru_cache(maxsize=8)
-def _turns(device: Device, length: int, dtype: DType) -> TiledStorage:
+@lru_cache(maxsize=64)
+def _turns(device: Device, length: int, dtype: DType) -> Block:
     fine = 1 << _fine_bits(length)
     less_one = np.expm1(-2j * np.pi / length * np.arange(fine))
     return _table(device, dtype, less_one, roots_of_unity(np.arange(0, length, fine), length))
