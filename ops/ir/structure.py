@@ -22,9 +22,10 @@ _ON_DIAGONAL = Map("identity", elementwise.loop("equal", INT64, INT64).function,
 
 
 def facts_of(node: Node) -> dict[str, Any]:
+    """Nothing is kept of a value that is lent to pyopencl, which may write to it."""
     if node.facts is None:
         node.facts = {}
-    return node.facts
+    return {} if "lent" in node.facts else node.facts
 
 
 def mark_triangular(node: Node, lower: bool) -> Node:
