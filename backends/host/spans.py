@@ -10,6 +10,14 @@ from clarray.backends.base import Storage
 from clarray.ops.ir.dtypes import DType, HostArray
 
 
+def address_of(array: HostArray) -> int:
+    """Of its first element. NumPy's own ways to tell take several times as long."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # it is read-only, empty or has gaps
+        return array.ctypes.data
+
+
 class Span:
     """A stored value, or else host memory from `address` on. NumPy arrays whose bounds overlap lie in one."""
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from clarray._core.array import Array
 from clarray._core.values.handle import Component
-from clarray.backends.host.spans import Span
+from clarray.backends.host.spans import Span, address_of
 from clarray.ops.ir import dtypes, live
 from clarray.ops.ir.dtypes import INT64, HostArray, Shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.ir.node import SCALAR
 from clarray.ops.loops.operands import MODERATE, UINT64
-from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, ScalarType, StaticType, TupleType
+from clarray.ops.loops.program import ArrayType, GeneratorType, ListType, NumberType, ScalarType, StaticType, TupleType
 from clarray.ops.loops.translate import UNBOUND
 from clarray.random import Generator, RandomState
 
@@ -66,11 +66,10 @@ class Arguments:
         self.live: list[tuple[int, Any]] = []  # the places of the numbers that `jit` traces, with their symbols
         self.arrays: list[Any] = []
         self.spans: list[Span] = []
-        self.copies: list[tuple[Any, HostArray]] = []  # lists and odd arrays, each with the array that stands for it
+        self.copies: list[tuple[Any, HostArray]] = []  # lists and odd arrays, with each array that stands for one
         self.generator: Any = None
         self._ranges: list[tuple[int, int, int]] = []  # of each array: its owner or 0, and its bounds in that
         kinds = tuple([self._described(each) for each in values])
-        _refuse_shared_components([span.owner for span in self.spans if isinstance(span.owner, Component)], self.spans)
         self.groups = self._grouped() if len(self.arrays) > 1 else None
         self.key: Hashable = kinds, self.groups
 
@@ -93,6 +92,8 @@ class Arguments:
             return NumberType(dtypes.FLOAT64, False)
         if isinstance(value, Array):
             return self._scalar(value) if value._is_scalar else self._own(value)
+        if kind is StaticType:
+            return value
         return self._traced(value) if live.is_live(value) else self._other(value)
 
     def _scalar(self, value: Array) -> Any:
@@ -119,9 +120,8 @@ class Arguments:
             return TupleType(tuple if isinstance(value, list) else type(value), tuple(map(self._described, value)))
         if isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
             return self._numpys(np.asarray(value))
-        if (isinstance(value, list | range) or _is_a_typed_list(value)) and (array := _as_numbers(value)) is not None:
-            self.copies.append((value, array))
-            return self._numpys(array)
+        if (isinstance(value, list | range) or _is_a_typed_list(value)) and (kind := self._list(value)):
+            return kind
         if isinstance(value, _GENERATORS):
             self.generator = self.generator or value
             return GeneratorType("random")
@@ -133,6 +133,17 @@ class Arguments:
             f"a compiled function takes no {type(value).__name__}: pass numbers, arrays or tuples of those"
         )
 
+    def _list(self, items: Any) -> Any:
+        """A list of lists counts as an array. One that is given twice is copied once."""
+        if not (columns := self._copies_of(items) or _as_columns(items)):
+            return None
+        self.copies += [] if self._copies_of(items) else [(items, each) for each in columns]
+        kinds = tuple(map(self._numpys, columns))
+        return kinds[0] if columns[0].ndim > 1 else ListType(kinds, isinstance(items[0], tuple))
+
+    def _copies_of(self, value: Any) -> list[HostArray]:
+        return [copy for original, copy in self.copies if original is value]
+
     def _add(self, array: Any, span: Span, offset: int, shape: Shape, strides: Shape | None, is_writeable: bool) -> Any:
         layout = "C" if strides is None else _layout(shape, strides)
         span.offsets.append(len(self.numbers))
@@ -143,7 +154,7 @@ class Arguments:
 
     def _numpys(self, array: HostArray) -> Any:
         dtype, flags, size = array.dtype, array.flags, array.itemsize
-        address = array.__array_interface__["data"][0]
+        address = address_of(array)
         is_odd = (
             dtype not in _SUPPORTED
             or address % size
@@ -173,6 +184,7 @@ class Arguments:
 
     def _grouped(self) -> tuple[tuple[int, int], ...] | None:
         """Join the spans that overlap. Gives each array's buffer and memory, unless all are apart."""
+        _refuse_shared_components(self.spans)
         ordered = sorted(self._ranges)
         if not any(a[0] == b[0] and (a[0] or b[1] < a[2]) for a, b in zip(ordered, ordered[1:], strict=False)):  # noqa: RUF007
             return None
@@ -212,7 +224,8 @@ class Arguments:
     def write_back_copies(self, written: frozenset[int]) -> None:
         for original, copy in self.copies:
             if any(each is copy for k in written for each in self.spans[k].arrays):
-                original[:] = copy if isinstance(original, np.ndarray) else _as_list(copy, original)
+                is_array = isinstance(original, np.ndarray)
+                original[:] = copy if is_array else _as_list(self._copies_of(original), original)
 
 
 def _completed(kind: Any, groups: Iterator[tuple[int, int]]) -> Any:
@@ -241,9 +254,9 @@ def _may_share(a: HostArray, b: HostArray) -> bool:
         return True
 
 
-def _refuse_shared_components(components: list[Component], spans: list[Span]) -> None:
+def _refuse_shared_components(spans: list[Span]) -> None:
     """A kernel gets a copy of `z.real`, which would not follow a write to `z`."""
-    for component in components:
+    for component in [span.owner for span in spans if issubclass(type(span.owner), Component)]:
         for other in (span.owner for span in spans if span.owner is not None and span.owner is not component):
             whole, part = (other.whole, other.part) if isinstance(other, Component) else (other._holder, None)
             if whole is component.whole and {part, component.part} != {"real", "imag"}:
@@ -254,13 +267,16 @@ def _is_a_typed_list(value: Any) -> bool:
     return type(value).__module__ == "numba.typed.typedlist"
 
 
-def _as_numbers(items: list[Any] | range) -> HostArray | None:
+def _as_columns(items: Any) -> list[HostArray]:
+    """Empty unless it holds only numbers."""
+    is_flat = len(items) and isinstance(items[0], tuple) and all(map(np.isscalar, items[0]))
     try:
-        array = np.array(items)
-    except ValueError:
-        return None
-    return array if array.size and array.dtype in _SUPPORTED else None
+        arrays = [np.array(each) for each in (zip(*items, strict=True) if is_flat else [items])]
+    except (TypeError, ValueError):
+        return []
+    return arrays if all(each.size and each.dtype in _SUPPORTED for each in arrays) else []
 
 
-def _as_list(array: HostArray, like: list[Any]) -> list[Any]:
-    return list(map(tuple, array.tolist())) if isinstance(like[0], tuple) else array.tolist()
+def _as_list(columns: list[HostArray], like: Any) -> list[Any]:
+    lists = [each.tolist() for each in columns]
+    return list(zip(*lists, strict=True)) if isinstance(like[0], tuple) and columns[0].ndim == 1 else lists[0]

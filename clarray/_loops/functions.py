@@ -25,6 +25,7 @@ from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.frontend.calls import signature_for
 from clarray.ops.loops.frontend.environment import Declared, Options
 from clarray.ops.loops.frontend.rules import NUMBA, Rules
+from clarray.ops.loops.program import StaticType
 from clarray.ops.loops.translate import UNBOUND, Outcome, Region
 from clarray.random._legacy import SHARED
 
@@ -217,8 +218,9 @@ class CompiledFunction:
 
     def _in_order(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         self.prepared()
-        if len(args) == self._count and not kwargs:
-            return args
+        missing, defaults = self._count - len(args), self.function.__defaults__ or ()
+        if 0 <= missing <= len(defaults) and not kwargs:
+            return args + defaults[len(defaults) - missing :]
         bound = self._parameters.bind(*args, **kwargs)
         bound.apply_defaults()
         return tuple(bound.arguments.values())
@@ -250,7 +252,11 @@ class CompiledFunction:
         values = self._in_order(args, kwargs)
         if self._stays_in_graph(values):
             return _mapped(_as_pythons, self._run_in_python(values))
-        outcome = self.whole.call(values, self._uses_numpy)
+        if len(args) < self._count and not kwargs:  # as in Numba, an integer that is left to its default is a constant
+            constants = [StaticType(each) if type(each) is int else each for each in values[len(args) :]]
+        else:
+            args, constants = values, []
+        outcome = self.whole.call((*args, *constants), self._uses_numpy)
         if isinstance(outcome, Outcome):
             return None if outcome.value is None else _mapped(_as_pythons, outcome.value)
         arguments = Arguments(values)

@@ -107,7 +107,8 @@ class Results:
                 else self._local(number, layout)
             )
         if isinstance(subject, ListResult):
-            return _List([self._read(each, told) for each in subject.columns], subject.has_tuples)
+            columns, self._has_composites = [self._read(each, told) for each in subject.columns], True
+            return _List(columns, subject.has_tuples, is_given=subject.columns[0].argument is not None)
         if isinstance(subject, tuple):
             self._has_composites |= isinstance(subject, Built)
             items = [self._read(each, told) for each in subject]
@@ -168,6 +169,8 @@ class Results:
             return (
                 whole if whole.shape == value.layout.shape and value.layout.is_contiguous else whole._view(value.layout)
             )
+        if isinstance(value, _List) and value.is_given:
+            return value.columns[0]  # for which the caller's list stands
         if isinstance(value, _List):
             columns = [self._made(each, True).tolist() for each in value.columns]
             return list(zip(*columns, strict=True)) if value.has_tuples else columns[0]
@@ -188,3 +191,4 @@ class _Local:
 class _List:
     columns: list[_Local]
     has_tuples: bool
+    is_given: bool

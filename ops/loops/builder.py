@@ -89,7 +89,9 @@ class Builder:
         self.emit(If(condition, scope.statements))
 
     @contextmanager
-    def loop(self, count: Affine, kind: str = "array", verdict: Verdict | None = None) -> Iterator[Affine]:
+    def loop(
+        self, count: Affine, kind: str = "array", verdict: Verdict | None = None, is_fast_math: bool = False
+    ) -> Iterator[Affine]:
         """Gives the counter. Without a verdict, the dependence tests will judge the loop."""
         counter = Var(INT64)
         counter.low, counter.high, counter.ceiling = 0, max(min(count.interval[1], HIGHEST) - 1, 0), count - 1
@@ -99,7 +101,8 @@ class Builder:
             facts += (stop - start - 1 - affine(counter),)
         with self.inside(self.scope.inner(facts)) as scope:
             yield affine(counter)
-        self.emit(For(counter, count, scope.statements, self.place, kind, verdict or Verdict(UNJUDGED)))
+        verdict = verdict or Verdict(UNJUDGED)
+        self.emit(For(counter, count, scope.statements, self.place, kind, verdict, is_fast_math=is_fast_math))
 
     def holds(self, *claims: Affine) -> bool:
         """Whether each is at least zero here."""

@@ -184,6 +184,8 @@ def variables_in(operands: Iterable[Operand]) -> Iterator[Var]:
                 yield var
         elif type(operand) is Var:
             yield operand
+        else:  # a front end's own kind of number would be printed as a variable that nothing defines
+            assert not isinstance(operand, Var)
 
 
 def newest_in(operands: Iterable[Operand]) -> int:

@@ -42,6 +42,13 @@ class TupleType(NamedTuple):
     items: tuple[Any, ...]
 
 
+class ListType(NamedTuple):
+    """A list of numbers as an array, or a list of tuples with an array for each place in them."""
+
+    items: tuple[Any, ...]
+    has_tuples: bool
+
+
 class StaticType(NamedTuple):
     """A value that is part of the program, such as None, a string, a dtype or a function."""
 

@@ -191,6 +191,7 @@ class For:
     verdict: Verdict = field(default_factory=lambda: Verdict("it is part of a serial algorithm"))
     is_step: bool = False  # work-items share its iterations
     joined: tuple[Place, ...] = ()  # of the inner loops whose iterations have become its own
+    is_fast_math: bool = False  # it lies in a function whose sums may be reordered
 
     @property
     def serial(self) -> int:

@@ -167,6 +167,30 @@ def recursion(v, k):
     )
 
 
+def deep(n, step=1):
+    return 0 if n <= 0 else n + deep(n - step)
+
+
+def first_only(a):
+    if len(a) > 1 and (len(a) > 2 or first_only(a[:1]) > 0):
+        return 1.0
+    return a[0]
+
+
+@program
+def deep_recursion(v, k):
+    return deep(100 + k[0]), first_only(v[:1])
+
+
+@program
+def whole_lists(v, k):
+    items = [x for x in k]  # noqa: C416
+    alias, before = items, items.copy()
+    items *= 2
+    pairs = [(x % 2, -x) for x in k]
+    return len(alias), alias is items, before is items, before == items, 2 * before == items, max(pairs), min(pairs)
+
+
 def arguments():
     rng = np.random.default_rng(0)
     return rng.random(7), rng.integers(0, 4, 7)
@@ -180,9 +204,32 @@ def test_containers(function):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("function", [values_that_may_be_none, heaps, dictionaries, recursion])
+@pytest.mark.parametrize("function", [values_that_may_be_none, heaps, dictionaries, recursion, deep_recursion])
 def test_containers_on_the_device(function):
     assert ca.njit(function)(*arguments()) == function(*arguments())
+
+
+def copied(items, same, pairs):
+    part, array = items[:], np.asarray(items)
+    part[0] = array[1] = 9
+    same[2] = 7
+    return part, items * 2, items + same, items == part, bool(same[:1]), items is same, items
+
+
+def swapped(items, same, pairs):
+    pairs[0], pairs[1] = pairs[1], pairs[0]
+    return sum([k for k, _ in pairs]) & 1, (1, 0.5) in pairs, max(pairs), pairs[1:]
+
+
+def lengthened(items, same, pairs):
+    items += [4]
+    return len(same)
+
+
+@pytest.mark.parametrize("function", [copied, swapped, lengthened])
+def test_lists_that_are_passed_in_stay_lists(function, interpreted):
+    plain, given = ((items, items, [(1, 2.5), (2, 0.5)]) for items in ([0, 2, 3], [0, 2, 3]))
+    assert repr((ca.njit(function)(*given), given)) == repr((function(*plain), plain))
 
 
 def test_numbas_typed_containers_convert_their_items(interpreted):

@@ -42,6 +42,7 @@ COMPILED = [
     "s = np.float32(s) + 1", "s = (a < 300).sum() + (1 << i)", "if a[i] == 4: return i, a[:i]", "assert n < 9, f'{n}'",
 ]  # fmt: skip
 LEFT = [
+    "s = a[~np.zeros(4, 'u8')[i]]", "s = a[: ~np.zeros(4, 'u8')[i]].sum()",
     "s = s * 2**40 + 7", "s += 1 << 61", "s = 10 ** (9 * i)", "s = 2 ** (1 - i)", "a[i] = 7; s = 1 / (i - 2)",
     "a[i] = 0; s = math.sqrt(1 - i)", "s = math.exp(400 * i)", "s = (1.0 - i) ** 0.5", "a[i + 1] = i", "s = 1 >> -i",
     "if i: s = t\nif i > 1: t = i", "a[i] = 9\nif i == 2: raise KeyError(f'{i}')", "s = int(a[i] * np.inf)",

@@ -99,6 +99,15 @@ def escape_times(a):
     return times
 
 
+def survivors(a):
+    z, c, where = a.ravel().copy(), a.ravel() / 4, np.arange(a.size)
+    for _ in range(3):
+        z = z * z + c
+        stays = z < 2
+        z, c, where = z[stays], c[stays], where[stays]
+    return z, where
+
+
 def scattered(a):
     flat, out = a.ravel(), np.zeros(a.size)
     for i in range(len(flat)):
@@ -135,6 +144,7 @@ PROGRAMS = {
     totals_by_row: 3,
     appended: 4,
     escape_times: 25,
+    survivors: 8,
     scattered: 4,
     counted: 2,
 }

@@ -294,6 +294,15 @@ def test_the_methods_of_a_ufunc(mapped):
         assert "in Python" not in report and "line" in report
 
 
+def test_a_lookup_after_and_or_or(interpreted):
+    def looked_up(n):
+        if n < 3 and SQUARES[n] > 0:
+            return 1
+        return 2 if n > 4 or SQUARES[n] > 9 else 3
+
+    assert_same(ca.vectorize(looked_up)(np.arange(7)), plain(looked_up, np.arange(7)))
+
+
 def test_a_vectorized_function_may_use_the_rest_of_the_compiler(interpreted):
     def mixed(n):
         digits = [n // 10**k % 10 for k in (0, 1)]

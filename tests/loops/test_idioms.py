@@ -1,5 +1,6 @@
 """Ways of writing that Numba's users have, each against plain Python."""
 
+import cmath
 import math
 
 import numpy as np
@@ -191,6 +192,85 @@ def columns_in_turn(a, v):
         for k in range(1, len(a)):
             out[i, :] += out[i, :] * v[k]
     return out
+
+
+@idiom
+def identity_of_arrays(a, v):
+    other = v.copy()
+    u, w = v, other
+    for _ in range(len(v) - 1):
+        u, w = w, u
+    return u is v, u is other, w is v, v[1:] is v, len(v[:1]) is True
+
+
+@idiom
+def defaults_are_bound_at_the_definition(a, v):
+    scale = 1.0
+
+    def scaled(x, scale=scale):
+        return x * scale
+
+    scale = 5.0
+    return sum([scaled(x) + scale for x in v])
+
+
+def bumped(v):
+    v[0] += 1
+    return v[0]
+
+
+@idiom
+def operands_before_a_call_that_writes(a, v):
+    for _ in range(2):
+        v[np.arange(2)] += bumped(v)
+    return v * 1 == bumped(v), (v * 1).dot(v * 0 + bumped(v)), np.vstack((v * 1, v * 2)) + bumped(v)
+
+
+@idiom
+def builtin_extremes_pass_over_nans(a, v):
+    v[2] = np.nan
+    return max(v), min(v), max(v[2:]), max([x * 2 for x in v])
+
+
+@idiom
+def infinite_samples(a, v):
+    for k in range(3):
+        v[k] = k / 2
+    return np.interp(np.linspace(0, 1, 5), v[:3], np.array([0, np.inf, 1])), np.interp(0.2, v[:2], np.full(2, np.inf))
+
+
+@idiom
+def several_selections_by_one_mask(a, v):
+    keep, where = v > 0.2, np.arange(len(v))
+    first, places = v[keep], where[keep]
+    keep[0] = not keep[0]
+    for k in range(2):
+        a[k, where[keep]] = v[keep]
+        keep[k + 1] = not keep[k + 1]
+    return first, places, where[keep]
+
+
+@idiom
+def products_in_blocks(a, v):
+    wide = np.hstack((a, a[::-1]))[:, 1:]
+    for _ in range(2):
+        a[:] = (a @ wide)[:, -len(a) :]
+    return a[:3] @ wide, wide.T @ wide.T.copy().T, a[:0] @ wide, a[:, :0] @ wide[:0]
+
+
+@idiom
+def long_sorts_with_ties_and_nans(a, v):
+    keys = np.floor(np.concatenate((a.ravel(), a.ravel(), v))[3:] * 9)
+    for k in range(0, len(keys), 11):
+        keys[k] = np.nan
+    return np.sort(keys), np.argsort(keys, kind="stable"), np.partition(keys, 40)[40], keys[np.argpartition(keys, 9)[9]]
+
+
+@idiom
+def flips_and_polar_forms(a, v):
+    for k in range(len(v)):
+        v[k] = cmath.rect(*cmath.polar(complex(v[k], -a[k, 0]))).imag
+    return np.fliplr(a) - np.flipud(a)
 
 
 @pytest.mark.parametrize("mapping", ["cpu", "gpu"])

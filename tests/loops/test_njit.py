@@ -180,6 +180,31 @@ def test_random_numbers_do_not_depend_on_where_they_are_drawn():
         np.testing.assert_allclose(draws(5), out[:5])
 
 
+def test_further_distributions(interpreted):
+    @ca.njit
+    def means(n):
+        np.random.seed(1)
+        total, r = np.zeros(5), np.random
+        for _ in range(n):
+            total += np.array([r.weibull(2), r.pareto(5), r.rayleigh(2), abs(r.laplace(1, 2) - 1), r.geometric(0.3)])
+        return total / n
+
+    np.testing.assert_allclose(means(1000), [math.gamma(1.5), 0.25, (2 * math.pi) ** 0.5, 2, 1 / 0.3], rtol=0.1)
+
+
+def test_functions_of_the_c_library_are_accurate():
+    def values(x, out):
+        for i, v in enumerate(x):
+            out[i, :6] = math.erf(v), math.erfc(v), math.tanh(v), math.atan2(v, -v), math.hypot(v, v), math.lgamma(v)
+            out[i, 6:] = math.tan(v), math.sinh(v), math.expm1(v), math.cbrt(v), math.asinh(v), math.gamma(v)
+
+    for dtype in (np.float32, np.float64):
+        x = np.array([-3.5, -1e-9, 0.3, 4.7, 8.5], dtype)
+        values(x, expected := np.empty((5, 12)))
+        ca.njit(values)(x, got := np.empty((5, 12), dtype))
+        np.testing.assert_allclose(got, expected, rtol=16 * np.finfo(dtype).eps)
+
+
 def test_the_report_tells_what_became_of_each_loop():
     @ca.njit
     def three(a):

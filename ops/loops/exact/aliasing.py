@@ -11,7 +11,7 @@ from clarray.ops.ir.dtypes import BOOL, FLOAT16, FLOAT64, DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops.exact.paths import Paths
 from clarray.ops.loops.frontend.values import NUMBERS, Array, Lazy, Value, View, Weak, like
-from clarray.ops.loops.operands import Affine, Operand, limits
+from clarray.ops.loops.operands import HIGHEST, UINT64, Affine, Operand, limits
 from clarray.ops.loops.operations import ufunc
 from clarray.ops.loops.tree import Extents
 
@@ -71,12 +71,19 @@ class Aliasing(Paths):
         for item in items:
             for part in (item.start, item.stop, item.step) if isinstance(item, slice) else (item,):
                 self.note_read(part)
+                self._insist_signed(part)
         return super()._basic(view, items)
 
     def position(self, value: Value, extent: Affine, where: str) -> Affine:
         if self.is_exact and self.number(value).dtype == BOOL:
             self.decline("a truth value as an index")
+        self._insist_signed(value)
         return super().position(value, extent, where)
+
+    def _insist_signed(self, index: Value) -> None:
+        """A huge uint64 must not count from the end."""
+        if self.is_exact and isinstance(index, NUMBERS) and (number := self.number(index)).dtype == UINT64:
+            self.insist_fits(number, 0, HIGHEST)
 
     def fold(self, op: Map, array: Array, position: Callable[[Extents], Extents], shape: Extents, unit: Any) -> Operand:
         is_single = op.dtype.kind in "fc" and not dtypes.is_double(op.dtype) and not dtypes.wants_single()

@@ -25,7 +25,7 @@ from clarray.ops.loops.frontend.values import (
 )
 from clarray.ops.loops.operands import FALSE, MODERATE, ONE, ZERO, Affine, Operand, Var, affine, constant, value_of
 from clarray.ops.loops.program import Heavy
-from clarray.ops.loops.tree import Allocate, Assign, Base, Buffer, Extents, For, Memory, Verdict, walk
+from clarray.ops.loops.tree import Allocate, Assign, Base, Buffer, Extents, For, Memory, Verdict, walk, written_in
 
 _MODEST = 1 << 22  # elements
 _ROWS_AT_ONCE = 4  # that are added to a result between loading and storing it
@@ -179,7 +179,26 @@ class Arrays(Numbers):
         """The real parts, or with a position of 1 the imaginary ones."""
         return self.call(("real", "imag")[position], value)
 
+    def selects_often(self, mask: View) -> bool:
+        """Whether the source has several subscripts with this mask."""
+        raise NotImplementedError
+
     def _compacted(self, selection: Selection) -> View:
+        """Selections by one mask share its count, and gather from its positions."""
+        mask, statements = selection.mask, self.scope.statements
+        is_stored = isinstance(selection.values, View) and len(mask.shape) == 1
+        if not is_stored or not isinstance(mask, View) or not self.selects_often(mask):
+            return self._packed(selection)
+        home, since, positions = self.scope.values.get((Selection, mask), (None, 0, None))
+        if home is not statements or not written_in(statements[since:]).isdisjoint(mask.base.memory.buffers):
+            positions = self._packed(Selection(Lazy(mask.shape, INT64, lambda index: index[0], 0), mask))
+            self.scope.values[Selection, mask] = statements, len(statements), positions
+        result = self.allocate(positions.shape, selection.dtype)
+        with self.each(positions.shape) as index:
+            self.put(result, index, self.at(selection.values, (self.at(positions, index),)))
+        return result
+
+    def _packed(self, selection: Selection) -> View:
         mask = selection.mask
         self.note_heavy("selecting by a mask", mask.shape, 2**24, 2**24)
         room = self.allocate((self.size(mask.shape),), selection.dtype)

@@ -111,7 +111,7 @@ class Calls(Control):
     def call_closure(self, closure: Closure, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
         parameters, home = closure.definition.args, closure.frame
         names = [each.arg for each in (*parameters.posonlyargs, *parameters.args)]
-        defaults = dict(zip(names[::-1], map(self.value, parameters.defaults[::-1]), strict=False))
+        defaults = dict(zip(names[::-1], closure.defaults[::-1], strict=False))
         variables = defaults | dict(zip(names, args, strict=False)) | keywords
         if len(args) > len(names) or variables.keys() != set(names):
             raise TypeError(f"the function takes ({', '.join(names)})")

@@ -51,6 +51,11 @@ class Table(Composite):
     removed: View  # the count of such entries
 
 
+@dataclass(frozen=True, eq=False)
+class GivenList(List, Composite):
+    """The caller's list, which a kernel cannot resize. It has no `length` but that of its columns."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Live(Sequence):
     """A sequence whose length follows that of lists."""

@@ -150,9 +150,12 @@ class Containers(Expressions):
         a, b = values[0], values[-1]
         if name in _ORDERS and isinstance(a, tuple) and isinstance(b, tuple):
             return self._in_order(name, a, b)
-        if name == "add" and List in (type(a), type(b)) and all(isinstance(x, List | Listed) for x in values):
-            self.call("list.extend", result := self.call("builtins.list", a), b)
-            return result
+        if any(isinstance(each, List) for each in values) and not has_arrays:
+            if name == "add" and all(isinstance(each, List | Listed) for each in values):
+                self.call("list.extend", result := self.call("builtins.list", a), b)
+                return result
+            if name == "multiply":
+                return self.call("list.__mul__", *(values if isinstance(a, List) else values[::-1]))
         return super().operate(name, *values)
 
     def _in_order(self, name: str, a: tuple[Value, ...], b: tuple[Value, ...]) -> Operand:
@@ -173,12 +176,15 @@ class Containers(Expressions):
             a, b = b, a
         if isinstance(a, Maybe):
             sides = (partial(self._are_the_same, each, b) for each in (a.value, None))
-            return cast(Operand, self.either_of(a.is_there, *sides))
+            return self.truth(self.either_of(a.is_there, *sides))
+        if isinstance(a, List) or isinstance(b, List):
+            are_lists = isinstance(a, List | Listed) and isinstance(b, List | Listed)
+            return self.is_true(self.call("list.__eq__", a, b)) if are_lists else FALSE
         return super()._are_the_same(a, b)
 
     def is_true(self, value: Value) -> Operand:
         if isinstance(value, Maybe):
-            return cast(Operand, self.either_of(value.is_there, partial(self.is_true, value.value), lambda: FALSE))
+            return self.truth(self.either_of(value.is_there, partial(self.is_true, value.value), lambda: FALSE))
         if isinstance(value, Table | Range):
             return self.truth(self.call("builtins.len", value))
         return super().is_true(value)

@@ -9,12 +9,12 @@ from typing import cast
 from clarray.ops.loops.builder import facts_if
 from clarray.ops.loops.frontend.composites import Live, may_be_none, put_together, taken_apart
 from clarray.ops.loops.frontend.containers import Containers
-from clarray.ops.loops.frontend.frames import Arrival, Meeting, UnboundError
+from clarray.ops.loops.frontend.frames import Arrival, Dispatch, Meeting, UnboundError
 from clarray.ops.loops.frontend.liveness import Names, assigned_by
 from clarray.ops.loops.frontend.merging import MISSING, Form, Slot, keep_apart, pairs_apart
 from clarray.ops.loops.frontend.values import Sequence, Value
-from clarray.ops.loops.operands import UINT64, ZERO, Affine, Operand, Var, constant, known, next_serial
-from clarray.ops.loops.tree import Assign, Block, Exit, If, Memory, While
+from clarray.ops.loops.operands import FALSE, UINT64, ZERO, Affine, Operand, Var, constant, known, next_serial
+from clarray.ops.loops.tree import Assign, Block, Check, Exit, Failure, If, Memory, While
 
 _MOST_UNROLLED = 4  # items of a tuple that are all alike
 _GOLDEN = constant(0x9E3779B97F4A7C15, UINT64)
@@ -118,6 +118,8 @@ class Control(Containers):
             if self.unbound is None:
                 raise
             self.unbound.append(error)
+            failure = Failure(UnboundLocalError, "a name is read before it has a value", self.place)
+            self.scope.statements[:] = [Check(FALSE, failure)]
             self.is_reachable = False
 
     def _turn(self, node: ast.For | ast.While, leaving: Meeting) -> None:
@@ -215,7 +217,8 @@ class Control(Containers):
             found = []
             for part in items.parts or [items]:
                 key = self.random_bits()
-                found.append(counter := loops.enter_context(self.loop(part.count, kind)))
+                loop = self.loop(part.count, kind, is_fast_math=self.frame.options.is_fast_math)
+                found.append(counter := loops.enter_context(loop))
                 loops.enter_context(self.own_stream(key, counter))
             loops.callback(setattr, self, "raises_on_zero", raised)
             self.raises_on_zero = raised and kind != "prange"  # as in Numba, so that the loop can be vectorised
@@ -262,7 +265,7 @@ class Control(Containers):
                 break
             forms, broken, optional = trial.forms, trial.broken if trial.forms == forms else set(), trial.optional
             rewind()
-        if unbound:
+        if unbound and not isinstance(node, Dispatch):
             raise unbound[0]
         self.adopt(scope)
         self.is_reachable = True

@@ -163,8 +163,11 @@ class Expressions(Lists):
             case ast.ListComp() | ast.GeneratorExp():
                 return self.comprehension(node)
             case ast.Lambda():
-                return Closure(node, self.frame)
+                return self.closure(node)
         return self.refuse_syntax(node)
+
+    def closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
+        return Closure(node, self.frame, self.stored(tuple(self.values(node.args.defaults))))
 
     def _by_name(self, keywords: list[ast.keyword], values: list[Value]) -> dict[str, Value]:
         named: dict[str, Value] = {}
@@ -175,13 +178,23 @@ class Expressions(Lists):
         return named
 
     def values(self, nodes: list[ast.expr]) -> list[Value]:
-        """From left to right. An array expression is computed before a later call can change what it reads."""
+        """From left to right."""
         found: list[Value] = []
         for node in nodes:
-            if any(isinstance(each, ARRAYS) for each in found) and self.may_write(node):
-                found = list(map(self.stored, found))
+            found = [self.before(node, each) for each in found]
             found += self.unpacked(self.value(node.value)) if isinstance(node, ast.Starred) else [self.value(node)]
         return found
+
+    def before(self, node: ast.expr, value: Value) -> Value:
+        """The value with its array expressions computed, if what comes next may change what they read."""
+        if isinstance(value, Library) and value.bound:
+            return Library(value.name, self.before(node, value.bound))
+        return self.stored(value) if isinstance(value, (*ARRAYS, tuple)) and self.may_write(node) else value
+
+    def selects_often(self, mask: View) -> bool:
+        nodes = (each for statement in self.frame.statements for each in ast.walk(statement))
+        keys = [each.slice for each in nodes if isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Load)]
+        return sum(isinstance(key, ast.Name) and self.frame.variables.get(key.id) is mask for key in keys) > 2
 
     def may_write(self, node: ast.AST) -> bool:
         """Whether it calls anything but library functions that leave their arguments alone."""
@@ -302,18 +315,27 @@ class Expressions(Lists):
             return self.truth(self.operator("equal", a, b))
         if isinstance(a, tuple) and isinstance(b, tuple):
             return reduce(self.both, map(self._are_the_same, a, b), cast(Operand, TRUE if len(a) == len(b) else FALSE))
-        if isinstance(a, List) or isinstance(b, List):
-            self.refuse("a comparison of lists", "compare their lengths and items")
         a, b = (self.call("dtype", each) if isinstance(each, Library) else each for each in (a, b))
         return TRUE if not isinstance(a, NUMBERS) and not isinstance(b, NUMBERS) and a == b else FALSE
 
+    def _are_identical(self, a: Value, b: Value) -> Operand:
+        """As in Numba, two arrays are one if they have the same elements in the same arrangement."""
+        if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
+            return self._are_the_same(a, b) if self.number(a).dtype == self.number(b).dtype else FALSE
+        if isinstance(a, List) and isinstance(b, List):
+            a, b = (each.length or each.columns[0] for each in (a, b))
+        if not isinstance(a, View) or not isinstance(b, View) or a is b:
+            return TRUE if a is b else FALSE
+        if not a.base.memory.may_be(b.base.memory):
+            return FALSE
+        return self._are_the_same(*((x.base.memory.selector, x.shape, self.placement(x)) for x in (a, b)))
+
     def _chain(self, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
         (op, other), *rest = links
+        left = self.before(other, left)
         right = self.value(other)
         if isinstance(op, ast.Is | ast.IsNot):
-            is_same = (
-                self._are_the_same(left, right) if isinstance(right, NUMBERS) else TRUE if left is right else FALSE
-            )
+            is_same = self._are_identical(left, right)
             result = is_same if isinstance(op, ast.Is) else self.negated(is_same)
         elif isinstance(op, ast.In | ast.NotIn):
             result = self._is_among(left, right)
@@ -359,11 +381,11 @@ class Expressions(Lists):
             self.scope.statements += taken.statements
             return self.both(first, last) if goes_on_if else self.either(first, last)
         self.emit(If(first, *(each.statements for each in (taken, skipped)[:: 1 if goes_on_if else -1])))
-        (result,) = self.merged([(taken, [last]), (skipped, [FALSE if goes_on_if else TRUE])], [""])
-        if isinstance(result, Var):
+        (found,) = self.merged([(taken, [last]), (skipped, [FALSE if goes_on_if else TRUE])], [""])
+        if isinstance(result := self.number(found), Var):
             facts = facts_if(first, goes_on_if) + facts_if(last, goes_on_if)
             result.if_true, result.if_false = (facts, ()) if goes_on_if else ((), facts)
-        return cast(Operand, result)
+        return result
 
     def either_of(self, condition: Operand, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """Compute only one of two values."""

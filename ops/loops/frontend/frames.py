@@ -46,7 +46,12 @@ class Frame:
 class Closure:
     definition: ast.FunctionDef | ast.Lambda
     frame: Frame
+    defaults: tuple[Value, ...]
 
 
 class UnboundError(NameError):
     """A local name with no value yet. In a loop, an earlier turn may turn out to give it one."""
+
+
+class Dispatch(ast.While):
+    """A loop that stands for jumps. Constants may rule out all ways into a branch, whose names then have no values."""

@@ -182,6 +182,8 @@ class Indexing(Arrays):
 
     def _own_copy(self, value: Value) -> Value:
         """Of what a scatter reads, which it might overwrite."""
+        if isinstance(value, Selection):
+            return self.array(value)
         return self.copy(self.array(value)) if isinstance(value, _ADVANCED) else value
 
     def _assign_masked(self, view: View, mask: Array, value: Value) -> None:

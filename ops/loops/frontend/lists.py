@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple, cast
 
 from clarray.ops.ir.dtypes import INT64, DType
+from clarray.ops.loops.frontend.composites import GivenList
 from clarray.ops.loops.frontend.merging import Merging
 from clarray.ops.loops.frontend.rules import storage
 from clarray.ops.loops.frontend.values import NUMBERS, List, Listed, Value, View
@@ -33,6 +34,10 @@ class Lists(Merging):
         return ItemType(tuple(self.number(each).dtype for each in parts), parts is item)
 
     def _admit(self, items: List, kind: ItemType) -> None:
+        if isinstance(items, GivenList):
+            if kind.is_tuple != items.has_tuples or len(kind.dtypes) != len(items.columns):
+                self.decline("an item of another kind in a list that was passed in")
+            return
         is_changed = False
         for site in [cast(tuple[Hashable, DType], buffer.site)[0] for buffer in items.length.base.memory.buffers]:
             old = self.list_types.get(site, kind)
@@ -73,18 +78,23 @@ class Lists(Merging):
         return result
 
     def length(self, items: List) -> Affine:
+        if isinstance(items, GivenList):
+            return items.columns[0].shape[0]
         length = cast(Affine, self.at(items.length, (ZERO,)))
         var = cast(Var, length.as_var)
         var.low, var.high = 0, MODERATE
         return length
 
     def resize(self, items: List, length: Affine, may_grow: bool = True) -> None:
+        if isinstance(items, GivenList):
+            self.decline("a change to the length of a list that was passed in")
         for column in items.columns if may_grow and length != ZERO else ():
             self.emit(Allocate(column.base.memory, (length,), length, keeps=True))
         self.put(items.length, (ZERO,), length)
 
     def may_resize(self, body: Body, items: List) -> bool:
-        return not written_in(body).isdisjoint(items.length.base.memory.buffers)
+        is_fixed = isinstance(items, GivenList)
+        return not is_fixed and not written_in(body).isdisjoint(items.length.base.memory.buffers)
 
     def list_item(self, items: List, position: Affine) -> Value:
         parts = tuple(self.at(column, (position,)) for column in items.columns)
@@ -123,6 +133,8 @@ class Lists(Merging):
 
     def columns_of(self, items: List) -> list[View]:
         """As arrays of the list's present length."""
+        if isinstance(items, GivenList):
+            return list(items.columns)
         length = self.length(items)
         return [View(each.base, each.start, each.axes, (length,)) for each in items.columns]
 

@@ -1,11 +1,13 @@
 """A function that calls itself, rewritten as a loop with a stack, since OpenCL has no recursion.
 
 The body is cut into *blocks* at each such call and each jump. One loop runs whichever block is next. A call saves the
-numbers that are needed after it, sets the parameters, and goes to the first block.
+numbers that are needed after it, sets the parameters, and goes to the first block. The stacks grow outside that loop,
+so that its variables can stay in registers.
 """
 
 import ast
 import copy
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import count
@@ -13,10 +15,12 @@ from types import FunctionType
 from typing import Any
 
 from clarray.ops.loops.frontend.environment import Environment, Options, Signature
+from clarray.ops.loops.frontend.frames import Dispatch
 from clarray.ops.loops.frontend.liveness import Liveness, Names, assigned_by
 from clarray.ops.loops.frontend.values import Library
 
 RESULT, _NEXT, _CALLERS = "the result of the call", "the next block", "the waiting calls"
+_DEPTH, _ROOM = "the depth of the calls", "the room in the stacks"
 _ITERATORS = ("enumerate", "zip", "reversed")
 
 
@@ -214,11 +218,17 @@ class _Cutter:
                 self._add(node)
 
 
+def _past_empty(block: _Block) -> _Block:
+    is_empty = not block.statements and len(block.following) == 1 and block.arguments is None
+    return _past_empty(block.following[0]) if is_empty else block
+
+
 def _reachable(blocks: list[_Block]) -> list[_Block]:
     found, pending = set(), blocks[:1]
     while pending:
         if (block := pending.pop()) not in found:
             found.add(block)
+            block.following = tuple(map(_past_empty, block.following))
             pending += block.following
     return [block for block in blocks if block in found]
 
@@ -235,42 +245,85 @@ def _live_at_starts(blocks: list[_Block]) -> dict[_Block, Names]:
             return live
 
 
-@lru_cache(maxsize=256)
-def _as_loop(definition: ast.FunctionDef, own_name: str) -> ast.FunctionDef:
-    cutter = _Cutter(definition, own_name)
-    blocks = _reachable(cutter.blocks)
-    if all(block.following or block.arguments is not None for block in blocks):
-        return definition  # it never returns, and is refused as it stands
-    live, numbers = _live_at_starts(blocks), {block: ast.Constant(k) for k, block in enumerate(blocks)}
-    passed = {name for each in blocks for name, x in (each.arguments or {}).items() if getattr(x, "id", "") != name}
-    changing = assigned_by(*(statement for block in blocks for statement in block.statements)) | passed
-    stacks, returning = [_CALLERS], ast.Constant(len(blocks))
+def _compared(name: str, op: ast.cmpop, value: ast.expr) -> ast.expr:
+    return ast.Compare(_load(name), [op], [value])
 
-    def ending(block: _Block) -> list[ast.stmt]:
-        targets = [numbers[each] for each in block.following] or [returning]
-        if block.arguments is None:
-            return [_assign(_NEXT, ast.IfExp(block.test, *targets) if block.test else targets[0])]
+
+def _deeper(change: int) -> ast.stmt:
+    return _assign(_DEPTH, ast.BinOp(_load(_DEPTH), ast.Add(), ast.Constant(change)))
+
+
+def _located(statements: list[ast.stmt], line: ast.AST) -> list[ast.stmt]:
+    return [each if hasattr(each, "lineno") else ast.copy_location(each, line) for each in statements]
+
+
+class _Joiner:
+    """A block to which only one other leads is written inside that. The rest, the *entries*, have numbers."""
+
+    def __init__(self, blocks: list[_Block]) -> None:
+        ways = Counter(each for block in blocks for each in block.following)
+        resumed = {each for block in blocks if block.arguments is not None for each in block.following}
+        entries = [each for each in blocks if ways[each] != 1 or each in resumed]
+        self._numbers = {block: ast.Constant(k) for k, block in enumerate(entries)}
+        self._live, self._returning, self._stacks = _live_at_starts(blocks), ast.Constant(len(entries)), [_CALLERS]
+        passed = {name for each in blocks for name, x in (each.arguments or {}).items() if getattr(x, "id", "") != name}
+        self._changing = assigned_by(*(statement for block in blocks for statement in block.statements)) | passed
+
+    def _call(self, arguments: dict[str, ast.expr], following: tuple[_Block, ...]) -> list[ast.stmt]:
         statements: list[ast.stmt] = []
-        for after in block.following:
-            statements.append(ast.Expr(_call("stack.push", _load(_CALLERS), numbers[after])))
-            if names := sorted(live[after] & changing - {RESULT}):
-                stacks.append(stack := f"stack {len(stacks)}")
-                statements.append(ast.Expr(_call("stack.push", _load(stack), *map(_load, names))))
-                after.statements.insert(0, _assign(names, _call("stack.pop", _load(stack))))
-        names = [name for name in block.arguments if name in changing]
-        values = ast.Tuple([block.arguments[name] for name in names], ast.Load())
+        for after in following:
+            statements.append(ast.Expr(_call("stack.put", _load(_CALLERS), _load(_DEPTH), self._numbers[after])))
+            if names := sorted(self._live[after] & self._changing - {RESULT}):
+                self._stacks.append(stack := f"stack {len(self._stacks)}")
+                statements.append(ast.Expr(_call("stack.put", *map(_load, [stack, _DEPTH, *names]))))
+                after.statements.insert(0, _assign(names, _call("stack.get", _load(stack), _load(_DEPTH))))
+            statements.append(_deeper(1))
+        names = [name for name in arguments if name in self._changing]
+        values = ast.Tuple([arguments[name] for name in names], ast.Load())
         return [*statements, _assign(names, values), _assign(_NEXT, ast.Constant(0))]
 
-    def when(number: ast.expr, statements: list[ast.stmt], line: ast.AST) -> ast.stmt:
-        located = [each if hasattr(each, "lineno") else ast.copy_location(each, line) for each in statements]
-        return ast.copy_location(ast.If(ast.Compare(_load(_NEXT), [ast.Eq()], [number]), located, []), line)
+    def _going_to(self, block: _Block) -> list[ast.stmt]:
+        return [_assign(_NEXT, self._numbers[block])] if block in self._numbers else self._code(block)
 
-    turn = [when(numbers[block], [*block.statements, *ending(block)], block.line) for block in blocks]
-    finish = ast.If(ast.UnaryOp(ast.Not(), _load(_CALLERS)), [ast.Return(_load(RESULT))], [])
-    turn.append(when(returning, [finish, _assign([_NEXT], _call("stack.pop", _load(_CALLERS)))], definition))
+    def _code(self, block: _Block) -> list[ast.stmt]:
+        if block.arguments is not None:
+            ending = self._call(block.arguments, block.following)
+        elif block.test:
+            ending = [ast.If(block.test, *map(self._going_to, block.following))]
+        else:
+            ending = self._going_to(block.following[0]) if block.following else [_assign(_NEXT, self._returning)]
+        return _located([*block.statements, *ending], block.line)
+
+    def _leads_to(self, block: _Block, entry: _Block) -> bool:
+        """Without a call, and past no other entry."""
+        following = block.following if block.arguments is None else ()
+        return any(each is entry or (each not in self._numbers and self._leads_to(each, entry)) for each in following)
+
+    def body(self) -> list[ast.stmt]:
+        """A turn makes at most one call, since the first block comes first."""
+        turn: list[ast.stmt] = []
+        for block, number in self._numbers.items():
+            is_next, code = _compared(_NEXT, ast.Eq(), number), self._code(block)
+            code = [Dispatch(is_next, code, [])] if self._leads_to(block, block) else code
+            turn += _located([ast.If(is_next, code, [])], block.line)
+        resume = _assign([_NEXT], _call("stack.get", _load(_CALLERS), _load(_DEPTH)))
+        back = ast.If(_load(_DEPTH), [_deeper(-1), resume], [ast.Return(_load(RESULT))])
+        turn.append(ast.If(_compared(_NEXT, ast.Eq(), self._returning), [back], []))
+        grow = _assign(_ROOM, _call("stack.grow", *map(_load, [_DEPTH, *self._stacks])))
+        return [
+            *(_assign(name, ast.Constant(0)) for name in (_NEXT, _DEPTH)),
+            *(_assign(stack, ast.List([], ast.Load())) for stack in self._stacks),
+            ast.While(ast.Constant(True), [grow, Dispatch(_compared(_DEPTH, ast.Lt(), _load(_ROOM)), turn, [])], []),
+        ]
+
+
+@lru_cache(maxsize=256)
+def _as_loop(definition: ast.FunctionDef, own_name: str) -> ast.FunctionDef:
+    blocks = _reachable(_Cutter(definition, own_name).blocks)
+    if all(block.following or block.arguments is not None for block in blocks):
+        return definition  # it never returns, and is refused as it stands
     result = copy.copy(definition)
-    start = [_assign(_NEXT, ast.Constant(0)), *(_assign(stack, ast.List([], ast.Load())) for stack in stacks)]
-    result.body = [*start, ast.While(ast.Constant(True), turn, [])]
+    result.body = _Joiner(blocks).body()
     return ast.fix_missing_locations(result)
 
 

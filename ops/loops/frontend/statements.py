@@ -12,7 +12,6 @@ import numpy as np
 from clarray.ops.loops.builder import facts_if
 from clarray.ops.loops.frontend.calls import RESULT, Calls
 from clarray.ops.loops.frontend.expressions import OPERATORS
-from clarray.ops.loops.frontend.frames import Closure
 from clarray.ops.loops.frontend.liveness import names_in, read_by
 from clarray.ops.loops.frontend.values import (
     NUMBERS,
@@ -117,7 +116,7 @@ class Statements(Calls):
                 error = ast.Call(ast.Constant(AssertionError), [message] if message else [], [])  # type: ignore[arg-type]
                 self._raise_unless(self.test(test), error)
             case ast.FunctionDef(name):
-                frame.variables[name] = Closure(node, frame)
+                frame.variables[name] = self.closure(node)
             case ast.Expr(source):
                 self.value(source)
             case ast.Delete(targets) if all(isinstance(each, ast.Name) for each in targets):
@@ -195,12 +194,17 @@ class Statements(Calls):
             old = self.present(self.lookup(target.id))
         else:
             self.decline("an assignment to an attribute")
+        if is_copy := isinstance(old, Lazy | Selection):
+            old = self.before(source, old)
         change = self.value(source)
         if isinstance(old, List) and name == "add":
             self.call("list.extend", old, change)
             return
+        if isinstance(old, List) and name == "multiply":
+            self.set_item(old, slice(None), self.operate(name, old, change))
+            return
         new = self.operate(name, old, change)
-        if isinstance(old, View):
+        if isinstance(old, View) and not is_copy:
             if not np.can_cast(new.dtype, old.dtype, "same_kind") and not {new.dtype.kind, old.dtype.kind} <= {
                 "i",
                 "u",

@@ -13,7 +13,7 @@ from clarray.ops.loops import cleanup, dependence
 from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.frontend import library
 from clarray.ops.loops.frontend.calls import RESULT
-from clarray.ops.loops.frontend.composites import Composite
+from clarray.ops.loops.frontend.composites import Composite, GivenList
 from clarray.ops.loops.frontend.environment import Environment, Options
 from clarray.ops.loops.frontend.frames import Closure, Frame, UnboundError
 from clarray.ops.loops.frontend.lists import ItemType, ListTypeError
@@ -31,7 +31,16 @@ from clarray.ops.loops.frontend.values import (
 )
 from clarray.ops.loops.frontend.values import Sequence as Items
 from clarray.ops.loops.operands import MODERATE, ONE, UINT64, Affine, Operand, Place, Var, affine, value_of
-from clarray.ops.loops.program import ArrayType, GeneratorType, NumberType, Program, ScalarType, StaticType, TupleType
+from clarray.ops.loops.program import (
+    ArrayType,
+    GeneratorType,
+    ListType,
+    NumberType,
+    Program,
+    ScalarType,
+    StaticType,
+    TupleType,
+)
 from clarray.ops.loops.prover import Prover
 from clarray.ops.loops.sizes import Sizes
 from clarray.ops.loops.tree import Base, Body, Buffer, Extents, Memory, Request, read_in
@@ -130,6 +139,8 @@ class Translator(Statements):
                 return self.at(self.argument(array, numbers), ())
             case TupleType(cls, items):
                 return tuple.__new__(cls, [self.argument(each, numbers) for each in items])
+            case ListType(items, has_tuples):
+                return GivenList(cast(View, None), tuple([self.argument(each, numbers) for each in items]), has_tuples)
             case GeneratorType(name):
                 return Library(name)
         return self.constant_for(cast(StaticType, kind).value)
@@ -166,10 +177,10 @@ class Translator(Statements):
             return value
         if isinstance(value, tuple):
             return like(value, [self._described(each, operands) for each in value])
-        if isinstance(value, Composite):
-            return self._described(self.for_the_host(value), operands)
         if isinstance(value, List):
             return ListResult(self._described(tuple(self.columns_of(value)), operands), value.has_tuples)
+        if isinstance(value, Composite):
+            return self._described(self.for_the_host(value), operands)
         if isinstance(value, View):
             (offset, strides), memory = self.placement(value), value.base.memory
             self.escaping.update(memory.buffers)

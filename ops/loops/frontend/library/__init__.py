@@ -24,7 +24,7 @@ from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Library, List, Li
 
 _PROPERTIES = {"T": "transpose", **{name: name for name in ("flat", "shape", "size", "ndim")}}
 _METHODS = {"sort": "ndarray.sort", "conj": "conjugate", "tolist": "builtins.list"}
-_READERS = ("list.copy", "list.count", "list.index")
+_READERS = ("list.copy", "list.count", "list.index", "list.__eq__")
 _signature = cache(inspect.signature)
 
 

@@ -46,6 +46,19 @@ def argsort(t: Statements, a: Value, *, kind: Value = None) -> View:
     return order
 
 
+def _partitioned(sorter: Any, t: Statements, a: Value, kth: Value) -> Value:
+    """A sorted vector is partitioned at every place."""
+    if not isinstance(kth, NUMBERS):
+        t.decline("a partition at several places")
+    size, place = _vector(t, a := t.view(a), "partition").shape[0], t.integer(kth)
+    for room in (size + place, size - 1 - place):
+        t.require(room, ValueError, "kth({}) out of bounds ({})", place, size)
+    return sorter(t, a)
+
+
+FUNCTIONS |= {"partition": partial(_partitioned, sort), "argpartition": partial(_partitioned, argsort)}
+
+
 @known_as("median")
 def median(t: Statements, a: Value) -> Value:
     values = _vector(t, t.call("flatten", a), "median")

@@ -1,5 +1,7 @@
 """NumPy's functions that are short expressions of others, written as the user would. They are inlined."""
 
+import cmath
+import math
 from typing import Any
 
 import numpy as np
@@ -60,3 +62,23 @@ def polyval(p: Any, x: Any) -> Any:
 def sinc(x: Any) -> Any:
     angle = np.pi * np.where(x == 0, 1e-20, x)
     return np.sin(angle) / angle
+
+
+@inlined_as("fliplr")
+def fliplr(m: Any) -> Any:
+    return m[:, ::-1]
+
+
+@inlined_as("flipud")
+def flipud(m: Any) -> Any:
+    return m[::-1]
+
+
+@inlined_as("cmath.rect")
+def rect(r: float, phi: float) -> complex:
+    return complex(r * math.cos(phi), r * math.sin(phi))
+
+
+@inlined_as("cmath.polar")
+def polar(z: complex) -> tuple[float, float]:
+    return abs(complex(z)), cmath.phase(complex(z))

@@ -124,6 +124,19 @@ def index_of(items: Any, value: Any) -> int:
     raise ValueError("the value is not in the list")
 
 
+@inlined_as("list.__eq__")
+def are_equal(items: Any, others: Any) -> bool:
+    count = 0
+    while count < min(len(items), len(others)) and items[count] == others[count]:
+        count += 1
+    return count == len(items) == len(others)
+
+
+@inlined_as("list.__mul__")
+def repeated(items: Any, times: int) -> Any:
+    return [item for _ in range(times) for item in items]
+
+
 @inlined_as("list.remove")
 def remove(items: Any, value: Any) -> None:
     items.pop(index_of(items, value))
@@ -194,22 +207,31 @@ def _heap_sort(items: Any) -> None:
         items[k] = heappop(heap)
 
 
-@known_as("stack.push")
-def push(t: Statements, stack: List, *values: Value) -> None:
+@known_as("stack.grow")
+def grow(t: Statements, depth: Value, *stacks: List) -> Value:
+    """Gives the depth for which they then have room."""
+    t.require(affine(_DEEPEST) - t.integer(depth), RecursionError, "maximum recursion depth exceeded")
+    room = t.moderate(t.fitted(t.integer(depth) * 2 + 32))
+    for stack in stacks:
+        t.resize(stack, room)
+    return room
+
+
+@known_as("stack.put")
+def save(t: Statements, stack: List, depth: Value, *values: Value) -> None:
     for value in (each for each in values if not isinstance(each, NUMBERS)):
         t.refuse(
             f"recursion that needs {describe(value)} of its own after a call,",
             "pass the same arrays to each call, with numbers that say which part to work on",
         )
-    t.require(affine(_DEEPEST) - t.length(stack), RecursionError, "maximum recursion depth exceeded")
-    t.append(stack, values)
+    t.set_list_item(stack, t.integer(depth), values)
 
 
-@known_as("stack.pop")
-def pop_saved(t: Statements, stack: List) -> Value:
-    if not stack.has_tuples:  # no trial has yet reached a call that pushes
+@known_as("stack.get")
+def saved(t: Statements, stack: List, depth: Value) -> Value:
+    if not stack.has_tuples:  # no trial has yet reached a call that saves
         raise UnboundError(f"the function never calls itself and returns, in {t.place}")
-    return pop(t, stack)
+    return t.list_item(stack, t.integer(depth))
 
 
 FUNCTIONS["stack.nth"] = lambda t, items, position: t.sequence(items).item(t.integer(position))

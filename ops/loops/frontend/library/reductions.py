@@ -15,7 +15,9 @@ from clarray.ops.loops.frontend.statements import Statements
 from clarray.ops.loops.frontend.values import Array, Lazy, Selection, Value, View
 from clarray.ops.loops.operands import FALSE, HIGHEST, Affine, affine, constant
 from clarray.ops.loops.operations import ufunc
-from clarray.ops.loops.tree import Extents
+from clarray.ops.loops.tree import Assign, Extents
+
+_BLOCK_ROWS, _BLOCK_BYTES = 4, 64  # eight vectors of AVX2
 
 
 def widened(dtype: DType) -> DType:
@@ -172,6 +174,30 @@ def trace(t: Statements, a: Value) -> Value:
     return _total("add", t, t.call("diag", a))
 
 
+def _product_in_blocks(t: Statements, left: View, right: View, dtype: DType, width: int) -> View:
+    """The sums of a block of the result stay in a CPU's registers. The last blocks repeat some rows and columns."""
+    right = right if right.unit_axis == 1 else t.copy(right)
+    (height, depth), length = left.shape, right.shape[1]
+    result = t.allocate((height, length), dtype)
+    with (
+        t.each((t.steps_in(height, affine(_BLOCK_ROWS)),)) as (band,),
+        t.each((t.steps_in(length, affine(width)),), is_serial=True) as (block,),
+    ):
+        rows = [t.extreme(band * _BLOCK_ROWS + i, height - 1, is_larger=False) for i in range(_BLOCK_ROWS)]
+        first = t.extreme(block * width, length - width, is_larger=False)
+        totals = [[t.cell(constant(0, dtype), "a running total") for _ in range(width)] for _ in rows]
+        with t.each((depth,), is_serial=True) as (k,):
+            factors = [t.converted(t.at(right, (k, first + j)), dtype) for j in range(width)]
+            for row, cells in zip(rows, totals, strict=True):
+                scale = t.converted(t.at(left, (row, k)), dtype)
+                for cell, factor in zip(cells, factors, strict=True):
+                    t.emit(Assign(cell, t.exactly("add", t.read(cell), t.exactly("multiply", scale, factor))))
+        for row, cells in zip(rows, totals, strict=True):
+            for j, cell in enumerate(cells):
+                t.put(result, (row, first + j), t.read(cell))
+    return result
+
+
 @known_as("matmul", "dot")
 def matmul(t: Statements, a: Value, b: Value) -> Value:
     left, right = t.array(a), t.array(b)
@@ -181,10 +207,14 @@ def matmul(t: Statements, a: Value, b: Value) -> Value:
     t.require_equal(
         left.shape[-1], right.shape[0], "the factors of a product have lengths {} and {}, which must be equal"
     )
-    if rows and columns:
-        t.note_heavy("a large matrix product", (*rows, *right.shape), 2**18, 2**26)
-    left, right = (t.view(each) if is_reread else each for each, is_reread in ((left, columns), (right, rows)))
     dtype, inner = dtypes.promoted(left.dtype, right.dtype), len(rows)
+    if rows and columns:
+        width = _BLOCK_BYTES // dtype.itemsize
+        in_blocks = t.has_vector_lanes and dtype.char in "fd" and t.holds(columns[0] - width)
+        t.note_heavy("a large matrix product", (*rows, *right.shape), 2**22 if in_blocks else 2**18, 2**26)
+        if in_blocks:
+            return _product_in_blocks(t, t.view(left), t.view(right), dtype, width)
+    left, right = (t.view(each) if is_reread else each for each, is_reread in ((left, columns), (right, rows)))
     multiply = ufunc("multiply", dtype, dtype)
 
     def term(index: Extents) -> Value:

@@ -4,13 +4,28 @@ from typing import Any
 
 import numpy as np
 
-_SHORT = 12  # a span that is sorted by insertion
+_SHORT = 16  # a span that is sorted without merging
 
 
 def total(items: Any, result: Any) -> Any:
     for item in items:
         result = result + item
     return result
+
+
+def largest(items: Any) -> Any:
+    """Unlike NumPy's, it passes over a NaN that is not the first item."""
+    best = items[0]
+    for item in items:
+        best = max(best, item)
+    return best
+
+
+def smallest(items: Any) -> Any:
+    best = items[0]
+    for item in items:
+        best = min(best, item)
+    return best
 
 
 def contains(items: Any, value: Any) -> bool:
@@ -39,45 +54,45 @@ def _is_before(a: Any, b: Any) -> Any:
     return (a < b) | ((b != b) & (a == a))
 
 
-def _insertion_sort(keys: Any, order: Any, low: int, high: int) -> None:
-    for k in range(low + 1, high):
-        key, at = keys[k], k
+def _sort_run(keys: Any, order: Any, into: Any, order_into: Any, low: int, high: int) -> None:
+    """A key's place is the count of those that go before it. That takes no branch, which would be guessed wrong."""
+    for k in range(low, high):
+        key, at = keys[k], low
+        for other in range(low, high):
+            at += _is_before(keys[other], key) | ((other < k) & (not _is_before(key, keys[other])))
+        into[at] = key
         if order is not None:
-            tag = order[k]
-        while at > low and _is_before(key, keys[at - 1]):
-            keys[at] = keys[at - 1]
-            if order is not None:
-                order[at] = order[at - 1]
-            at -= 1
-        keys[at] = key
-        if order is not None:
-            order[at] = tag
+            order_into[at] = order[k]
 
 
 def _merge(keys: Any, order: Any, into: Any, order_into: Any, low: int, middle: int, high: int) -> None:
-    left, right = low, middle
-    for k in range(low, high):
-        takes_right = left >= middle or (right < high and _is_before(keys[right], keys[left]))
-        source = right if takes_right else left
-        into[k] = keys[source]
+    """From both ends at once, since each step must wait for the one before."""
+    left, right, last_left, last_right = low, middle, middle - 1, high - 1
+    for k in range((high - low + 1) >> 1):
+        takes_right = (left >= middle) | ((right < high) & _is_before(keys[min(right, high - 1)], keys[left]))
+        ends_left = (last_right < middle) | ((last_left >= low) & _is_before(keys[last_right], keys[max(last_left, 0)]))
+        first, last = left + (right - left) * takes_right, last_right + (last_left - last_right) * ends_left
+        into[low + k], into[high - 1 - k] = keys[first], keys[last]
         if order is not None:
-            order_into[k] = order[source]
-        right += takes_right
-        left += not takes_right
+            order_into[low + k], order_into[high - 1 - k] = order[first], order[last]
+        left, right = left + (not takes_right), right + takes_right
+        last_left, last_right = last_left - ends_left, last_right - (not ends_left)
 
 
 def merge_sort(keys: Any, order: Any) -> None:
     """Stable, and in place. `order` is None, or is moved along."""
     count = len(keys)
-    for low in range(0, count, _SHORT):
-        _insertion_sort(keys, order, low, min(low + _SHORT, count))
     spare, spare_order, width = np.empty_like(keys), None if order is None else np.empty_like(order), _SHORT
-    while width < count:
-        for low in range(0, count, 2 * width):
-            _merge(keys, order, spare, spare_order, low, min(low + width, count), min(low + 2 * width, count))
+    for low in range(0, count, _SHORT):
+        _sort_run(keys, order, spare, spare_order, low, min(low + _SHORT, count))
+    while True:
         keys[:] = spare
         if order is not None:
             order[:] = spare_order
+        if width >= count:
+            return
+        for low in range(0, count, 2 * width):
+            _merge(keys, order, spare, spare_order, low, min(low + width, count), min(low + 2 * width, count))
         width *= 2
 
 
@@ -125,10 +140,14 @@ def interpolate(x: Any, xs: Any, ys: Any) -> Any:
     above = search(xs, x, True)
     if x != x:
         return np.nan
-    if above == 0 or above == len(xs):
+    if above == 0 or above == len(xs) or x == xs[above - 1]:
         return ys[max(above - 1, 0)] / 1
     slope = (ys[above] - ys[above - 1]) / (xs[above] - xs[above - 1])
-    return slope * (x - xs[above - 1]) + ys[above - 1]
+    for end in (above - 1, above):  # an infinite value may leave a NaN from one end only
+        result = slope * (x - xs[end]) + ys[end]
+        if result == result:
+            return result
+    return ys[above] / 1 if ys[above] == ys[above - 1] else result
 
 
 def bincount(values: Any, weights: Any, least: int) -> Any:

@@ -10,6 +10,7 @@ from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.ir.elementwise import TRANSCENDENTAL, UFUNCS, Map
 from clarray.ops.loops.frontend.arrays import Component
+from clarray.ops.loops.frontend.library import routines
 from clarray.ops.loops.frontend.library.table import FUNCTIONS, dtype_of, known_as
 from clarray.ops.loops.frontend.statements import Statements
 from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Lazy, Value, View, Weak, kind_of
@@ -171,8 +172,15 @@ def round_elements(t: Statements, a: Value, decimals: Value = None) -> Value:
 def _extreme(is_larger: bool, t: Statements, *args: Value) -> Value:
     items = args[0] if len(args) == 1 else args
     if not isinstance(items, tuple):
-        return t.call("max" if is_larger else "min", items)
-    return reduce(partial(t.pick, is_larger), items)
+        t.require((items := t.sequence(items)).count - 1, ValueError, "an empty sequence has no extreme")
+        return t.routine(routines.largest if is_larger else routines.smallest, items)
+
+    def better(best: Value, item: Value) -> Value:
+        if not isinstance(best, tuple):
+            return t.pick(is_larger, best, item)
+        return t.either_of(t.operate("greater" if is_larger else "less", item, best), lambda: item, lambda: best)
+
+    return reduce(better, items)
 
 
 FUNCTIONS |= {"builtins.max": partial(_extreme, True), "builtins.min": partial(_extreme, False)}

@@ -109,6 +109,39 @@ def standard_t(df: float) -> float:
     return float(np.random.standard_normal() / np.sqrt(chisquare(df) / df))
 
 
+def _positive(parameter: float) -> float:
+    if not parameter > 0:
+        raise ValueError("the distribution's parameter must be positive")
+    return parameter
+
+
+@inlined_as("random.weibull")
+def weibull(a: float) -> Any:
+    return np.random.exponential() ** (1 / _positive(a))
+
+
+@inlined_as("random.pareto")
+def pareto(a: float) -> Any:
+    return np.expm1(np.random.exponential() / _positive(a))
+
+
+@inlined_as("random.rayleigh")
+def rayleigh(scale: float = 1.0) -> Any:
+    return scale * np.sqrt(2 * np.random.exponential())
+
+
+@inlined_as("random.laplace")
+def laplace(loc: float = 0.0, scale: float = 1.0) -> float:
+    return loc + scale * (np.random.exponential() - np.random.exponential())
+
+
+@inlined_as("random.geometric")
+def geometric(p: float) -> int:
+    if not 0 < p <= 1:
+        raise ValueError("p must be above 0, and at most 1")
+    return int(min(np.random.exponential() / -np.log1p(-p), 9e18)) + 1
+
+
 FUNCTIONS |= {"quantile": partial(_quantiles, 1), "percentile": partial(_quantiles, 100)}
 FUNCTIONS |= {f"atleast_{ndim}d": partial(_at_least, ndim) for ndim in (1, 2)}
 FUNCTIONS["numpy.fix"] = FUNCTIONS["fix"] = lambda t, x: t.elementwise("trunc", x)
