@@ -1,12 +1,12 @@
 """The statements of a loop tree that are the same C in any function."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.expressions import expression
+from clarray.backends.opencl.kernels.loops import scalar_math
 from clarray.ops.ir.dtypes import INT64
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops.operands import HIGHEST, ONE, ZERO, Affine, Const, Operand, Var
@@ -22,8 +22,6 @@ from clarray.ops.loops.tree import (
     Let,
     Statement,
 )
-
-_SLOW_ON_POCL = re.compile(r"\b(exp|exp2|log|log2|log10|sin|cos|pow)(?:32|64)?\(")
 
 
 class Printer(ABC):
@@ -72,9 +70,7 @@ class Printer(ABC):
     def applied(self, op: Map, args: list[str]) -> str:
         self.ops[op] = None
         code = expression(op, args, for_cpu=self._is_cpu)
-        if self._is_cpu and op.operands[0].kind == "f" and op.operands[0].itemsize >= 4:
-            code = _SLOW_ON_POCL.sub(rf"SCALAR_MATH(\1, \1{'f' * (op.operands[0].itemsize == 4)})(", code)
-        return code
+        return scalar_math.renamed(code, op.operands[0]) if self._is_cpu else code
 
     def position(self, access: Access) -> str:
         """Of an element in its buffer."""

@@ -5,7 +5,7 @@ import struct
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from time import perf_counter
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,11 +13,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyopencl as cl
 
+from clarray.backends.host.spans import address_of
 from clarray.backends.opencl.kernels.loops import state
 from clarray.backends.opencl.kernels.loops.plans import Kernel, Plan
 from clarray.backends.opencl.kernels.loops.windows import Window
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.memory.pool import Allocation, Block, aligned_bytes
+from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.support import interrupts
 from clarray.backends.support.workers import Workers
 from clarray.ops.ir.dtypes import HostArray
@@ -38,16 +39,22 @@ _nowhere: deque[Any] = deque(maxlen=0)
 _states: WeakKeyDictionary[Kernel, Block] = WeakKeyDictionary()
 
 
+@lru_cache(maxsize=64)
+def _buffer_at(device: Device, address: int, size: int) -> cl.Buffer:
+    """Calls often come with the same addresses, and a driver's first use of a buffer costs more than a launch."""
+    return cl.Buffer(device.context, _IN_PLACE, size, (ctypes.c_char * size).from_address(address))
+
+
 def wrapped(device: Device, address: int, size: int, memory: HostArray | None = None) -> Block:
-    """Host memory as a CPU device's buffer. The caller keeps it alive."""
-    buffer = cl.Buffer(device.context, _IN_PLACE, size, (ctypes.c_char * size).from_address(address))
-    return Block(Allocation(buffer, size, memory), None, _nowhere)
+    """Host memory as a CPU device's buffer. The caller keeps it alive while kernels use it."""
+    return Block(Allocation(_buffer_at(device, address, size), size, memory), None, _nowhere)
 
 
 def in_host_memory(device: Device, size: int) -> Block:
     """For a CPU device, a buffer outside the pool whose memory may become a NumPy array."""
-    memory = aligned_bytes(size)
-    return Block(Allocation(cl.Buffer(device.context, _IN_PLACE, size, memory), size, memory), None, _nowhere)
+    raw = np.empty(size + ALIGNMENT, _UINT8)
+    start = -(address := address_of(raw)) % ALIGNMENT
+    return wrapped(device, address + start, size, raw[start : start + size])
 
 
 @cache

@@ -1,11 +1,10 @@
 """The whole source of a compiled program's kernel."""
 
-import sys
-
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.expressions import definitions
 from clarray.backends.opencl.driver.traits import Traits
+from clarray.backends.opencl.kernels.loops import scalar_math
 from clarray.backends.opencl.kernels.loops.outline import Outline, Step
 from clarray.backends.opencl.kernels.loops.state import Layout
 from clarray.backends.opencl.kernels.loops.writer import Writer, is_interleaved
@@ -21,12 +20,6 @@ _NVIDIA = '#define FENCE asm volatile("membar.gl;" ::: "memory")\n#define TRAP a
 
 def has_resident_groups(traits: Traits) -> bool:
     return traits.compute_capability is not None and traits.compute_capability >= (6, 0)
-
-
-def _scalar_math(traits: Traits) -> str:
-    """PoCL's own scalar `exp` and the like take three to ten times as long as the C library's, which it links."""
-    has_libm = traits.platform == "Portable Computing Language" and sys.platform == "linux"
-    return f"#define SCALAR_MATH(name, in_c) {'__builtin_##in_c' if has_libm else 'name'}\n"
 
 
 def _neutral(op: Map) -> str:
@@ -169,6 +162,10 @@ class _Source:
     def _control(self) -> str:
         outline, w = self._outline, _Writer(self._outline, self._layout, None, self._is_cpu)
         w.body(outline.body)
+        start, end = ["int resume = s->resume;"], []
+        if self._is_cpu:
+            start += [f"{w.name(var)} = s->{w.name(var)};" for var in outline.shared]
+            end = ["return;", "stopped:;", *w.saving(outline.shared)]
         space, arena = ("global", "") if self._is_cpu else ("local", ", global char *arena")
         buffers = f"{arena}{self._parameters(outline.buffers)}"
         mine = f"{'global ' * self._is_cpu}Partial *mine{self._fuel}"
@@ -179,7 +176,7 @@ class _Source:
         return (
             f"INLINE void run_step({self._state}, {self._declared_worker()}, {mine}{buffers}) {{\n"
             f"  switch (s->step) {{\n{cases}  }}\n}}\n"
-        ) + self._function(head, w, outline.parameters, ["int resume = s->resume;"], [])
+        ) + self._function(head, w, outline.parameters, start, end)
 
     def text(self) -> str:
         outline, layout = self._outline, self._layout
@@ -198,7 +195,8 @@ class _Source:
         return "".join([
             definitions(self._ops, used),
             types.defines(FAST_MATH=outline.program.is_fast_math),
-            _scalar_math(self._traits) if self._is_cpu else _NVIDIA * has_resident_groups(self._traits),
+            scalar_math.definitions(functions, self._traits),
+            "" if self._is_cpu else _NVIDIA * has_resident_groups(self._traits),
             types.defines(RESTRICT="" if "Oclgrind" in self._traits.platform else "restrict"),  # which it cannot run
             kernels.text("loops_common"),
             "" if self._is_cpu else kernels.text("gpu_steps"),

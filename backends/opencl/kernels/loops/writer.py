@@ -4,6 +4,7 @@ A function that has stopped at a point goes on by running again with `resume` se
 there, it skips all statements but those that hold the point. So there are no jumps into loops.
 """
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from itertools import groupby
 
@@ -43,7 +44,9 @@ class Writer(Printer):
     def __init__(self, outline: Outline, layout: Layout, step: Step | None, is_cpu: bool) -> None:
         super().__init__(is_cpu)
         self._outline, self._layout, self._step = outline, layout, step
-        self._homes = dict.fromkeys(step.kept, "t.") if step else dict.fromkeys(outline.shared, "s->")
+        in_state = [] if is_cpu else outline.shared  # a CPU has registers for them, and saves them when it stops
+        self._homes = dict.fromkeys(step.kept, "t.") if step else dict.fromkeys(in_state, "s->")
+        self._stop = "goto stopped;" if is_cpu else "return;"
         self.named: dict[Var, None] = {}  # the variables that are the function's own
         self.buffers: dict[Buffer, None] = {}
         self.may_fail = False
@@ -56,6 +59,10 @@ class Writer(Printer):
         if var not in self._homes:
             self.named[var] = None
         return self._homes.get(var, "") + self._layout.name(var)
+
+    def saving(self, variables: Iterable[Var]) -> list[str]:
+        """For control on a CPU."""
+        return [f"s->{self.name(var)} = {self.name(var)};" for var in variables if var in self._outline.shared]
 
     def _element(self, access: Access) -> tuple[str, str]:
         """A pointer and an index."""
@@ -120,7 +127,7 @@ class Writer(Printer):
 
     def counted(self, loop: For, first: str, end: str, stride: str) -> None:
         counter, verdict = self.name(loop.counter), loop.verdict
-        if self._outline.program.is_fast_math or loop.kind != "range":
+        if self._outline.program.is_fast_math or loop.is_fast_math or loop.kind != "range":
             self._reordered |= verdict.updates
         if self._outline.points_in([loop], self._step):
             self.add(f"if (!resume) {counter} = {first};")
@@ -157,18 +164,18 @@ class Writer(Printer):
             self.add(f"if (resume == {self._points}) resume = 0;")
             self.add(f"else if (!resume && UNLIKELY((*fuel -= {self.setting('charge', loop)}) < 0)) {{ {stop} }}")
 
-    def _tell(self, number: int, values: tuple[Operand, ...]) -> None:
+    def _tell(self, number: int, values: tuple[Operand, ...], is_last: bool = False) -> None:
         space = "global" if self._is_cpu else "local"
         for k, value in enumerate(values):
             name, text = types.value_type(value.dtype), self.operand(value)
             self.add(f"*({space} {name} *)s->told[{k}] = {text};")
         self.add(f"s->request = {number}, s->resume = {self._points};")
-        self.add("return;")
+        self.add("return;" if is_last else self._stop)
 
     def _request(self, request: Request) -> None:
         self._points += request.kind != "finish"
         with self.braces("if (!resume)" if request.kind != "finish" else ""):
-            self._tell(self._outline.requests.index(request), request.values)
+            self._tell(self._outline.requests.index(request), request.values, request.kind == "finish")
         if request.kind != "finish":
             self.add("resume = 0;")
 
@@ -194,7 +201,9 @@ class Writer(Printer):
         )
         with self.braces("if (!resume)"):
             if self._is_cpu:
-                self.add(f"if ({is_wide}) {{ {due}, s->status = WIDE; return; }}")
+                self.add(f"if ({is_wide}) {{ {due}, s->status = WIDE; {self._stop} }}")
+                for line in self.saving([*step.inputs, *loop.verdict.reductions]):
+                    self.add(line)
                 self.add(f"CALL_STEP{step.number}(0, 1, totals);")
             else:
                 self.add(f"{due}, s->is_wide = {is_wide}, s->is_continued = 0;")
