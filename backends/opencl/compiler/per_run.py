@@ -49,6 +49,8 @@ def sweeps_per_run(writer: Writer, vector_bytes: int) -> str:
         ]
 
     source = _head() + types.defines(WAYS=ROWS_IN_TURN, PIECE=64, ROWS=ROWS_SIDE_BY_SIDE if crosses_rows else "WAYS")
+    is_light = len(body.terms) <= 4 and all(t.dtype.kind == "f" and not is_vector_call(t.op) for t in body.terms)
+    source += types.defines(IS_LIGHT=is_light)
     source += arrays("Rows", sweeps.row_terms(body, parts), "ROWS")
     source += arrays("Held", [k for element, _ in parts for k in element.saved], signature.held)
     common = "PARAMETERS, const int *at, const int count, Rows *rows, const int row"

@@ -5,7 +5,8 @@ ENTRY(reduce) {
   my.first = split * s.span;
   my.last = my.first + LESSER(s.span, s.steps - my.first);
   my.offset = split * s.split_stride;
-  const int at_once = LANE < KEPT ? 1 : HELD ? LESSER(WAYS, HELD / (s.span * s.runs.length)) : WAYS;
+  const int is_few_runs = g.shape[LANE] > RUN && g.shape[LANE] <= 4 * RUN;  // such rows are best read one after another
+  const int at_once = LANE < KEPT || is_few_runs ? 1 : HELD ? LESSER(WAYS, HELD / (s.span * s.runs.length)) : WAYS;
   Rows rows;
   Held held;
   for (my.task = first; my.task < last; my.task += at_once) {

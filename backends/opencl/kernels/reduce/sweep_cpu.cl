@@ -4,12 +4,25 @@
 INLINE void run_in_turns_S(PARAMETERS, int at[WAYS][RANK], const int ways, const int count, Rows *rows,
                            Totals_S *totals, Held *held, const int position, const int length) {
   const int piece = REDUCES_S ? PIECE : RUN;
-  for (int done = 0; done < count; done += piece)
-    ROLLED for (int way = 0; way < ways; way++) {
-      const int row = LANE < KEPT ? done : way, total = LANE < KEPT ? done : way * PIECE;
-      run_S(ARGUMENTS, at[way], LESSER(piece, count - done), rows, row, totals, total, held, position + way * length + done);
-      at[way][LANE] += piece;
-    }
+  // Short rows share pages, and the processor fetches ahead only where a page is read in order.
+  const int turn = g.shape[LANE] <= 4 * RUN ? count : piece;
+  int start = 0;
+#if IS_LIGHT  // it waits for memory, and the processor fetches further ahead for a load that keeps to one row
+  if (g.shape[LANE] > 4 * RUN && ways == WAYS)
+    ROLLED for (; start < count / piece * piece; start += 16)
+      UNROLL for (int way = 0; way < WAYS; way++) {
+        const int row = LANE < KEPT ? start : way, total = LANE < KEPT ? start : way * PIECE + start % PIECE;
+        run_S(ARGUMENTS, at[way], 16, rows, row, totals, total, held, position + way * length + start);
+        at[way][LANE] += 16;
+      }
+#endif
+  for (; start < count; start += turn)
+    ROLLED for (int way = 0; way < ways; way++)
+      ROLLED for (int done = start; done < LESSER(start + turn, count); done += piece) {
+        const int row = LANE < KEPT ? done : way, total = LANE < KEPT ? done : way * PIECE;
+        run_S(ARGUMENTS, at[way], LESSER(piece, count - done), rows, row, totals, total, held, position + way * length + done);
+        at[way][LANE] += piece;
+      }
 }
 
 #if LANE < KEPT
