@@ -282,6 +282,15 @@ def test_the_lent_indices_of_a_sparse_array_are_checked_at_each_use():
         a @ x
 
 
+@pytest.mark.thorough
+def test_a_lent_matrix_is_factored_at_each_use():
+    a, x = ca.asarray(sample((9, 9))), sample((9, 9), seed=1)
+    theirs = ca.to_pyopencl(a)
+    ca.evaluate(ca.linalg.inv(a))
+    theirs.set(x)
+    assert_same(ca.linalg.inv(a), np.linalg.inv(x), ulps=1000, scale=1)
+
+
 def test_shortcuts_come_back_when_the_last_loan_has_ended(real_backend):
     gc.collect()
     a = ca.asarray(sample(100))

@@ -297,7 +297,7 @@ def test_a_write_to_the_indices_is_checked_before_the_next_product():
     a @ np.ones(5); a @ a; a + a.T; a + 1; a @ 2; a[5]; a[:, [6]]; a[1, 2, 3]; a.sum(2); a.sum(1.5); len(a); bool(a)
     a.asformat("x"); a.reshape(7, 7); a.power(0); a.setdiag(1, 6); a.multiply(np.ones(5)); a.nothing; sp.nothing
     sp.csr_array(3); sp.coo_array((-1, 2)); sp.diags([[1.0, 2]], [0], (4, 4)); sp.hstack([a, a.T]); sp.kronsum(a, a)
-    sp.diags_array([[1.0, 2]], offsets=[1.5])
+    sp.diags_array([[1.0, 2]], offsets=[1.5]); sp.coo_matrix([[[1]]])
     """),
 )
 def test_errors_are_scipys(text):

@@ -113,6 +113,8 @@ class Sparse(HasTwinInSciPy):
             raise ValueError("scipy sparse array classes do not support instantiation from a scalar")
         dense = as_data(values)
         dense = xp.atleast_2d(dense) if cls._is_matrix else dense
+        if cls._is_matrix and cls.format == "coo" and dense.ndim > 2:
+            raise TypeError(f"expected 2D array or matrix, not {dense.ndim}D")
         checked_shape(dense.shape, (2,) if cls._is_matrix else cls._ranks)
         if shape not in (None, dense.shape) and cls.format in ("coo", "dia"):
             raise ValueError(f"inconsistent shapes: {shape} != {dense.shape}")
