@@ -170,6 +170,11 @@ def leaf(kind: Literal["load", "position", "scalar"], dtype: DType) -> Formula:
 
 
 @lru_cache(maxsize=256)
+def copies(dtype: DType, count: int) -> Formula:
+    return formula((Term("load", (), dtype),) * count, tuple(range(count)))
+
+
+@lru_cache(maxsize=256)
 def update(name: str, dtype: DType) -> Formula:
     """`name(second load, first load)`: how a product or a partial result joins what is there."""
     load = Term("load", (), dtype)

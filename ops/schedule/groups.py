@@ -1,6 +1,6 @@
 """The nodes that one step of a plan computes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.graph import is_generated
@@ -28,17 +28,29 @@ class Group:
     reduced: dict[Node, Use] = field(default_factory=dict)  # for each root that is a reduction, what it reduces
     depths: dict[Node, int] = field(default_factory=dict)  # the sweeps that a root must wait for, if any
     written: IndexMap | None = None  # where its last root, a write, puts the result
+    # Writes that lead up to that one, and are made by the same kernel: where each goes, and its value.
+    earlier_writes: dict[Node, tuple[IndexMap, Use]] = field(default_factory=dict)
 
     @property
     def sources(self) -> list[Node]:
         """The stored values that the step reads."""
-        loaded = [use.node for use in self.operands if not is_generated(use.node)]
+        loaded = [self.stored_as(use.node) for use in self.operands if not is_generated(use.node)]
         return loaded + self.read_anywhere
 
     @property
     def read_anywhere(self) -> list[Node]:
         """Those that it does not read element by element."""
-        return [node for node, _, _ in self.whole_inputs] + [node for node, _ in self.tables.values()]
+        return [node for node, _, _ in self.whole_inputs] + [self.stored_as(n) for n, _ in self.tables.values()]
+
+    @property
+    def targets(self) -> list[IndexMap]:
+        return [*(where for where, _ in self.earlier_writes.values()), self.written] if self.written else []
+
+    def stored_as(self, node: Node) -> Node:
+        """What it reads of an earlier write is a part that none has touched, and so is in the value before them all."""
+        while node in self.earlier_writes:
+            node = node.inputs[0]
+        return node
 
     def has(self, op: type) -> bool:
         return any(isinstance(root.op, op) for root in self.roots)
@@ -67,6 +79,9 @@ class Group:
         )
 
     def absorb(self, later: "Group") -> None:
+        if self.written:
+            self.earlier_writes[self.roots.pop()] = self.written, self.results.popitem()[1]
+            later = replace(later, whole_inputs=[])
         depth = later.depth_after(self)
         self.depths.update(dict.fromkeys(later.roots if depth else (), depth))
         self.operands.update((use, None) for use in later.operands if use.node not in self.results)

@@ -39,14 +39,15 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
     product = (whole[0], whole[1]) if group.has(Matmul) else None
     write = None
     if group.written:
-        base, shape = last.inputs[0], reduced_shape(group.shape, group.axes, True) if body.row_results else group.shape
-        target = Access(slots[base], base.shape, group.written, shape, base.dtype)
-        rivals = [load for load in loads if load.slot == target.slot]
+        base = group.stored_as(last.inputs[0])
+        shape = reduced_shape(group.shape, group.axes, True) if body.row_results else group.shape
+        targets = tuple(Access(slots[base], base.shape, where, shape, base.dtype) for where in group.targets)
+        rivals = [load for load in loads if load.slot == slots[base]]
         if not any(map(any, group.written.steps)):  # one element is written after all that it needs has been read
             rivals = []
-        conflicts = [_touches(target, load) & _differs(target, load) for load in rivals]
-        conflicts += [_touches(target, factor) for factor in product or () if factor.slot == target.slot]
-        write = Write(target, reduce(or_, conflicts) if conflicts else False)
+        conflicts = [_touches(target, load) & _differs(target, load) for target in targets for load in rivals]
+        conflicts += [_touches(targets[0], factor) for factor in product or () if factor.slot == slots[base]]
+        write = Write(targets, reduce(or_, conflicts) if conflicts else False)
         outputs[-1] = outputs[-1]._replace(reuses=slots[base] if is_spent(base) else None)
     elif body.element_results:
         spare = _overwritable(group, loaded, is_spent)
@@ -61,13 +62,15 @@ def lower(group: Group, stored: list[Node], slots: Mapping[Node, int], is_spent:
 def _access(group: Group, use: Use, slots: Mapping[Node, int]) -> Access:
     node = use.node
     if use not in group.tables:
-        return Access(None if is_generated(node) else slots[node], node.shape, use.index_map, group.shape, node.dtype)
+        slot = None if is_generated(node) else slots[group.stored_as(node)]
+        return Access(slot, node.shape, use.index_map, group.shape, node.dtype)
     assert isinstance(node.op, Gather | Roll)
     (stored, view), table, walks = group.tables[use], node.inputs[0].shape, node.op.walks
     indexed = tuple(indexed_axes(walks, len(table)))
     start, steps = use.index_map.then(picking(table, walks))
     index_map = IndexMap(start, steps + picking(table, indexed).steps).then(view)
-    return Access(slots[stored], stored.shape, index_map, (*group.shape, *[table[k] for k in indexed]), node.dtype)
+    shape = (*group.shape, *[table[k] for k in indexed])
+    return Access(slots[group.stored_as(stored)], stored.shape, index_map, shape, node.dtype)
 
 
 # These two give their answers with no guard, so that one plan serves steps that overlap and steps that do not.
@@ -107,7 +110,8 @@ def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], l
     if group.has(Matmul):
         numbers[group.results[group.roots[0]]] = 0
         terms.append(Term("load", (), group.roots[0].dtype))
-    stack = [group.results[root] for root in reversed(stored)]
+    wanted = [value for _, value in group.earlier_writes.values()] + [group.results[root] for root in stored]
+    stack = wanted[::-1]
     while stack:
         use = stack[-1]
         node = use.node
@@ -134,7 +138,7 @@ def _formula_of(group: Group, stored: list[Node]) -> tuple[Formula, list[Use], l
                 terms.append(Term("position" if is_generated(node) else "load", (), node.dtype))
                 loaded.append(use)
     results: list[int] = []
-    for use in (group.results[root] for root in stored):
+    for use in wanted:
         results.append(k := numbers[use])
         # A view gives no term of its own, and beside reductions each result needs one.
         is_leaf = isinstance(terms[k].op, str)

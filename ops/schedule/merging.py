@@ -13,6 +13,7 @@ from clarray.ops.ir.primitives import Matmul
 from clarray.ops.library.gather import Gather
 from clarray.ops.schedule.groups import Group, fits
 from clarray.ops.schedule.uses import Use, Uses
+from clarray.ops.schedule.writes import is_next_write
 
 _MOST_SWEEPS = 4
 _MOST_REDUCTIONS, _MOST_TOTAL_BYTES = 8, 32  # a work-item keeps its totals in registers, and then in local memory
@@ -51,8 +52,10 @@ def merged(groups: list[Group], required: set[Node], position: dict[Node, int], 
 
 def _as_part_of(first: Group, second: Group, readers: Counter[Node], uses: Uses) -> Group | None:
     """`second`, in the index space of `first`, if the two can be one kernel. It may read what `first` makes."""
-    if not (first.fused and second.fused) or first.written or second.has(Matmul):
+    if not (first.fused and second.fused) or second.has(Matmul):
         return None
+    if first.written:
+        return second if readers[first.roots[-1]] == 1 and is_next_write(first, second) else None
     if any(node in first.results for node in second.read_anywhere):
         return None
     if second.tables and (first.has(Matmul) or (first.axes and _passed(first, second) and _has_gathers(second))):

@@ -15,7 +15,7 @@ from clarray.ops.ir import symbols
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.node import DATA, NEVER, SCALAR, Node
-from clarray.ops.ir.primitives import Assign, Reshape, Roll, View
+from clarray.ops.ir.primitives import Reshape, Roll, View
 from clarray.ops.rewrite import rules
 from clarray.ops.schedule import precision
 from clarray.ops.schedule.fusion import Group, fuse
@@ -93,7 +93,8 @@ def planned_afresh(outline: Outline, rewrite: bool, numbers: Numbers) -> Schedul
         )
         upcoming.update(dict.fromkeys(step.reads, stage))
     passed_over = {node for node in order if isinstance(node.op, Map) and node not in made_at}
-    in_place = {node for node, at in made_at.items() if type(node.op) is Assign and needed_until[node.inputs[0]] <= at}
+    writes = ((group.roots[-1], group, stage) for stage, group in enumerate(groups) if group.written)
+    in_place = {node for node, group, stage in writes if needed_until[group.stored_as(node.inputs[0])] <= stage}
     inputs = tuple(Output(slots[node], node.shape, node.dtype) for node in order if node.op is DATA)
     return Schedule(
         stages=tuple(reversed(stages)),

@@ -71,10 +71,10 @@ def _renumbered(step: "Kernel | Call") -> tuple[list[Access], tuple[Output, ...]
 
 
 class Write(NamedTuple):
-    """A kernel's one result goes into part of an older value."""
+    """A kernel's results go into parts of an older value, which lie apart. Only a plain map has several."""
 
-    target: Access
-    overlaps: bool  # the kernel reads elements of the target that it writes elsewhere
+    targets: tuple[Access, ...]
+    overlaps: bool  # the kernel reads elements of the targets that it writes elsewhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ class Kernel:
 
     @property
     def accesses(self) -> tuple[Access, ...]:
-        return (*self.loads, *(self.product or ()), *((self.write.target,) if self.write else ()))
+        return (*self.loads, *(self.product or ()), *(self.write.targets if self.write else ()))
 
     @cached_property
     def reads(self) -> tuple[int, ...]:
@@ -113,7 +113,11 @@ class Kernel:
     def bound(self, numbers: Numbers) -> "Kernel":
         (outputs, shape, sources, factors, overlaps, indexed), offsets = numbers
         written = reduced_shape(shape, self.axes, True) if self.write and self.formula.row_results else shape
-        shapes = [*[shape + own for own in indexed or [()] * len(self.loads)], *factors, written]
+        shapes = [
+            *[shape + own for own in indexed or [()] * len(self.loads)],
+            *factors,
+            *[written] * len(self.formula.results),
+        ]
         accesses = list(map(Access.bound, self.accesses, sources, offsets, shapes))
         return self._with(shape, accesses, self.scalars, _reshaped(self.outputs, outputs), overlaps, Kernel)
 
@@ -128,7 +132,7 @@ class Kernel:
     ) -> "Kernel":
         count = len(self.loads)
         product = self.product and (accesses[count], accesses[count + 1])
-        write = self.write and Write(accesses[-1], overlaps)
+        write = self.write and Write(tuple(accesses[-len(self.write.targets) :]), overlaps)
         loads = tuple(accesses[:count])
         kernel: Kernel = make(shape, self.formula, loads, scalars, outputs, product, self.axes, write)
         return kernel
@@ -141,10 +145,10 @@ class Kernel:
     @cached_property
     def label(self) -> str:
         parts = ["matmul"] if self.product else []
-        if len(self.formula.terms) > 1 or not (self.product or self.write):
+        if any(term.arguments for term in self.formula.terms) or not (self.product or self.write):
             parts.append(str(self.formula))
         if self.write:
-            parts.append("assign")
+            parts += ["assign"] * len(self.write.targets)
         return ", ".join(parts)
 
 

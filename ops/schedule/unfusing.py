@@ -49,9 +49,9 @@ def around_totals(body: Formula) -> tuple[Piece, Piece]:
 
 
 @lru_cache(maxsize=512)
-def index_of(body: Formula, index: int) -> Piece:
-    """For an argument of a lookup, once the values of earlier lookups are stored."""
-    return _piece(body, [index], body.lookups)
+def alone(body: Formula, term: int) -> Piece:
+    """One term that follows from no reduction, once the values of lookups are stored."""
+    return _piece(body, [term], body.lookups)
 
 
 @lru_cache(maxsize=512)

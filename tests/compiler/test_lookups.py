@@ -11,9 +11,19 @@ from support import assert_same, check, quick, sample
 
 import clarray as ca
 from clarray.backends.runtime import selection
-from clarray.ops.schedule import planner
+from clarray.ops.schedule import planner, writes
 
 SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
+
+
+@pytest.fixture
+def any_slabs(monkeypatch):
+    """Let small writes share kernels too."""
+    monkeypatch.setattr(writes, "_FEWEST_ELEMENTS", 1)
+    monkeypatch.setattr(writes, "_MOST_PARTS", 64)
+    planner._plans.cache_clear()
+    yield
+    planner._plans.cache_clear()
 
 
 def launches(result):
@@ -94,19 +104,17 @@ def test_under_jit():
 
 
 @pytest.mark.parametrize("seed", quick(range(SEEDS // 4), 0))
-def test_random_programs_on_the_device(budgets, families, seed):
+def test_random_programs_on_the_device(budgets, families, any_slabs, seed):
     assert_same(program(ca, seed, 4), program(np, seed, 4))
 
 
 @pytest.mark.parametrize("with_symbols", [False, True])
-def test_random_schedules_are_right_and_can_stop_anywhere(monkeypatch, with_symbols):
+def test_random_schedules_are_right_and_can_stop_anywhere(monkeypatch, any_slabs, with_symbols):
     follower = ScheduleFollower()
     monkeypatch.setattr(selection, "backend_for", lambda _: follower)
     if with_symbols:
         monkeypatch.setattr(planner, "_PLAIN_PLANS", 0)
         monkeypatch.setattr(planner, "schedule", checked_against_fresh_plans(planner.schedule))
-    planner._plans.cache_clear()
     for seed in range(with_symbols, 6 * SEEDS, 2):
         follower.stops_after = seed % 5
         assert_same(program(ca, seed, 10), program(np, seed, 10), note=f"seed {seed}")
-    planner._plans.cache_clear()

@@ -63,6 +63,7 @@ def thresholds(request, monkeypatch):
     if request.param == "as large":
         for name in ("rewrite.fusion._MANY_RESULTS", "schedule.fusion._MANY_ELEMENTS", "ir.graph._SMALL_PART"):
             monkeypatch.setattr(f"clarray.ops.{name}", 2)
+        monkeypatch.setattr("clarray.ops.schedule.writes._FEWEST_ELEMENTS", 1)
         monkeypatch.setattr(planner, "_PLAIN_PLANS", 0)
         monkeypatch.setattr(planner, "schedule", checked_against_fresh_plans(planner.schedule))
     planner._plans.cache_clear()

@@ -1,8 +1,12 @@
-"""Steps that write most of an array from shifted views of it, and cheap steps that share a pass."""
+"""Stencil steps, writes that share a launch, and cheap steps that share a pass."""
 
+import itertools
 import random
+import signal
+from contextlib import suppress
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from support import assert_same, check, quick, sample
 
@@ -57,3 +61,61 @@ def test_every_second_cheap_step_is_stored():
         d, host = ca.minimum(d, d[:, k, None] + d[k]), np.minimum(host, host[:, k, None] + host[k])
     assert str(ca.explain(d)).count(" = ") == 6
     assert_same(d, host)
+
+
+def collide(xp, f):
+    total = f.sum(0, dtype=f.dtype)
+    for i in range(3):
+        f[i] += total * (i + 2)
+    return f
+
+
+def stream(xp, f):
+    for i in range(3):
+        f[i] = xp.roll(f[i], i + 1, 1)
+    return f
+
+
+def stream_two(xp, f):
+    for i in (0, 2):
+        f[i] = xp.roll(f[i], i + 1, 1)
+    return f
+
+
+def swap_and_add(xp, f):
+    f[0] = f[1] + f[2]
+    f[1] = f[0] - f[1]
+    return f
+
+
+def stacked(xp, f):
+    return xp.stack([f[0] + f[1], f[1] * 2, f[2] - 1])
+
+
+SLABS = {collide: 2, stream: 1, stream_two: 2, swap_and_add: 2, stacked: 1}
+
+
+@pytest.mark.parametrize("step", quick(SLABS, collide, stream))
+def test_writes_to_slabs_share_a_launch_if_they_are_independent(families, step):
+    host = sample((3, 64, 70), "i4")
+    result = step(ca, ca.asarray(host))
+    with ca.profile() as p:
+        assert_same(result, step(np, host))
+    assert p.launches == SLABS[step]
+
+
+@pytest.mark.parametrize("step", quick([collide, stream, stream_two, stacked], stream))
+def test_writes_to_slabs_survive_an_interrupt(budgets, monkeypatch, step):
+    launch, host = cl.enqueue_nd_range_kernel, sample((3, 64, 70), "i4")
+    for moment in (0, 1, 2, 9, 20):
+        result, calls = step(ca, ca.asarray(host)), itertools.count()
+
+        def interrupted(*arguments, calls=calls, moment=moment):
+            if next(calls) == moment:
+                signal.raise_signal(signal.SIGINT)
+            return launch(*arguments)
+
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
+            ca.evaluate(result)
+        assert_same(result, step(np, host.copy()))

@@ -93,9 +93,9 @@ def _results(step, slots, scalars):
         if k in step.formula.per_row:
             values[place] = values[place][tuple(map(slice, step.reduced_shape))]
     if step.write:
-        target = step.write.target
-        result = slots[target.slot].array.copy()
-        through(result, target.index_map, target.shape)[...] = values[0]
+        result = slots[step.write.targets[0].slot].array.copy()
+        for target, value in zip(step.write.targets, values, strict=True):
+            through(result, target.index_map, target.shape)[...] = value
         return [result]
     return [value.reshape(output.shape) for value, output in zip(values, step.outputs, strict=True)]
 

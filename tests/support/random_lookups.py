@@ -62,6 +62,23 @@ def value(rng, xp, arrays, shape, depth):
     return rng.choice(forms)()
 
 
+def write_slabs(rng, xp, arrays, x):
+    """Writes to some slabs of `x`, mostly of one kind, which read that slab or others."""
+    slabs, old = xp.moveaxis(x, rng.randrange(x.ndim), 0), x.copy()
+    forms = [
+        lambda slab, other: slab * 3 + 1,
+        lambda slab, other: slab - other,
+        lambda slab, other: xp.roll(slab, 1, 0),
+        lambda slab, other: other[::-1].copy(),
+        lambda slab, other: 7,
+        lambda slab, other: slab + value(rng, xp, [old, *arrays], slab.shape, 1),
+    ]
+    if x.ndim > 1:
+        form, places = rng.choice(forms), rng.sample(range(len(slabs)), min(len(slabs), 3))
+        for k in places + places[: rng.randint(0, 1)]:
+            slabs[k] = (form if rng.random() < 0.8 else rng.choice(forms))(slabs[k], slabs[rng.choice(places)])
+
+
 def program(xp, seed, statements):
     """All arrays at its end."""
     rng = random.Random(seed)
@@ -69,7 +86,7 @@ def program(xp, seed, statements):
     for _ in range(statements):
         x = rng.choice(arrays)
         part = x[(*(random_slice(rng, n, rng.randint((n + 1) // 2, n)) for n in x.shape), ...)]
-        action = rng.choice(["keep", "keep", "write", "update", "stream", "total", "drop", "read"])
+        action = rng.choice(["keep", "keep", "write", "update", "stream", "slabs", "slabs", "total", "drop", "read"])
         if action == "keep":
             arrays.append(value(rng, xp, arrays, x.shape, rng.randint(1, 3)).copy("C"))
         elif action == "write":
@@ -78,6 +95,8 @@ def program(xp, seed, statements):
             part += value(rng, xp, [x], part.shape, 2).copy()
         elif action == "stream":
             part[...] = xp.roll(part, rng.randint(-2, 2), rng.randrange(x.ndim))
+        elif action == "slabs":
+            write_slabs(rng, xp, arrays, x)
         elif action == "total":
             x[(0,) * x.ndim] = value(rng, xp, arrays, x.shape, 2).sum()
         elif action == "drop" and len(arrays) > 3:

@@ -44,16 +44,20 @@ def run_kernel(
             return [blocked.with_unit_axes(*each) for each in zip(results, step.numbers[0][0], strict=True)]
         reads = pieces[-1].reads if is_written_by_map else body.results
         body = pieces[-1].formula if is_written_by_map else formula.leaf("load", step.outputs[0].dtype)
-        sources = _over(step.write.target.shape, [made[k] for k in reads])
+        sources = _over(step.write.targets[0].shape, [made[k] for k in reads])
     if step.product:
         a, b = map(operand, step.product)
         values = product_blocks(device, a, b, body, sources, scalars, step.label)
         if step.write is None:
             return values
         body, sources, scalars = formula.leaf("load", values[0].dtype), [Operand.of(values[0])], []
+    if step.write and len(step.write.targets) > 1:
+        old = operand(step.write.targets[0]).storage
+        return [_written_in_turn(device, step, old, dict(zip(body.loads, sources, strict=True)), scalars)]
     if step.write:
-        target = operand(step.write.target)
-        spare, may_repeat = _spare_tiles(step, target), _may_repeat(step, schedule)
+        target = operand(step.write.targets[0])
+        spare = [] if step.outputs[0].reuses is None or step.write.overlaps else _spare_tiles(target)
+        may_repeat = _may_repeat(step, schedule)
         return [blocked.write_blocks(device, target, body, sources, scalars, step.label, spare, may_repeat)]
     return blocked.map_blocks(device, step.shape, body, sources, scalars, step.label)
 
@@ -72,7 +76,7 @@ def _looked_up(
         shape = tuple(n if any(each[axis] for each in behind) else 1 for axis, n in enumerate(step.shape))
         if isinstance(stored := made.get(term), Operand):
             return stored._replace(shape=shape)
-        own, reads, _, _ = unfusing.index_of(body, term)
+        own, reads, _, _ = unfusing.alone(body, term)
         (values,) = blocked.map_blocks(device, shape, own, _over(shape, [made[k] for k in reads]), scalars, str(own))
         return Operand.of(values)
 
@@ -112,11 +116,22 @@ def _over(shape: Shape, sources: list[Source]) -> list[Source]:
     return [each if isinstance(each, Counting) else each._replace(shape=shape) for each in sources]
 
 
-def _spare_tiles(step: Kernel, target: Operand) -> list[Cell]:
-    """Those that a write touches, and that nothing needs after it."""
+def _written_in_turn(
+    device: Device, step: Kernel, value: TiledStorage, sources: dict[int, Source], scalars: list[Any]
+) -> TiledStorage:
+    """Several writes. They leave the old value intact, and overwrite only tiles that the earlier ones have made."""
     assert step.write is not None
-    if step.outputs[0].reuses is None or step.write.overlaps:
-        return []
+    for number, (access, k) in enumerate(zip(step.write.targets, step.formula.results, strict=True)):
+        target, (body, reads, _, _) = Operand(value, access.index_map, access.shape), unfusing.alone(step.formula, k)
+        spare = _spare_tiles(target) if number else []
+        value = blocked.write_blocks(
+            device, target, body, [sources[k] for k in reads], scalars, step.label, spare, True
+        )
+    return value
+
+
+def _spare_tiles(target: Operand) -> list[Cell]:
+    """Those that a write touches, and that no other value has."""
     touched = target.storage.cells(target.index_map.footprint(tiling.whole(target.shape)))
     return [cell for cell, _ in touched if cell in target.storage.tiles and owns_alone(target.storage, cell)]
 

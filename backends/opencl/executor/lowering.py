@@ -34,6 +34,7 @@ from clarray.ops.library.bincount import Bincount
 from clarray.ops.library.fft import Fft
 from clarray.ops.library.gather import Gather
 from clarray.ops.library.sparse import SparseProduct
+from clarray.ops.schedule import formula
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Numbers, Output, Step
 
 _PLAIN_LOWERINGS = 16  # one with symbols takes about as long as these
@@ -199,8 +200,9 @@ def _takes_over(device: Device, kernel: Kernel, output: Output) -> bool:
         return False
     if kernel.write is None:
         return prod(output.shape) >= _WORTH_OVERWRITING
-    # A write that overlaps its own reads goes through a copy: of its region, or of the rest if that is less.
-    return not kernel.write.overlaps or 2 * prod(kernel.write.target.shape) <= prod(output.shape)
+    # A write that overlaps its own reads goes through a copy: of its regions, or of the rest if that is less.
+    written, size = sum(prod(target.shape) for target in kernel.write.targets), prod(output.shape)
+    return not kernel.write.overlaps or (2 * written <= size if len(kernel.write.targets) == 1 else written < size)
 
 
 class _Builder:
@@ -232,22 +234,25 @@ class _Builder:
         return _dense(len(self._step.reads) + len(self.sizes) - 1, shape, dtype)
 
     def _write(self, whole: Strided) -> None:
-        kernel, write, old = self._step, self._step.write, self._arrays[-1]
-        region = old._replace(block=whole.block)
+        device, kernel, write = self._device, self._step, self._step.write
+        regions = [old._replace(block=whole.block) for old in self._arrays[-len(write.targets) :]]
         if self.new_results:
-            before = whole._replace(block=old.block)
-            if not (kernel.product or kernel.axes):
-                loads = self._arrays[: len(kernel.loads)]
-                if launch := maps.framed_launch(self._device, kernel.formula, loads, region, before, kernel.label):
-                    self.launches.append(launch)
-                    return
-            self._copy_unwritten(whole, before, write.target)
+            old, loads = whole._replace(block=self._arrays[-1].block), self._arrays[: len(kernel.loads)]
+            is_plain = len(regions) == 1 and not (kernel.product or kernel.axes)
+            if is_plain and (launch := maps.framed_launch(device, kernel.formula, loads, *regions, old, kernel.label)):
+                self.launches.append(launch)
+                return
+            self._copy_unwritten(whole, old, write.targets)
         elif write.overlaps:
-            staged = self._empty(region.shape, region.dtype)
-            self._compute([staged])
-            self.launches.append(maps.copy_launch(self._device, region, staged))
+            staged = [self._empty(region.shape, region.dtype) for region in regions]
+            self._compute(staged)
+            if len(staged) == 1:
+                self.launches.append(maps.copy_launch(device, *regions, *staged))
+            else:
+                body = formula.copies(whole.dtype, len(staged))
+                self.launches.append(maps.map_launch(device, body, staged, regions, "copy"))
             return
-        self._compute([region])
+        self._compute(regions)
 
     def _compute(self, results: list[Strided]) -> None:
         device, kernel = self._device, self._step
@@ -274,9 +279,12 @@ class _Builder:
         self.launches.append(maps.copy_launch(self._device, copy, distinct))
         return copy.broadcast(load.shape)
 
-    def _copy_unwritten(self, new: Strided, old: Strided, target: Access) -> None:
-        size = prod(target.shape)
-        box = target.index_map.footprint(tiling.whole(target.shape)) if size >= _WORTH_SEVERAL_COPIES else None
+    def _copy_unwritten(self, new: Strided, old: Strided, targets: tuple[Access, ...]) -> None:
+        (target, *others), size = targets, prod(targets[0].shape)
+        if others and len(targets) * size == new.size:
+            return
+        is_large = not others and size >= _WORTH_SEVERAL_COPIES
+        box = target.index_map.footprint(tiling.whole(target.shape)) if is_large else None
         if box is None or tiling.volume(box) != size:
             self.launches.append(maps.copy_launch(self._device, new, old))
             return
