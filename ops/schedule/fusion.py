@@ -7,7 +7,7 @@ from math import prod
 from clarray.ops.ir import graph, symbols
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
-from clarray.ops.ir.indexmap import IndexMap, identity, picking
+from clarray.ops.ir.indexmap import IndexMap, identity, moves, picking
 from clarray.ops.ir.node import DATA, NEVER, Node
 from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Reduce, Roll, View
 from clarray.ops.library.gather import Gather
@@ -134,9 +134,10 @@ class _Partition:
         node = use.node
         if self._position[group.roots[0]] > self._overwritten_at.get(_unviewed(node.inputs[0]), NEVER):
             return False  # the write would have to copy the table
-        # A kernel in blocks is cut where a roll wraps, which must be across one axis.
-        moving = (sum(map(any, index.index_map.steps)) for index in self._uses.inputs_of(use))
-        return isinstance(node.op, Gather) or max(moving) <= 1
+        # Beyond the budget a table is read box by box. A roll's may have gaps, as any operand's may.
+        own = moves(use.index_map.steps)
+        is_box = len({axis for axis, _, _ in own}) == len({axis for _, axis, _ in own}) == len(own)
+        return is_box and (isinstance(node.op, Roll) or all(abs(distance) == 1 for _, _, distance in own))
 
     def _computes_indices(self, gather: Node) -> bool:
         """Whether a kernel of its own would save storing them. If not, one program serves all such gathers."""

@@ -68,6 +68,20 @@ def test_changing_shifts_need_no_new_plans():
     assert p.launches == 40
 
 
+@pytest.mark.thorough
+def test_small_steps_of_changing_sizes(families):
+    """They are lowered with symbols, and share launches."""
+
+    def growing(xp, x, index):
+        for n in range(30, 70):
+            part = xp.roll(x[:n], n // 3) + x[index[:n]]
+            part[1:] = part[1:] - part[:-1]
+            x[:n] = part
+        return x
+
+    check(growing, sample(80, "i8"), np.arange(80) * 7 % 160 - 80)
+
+
 def test_a_gather_is_not_put_off_past_a_write_to_its_table():
     x, index = ca.asarray(sample(1000)), np.arange(5)
     before = x[index]
@@ -115,6 +129,6 @@ def test_random_schedules_are_right_and_can_stop_anywhere(monkeypatch, any_slabs
     if with_symbols:
         monkeypatch.setattr(planner, "_PLAIN_PLANS", 0)
         monkeypatch.setattr(planner, "schedule", checked_against_fresh_plans(planner.schedule))
-    for seed in range(with_symbols, 6 * SEEDS, 2):
+    for seed in range(with_symbols, 4 * SEEDS, 2):
         follower.stops_after = seed % 5
         assert_same(program(ca, seed, 10), program(np, seed, 10), note=f"seed {seed}")

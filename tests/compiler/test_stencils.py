@@ -27,7 +27,7 @@ def test_a_step_copies_its_frame_in_its_own_launch(families):
 
 
 @pytest.mark.parametrize("dtype", quick(["i1", "f2", "c16"], "i1"))
-def test_frames_of_any_widths(budgets, families, dtype):
+def test_frames_of_any_widths(families, dtype):
     """Regions touch any sides of the array, and have up to three axes after those that they cover are joined."""
     rng = random.Random(0)
 

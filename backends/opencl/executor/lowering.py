@@ -238,8 +238,8 @@ class _Builder:
         regions = [old._replace(block=whole.block) for old in self._arrays[-len(write.targets) :]]
         if self.new_results:
             old, loads = whole._replace(block=self._arrays[-1].block), self._arrays[: len(kernel.loads)]
-            is_plain = len(regions) == 1 and not (kernel.product or kernel.axes)
-            if is_plain and (launch := maps.framed_launch(device, kernel.formula, loads, *regions, old, kernel.label)):
+            body, is_plain = kernel.formula, len(regions) == 1 and not (kernel.product or kernel.axes)
+            if is_plain and (launch := maps.framed_launch(device, body, loads, regions[0], old, kernel.label)):
                 self.launches.append(launch)
                 return
             self._copy_unwritten(whole, old, write.targets)
@@ -247,7 +247,7 @@ class _Builder:
             staged = [self._empty(region.shape, region.dtype) for region in regions]
             self._compute(staged)
             if len(staged) == 1:
-                self.launches.append(maps.copy_launch(device, *regions, *staged))
+                self.launches.append(maps.copy_launch(device, regions[0], staged[0]))
             else:
                 body = formula.copies(whole.dtype, len(staged))
                 self.launches.append(maps.map_launch(device, body, staged, regions, "copy"))
