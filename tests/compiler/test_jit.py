@@ -286,7 +286,7 @@ def test_the_arrays_and_numbers_of_an_object_change_freely(method, traces):
             states[count % 2] = function(states[count % 2], 0.1 * count)
         assert [(type(each), type(each.time), each.name) for each in states] == [(Particles, float, "dust")] * 2
         outcomes.append([ca.asnumpy(ca.asarray(part)) for each in states for part in (each.x, each.v, each.time)])
-    np.testing.assert_allclose(*map(np.hstack, outcomes))
+    np.testing.assert_allclose(*map(np.hstack, outcomes), rtol=1e-14)
     assert len(traces) == 2
 
 

@@ -34,7 +34,7 @@ def test_weighted_sums_are_repeatable_and_keep_bins_apart(families, rng, bins):
     weights[:2] = np.nan, np.inf
     first, *others = (ca.asnumpy(ca.bincount(numbers, weights, bins)) for _ in range(3))
     assert all(each.tobytes() == first.tobytes() for each in others)
-    np.testing.assert_allclose(first, np.bincount(numbers, weights, bins), rtol=1e-11)
+    np.testing.assert_allclose(first, np.bincount(numbers, weights, bins), rtol=1e-13)
 
 
 def test_sums_in_many_bins_span_all_floats(families, rng):

@@ -59,7 +59,7 @@ def test_a_norm_stores_nothing_of_its_operands_size():
 
 @pytest.mark.parametrize("order", MATRIX_ORDERS)
 def test_cond(interpreted, order):
-    check(lambda xp, a: xp.linalg.cond(a, order), sample((3, 4, 4)), ulps=1000)
+    check(lambda xp, a: xp.linalg.cond(a, order), sample((3, 4, 4)), ulps=64)
     check(lambda xp, a: xp.linalg.cond(a, order), [[2, 1], [1, 3]], ulps=16)
     got = ca.linalg.cond([np.zeros((2, 2)), np.eye(2)], order)
     assert_same(got, np.array([np.inf, np.linalg.cond(np.eye(2), order)]), ulps=4)

@@ -143,8 +143,8 @@ def test_lsqr(shape, dtype):
     for options in [{"atol": 1e-3}, {"damp": 2.0, "iter_lim": 9, "calc_var": True}, {"conlim": 5, "x0": a[:1].data}]:
         x, *numbers, variances = linalg.lsqr(a, b, **options)
         expected, *expected_numbers, expected_variances = scipy.sparse.linalg.lsqr(a, b, **options)
-        assert_same([x, variances], [expected, expected_variances], ulps=1e6, scale=1)
-        np.testing.assert_allclose(numbers, expected_numbers, rtol=1e-5)
+        assert_same([x, variances], [expected, expected_variances], ulps=1000, scale=1)
+        np.testing.assert_allclose(numbers, expected_numbers, rtol=1e-11)
     assert linalg.lsqr(a, 0 * b)[1:3] == (0, 0)
     assert linalg.lsqr(a, b, iter_lim=2.0)[1:3] == (7, 2)
 
