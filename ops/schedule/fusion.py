@@ -1,6 +1,6 @@
 """Which values are stored, and which are computed inside the kernels that need them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from math import prod
 
@@ -66,6 +66,7 @@ class _Partition:
         self._cost: dict[Node, int] = {}
         self._position = order
         self._overwritten_at = {node.inputs[0]: at for node, at in order.items() if _may_overwrite(node)}
+        self._gathers_by = Counter(_unviewed(n.inputs[1]) for n in order if isinstance(n.op, Gather))
         self._read_whole_or_again = _read_whole_or_again(order)
         for node in order:
             self._store_widely_broadcast_inputs(node)
@@ -139,10 +140,12 @@ class _Partition:
         is_box = len({axis for axis, _, _ in own}) == len({axis for _, axis, _ in own}) == len(own)
         return is_box and (isinstance(node.op, Roll) or all(abs(distance) == 1 for _, _, distance in own))
 
-    def _computes_indices(self, gather: Node) -> bool:
-        """Whether a kernel of its own would save storing them. If not, one program serves all such gathers."""
-        indices = map(_unviewed, gather.inputs[1:])
-        if not any(is_generated(each) or (isinstance(each.op, Map) and each not in self._stored) for each in indices):
+    def _is_worth_a_kernel(self, gather: Node) -> bool:
+        """Whether it could compute its indices, or share them with other gathers. If not, one program serves all."""
+        if not any(
+            is_generated(each) or self._gathers_by[each] > 1 or (isinstance(each.op, Map) and each not in self._stored)
+            for each in map(_unviewed, gather.inputs[1:])
+        ):
             return False
         use = self._uses.whole(gather)
         return fits(gather.shape, {use, *self._uses.inputs_of(use)}, 1, 1)
@@ -176,7 +179,7 @@ class _Partition:
 
     def _start_group(self, node: Node) -> Group:
         op = node.op
-        is_call = isinstance(op, CustomCall) and not (isinstance(op, Gather) and self._computes_indices(node))
+        is_call = isinstance(op, CustomCall) and not (isinstance(op, Gather) and self._is_worth_a_kernel(node))
         if is_call or (graph.only_reshapes(node) and not (isinstance(op, View) and is_generated(node.inputs[0]))):
             group = Group(node.shape, [node], fused=False)
             sources = node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]

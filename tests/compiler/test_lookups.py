@@ -52,6 +52,11 @@ def test_a_gather_joins_its_indices_and_its_sum(families):
     assert_same(result, (weights * table[index]).sum(1))
 
 
+def test_gathers_by_one_index_share_a_step():
+    x, y, order = ca.asarray(sample(50)), ca.asarray(sample(50, "i2")), ca.asarray(np.arange(50)[::-1])
+    assert str(ca.explain(x[order], y[order])).count(" = ") == 1
+
+
 def test_a_wide_neighbourhood_takes_few_steps():
     u = ca.asarray(sample((20, 20)))
     total = sum(ca.roll(u, shift, (0, 1)) for shift in itertools.product(range(-2, 3), repeat=2))
