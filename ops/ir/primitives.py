@@ -116,7 +116,7 @@ class CustomCall(Op):
     """
 
     __slots__ = ()
-    overwrites: ClassVar[bool] = False  # its function takes `overwrite=True` as leave to work in its first input
+    overwrites: ClassVar[bool] = False  # in an executable, its result may take over its first input's buffer
 
     @property
     def numbers(self) -> int:

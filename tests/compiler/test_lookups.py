@@ -82,6 +82,7 @@ def test_small_steps_of_changing_sizes(families):
             part = xp.roll(x[:n], n // 3) + x[index[:n]]
             part[1:] = part[1:] - part[:-1]
             x[:n] = part
+            x[index[n // 2 : n] // 3] = part[: n - n // 2]
         return x
 
     check(growing, sample(80, "i8"), np.arange(80) * 7 % 160 - 80)
@@ -94,6 +95,18 @@ def test_a_gather_is_not_put_off_past_a_write_to_its_table():
     change = before - x[3:8]
     del before
     assert "step 1: float64[5] = gather" in str(ca.explain(change, x)).replace("float32", "float64")
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_scatter_overwrites_only_what_nothing_else_needs(families, is_kept):
+    def scattered(xp, x, index):
+        old = x.reshape(5, 8).copy() if is_kept else xp.zeros(1)
+        x[index] = x[:5]
+        x[index[::-1] - 1] = 3
+        return x, old
+
+    for _ in range(3):  # later runs take the short way
+        check(scattered, sample(40, "i8"), np.array([3, 1, 3, -1, 2]))
 
 
 def test_indices_are_still_checked_at_their_line():

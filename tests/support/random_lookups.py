@@ -86,7 +86,9 @@ def program(xp, seed, statements):
     for _ in range(statements):
         x = rng.choice(arrays)
         part = x[(*(random_slice(rng, n, rng.randint((n + 1) // 2, n)) for n in x.shape), ...)]
-        action = rng.choice(["keep", "keep", "write", "update", "stream", "slabs", "slabs", "total", "drop", "read"])
+        action = rng.choice(
+            ["keep", "keep", "write", "update", "stream", "slabs", "slabs", "scatter", "total", "drop", "read"]
+        )
         if action == "keep":
             arrays.append(value(rng, xp, arrays, x.shape, rng.randint(1, 3)).copy("C"))
         elif action == "write":
@@ -97,6 +99,9 @@ def program(xp, seed, statements):
             part[...] = xp.roll(part, rng.randint(-2, 2), rng.randrange(x.ndim))
         elif action == "slabs":
             write_slabs(rng, xp, arrays, x)
+        elif action == "scatter":
+            rows = value(rng, xp, arrays, (7,), 1) % len(part)
+            part[rows] = value(rng, xp, arrays, (7, *part.shape[1:]), 1).copy()
         elif action == "total":
             x[(0,) * x.ndim] = value(rng, xp, arrays, x.shape, 2).sum()
         elif action == "drop" and len(arrays) > 3:

@@ -109,7 +109,7 @@ class Executable:
             places.append(own)
             results = [(output.slot, own[k]) for output, k in zip(step.outputs, wiring.results, strict=True)]
             place_of.update(results)
-            if isinstance(step, Kernel):
+            if not isinstance(step, Alias):
                 self.overwritten.update(place for _, place in results if place < inputs)
             for place, last in [*((place, stage) for place in own), *((at, until[slot]) for slot, at in results)]:
                 if place >= inputs and last > last_stage.get(place, -1):

@@ -32,7 +32,7 @@ from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.library.assembly import Assemble, Concatenate
 from clarray.ops.library.bincount import Bincount
 from clarray.ops.library.fft import Fft
-from clarray.ops.library.gather import Gather
+from clarray.ops.library.gather import Gather, Scatter, space_of
 from clarray.ops.library.sparse import SparseProduct
 from clarray.ops.schedule import formula
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Numbers, Output, Step
@@ -54,6 +54,7 @@ _CALLS: dict[type, Callable[..., Iterable[Launch]]] = {
     Concatenate: assembly.launches,
     Fft: fft.launches,
     Gather: gather.launches,
+    Scatter: gather.scatter_launches,
     SparseProduct: sparse.launches,
 }
 
@@ -137,7 +138,7 @@ class Lowering:
                 made = _Builder(self._device, step, offsets, (False,) * len(step.outputs))
             if not _has_room(step, made.sizes, self._limits):
                 return TOO_LARGE
-        if type(step) is Call and type(step.op) is Fft and not _has_room(step, made.sizes, self._limits):
+        if type(step) is Call and type(step.op) in (Fft, Scatter) and not _has_room(step, made.sizes, self._limits):
             return TOO_LARGE
         launches, places = made.launches, count(1)
         picks = [tuple(islice(places, len(each.offsets))) if is_in_position else each.offsets for each in launches]
@@ -176,14 +177,24 @@ def _fits(step: Kernel | Call, limits: Limits) -> bool:
     inputs = {each.slot: (each.source_shape, each.dtype) for each in step.accesses if each.slot is not None}
     values = [*inputs.values(), *((output.shape, output.dtype) for output in step.outputs)]
     return (
-        (isinstance(step, Call) or prod(step.shape) <= MOST_ELEMENTS)
+        prod(_index_space(step)) <= MOST_ELEMENTS
         and all(limits.is_whole(prod(shape), dtype) for shape, dtype in values)
         and sum(prod(shape) * dtype.itemsize for shape, dtype in values) <= limits.working_set
     )
 
 
+def _index_space(step: Kernel | Call) -> Shape:
+    """Where that may be larger than any value of the step."""
+    if isinstance(step, Kernel):
+        return step.shape
+    if isinstance(step.op, Scatter):
+        table, _, *indices = (each.shape for each in step.inputs)
+        return space_of(step.op.walks, table, indices)
+    return ()
+
+
 def _has_room(step: Kernel | Call, sizes: list[int], limits: Limits) -> bool:
-    """For new buffers of these sizes. An unfused kernel or a transform may store as much as it reads, or far more."""
+    """For new buffers of these sizes. Some steps store as much on their way as they read, or far more."""
     inputs = {
         each.slot: prod(each.source_shape) * each.dtype.itemsize for each in step.accesses if each.slot is not None
     }
@@ -191,8 +202,10 @@ def _has_room(step: Kernel | Call, sizes: list[int], limits: Limits) -> bool:
     return is_each_whole and sum(inputs.values()) + sum(sizes) <= limits.working_set + limits.scratch
 
 
-def _takes_over(device: Device, kernel: Kernel, output: Output) -> bool:
+def _takes_over(device: Device, kernel: Kernel | Call, output: Output) -> bool:
     """Whether a result had better take over the buffer that it may."""
+    if isinstance(kernel, Call):
+        return True
     operations = watchdog.operations_of(kernel.formula, kernel.shape)
     if kernel.product:
         operations += _MOST_PER_MULTIPLY_ADD * prod(kernel.shape) * kernel.product[0].shape[-1]

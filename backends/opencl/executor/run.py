@@ -237,10 +237,8 @@ class Run:
         return Operand(self._slots[access.slot], access.index_map, access.shape)
 
     def _call(self, device: Device, step: Call) -> Sequence[TiledStorage]:
-        may_overwrite = step.outputs[0].reuses is not None and is_sole_owner(self._slots[step.reads[0]])
         inputs = [*map(self._operand, step.inputs), *[self._scalars[index].item() for index in step.scalars]]
-        options = {"overwrite": True} if may_overwrite else {}
-        return implementation_of(step.op)(device, step.op, *inputs, **options)
+        return implementation_of(step.op)(device, step.op, *inputs)
 
     def _run_in_parts(self, device: Device, step: Kernel | Alias) -> list[TiledStorage]:
         if isinstance(step, Alias):

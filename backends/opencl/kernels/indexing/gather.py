@@ -1,7 +1,7 @@
 """Gathers and scatters. They only move bytes, so one kernel serves all types of a size."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import prod
 from operator import itemgetter
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Strides, pack_extents, pack_sizes, unravelling
+from clarray.backends.opencl.kernels.elementwise.maps import copy_launch
 from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch
 from clarray.backends.opencl.launch import spaces
 from clarray.backends.opencl.launch.device import Device
@@ -19,7 +20,7 @@ from clarray.ops.ir import symbols
 from clarray.ops.ir.dtypes import INT32, Shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.ir.layout import Layout
-from clarray.ops.library.gather import Gather, Walks, indexed_axes
+from clarray.ops.library.gather import Gather, Scatter, Walks, indexed_axes, space_of
 
 _MOVE, _RESET, _CLAIM, _MOVE_IF_OWNER = range(4)
 _ELEMENTS_PER_CPU_ITEM = 1 << 14
@@ -60,21 +61,44 @@ def gather(device: Device, window: Window, walks: Walks, indices: Sequence[Strid
     _launch(device, _Move(walks, scatters=False), window, indices, result).run(device)
 
 
-def scatter(
-    device: Device, window: Window, walks: Walks, indices: Sequence[Strided], values: Strided, conflicts: bool
-) -> None:
+def scatter_launches(
+    device: Device, empty: Empty, op: Scatter, result: Strided, table: Strided, values: Strided, *indices: Strided
+) -> Iterator[Launch]:
+    """For values that fit the device. The result may be the table, which only the last launch then writes to."""
+    if result.block != table.block:
+        yield copy_launch(device, result, table)
+    items = values.broadcast(space_of(op.walks, table.shape, [index.shape for index in indices]))
+    yield from _scattering(device, empty, op, Window.whole(result), indices, items, may_have_symbols=True)
+
+
+def scatter(device: Device, window: Window, op: Scatter, indices: Sequence[Strided], values: Strided) -> None:
     """Write those of `values`, which has the shape of the index space, whose indices point into the window."""
-    if not conflicts or device.traits.is_cpu:
-        _launch(device, _Move(walks, scatters=True, in_order=conflicts), window, indices, values).run(device)
+    for launch in _scattering(device, device.empty, op, window, indices, values, may_have_symbols=False):
+        launch.run(device)
+
+
+def _scattering(
+    device: Device,
+    empty: Empty,
+    op: Scatter,
+    window: Window,
+    indices: Sequence[Strided],
+    values: Strided,
+    may_have_symbols: bool,
+) -> Iterator[Launch]:
+    if not op.conflicts or device.traits.is_cpu:
+        move = _Move(op.walks, scatters=True, in_order=op.conflicts)
+        yield _launch(device, move, window, indices, values, None, may_have_symbols)
         return
     shapes = [index.shape for index in indices]
-    owners = device.empty(owners_shape(window.values.shape, walks, shapes), INT32).broadcast(window.values.shape)
+    owners = empty(_owners_shape(window.values.shape, op.walks, shapes), INT32).broadcast(window.values.shape)
     contest = values._replace(shape=tuple(map(max, zip(*shapes, strict=True))))
     for step, items in ((_RESET, contest), (_CLAIM, contest), (_MOVE_IF_OWNER, values)):
-        _launch(device, _Move(walks, scatters=True, step=step), window, indices, items, owners).run(device)
+        move = _Move(op.walks, scatters=True, step=step)
+        yield _launch(device, move, window, indices, items, owners, may_have_symbols)
 
 
-def owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
+def _owners_shape(table: Shape, walks: Walks, indices: Sequence[Shape]) -> Shape:
     """A scatter with conflicts notes the winner of each place. Elements that share their indices share that."""
     shared = {axis for axis, *extents in zip(walks, *indices, strict=True) if max(extents) == 1}
     return tuple(1 if axis in shared else extent for axis, extent in enumerate(table))

@@ -9,8 +9,7 @@ from math import prod
 import numpy as np
 
 from clarray.backends.host.interpreter import through
-from clarray.backends.opencl.kernels.elementwise.maps import dense_copy
-from clarray.backends.opencl.kernels.indexing.gather import Window, gather, owners_shape, scatter
+from clarray.backends.opencl.kernels.indexing.gather import Window, gather, scatter
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import MOST_ELEMENTS
 from clarray.backends.opencl.tiled import blocked
@@ -18,7 +17,7 @@ from clarray.backends.opencl.tiled.operand import Operand, fits_whole
 from clarray.backends.opencl.tiled.registry import implements
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import tiling
-from clarray.ops.ir.dtypes import INT32, DType, HostArray, Shape
+from clarray.ops.ir.dtypes import DType, HostArray, Shape
 from clarray.ops.ir.tiling import Box
 from clarray.ops.library.gather import Gather, Scatter, Walks, indexed_axes, space_of
 
@@ -49,22 +48,10 @@ def run_gather(device: Device, op: Gather, table: Operand, *indices: Operand) ->
 
 
 @implements(Scatter)
-def run_scatter(
-    device: Device, op: Scatter, table: Operand, values: Operand, *indices: Operand, overwrite: bool = False
-) -> list[TiledStorage]:
-    """With `overwrite`, the table is a whole value that nothing else needs. Only the last launch writes to it."""
-    walks, shapes = op.walks, [index.shape for index in indices]
-    shape = space_of(walks, table.shape, shapes)
-    made = [(table.shape, table.dtype)]
-    if op.conflicts and not device.traits.is_cpu:
-        made.append((owners_shape(table.shape, walks, shapes), INT32))
-    if prod(shape) <= MOST_ELEMENTS and fits_whole(device, {each.storage for each in (table, values, *indices)}, made):
-        result = table.read() if overwrite else dense_copy(device, table.read())
-        loaded, items = [index.read() for index in indices], values.read().broadcast(shape)
-        if overwrite:
-            device.memory.for_writing(table.storage.only_tile, table.shape)
-        scatter(device, Window.whole(result), walks, loaded, items, op.conflicts)
-        return [table.storage.sharing_tiles() if overwrite else TiledStorage.adopt(device, result)]
+def run_scatter(device: Device, op: Scatter, table: Operand, values: Operand, *indices: Operand) -> list[TiledStorage]:
+    """For values that do not fit the device together."""
+    walks = op.walks
+    shape = space_of(walks, table.shape, [index.shape for index in indices])
     values, indices = blocked.boxed(device, values), tuple(blocked.boxed(device, index) for index in indices)
     output = table.storage.sharing_tiles() if table == Operand.of(table.storage) else blocked.dense(device, table)
     output.split_large_tiles()
@@ -77,7 +64,7 @@ def run_scatter(
         items = values.read(_part(values, box)).broadcast(tiling.extents(box))
         for place in _visited(table.shape, tile, walks, indices, box):
             with output.editing(place) as part:
-                scatter(device, Window(part, _corner(place), table.shape), walks, loaded, items, op.conflicts)
+                scatter(device, Window(part, _corner(place), table.shape), op, loaded, items)
                 del part
         del loaded, items
     return [output]
