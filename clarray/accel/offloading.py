@@ -15,7 +15,6 @@ import numpy as np
 
 from clarray._startup import import_alone
 from clarray.accel import costs, definitions, quiet, sites
-from clarray.accel.regions.arrays import SMALL
 from clarray.accel.regions.interpreter import ASSUMED_ITERATIONS, may_end_early
 from clarray.accel.regions.runs import Run, Start, last_line, rest_of, strictly
 from clarray.accel.regions.values import Unsuitable, reason_for
@@ -31,6 +30,7 @@ _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the c
 _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
 # All looks together may take this share of the script's time. A site's first ones may take so many seconds more.
 _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
+_WORTH_A_LOOK = 200_000  # elements of an array, even when looks have used up their time
 _ESTIMATES_MARGIN = 5  # NumPy seldom takes more than so many times its estimate
 _FREE_LOOKS, _HIGH_STAKE = 3, 0.05  # at a site whose region takes so many seconds. Others get one, and then pauses
 _PAUSE_FOR_EACH_LOOK, _LONGEST_PAUSE = 100, 2.0
@@ -100,8 +100,12 @@ def _raise_if_users(error: BaseException) -> None:
         entry = entry.tb_next
 
 
+def _has_high_stake(site: Site) -> bool:
+    return max(site.stake, site.on_host.seconds) > _HIGH_STAKE
+
+
 def _has_free_look(site: Site) -> bool:
-    return site.looks < (_FREE_LOOKS if max(site.stake, site.on_host.seconds) > _HIGH_STAKE else 1)
+    return site.looks < (_FREE_LOOKS if _has_high_stake(site) else 1)
 
 
 def _rest(site: Site, reason: str, seconds: float) -> None:
@@ -124,7 +128,7 @@ def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
     is_new = _has_free_look(site)
     allowed = (_LOOKING_SECONDS if is_new else 0) + _LOOKING_SHARE * (perf_counter() - ledger.began)
     if ledger.looking_seconds > allowed and not (settings.is_forced or site.successes):
-        is_affordable = site.gate.is_top_level and ledger.looking_seconds < 2 * allowed
+        is_affordable = _has_high_stake(site) or (site.gate.is_top_level and ledger.looking_seconds < 2 * allowed)
         if not (is_new and (is_affordable or _names_large_array(site, variables, frame.f_globals))):
             raise Unsuitable("")
     rest = None
@@ -138,7 +142,7 @@ def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
 
 def _names_large_array(site: Site, variables: dict[str, Any], module: dict[str, Any]) -> bool:
     values = (variables.get(each.id, module.get(each.id)) for each in ast.walk(site.node) if type(each) is ast.Name)
-    return any(type(each) is np.ndarray and each.size > SMALL for each in values)
+    return any(type(each) is np.ndarray and each.size > _WORTH_A_LOOK for each in values)
 
 
 def _are_others_running() -> bool:
