@@ -233,6 +233,13 @@ def builtin_extremes_pass_over_nans(a, v):
 
 
 @idiom
+def positions_of_extremes(a, v):
+    a[0, 0] = a[1, 2] = a[1, 4] = np.nan
+    a[2], a[3, 1::2] = 0.5, 7
+    return np.array([(np.argmax(row), row.argmin(), (row > 0.6).argmax()) for row in a])
+
+
+@idiom
 def infinite_samples(a, v):
     for k in range(3):
         v[k] = k / 2

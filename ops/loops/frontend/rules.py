@@ -75,7 +75,8 @@ class NumbaRules(Rules):
             return UFUNCS[name].resolve((self.joined([FLOAT32 if k == FLOAT16 else k for k in kinds]),) * len(kinds))
         if name == "divide":
             return UFUNCS[name].resolve((dtypes.checked(FLOAT64),) * 2)
-        if name == "absolute" or (name in _BITWISE and all(kind == BOOL for kind in kinds)):
+        stays_narrow = name == "absolute" or (name in ("invert", "negative") and kinds[0].kind == "u")
+        if stays_narrow or (name in _BITWISE and all(kind == BOOL for kind in kinds)):
             return UFUNCS[name].resolve(tuple(kinds))
         if name in COMPARISONS:
             return UFUNCS[name].resolve(tuple(UINT64 if kind == UINT64 else INT64 for kind in kinds))

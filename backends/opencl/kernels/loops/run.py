@@ -1,12 +1,13 @@
 """Launching a compiled program until it finishes, and doing what it asks of the host on the way."""
 
 import ctypes
+import os
 import struct
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -34,6 +35,7 @@ _MOST_AT_ONCE = 64  # wide steps that are queued before the host looks at the st
 _MOST_REMEMBERED = 1 << 20  # elements
 _UNCOUNTED = 1 << 30  # as `at_once`: the program keeps its own launches short
 
+_give_way = getattr(os, "sched_yield", lambda: sleep(0))
 _waiter = Workers(1, "clarray-loops")
 _nowhere: deque[Any] = deque(maxlen=0)
 _states: WeakKeyDictionary[Kernel, Block] = WeakKeyDictionary()
@@ -136,6 +138,7 @@ class Run:
         until = perf_counter() + _SPIN_SECONDS * (not is_busy)
         while event.command_execution_status > 0:
             if perf_counter() < until:
+                _give_way()  # the kernel may have been woken on this very core
                 continue
             if self._plan.is_brief:
                 break
