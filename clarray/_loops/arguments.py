@@ -274,7 +274,8 @@ def _as_columns(items: Any) -> list[HostArray]:
         arrays = [np.array(each) for each in (zip(*items, strict=True) if is_flat else [items])]
     except (TypeError, ValueError):
         return []
-    return arrays if all(each.size and each.dtype in _SUPPORTED for each in arrays) else []
+    are_numbers = all(each.size and each.dtype in _SUPPORTED for each in arrays)
+    return [each.astype(dtypes.checked(each.dtype), copy=False) for each in arrays if are_numbers]
 
 
 def _as_list(columns: list[HostArray], like: Any) -> list[Any]:

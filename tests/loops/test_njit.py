@@ -81,6 +81,10 @@ def test_an_unsigned_number_is_inverted_and_negated_in_its_own_width(interpreted
     assert ca.njit(lambda a: (~a[0], -a[0], ~a[0] + 4))(np.uint32([3])) == (2**32 - 4, 2**32 - 3, 2**32)
 
 
+def test_a_range_truncates_floats_as_numbas_does(interpreted):
+    assert ca.njit(lambda n: list(range(-n / 4, n / 2)))(7) == [-1, 0, 1, 2]
+
+
 def test_whole_array_functions_stay_in_the_graph_with_numbas_types(interpreted):
     result = ca.njit(lambda x: x * 0.5 + 1)(ca.ones(3, "float32"))
     assert result.dtype == "float64" and result._read().inputs and result.tolist() == [1.5] * 3

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
+from clarray.ops.ir.dtypes import INT64
 from clarray.ops.loops.frontend.composites import Flat, Live, Range, Table
 from clarray.ops.loops.frontend.library import routines
 from clarray.ops.loops.frontend.library.table import known_as, shape_of
@@ -18,6 +19,8 @@ from clarray.ops.loops.operands import ONE, ZERO, Affine
 def to_range(t: Statements, *args: Value) -> Range:
     if not 1 <= len(args) <= 3:
         raise TypeError("range takes one to three integers")
+    if not t.rules.has_weak_numbers:  # Numba truncates floats
+        args = tuple(t.converted(each, INT64) if t.number(each).dtype.kind == "f" else each for each in args)
     start, stop, step = [*[ZERO] * (len(args) == 1), *map(t.integer, args), ONE][:3]
     if t.holds(step - 1):
         count = t.steps_in(t.distance(start, stop), step)
