@@ -33,7 +33,7 @@ _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
 _WORTH_A_LOOK = 200_000  # elements of an array, even when looks have used up their time
 _ESTIMATES_MARGIN = 5  # NumPy seldom takes more than so many times its estimate
 _FREE_LOOKS, _HIGH_STAKE = 3, 0.05  # at a site whose region takes so many seconds. Others get one, and then pauses
-_PAUSE_FOR_EACH_LOOK, _LONGEST_PAUSE = 100, 2.0
+_PAUSE_FOR_EACH_LOOK, _SHORTEST_PAUSE, _LONGEST_PAUSE = 100, 0.25, 2.0
 _FREE_STEPS, _STEPS_FOR_EACH_SECOND = 30, 3000  # iterations and calls that a rehearsal follows, by NumPy's time so far
 _SMALL_ARRAYS = "its arrays are small"
 
@@ -114,7 +114,8 @@ def _rest(site: Site, reason: str, seconds: float) -> None:
     site.looks += 1
     ledger.looking_seconds += seconds
     if not _has_free_look(site):
-        site.pause = min(max(2 * site.pause, _PAUSE_FOR_EACH_LOOK * seconds), _LONGEST_PAUSE)
+        least = max(_PAUSE_FOR_EACH_LOOK * seconds, 0 if settings.is_forced else _SHORTEST_PAUSE)
+        site.pause = min(max(2 * site.pause, least), _LONGEST_PAUSE)
         site.next_look = perf_counter() + site.pause
 
 
