@@ -82,6 +82,12 @@ def stream_two(xp, f):
     return f
 
 
+def stream_last_two(xp, f):
+    for i in (2, 1):
+        f[i] = xp.roll(f[i], i, 0)
+    return f
+
+
 def swap_and_add(xp, f):
     f[0] = f[1] + f[2]
     f[1] = f[0] - f[1]
@@ -92,7 +98,7 @@ def stacked(xp, f):
     return xp.stack([f[0] + f[1], f[1] * 2, f[2] - 1])
 
 
-SLABS = {collide: 2, stream: 1, stream_two: 2, swap_and_add: 2, stacked: 1}
+SLABS = {collide: 2, stream: 1, stream_two: 2, stream_last_two: 2, swap_and_add: 2, stacked: 1}
 
 
 @pytest.mark.parametrize("step", quick(SLABS, collide, stream))

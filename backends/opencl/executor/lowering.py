@@ -156,10 +156,12 @@ lowering = lru_cache(maxsize=4096)(Lowering)
 
 
 def _depends_on_position(device: Device, write: Kernel, extents: Numbers) -> bool:
-    """A large write copies only what lies around it. Without float64, complex128 is copied at twice its offsets."""
+    """Large or several writes copy only what is around them. Without float64, complex128 has twice its offsets."""
     written = reduced_shape(extents[1], write.axes, keepdims=True) if write.formula.row_results else extents[1]
-    return prod(written) >= _WORTH_SEVERAL_COPIES or (
-        not device.traits.has_double and write.outputs[0].dtype.itemsize > 8
+    return (
+        prod(written) >= _WORTH_SEVERAL_COPIES
+        or len(write.formula.results) > 1
+        or (not device.traits.has_double and write.outputs[0].dtype.itemsize > 8)
     )
 
 
@@ -214,8 +216,17 @@ def _takes_over(device: Device, kernel: Kernel | Call, output: Output) -> bool:
     if kernel.write is None:
         return prod(output.shape) >= _WORTH_OVERWRITING
     # A write that overlaps its own reads goes through a copy: of its regions, or of the rest if that is less.
-    written, size = sum(prod(target.shape) for target in kernel.write.targets), prod(output.shape)
-    return not kernel.write.overlaps or (2 * written <= size if len(kernel.write.targets) == 1 else written < size)
+    targets = kernel.write.targets
+    if not kernel.write.overlaps or 2 * len(targets) * prod(targets[0].shape) <= prod(output.shape):
+        return True
+    return len(targets) > 1 and _filled_box(targets) is None
+
+
+def _filled_box(targets: tuple[Access, ...]) -> tiling.Box | None:
+    """The box that a kernel's writes make up, if they leave no gaps in it."""
+    boxes = [target.index_map.footprint(tiling.whole(target.shape)) for target in targets]
+    box = tuple(range(min(s.start for s in spans), max(s.stop for s in spans)) for spans in zip(*boxes, strict=True))
+    return box if tiling.volume(box) == len(targets) * prod(targets[0].shape) else None
 
 
 class _Builder:
@@ -293,12 +304,8 @@ class _Builder:
         return copy.broadcast(load.shape)
 
     def _copy_unwritten(self, new: Strided, old: Strided, targets: tuple[Access, ...]) -> None:
-        (target, *others), size = targets, prod(targets[0].shape)
-        if others and len(targets) * size == new.size:
-            return
-        is_large = not others and size >= _WORTH_SEVERAL_COPIES
-        box = target.index_map.footprint(tiling.whole(target.shape)) if is_large else None
-        if box is None or tiling.volume(box) != size:
+        is_worth_it = len(targets) > 1 or prod(targets[0].shape) >= _WORTH_SEVERAL_COPIES
+        if not is_worth_it or (box := _filled_box(targets)) is None:
             self.launches.append(maps.copy_launch(self._device, new, old))
             return
         sides = tiling.complement(box, new.shape)
