@@ -45,5 +45,5 @@ def test_about_as_few_launches_as_std(device, name, shape):
 def test_the_columns_of_a_file_are_read_in_one_pass():
     source = Sliceable(host := sample(SHAPES["long"]), (64, 120))
     with ca.config(host_memory_limit="1MiB"):
-        assert_same(ca.median(ca.from_array(source), 0), np.median(host, 0), ulps=2)
+        assert_same(ca.median(ca.from_array(source, assume_unchanged=True), 0), np.median(host, 0), ulps=2)
     assert set(source.visits.values()) == {1}
