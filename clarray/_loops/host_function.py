@@ -110,6 +110,7 @@ def rewritten(
     rewriter, code = _Rewriter(function, statements, names, options), function.__code__
     outer: Any = ast.parse(f"def outer({', '.join((_HOST, *code.co_freevars))}):\n def inner({', '.join(names)}): pass")
     inner = outer.body[0].body[0]
+    inner.name = "the function"  # which none of its own names can mean
     shared = {
         name
         for each in statements
@@ -120,14 +121,14 @@ def rewritten(
     unbound = "".join(f"{name} = " for name in sorted(assigned_by(*statements) - set(names) - shared))
     _at(statements[0], [outer.body[0]])
     inner.body = _at(statements[0], ast.parse(f"{unbound}{_HOST}.unbound").body) + rewriter.statements
-    inner.name = code.co_name.strip("<>")
     rewriter.generic_visit(inner)
     found = compile(ast.fix_missing_locations(outer), code.co_filename, "exec")
     for _ in range(2):
         found = next(each for each in found.co_consts if isinstance(each, CodeType))
     cells = {_HOST: CellType(host), **dict(zip(code.co_freevars, function.__closure__ or (), strict=True))}
+    closure = tuple(cells[name] for name in found.co_freevars)
     return FunctionType(
-        found, function.__globals__, code.co_name, None, tuple(cells[n] for n in found.co_freevars)
+        found.replace(co_name=code.co_name), function.__globals__, None, None, closure
     ), rewriter.regions
 
 
