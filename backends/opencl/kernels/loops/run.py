@@ -6,7 +6,7 @@ import struct
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from time import perf_counter, sleep
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -22,7 +22,6 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import Allocation, Block
 from clarray.backends.support import interrupts
 from clarray.backends.support.workers import Workers
-from clarray.ops.ir.dtypes import HostArray
 from clarray.ops.loops.program import Serve, raised_for
 from clarray.ops.loops.tree import Buffer, Request
 
@@ -31,6 +30,8 @@ _UINT8 = np.dtype(np.uint8)
 _IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _LEADING, _WORKING, _RESIDENT = range(3)
 _SPIN_SECONDS = 300e-6  # to sleep and be woken takes longer than a short kernel does
+_SLICE_SECONDS = 1e-3  # about the least for which a scheduler hands a core to other work
+_DOZE_SECONDS = 5e-3  # to be woken by way of another thread takes longer than the shortest sleep
 _MOST_AT_ONCE = 64  # wide steps that are queued before the host looks at the state
 _MOST_REMEMBERED = 1 << 20  # elements
 _UNCOUNTED = 1 << 30  # as `at_once`: the program keeps its own launches short
@@ -41,22 +42,18 @@ _nowhere: deque[Any] = deque(maxlen=0)
 _states: WeakKeyDictionary[Kernel, Block] = WeakKeyDictionary()
 
 
-@lru_cache(maxsize=64)
-def _buffer_at(device: Device, address: int, size: int) -> cl.Buffer:
-    """Calls often come with the same addresses, and a driver's first use of a buffer costs more than a launch."""
-    return cl.Buffer(device.context, _IN_PLACE, size, (ctypes.c_char * size).from_address(address))
-
-
-def wrapped(device: Device, address: int, size: int, memory: HostArray | None = None) -> Block:
-    """Host memory as a CPU device's buffer. The caller keeps it alive while kernels use it."""
-    return Block(Allocation(_buffer_at(device, address, size), size, memory), None, _nowhere)
+def wrapped(device: Device, address: int, size: int) -> Block:
+    """Host memory as a CPU device's buffer. The caller keeps it alive."""
+    buffer = cl.Buffer(device.context, _IN_PLACE, size, (ctypes.c_char * size).from_address(address))
+    return Block(Allocation(buffer, size, None), None, _nowhere)
 
 
 def in_host_memory(device: Device, size: int) -> Block:
     """For a CPU device, a buffer outside the pool whose memory may become a NumPy array."""
     raw = np.empty(size + ALIGNMENT, _UINT8)
-    start = -(address := address_of(raw)) % ALIGNMENT
-    return wrapped(device, address + start, size, raw[start : start + size])
+    start = -address_of(raw) % ALIGNMENT
+    memory = raw[start : start + size]
+    return Block(Allocation(cl.Buffer(device.context, _IN_PLACE, size, memory), size, memory), None, _nowhere)
 
 
 @cache
@@ -75,6 +72,8 @@ def for_loops(device: Device) -> Device:
 
 class Run:
     """Making one only allocates, so it can be repeated if the driver refuses memory."""
+
+    _crowded_until = 0.0  # once other work has taken the core from a spin, there is none until this time
 
     def __init__(
         self,
@@ -135,14 +134,19 @@ class Run:
         event = block.last_use
         assert event is not None
         self._device.queue.flush()
-        until = perf_counter() + _SPIN_SECONDS * (not is_busy)
+        start = perf_counter()
         while event.command_execution_status > 0:
-            if perf_counter() < until:
+            now = perf_counter()
+            if Run._crowded_until < now < start + _SPIN_SECONDS and not is_busy:
                 _give_way()  # the kernel may have been woken on this very core
-                continue
-            if self._plan.is_brief:
+                if perf_counter() > now + _SLICE_SECONDS:
+                    Run._crowded_until = now + 100 * _SLICE_SECONDS
+            elif self._plan.is_brief:
                 break
-            interrupts.wait_for(_waiter.submit(event.wait))
+            elif now < start + _DOZE_SECONDS and not is_busy:
+                sleep(1e-6)
+            else:
+                interrupts.wait_for(_waiter.submit(event.wait))
         event.wait()
 
     def _write_back(self) -> None:

@@ -87,7 +87,7 @@ class _Source:
         w, loop, number = _Writer(self._outline, self._layout, step, self._is_cpu), step.loop, step.number
         count, reductions = w.operand(loop.count), loop.verdict.reductions
         if self._is_cpu:
-            w.add(f"const long share = {count} / workers, extra = {count} % workers;")
+            w.add(f"const long share = workers > 1 ? {count} / workers : {count}, extra = {count} - share * workers;")
             w.add("const long start = worker * share + LESSER(worker, extra), end = start + share + (worker < extra);")
             w.counted(loop, "start", "end", "1")
         else:
