@@ -13,6 +13,7 @@ from clarray._core.values.handle import Handle
 from clarray._core.values.operands import node_of
 from clarray._jit import trees
 from clarray.backends import runtime
+from clarray.backends.host.strides import may_repeat_elements
 from clarray.ops.ir import dtypes
 
 _NUMBERS = frozenset((int, float, complex, *(np.dtype(code).type for code in "bBhHiIlLqQefdFD")))
@@ -146,7 +147,10 @@ class Arguments:
 
     @property
     def hosts_overlap(self) -> bool:
+        """Each other or themselves, which their device copies would not."""
         hosts = [host for host, _ in self.hosts.values()]
+        if any(host.flags.writeable and may_repeat_elements(host) for host in hosts):
+            return True
         return any(np.may_share_memory(a, b) for index, a in enumerate(hosts) for b in hosts[:index])
 
     def for_tracing(self, numbers: list[Any]) -> list[Any]:

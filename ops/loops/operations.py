@@ -1,5 +1,6 @@
 """Operations on numbers that loops need beside NumPy's ufuncs, and computing any operation on the host."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -109,4 +110,5 @@ def evaluate(op: Map, values: Sequence[Any]) -> Any:
     """The caller has NumPy ignore floating-point errors."""
     if op.ufunc is np.power and op.dtype.kind == "i" and values[1] < 0:
         return op.dtype.type(1)  # as the kernels' helper gives, where NumPy raises
-    return converted(op.function(*map(converted, values, op.operands)), op.dtype)
+    function = operator.pow if op.ufunc is np.power and op.dtype.kind == "f" else op.function  # which takes no sqrt
+    return converted(function(*map(converted, values, op.operands)), op.dtype)

@@ -181,3 +181,13 @@ def test_arrays_beyond_the_budget():
     with ca.config(memory_limit="256KiB"):
         ca.jit(shuffled)(a := ca.asarray(np.zeros((100, 400))))
         assert_alike(np.asarray(a), expected)
+
+
+def test_a_view_with_repeated_elements_takes_each_write():
+    @ca.jit
+    def add_positions(view):
+        for i in range(len(view)):
+            view[i] += i
+
+    add_positions(np.lib.stride_tricks.as_strided(cell := np.zeros(1), (5000,), (0,)))
+    assert cell[0] == sum(range(5000))

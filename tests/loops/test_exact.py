@@ -49,7 +49,9 @@ LEFT = [
     "s = np.int8(100 * i)", "k = np.zeros(2, 'u1'); k += a; s = k", "z = a * 1j; z.real[i] = 5; s = z",
     "f = m[:, 0].ravel(); f[i] = 99", "f = m[:, ::2].reshape(-1); f[i] = 99", "s = i.dtype", "s = max(a)",
     "k = np.ones(2, 'i1'); k[0] = a[i] * 60.0; s = k", "s = [i]; t = s; t += [2]", "s = a[True]",
-    "f = lambda c=i: c; i = 7; s = f()", "s = 2**53 + i > 2.0**53",
+    "f = lambda c=i: c; i = 7; s = f()", "s = 2**53 + i > 2.0**53", "s = (i > 2).real", "s = round(a[i] > 2)",
+    "s = math.floor(np.int64(2**60 + i))", "s = math.ldexp(1.0, np.int64(i))", "s = math.trunc(np.float32(i))",
+    "for s in range(a[i] > 2): pass", "for j, s in reversed(enumerate(a)): pass",
 ]  # fmt: skip
 
 

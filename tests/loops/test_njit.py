@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 import pytest
-from loop_support import check, sharing_everything
+from loop_support import assert_same, check, sharing_everything
 
 import clarray as ca
 from clarray import types
@@ -185,7 +185,7 @@ def test_random_numbers_do_not_depend_on_where_they_are_drawn():
         out = draws(40_000)
     np.testing.assert_allclose([out.mean(0), out.std(0)], [[0.5, 2, 3.5], [12**-0.5, 3, (35 / 12) ** 0.5]], rtol=0.03)
     with ca.config(device="numpy"):
-        np.testing.assert_allclose(draws(5), out[:5])
+        assert_same(draws(5), out[:5])
 
 
 def test_further_distributions(interpreted):

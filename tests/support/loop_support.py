@@ -21,7 +21,10 @@ def assert_same(got, expected):
     elif expected is not None and not callable(expected):
         assert np.shape(got) == np.shape(expected)
         assert not isinstance(expected, np.ndarray) or got.dtype == expected.dtype
-        np.testing.assert_allclose(np.asarray(got), expected, rtol=1e-9, atol=1e-12)
+        if np.asarray(expected).dtype.kind in "fc":
+            np.testing.assert_allclose(np.asarray(got), expected, rtol=1e-13, atol=1e-14)
+        else:
+            np.testing.assert_equal(np.asarray(got).tolist(), np.asarray(expected).tolist())
 
 
 def check(function, make, size=9, wrap=lambda array: array, **options):

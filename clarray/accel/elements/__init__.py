@@ -5,7 +5,6 @@ import builtins
 import inspect
 import math
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from clarray.accel.elements.syntax import ARRAY, FUNCTION, NUMBER, ElementLoop, 
 from clarray.accel.regions.arrays import Arrays
 from clarray.accel.regions.journal import MISSING
 from clarray.accel.regions.values import DEVICE_TYPES, NUMBERS, Deferred, Unsuitable
+from clarray.backends.host.strides import may_repeat_elements
 
 # Gives an expression's value, where these variables hide the region's own.
 Evaluate = Callable[[ast.expr, dict[str, Any]], Any]
@@ -23,9 +23,7 @@ _UFUNCS = (
     "absolute arccos arcsin arctan arctan2 ceil conjugate cos cosh exp expm1 fabs floor hypot isfinite isinf isnan log "
     "log10 log1p log2 maximum minimum power sign sin sinh sqrt square tan tanh"
 )
-# These and `round` refuse some of NumPy's numbers, which the compiler would take.
-_FUSSY = ("ldexp", "trunc")
-_PYTHONS = (abs, bool, complex, float, int, max, min, *(vars(math)[name] for name in vars(math) if name not in _FUSSY))
+_PYTHONS = (abs, bool, complex, float, int, max, min, *vars(math).values())
 _FUNCTIONS = frozenset(map(id, (*_PYTHONS, *map(vars(np).get, _UFUNCS.split()))))
 _ERRORS = (Unsuitable, ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError, Warning)
 
@@ -44,7 +42,7 @@ def run(arrays: Arrays, node: ast.For | ast.While, evaluate: Evaluate) -> dict[s
     for key in loop.written:
         others = (each for other, each in operands.items() if other != key)
         target = operands.get(key)
-        if target is None or _may_repeat_elements(target) or any(np.may_share_memory(target, each) for each in others):
+        if target is None or may_repeat_elements(target) or any(np.may_share_memory(target, each) for each in others):
             return f"it writes to {key}, which is no array with memory of its own"
     nodes = _nodes_run([node], evaluate, dict.fromkeys(loop.assigned, MISSING))
     if not arrays.is_large(nodes):
@@ -66,14 +64,6 @@ def run(arrays: Arrays, node: ast.For | ast.While, evaluate: Evaluate) -> dict[s
         if memory.device:
             target[...] = values
     return variables
-
-
-def _may_repeat_elements(array: Any) -> bool:
-    axes = sorted(
-        (abs(stride), extent) for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1
-    )
-    spans = accumulate((stride * (extent - 1) for stride, extent in axes), initial=array.itemsize)
-    return any(stride < span for (stride, _), span in zip(axes, spans, strict=False))
 
 
 def _inputs(loop: ElementLoop, evaluate: Evaluate) -> dict[str, Any]:

@@ -16,11 +16,10 @@ from clarray.accel.regions.values import NUMBERS, Unsuitable
 from clarray.backends import profiling
 from clarray.backends.base import Backend
 from clarray.backends.runtime import selection
-from clarray.ops.ir.dtypes import BOOL, FLOAT16, FLOAT64, DType
+from clarray.ops.ir.dtypes import FLOAT16, FLOAT64, DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.exact import ExactTranslator
-from clarray.ops.loops.frontend.values import NUMBERS as NUMBER_VALUES
 from clarray.ops.loops.frontend.values import Mixed, Value, Weak
 from clarray.ops.loops.operands import Operand, known, limits
 from clarray.ops.loops.program import Program
@@ -71,18 +70,7 @@ class _CheckingTranslator(ExactTranslator):
                 return self.by_case(partial(self.operator, name), *values)
             if self.number(right).dtype == FLOAT64:
                 values = left, self.as_pythons(right)
-        result = super().operator(name, *values)
-        is_root = name == "power" and known(self.number(right)) == 0.5  # a square root would keep the sign of -0.0
-        return self.operator("absolute", result) if is_root and self.number(result).dtype.kind == "f" else result
-
-    def call(self, function: Any, *args: Value, **keywords: Value) -> Value:
-        name = getattr(function, "name", None)
-        for number in (self.number(each) for each in args if isinstance(each, NUMBER_VALUES)):
-            if name in ("builtins.range", "real", "imag") and number.dtype == BOOL:
-                self.decline("this use of a truth value")
-            if name in ("math.ceil", "math.floor") and number.dtype.kind in "iu":  # NumPy's go through a float
-                self.insist_fits(number, -(2**53), 2**53)
-        return super().call(function, *args, **keywords)
+        return super().operator(name, *values)
 
 
 class _CheckingLoop(Loop):

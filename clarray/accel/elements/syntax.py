@@ -94,8 +94,6 @@ class ElementLoop:
             case ast.Call(ast.Name("range") as function, args, []):
                 self._use(function, "range")
                 self._numbers(*args)
-            case ast.Call(ast.Name("reversed"), [ast.Call(ast.Name("enumerate" | "reversed" | "zip"))]):  # it raises
-                _refuse(node)
             case ast.Call(ast.Name("enumerate" | "reversed" | "zip" as name) as function, args, []):
                 self._use(function, name)
                 for each in args:

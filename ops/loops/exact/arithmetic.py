@@ -36,7 +36,7 @@ from clarray.ops.loops.tree import Check, Failure
 LARGEST = 2**62
 SMALL_STEP = 256
 _SAFE_FACTOR = 2**30
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
 _LONGEST_PRODUCT = 8  # the rounding errors of a power's factors add up
 _TOO_LARGE = "an integer grows beyond 62 bits"
 
@@ -159,8 +159,8 @@ class Arithmetic(Translator):
 
     def _insist_comparable(self, whole: Operand, real: Operand) -> None:
         """Python compares an integer with a float exactly, and a kernel rounds it first."""
-        if known(real) is None or _EXACT_IN_FLOAT <= abs(known(real)) <= 2 * LARGEST:
-            self.insist_fits(whole, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT)
+        if known(real) is None or EXACT_IN_FLOAT <= abs(known(real)) <= 2 * LARGEST:
+            self.insist_fits(whole, -EXACT_IN_FLOAT, EXACT_IN_FLOAT)
 
     def _on_whole_numbers(self, name: str, *numbers: Affine) -> Affine:
         a, b = numbers[0], numbers[-1]

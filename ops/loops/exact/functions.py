@@ -7,13 +7,13 @@ import numpy as np
 
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.elementwise import UFUNCS
-from clarray.ops.loops.exact.arithmetic import LARGEST
+from clarray.ops.loops.exact.arithmetic import EXACT_IN_FLOAT, LARGEST
 from clarray.ops.loops.exact.objects import Objects
 from clarray.ops.loops.frontend.environment import Callee
 from clarray.ops.loops.frontend.library import routines
 from clarray.ops.loops.frontend.library.table import dtype_of
 from clarray.ops.loops.frontend.rules import NUMBA
-from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Library, Selection, Value, View, Weak, like
+from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Library, Selection, Sequence, Value, View, Weak, like
 
 _WHATEVER_THE_TYPE = {
     *UFUNCS, "abs", "prange", "ndindex",
@@ -41,6 +41,26 @@ _TO_INTEGERS = ("builtins.int", "builtins.round", "math.floor", "math.ceil", "ma
 _CONVERSIONS = ("builtins.float", "builtins.complex")
 
 
+def _is_numpys(kinds: str, value: Value) -> bool:
+    return isinstance(value, NUMBERS) and not isinstance(value, Weak) and value.dtype.kind in kinds
+
+
+def _is_unusual(name: str, values: tuple[Value, ...]) -> bool:
+    """Whether Python refuses these arguments, or treats them otherwise than the compiler would."""
+    match name, values:
+        case "builtins.range" | "builtins.round", _:
+            return any(_is_numpys("b", each) for each in values)
+        case "real" | "imag", [Weak(operand)]:
+            return operand.dtype.kind == "b"
+        case "math.trunc", [number]:
+            return _is_numpys("biuf", number) and number.dtype != np.float64
+        case "math.ldexp", [_, exponent]:
+            return _is_numpys("biu", exponent)
+        case "builtins.reversed", [items]:
+            return isinstance(items, Sequence)
+    return False
+
+
 class NumbasCallee(Callee):
     """A function under `njit`."""
 
@@ -56,6 +76,8 @@ class Functions(Objects):
             return self._maybe_view(name, *values, **keywords)
         if function.bound and name == "copy" and isinstance(values[0], NUMBERS):
             return values[0]
+        if _is_unusual(name, values):
+            self.decline(f"`{name.rpartition('.')[2]}` of such a value")
         if name in _TO_INTEGERS or name in _CONVERSIONS or name.startswith(("math.", "cmath.")):
             return self._on_pythons(name, *values, **keywords)
         if name in _MAYBE_VIEWS:
@@ -83,9 +105,10 @@ class Functions(Objects):
                 self.note_read(each)
         elif name in ("arange", "linspace"):
             numbers = [self.number(each) for each in given if isinstance(each, NUMBERS)]
-            is_rounded = name == "linspace" and dtype_of(keywords.get("dtype")).kind != "f"
-            if is_rounded or any(each.dtype not in (np.int64, dtype_of(None)) for each in numbers):
+            if any(each.dtype not in (np.int64, dtype_of(None)) for each in numbers):
                 self.decline(f"this `{name}`")
+        elif name == "clip" and isinstance(first, Weak):  # NumPy makes an array of it
+            return first.operand, *values[1:]
         elif name in ("array", "asarray") and len(given) == 2:
             return self.storable(first, dtype_of(given[1])), *values[1:]
         return values
@@ -107,6 +130,8 @@ class Functions(Objects):
             self.decline("`round` to digits")
         if name in _TO_INTEGERS and (number := self.number(values[0])).dtype.kind == "f":
             self.insist_fits(number, -LARGEST, LARGEST)
+        if name in ("math.floor", "math.ceil") and _is_numpys("iu", values[0]):  # it goes through a float
+            self.insist_fits(self.number(values[0]), -EXACT_IN_FLOAT, EXACT_IN_FLOAT)
         given = list(map(self.as_pythons, values))
         result = self.number(super().call(name, *given))
         self.require_double(result.dtype)

@@ -13,9 +13,11 @@ from clarray.ops.loops import dependence, flattening, operations
 from clarray.ops.loops.frontend.numbers import Numbers
 from clarray.ops.loops.frontend.values import (
     ARRAYS,
+    SHAPED,
     Array,
     Axis,
     Lazy,
+    Library,
     List,
     Selection,
     Value,
@@ -30,6 +32,7 @@ from clarray.ops.loops.tree import Allocate, Assign, Base, Buffer, Extents, For,
 _MODEST = 1 << 22  # elements
 _ROWS_AT_ONCE = 4  # that are added to a result between loading and storing it
 _ROW_BLOCK = 1024  # results of a sum over rows that one iteration adds to, so that they stay in the cache
+_PARTING = "a write that `.real` or `.imag` must show"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +44,7 @@ class Component(Lazy):
 
 
 class Arrays(Numbers):
-    _mirrored: tuple[Memory, ...] = ()  # which a component's copy ties together, so that a write would part them
+    _frozen: tuple[tuple[Memory, str], ...] = ()  # each with what a write to it would be
     has_vector_lanes = False  # whether inner loops should run along memory, rather than outer ones
     first_local_buffer = 0
     heavy: list[Heavy]
@@ -114,11 +117,20 @@ class Arrays(Numbers):
             return self.load(array.base, self.subscripts(array, index))
         return array.at(index) if isinstance(array, Lazy) else array
 
+    def freeze(self, value: Value, what: str) -> None:
+        """Decline later writes to the arrays and lists in it. A copy that stands for a view is right only until one."""
+        if isinstance(value, View):
+            self._frozen += ((value.base.memory, what),)
+        elif isinstance(value, List | tuple):
+            for each in value if isinstance(value, tuple) else (value.length, *value.columns):
+                self.freeze(each, what)
+
     def put(self, view: View, index: Extents, value: Value) -> None:
         if not view.base.is_writeable:
             raise ValueError("assignment destination is read-only")
-        if any(map(view.base.memory.may_be, self._mirrored)):
-            self.decline("a write that `.real` or `.imag` must show")
+        for memory, what in self._frozen:
+            if view.base.memory.may_be(memory):
+                self.decline(what)
         if self.number(value).dtype.kind == "c" and view.dtype.kind not in "cb":
             raise TypeError(f"a complex number cannot be stored in {describe(view)}")
         self.store(view.base, self.subscripts(view, index), self.converted(value, view.dtype))
@@ -161,10 +173,12 @@ class Arrays(Numbers):
         """The value with each array expression in it computed."""
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self.stored, value))
+        if isinstance(value, Library) and value.bound:
+            return Library(value.name, self.stored(value.bound))
         if isinstance(value, Selection):
             return self._compacted(value)
         if isinstance(value, Component):
-            self._mirrored += (value.whole.base.memory,)
+            self.freeze(value.whole, _PARTING)
         return self.view(value) if isinstance(value, Lazy) else value
 
     def view(self, value: Value) -> View:
@@ -172,7 +186,7 @@ class Arrays(Numbers):
             return array
         result = self.copy(array)
         if isinstance(array, Component):
-            self._mirrored += (result.base.memory,)
+            self.freeze(result, _PARTING)
         return result
 
     def component(self, value: Value, position: int) -> Value:
@@ -273,13 +287,13 @@ class Arrays(Numbers):
 
     def mapped(self, function: Callable[..., Value], *values: Value) -> Value:
         """A function of numbers, on each element of the values that are arrays."""
-        masks = {each.mask if isinstance(each, Selection) else None for each in values if isinstance(each, ARRAYS)}
-        if not masks and not any(isinstance(each, List | tuple) for each in values):
+        masks = {each.mask if isinstance(each, Selection) else None for each in values if isinstance(each, SHAPED)}
+        if not masks:
             return function(*values)
         if len(masks) == 1 and (mask := masks.pop()):
             whole = self.mapped(function, *(each.values if isinstance(each, Selection) else each for each in values))
             return Selection(whole, mask)
-        operands = [self.array(each) if isinstance(each, (*ARRAYS, List, tuple)) else each for each in values]
+        operands = [self.array(each) if isinstance(each, SHAPED) else each for each in values]
         shape = self.common_shape([each for each in operands if isinstance(each, View | Lazy)])
         operands = [self.broadcast(each, shape) if isinstance(each, View | Lazy) else each for each in operands]
 

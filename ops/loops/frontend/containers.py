@@ -21,7 +21,7 @@ from clarray.ops.loops.frontend.composites import (
 )
 from clarray.ops.loops.frontend.expressions import Expressions
 from clarray.ops.loops.frontend.merging import MISSING
-from clarray.ops.loops.frontend.values import ARRAYS, List, Listed, Sequence, Value, describe
+from clarray.ops.loops.frontend.values import ARRAYS, Held, List, Listed, Sequence, Value, describe
 from clarray.ops.loops.operands import FALSE, TRUE, ZERO, Operand
 
 Arrivals: TypeAlias = abc.Sequence[tuple[Scope, abc.Sequence[Value]]]
@@ -30,8 +30,9 @@ _ORDERS = ("less", "less_equal", "greater", "greater_equal")
 
 
 def _are_unlike_lists(values: list[Value]) -> bool:
-    """Whether displays among them must get memory, because the length depends on the path."""
-    return len({len(each) if isinstance(each, Listed) else None for each in values if type(each) in (List, Listed)}) > 1
+    """Whether displays among them must get memory, because the length depends on the path, or whether it is held."""
+    lists = [each for each in values if type(each) in (List, Listed, Held)]
+    return len({(len(each), type(each)) if isinstance(each, Listed) else None for each in lists}) > 1
 
 
 class Containers(Expressions):
@@ -41,7 +42,7 @@ class Containers(Expressions):
         for name in (name for name in names if _are_unlike_lists([variables[name] for _, variables in paths])):
             for scope, variables in (path for path in paths if isinstance(path[1][name], Listed)):
                 with self.inside(scope):
-                    variables[name] = self.new_list(variables[name])
+                    variables[name] = self.with_memory(variables[name])
         ends = [(scope, taken_apart(variables, optional)) for scope, variables in paths]
         parts = sorted({name for _, end in ends for name in end})
         found = super().merged([(scope, [end.get(name, MISSING) for name in parts]) for scope, end in ends], parts)

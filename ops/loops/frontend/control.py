@@ -137,6 +137,7 @@ class Control(Containers):
     def loop_statement(self, node: ast.For | ast.While) -> None:
         frame, leaving = self.frame, Meeting()
         items = self.value(node.iter) if isinstance(node, ast.For) else None
+        items = self.stored(items) if isinstance(items, tuple) else items  # since a turn may change what they read
 
         def whole() -> None:
             if isinstance(node, ast.While):

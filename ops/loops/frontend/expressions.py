@@ -29,6 +29,7 @@ from clarray.ops.loops.frontend.values import (
     Value,
     View,
     describe,
+    held,
     like,
 )
 from clarray.ops.loops.operands import FALSE, ONE, TRUE, ZERO, Affine, Operand, Place, Var, affine, known
@@ -58,7 +59,10 @@ _ADVICE = {
     "Match": ("`match`", "use `if` and `elif`"),
     "NamedExpr": ("`:=`", "assign in a statement of its own"),
 }
-_WRITERS = ("fill", "sort", "shuffle", "fill_diagonal", "copyto", "put", "at", "append", "pop", "extend", "reverse")
+_WRITERS = (
+    "fill", "sort", "partition", "shuffle", "fill_diagonal", "copyto", "put", "at",
+    "append", "pop", "extend", "reverse",
+)  # fmt: skip
 _LIBRARIES = ("numpy", "scipy", "clarray")
 _UNDEFINED: Any = object()
 
@@ -129,7 +133,7 @@ class Expressions(Lists):
             case ast.Constant(found):
                 return self.literal(found) if isinstance(found, int | float | complex) else found
             case ast.Name(name):
-                return self.lookup(name)
+                return held(self.lookup(name))
             case ast.Attribute(owner, name):
                 return self.attribute(self.value(owner), name)
             case ast.Tuple(items):
@@ -187,9 +191,8 @@ class Expressions(Lists):
 
     def before(self, node: ast.expr, value: Value) -> Value:
         """The value with its array expressions computed, if what comes next may change what they read."""
-        if isinstance(value, Library) and value.bound:
-            return Library(value.name, self.before(node, value.bound))
-        return self.stored(value) if isinstance(value, (*ARRAYS, tuple)) and self.may_write(node) else value
+        parts = value.bound if isinstance(value, Library) else value
+        return self.stored(value) if isinstance(parts, (*ARRAYS, tuple)) and parts and self.may_write(node) else value
 
     def selects_often(self, mask: View) -> bool:
         nodes = (each for statement in self.frame.statements for each in ast.walk(statement))
@@ -208,7 +211,7 @@ class Expressions(Lists):
         if has_out or name in _WRITERS or any(each.arg == "out" for each in call.keywords):
             return True
         if not isinstance(root, ast.Name) or root.id in self.frame.local_names:
-            return root is call.func  # or it is a method
+            return root is call.func or not (hasattr(np.ndarray, name) or hasattr(np.random.Generator, name))
         found = self.frame.function.__globals__.get(root.id, getattr(builtins, root.id, None))
         return self.environment.name_of(found) is None
 
@@ -286,7 +289,8 @@ class Expressions(Lists):
         if isinstance(owner, List) and isinstance(key, slice):
             return self.list_slice(owner, key)
         if isinstance(owner, tuple) and isinstance(key, slice):
-            return owner[slice(*self.static((key.start, key.stop, key.step), "a slice of a tuple"))]
+            part = owner[slice(*self.static((key.start, key.stop, key.step), "a slice of a tuple"))]
+            return Listed(part) if isinstance(owner, Listed) else part
         if isinstance(owner, tuple) and (position := known(self.integer(key))) is not None:
             return owner[position]
         if isinstance(owner, Library):
@@ -314,7 +318,8 @@ class Expressions(Lists):
         if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
             return self.truth(self.operator("equal", a, b))
         if isinstance(a, tuple) and isinstance(b, tuple):
-            return reduce(self.both, map(self._are_the_same, a, b), cast(Operand, TRUE if len(a) == len(b) else FALSE))
+            are_alike = len(a) == len(b) and isinstance(a, Listed) == isinstance(b, Listed)
+            return reduce(self.both, map(self._are_the_same, a, b), cast(Operand, TRUE if are_alike else FALSE))
         a, b = (self.call("dtype", each) if isinstance(each, Library) else each for each in (a, b))
         return TRUE if not isinstance(a, NUMBERS) and not isinstance(b, NUMBERS) and a == b else FALSE
 

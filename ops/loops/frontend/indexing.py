@@ -5,7 +5,7 @@ from typing import cast
 from clarray.ops.ir.dtypes import BOOL, INT64
 from clarray.ops.loops import operations
 from clarray.ops.loops.frontend.arrays import Arrays, Component
-from clarray.ops.loops.frontend.values import ARRAYS, Array, Axis, Lazy, List, Listed, Selection, Value, View
+from clarray.ops.loops.frontend.values import ARRAYS, SHAPED, Array, Axis, Lazy, List, Listed, Selection, Value, View
 from clarray.ops.loops.operands import ONE, TRUE, ZERO, Affine, Interval, Operand, Var, affine
 from clarray.ops.loops.tree import Check, CheckIndex, Extents, Failure
 
@@ -86,6 +86,8 @@ class Indexing(Arrays):
         if used > ndim:
             raise IndexError(f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed")
         at = next((k for k, item in enumerate(items) if item is Ellipsis), len(items))
+        if used == ndim and 0 < at < len(items) - 1 and any(isinstance(item, _ADVANCED) for item in items):
+            self.decline("`...` for no axis among arrays of indices")  # it would still part them
         return [*items[:at], *[slice(None)] * (ndim - used), *items[at + 1 :]]
 
     def _basic(self, view: View, items: list[Value]) -> View:
@@ -189,7 +191,7 @@ class Indexing(Arrays):
     def _assign_masked(self, view: View, mask: Array, value: Value) -> None:
         if isinstance(value, Selection) and value.mask is mask:
             self.assign(view, value.values, mask)
-        elif not isinstance(value, _ADVANCED):
+        elif not isinstance(value, SHAPED):
             self.assign(view, value, mask)
         else:
             self.assign_subscript(view, self.call("nonzero", mask), value)

@@ -7,7 +7,7 @@ from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.loops.frontend.composites import GivenList
 from clarray.ops.loops.frontend.merging import Merging
 from clarray.ops.loops.frontend.rules import storage
-from clarray.ops.loops.frontend.values import NUMBERS, List, Listed, Value, View
+from clarray.ops.loops.frontend.values import NUMBERS, Held, List, Listed, Value, View
 from clarray.ops.loops.operands import MODERATE, ONE, ZERO, Affine, Var, affine, known
 from clarray.ops.loops.tree import Allocate, Base, Body, written_in
 
@@ -33,6 +33,12 @@ class Lists(Merging):
             self.decline("a list of anything but numbers or tuples of numbers")
         return ItemType(tuple(self.number(each).dtype for each in parts), parts is item)
 
+    def _holding(self, old: DType, new: DType) -> DType:
+        """Integers stay integers, as in Numba, although no type holds both an int64 and a uint64."""
+        joined = storage(self.rules.joined((old, new)))
+        is_rounded = joined.kind == "f" and {old.kind, new.kind} == {"i", "u"}
+        return max(old, new, key=lambda each: each.itemsize) if is_rounded else joined
+
     def _admit(self, items: List, kind: ItemType) -> None:
         if isinstance(items, GivenList):
             if kind.is_tuple != items.has_tuples or len(kind.dtypes) != len(items.columns):
@@ -43,7 +49,7 @@ class Lists(Merging):
             old = self.list_types.get(site, kind)
             if old.is_tuple != kind.is_tuple or len(old.dtypes) != len(kind.dtypes):
                 raise TypeError("the items of a list must be all numbers, or all tuples of one length")
-            joined = (storage(self.rules.joined(pair)) for pair in zip(old.dtypes, kind.dtypes, strict=True))
+            joined = map(self._holding, old.dtypes, kind.dtypes)
             self.list_types[site] = new = old if old.is_declared else ItemType(tuple(joined), kind.is_tuple)
             is_changed |= ItemType(new.dtypes, new.is_tuple) != _type_of(items)
         if is_changed:
@@ -75,6 +81,12 @@ class Lists(Merging):
         self.resize(result, affine(len(items)))
         for position, item in enumerate(items):
             self.set_list_item(result, affine(position), item)
+        return result
+
+    def with_memory(self, items: Listed) -> List:
+        result = self.new_list(items)
+        if isinstance(items, Held):
+            self.freeze(result, "a change to a list that has another name, or lies in another list")
         return result
 
     def length(self, items: List) -> Affine:
@@ -121,7 +133,7 @@ class Lists(Merging):
     def repeated(self, items: tuple[Value, ...], times: Affine) -> Value:
         count = known(times)
         if count is not None and (not isinstance(items, Listed) or count * len(items) <= _MOST_REPEATED):
-            return type(items)(items * count)
+            return (Listed if isinstance(items, Listed) else tuple)(items * count)
         if not isinstance(items, Listed):
             raise TypeError("a tuple can be repeated only a constant number of times")
         result, times = self.new_list(), self.extreme(times, ZERO, is_larger=True)

@@ -165,9 +165,10 @@ class _Cutter:
             case ast.Call(ast.Name("range" | "prange") as function, args, []):
                 return ast.Call(function, [self._saved(each, changing) for each in args], [])
             case ast.Call(ast.Name(name) as function, args, []) if name in _ITERATORS:
-                return ast.Call(function, [self._repeatable(each, changing) for each in args], [])
+                parts = [self._repeatable(each, changing) for each in args]
+                return _call("stack.reversed", *parts) if name == "reversed" else ast.Call(function, parts, [])
             case ast.Subscript(owner, key):
-                return ast.Subscript(self._repeatable(owner, changing), self._fixed(key, changing), ast.Load())
+                return _call("stack.part", self._repeatable(owner, changing), self._fixed(key, changing))
         return self._fixed(node, changing)
 
     def _fixed(self, node: ast.expr, changing: Names) -> ast.expr:

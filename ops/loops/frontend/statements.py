@@ -11,14 +11,17 @@ import numpy as np
 
 from clarray.ops.loops.builder import facts_if
 from clarray.ops.loops.frontend.calls import RESULT, Calls
+from clarray.ops.loops.frontend.composites import Flat
 from clarray.ops.loops.frontend.expressions import OPERATORS
 from clarray.ops.loops.frontend.liveness import names_in, read_by
 from clarray.ops.loops.frontend.values import (
+    ARRAYS,
     NUMBERS,
     Lazy,
     List,
     Listed,
     Selection,
+    Sequence,
     Value,
     View,
     describe,
@@ -57,12 +60,17 @@ class Statements(Calls):
         """Compute the array expressions that names stand for, unless the next statement can take them as they are."""
         variables, after = self.frame.variables, self.frame.liveness.after
         for name, value in list(variables.items()) if self.is_reachable else ():
-            if not isinstance(value, Lazy | Selection):
+            is_iterator = isinstance(value, Sequence) and not isinstance(value, Flat) and not self.frame.is_library
+            if not is_iterator and not isinstance(value, Lazy | Selection):
                 continue
             if name not in after[node]:
                 del variables[name]
-            elif not (following and self._leaves_lazy(name, following)):
+            elif following and self._leaves_lazy(name, following):
+                continue
+            elif not is_iterator:
                 variables[name] = self._named(name, self.stored(value))
+            elif not isinstance(following, ast.For) or name in self.frame.liveness.at_head[following]:
+                self.decline(f"keeping the iterator `{name}`")  # each use would start it afresh
 
     def _leaves_lazy(self, name: str, node: ast.stmt) -> bool:
         if not isinstance(node, ast.Assign | ast.AugAssign | ast.Return) or not node.value or self.may_write(node):
@@ -162,7 +170,7 @@ class Statements(Calls):
         """A list display gets memory if the function does more with the name than read its items."""
         names = {each.id for each in targets if isinstance(each, ast.Name)}
         if isinstance(value, Listed) and names and (not value or names & _changed_in(tuple(self.frame.statements))):
-            return self.new_list(value)
+            return self.with_memory(value)
         return value
 
     def bind(self, target: ast.expr, value: Value) -> None:
@@ -170,7 +178,7 @@ class Statements(Calls):
             case ast.Name(name):
                 if declared := self.frame.options.locals.get(name):
                     value = self.converted(value, declared)
-                value = self.stored(value) if isinstance(value, tuple) else value
+                value = value if isinstance(value, ARRAYS) else self.stored(value)
                 self.frame.variables[name] = self._named(name, self._changeable(value, [target]))
             case ast.Tuple(targets) | ast.List(targets):
                 items = self.unpacked(self.stored(value), len(targets))

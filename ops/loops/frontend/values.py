@@ -109,6 +109,12 @@ class Listed(tuple[Value, ...]):
     __slots__ = ()
 
 
+class Held(Listed):
+    """One that a name still leads to, and so must not be changed by way of another."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Sequence:
     """What a loop goes over, such as a `range` or a `zip`."""
@@ -137,6 +143,7 @@ class Conflict:
 Array: TypeAlias = View | Lazy
 NUMBERS = (Var, Const, Affine, Weak, Mixed)
 ARRAYS = (View, Lazy, Selection)
+SHAPED = (*ARRAYS, List, tuple)  # what NumPy takes for an array
 
 
 def kind_of(value: Value) -> Kind:
@@ -148,6 +155,13 @@ def kind_of(value: Value) -> Kind:
 def like(original: tuple[Value, ...], items: Any) -> tuple[Value, ...]:
     """A tuple of the same class."""
     return tuple.__new__(type(original), items)
+
+
+def held(value: Value) -> Value:
+    """The value as a name gives it."""
+    if not isinstance(value, tuple) or not any(isinstance(each, tuple) for each in value):
+        return Held(value) if type(value) is Listed else value
+    return Held(map(held, value)) if isinstance(value, Listed) else like(value, map(held, value))
 
 
 def describe(value: Value) -> str:

@@ -23,13 +23,14 @@ from clarray.ops.loops.frontend.statements import Statements
 from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Library, List, Listed, Value, describe
 
 _PROPERTIES = {"T": "transpose", **{name: name for name in ("flat", "shape", "size", "ndim")}}
-_METHODS = {"sort": "ndarray.sort", "conj": "conjugate", "tolist": "builtins.list"}
+_METHODS = {"sort": "ndarray.sort", "partition": "ndarray.partition", "conj": "conjugate", "tolist": "builtins.list"}
 _READERS = ("list.copy", "list.count", "list.index", "list.__eq__")
 _signature = cache(inspect.signature)
 
 
 def call(t: Statements, function: Library, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
-    name, args = function.name, (*function.bound, *map(t.present, args))
+    name = function.name
+    args = args if name == "builtins.isinstance" else (*function.bound, *map(t.present, args))
     keywords = {keyword: t.present(value) for keyword, value in keywords.items()}
     if name.startswith(("list.", "heapq.")) and name not in _READERS and args and not isinstance(args[0], List):
         t.decline(f"`{name}` of {describe(args[0])} that the function has not made for itself")

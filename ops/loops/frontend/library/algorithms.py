@@ -57,6 +57,7 @@ def _partitioned(sorter: Any, t: Statements, a: Value, kth: Value) -> Value:
 
 
 FUNCTIONS |= {"partition": partial(_partitioned, sort), "argpartition": partial(_partitioned, argsort)}
+FUNCTIONS["ndarray.partition"] = partial(_partitioned, sort_in_place)
 
 
 @known_as("median")
@@ -81,7 +82,7 @@ def interp(t: Statements, x: Value, xp: Value, fp: Value) -> Value:
 
 
 def _scan(routine: Any, t: Statements, a: Value) -> View:
-    values = t.view(t.call("ravel", a))
+    values = t.view(t.call("as_vector", a))
     t.note_heavy("a long running total", values.shape, float("inf"), 2**12)
     t.routine(routine, values, result := t.allocate(values.shape, widened(values.dtype)))
     return result
@@ -99,7 +100,7 @@ def nonzero(t: Statements, a: Value) -> tuple[View, ...]:
 
 @known_as("flatnonzero")
 def flatnonzero(t: Statements, a: Value) -> View:
-    return nonzero(t, t.call("ravel", a))[0]
+    return nonzero(t, t.call("as_vector", a))[0]
 
 
 @known_as("bincount")
@@ -116,7 +117,7 @@ def histogram(t: Statements, a: Value, bins: Value = None, range: Value = None) 
     if bins is not None and not isinstance(bins, NUMBERS):
         t.decline("`histogram` with given edges")
     count = affine(10) if bins is None else t.integer(bins)
-    return t.routine(routines.histogram, _vector(t, t.call("ravel", a), "histogram"), count, range)
+    return t.routine(routines.histogram, _vector(t, t.call("as_vector", a), "histogram"), count, range)
 
 
 def _square(t: Statements, a: Value, what: str, *others: Value) -> View:

@@ -11,6 +11,7 @@ from clarray.ops.loops.frontend.library.table import inlined_as
 
 @inlined_as("isclose")
 def isclose(a: Any, b: Any, rtol: float = 1e-05, atol: float = 1e-08) -> Any:
+    b = b + 0.0  # a difference of integers may wrap
     return ((np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)) | (a == b)
 
 
@@ -52,7 +53,7 @@ def argwhere(a: Any) -> Any:
 
 @inlined_as("polyval")
 def polyval(p: Any, x: Any) -> Any:
-    result = x * 0.0
+    result = x * 0 + np.asarray(p)[:0].sum()  # in the type of both
     for coefficient in p:
         result = result * x + coefficient
     return result

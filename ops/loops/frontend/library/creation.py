@@ -60,7 +60,7 @@ def astype(t: Statements, x: Value, dtype: Value) -> Value:
 
 
 def _leaves(value: Value, index: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Value]]:
-    if not isinstance(value, tuple):
+    if not isinstance(value, tuple) or (index and not value):
         yield index, value
         return
     for position, item in enumerate(value):
@@ -83,6 +83,10 @@ def array(t: Statements, object: Value, dtype: Value = None) -> Value:
         raise ValueError("the nested sequences have different lengths")
     result = t.allocate((*map(affine, outer), *inner), dtype_of(dtype, kind))
     for index, item in leaves.items():
+        if len(item.shape) != len(inner):
+            raise ValueError("the nested sequences have different depths")
+        for pair in zip(inner, item.shape, strict=True):
+            t.require_equal(*pair, "the nested sequences have different lengths, {} and {}")
         t.assign_subscript(result, tuple(map(affine, index)), item if item.shape else t.at(item, ()))
     return result
 
@@ -99,8 +103,11 @@ def arange(t: Statements, start: Value, stop: Value = None, step: Value = None, 
     if all(t.number(each).dtype.kind in "iu" for each in bounds):
         items = t.call("builtins.range", *bounds)
         return formula(t, (t.moderate(items.count),), dtype_of(dtype, INT64), items.item)
+    if dtype_of(dtype).kind not in "fc":
+        t.decline("`arange` of integers from floats")
     first, last, stride = (t.number(t.converted(each, dtype_of(None))) for each in bounds)
     steps = t.exactly("ceil", t.exactly("divide", t.exactly("subtract", last, first), stride))
+    t.check(t.exactly("isfinite", steps), ValueError, "arange: cannot compute length")
     count = t.moderate(t.extreme(t.integer(t.cast(steps, INT64)), ZERO, is_larger=True))
     return formula(t, (count,), dtype_of(dtype), partial(_along, t, first, stride))
 
@@ -114,6 +121,8 @@ def linspace(t: Statements, start: Value, stop: Value, num: Value = None, *, dty
     count, real = extent_of(t, affine(50) if num is None else num), dtype_of(None)
     if not all(isinstance(each, NUMBERS) and t.number(each).dtype.kind != "c" for each in (start, stop)):
         t.decline("`linspace` of anything but real numbers")
+    if dtype_of(dtype).kind not in "fc":
+        t.decline("`linspace` of integers")
     first, last = (t.number(t.converted(each, real)) for each in (start, stop))
     gaps = t.extreme(count - 1, ONE, is_larger=True)
     stride = t.exactly("divide", t.exactly("subtract", last, first), t.cast(gaps, real))
@@ -169,7 +178,7 @@ def _parts(t: Statements, arrays: Value) -> list[Array]:
 def concatenate(t: Statements, arrays: Value, axis: Value = ZERO) -> View:
     parts = _parts(t, arrays)
     if axis is None:
-        parts, axis = [t.call("ravel", each) for each in parts], ZERO
+        parts, axis = [t.call("as_vector", each) for each in parts], ZERO
     first = parts[0].shape
     (along,) = axes_of(t, axis, len(first))
     for each in parts:

@@ -5,7 +5,7 @@ from typing import Any
 from clarray.ops.loops.frontend.frames import UnboundError
 from clarray.ops.loops.frontend.library.table import FUNCTIONS, declared_items, inlined_as, known_as
 from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import NUMBERS, List, Value, describe
+from clarray.ops.loops.frontend.values import NUMBERS, List, Value, View, describe
 from clarray.ops.loops.operands import FALSE, ONE, ZERO, affine
 
 _DEEPEST = 10**7  # calls that wait for a result, which is far more than Python or Numba has room for
@@ -232,6 +232,23 @@ def saved(t: Statements, stack: List, depth: Value) -> Value:
     if not stack.has_tuples:  # no trial has yet reached a call that saves
         raise UnboundError(f"the function never calls itself and returns, in {t.place}")
     return t.list_item(stack, t.integer(depth))
+
+
+@known_as("stack.part")
+def part(t: Statements, owner: Value, key: Value) -> Value:
+    """Each turn takes it anew. Python takes it once, which for a copy is the same only if nothing changes."""
+    result = t.item(owner, key)
+    if not isinstance(result, View | tuple) or not isinstance(owner, View | tuple):
+        t.freeze((owner, key), "a change to what a loop with a recursive call goes over a copy of")
+    return result
+
+
+@known_as("stack.reversed")
+def backwards(t: Statements, items: Value) -> Value:
+    """Each turn counts from the end anew."""
+    if isinstance(items, List):
+        t.freeze(items.length, "a change to the length of a list that a loop with a recursive call goes back over")
+    return t.call("builtins.reversed", items)
 
 
 FUNCTIONS["stack.nth"] = lambda t, items, position: t.sequence(items).item(t.integer(position))

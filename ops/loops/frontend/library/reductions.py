@@ -31,7 +31,7 @@ def _inexact(dtype: DType) -> DType:
 
 def _reduce(t: Statements, name: str, a: Value, axis: Value, dtype: DType, keepdims: Value = FALSE) -> Value:
     op = ufunc(name, dtype, dtype)
-    if isinstance(a, Selection) and axis is None and name not in ("maximum", "minimum"):
+    if isinstance(a, Selection) and axis is None and name not in ("maximum", "minimum") and keepdims == FALSE:
         nothing = constant(operations.neutral(op), dtype)
         a = t.mapped(lambda x, is_in: t.select(is_in, t.converted(x, dtype), nothing), a.values, a.mask)
     array = t.array(a)
@@ -117,7 +117,7 @@ def ptp(t: Statements, a: Value) -> Value:
 
 def _position_of(name: str, t: Statements, a: Value, axis: Value = None) -> Value:
     """Two reductions, which run in parallel: the extreme, and the least position that has it or a NaN."""
-    view = t.view(t.call("ravel", a) if axis is None else a)
+    view = t.view(t.call("as_vector", a) if axis is None else a)
     (along,) = axes_of(t, axis, len(view.shape))
     extreme = t.broadcast(_extreme(name, t, view, affine(along), keepdims=t.literal(True)), view.shape)
 
@@ -135,7 +135,7 @@ FUNCTIONS |= {"argmax": partial(_position_of, "maximum"), "argmin": partial(_pos
 @known_as("array_equal")
 def array_equal(t: Statements, a1: Value, a2: Value) -> Value:
     a, b = t.view(a1), t.view(a2)
-    is_alike = t.operate("equal", a.shape, b.shape)
+    is_alike = t.is_true(t.operate("equal", *(tuple(map(t.pythons, each.shape)) for each in (a, b))))
 
     def compare() -> Value:
         is_equal = formula(t, a.shape, BOOL, lambda *index: t.ufunc("equal", t.at(a, index), t.at(b, index)))
@@ -226,7 +226,7 @@ def matmul(t: Statements, a: Value, b: Value) -> Value:
 
 @known_as("vdot")
 def vdot(t: Statements, a: Value, b: Value) -> Value:
-    return matmul(t, t.elementwise("conjugate", t.call("ravel", a)), t.call("ravel", b))
+    return matmul(t, t.elementwise("conjugate", t.call("as_vector", a)), t.call("as_vector", b))
 
 
 def _outer(name: str, t: Statements, a: Value, b: Value) -> Value:
@@ -236,7 +236,7 @@ def _outer(name: str, t: Statements, a: Value, b: Value) -> Value:
 
 @known_as("outer")
 def outer(t: Statements, a: Value, b: Value) -> Value:
-    return _outer("multiply", t, t.call("ravel", a), t.call("ravel", b))
+    return _outer("multiply", t, t.call("as_vector", a), t.call("as_vector", b))
 
 
 FUNCTIONS |= {f"{name}.outer": partial(_outer, name) for name, row in UFUNCS.items() if row.ufunc.nin == 2}

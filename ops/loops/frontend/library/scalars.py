@@ -1,5 +1,6 @@
 """Python's built-in functions, `math`, `cmath`, and NumPy's functions of single elements."""
 
+import builtins
 from functools import partial, reduce
 from typing import Any
 
@@ -10,11 +11,24 @@ from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.ir.elementwise import TRANSCENDENTAL, UFUNCS, Map
 from clarray.ops.loops.frontend.arrays import Component
+from clarray.ops.loops.frontend.composites import Maybe, Table
 from clarray.ops.loops.frontend.library import routines
 from clarray.ops.loops.frontend.library.table import FUNCTIONS, dtype_of, known_as
 from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Lazy, Value, View, Weak, kind_of
-from clarray.ops.loops.operands import FALSE, TRUE, Operand, constant
+from clarray.ops.loops.frontend.values import (
+    ARRAYS,
+    NUMBERS,
+    SHAPED,
+    Lazy,
+    Library,
+    List,
+    Listed,
+    Value,
+    View,
+    Weak,
+    kind_of,
+)
+from clarray.ops.loops.operands import FALSE, TRUE, ZERO, Operand, constant
 
 
 def _ufunc(name: str, t: Statements, *args: Value, out: Value = None) -> Value:
@@ -70,6 +84,8 @@ def _special(name: str, t: Statements, value: Value) -> Value:
 
 
 def _scalar_type(dtype: DType, t: Statements, value: Value) -> Value:
+    if isinstance(value, View) and value.shape and value.dtype == dtype:  # as `asarray` does
+        return value
     return t.mapped(lambda x: t.converted(x, dtypes.checked(dtype)), value)
 
 
@@ -152,9 +168,14 @@ def _rounded(t: Statements, value: Value, digits: Value) -> Operand:
         if x.dtype.kind == "c" or not t.holds(t.integer(digits)):
             t.decline("this `round`")
         return x
-    scale = t.applied(UFUNCS["power"].resolve((x.dtype, x.dtype)), constant(10, x.dtype), t.integer(digits))
-    scaled = t.exactly("multiply", x, scale)
-    return t.select(t.exactly("isfinite", scaled), t.exactly("divide", t.exactly("rint", scaled), scale), x)
+    power, count = UFUNCS["power"].resolve((x.dtype, x.dtype)), t.integer(digits)
+    scale = t.applied(power, constant(10, x.dtype), t.exactly("absolute", count))  # since 0.1 is not exact
+
+    def rounded(there: str, back: str) -> Operand:
+        scaled = t.exactly(there, x, scale)
+        return t.select(t.exactly("isfinite", scaled), t.exactly(back, t.exactly("rint", scaled), scale), x)
+
+    return t.select(t.compare("less", count, ZERO), rounded("divide", "multiply"), rounded("multiply", "divide"))
 
 
 @known_as("builtins.round")
@@ -218,8 +239,13 @@ def where(t: Statements, condition: Value, *choices: Value) -> Value:
 
 @known_as("clip")
 def clip(t: Statements, a: Value, a_min: Value = None, a_max: Value = None) -> Value:
-    a = a if a_min is None else t.elementwise("maximum", a, a_min)
-    return a if a_max is None else t.elementwise("minimum", a, a_max)
+    """Numbers as limits leave an array its type, in Numba as in NumPy."""
+    result = t.mapped(lambda x: x, a) if a_min is None else t.elementwise("maximum", a, a_min)
+    result = result if a_max is None else t.elementwise("minimum", result, a_max)
+    if t.rules.has_weak_numbers or not isinstance(a, ARRAYS) or any(isinstance(x, SHAPED) for x in (a_min, a_max)):
+        return result
+    is_alike = result.dtype.kind.replace("u", "i") == a.dtype.kind.replace("u", "i")
+    return t.call("astype", result, a.dtype) if is_alike else result
 
 
 @known_as("dtype")
@@ -239,12 +265,28 @@ def iinfo(t: Statements, int_type: Value) -> Value:
 
 @known_as("builtins.isinstance")
 def is_instance(t: Statements, value: Value, classes: Value) -> Value:
-    names = {"i": ("int", "integer"), "u": ("integer",), "f": ("float", "floating"), "c": ("complex",), "b": ("bool",)}
-    own: tuple[Any, ...] = ("ndarray", "Array") if isinstance(value, ARRAYS) else (type(value).__name__,)
+    """A number of 64 bits is both Python's and NumPy's."""
+    if isinstance(value, Maybe):
+        cases = (partial(is_instance, t, each, classes) for each in (value.value, None))
+        return t.either_of(value.is_there, *cases)
+    own: list[type] = [type(value)]
     if isinstance(value, NUMBERS):
-        own = (*names[(kind := t.number(value).dtype).kind], kind.name)
-    wanted = [each.name.removeprefix("builtins.") for each in (classes if isinstance(classes, tuple) else [classes])]
-    return TRUE if set(own) & set(wanted) else FALSE
+        kind = t.number(value).dtype
+        own = [kind.type, *[type(kind.type(0).item())] * (kind.name in ("bool", "int64", "complex128"))]
+    elif isinstance(value, (*ARRAYS, List, Listed)):
+        own = [np.ndarray if isinstance(value, ARRAYS) else list]
+    elif isinstance(value, Table):
+        own = [set if value.values is None else dict]
+    return TRUE if any(issubclass(each, _class_for(t, classes)) for each in own) else FALSE
+
+
+def _class_for(t: Statements, value: Value) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_class_for(t, each) for each in value)
+    if isinstance(value, Library):
+        home, _, name = value.name.rpartition(".")
+        value = getattr(builtins if home == "builtins" else np, "ndarray" if name == "Array" else name, None)
+    return value if isinstance(value, type) else t.decline("this `isinstance`")
 
 
 @known_as("builtins.print")

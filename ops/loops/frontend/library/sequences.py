@@ -11,7 +11,7 @@ from clarray.ops.loops.frontend.composites import Flat, Live, Range, Table
 from clarray.ops.loops.frontend.library import routines
 from clarray.ops.loops.frontend.library.table import known_as, shape_of
 from clarray.ops.loops.frontend.statements import Statements
-from clarray.ops.loops.frontend.values import Selection, Sequence, Value
+from clarray.ops.loops.frontend.values import ARRAYS, Selection, Sequence, Value
 from clarray.ops.loops.operands import ONE, ZERO, Affine
 
 
@@ -111,7 +111,7 @@ def flat(t: Statements, a: Value) -> Value:
     """A view where the elements lie in order, since a write must reach the array."""
     view = t.view(a)
     if len(view.shape) == 1 or t.placement(view)[1] == t.c_strides(view.shape):
-        return t.call("ravel", view)
+        return t.call("as_vector", view)
     items = _positions(t, view.shape, partial(t.at, view))
     return Flat(t.size(view.shape), items.item, parts=items.parts, view=view)
 
@@ -133,7 +133,7 @@ def total(t: Statements, iterable: Value, start: Value = None) -> Value:
 def contains(t: Statements, items: Value, value: Value) -> Value:
     if isinstance(items, Table):
         return t.call("table.__contains__", items, value)
-    return t.routine(routines.contains, items, value)
+    return t.routine(routines.contains, t.call("as_vector", items) if isinstance(items, ARRAYS) else items, value)
 
 
 @known_as("numba.literal_unroll")

@@ -83,7 +83,12 @@ def _reshaped(t: Statements, array: Array, new: Extents) -> Value:
         return t.rearranged(array, [None if extent == ONE else next(axes) for extent in new])
     view = t.view(array)
     is_dense = TRUE if t.prover.assumes(test := _is_dense(t, view)) else test
-    return t.either_of(is_dense, lambda: _laid_out(t, view, new), lambda: _laid_out(t, t.copy(view), new))
+
+    def copied() -> View:
+        t.freeze(copy := t.copy(view), "a write to what `reshape` has had to copy")  # NumPy might not have had to
+        return _laid_out(t, copy, new)
+
+    return t.either_of(is_dense, lambda: _laid_out(t, view, new), copied)
 
 
 @known_as("reshape")
@@ -94,19 +99,31 @@ def reshape(t: Statements, a: Value, shape: Value, *more: Value) -> Value:
     for extent in stated:
         t.require(extent, ValueError, "a length of {} is not allowed here: write -1 as a constant", extent)
     known_size = t.product([t.moderate(each) for each in stated])
+    if len(stated) < len(given):
+        t.require(known_size - 1, ValueError, "cannot work out a length of -1 beside one of 0")
     new = tuple(t.quotient(total, known_size) if each == affine(-1) else t.moderate(each) for each in given)
     t.require_equal(total, t.checked_size(new), "cannot reshape an array of size {} into one of size {}")
     return _reshaped(t, array, new)
 
 
+@known_as("as_vector")
+def as_vector(t: Statements, a: Value) -> Value:
+    """For the library, to which it is all one whether this copies."""
+    return _reshaped(t, array := t.array(a), (t.size(array.shape),))
+
+
 @known_as("ravel")
 def ravel(t: Statements, a: Value) -> Value:
-    return _reshaped(t, array := t.array(a), (t.size(array.shape),))
+    """Unlike `reshape`, it copies elements that are evenly spaced."""
+    if not isinstance(a, View):
+        return as_vector(t, a)
+    dense = ascontiguousarray(t, a)
+    return dense if len(a.shape) == 1 else _laid_out(t, dense, (t.size(a.shape),))
 
 
 @known_as("flatten")
 def flatten(t: Statements, a: Value) -> Value:
-    return ravel(t, t.copy(t.array(a)))
+    return as_vector(t, t.copy(t.array(a)))
 
 
 @known_as("ascontiguousarray")
@@ -127,7 +144,7 @@ def diff(t: Statements, a: Value) -> Value:
 def roll(t: Statements, a: Value, shift: Value, axis: Value = None) -> Value:
     view = t.view(a)
     if axis is None and len(view.shape) != 1:
-        return reshape(t, roll(t, ravel(t, view), shift), view.shape)
+        return reshape(t, roll(t, as_vector(t, view), shift), view.shape)
     (along,) = axes_of(t, axis, len(view.shape))
     extent = view.shape[along]
     back = t.integer(t.exactly("remainder", t.integer(shift), t.extreme(extent, ONE, is_larger=True)))
@@ -150,7 +167,7 @@ def roll(t: Statements, a: Value, shift: Value, axis: Value = None) -> Value:
 def repeat(t: Statements, a: Value, repeats: Value, axis: Value = None) -> Value:
     if not isinstance(repeats, NUMBERS):
         t.decline("`repeat` with an array of counts")
-    view, count = t.view(ravel(t, a) if axis is None else a), extent_of(t, repeats)
+    view, count = t.view(as_vector(t, a) if axis is None else a), extent_of(t, repeats)
     (along,) = axes_of(t, axis, len(view.shape))
     length = t.moderate(t.checked_size((view.shape[along], count)))
 
@@ -162,7 +179,8 @@ def repeat(t: Statements, a: Value, repeats: Value, axis: Value = None) -> Value
 
 @known_as("take")
 def take(t: Statements, a: Value, indices: Value) -> Value:
-    return t.subscript(ravel(t, a), indices)
+    positions = t.mapped(lambda k: t.integer(k) if t.number(k).dtype.kind == "b" else k, indices)  # no mask
+    return t.subscript(as_vector(t, a), positions)
 
 
 @known_as("item")

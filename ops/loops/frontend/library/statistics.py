@@ -41,7 +41,7 @@ def average(a: Any, *, weights: Any = None) -> Any:
         raise TypeError("the weights must have the shape of the values")
     if weights.sum() == 0:
         raise ZeroDivisionError("the weights sum to zero")
-    return (a * weights).sum() / weights.sum()
+    return (a / 1 * weights).sum() / weights.sum()  # a product of integers may wrap
 
 
 def _quantile(ordered: Any, fraction: float) -> Any:
@@ -56,7 +56,7 @@ def _quantile(ordered: Any, fraction: float) -> Any:
 
 
 def _quantiles(whole: int, t: Statements, a: Value, q: Value) -> Value:
-    ordered, fractions = t.call("sort", t.call("ravel", a)), t.elementwise("divide", q, t.literal(float(whole)))
+    ordered, fractions = t.call("sort", t.call("as_vector", a)), t.elementwise("divide", q, t.literal(float(whole)))
     return t.stored(t.mapped(partial(t.routine, _quantile, ordered), fractions))
 
 
