@@ -1,5 +1,8 @@
 """Fourier transforms against NumPy's."""
 
+import threading
+import weakref
+
 import numpy as np
 import pytest
 from support import DTYPES, assert_same, check, quick, sample
@@ -87,6 +90,22 @@ def test_a_loop_over_rows_prepares_its_transform_once():
     for k in range(60):
         assert_same(ca.fft.fft(rows[k]), np.fft.fft(x[k]), ulps=8, scale=8)
     assert launch._prepare.cache_info().misses == before
+
+
+def test_few_tables_are_kept(monkeypatch):
+    """They lie outside the budget."""
+    alive, make = weakref.WeakSet(), launch.unpooled
+
+    def watched(*arguments):
+        block = make(*arguments)
+        block.witness = witness = threading.Event()
+        alive.add(witness)
+        return block
+
+    monkeypatch.setattr(launch, "unpooled", watched)
+    for length in [2**i * 3**j * 5**k for i in range(1, 6) for j in range(1, 4) for k in range(3)]:
+        check_transform("fft", sample(length, "complex64"))
+    assert 0 < len(alive) <= 40
 
 
 def test_views(families):

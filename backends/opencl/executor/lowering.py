@@ -192,6 +192,9 @@ def _index_space(step: Kernel | Call) -> Shape:
     if isinstance(step.op, Scatter):
         table, _, *indices = (each.shape for each in step.inputs)
         return space_of(step.op.walks, table, indices)
+    if isinstance(step.op, Fft):
+        shape, axis = step.inputs[0].shape, step.op.axis
+        return (*shape[:axis], step.op.length, *shape[axis + 1 :])
     return ()
 
 

@@ -14,7 +14,7 @@ from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import Strides, division_magic
 from clarray.backends.opencl.compiler.programs import Program
 from clarray.backends.opencl.kernels.elementwise.maps import copy_launch
-from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch
+from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch, Workspace
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.pool import Block, unpooled
@@ -40,7 +40,7 @@ class _Prepared(NamedTuple):
     kernel: BuiltKernel
     groups: int
     sizes: Callable[[int], bytes]  # for the offset of its input
-    tables: tuple[Block, Block]
+    tables: Workspace
 
 
 def launches(device: Device, empty: Empty, op: Fft, result: Strided, source: Strided) -> Iterator[Launch]:
@@ -157,8 +157,8 @@ def _prepare_pass(device: Device, op: Fft, step: _Pass, source_type: DType, sour
     is_fixed = not device.traits.is_cpu and lines * length >= _WORTH_OWN_PROGRAM
     fixed = _fixed_sizes(length, group_lines, reads_across, writes_across) if is_fixed else ""
     program = _build(device, dtype, 8 if length.bit_count() == 1 else max(PRIMES), fixed)
-    roots = _roots(device, length, dtype)
-    tables = roots, roots if is_last else _turns(device, op.length, dtype)
+    roots = partial(_roots, length, dtype)
+    tables = roots, roots if is_last else partial(_turns, op.length, dtype)
     return _Prepared(BuiltKernel(program), ceil_div(lines, group_lines), sizes, tables)
 
 
@@ -177,13 +177,13 @@ def _fixed_sizes(length: int, group_lines: int, reads_across: bool, writes_acros
 
 
 def _table(device: Device, dtype: DType, *parts: HostArray) -> Block:
-    """Some kilobytes, which executables keep."""
+    """Tables lie outside the budget, so only these two caches keep them: see docs/memory.md."""
     table = np.concatenate(parts).astype(dtype)
     return device.memory.allocate(table.nbytes) if device.is_rehearsal else unpooled(device.context, table)
 
 
-@lru_cache(maxsize=512)
-def _roots(device: Device, length: int, dtype: DType) -> Block:
+@lru_cache(maxsize=32)  # of up to 64 KiB
+def _roots(length: int, dtype: DType, device: Device) -> Block:
     places = np.arange(length).reshape(_radices(length)).T.ravel()
     return _table(device, dtype, roots_of_unity(np.arange(length), length), places)
 
@@ -192,8 +192,8 @@ def _fine_bits(length: int) -> int:
     return length.bit_length() // 2
 
 
-@lru_cache(maxsize=64)
-def _turns(device: Device, length: int, dtype: DType) -> Block:
+@lru_cache(maxsize=8)  # of 32 KiB for a million terms, and 1.5 MiB for the longest line
+def _turns(length: int, dtype: DType, device: Device) -> Block:
     fine = 1 << _fine_bits(length)
     less_one = np.expm1(-2j * np.pi / length * np.arange(fine))
     return _table(device, dtype, less_one, roots_of_unity(np.arange(0, length, fine), length))

@@ -18,6 +18,8 @@ from clarray.ops.ir.dtypes import DType, Shape
 # All of a launch that follows from extents: its work-groups, how many of them may run at once, and then its structs.
 Geometry: TypeAlias = tuple[Any, ...]
 Empty: TypeAlias = Callable[[Shape, DType], Strided]  # gives scratch
+# Buffers of a kernel's own. Each launch asks for them, so that no cached launch keeps one alive.
+Workspace: TypeAlias = tuple[Callable[[Device], Block], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Launch(NamedTuple):
 
     kernel: BuiltKernel
     geometry: Geometry
-    workspace: tuple[Block, ...] = ()  # comes before the other buffers
+    workspace: Workspace = ()  # comes before the other buffers
     buffers: tuple[Any, ...] = ()  # blocks or, while a step is lowered, their places in a list
     offsets: tuple[int, ...] = ()  # of the formula's operands
     label: str = ""
@@ -60,7 +62,8 @@ class Launch(NamedTuple):
         kernel, (groups, at_once, *structs), workspace, buffers, offsets, label = self
         if kernel.arguments:
             structs.insert(1, kernel.arguments.pack_values(offsets, scalars))
-        device.launch(kernel.program, label, groups, workspace + buffers, *structs, at_once=at_once)
+        blocks = (*[each(device) for each in workspace], *buffers) if workspace else buffers
+        device.launch(kernel.program, label, groups, blocks, *structs, at_once=at_once)
 
     def record(self, offsets: tuple[int, ...]) -> "Record":
         return Record(self.kernel, self.label, self.workspace, self.buffers, offsets)
@@ -71,7 +74,7 @@ class Record(NamedTuple):
 
     kernel: BuiltKernel
     label: str
-    workspace: tuple[Block, ...]
+    workspace: Workspace
     buffers: tuple[int, ...]
     arguments: tuple[int, ...]  # the fields of its `Values`. Place 0 holds a zero
 
@@ -95,7 +98,7 @@ class Single(NamedTuple):
 
     program: Program
     label: str
-    workspace: tuple[Block, ...]
+    workspace: Workspace
     number: int  # of its geometry
     buffers: Callable[[Sequence[Block]], Sequence[Block]]
     arguments: Callable[[Sequence[Any]], Sequence[Any]]
@@ -112,5 +115,5 @@ class Single(NamedTuple):
         groups, at_once, *structs = geometries[number]
         if pack:
             structs.insert(1, pack(*pick_arguments(arguments)))
-        buffers = (*workspace, *pick_buffers(blocks)) if workspace else pick_buffers(blocks)
+        buffers = (*[each(device) for each in workspace], *pick_buffers(blocks)) if workspace else pick_buffers(blocks)
         device.launch(program, label, groups, buffers, *structs, at_once=at_once)

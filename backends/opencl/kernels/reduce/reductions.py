@@ -124,7 +124,7 @@ def _prepare(
     signature = Signature(body, len(extents), lane, lane_strides(steps, lane), kept_axes=kept, held=held)
     kernel = _build(device, signature, division.joins)
     structs = kernel.pack_geometry(extents, steps), pack_sizes(*division.sizes, spaces.size_of(division.kept))
-    workspace = (joining.workspace(device),) if division.joins else ()
+    workspace = (joining.workspace,) if division.joins else ()
     return _Prepared(Launch(kernel, (division.groups, division.at_once, *structs), workspace), division.parts)
 
 
