@@ -12,6 +12,7 @@ from clarray.ops.library.fft import Fft
 from clarray.ops.schedule.steps import Access, Call, Kernel, Output, Step
 
 _FINEST_CUT = 512  # bands are cut at multiples of about this fraction of the axis
+_LARGEST_TABLE = 4  # times the result. Each band may need all of a lookup's table
 
 
 def free_axes(step: Step) -> list[int]:
@@ -19,9 +20,15 @@ def free_axes(step: Step) -> list[int]:
     axes = range(len(step.outputs[0].shape))
     if isinstance(step, Call):
         return [axis for axis in axes if axis != step.op.axis] if isinstance(step.op, Fft) else []
-    if isinstance(step, Kernel) and not (step.axes or step.write or step.formula.lookups):
+    if isinstance(step, Kernel) and not (step.axes or step.write or _has_large_table(step)):
         return list(axes) if all(output.shape == step.shape for output in step.outputs) else []
     return []
+
+
+def _has_large_table(step: Kernel) -> bool:
+    tables = (load for load in step.loads if len(load.shape) > len(step.shape))
+    boxes = (table.index_map.footprint(tiling.whole(table.shape)) for table in tables)
+    return any(tiling.volume(box) > _LARGEST_TABLE * prod(step.shape) for box in boxes)
 
 
 def flops(step: Step) -> float:
@@ -48,7 +55,7 @@ def _accesses(step: Step, band: Box) -> list[tuple[Access, Box]]:
         (lines,), free = step.inputs, free_axes(step)
         return [(lines, tuple(band[axis] if axis in free else range(n) for axis, n in enumerate(lines.shape)))]
     assert isinstance(step, Kernel)
-    found = [(load, band) for load in step.loads]
+    found = [(load, (*band, *tiling.whole(load.shape[len(band) :]))) for load in step.loads]
     if step.product:
         (a, b), (*stack, rows, columns) = step.product, band
         inner = range(a.shape[-1])

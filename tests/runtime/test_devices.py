@@ -278,6 +278,8 @@ SHARED = {
     "map": lambda xp, a, b: a + b,
     "product": lambda xp, a, b: a @ b,
     "views": lambda xp, a, b: a[::-1, 3:] * b.T[:, :-3] + xp.arange(67.0) * a[:, :1],
+    "rolls": lambda xp, a, b: xp.roll(a[::-1], (1, -3), (0, 1))[::-1] * xp.roll(b, 40, 0).T,
+    "gathers": lambda xp, a, b: a[xp.arange(70) * 3 % 70] + b[5][xp.arange(4900).reshape(70, 70) % 61],
     "product with a formula": lambda xp, a, b: xp.tanh(a @ b.T + b[0]) - a,
     "stack of products": lambda xp, a, b: a.reshape(35, 14, 10) @ b[:10, :9],
     "wide product": lambda xp, a, b: a[:2] @ xp.tile(b, 8),
@@ -287,7 +289,7 @@ SHARED = {
 }
 
 
-@pytest.mark.parametrize("name", quick(list(SHARED), "map", "product"))
+@pytest.mark.parametrize("name", quick(list(SHARED), "map", "product", "rolls"))
 def test_large_operations_are_shared(name, both, budgets):
     x, y = sample((70, 70)), sample((70, 70), seed=1)
     a, b = ca.asarray(x), ca.asarray(y)
@@ -297,6 +299,15 @@ def test_large_operations_are_shared(name, both, budgets):
     expected = SHARED[name](np, x, y)
     assert_same(result, expected, ulps=200, scale=abs(expected).max())
     assert_same([a, b], [x, y])
+
+
+def test_a_large_table_is_not_sent_for_a_small_result(both, first):
+    x = sample((200, 100))
+    a = ca.asarray(x)
+    with ca.profile() as profile:
+        ca.evaluate(result := a[ca.arange(20) * 7 % 200] + 1)
+    assert profile.launches_by_device.keys() == {first}
+    assert_same(result, x[np.arange(20) * 7] + 1)
 
 
 def test_bands_stay_where_they_were_computed(both, first):
