@@ -16,6 +16,7 @@ class Writer:
         self.operands = arguments.operands
         leaves = self.signature.formula.loads
         self._operand_of = {term: k for k, term in enumerate(leaves[self.signature.has_product :])}
+        self._rolls = {k for term, k in self._operand_of.items() if self.terms[term].op == "roll"}
         self._scalar_of = {t: k for k, t in enumerate(k for k, term in enumerate(self.terms) if term.op == "scalar")}
 
     def addresses_of(self, terms: Iterable[int], results: Iterable[int] = ()) -> list[str]:
@@ -29,7 +30,9 @@ class Writer:
             name, lane = self.operands[k].name, self.signature.lane
             parts = [f"at[{axis}] * g.{name}[{axis}]" for axis in range(self.signature.rank) if axis != lane]
             parts += self._along_lane(k, f"at[{lane}]")
-            lines.append(f"const {self.operands[k].index_type} {name}_at = {' + '.join([f'v.{name}', *parts])};")
+            # Until `rolled` has added its part, a roll's address may lie a whole table beyond the end.
+            kind, cast = ("long", "(long)") if k in self._rolls else (self.operands[k].index_type, "")
+            lines.append(f"const {kind} {name}_at = {cast}{' + '.join([f'v.{name}', *parts])};")
         return lines
 
     def _along_lane(self, k: int, count: str) -> list[str]:
