@@ -16,6 +16,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.node import DATA, NEVER, SCALAR, Node
 from clarray.ops.ir.primitives import Reshape, Roll, View
+from clarray.ops.library.gather import Gather
 from clarray.ops.rewrite import rules
 from clarray.ops.schedule import precision
 from clarray.ops.schedule.fusion import Group, fuse
@@ -121,6 +122,7 @@ def _worth_keeping(order: list[Node], draft: Draft, entries: list[Entry]) -> set
     intermediate costs no memory, while the state of a loop is stored at every step.
     """
     interest = {draft.nodes[index]: entries[index][-1] for index in sorted(draft.held)}
+    outputs = {draft.nodes[index] for index in draft.outputs}
     keep: set[Node] = set()
     anchors: dict[Node, set[Node]] = {}  # the stored values from which a node would be computed again
     work: dict[Node, int] = {}
@@ -141,6 +143,8 @@ def _worth_keeping(order: list[Node], draft: Draft, entries: list[Entry]) -> set
             kept_alive = sum(anchor.nbytes for anchor in anchors[node] if anchor not in interest)
             trivial = work[node] <= (0 if anchors[node] else 4)
             if trivial or (interest[node] == Interest.HELD and 2 * kept_alive < node.nbytes):
+                if node not in outputs:  # a pending gather would keep its table alive, and be made again for each use
+                    keep.update(anchor for anchor in anchors[node] if isinstance(anchor.op, Gather))
                 continue
         if node in interest and node.op is not DATA:
             keep.add(node)

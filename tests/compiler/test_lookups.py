@@ -57,6 +57,13 @@ def test_gathers_by_one_index_share_a_step():
     assert str(ca.explain(x[order], y[order])).count(" = ") == 1
 
 
+def test_a_gather_behind_a_held_view_is_made_once():
+    host, index = sample((30, 8), "i4"), np.arange(5) * 3
+    turned = ca.asarray(host)[index].T.copy()
+    assert_same(turned + 1, host[index].T + 1)
+    assert "gather" not in str(ca.explain(turned + 1))
+
+
 def test_a_wide_neighbourhood_takes_few_steps():
     u = ca.asarray(sample((20, 20)))
     total = sum(ca.roll(u, shift, (0, 1)) for shift in itertools.product(range(-2, 3), repeat=2))
