@@ -18,6 +18,7 @@ from clarray.ops.schedule.writes import is_next_write
 _MOST_SWEEPS = 4
 _MOST_REDUCTIONS, _MOST_TOTAL_BYTES = 8, 32  # a work-item keeps its totals in registers, and then in local memory
 _LONGEST_ROW = 1 << 14  # that one work-group or worker takes, and so can go over again
+_LONGEST_GATHERED_ROW = 1 << 10  # whose scattered elements stay in registers or a cache from sweep to sweep
 _LIGHT_WORK, _FEW_ROWS = 32, 1 << 10  # more work for each of more rows is better spread over a map's lanes
 
 
@@ -127,7 +128,13 @@ def _can_share_sweeps(first: Group, part: Group) -> bool:
     if len(totals) > _MOST_REDUCTIONS or sum(node.dtype.itemsize for node in totals) > _MOST_TOTAL_BYTES:
         return False
     sweeps = part.depth_after(first) + (not part.reduced)
-    return sweeps == 1 or (sweeps <= _MOST_SWEEPS and _row_length(first) <= _LONGEST_ROW)
+    return sweeps == 1 or (sweeps <= _MOST_SWEEPS and _can_go_over_again(first))
+
+
+def _can_go_over_again(group: Group) -> bool:
+    if not _has_gathers(group):
+        return _row_length(group) <= _LONGEST_ROW
+    return len(group.shape) - 1 in group.axes and _row_length(group) <= _LONGEST_GATHERED_ROW
 
 
 def _row_length(group: Group) -> int:

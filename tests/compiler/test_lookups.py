@@ -64,6 +64,14 @@ def test_a_gather_behind_a_held_view_is_made_once():
     assert "gather" not in str(ca.explain(turned + 1))
 
 
+@pytest.mark.parametrize(("shape", "axis", "steps"), [((9, 500), 1, 1), ((9, 5000), 1, 2), ((500, 9), 0, 2)])
+def test_only_short_rows_are_gathered_in_each_sweep(shape, axis, steps):
+    terms = ca.asarray(sample(50))[ca.asarray(sample(shape, "i8")) % 50]
+    terms = terms - terms.max(axis, keepdims=True)
+    plan = str(ca.explain(terms))
+    assert (plan.count(" = "), plan.count("gather")) == (steps, 1)
+
+
 def test_a_wide_neighbourhood_takes_few_steps():
     u = ca.asarray(sample((20, 20)))
     total = sum(ca.roll(u, shift, (0, 1)) for shift in itertools.product(range(-2, 3), repeat=2))
