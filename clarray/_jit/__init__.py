@@ -90,6 +90,8 @@ class _Jitted:
         if known is None or (arguments.hosts and arguments.hosts_overlap):
             self._may_have_loops |= known is not None  # its code has not been read
             return self._unreplayed()(*args, **kwargs)
+        if arguments.hosts:
+            arguments.upload()
         reason: tuple[Any, ...] = ()
         misses = 0
         try:

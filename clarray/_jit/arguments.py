@@ -14,7 +14,7 @@ from clarray._core.values.operands import node_of
 from clarray._jit import trees
 from clarray.backends import runtime
 from clarray.backends.host.strides import may_repeat_elements
-from clarray.ops.ir import dtypes
+from clarray.ops.ir import dtypes, graph
 
 _NUMBERS = frozenset((int, float, complex, *(np.dtype(code).type for code in "bBhHiIlLqQefdFD")))
 _BY_VALUE = frozenset((type(None), bool, bytes, int, str))
@@ -107,8 +107,8 @@ class Arguments:
             return kind
         if kind is not Array:
             if kind is np.ndarray and leaf.dtype.isnative and dtypes.is_supported(leaf.dtype):
-                leaf = self._device_copy(leaf)
-            elif kind is Uncounted:
+                return np.ndarray, self._take(self._device_copy(leaf))
+            if kind is Uncounted:
                 leaf._read()  # which gives it a shape, and makes it a plain array
             else:
                 self.others.append(leaf)
@@ -127,10 +127,16 @@ class Arguments:
         return value.shape, value.dtype, value.placement, layout, leaf._writeable, owner is leaf
 
     def _device_copy(self, host: Any) -> Array:
+        """It has zeros until `upload`, which a call that is not replayed does without."""
         if id(host) not in self.hosts:
-            self.hosts[id(host)] = (host, copy := Array(node_of(host))._as_true_array())
+            zeros = graph.broadcast(graph.scalar(0, dtypes.checked(host.dtype)), host.shape)
+            self.hosts[id(host)] = (host, copy := Array(zeros)._as_true_array())
             copy._writeable = host.flags.writeable
         return self.hosts[id(host)][1]
+
+    def upload(self) -> None:
+        for host, copy in self.hosts.values():
+            copy._value = node_of(host)
 
     def _is_lone_window(self, view: Array) -> bool:
         """A contiguous view that aliases nothing goes by value, so that its offset needs no new trace."""

@@ -167,6 +167,8 @@ class Builder:
             source, (least, most) = value.args[0], limits(value.dtype)
             if source.dtype == dtype and least <= interval_of(source)[0] and interval_of(source)[1] <= most:
                 return source
+            if dtype == INT64 and isinstance(source, Affine) and self.holds(source - least, -source + most):
+                return source  # such as a counter that is declared as a uint16
         return value_of(self.define(elementwise.cast(dtype), value, within=interval_of(value) if is_whole else None))
 
     def fitted(self, value: Affine) -> Affine:

@@ -83,6 +83,28 @@ def bits_of(dtype: DType) -> Map:
 
 
 @cache
+def ranking(dtype: DType, is_nan_highest: bool) -> tuple[Map, Map]:
+    """From floats to integers of the same order, and back. The bits of a negative float count the wrong way."""
+    whole = np.dtype(f"i{dtype.itemsize}")
+    real, name, top = ("double", "long", "LONG_MAX") if whole == INT64 else ("float", "int", "INT_MAX")
+    highest = np.iinfo(whole).max
+
+    def turned(bits: Any) -> Any:
+        return bits ^ whole.type(highest * (bits < 0))
+
+    def rank(x: Any) -> Any:
+        return turned(x.view(whole)) if x == x else highest if is_nan_highest else ~highest
+
+    for_nan = top if is_nan_highest else f"~{top}"
+    code = f"{{0}} != {{0}} ? {for_nan} : as_{name}({{0}}) ^ (as_{name}({{0}}) < 0 ? {top} : 0)"
+    back = f"as_{real}(({name})({{0}} ^ ({{0}} < 0 ? {top} : 0)))"
+    return (
+        Map("rank", rank, (dtype,), whole, code),
+        Map("unrank", lambda bits: turned(bits).view(dtype), (whole,), dtype, back),
+    )
+
+
+@cache
 def integer_power(dtype: DType) -> Map:
     code = "integer_power_{t}({0}, {1})"
     return Map("power", lambda x, n: x ** dtype.type(n), (dtype, INT64), dtype, code, DIVISION, "python_real")

@@ -312,3 +312,16 @@ def test_scipy_linalg_replays():
     jitted = ca.jit(lambda a: linalg.block_diag(a, 2 * a))
     for number in (1.0, 2.0, 3.0):
         assert jitted(ca.asarray([[number]])).tolist() == [[number, 0], [0, 2 * number]]
+
+
+def test_a_call_that_is_not_replayed_leaves_numpy_arguments_where_they_are():
+    @ca.jit
+    def total(x):
+        return float(x.sum())
+
+    x = np.ones(1000)
+    with pytest.warns(UserWarning, match="runs without jit"):
+        total(x)
+    with ca.profile() as seen:
+        assert total(x) == 1000
+    assert not seen.bytes_to_device

@@ -25,7 +25,7 @@ from clarray.ops.loops.frontend.values import (
     describe,
     kind_of,
 )
-from clarray.ops.loops.operands import FALSE, MODERATE, ONE, ZERO, Affine, Operand, Var, affine, constant, value_of
+from clarray.ops.loops.operands import MODERATE, ONE, ZERO, Affine, Operand, Var, affine, constant, value_of
 from clarray.ops.loops.program import Heavy
 from clarray.ops.loops.tree import Allocate, Assign, Base, Buffer, Extents, For, Memory, Verdict, walk, written_in
 
@@ -350,14 +350,15 @@ class Arrays(Numbers):
     def _extreme_of(
         self, op: Map, array: Array, position: Callable[[Extents], Extents], shape: Extents, unit: Any
     ) -> Operand:
-        """NaNs are noted apart, so that each turn waits for only one instruction of the last."""
-        pick = (operations.larger if op.ufunc is np.maximum else operations.smaller)(op.dtype)
-        best, has_nan = self.cell(constant(operations.neutral(op), op.dtype), "a running extreme"), self.cell(FALSE)
+        """By integers of the same order, since a compiler would not put an extreme of floats in vector lanes."""
+        is_larger = op.ufunc is np.maximum
+        rank, unrank = operations.ranking(np.promote_types(op.dtype, np.float32), is_larger)
+        pick = (operations.larger if is_larger else operations.smaller)(rank.dtype)
+        best = self.cell(self.compute(rank, constant(operations.neutral(op), unrank.dtype)), "a running extreme")
         with self.each(shape, unit) as index:
-            element = self.converted(self.at(array, position(index)), op.dtype)
-            self.emit(Assign(best, self.compute(pick, self.read(best), element)))
-            self.emit(Assign(has_nan, self.either(self.read(has_nan), self.exactly("not_equal", element, element))))
-        return self.select(self.read(has_nan), constant(np.nan, op.dtype), self.read(best))
+            element = self.cast(self.converted(self.at(array, position(index)), op.dtype), unrank.dtype)
+            self.emit(Assign(best, self.compute(pick, self.read(best), self.compute(rank, element))))
+        return self.cast(self.compute(unrank, self.read(best)), op.dtype)
 
     def reduced(self, op: Map, array: Array, axes: Sequence[int]) -> Value:
         """A number, or a new array without these axes."""

@@ -51,7 +51,7 @@ def running_product(values: Any, out: Any) -> None:
 
 def _is_before(a: Any, b: Any) -> Any:
     """NaNs come last."""
-    return (a < b) | ((b != b) & (a == a))
+    return (a == a) & (not a >= b)
 
 
 def _sort_run(keys: Any, order: Any, into: Any, order_into: Any, low: int, high: int) -> None:
