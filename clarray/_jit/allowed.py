@@ -66,6 +66,8 @@ ANY_ATTRIBUTE_NAMES = frozenset(("__delattr__", "__dict__", "__getattribute__", 
 ANY_CLASS = (type, dataclasses.replace)
 # These tell a NumPy array from its device copy.
 NEED_NUMPYS_ARRAY = (np.asanyarray, np.asarray, np.ascontiguousarray, np.asfortranarray, np.ndarray, np.require)
+# And these can, if it is not in C order as that is: by which of them are views, or by the order of the elements.
+SEE_LAYOUT = frozenset(("flags", "flatten", "ravel", "reshape", "strides"))
 
 # Methods of arrays that reach files or raw memory, and ways into the interpreter's own state.
 FORBIDDEN_ATTRIBUTES = frozenset((

@@ -107,7 +107,7 @@ class Arguments:
             return kind
         if kind is not Array:
             if kind is np.ndarray and leaf.dtype.isnative and dtypes.is_supported(leaf.dtype):
-                return np.ndarray, self._take(self._device_copy(leaf))
+                return np.ndarray, leaf.flags.c_contiguous, self._take(self._device_copy(leaf))
             if kind is Uncounted:
                 leaf._read()  # which gives it a shape, and makes it a plain array
             else:

@@ -116,6 +116,10 @@ def record(
     for each in allowed.NEED_NUMPYS_ARRAY if arguments.hosts else ():
         if id(each) in guards.reached:
             raise Untraceable(f"it is given a NumPy array, and uses `numpy.{each.__name__}`")
+    for host in (host for host, _ in arguments.hosts.values() if not host.flags.c_contiguous):
+        harmless = {"flatten", "reshape"} if host.ndim == 1 else set()
+        if names := (allowed.SEE_LAYOUT - harmless) & (guards.named_attributes or allowed.SEE_LAYOUT):
+            raise Untraceable(f"it is given a NumPy array that is not contiguous in C order, and uses `{min(names)}`")
     # A cache would keep a live number for good, so a run with plain ones must first show that none gets a new entry.
     is_rehearsal = guards.has_caches and bool(arguments.numbers)
     with _held(guards.streams):

@@ -325,3 +325,17 @@ def test_a_call_that_is_not_replayed_leaves_numpy_arguments_where_they_are():
     with ca.profile() as seen:
         assert total(x) == 1000
     assert not seen.bytes_to_device
+
+
+@pytest.mark.parametrize("view", [lambda a: a.T, lambda a: a[:, :2]])
+def test_a_numpy_argument_keeps_the_views_of_its_own_layout(view):
+    def function(a):
+        a.ravel()[0] += 1
+        a.T.reshape(-1)[1] += 2
+        return a.flatten("K")
+
+    jitted, given, expected = ca.jit(function), np.arange(6.0).reshape(2, 3), np.arange(6.0).reshape(2, 3)
+    jitted(view(given).copy())
+    with pytest.warns(UserWarning, match="not contiguous in C order"):
+        assert jitted(view(given)).tolist() == function(view(expected)).tolist()
+    assert given.tolist() == expected.tolist()
