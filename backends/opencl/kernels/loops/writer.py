@@ -30,10 +30,13 @@ from clarray.ops.loops.tree import (
     While,
     accesses_in,
     contains,
+    walk,
 )
 
 _STRETCH = 1 << 16  # iterations between two looks at the flag
 _SHORT = 64
+_FEW = 8  # iterations
+_MOST_COPIED = 40  # statements
 
 
 class Writer(Printer):
@@ -191,6 +194,22 @@ class Writer(Printer):
                 self._tell(-2 * self._outline.growing.index(buffer) - 1 - allocation.keeps, (allocation.size,))
         self.add("resume = 0;")
 
+    def _run_alone(self, step: Step) -> None:
+        """On a CPU. A call takes longer than a few short iterations, so in a loop control has a copy for those."""
+        loop, cells = step.loop, step.loop.verdict.reductions
+        has_copy = step.around and len(list(walk(loop.body))) <= _MOST_COPIED and not contains(loop.body, Allocate)
+        if has_copy:
+            count, counter = self.operand(loop.count), self.name(loop.counter)
+            with self.braces(f"if ({count} <= {_FEW})"):
+                with self.braces(f"ROLLED for ({counter} = 0; {counter} < {count}; {counter}++)"):
+                    self.body(loop.body)
+                for k, cell in enumerate(cells):
+                    self.add(f"totals->p{step.number}.r{k} = {self.name(cell)};")
+        with self.braces("else") if has_copy else nullcontext():
+            for line in self.saving([*step.inputs, *cells]):
+                self.add(line)
+            self.add(f"CALL_STEP{step.number}(0, 1, totals);")
+
     def _hand_over(self, step: Step) -> None:
         """Control's part of a step."""
         self._points += 1
@@ -202,9 +221,7 @@ class Writer(Printer):
         with self.braces("if (!resume)"):
             if self._is_cpu:
                 self.add(f"if ({is_wide}) {{ {due}, s->status = WIDE; {self._stop} }}")
-                for line in self.saving([*step.inputs, *loop.verdict.reductions]):
-                    self.add(line)
-                self.add(f"CALL_STEP{step.number}(0, 1, totals);")
+                self._run_alone(step)
             else:
                 self.add(f"{due}, s->is_wide = {is_wide}, s->is_continued = 0;")
                 self.add(f"*fuel -= {self.setting('work', step)};")
