@@ -95,7 +95,8 @@ class _Rewriter(ast.NodeTransformer):
         if not isinstance(target, ast.Subscript):
             return node
         key = ast.Subscript(ast.Attribute(ast.Name(_HOST, ast.Load()), "key", ast.Load()), target.slice, ast.Load())
-        return ast.copy_location(ast.Expr(_helper("update_item", name, target.value, key, node.value)), node)
+        item = ast.Starred(_helper("item", target.value, key), ast.Load())
+        return ast.copy_location(ast.Expr(_helper("update_item", name, item, node.value)), node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)

@@ -76,11 +76,15 @@ class Operations:
         return self._on_numbers(name, values, True) if operands is None else function(*operands)
 
     def update(self, name: str, target: Any, change: Any) -> Any:
-        if isinstance(target, Array | np.ndarray) and target.ndim:
+        if isinstance(target, np.ndarray) or (isinstance(target, Array) and not target._is_scalar):
             target[...] = self.operate(name, target, change)
             return target
         return _IN_PLACE[name](target, change) if _dtype_of(target) is None else self.operate(name, target, change)
 
-    def update_item(self, name: str, owner: Any, key: Any, change: Any) -> None:
+    def item(self, owner: Any, key: Any) -> tuple[Any, Any, Any]:
+        """It is read before its change is computed, which may write to it."""
+        return owner, key, owner[key]
+
+    def update_item(self, name: str, owner: Any, key: Any, old: Any, change: Any) -> None:
         is_array = isinstance(owner, Array | np.ndarray)
-        owner[key] = (self.operate if is_array else self.update)(name, owner[key], change)
+        owner[key] = (self.operate if is_array else self.update)(name, old, change)

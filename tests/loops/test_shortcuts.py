@@ -1,4 +1,4 @@
-"""Quicker forms of compiled code, at the edges of where they hold."""
+"""Quicker forms of compiled code at the edges of where they hold, and the part that stays in Python."""
 
 import numpy as np
 import pytest
@@ -58,3 +58,38 @@ def first_frequency(a, depth):
 
 def test_a_function_that_stays_in_python_may_call_itself(interpreted):
     assert first_frequency(np.ones(4), 2) == 4
+
+
+def test_steps_of_few_iterations_in_a_loop_sum_and_fail_as_others_do():
+    def swing(x, at):
+        most = 0.0
+        for _ in range(len(at)):
+            total = 1.0
+            for i in range(len(x)):
+                x[i] = 0.5 * x[i] + i
+                total += x[i] * at[at[i]]
+            most = max(most, total)
+        return most
+
+    compiled = ca.njit(swing)
+    for n in (0, 1, 8, 9, 20):
+        x, given, at = np.ones(n), np.ones(n), np.arange(20)[::-1].copy()
+        assert compiled(given, at) == swing(x, at)
+        np.testing.assert_array_equal(given, x)
+    with pytest.raises(IndexError, match="index 20"):
+        compiled(np.ones(3), np.arange(1, 21)[::-1].copy())
+
+
+def test_updates_outside_kernels_are_pythons(interpreted):
+    def updated(a):
+        def bump():
+            a[0] += 1
+            return 5
+
+        np.fft.fft(a)
+        a[0] += bump()
+        total = alias = np.zeros(())
+        alias += 1
+        return a[0], float(total)
+
+    assert ca.njit(updated)(np.ones(2)) == updated(np.ones(2)) == (6, 1)
