@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import assert_same, check, sample
+from support import assert_same, check, quick, sample
 
 import clarray as ca
 from clarray._core.indexing import analysis
@@ -56,6 +56,15 @@ def test_the_sign_of_a_sum_that_is_zero(families, name, bins):
     for start in (0.0, -0.0):
         got, expected = (updated(getattr(xp, name), xp.asarray(np.full(bins, start)), places, terms) for xp in (ca, np))
         assert ca.asnumpy(got).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", quick(["float32", "complex64", "uint8"], "float32"))
+def test_the_sign_of_rows_whose_subtracted_terms_cancel(dtype):
+    places, terms = [0, 0, 1, 1, 2, 3], np.array([[0.0], [-0.0], [3], [-3], [0.0], [-0.0]])
+    terms = (abs(terms) if dtype == "uint8" else terms).astype(dtype)
+    start = np.full((5, 2), -0.0).astype(dtype)
+    got, expected = (updated(xp.subtract, xp.array(start), places, terms) for xp in (ca, np))
+    assert ca.asnumpy(got).tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize(("dtype", "count"), [("float64", 5), ("int64", 3)])

@@ -165,8 +165,10 @@ def _update_by_scan(loop: Map, table: Node, places: Node, *terms: Node) -> Node:
         begun = graph.apply(elementwise.where(loop.dtype), follows._read(), updates, graph.apply(loop, old, updates))
         reduced = scan("multiply", begun, 0, places)
     else:
-        name = "add" if loop.ufunc is np.subtract else loop.ufunc.__name__
-        reduced = graph.apply(loop, old, scan(name, graph.cast(updates, loop.dtype), 0, places))
+        name, updates = loop.ufunc.__name__, graph.cast(updates, loop.dtype)
+        if name == "subtract":  # subtracting their sum would give -0.0 - (1 - 1) the wrong sign
+            name, loop, updates = "add", elementwise.loop("add", *loop.operands), graph.call("negative", updates)
+        reduced = graph.apply(loop, old, scan(name, updates, 0, places))
     updated = graph.cast(reduced, table.dtype)
     # Only the last update of a place has the whole reduction.
     return _with_rows(table, analysis.only_last(places, table.shape[0]), updated)
