@@ -345,7 +345,7 @@ def test_a_queue_is_flushed_before_its_commands_are_waited_for(real_backend, mon
     device, flushed = real_backend.device, []
     theirs, gate = cl.CommandQueue(device.context), cl.UserEvent(device.context)
     block = SimpleNamespace(buffer=None)
-    loan = loans.Loan(block, [gate, cl.enqueue_marker(theirs, wait_for=[gate])])
+    loan = loans.Loan(block, [gate, cl.enqueue_marker(theirs, wait_for=[gate])], set())
     monkeypatch.setattr(cl.CommandQueue, "flush", lambda queue: flushed.append(queue))
     is_sent = loan.events[1].command_execution_status != cl.command_execution_status.QUEUED
     try:
