@@ -1,6 +1,7 @@
 """The values of a call, as types, numbers and spans of memory."""
 
 import enum
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import combinations
 from math import prod
@@ -134,12 +135,12 @@ class Arguments:
         )
 
     def _list(self, items: Any) -> Any:
-        """A list of lists counts as an array. One that is given twice is copied once."""
+        """One that is given twice is copied once."""
         if not (columns := self._copies_of(items) or _as_columns(items)):
             return None
         self.copies += [] if self._copies_of(items) else [(items, each) for each in columns]
         kinds = tuple(map(self._numpys, columns))
-        return kinds[0] if columns[0].ndim > 1 else ListType(kinds, isinstance(items[0], tuple))
+        return ListType(kinds, isinstance(items[0], tuple))
 
     def _copies_of(self, value: Any) -> list[HostArray]:
         return [copy for original, copy in self.copies if original is value]
@@ -221,11 +222,31 @@ class Arguments:
         groups = iter(self.groups or [(k, k) for k in range(len(self.arrays))])
         return [_completed(each, groups) for each in self.key[0]]  # type: ignore[index]
 
+    def _written_copies(self, written: frozenset[int]) -> list[tuple[Any, HostArray]]:
+        return [pair for pair in self.copies if any(x is pair[1] for k in written for x in self.spans[k].arrays)]
+
+    def writes_a_shared_row(self, written: frozenset[int]) -> bool:
+        """Whether a list that is written has been copied twice, as the rows of `[[0, 0]] * 2` are."""
+        lists = {
+            id(each): _innermost(each, copy.ndim) for each, copy in self.copies if not isinstance(each, np.ndarray)
+        }
+        counts = Counter(id(row) for rows in lists.values() for row in rows)
+        return any(counts[id(row)] > 1 for each, _ in self._written_copies(written) for row in lists.get(id(each), ()))
+
     def write_back_copies(self, written: frozenset[int]) -> None:
-        for original, copy in self.copies:
-            if any(each is copy for k in written for each in self.spans[k].arrays):
-                is_array = isinstance(original, np.ndarray)
-                original[:] = copy if is_array else _as_list(self._copies_of(original), original)
+        for original, copy in self._written_copies(written):
+            if isinstance(original, np.ndarray):
+                original[:] = copy
+            elif copy.ndim == 1:
+                original[:] = _as_list(self._copies_of(original), original)
+            else:
+                for row, new in zip(_innermost(original, copy.ndim), copy.reshape(-1, copy.shape[-1]), strict=True):
+                    if not isinstance(row, tuple | range):
+                        row[:] = new.tolist()
+
+
+def _innermost(items: Any, depth: int) -> list[Any]:
+    return [items] if depth == 1 else [row for each in items for row in _innermost(each, depth - 1)]
 
 
 def _completed(kind: Any, groups: Iterator[tuple[int, int]]) -> Any:
@@ -280,4 +301,4 @@ def _as_columns(items: Any) -> list[HostArray]:
 
 def _as_list(columns: list[HostArray], like: Any) -> list[Any]:
     lists = [each.tolist() for each in columns]
-    return list(zip(*lists, strict=True)) if isinstance(like[0], tuple) and columns[0].ndim == 1 else lists[0]
+    return list(zip(*lists, strict=True)) if isinstance(like[0], tuple) else lists[0]

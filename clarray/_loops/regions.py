@@ -17,6 +17,7 @@ from clarray.ops.ir import dtypes
 from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.frontend.rules import Rules
 from clarray.ops.loops.frontend.values import RestartError
+from clarray.ops.loops.operands import Place
 from clarray.ops.loops.program import Program
 from clarray.ops.loops.translate import Outcome, Region, translate
 
@@ -123,5 +124,10 @@ class CompiledRegion:
                     self.variants.clear()
             if isinstance(found, DeclinedError):
                 return found
+            if arguments.copies and arguments.writes_a_shared_row(found[0].written):
+                code, line = self.region.function.__code__, self.region.statements[0].lineno
+                return DeclinedError(
+                    "a change to a list that is there twice", Place(code.co_filename, line, code.co_name, "")
+                )
             as_numpy = gives_numpy is not None and not has_own and (gives_numpy or bool(arguments.arrays))
             return replays.run(*found, arguments, home, as_numpy, self._outside.rules.has_weak_numbers)

@@ -32,8 +32,22 @@ IN_A_KERNEL = [
     "s = isinstance(np.float32(1), float), isinstance(n > 1, int), isinstance(u[0], (int, np.ndarray))",
     "x = [1, 2]; s = x[:]; s[0] = 7; s = s, x",
     "pairs = zip(a, a); s = 0.0\nfor x, y in pairs: s += x * y",
+    "s = m.flat[2:5]; s[0] = 99; m.flat[::5] += 1; x = a.flat[:2]; a[0] = 7; s = s, x",
+    "s = sum(x * x for x in a), max(x for x in a if x < 4), sorted(-x for x in a)",
+    "s = any(a[i] > 3 for i in range(99)), all(a[i] > 0 for i in range(99)), all(x for x in a), any(x for x in a[:0])",
+    "x, y = (2 * v for v in a[:2]); s = [x]; s.extend(v + y for v in a)",
+    "s = {x / 2 for x in a}; s = sorted(s)",
+    "d = {1: 5, 2: 6}; s = 2.0 in d, 2.5 in d, np.nan in d, 1j in d, d.get(1.5, 0), d[a[5]], d.pop(0.5, 3), list(d)",
+    "d = {}\nfor i in range(n):\n    if (i / 2, 1) not in d: d[i, 1] = i\ns = list(d)",
+    "d = {u[0], u[1]}; d.discard(456); s = -56 in d, 3 in d, len(d), -0.0 in {0.0}",
+    "d = {1: 5, 2: 6}\nfor k, v in d.items(): d[k] = v + 1\nfor k in d: d[9] = 0; break\ns = list(d.items())",
 ]
 OUTSIDE = [
+    "m.T.flat[1:3] += 50; s = 0",
+    "x = m.flat if n > 1 else a.flat; s = x[:3]; s[0] = 9",
+    "g = (x for x in a); a[0] = 50; s = sum(g), sum(g)",
+    "s = 0.0\nfor x in (a[i] for i in range(3)): a[1] = 50; s += x",
+    "s = [1]; s.extend(2 * s[-1] for _ in range(n))",
     "s = [1, 2]; x = s if n > 1 else [3, 4]; x[0] = 5",
     "s = [1, 2]; x = [3] if n < 1 else s; x += [5]",
     "s = [1, 2]; x, y = s, 1; x[0] = 5",
@@ -86,6 +100,38 @@ def test_under_njit(body):
 @pytest.mark.parametrize("body", IN_A_KERNEL + OUTSIDE + ONLY_JIT)
 def test_under_jit(body):
     compare(program(body), *arguments())
+
+
+@pytest.mark.parametrize(
+    "loop", ["k in d: d[k + 9] = 1", "k, v in d.items(): del d[k]", "i, k in enumerate(s): s.add(7)"]
+)
+def test_a_loop_must_not_resize_the_dictionary_or_set_that_it_goes_over(loop):
+    plain = defined(f"def program(n):\n    d, s = {{n: 1}}, {{n}}\n    for {loop}\n")
+    with pytest.raises(RuntimeError, match="changed size during iteration"):
+        ca.njit(plain)(3)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_one_kernel"),
+    [
+        ("s = x[0] + x[1], x[0] * 2, x[0] == x[1], len(x[1:]), np.array(x).sum(), 1 if x else 0", True),
+        ("s = x[0][:]\nfor row in x[:2]: row[0] += x[1][1]", True),
+        ("x[0], x[1] = x[1], x[0]\nfor i in range(2): x[i][0] += i\ns = 0", False),
+        ("s = x[0]\nfor i in range(2): x[i][0] += 1; s[0] *= 2\nx.sort()", False),
+        ("s = x + x, [3, 2] in x", False),
+        ("y = np.asarray(x); y[0] = y[1]; s = (y + y).sum(), isinstance(x, list)", True),
+        ("s = x", False),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_list_of_lists_is_no_array(body, is_one_kernel, repeats):
+    plain = defined(f"import numpy as np\ndef program(x):\n{textwrap.indent(body, '    ')}\n    return s\n")
+    compiled, outcomes = ca.njit(plain), []
+    for function in (compiled, plain):
+        rows = [[4, 3], [1, 2]] * repeats
+        outcomes.append((function(given := list(rows)), given, rows))
+    assert outcomes[0] == outcomes[1]
+    assert repeats > 1 or ("_in_python" not in vars(compiled.compiled)) == is_one_kernel
 
 
 @dataclasses.dataclass

@@ -11,7 +11,7 @@ import numpy as np
 from clarray.ops.loops.frontend import recursion
 from clarray.ops.loops.frontend.control import Control
 from clarray.ops.loops.frontend.environment import Callee, Declared, Options, Signature
-from clarray.ops.loops.frontend.expressions import Keywords
+from clarray.ops.loops.frontend.expressions import Comprehension, Keywords
 from clarray.ops.loops.frontend.frames import Closure, Frame
 from clarray.ops.loops.frontend.liveness import Liveness, assigned_by
 from clarray.ops.loops.frontend.values import (
@@ -65,8 +65,8 @@ class Calls(Control):
         self.frame.variables = {RESULT: self.stored(value)}
         self.jump(self.frame.returns)
 
-    def comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Value:
-        return self.inline(_as_function(node), self.frame.function, self.frame.options, {}, self.frame)
+    def comprehension(self, node: Comprehension, stops_at: bool | None = None) -> Value:
+        return self.inline(_as_function(node, stops_at), self.frame.function, self.frame.options, {}, self.frame)
 
     def call_function(self, callee: Callee, args: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
         function, options = callee.function, callee.options
@@ -167,13 +167,17 @@ class Calls(Control):
 
 
 @lru_cache(maxsize=1024)
-def _as_function(node: ast.ListComp | ast.GeneratorExp) -> ast.FunctionDef:
-    """A comprehension, as a nested function that appends to a list."""
-    definition = cast(
-        ast.FunctionDef, ast.parse("def items():\n _items = []\n _items.append(0)\n return _items").body[0]
-    )
-    inner = definition.body[1]
-    cast(Any, inner).value.args = [node.elt]
+def _as_function(node: Comprehension, stops_at: bool | None) -> ast.FunctionDef:
+    """A comprehension, as a nested function that appends to a list, or that searches."""
+    if stops_at is None:
+        text = "_items = []\n _items.append(0)\n return _items"
+    else:
+        text = f"pass\n if 0: return {stops_at}\n return {not stops_at}"
+    definition = cast(ast.FunctionDef, ast.parse(f"def items():\n {text}").body[0])
+    if isinstance(inner := definition.body[1], ast.If):
+        inner.test = node.elt if stops_at else ast.UnaryOp(ast.Not(), node.elt)
+    else:
+        cast(Any, inner).value.args = [node.elt]
     for generator in node.generators[::-1]:
         for condition in generator.ifs[::-1]:
             inner = ast.If(condition, [inner], [])

@@ -71,6 +71,14 @@ class Flat(Sequence):
     view: View
 
 
+class FlatView(View):
+    """`view.flat`, where they do."""
+
+
+class Rows(View):
+    """The caller's list of lists. A kernel can change the innermost items, but cannot move a row."""
+
+
 class Built(tuple[Any, ...]):
     """A composite as the host is told of it: a function that makes Python's object, and then its arguments."""
 

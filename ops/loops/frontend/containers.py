@@ -11,28 +11,39 @@ from clarray.ops.loops.frontend.composites import (
     Built,
     Composite,
     Flat,
+    FlatView,
+    GivenList,
     Live,
     Maybe,
     Range,
+    Rows,
     Table,
     may_be_none,
     put_together,
     taken_apart,
 )
 from clarray.ops.loops.frontend.expressions import Expressions
-from clarray.ops.loops.frontend.merging import MISSING
-from clarray.ops.loops.frontend.values import ARRAYS, Held, List, Listed, Sequence, Value, describe
+from clarray.ops.loops.frontend.liveness import read_by
+from clarray.ops.loops.frontend.merging import MISSING, Form
+from clarray.ops.loops.frontend.values import ARRAYS, Held, Library, List, Listed, Sequence, Value, View, describe
 from clarray.ops.loops.operands import FALSE, TRUE, ZERO, Operand
 
 Arrivals: TypeAlias = abc.Sequence[tuple[Scope, abc.Sequence[Value]]]
 
 _ORDERS = ("less", "less_equal", "greater", "greater_equal")
+_SEARCHES = {"builtins.any": True, "builtins.all": False}
+_CONSUMERS = ("sum", "min", "max", "list", "tuple", "set", "sorted", "extend", "update")
 
 
 def _are_unlike_lists(values: list[Value]) -> bool:
     """Whether displays among them must get memory, because the length depends on the path, or whether it is held."""
     lists = [each for each in values if type(each) in (List, Listed, Held)]
     return len({(len(each), type(each)) if isinstance(each, Listed) else None for each in lists}) > 1
+
+
+def _as_list(part: View) -> Value:
+    """Of a list of lists."""
+    return Rows(**vars(part)) if len(part.shape) > 1 else GivenList(cast(View, None), (part,), False)
 
 
 class Containers(Expressions):
@@ -84,9 +95,25 @@ class Containers(Expressions):
                 return table
             case ast.Set(items):
                 return self.call("builtins.set", tuple(self.values(items)))
-            case ast.SetComp(item, generators):
-                return self.call("builtins.set", self.value(ast.copy_location(ast.ListComp(item, generators), node)))
+            case ast.SetComp():
+                return self.call("builtins.set", self.comprehension(node))
+            case ast.Call(function, [ast.GeneratorExp() as generator, *rest], keywords):
+                callee = self.value(function)
+                name = callee.name if isinstance(callee, Library) else ""
+                if name in _SEARCHES and not rest and not keywords:
+                    return self.comprehension(generator, _SEARCHES[name])
+                # A list can stand for the generator if all of it is taken before anything that it reads changes.
+                if name.partition(".")[2] in _CONSUMERS and not (
+                    callee.bound and read_by(function) & read_by(generator)
+                ):
+                    given = [ast.Constant(self.comprehension(generator)), *rest]
+                    return super().value(ast.Call(ast.Constant(callee), given, keywords))
         return super().value(node)
+
+    def _opened(self, value: Value) -> Form:
+        if isinstance(value, Rows | FlatView):  # it would become a plain array
+            self.decline("a choice between lists of lists, or with `flat`,")
+        return super()._opened(value)
 
     def unpacked(self, value: Value, count: int | None = None) -> list[Value]:
         return super().unpacked(self.present(value), count)
@@ -95,6 +122,8 @@ class Containers(Expressions):
         match value := self.present(value):
             case Range():
                 return Sequence(value.count, value.item)
+            case Rows():
+                return Sequence(value.shape[0], lambda k: _as_list(self.row(value, k)))
             case Table():
                 return cast(Sequence, self.call("dict.keys", value))
             case List():
@@ -107,8 +136,11 @@ class Containers(Expressions):
         if isinstance(owner, Table):
             return self.call("dict.__getitem__", owner, key)
         if isinstance(owner, Flat) and isinstance(key, (slice, *ARRAYS)):
-            owner = self.call("flatten", owner.view)
-        return super().item(owner, key)
+            owner = FlatView(**vars(self.view(self.call("as_vector", owner.view))))
+        found = super().item(owner, key)
+        if isinstance(owner, FlatView) and isinstance(found, View):
+            return self.mapped(lambda element: element, found)  # NumPy copies
+        return _as_list(found) if isinstance(owner, Rows) and isinstance(found, View) else found
 
     def set_item(self, owner: Value, key: Value, value: Value) -> None:
         owner, key, value = map(self.present, (owner, key, value))
@@ -124,6 +156,8 @@ class Containers(Expressions):
             case Component(whole=whole, position=position):
                 change = partial(self._with_part, position)
                 self.assign_subscript(whole, key, self.mapped(change, self.subscript(whole, key), value))
+            case Rows() if not isinstance(key, tuple):
+                self.decline("replacing a row of a list of lists")
             case Listed() | Flat():
                 self.decline(f"this change to {describe(owner)}")
             case _ if isinstance(owner, ARRAYS):
@@ -137,6 +171,8 @@ class Containers(Expressions):
         return self.joined_parts(parts[0], parts[1], whole.dtype)
 
     def delete_item(self, owner: Value, key: Value) -> None:
+        if isinstance(owner, Rows):
+            self.decline("deleting a row of a list of lists")
         if isinstance(owner, List) and isinstance(key, slice) and key.step is None:
             self.call("list.__setitem__", owner, key, None)
         elif isinstance(owner, List | Table) and not isinstance(key, slice):
@@ -145,6 +181,8 @@ class Containers(Expressions):
             self.refuse("this `del`", "make a new list or array of what is left")
 
     def operate(self, name: str, *values: Value) -> Value:
+        if {type(each) for each in values if isinstance(each, ARRAYS)} == {Rows}:
+            self.decline("an operator on a list of lists")
         has_arrays = any(isinstance(each.value if isinstance(each, Maybe) else each, ARRAYS) for each in values)
         if name not in ("equal", "not_equal") or (has_arrays and None not in values):
             values = tuple(map(self.present, values))
@@ -186,6 +224,6 @@ class Containers(Expressions):
     def is_true(self, value: Value) -> Operand:
         if isinstance(value, Maybe):
             return self.truth(self.either_of(value.is_there, partial(self.is_true, value.value), lambda: FALSE))
-        if isinstance(value, Table | Range):
+        if isinstance(value, Table | Range | Rows):
             return self.truth(self.call("builtins.len", value))
         return super().is_true(value)

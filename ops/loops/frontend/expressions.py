@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from types import FunctionType, ModuleType
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 
@@ -34,6 +34,8 @@ from clarray.ops.loops.frontend.values import (
 )
 from clarray.ops.loops.operands import FALSE, ONE, TRUE, ZERO, Affine, Operand, Place, Var, affine, known
 from clarray.ops.loops.tree import If, Let
+
+Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.GeneratorExp
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.FloorDiv: "floor_divide",
@@ -97,7 +99,8 @@ class Expressions(Lists):
     def attribute(self, owner: Value, name: str) -> Value:
         raise NotImplementedError
 
-    def comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Value:
+    def comprehension(self, node: Comprehension, stops_at: bool | None = None) -> Value:
+        """A list of its items. Or else `any` or `all` of them, which stop at an item of this truth."""
         raise NotImplementedError
 
     def refuse(self, what: str, advice: str = "") -> NoReturn:
@@ -164,8 +167,10 @@ class Expressions(Lists):
                 named = self._by_name(keywords, given[count:])
                 call = partial(callee._inlined, self) if writes_its_own_calls(callee) else partial(self.call, callee)
                 return call(*given[:count], **named)
-            case ast.ListComp() | ast.GeneratorExp():
+            case ast.ListComp():
                 return self.comprehension(node)
+            case ast.GeneratorExp():
+                self.decline("a generator expression that is not used up at once")
             case ast.Lambda():
                 return self.closure(node)
         return self.refuse_syntax(node)

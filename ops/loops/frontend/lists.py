@@ -8,7 +8,7 @@ from clarray.ops.loops.frontend.composites import GivenList
 from clarray.ops.loops.frontend.merging import Merging
 from clarray.ops.loops.frontend.rules import storage
 from clarray.ops.loops.frontend.values import NUMBERS, Held, List, Listed, Value, View
-from clarray.ops.loops.operands import MODERATE, ONE, ZERO, Affine, Var, affine, known
+from clarray.ops.loops.operands import MODERATE, ONE, TRUE, ZERO, Affine, Operand, Var, affine, known
 from clarray.ops.loops.tree import Allocate, Base, Body, written_in
 
 _MOST_REPEATED = 16  # items that `(x,) * n` spells out
@@ -61,6 +61,20 @@ class Lists(Merging):
         pairs = zip(item if items.has_tuples else (item,), items.columns, strict=True)
         parts = tuple(self.converted(part, column.dtype) for part, column in pairs)
         return parts if items.has_tuples else parts[0]
+
+    def sought(self, items: List, item: Value) -> tuple[Value, Operand]:
+        """The item as the list would hold it, and whether that is still the same. The list's type does not widen."""
+        kind, site = self._item_type(item), cast(tuple[Hashable, DType], items.length.base.memory.buffers[0].site)[0]
+        if self.list_types.get(site, kind).is_declared:
+            return self.admitted(items, item), TRUE
+        if kind.is_tuple != items.has_tuples or len(kind.dtypes) != len(items.columns):
+            self._admit(items, kind._replace(dtypes=tuple(x if x.kind in "biu" else INT64 for x in kind.dtypes)))
+        parts, is_same = [], cast(Operand, TRUE)
+        for part, column in zip(item if items.has_tuples else (item,), items.columns, strict=True):
+            parts.append(self.converted(part, column.dtype))
+            if self.number(part).dtype != column.dtype:
+                is_same = self.both(is_same, self.truth(self.operator("equal", part, parts[-1])))
+        return tuple(parts) if items.has_tuples else parts[0], is_same
 
     def unify_lists(self, a: List, b: List) -> None:
         for first, second in ((a, b), (b, a)):

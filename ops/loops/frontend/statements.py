@@ -99,6 +99,8 @@ class Statements(Calls):
     def _statement(self, node: ast.stmt) -> None:
         frame = self.frame
         match node:
+            case ast.Assign([ast.Tuple() | ast.List() as target], ast.GeneratorExp() as source):
+                self.bind(target, self.comprehension(source))
             case ast.Assign([target], source) | ast.AnnAssign(target, _, ast.expr() as source):
                 self.bind(target, self.value(source))
             case ast.Assign(targets, source):

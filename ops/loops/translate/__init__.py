@@ -13,7 +13,7 @@ from clarray.ops.loops import cleanup, dependence
 from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.frontend import library
 from clarray.ops.loops.frontend.calls import RESULT
-from clarray.ops.loops.frontend.composites import Composite, GivenList
+from clarray.ops.loops.frontend.composites import Composite, GivenList, Rows
 from clarray.ops.loops.frontend.environment import Environment, Options
 from clarray.ops.loops.frontend.frames import Closure, Frame, UnboundError
 from clarray.ops.loops.frontend.lists import ItemType, ListTypeError
@@ -139,6 +139,8 @@ class Translator(Statements):
                 return self.at(self.argument(array, numbers), ())
             case TupleType(cls, items):
                 return tuple.__new__(cls, [self.argument(each, numbers) for each in items])
+            case ListType((array,)) if array.ndim > 1:
+                return Rows(**vars(self.argument(array, numbers)))
             case ListType(items, has_tuples):
                 return GivenList(cast(View, None), tuple([self.argument(each, numbers) for each in items]), has_tuples)
             case GeneratorType(name):
@@ -181,7 +183,7 @@ class Translator(Statements):
             return ListResult(self._described(tuple(self.columns_of(value)), operands), value.has_tuples)
         if isinstance(value, Composite):
             return self._described(self.for_the_host(value), operands)
-        if isinstance(value, View):
+        if isinstance(value, View) and not isinstance(value, Rows):
             (offset, strides), memory = self.placement(value), value.base.memory
             self.escaping.update(memory.buffers)
             operands += [memory.selector, offset, *value.shape, *strides]
@@ -189,7 +191,7 @@ class Translator(Statements):
             return ArrayResult(position, memory.selector, offset, value.shape, strides)
         if isinstance(value, Conflict):
             raise TypeError(f"a result is {value.reason}")
-        if isinstance(value, Library | Closure | slice | Items):
+        if isinstance(value, Library | Closure | slice | Items | Rows):
             self.decline(f"handing back {describe(value)}")
         return value
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from clarray.ops.loops.frontend.composites import Table
+from clarray.ops.loops.frontend.composites import Rows, Table
 from clarray.ops.loops.frontend.library import algorithms as algorithms
 from clarray.ops.loops.frontend.library import compositions as compositions
 from clarray.ops.loops.frontend.library import creation as creation
@@ -42,7 +42,8 @@ def call(t: Statements, function: Library, args: tuple[Value, ...], keywords: di
         _signature(found).bind(t, *args, **keywords)
     except TypeError:
         t.decline(f"`{name.removeprefix('builtins.')}` with these arguments")
-    return found(t, *args, **keywords)
+    result = found(t, *args, **keywords)
+    return t.copy(result) if isinstance(result, Rows) else result  # as from `asarray`
 
 
 def attribute(t: Statements, owner: Value, name: str) -> Value:
@@ -50,6 +51,8 @@ def attribute(t: Statements, owner: Value, name: str) -> Value:
         if t.frame.is_library and name in vars(owner):
             return getattr(owner, name)
         return Library(f"{'set' if owner.values is None else 'dict'}.{name}", (owner,))
+    if isinstance(owner, Rows) and hasattr(list, name):
+        t.decline(f"`{name}` of a list of lists")
     if isinstance(owner, ARRAYS + NUMBERS):
         dtype = owner.dtype if isinstance(owner, ARRAYS) else t.number(owner).dtype
         if name in ("dtype", "itemsize"):

@@ -11,7 +11,7 @@ from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import INT64, DType
 from clarray.ops.ir.elementwise import TRANSCENDENTAL, UFUNCS, Map
 from clarray.ops.loops.frontend.arrays import Component
-from clarray.ops.loops.frontend.composites import Maybe, Table
+from clarray.ops.loops.frontend.composites import Maybe, Rows, Table
 from clarray.ops.loops.frontend.library import routines
 from clarray.ops.loops.frontend.library.table import FUNCTIONS, dtype_of, known_as
 from clarray.ops.loops.frontend.statements import Statements
@@ -274,7 +274,7 @@ def is_instance(t: Statements, value: Value, classes: Value) -> Value:
         kind = t.number(value).dtype
         own = [kind.type, *[type(kind.type(0).item())] * (kind.name in ("bool", "int64", "complex128"))]
     elif isinstance(value, (*ARRAYS, List, Listed)):
-        own = [np.ndarray if isinstance(value, ARRAYS) else list]
+        own = [list if isinstance(value, List | Listed | Rows) else np.ndarray]
     elif isinstance(value, Table):
         own = [set if value.values is None else dict]
     return TRUE if any(issubclass(each, _class_for(t, classes)) for each in own) else FALSE

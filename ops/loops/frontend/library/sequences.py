@@ -7,7 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 from clarray.ops.ir.dtypes import INT64
-from clarray.ops.loops.frontend.composites import Flat, Live, Range, Table
+from clarray.ops.loops.frontend.composites import Flat, FlatView, Live, Range, Rows, Table
 from clarray.ops.loops.frontend.library import routines
 from clarray.ops.loops.frontend.library.table import known_as, shape_of
 from clarray.ops.loops.frontend.statements import Statements
@@ -111,7 +111,7 @@ def flat(t: Statements, a: Value) -> Value:
     """A view where the elements lie in order, since a write must reach the array."""
     view = t.view(a)
     if len(view.shape) == 1 or t.placement(view)[1] == t.c_strides(view.shape):
-        return t.call("as_vector", view)
+        return FlatView(**vars(t.view(t.call("as_vector", view))))
     items = _positions(t, view.shape, partial(t.at, view))
     return Flat(t.size(view.shape), items.item, parts=items.parts, view=view)
 
@@ -133,6 +133,8 @@ def total(t: Statements, iterable: Value, start: Value = None) -> Value:
 def contains(t: Statements, items: Value, value: Value) -> Value:
     if isinstance(items, Table):
         return t.call("table.__contains__", items, value)
+    if isinstance(items, Rows):
+        t.decline("a search in a list of lists")
     return t.routine(routines.contains, t.call("as_vector", items) if isinstance(items, ARRAYS) else items, value)
 
 

@@ -1,9 +1,11 @@
 """Dictionaries and sets, whose keys and values are numbers or tuples of numbers."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, cast
 
 from clarray.ops.ir.dtypes import INT64
-from clarray.ops.loops.frontend.composites import Table
+from clarray.ops.loops.frontend.composites import Live, Table
 from clarray.ops.loops.frontend.library.table import FUNCTIONS, declared_items, inlined_as, known_as
 from clarray.ops.loops.frontend.lists import ItemType
 from clarray.ops.loops.frontend.statements import Statements
@@ -79,20 +81,21 @@ def _new(t: Statements, keys: ItemType | None, values: ItemType | None, has_valu
     return table
 
 
-def _hashed(t: Statements, table: Table, key: Value) -> tuple[Value, Affine]:
-    """The key in the table's own types, and its hash, which is at least zero."""
-    key, code = t.admitted(table.keys, key), constant(0, UINT64)
+def _hash(t: Statements, table: Table, key: Value) -> Affine:
+    """Of a key in the table's own types. It is at least zero."""
+    code = constant(0, UINT64)
     for number in key if table.keys.has_tuples else [key]:
         for part in t.parts(number)[: 1 + (number.dtype.kind == "c")]:
             bits = t.cast(t.compute(bits_of(part.dtype), part) if part.dtype.kind == "f" else part, UINT64)
             bits = t.exactly("bitwise_xor", code, bits)  # both words of a product, so that every bit of it counts
             code = t.exactly("bitwise_xor", t.exactly("multiply", bits, _MIXER), t.compute(HIGH_WORD, bits, _MIXER))
-    return key, t.integer(t.exactly("right_shift", code, constant(1, UINT64)))
+    return t.integer(t.exactly("right_shift", code, constant(1, UINT64)))
 
 
 def _entry(t: Statements, table: Table, key: Value) -> Affine:
     """Negative if there is none."""
-    return t.integer(t.routine(_find, table, *_hashed(t, table, key)))
+    key, is_same = t.sought(table.keys, key)
+    return t.integer(t.either_of(is_same, lambda: t.routine(_find, table, key, _hash(t, table, key)), lambda: -ONE))
 
 
 def _values_of(table: Table) -> List:
@@ -137,12 +140,14 @@ def value_for(t: Statements, table: Table, key: Value) -> Value:
 
 @known_as("dict.__setitem__")
 def put(t: Statements, table: Table, key: Value, value: Value) -> None:
-    t.routine(_put, table, *_hashed(t, table, key), t.admitted(_values_of(table), value))
+    key = t.admitted(table.keys, key)
+    t.routine(_put, table, key, _hash(t, table, key), t.admitted(_values_of(table), value))
 
 
 @known_as("set.add")
 def add(t: Statements, table: Table, key: Value) -> None:
-    t.routine(_put, table, *_hashed(t, table, key), None)
+    key = t.admitted(table.keys, key)
+    t.routine(_put, table, key, _hash(t, table, key), None)
 
 
 @known_as("dict.get")
@@ -169,21 +174,33 @@ def pop(t: Statements, table: Table, key: Value, default: Value = _NO_DEFAULT) -
 FUNCTIONS["set.discard"] = lambda t, table, key: pop(t, table, key, None)
 
 
-@known_as("dict.keys")
-def keys(t: Statements, table: Table) -> Sequence:
+def _entries(t: Statements, table: Table, item: Callable[[Affine], Value]) -> Sequence:
+    """A loop over them that may add or remove one checks that it has not."""
     with t.only_if(t.truth(t.at(table.removed, (ZERO,)))):
         t.routine(_rebuild, table)
-    return Sequence(t.length(table.keys), lambda k: t.list_item(table.keys, k))
+    count = t.length(table.keys)
+
+    def count_now() -> Affine:
+        is_same = t.both(t.compare("equal", t.length(table.keys), count), t.compare("equal", length(t, table), count))
+        t.check(is_same, RuntimeError, f"{'dictionary' if table.values else 'set'} changed size during iteration")
+        return count
+
+    return Live(count, item, lists=(table.keys, replace(table.keys, length=table.removed)), count_now=count_now)
+
+
+@known_as("dict.keys")
+def keys(t: Statements, table: Table) -> Sequence:
+    return _entries(t, table, lambda k: t.list_item(table.keys, k))
 
 
 @known_as("dict.values")
 def values(t: Statements, table: Table) -> Sequence:
-    return Sequence(keys(t, table).count, lambda k: t.list_item(_values_of(table), k))
+    return _entries(t, table, lambda k: t.list_item(_values_of(table), k))
 
 
 @known_as("dict.items")
 def items(t: Statements, table: Table) -> Sequence:
-    return Sequence(keys(t, table).count, lambda k: (t.list_item(table.keys, k), t.list_item(_values_of(table), k)))
+    return _entries(t, table, lambda k: (t.list_item(table.keys, k), t.list_item(_values_of(table), k)))
 
 
 @known_as("dict.clear", "set.clear")
