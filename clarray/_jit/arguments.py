@@ -12,8 +12,8 @@ from clarray._core.array.selections import Uncounted
 from clarray._core.values.handle import Handle
 from clarray._core.values.operands import node_of
 from clarray._jit import trees
+from clarray._strides import may_repeat_elements
 from clarray.backends import runtime
-from clarray.backends.host.strides import may_repeat_elements
 from clarray.ops.ir import dtypes, graph
 
 _NUMBERS = frozenset((int, float, complex, *(np.dtype(code).type for code in "bBhHiIlLqQefdFD")))

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from clarray._strides import may_repeat_elements
 from clarray.accel.elements.syntax import ARRAY, FUNCTION, NUMBER, ElementLoop, Use, element_loop
 from clarray.accel.regions.arrays import Arrays
 from clarray.accel.regions.journal import MISSING
 from clarray.accel.regions.values import DEVICE_TYPES, NUMBERS, Deferred, Unsuitable
-from clarray.backends.host.strides import may_repeat_elements
 
 # Gives an expression's value, where these variables hide the region's own.
 Evaluate = Callable[[ast.expr, dict[str, Any]], Any]

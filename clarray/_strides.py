@@ -1,11 +1,12 @@
-"""What the strides of a NumPy array tell."""
+"""What the strides of a NumPy array tell. `accel` asks before the rest of clarray is imported."""
 
 from itertools import accumulate
+from typing import Any
 
-from clarray.ops.ir.dtypes import HostArray
+from numpy.typing import NDArray
 
 
-def may_repeat_elements(array: HostArray) -> bool:
+def may_repeat_elements(array: NDArray[Any]) -> bool:
     """Whether two indices may name one element, so that a copy would not take writes as the array does."""
     if array.flags.forc:
         return False
