@@ -3,16 +3,15 @@
 import itertools
 import os
 import random
-import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 import numpy as np
 import pyopencl as cl
 import pytest
 from host_schedules import ScheduleFollower, checked_against_fresh_plans
 from loop_writer import LoopWriter, results_of
-from support import assert_same, quick, sample
+from support import assert_same, evaluate_until_ctrl_c, quick, sample
 
 import clarray as ca
 from clarray.backends.opencl.backend import OpenCLBackend
@@ -256,21 +255,13 @@ def edit_through_part_of_a_product(x):
 
 
 @pytest.mark.parametrize("edit", [edit_directly, edit_through_rolls, edit_through_part_of_a_product])
-def test_a_write_to_tiles_happens_once(tiny_budget, monkeypatch, edit):
-    launch, values = cl.enqueue_nd_range_kernel, np.rint(9 * sample((64, 64)))
+def test_a_write_to_tiles_happens_once(tiny_budget, edit):
+    values = np.rint(9 * sample((64, 64)))
     for moment in itertools.count():
-        x, calls = edit(ca.asarray(values)), itertools.count()
-
-        def interrupted(*arguments, calls=calls, moment=moment):
-            if next(calls) == moment:
-                signal.raise_signal(signal.SIGINT)
-            return launch(*arguments)
-
-        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
-            patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
-            ca.evaluate(x)
+        x = edit(ca.asarray(values))
+        was_interrupted = evaluate_until_ctrl_c(x, moment)
         assert_same(x, edit(values.copy()))
-        if next(calls) <= moment:
+        if not was_interrupted:
             break
     assert moment > (10 if edit is edit_directly else 4)
 

@@ -1,14 +1,10 @@
 """Stencil steps, writes that share a launch, and cheap steps that share a pass."""
 
-import itertools
 import random
-import signal
-from contextlib import suppress
 
 import numpy as np
-import pyopencl as cl
 import pytest
-from support import assert_same, check, quick, sample
+from support import assert_same, check, evaluate_until_ctrl_c, quick, sample
 
 import clarray as ca
 
@@ -111,17 +107,9 @@ def test_writes_to_slabs_share_a_launch_if_they_are_independent(families, step):
 
 
 @pytest.mark.parametrize("step", quick([collide, stream, stream_two, stacked], stream))
-def test_writes_to_slabs_survive_an_interrupt(budgets, monkeypatch, step):
-    launch, host = cl.enqueue_nd_range_kernel, sample((3, 64, 70), "i4")
+def test_writes_to_slabs_survive_an_interrupt(budgets, step):
+    host = sample((3, 64, 70), "i4")
     for moment in (0, 1, 2, 9, 20):
-        result, calls = step(ca, ca.asarray(host)), itertools.count()
-
-        def interrupted(*arguments, calls=calls, moment=moment):
-            if next(calls) == moment:
-                signal.raise_signal(signal.SIGINT)
-            return launch(*arguments)
-
-        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
-            patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
-            ca.evaluate(result)
+        result = step(ca, ca.asarray(host))
+        evaluate_until_ctrl_c(result, moment)
         assert_same(result, step(np, host.copy()))

@@ -1,12 +1,17 @@
 """Helpers for comparing clarray with NumPy."""
 
+import itertools
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
 import clarray as ca
@@ -82,6 +87,20 @@ def scaled_residual(a, x, b):
         residual = np.linalg.norm(a @ x - b / a_size / x_size)
     n = a.shape[-1]
     return residual / (np.linalg.norm(a) * np.linalg.norm(x) * min(n, 2 * n**0.5) * eps)
+
+
+def evaluate_until_ctrl_c(array, moment):
+    """Send Ctrl-C just before the launch of this number. Returns whether there were so many."""
+    launch, calls = cl.enqueue_nd_range_kernel, itertools.count()
+
+    def interrupted(*arguments):
+        if next(calls) == moment:
+            signal.raise_signal(signal.SIGINT)
+        return launch(*arguments)
+
+    with mock.patch.object(cl, "enqueue_nd_range_kernel", interrupted), suppress(KeyboardInterrupt):
+        ca.evaluate(array)
+    return next(calls) > moment
 
 
 def environment_with(**variables):
