@@ -39,6 +39,7 @@ def faulty(tmp_path):
     return lambda fault, code: run_python(code, STANDIN_FAULT=fault, PYTHONPATH=path, CLARRAY_CACHE_DIR=tmp_path)
 
 
+@pytest.mark.thorough
 def test_a_miscompiling_driver_gets_plainer_kernels_and_is_tried_once(faulty):
     first = faulty("miscompile forced inlining", USE.format(""))
     assert (first.returncode, first.stderr) == (0, "")
