@@ -12,6 +12,7 @@ from clarray._core.support import precision
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
 from clarray._numpy.coordinates import flatnonzero
+from clarray._numpy.creation import asarray
 from clarray._numpy.joining import concatenate
 from clarray._numpy.scans import cumsum
 from clarray._numpy.selecting import take
@@ -211,12 +212,22 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, ret
 
     The result's size depends on the values, so learning it waits for the device.
     """
+    ar1, ar2 = asarray(ar1), asarray(ar2)
+    # From NumPy 2.6, uint64 and signed integers meet as int64, where a negative value is in only one of them.
+    dtype = np.intersect1d(np.empty(0, ar1.dtype), np.empty(0, ar2.dtype)).dtype
+    if wraps := dtype.kind == "i" and np.uint64 in (ar1.dtype, ar2.dtype):
+        ar1, ar2 = ar1.astype(dtype), ar2.astype(dtype)
+
+    def pairs(both: Array) -> Any:
+        is_pair = both[1:] == both[:-1]
+        return is_pair & (both[1:] >= 0) if wraps else is_pair
+
     if not return_indices:
         both = sorting.sort(_joined(_as_set(ar1, assume_unique), _as_set(ar2, assume_unique)))
-        return both[1:][both[1:] == both[:-1]]
+        return both[1:][pairs(both)]
     (first, first_places), (second, second_places) = (unique(each, return_index=True) for each in (ar1, ar2))
     both, order = sorting.sorted_with_order(_joined(first, second))
-    places, is_pair = _joined(first_places, second_places)[order], both[1:] == both[:-1]
+    places, is_pair = _joined(first_places, second_places)[order], pairs(both)
     return both[:-1][is_pair], places[:-1][is_pair], places[1:][is_pair]
 
 

@@ -92,8 +92,8 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
 def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
     """The signal with whole periods added, so that no step between neighbours exceeds `discont`."""
     p, period = asarray(p), operand(period)
-    steps = diff(p, axis=axis)
-    dtype = result_type(steps, period)
+    dtype = result_type(p, period)
+    steps = diff(asarray(p, dtype), axis=axis)  # those of unsigned or narrow integers would wrap
     half = period // 2 if dtype.kind in "iu" else period / 2
     wrapped = (steps + half) % period - half
     # A step of exactly half a period keeps its sign. An odd whole period has no such step.

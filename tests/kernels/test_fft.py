@@ -216,7 +216,6 @@ def test_out_and_dispatch(interpreted):
         lambda fft: fft.irfft(np.ones(1)),
         lambda fft: fft.fft2(np.ones(4)),
         lambda fft: fft.fftn(np.ones((4, 4)), (2, 2), (0,)),
-        lambda fft: fft.rfftn(np.ones(4), axes=()),
         lambda fft: fft.fftfreq(4.0),
         lambda fft: fft.fftfreq(0),
         lambda fft: fft.fftfreq(-2),
@@ -228,6 +227,13 @@ def test_errors_are_numpys(call):
         call(np.fft)
     with pytest.raises(expected.type):
         call(ca.fft)
+
+
+@pytest.mark.parametrize("transform", [ca.fft.rfftn, ca.fft.irfftn])
+def test_a_real_transform_needs_an_axis(transform):
+    """NumPy's releases differ in what they do here."""
+    with pytest.raises(IndexError, match="at least one axis"):
+        transform(np.ones(4), axes=())
 
 
 def test_frequencies_and_shifts(interpreted):

@@ -162,7 +162,8 @@ EXPRESSIONS = [
     ),
 ]
 OF_ANY_TYPE = """
-gradient(x, x[0, 0] + 1, edge_order=2); unwrap(x); interp(x, arange(5), x[0]); corrcoef(x); pad(x, 1, 'mean')
+gradient(x, x[0, 0] + 1, edge_order=2); unwrap(x.astype(result_type(x, 'i1')))
+interp(x, arange(5), x[0]); corrcoef(x); pad(x, 1, 'mean')
 concatenate([x, x]); stack([x, x], -1); tile(x, 2); repeat(x, 2); roll(x, 1); pad(x, 2); pad(x, 2, 'reflect')
 diag(x[0]); tril(x); vander(x[0], 3); diff(x); trapezoid(x); convolve(x[0], x[1]); isclose(x, x[0]); nan_to_num(x)
 nansum(x); nanmean(x); nanstd(x); nanmax(x); average(x, 1, arange(5)); cov(x); sinc(x); angle(x); polyval(x[0], x)
@@ -210,6 +211,12 @@ def test_values_types_and_errors_are_numpys(interpreted, expression):
 def test_every_type(interpreted, dtype):
     for expression in listed(OF_ANY_TYPE):
         run_both(expression, {"x": abs(3 * INPUTS["m"]).astype(dtype)})
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint64"])
+def test_unwrap_takes_steps_that_the_type_cannot_hold(interpreted, dtype):
+    x = np.array([120, 1, 0, 127, -120 if dtype == "int8" else 3], dtype)
+    assert_same(ca.unwrap(ca.asarray(x)), np.unwrap(x.astype(float)), ulps=64)
 
 
 LARGE = {

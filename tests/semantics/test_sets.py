@@ -83,3 +83,9 @@ def test_errors(interpreted):
         ca.isin([1], [1], kind="hash")
     with pytest.raises(ValueError, match="boolean or integer"):
         ca.isin([1.0], [1], kind="table")
+
+
+@pytest.mark.parametrize("with_indices", [False, True])
+def test_unsigned_and_signed_integers_meet_as_in_numpy(interpreted, with_indices):
+    unsigned, signed = np.array([5, 2**64 - 1, 0, 9], "u8"), np.array([-1, 9, 5, 4])
+    check(lambda xp, a, b: xp.intersect1d(a, b, return_indices=with_indices), unsigned, signed)

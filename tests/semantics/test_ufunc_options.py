@@ -67,7 +67,7 @@ def test_order_and_ellipsis():
         (ValueError, lambda xp, x: xp.add(x, x, out=(x, x))),
         (ValueError, lambda xp, x: xp.add(x, x, order="Z")),
         (ValueError, lambda xp, x: xp.sqrt.reduce(x)),
-        (ValueError, lambda xp, x: xp.divmod.reduce(x)),
+        ((TypeError, ValueError), lambda xp, x: xp.divmod.reduce(x)),  # NumPy 2.6 changed it
         (ValueError, lambda xp, x: xp.subtract.reduce(x, axis=None)),
         (ValueError, lambda xp, x: xp.subtract.reduce(x[:0])),
         (ValueError, lambda xp, x: xp.maximum.reduce(x, where=x > 0)),

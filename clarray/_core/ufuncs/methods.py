@@ -80,7 +80,8 @@ def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
         raise ValueError(
             "second operand needed for ufunc" if b is None else "second operand provided when ufunc is unary"
         )
-    operands = [] if b is None else [promoted(a, b)[1] if a.dtype.kind in "fc" and type(b) in WEAK else node_of(b)]
+    is_weak = type(b) in WEAK and (a.dtype.kind in "fc" or np.lib.NumpyVersion(np.__version__) >= "2.6.0")
+    operands = [] if b is None else [promoted(a, b)[1] if is_weak else node_of(b)]
     loop = row.resolve((a.dtype, *(operand.dtype for operand in operands)))
     key = Key(a, indices if isinstance(indices, tuple) else (indices,))
     selection = key.select() if key.indices else None
