@@ -12,7 +12,6 @@ from clarray._core.support import precision
 from clarray._core.values.operands import ArrayLike, node_of
 from clarray._numpy import creation, sorting, ufuncs, views
 from clarray._numpy.coordinates import flatnonzero
-from clarray._numpy.creation import asarray
 from clarray._numpy.joining import concatenate
 from clarray._numpy.scans import cumsum
 from clarray._numpy.selecting import take
@@ -212,7 +211,7 @@ def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, ret
 
     The result's size depends on the values, so learning it waits for the device.
     """
-    ar1, ar2 = asarray(ar1), asarray(ar2)
+    ar1, ar2 = creation.asarray(ar1), creation.asarray(ar2)
     # From NumPy 2.6, uint64 and signed integers meet as int64, where a negative value is in only one of them.
     dtype = np.intersect1d(np.empty(0, ar1.dtype), np.empty(0, ar2.dtype)).dtype
     if wraps := dtype.kind == "i" and np.uint64 in (ar1.dtype, ar2.dtype):

@@ -11,7 +11,6 @@ from clarray.ops.tracing.draft import Draft, rule
 
 # Beyond the budget, each piece that is written in place may cost a pass over the whole result.
 _MOST_IN_PLACE = 4
-_MOST_HALO = 1.5  # times the size of the array inside
 
 
 def _window(corner: Corner, shape: Shape) -> IndexMap:
