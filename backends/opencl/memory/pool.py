@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from clarray.backends.host.spans import address_of
 from clarray.backends.opencl.driver.queues import Queues
 from clarray.backends.support.finalizers import Finalizer
 from clarray.ops.ir.dtypes import HostArray
@@ -50,7 +51,7 @@ def unpooled(context: cl.Context, values: HostArray) -> Block:
 
 def aligned_bytes(size: int) -> HostArray:
     raw = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
+    start = -address_of(raw) % _ALIGNMENT
     return raw[start : start + size]
 
 

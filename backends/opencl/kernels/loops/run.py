@@ -14,12 +14,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyopencl as cl
 
-from clarray.backends.host.spans import address_of
 from clarray.backends.opencl.kernels.loops import state
 from clarray.backends.opencl.kernels.loops.plans import Kernel, Plan
 from clarray.backends.opencl.kernels.loops.windows import Window
 from clarray.backends.opencl.launch.device import Device
-from clarray.backends.opencl.memory.pool import Allocation, Block
+from clarray.backends.opencl.memory.pool import Allocation, Block, aligned_bytes
 from clarray.backends.support import interrupts
 from clarray.backends.support.workers import Workers
 from clarray.ops.loops.program import Serve, raised_for
@@ -50,9 +49,7 @@ def wrapped(device: Device, address: int, size: int) -> Block:
 
 def in_host_memory(device: Device, size: int) -> Block:
     """For a CPU device, a buffer outside the pool whose memory may become a NumPy array."""
-    raw = np.empty(size + ALIGNMENT, _UINT8)
-    start = -address_of(raw) % ALIGNMENT
-    memory = raw[start : start + size]
+    memory = aligned_bytes(size)
     return Block(Allocation(cl.Buffer(device.context, _IN_PLACE, size, memory), size, memory), None, _nowhere)
 
 
