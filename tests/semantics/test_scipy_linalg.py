@@ -216,6 +216,15 @@ class TestOnTheInterpreter:
             a = np.array([[-2, 1], [1, -2]], "f4") * rate
             assert_same(linalg.expm([a, a / rate])[0], np.zeros((2, 2), "f4"))
 
+    @pytest.mark.parametrize(("dtype", "rate"), [("f4", 1e12), ("f4", 1e30), ("f8", 1e20), ("c16", 1e40)])
+    def test_an_exponential_with_no_digit_left_is_nan(self, dtype, rate):
+        turning, absorbing = np.array([[0, 1], [-1, 0]], dtype), np.array([[-1, 1], [0, 0]], dtype)
+        x = linalg.expm([turning * rate, turning, absorbing * rate])
+        assert ca.isnan(x[0]).all()
+        assert_same(x[1:], np.array([scipy.linalg.expm(turning), [[0, 1], [0, 1]]], dtype), ulps=8, scale=1)
+        chain = np.array([[-2, 1, 1], [1, -2, 1], [0, 0, 0]], dtype)
+        assert_same(linalg.expm(chain * rate), np.array([[0, 0, 1]] * 3, dtype), ulps=16, scale=1)
+
     def test_a_stiff_chain_of_decays(self):
         rates = np.array([1e9, 1e-3, 0])
         x = linalg.expm(np.diag(-rates) + np.diag(rates[:2], -1))

@@ -242,9 +242,19 @@ def test_the_padding_of_diagonals_never_becomes_entries():
 
 
 @on_interpreter
-def test_duplicates_of_a_boolean_count_once():
-    a = sp.coo_array(([True, True], ([0, 0], [1, 1])))
-    assert_same([a.sum(), a.sum(0), a.sum(1)], [np.int64(1), np.array([0, 1]), np.array([1])])
+@pytest.mark.parametrize("kind", ["coo_array", "csr_array", "csc_array"])
+@pytest.mark.parametrize("dtype", ["int8", "bool"])
+def test_duplicates_that_overflow_add_up_in_scipys_types(kind, dtype):
+    skip_on_old_scipy("adds up duplicates in other types")
+
+    def names(module):
+        places = [([0, 0, 1], [0, 0, 1])] if kind == "coo_array" else [[0, 0, 1], [0, 2, 3]]
+        a = getattr(module, kind)((np.array([100, 100, 3]).astype(dtype), *places))
+        return {"sp": module, "a": a, "b": module.csr_array([[1.5, 0], [1, 2]]), "d": np.ones((2, 2))}
+
+    texts = "a.sum(); a.sum(0); a.sum(1); a + a; a + b; b - a; a * b; a @ b; a + d; a * d; a @ d; a.maximum(b)"
+    for text in f"{texts}; sp.kron(a, b); sp.kron(b, a); sp.kron(a, b, 'csr')".split("; "):
+        assert_like(eval(text, names(sp)), eval(text, names(scipy.sparse)), text)
 
 
 MALFORMED = [

@@ -60,6 +60,18 @@ def test_iterates_and_callbacks_are_scipys(name):
 
 
 @on_interpreter
+@pytest.mark.filterwarnings("ignore:Casting complex values")  # in SciPy's minres
+@pytest.mark.parametrize("name", [*SOLVERS, "lsqr"])
+def test_results_have_scipys_types(name):
+    a, b = np.diag([4, 5, 6]) + 1, np.arange(3)
+    for left, right in ["ff", "fd", "fF", "Ff", "if", "fb"]:
+        for given, options in [(b, {}), (0 * b, {}), (b, {"x0": np.ones(3, "f")})]:
+            modules, operands = (linalg, scipy.sparse.linalg), (a.astype(left), given.astype(right))
+            ours, theirs = (getattr(module, name)(*operands, **options)[0] for module in modules)
+            assert ours.dtype == theirs.dtype, (left, right, given, options)
+
+
+@on_interpreter
 def test_particular_options():
     a, b = problem("gmres")
     for kind in ("x", "pr_norm", "legacy"):

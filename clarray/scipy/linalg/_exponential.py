@@ -26,10 +26,14 @@ __all__ = ["expm"]
 _REACH = {3: 1.495585217958292e-2, 5: 2.539398330063230e-1, 7: 9.504178996162932e-1, 9: 2.097847961257068, 13: 4.25}
 _HIGHEST = 13
 _LOPSIDED = 2.0**24  # a norm that is too large by this factor costs two or three bits
+_LAST_DIGITS = 6  # bits that are still right when a matrix that needs too many squarings is judged
 
 
 def expm(A: ArrayLike) -> Array:
-    """The exponential of each matrix in a stack. Choosing how far to scale them waits for the device."""
+    """The exponential of each matrix in a stack. Choosing how far to scale them waits for the device.
+
+    A matrix so large that rounding leaves no digit of its exponential gives NaNs.
+    """
     a = Array(node_of(A))
     a = a.reshape(1, 1) if a.size == 1 and a.ndim < 2 else a
     if a.ndim < 2:
@@ -57,8 +61,14 @@ def _exponential(a: Array, fewest: int | None = None) -> Array:
     powers, halvings = _scaled_powers(a, norm, halvings, fewest or 0)
     scaled = a * ufuncs.exp2(-halvings)
     x = triangles.mended(_approximant(scaled, powers, _HIGHEST), scaled)
+    digits = np.finfo(a.dtype).nmant
     for step in range(int(halvings.max())):
-        x = triangles.mended(where(halvings > step, x @ x, x), a * ufuncs.exp2(ufuncs.minimum(step + 1 - halvings, 0)))
+        square = x @ x
+        if step == digits - _LAST_DIGITS:
+            # Each squaring doubles the error. What has not yet come to rest would end as noise, or as zeros.
+            is_moving = _norm(square - x) > 2.0 ** (-2 * _LAST_DIGITS)
+            square = where(is_moving & (halvings > digits) & ~triangles.which, np.nan, square)
+        x = triangles.mended(where(halvings > step, square, x), a * ufuncs.exp2(ufuncs.minimum(step + 1 - halvings, 0)))
     return x
 
 
@@ -202,7 +212,8 @@ class _Triangles:
         self._is_upper, self._is_lower = (
             ((a == 0) | ~side).all((-2, -1), keepdims=True) for side in (rows > columns, rows < columns)
         )
-        self.has_any = (self._is_upper | self._is_lower).any()
+        self.which = self._is_upper | self._is_lower
+        self.has_any = self.which.any()
 
     def mended(self, x: Array, a: Array) -> Array:
         """x, which is close to exp(a), with those diagonals and the zeros put right."""
@@ -217,4 +228,4 @@ class _Triangles:
         beside = where(a == 0, 0, a * where(depth < 0, slopes[..., :, None], slopes[..., None, :]))
         exact = where(depth == 0, exponentials[..., None], where(abs(depth) == 1, beside, x))
         is_zero = (self._is_upper & (depth > 0)) | (self._is_lower & (depth < 0))
-        return where(is_zero, 0, where(self._is_upper | self._is_lower, exact, x))
+        return where(is_zero, 0, where(self.which, exact, x))

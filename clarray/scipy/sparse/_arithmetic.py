@@ -75,13 +75,19 @@ class Arithmetic(Sparse):
     def _scaled(self, factor: Any) -> Self:
         return self._with_data(_storable(self.data * factor))
 
-    def _combined(self, function: Callable[[Array, Array], Array], other: Sparse) -> Any:
+    def _widened_for(self, other: Any) -> Self:
+        """In the type of a result with `other`. SciPy adds up duplicates in that, where they may not overflow."""
+        dtype = xp.result_type(self.dtype, other.dtype)
+        return self if dtype == self.dtype else self._with_data(self.data.astype(dtype))
+
+    def _combined(self, function: Callable[[Array, Array], Array], other: Any) -> Any:
         require_matrices(self, other)
         if self._shape != other._shape:
             raise ValueError("inconsistent shapes")
+        a, b = self._as_factor()._widened_for(other), other._as_factor()._widened_for(self)
         if self.format == "csc":
-            return self._of_rows(combined(function, self.T._canonical(), other.T._canonical()), "csc")
-        return self._of_rows(combined(function, self._canonical(), other._canonical()))
+            return self._of_rows(combined(function, a.T._canonical(), b.T._canonical()), "csc")
+        return self._of_rows(combined(function, a._canonical(), b._canonical()))
 
     def _elementwise(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
         """Results that are not sparse although they are stored so are left to SciPy, with its warnings."""
@@ -119,7 +125,8 @@ class Arithmetic(Sparse):
             return self._combined(function, on_device(other))
         if not isinstance(other, Array | np.ndarray):
             return NotImplemented
-        return self._dense_result(function(self.toarray(), xp.broadcast_to(xp.asarray(other), self._shape)))
+        dense = xp.broadcast_to(xp.asarray(other), self._shape)
+        return self._dense_result(function(self._widened_for(dense).toarray(), dense))
 
     @or_in_scipy
     def __add__(self, other: Any) -> Any:

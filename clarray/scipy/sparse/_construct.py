@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from itertools import accumulate
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,10 @@ def _entries_of(block: Any) -> tuple[Array, Array, Array, Shape]:
 def kron(A: Any, B: Any, format: str | None = None) -> Any:
     """The Kronecker product. Unless `format` says otherwise it is in COO format, also where SciPy's is in BSR."""
     kind = _class_for(A, B)
-    (i, j, a, outer), (k, m, b, inner) = (_entries_of(kind(each)._as_factor()) for each in (A, B))
+    left, right = kind(A), kind(B)
+    if format in (None, "bsr") and 2 * right.nnz >= prod(right.shape):  # SciPy's way through BSR adds up duplicates
+        left, right = left._as_factor() if getattr(A, "format", "") == "coo" else left, right._as_factor()
+    (i, j, a, outer), (k, m, b, inner) = map(_entries_of, (left, right))
     coords = (i[:, None] * inner[0] + k).ravel(), (j[:, None] * inner[1] + m).ravel()
     shape = outer[0] * inner[0], outer[1] * inner[1]
     return kind._of_entries(coords, (a[:, None] * b).flatten(), shape).asformat(format)

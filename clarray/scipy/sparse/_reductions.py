@@ -24,12 +24,12 @@ class Reductions(Arithmetic):
     @or_in_scipy
     def sum(self, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
         """The sum of all elements, or along an axis. There a `*_matrix` gives a `numpy.matrix`, on the host."""
-        summed = self._summed() if self.dtype.kind in "biu" else self  # duplicates add up in the narrow type
         if (axis := checked_axis(axis, self.ndim)) is None:
+            summed = self._summed() if self.dtype.kind in "biu" else self  # duplicates add up in the narrow type
             total = summed._entries()[1].sum(dtype=dtype)
         else:
             ones = xp.ones(self._shape[axis], np.zeros(0, self.dtype).sum().dtype)
-            total = times_dense(summed._lines(axis), ones)
+            total = times_dense(self._lines(axis), ones)
             total = total if dtype is None else total.astype(dtype)
             total = self._dense_result(xp.expand_dims(total, axis)) if self._is_matrix else total
         if out is None:

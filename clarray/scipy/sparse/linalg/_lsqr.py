@@ -67,7 +67,7 @@ def lsqr(
     guess = variances if x0 is None else xp.asarray(x0)
     dtype = inexact_type(matrix.dtype, b.dtype, *([] if x0 is None else [guess.dtype]))
     forward, backward = guarded(matrix.matvec, dtype), guarded(matrix.rmatvec, dtype)
-    b, x = b.astype(dtype), xp.zeros(guess.shape, dtype) if x0 is None else guess.astype(dtype)
+    given, b, x = b.dtype, b.astype(dtype), xp.zeros(guess.shape, dtype) if x0 is None else guess.astype(dtype)
     u = b if x0 is None else b - forward(x)
     v = backward(u := divided(u, first_beta := length(u)))
     v = divided(v, first_alpha := length(v))
@@ -80,7 +80,7 @@ def lsqr(
         iterate, done, squares = step[0], done + 1, squares + float(step[1][0]) ** 2
         condition = iterate.anorm * sqrt(squares)
         reason = _reason_to_stop(iterate, condition, b_norm, atol, btol, conlim) or 7 * (done >= limit)
-    x = iterate.x.astype(xp.result_type(dtype, guess.dtype))
+    x = iterate.x.astype(xp.result_type(matrix.dtype, given, guess.dtype, np.float32)) if done else guess.copy()
     return x, reason, done, *iterate[2:5], condition, iterate.arnorm, iterate.xnorm, iterate.variances
 
 
