@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from clarray.ops.ir import elementwise
-from clarray.ops.ir.dtypes import BOOL, INT64, DType
+from clarray.ops.ir.dtypes import BOOL, INT32, INT64, DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops import operations
 from clarray.ops.loops.operands import (
@@ -157,7 +157,8 @@ class Builder:
         if value.dtype == dtype:
             return value
         if value.dtype.kind == "f" and dtype.kind in "iu" and dtype != np.uint64:
-            return self.cast(self.compute(operations.truncated(value.dtype), value), dtype)
+            whole = INT32 if np.can_cast(dtype, INT32) else INT64
+            return self.cast(self.compute(operations.truncated(value.dtype, whole), value), dtype)
         if (number := known(value)) is not None:
             return constant(number, dtype)
         if dtype == BOOL and isinstance(value, Affine):

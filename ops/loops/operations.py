@@ -11,7 +11,7 @@ from clarray.ops.ir import elementwise
 from clarray.ops.ir.dtypes import BOOL, INT64, DType
 from clarray.ops.ir.elementwise import DIVISION, Map
 from clarray.ops.ir.primitives import neutral_element
-from clarray.ops.loops.operands import HIGHEST, LOWEST, MODERATE, UINT64
+from clarray.ops.loops.operands import HIGHEST, MODERATE, UINT64
 
 
 def _on_integers(label: str, function: Callable[..., int], count: int, code: str, cost: int = 1) -> Map:
@@ -66,13 +66,17 @@ def first(dtype: DType) -> Map:
 
 
 @cache
-def truncated(dtype: DType) -> Map:
-    """A real number as an int64. C leaves one that does not fit undefined, and a check of it could then vanish."""
+def truncated(dtype: DType, whole: DType) -> Map:
+    """A real number as an int32 or int64. One that does not fit gives the lowest, as in NumPy and Numba on x86.
+
+    C leaves that undefined, and a check of it could then vanish.
+    """
+    name, bits = ("long", 63) if whole == INT64 else ("int", 31)
 
     def on_host(x: Any) -> int:
-        return int(x) if abs(x) < 2.0**63 else LOWEST
+        return int(x) if abs(float(x)) < 2**bits else -(2**bits)
 
-    return Map("int", on_host, (dtype,), INT64, "fabs({0}) < 0x1p63f ? (long){0} : LONG_MIN")
+    return Map("int", on_host, (dtype,), whole, f"fabs({{0}}) < 0x1p{bits}f ? ({name}){{0}} : {name.upper()}_MIN")
 
 
 @cache

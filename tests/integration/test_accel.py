@@ -468,3 +468,13 @@ def test_quick_code_loses_its_sites(by_cost, monkeypatch):
     check("def f(x):\n    return x + 1\nfor i in range(5000):\n    v = f(v)")
     runs = Counter({type(each.node): each.on_host.runs for each in sites.every_site[known:]})
     assert 0 < runs[ast.Return] < 50 and 0 < runs[ast.Assign] < 50
+
+
+@pytest.mark.parametrize("dtype", ["complex128", pytest.param("complex64", marks=pytest.mark.thorough)])
+def test_complex_arithmetic_has_numpys_bits(dtype):
+    text = f"c, w = (a + 1j * b).astype('{dtype}'), (b - 1j * a).astype('{dtype}'); "
+    text += "z = ((c**2 + w) * c * (0.3 + 0.7j)) ** 2.0 / w; z *= np.power(z, 2) ** 3; size = abs(np.square(w) + c)"
+    expected, got = (accel_support.run(text, each) for each in (False, True))
+    assert got.regions == [(1, 1)]
+    for name in ("z", "size"):
+        np.testing.assert_array_equal(got.variables[name], expected.variables[name], strict=True)

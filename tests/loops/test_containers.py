@@ -37,6 +37,13 @@ def values_that_may_be_none(v, k):
 
 
 @program
+def integers_among_float_keys(v, k):
+    counts = {0.5: 1}
+    counts[k[0]] = 2
+    return counts[k[0]], len(counts)
+
+
+@program
 def ranges_that_paths_choose(v, k):
     turns = range(3) if v[0] < 0.5 else range(9, 1, -2)
     return [i * i for i in turns], 5 in turns, len(turns), list(turns) if turns else [0]
@@ -261,6 +268,7 @@ def endless(a):
         (lambda v: first_above(v, 9) + 1, TypeError, "it is None"),
         (lambda v: heapq.heappop(list(v[:0])), IndexError, "empty"),
         (lambda v: list(v).index(5), ValueError, "not in the list"),
+        (lambda v: {len(v): 1, 2.5: 3}, TypeError, "first key is an integer"),
         (endless, ca.UnsupportedError, "this kind of recursion"),
         (merge_sort, ca.UnsupportedError, r"(?s)recursion that needs a 1-d array.*Instead"),
     ],

@@ -39,6 +39,7 @@ COMPILED = [
     "if a[i] > 9: s = a[i]", "s = sum(m[i, k] * k for k in range(i) if k != 1)", "a, m[i, 0] = a[::-1], i",
     "s = a[i].item() + bool(a[i]) + int(a[i] / 2) + a.size", "a[:] = (m.T.reshape(-1) * 2)[:4]",
     "a = np.sort(a); s = np.cumsum(a)[i].copy()",
+    "s = 1j * a[i]", "s = a[i] * 1j", "s = 2j - (a[i] if i else 0.5)", "s = (1j if i else a[i] * 1j) == a[i]",
     "s = np.float32(s) + 1", "s = (a < 300).sum() + (1 << i)", "if a[i] == 4: return i, a[:i]", "assert n < 9, f'{n}'",
 ]  # fmt: skip
 LEFT = [

@@ -310,3 +310,10 @@ def test_a_loop_that_stays_in_python_says_so(interpreted, monkeypatch):
     with pytest.warns(UserWarning, match="runs slowly, in Python"):
         spectra(np.ones((4, 2)), out := [0.0])
     assert list(map(float, out)) == [0, 2, 2, 2, 2] and "in Python: " in spectra.report()
+
+
+def test_floats_that_no_integer_holds_become_the_lowest():
+    x = np.array([np.inf, -np.inf, np.nan, 3e9, -3e9, -1.5, 2**31 - 0.5])
+    narrow, wide = ca.njit(lambda x: (x.astype(np.int32), x.astype(np.int64)))(x)
+    assert narrow.tolist() == [-(2**31)] * 5 + [-1, 2**31 - 1]
+    assert wide.tolist() == [-(2**63)] * 3 + [3 * 10**9, -3 * 10**9, -1, 2**31 - 1]

@@ -1,6 +1,6 @@
 """Compiling and running a loop over elements. Wherever NumPy might warn, a check fails and leaves it to NumPy."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -16,11 +16,11 @@ from clarray.accel.regions.values import NUMBERS, Unsuitable
 from clarray.backends import profiling
 from clarray.backends.base import Backend
 from clarray.backends.runtime import selection
-from clarray.ops.ir.dtypes import FLOAT16, FLOAT64, DType
+from clarray.ops.ir.dtypes import FLOAT16, DType
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.loops.errors import UnsupportedError
 from clarray.ops.loops.exact import ExactTranslator
-from clarray.ops.loops.frontend.values import Mixed, Value, Weak
+from clarray.ops.loops.frontend.values import Value
 from clarray.ops.loops.operands import Operand, known, limits
 from clarray.ops.loops.program import Program
 from clarray.ops.loops.translate import translate
@@ -61,16 +61,6 @@ class _CheckingTranslator(ExactTranslator):
         elif name == "remainder":  # NumPy computes the quotient too
             super().ufunc("divide", *values)
         return result
-
-    def operator(self, name: str, *values: Value) -> Value:
-        left, right = values[0], values[-1]
-        # A float64 is one of Python's floats, so a complex number on its left takes it, and the result is Python's.
-        if isinstance(left, Weak | Mixed) and left.operand.dtype.kind == "c" and not isinstance(right, Weak):
-            if isinstance(left, Mixed) or isinstance(right, Mixed):
-                return self.by_case(partial(self.operator, name), *values)
-            if self.number(right).dtype == FLOAT64:
-                values = left, self.as_pythons(right)
-        return super().operator(name, *values)
 
 
 class _CheckingLoop(Loop):

@@ -1,4 +1,4 @@
-"""What a region asks of clarray. Only this module of a region's imports the package, with `elements.compiling`."""
+"""What a region asks of clarray. Only this module, `rounding` and `elements.compiling` import the package."""
 
 import math
 import operator
@@ -14,6 +14,7 @@ from clarray._core import control
 from clarray._core.array import Array
 from clarray._core.support.namespace import unguarded
 from clarray._loops import njit
+from clarray.accel.regions import rounding
 from clarray.accel.regions.functions import Function
 from clarray.accel.regions.memory import NOT_FINITE, Place
 from clarray.accel.regions.values import Unsuitable
@@ -98,6 +99,8 @@ class Device:
     def call(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if function.path.startswith("."):
             return getattr(args[0], function.name)(*args[1:], **kwargs)
+        if function.ufunc and not kwargs and (result := rounding.fused(function, args)) is not None:
+            return result
         return (_counterpart(function.path) if function.path else function.call)(*args, **kwargs)
 
     @staticmethod

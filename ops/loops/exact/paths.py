@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from clarray.ops.ir import dtypes
-from clarray.ops.ir.dtypes import BOOL, FLOAT16, INT64, DType
+from clarray.ops.ir.dtypes import BOOL, FLOAT16, FLOAT64, INT64, DType
 from clarray.ops.loops.builder import Scope
 from clarray.ops.loops.exact.arithmetic import SMALL_STEP, Arithmetic, size_of
 from clarray.ops.loops.frontend.composites import Maybe
@@ -74,6 +74,10 @@ def _tag_for(kind: Kind) -> int:
 
 def _tags_of(value: Value) -> frozenset[int]:
     return value.tags if isinstance(value, Mixed) else frozenset([_tag_for(kind_of(value))])
+
+
+def _may_be(value: Value, kind: Kind) -> bool:
+    return isinstance(value, NUMBERS) and _tag_for(kind) in _tags_of(value)
 
 
 def _tag_of(value: Value) -> Operand:
@@ -170,6 +174,11 @@ class Paths(Arithmetic):
 
     def operator(self, name: str, *values: Value) -> Value:
         mixed = [each for each in values if isinstance(each, Mixed)]
+        if self.is_exact and len(values) == 2 and _may_be(values[0], complex) and _may_be(values[1], FLOAT64):
+            # A float64 is one of Python's floats, so a complex number on its left takes it, and the result is Python's.
+            if mixed:
+                return self.by_case(partial(self.operator, name), *values)
+            values = values[0], self.as_pythons(values[1])
         if not mixed:
             return super().operator(name, *values)
         cases = _cases(values)

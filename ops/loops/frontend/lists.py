@@ -62,10 +62,14 @@ class Lists(Merging):
         parts = tuple(self.converted(part, column.dtype) for part, column in pairs)
         return parts if items.has_tuples else parts[0]
 
+    def is_declared(self, items: List) -> bool:
+        site = cast(tuple[Hashable, DType], items.length.base.memory.buffers[0].site)[0]
+        return site in self.list_types and self.list_types[site].is_declared
+
     def sought(self, items: List, item: Value) -> tuple[Value, Operand]:
         """The item as the list would hold it, and whether that is still the same. The list's type does not widen."""
-        kind, site = self._item_type(item), cast(tuple[Hashable, DType], items.length.base.memory.buffers[0].site)[0]
-        if self.list_types.get(site, kind).is_declared:
+        kind = self._item_type(item)
+        if self.is_declared(items):
             return self.admitted(items, item), TRUE
         if kind.is_tuple != items.has_tuples or len(kind.dtypes) != len(items.columns):
             self._admit(items, kind._replace(dtypes=tuple(x if x.kind in "biu" else INT64 for x in kind.dtypes)))

@@ -138,9 +138,20 @@ def value_for(t: Statements, table: Table, key: Value) -> Value:
     return t.list_item(_values_of(table), entry)
 
 
+def _admitted_key(t: Statements, table: Table, key: Value) -> Value:
+    """As in Numba, the first key gives the type. Later integers may become floats, but it may not."""
+    held = t.admitted(table.keys, key)
+    pairs = zip(key, held, strict=True) if table.keys.has_tuples else [(key, held)]
+    is_widened = any(t.number(old).dtype.kind in "biu" and new.dtype.kind in "fc" for old, new in pairs)
+    if is_widened and not t.is_declared(table.keys):
+        message = "this dictionary's first key is an integer, and others are floats: convert with int() or float()"
+        t.require(t.length(table.keys) - 1, TypeError, message)
+    return held
+
+
 @known_as("dict.__setitem__")
 def put(t: Statements, table: Table, key: Value, value: Value) -> None:
-    key = t.admitted(table.keys, key)
+    key = _admitted_key(t, table, key)
     t.routine(_put, table, key, _hash(t, table, key), t.admitted(_values_of(table), value))
 
 
