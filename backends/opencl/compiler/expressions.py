@@ -11,6 +11,11 @@ from clarray.ops.ir.elementwise import Map
 _BUILTIN_CALL = re.compile(r"([a-z0-9]+)\(\{0\}(, \{1\})?\)")
 # These are single instructions, which it vectorises in place if they bypass the OpenCL library.
 _INSTRUCTION = re.compile(r"\b(sqrt|fabs|copysign|floor|ceil|trunc|rint)\(")
+# Nor does it vectorise a loop that has vectors already.
+_BY_PARTS = {
+    code: f"({{T}})({code.replace('}', '}.x')}, {code.replace('}', '}.y')})"
+    for code in ("{0} + {1}", "{0} - {1}", "-{0}")
+}
 
 
 def expression(op: Map, operands: list[str], for_cpu: bool = False) -> str:
@@ -18,6 +23,8 @@ def expression(op: Map, operands: list[str], for_cpu: bool = False) -> str:
     name, code = types.value_type(first), op.code
     if for_cpu and first.kind == "f":
         code = _INSTRUCTION.sub(rf"__builtin_\1{'f' * (name == 'float')}(", code)
+    if for_cpu and first.kind == "c":
+        code = _BY_PARTS.get(code, code)
     code = code.format(*operands, T=name, t=name, U=types.wrapping_type(first))
     return f"TO_HALF((float)({code}))" if op.dtype == FLOAT16 and op.cost else code
 

@@ -6,6 +6,7 @@ from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import sweeps, types
 from clarray.backends.opencl.compiler.expressions import is_vector_call, lanes_of_call
 from clarray.backends.opencl.compiler.writer import Writer, function, structure
+from clarray.ops.ir import dtypes
 from clarray.ops.ir.elementwise import Map
 
 RUN = 512
@@ -49,14 +50,14 @@ def sweeps_per_run(writer: Writer, vector_bytes: int) -> str:
         ]
 
     source = _head() + types.defines(WAYS=ROWS_IN_TURN, PIECE=64, ROWS=ROWS_SIDE_BY_SIDE if crosses_rows else "WAYS")
-    is_light = len(body.terms) <= 4 and all(t.dtype.kind == "f" and not is_vector_call(t.op) for t in body.terms)
+    is_light = len(body.terms) <= 4 and all(t.dtype.kind in "fc" and not is_vector_call(t.op) for t in body.terms)
     source += types.defines(IS_LIGHT=is_light)
     source += arrays("Rows", sweeps.row_terms(body, parts), "ROWS")
     source += arrays("Held", [k for element, _ in parts for k in element.saved], signature.held)
     common = "PARAMETERS, const int *at, const int count, Rows *rows, const int row"
     for number, (sweep, (element, row)) in enumerate(zip(body.sweeps, parts, strict=True)):
-        source += arrays(f"Totals_{number}", sweep.reductions, "ROWS" if crosses_rows else "WAYS * PIECE")
-        combining = [line for k in sweep.reductions for line in _combining(writer, k, element)]
+        source += _totals(writer, number, "ROWS" if crosses_rows else "WAYS * PIECE")
+        combining = [_combining(k, *body.terms[k].arguments) for k in sweep.reductions]
         run = f"void run_{number}({common}, Totals_{number} *totals, const int total, Held *held, const int position)"
         source += function(run, lines(element, sweep.needs, combining, ""))
         source += function(f"void conclude_{number}({common}, const int offset)", lines(row, (), [], "offset"))
@@ -131,13 +132,23 @@ def _over_lanes(writer: Writer, computed: Sequence[int], body: list[str]) -> lis
     ]
 
 
-def _combining(writer: Writer, reduction: int, part: sweeps.Part) -> list[str]:
-    """A loop that loads or stores a complex number is not vectorised. So totals of real terms go by their parts."""
-    (term,), totals = writer.terms[reduction].arguments, f"totals->t_{reduction}"
-    complex_terms = [k for k in (*part.given, *part.computed) if writer.terms[k].dtype.kind == "c"]
-    if complex_terms != [term] or not writer.terms[term].arguments:
-        return [f"{totals}[total + i] = combine_{reduction}({totals}[total + i], t{term});"]
-    pair, total = writer.type_of(term), f"t{reduction}"
-    real, imag = (f"(({pair[:-1]} *){totals})[2 * (total + i) + {k}]" for k in (0, 1))
-    combined = f"const {pair} {total} = combine_{reduction}(({pair})({real}, {imag}), t{term});"
-    return [combined, f"{real} = {total}.x, {imag} = {total}.y;"]
+def _totals(writer: Writer, sweep: int, length: str) -> str:
+    """The struct of a sweep's totals, and access to each. A complex one has its parts apart, as vectors need them."""
+    fields, functions = [], ""
+    for k in writer.signature.formula.sweeps[sweep].reductions:
+        dtype = writer.terms[k].dtype
+        values = ("value.x", "value.y") if dtype.kind == "c" else ("value",)
+        fields.append(f"{types.value_type(dtypes.real_part(dtype))} t_{k}[{len(values)}][{length}] ALIGNED(64);")
+        places, which = (
+            [f"totals->t_{k}[{part}][i]" for part in range(len(values))],
+            f"Totals_{sweep} *totals, ptrdiff_t i",
+        )
+        functions += function(f"T_{k} total_{k}({which})", [f"return (T_{k})({', '.join(places)});"])
+        setting = [f"{place} = {value};" for place, value in zip(places, values, strict=True)]
+        functions += function(f"void set_total_{k}({which}, const T_{k} value)", setting)
+    return structure(f"Totals_{sweep}", fields) + functions
+
+
+def _combining(reduction: int, term: int) -> str:
+    place = "totals, total + i"
+    return f"set_total_{reduction}({place}, combine_{reduction}(total_{reduction}({place}), t{term}));"

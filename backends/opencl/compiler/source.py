@@ -39,6 +39,6 @@ def formula_functions(arguments: Arguments, traits: Traits) -> str:
     for k, op in reductions.items():
         neutral = types.literal(neutral_element(op), op.dtype)
         source += types.defines(**{f"T_{k}": types.value_type(op.dtype), f"NEUTRAL_{k}": neutral})
-        combined = [f"return {expression(op, ['a', 'b'])};"]
+        combined = [f"return {expression(op, ['a', 'b'], traits.is_cpu)};"]
         source += function(f"T_{k} combine_{k}(const T_{k} a, const T_{k} b)", combined)
     return source + (sweeps_per_run(writer, traits.vector_bytes) if traits.is_cpu else sweeps_per_index(writer))

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import ANY_STRIDE, Arguments
 from clarray.backends.opencl.compiler.expressions import expression
+from clarray.ops.ir import dtypes
+from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.elementwise import Map
 
 
@@ -72,6 +74,8 @@ class Writer:
                 index += f" + rolled(v.in{position}, {self._index(position, lane and 'from')}, {table})"
         if op == "roll" and not lane:
             index = f"(int)({index})"  # which lets a GPU's compiler drop the upper halves
+        if lane and dtype.kind == "c":
+            return f"({self.type_of(number)})({', '.join(_parts(f'in{k} + ({index})', dtype, 'global const'))})"
         return index if op == "position" else types.load(f"in{k}", index, dtype)
 
     def wraps_along_lane(self, terms: Iterable[int]) -> list[str]:
@@ -83,6 +87,9 @@ class Writer:
     def store(self, result: int, value: str, lane: str = "", offset: str = "") -> str:
         k = len(self._operand_of) + result
         index = self._index(k, lane) + f" + {offset}" * bool(offset)
+        if lane and (dtype := self.operands[k].dtype).kind == "c":
+            real, imag = _parts(f"out{result} + ({index})", dtype, "global")
+            return f"{real} = {value}.x, {imag} = {value}.y;"
         return types.store(f"out{result}", index, value, self.operands[k].dtype)
 
     @property
@@ -99,6 +106,11 @@ class Writer:
 
     def type_of(self, number: int) -> str:
         return types.value_type(self.terms[number].dtype)
+
+
+def _parts(address: str, dtype: DType, space: str) -> list[str]:
+    """The two reals of a complex number in memory. A CPU's loop that touches it whole is not vectorised."""
+    return [f"(({space} {types.value_type(dtypes.real_part(dtype))} *)({address}))[{k}]" for k in (0, 1)]
 
 
 def structure(name: str, fields: Iterable[str]) -> str:

@@ -33,20 +33,24 @@ INLINE T floor_divide_T(const T a, const T b) {
   return below + (quotient - below > C(0.5));
 }
 
-// For a small whole n >= 2. Each product's rounding error is carried along, so the result rounds about once.
+// For a whole n from 2 to 31. Each product's rounding error is carried along, so the result rounds about once.
 INLINE T whole_power_T(const T x, const T n) {
 #if BITS == 32 && defined(FLUSHES_SUBNORMALS)
   const bool shrinks = fabs(x) < 1;  // then it is scaled up, or the errors of a tiny power would be flushed
 #else
   const bool shrinks = false;
 #endif
+  const T back = shrinks ? C(0x1p-64) : 1;
   T power = x * (shrinks ? C(0x1p64) : 1), error = 0;
-  for (int k = n; k > 1; k--) {
-    const T product = power * x;
-    error = FUSED(error, x, FUSED(power, x, -product));
-    power = product;
+  UNROLL for (int bit = 3; bit >= 0; bit--) {  // a loop whose length is not known would keep a CPU from using vectors
+    if (n < 2 << bit) continue;
+    const T factor = power * back, square = power * factor, product = square * x;
+    error = FUSED(error + error, factor, FUSED(power, factor, -square));
+    const bool is_odd = (int)n >> bit & 1;
+    error = is_odd ? FUSED(error, x, FUSED(square, x, -product)) : error;
+    power = is_odd ? product : square;
   }
-  return (error != 0 && error - error == 0 ? power + error : power) * (shrinks ? C(0x1p-64) : 1);
+  return ((error != 0) & (error - error == 0) ? power + error : power) * back;
 }
 
 INLINE T logaddexp_T(const T a, const T b) {

@@ -34,7 +34,7 @@ INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held 
   const int count = locate(g, s.runs, my.task, 0, KEPT, corner);
   EACH_OF_RUN rows->t_R[i] = NEUTRAL_R;
   for (int start = my.first; start < my.last; start += STRETCH) {
-    EACH_OF_RUN part.t_R[i] = NEUTRAL_R;
+    EACH_OF_RUN set_total_R(&part, i, NEUTRAL_R);
     for (int step = start; step < LESSER(start + STRETCH, my.last); step += WAYS) {
       const int ways = LESSER(WAYS, my.last - step);
       ROLLED for (int way = 0; way < ways; way++) {
@@ -43,7 +43,7 @@ INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held 
       }
       run_in_turns_S(ARGUMENTS, at, ways, count, rows, &part, held, step * held_per_step, held_per_step);
     }
-    EACH_OF_RUN rows->t_R[i] = combine_R(rows->t_R[i], part.t_R[i]);
+    EACH_OF_RUN rows->t_R[i] = combine_R(rows->t_R[i], total_R(&part, i));
   }
   UNROLL for (int axis = KEPT; axis < RANK; axis++) corner[axis] = 0;
   for (int done = 0; done < count; done += RUN, corner[LANE] += RUN)
@@ -51,17 +51,18 @@ INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held 
 }
 
 #else
+#define join_R(totals, i, far) set_total_R(totals, i, combine_R(total_R(totals, i), total_R(totals, i + far)))
+
 // Leaves the result in the first of the totals.
 INLINE void reduce_in_halves_S(Totals_S *totals, const int first, int count) {
-  T_R *t_R = totals->t_R + first;
   count = (count + WIDTH - 1) / WIDTH * WIDTH;
   while (count > WIDTH) {
     const int left = (count / WIDTH + 1) / 2 * WIDTH;
-    INDEPENDENT for (ptrdiff_t i = 0; i < count - left; i++) t_R[i] = combine_R(t_R[i], t_R[i + left]);
+    INDEPENDENT for (ptrdiff_t i = first; i < first + count - left; i++) join_R(totals, i, left);
     count = left;
   }
   UNROLL for (int left = WIDTH / 2; left > 0; left /= 2) {
-    UNROLL for (int i = 0; i < left; i++) t_R[i] = combine_R(t_R[i], t_R[i + left]);
+    UNROLL for (int i = 0; i < left; i++) join_R(totals, (ptrdiff_t)first + i, left);
   }
 }
 
@@ -73,7 +74,7 @@ INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held 
   ROLLED for (int way = 0; way < my.tasks; way++) {
     unravel(g, my.task + way, 0, KEPT, NO_AXIS, at[way]);
     // All of them, though a short row needs fewer: Intel's compiler gets the shorter loop wrong.
-    for (int i = 0; i < PIECE; i++) totals.t_R[way * PIECE + i] = NEUTRAL_R;
+    for (int i = 0; i < PIECE; i++) set_total_R(&totals, way * PIECE + i, NEUTRAL_R);
   }
   for (int step = my.first; step < my.last; step++) {
     const int length = locate(g, s.runs, step, KEPT, RANK, at[0]);
@@ -82,7 +83,7 @@ INLINE void sweep_S(PARAMETERS, const Sizes s, const Share my, Rows *rows, Held 
   }
   ROLLED for (int way = 0; way < my.tasks; way++) {
     reduce_in_halves_S(&totals, way * PIECE, LESSER(g.shape[LANE], PIECE));
-    rows->t_R[way] = totals.t_R[way * PIECE];
+    rows->t_R[way] = total_R(&totals, way * PIECE);
     conclude_S(ARGUMENTS, at[way], 1, rows, way, my.offset);
   }
 }
