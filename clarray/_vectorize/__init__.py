@@ -13,7 +13,7 @@ from clarray._core.interop.boundary import answer
 from clarray._core.interop.host import from_host, left_to_numpy, run_on_host
 from clarray._core.support import tracebacks
 from clarray._core.values.elementwise import write_result
-from clarray._core.values.operands import NUMBERS, WEAK, mask_of, node_of
+from clarray._core.values.operands import NUMBERS, mask_of
 from clarray._loops import UnsupportedError, check_options, pickled
 from clarray._vectorize.methods import Methods
 from clarray.ops.ir import dtypes, elementwise, graph
@@ -105,7 +105,7 @@ class _Vectorized(Methods):
         try:
             given, names = self._in_order(args, kwargs)
             mask = None if where is True else mask_of(where)
-            found = self._compiled.results([x if type(x) in WEAK else node_of(x) for x in given], names, mask)
+            found = self._compiled.results(given, names, mask)
             if not isinstance(found, tuple):
                 return self._delivered(found, out, mask)
             targets = (None,) * len(found) if out is None else out

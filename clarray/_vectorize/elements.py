@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import Array
+from clarray._core.values.operands import WEAK, node_of
 from clarray._loops.arguments import ArgumentError
+from clarray._loops.variants import is_gpu
 from clarray._vectorize import rules
 from clarray._vectorize.maps import Maps, Translation
 from clarray._vectorize.promotion import with_default_types
 from clarray._vectorize.running import Kernel, each_position, on_trial, refusal
 from clarray._vectorize.translator import ElementTranslator, Scalar, in_order
 from clarray.backends import runtime
+from clarray.backends.host import tracing
 from clarray.backends.host.interpreter import INTERPRETER
-from clarray.backends.runtime import placements
+from clarray.backends.runtime import placements, selection
 from clarray.ops.functions.compiled import Compiled
 from clarray.ops.ir import dtypes, graph, live
-from clarray.ops.ir.dtypes import INT64, DType
+from clarray.ops.ir.dtypes import INT64, DType, Shape
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.loops.errors import DeclinedError, UnsupportedError
 from clarray.ops.loops.frontend.environment import Signature
@@ -28,6 +31,8 @@ from clarray.ops.loops.frontend.rules import Kind, storage
 from clarray.ops.loops.frontend.values import ARRAYS, NUMBERS, Value, View, describe
 from clarray.ops.loops.operands import TRUE, UINT64, ZERO, constant
 from clarray.ops.loops.translate import Translator
+
+_LEAST_IN_PLACE = 1 << 15  # elements
 
 
 def _signature_for(scalar: Scalar, kinds: Sequence[Kind]) -> Signature | None:
@@ -79,6 +84,10 @@ class _ForTypes:
 
     def results(self, values: Sequence[Any], mask: Node | None) -> Node | tuple[Node, ...]:
         pairs = zip(values, self._operands, strict=True)
+        if any(type(each) is np.ndarray for each in values):
+            shape = next(each.shape for each in values if type(each) is np.ndarray)
+            flat = [x.reshape(-1) if type(x) is np.ndarray else _number(x, dtype) for x, dtype in pairs]
+            return self._by_flat_loop(None, flat, shape)
         inputs = [each if isinstance(each, Node) else graph.scalar(each, dtype) for each, dtype in pairs]
         maps = self._maps_for(values, inputs)
         # If an element fails, the loop finds out which, and raises its error.
@@ -101,8 +110,11 @@ class _ForTypes:
                 return node.value
             return Array(graph.reshape(graph.broadcast(node, shape), (prod(shape),)))
 
+        return self._by_flat_loop(mask and flat(mask), list(map(flat, inputs)), shape)
+
+    def _by_flat_loop(self, mask: Any, operands: list[Any], shape: Shape) -> Node | tuple[Node, ...]:
         try:
-            found = self._kernel(mask and flat(mask), *map(flat, inputs), gives_numpy=None)
+            found = self._kernel(mask, *operands, gives_numpy=None)
         except DeclinedError as declined:
             raise refusal(declined) from None
         except ArgumentError as error:
@@ -133,6 +145,23 @@ class _ForTypes:
         return tuple(outputs) if isinstance(sample, tuple) else outputs[0]
 
 
+def _can_be_read_in_place(values: Sequence[Any]) -> bool:
+    """Whether a CPU should loop over NumPy's arrays at once. To copy them for a later kernel would take longer."""
+    arrays = [each for each in values if type(each) not in (int, float, complex) and not isinstance(each, np.number)]
+    if not arrays or any(type(each) is not np.ndarray or each.size < _LEAST_IN_PLACE for each in arrays):
+        return False
+    if any(x.shape != arrays[0].shape or not x.flags.c_contiguous or x.dtype not in dtypes.SUPPORTED for x in arrays):
+        return False
+    if tracing.tracer.get() is not None or dtypes.wants_single():
+        return False
+    backend, *others = selection.current_backend().members
+    return not others and backend is not INTERPRETER and backend.has_double and not is_gpu(backend)
+
+
+def _number(value: Any, dtype: DType) -> Any:
+    return (value if isinstance(value, Node) else graph.scalar(value, dtype)).value
+
+
 def _as_tuple(value: Value) -> tuple[Value, ...]:
     return value if isinstance(value, tuple) else (value,)
 
@@ -161,7 +190,7 @@ class Elementwise:
         self._known: dict[Any, _ForTypes] = {}
 
     def _kind_of(self, argument: Any) -> Kind:
-        if isinstance(argument, Node):
+        if isinstance(argument, Node | np.ndarray):
             return argument.dtype
         if argument.__class__ is not int:
             return argument.__class__ if self._scalar.signatures else rules.kind_of_number(argument)
@@ -174,7 +203,9 @@ class Elementwise:
         raise OverflowError(f"{self._scalar.function.__name__} was given an integer beyond 64 bits: pass it as a float")
 
     def results(self, values: Sequence[Any], names: tuple[str, ...], mask: Node | None) -> Node | tuple[Node, ...]:
-        """Each value is a node or a Python number."""
+        """The values are those that the user gave."""
+        is_in_place = mask is None and _can_be_read_in_place(values)
+        values = [x if type(x) in WEAK or (is_in_place and type(x) is np.ndarray) else node_of(x) for x in values]
         kinds = list(map(self._kind_of, values))
         if UINT64 in kinds and not self._scalar.signatures:  # beside which a Python integer counts as unsigned
             kinds = [INT64 if kind is int and each < 0 else kind for kind, each in zip(kinds, values, strict=True)]

@@ -11,10 +11,8 @@ from time import perf_counter
 from types import FrameType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from clarray._startup import import_alone
-from clarray.accel import costs, definitions, quiet, sites
+from clarray.accel import costs, definitions, glances, quiet, sites
 from clarray.accel.regions.interpreter import ASSUMED_ITERATIONS, may_end_early
 from clarray.accel.regions.runs import Run, Start, last_line, rest_of, strictly
 from clarray.accel.regions.values import Unsuitable, reason_for
@@ -30,12 +28,12 @@ _COMPILING_SHARE = 0.25  # of NumPy's time, for which the script waits for the c
 _LONGEST_SILENCE = 2.0  # NumPy's seconds for a region that prints only at its end. A loop's region prints as it goes
 # All looks together may take this share of the script's time. A site's first ones may take so many seconds more.
 _LOOKING_SECONDS, _LOOKING_SHARE = 0.04, 0.03
-_WORTH_A_LOOK = 200_000  # elements of an array, even when looks have used up their time
 _ESTIMATES_MARGIN = 5  # NumPy seldom takes more than so many times its estimate
 _FREE_LOOKS, _HIGH_STAKE = 3, 0.05  # at a site whose region takes so many seconds. Others get one, and then pauses
 _PAUSE_FOR_EACH_LOOK, _SHORTEST_PAUSE, _LONGEST_PAUSE = 100, 0.25, 2.0
 _FREE_STEPS, _STEPS_FOR_EACH_SECOND = 30, 3000  # iterations and calls that a rehearsal follows, by NumPy's time so far
 _SMALL_ARRAYS = "its arrays are small"
+_TOO_BRIEF = "it is too brief to pay for starting the device"
 
 
 class _Device:
@@ -76,7 +74,11 @@ def offload(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> dict[Any
         return None
     began = perf_counter()
     try:
-        start = _start(site, frame, operands)
+        variables = _variables(site, frame, operands)
+        if not (_Device.is_open or settings.is_forced or site.looks or glances.may_take_long(site, frame, variables)):
+            _pass_over(site, perf_counter() - began)
+            return None
+        start = _start(site, frame, variables)
         plan = _Plan(start)
         plan.require_gain()
     except Exception as error:
@@ -119,18 +121,29 @@ def _rest(site: Site, reason: str, seconds: float) -> None:
         site.next_look = perf_counter() + site.pause
 
 
-def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
+def _pass_over(site: Site, seconds: float) -> None:
+    """For a while, or until it has been slow."""
+    site.on_host.reason, site.look_seconds = _TOO_BRIEF, seconds
+    ledger.looking_seconds += seconds
+    if not isinstance(site, sites.Loop) or site.iterations >= glances.TIMED_ITERATIONS:
+        site.next_look = perf_counter() + _SHORTEST_PAUSE
+
+
+def _variables(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> dict[str, Any]:
     variables = dict(frame.f_locals) if site.function else {}
     if site.function and sys.version_info < (3, 13):
         frame.f_locals.clear()  # this is a snapshot, which would keep the arrays alive
     if not site.function and frame.f_locals is not frame.f_globals:
         raise Unsuitable("it runs under exec")
-    variables |= {str(index): each for index, each in enumerate(operands)}
+    return variables | {str(index): each for index, each in enumerate(operands)}
+
+
+def _start(site: Site, frame: FrameType, variables: dict[str, Any]) -> Start:
     is_new = _has_free_look(site)
     allowed = (_LOOKING_SECONDS if is_new else 0) + _LOOKING_SHARE * (perf_counter() - ledger.began)
     if ledger.looking_seconds > allowed and not (settings.is_forced or site.successes):
         is_affordable = _has_high_stake(site) or (site.gate.is_top_level and ledger.looking_seconds < 2 * allowed)
-        if not (is_new and (is_affordable or _names_large_array(site, variables, frame.f_globals))):
+        if not (is_new and (is_affordable or glances.may_take_long(site, frame, variables))):
             raise Unsuitable("")
     rest = None
     if isinstance(site, sites.Loop) and isinstance(site.node, ast.For):
@@ -139,11 +152,6 @@ def _start(site: Site, frame: FrameType, operands: tuple[Any, ...]) -> Start:
             raise Unsuitable("its items come from an iterator")
         rest = rest_of(iterator)
     return Start(site, frame.f_globals, variables, rest, _are_others_running())
-
-
-def _names_large_array(site: Site, variables: dict[str, Any], module: dict[str, Any]) -> bool:
-    values = (variables.get(each.id, module.get(each.id)) for each in ast.walk(site.node) if type(each) is ast.Name)
-    return any(type(each) is np.ndarray and each.size > _WORTH_A_LOOK for each in values)
 
 
 def _are_others_running() -> bool:

@@ -137,6 +137,7 @@ class Site:
     host_scale = device_scale = 1.0
     was_left_to_be_timed = calls_compiled_code = False
     successes = timings = 0
+    least_seconds = math.inf
     # Of the run in NumPy that is under way.
     started = looked_before = estimate = forgone_share = 0.0
 
@@ -174,6 +175,7 @@ class Site:
         """NumPy has done this site's work."""
         now = perf_counter()
         seconds = now - self.started - (ledger.looking_seconds - self.looked_before)
+        self.least_seconds = min(self.least_seconds, seconds)
         self.on_host.runs += 1
         self.on_host.seconds += seconds
         if self.estimate and seconds > 0 and ledger.last_setup < self.started:

@@ -299,3 +299,18 @@ def test_a_selection_times_a_time_span(interpreted):
     days = ca.arange(3)
     with pytest.warns(ca.HostFallbackWarning):
         assert np.array_equal(days[days > 0] * np.timedelta64(1, "D"), np.array([1, 2], "m8[D]"))
+
+
+def test_a_cpu_reads_large_numpy_arrays_in_place(device):
+    @ca.vectorize
+    def scaled(x, k, factor):
+        return x / k if k > 1 else x * factor
+
+    x = np.linspace(1, 2, 1 << 16, dtype=np.float32).reshape(256, 256)
+    k = (np.arange(x.size) % 3).astype(np.int8).reshape(x.shape)
+    expected = np.asarray(scaled(ca.asarray(x), ca.asarray(k), 0.1))
+    with ca.profile() as profile:
+        result = scaled(x, k, 0.1)
+        x[:] = 0
+    assert type(result) is ca.Array and (profile.bytes_to_device == 0 or not device.traits.is_cpu)
+    np.testing.assert_array_equal(np.asarray(result), expected, strict=True)

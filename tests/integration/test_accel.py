@@ -393,7 +393,7 @@ def test_a_small_gain_does_not_start_the_device(by_cost, monkeypatch):
     monkeypatch.setattr(offloading._Device, "is_open", False)
     monkeypatch.setattr(sites.ledger, "balance", 0.0)
     monkeypatch.setattr(offloading, "_ESTIMATES_MARGIN", math.inf)
-    outcome = check("x = rng.random(300_000)\ny = np.sin(x)\nz = np.cos(y).sum()")
+    outcome = check("x = rng.random(600_000)\ny = np.sin(x)\nz = np.cos(y).sum()")
     assert not outcome.regions and "too little to pay for starting" in outcome.reasons[2]
     assert outcome.reasons[3].startswith("with line 5 it would save")  # the first look has covered this line
 
@@ -412,11 +412,36 @@ def test_earlier_runs_decide_whether_the_device_starts(by_cost, interpreted, mon
         rates.device["functions"] = 1.0 if "slow" in earlier else 0.0
         rates.measured["functions"] = 0 if "long ago" in earlier else math.inf
         last_run.keep(rates)
-    check("x = rng.random(300_000)\nz = np.sin(x).sum()")
+    check("x = rng.random(600_000)\nz = np.sin(x).sum()")
     assert bool(started) == (earlier in ("a fast one", "a slow one long ago"))
 
 
-LONG_LOOP = "x = rng.random(300_000)\nfor k in range({}):\n    y = np.sin(x)\n    {}"
+@pytest.mark.parametrize(
+    ("script", "is_rehearsed"),
+    [
+        ("x = rng.random((300, 300))\nfor k in range(9):\n    x[1:] += np.sin(x[:-1])", False),
+        ("x = rng.random((300, 300))\nfor k in range(10**6):\n    x[1:] += 1\n    if k == 9: break", True),
+        ("x = rng.random(5000)\nfor i in range(1, 5000):\n    x[i] += x[i - 1]", True),
+        ("def f(x):\n    return x[:, None] - x[:3]\nx = rng.random(3000)\nf(x)", True),
+        ("class C: pass\nc = C()\nc.u = [np.ones(600_000)]\nc.u[0].sum()", True),
+    ],
+    ids=["brief", "many iterations", "elements", "pairs", "a large array in an object"],
+)
+def test_only_what_may_take_long_is_rehearsed(by_cost, monkeypatch, script, is_rehearsed):
+    def finished(self, value=None):  # with a steady clock
+        self.least_seconds = 1e-4
+        return value
+
+    plans = []
+    monkeypatch.setattr(offloading._Device, "is_open", False)
+    monkeypatch.setattr(offloading, "_Plan", plans.append)
+    monkeypatch.setattr(offloading, "_SHORTEST_PAUSE", 0)
+    monkeypatch.setattr(sites.Site, "finished", finished)
+    check(script)
+    assert bool(plans) == is_rehearsed
+
+
+LONG_LOOP = "x = rng.random(600_000)\nfor k in range({}):\n    y = np.sin(x)\n    {}"
 
 
 @pytest.mark.parametrize(
@@ -424,8 +449,8 @@ LONG_LOOP = "x = rng.random(300_000)\nfor k in range({}):\n    y = np.sin(x)\n  
     [
         (LONG_LOOP.format(10**4, "1 / (2 - k)"), False, True),
         (LONG_LOOP.format(10**4, "if y.max() < 1: break"), True, False),
-        (LONG_LOOP.format(700, "1 / (2 - k)"), True, True),
-        (LONG_LOOP.format(700, "1 / (2 - k)"), False, False),
+        (LONG_LOOP.format(350, "1 / (2 - k)"), True, True),
+        (LONG_LOOP.format(350, "1 / (2 - k)"), False, False),
         (LONG_LOOP.format(10**4, "1 / (2 - k)").replace("\nfor", "\nx[::50] = np.nan\nrng.random()\nfor"), True, False),
     ],
     ids=["a large gain", "a loop that may end early", "a fair gain on a GPU", "a fair gain on a CPU", "data with gaps"],
