@@ -132,6 +132,8 @@ class CustomCall(Op):
         return 0
 
     def flops(self, node: Node) -> int:
+        if type(self).count_flops is CustomCall.count_flops:
+            return 0
         return symbols.apply(self.count_flops, tuple(source.shape for source in node.inputs), node.inputs[0].dtype)
 
 

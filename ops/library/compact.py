@@ -6,7 +6,7 @@ import numpy as np
 
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import INT64, HostArray
-from clarray.ops.ir.node import Node
+from clarray.ops.ir.node import Node, from_two
 from clarray.ops.ir.primitives import CustomCall
 from clarray.ops.ir.structure import facts_of
 from clarray.ops.library.gather import Gather
@@ -34,13 +34,17 @@ class Compact(CustomCall):
         return (values[0][mask] if values else np.flatnonzero(mask),)
 
 
+_COMPACT = Compact()
+
+
 def compact(mask: Node, count: int) -> Node:
     """The C-order positions of the `count` true elements of a mask of any shape."""
     if count == 0:
         return graph.full((0,), 0, INT64)
     # With one node for the count, a plan sees that selections by this mask have the same positions.
-    number = facts_of(mask).setdefault("count as a node", graph.scalar(count, INT64))
-    return Node(Compact(), (graph.reshape(mask, (mask.size,)), number), (count,), INT64)
+    facts = facts_of(mask)
+    number = facts.get("count as a node") or facts.setdefault("count as a node", graph.scalar(count, INT64))
+    return from_two(_COMPACT, graph.reshape(mask, (mask.size,)), number, (count,), INT64)
 
 
 @rule("", Gather)

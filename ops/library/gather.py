@@ -57,7 +57,7 @@ def indexed_axes(walks: Walks, rank: int) -> list[int]:
 
 
 def space_of(walks: Walks, table: Shape, indices: Sequence[Shape]) -> Shape:
-    return graph.broadcast_shapes(tuple(1 if axis is None else table[axis] for axis in walks), *indices)
+    return graph.broadcast_shapes(tuple([1 if axis is None else table[axis] for axis in walks]), *indices)
 
 
 def along(axis: int, rank: int, index_rank: int = 1) -> Walks:

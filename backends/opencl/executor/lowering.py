@@ -17,7 +17,7 @@ from clarray.backends.opencl.kernels.fft import fft
 from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.kernels.generated import merged
 from clarray.backends.opencl.kernels.generated.launch import Geometry, Launch, Record
-from clarray.backends.opencl.kernels.indexing import assembly, gather
+from clarray.backends.opencl.kernels.indexing import assembly, compact, gather
 from clarray.backends.opencl.kernels.reduce import reductions
 from clarray.backends.opencl.kernels.sparse import product as sparse
 from clarray.backends.opencl.launch import watchdog
@@ -31,6 +31,7 @@ from clarray.ops.ir.graph import reduced_shape
 from clarray.ops.ir.indexmap import c_strides
 from clarray.ops.library.assembly import Assemble, Concatenate
 from clarray.ops.library.bincount import Bincount
+from clarray.ops.library.compact import Compact
 from clarray.ops.library.fft import Fft
 from clarray.ops.library.gather import Gather, Scatter, space_of
 from clarray.ops.library.sparse import SparseProduct
@@ -51,6 +52,7 @@ _LIGHT_BYTES = 64 << 20  # of new buffers. An executable takes those at its star
 _CALLS: dict[type, Callable[..., Iterable[Launch]]] = {
     Assemble: assembly.launches,
     Bincount: bincount.launches,
+    Compact: compact.launches,
     Concatenate: assembly.launches,
     Fft: fft.launches,
     Gather: gather.launches,
@@ -84,7 +86,8 @@ _wiring = lru_cache(maxsize=4096)(Wiring)
 
 
 def can_lower(step: Step) -> bool:
-    return type(step) is not Call or (type(step.op) in _CALLS and not step.scalars)
+    """A call's launches take no scalars. A compaction needs none, since its count is its result's extent."""
+    return type(step) is not Call or type(step.op) is Compact or (type(step.op) in _CALLS and not step.scalars)
 
 
 class Lowering:

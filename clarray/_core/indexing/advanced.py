@@ -140,6 +140,9 @@ class Key:
     def read(self) -> Node:
         if not self.indices:
             return self.view._read()
+        if masking := self.masking:  # its positions are in bounds, and meet no other index
+            positions, table = true_positions(masking.mask), graph.reshape(self.view._read(), masking.merged)
+            return with_known_reach(gather.take(table, positions, masking.axis))
         table, walks, indices, _ = self.select()
         return with_known_reach(gather.gather(table, walks, indices))
 

@@ -21,6 +21,8 @@ from clarray.ops.library.compact import compact
 from clarray.ops.library.gather import Gather
 
 _CHEAP_TO_MEASURE = 1 << 22  # elements
+_MOVES, _TO_INT64 = (View, Reshape, Gather), elementwise.cast(INT64)
+_NEGATIONS = elementwise.loop("logical_not", BOOL), elementwise.loop("invert", BOOL)
 
 
 def within(index: Node, extent: int) -> Node:
@@ -58,7 +60,11 @@ def mask_node(mask: ArrayLike) -> Node:
 def count_true(mask: Node) -> int:
     facts = facts_of(mask)
     if "count" not in facts:
-        facts["count"] = int(runtime.fetch(_over_all("add", graph.cast(mask, INT64))))
+        op, inputs = mask.op, mask.inputs
+        if op in _NEGATIONS and inputs and (others := facts_of(inputs[0]).get("count")) is not None:
+            facts["count"] = mask.size - others
+        else:
+            facts["count"] = int(runtime.fetch(_over_all("add", graph.cast(mask, INT64))))
     return int(facts["count"])
 
 
@@ -125,7 +131,7 @@ def _over_all(name: str, node: Node) -> Node:
 def _origins(index: Node) -> list[Node]:
     """The index, and the integer arrays from which it takes its values unchanged."""
     chain = [index]
-    while type(index.op) in (View, Reshape, Gather) or index.op is elementwise.cast(INT64):
+    while type(index.op) in _MOVES or index.op is _TO_INT64:
         if (index := index.inputs[0]).dtype.kind not in "iu":
             break
         chain.append(index)
