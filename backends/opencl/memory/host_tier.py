@@ -5,7 +5,7 @@ from math import prod
 
 from clarray.backends.opencl.memory import spill
 from clarray.backends.opencl.memory.pool import aligned_bytes
-from clarray.backends.opencl.memory.tile import Tile
+from clarray.backends.opencl.memory.tile import Key, Tile
 from clarray.backends.support import folders
 from clarray.ops.ir import references
 from clarray.ops.ir.dtypes import DType, HostArray, Shape
@@ -18,7 +18,7 @@ class HostTier:
         self.limit = 0
         self.in_use = 0
         self._spare: list[HostArray] = []  # of dead tiles
-        self._tiles: dict[int, tuple[weakref.ref[Tile], HostArray]] = {}  # oldest first
+        self._tiles: dict[Key, HostArray] = {}  # oldest first
         self._spill: weakref.ref[spill.SpillFile] | None = None  # the file goes with its last extent
 
     def spare_bytes(self, size: int) -> HostArray:
@@ -32,9 +32,8 @@ class HostTier:
         while self._spare and sum(raw.size for raw in self._spare) > min(room, self.limit // 8):
             del self._spare[0]
 
-    def forget(self, key: int, recycle: bool = False) -> None:
-        if (entry := self._tiles.pop(key, None)) is not None:
-            raw = entry[1]
+    def forget(self, key: Key, recycle: bool = False) -> None:
+        if (raw := self._tiles.pop(key, None)) is not None:
             self.in_use -= raw.size
             if recycle and raw.size >= _RECYCLE_FROM:
                 self._spare.append(raw)
@@ -50,15 +49,15 @@ class HostTier:
             tile.extent = self._write(raw[: tile.nbytes])
             return
         self.make_room(raw.size)
-        self._tiles[tile.key] = (weakref.ref(tile), raw)
+        self._tiles[tile.key] = raw
         self.in_use += raw.size
         tile.host = raw
 
     def make_room(self, size: int) -> None:
         self._trim_spare(self.limit - self.in_use - size)
         while self._tiles and self.in_use + size > self.limit:
-            key, (reference, _) = next(iter(self._tiles.items()))
-            if (tile := reference()) is not None and tile.host is not None:
+            key = next(iter(self._tiles))
+            if (tile := key()) is not None and tile.host is not None:
                 if tile.extent is None and (tile.block is None or tile.loading):
                     tile.extent = self._write(tile.host[: tile.nbytes])
                 tile.host = None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import weakref
 from collections import OrderedDict, deque
 from contextlib import suppress
 
@@ -13,7 +12,7 @@ from clarray.backends.opencl.driver.traits import Traits
 from clarray.backends.opencl.memory.host_tier import HostTier
 from clarray.backends.opencl.memory.limits import Limits, limits_for
 from clarray.backends.opencl.memory.pool import Block, Pool, size_class
-from clarray.backends.opencl.memory.tile import Tile
+from clarray.backends.opencl.memory.tile import Key, Tile
 from clarray.backends.opencl.memory.transfers import LARGE_BYTES, Transfers
 from clarray.backends.support import interrupts, options
 from clarray.backends.support.file_arrays import Source
@@ -41,10 +40,10 @@ class Residency:
         self.options = options.current()
         self._configured = self.limits = limits_for(traits, self.options)
         self.host.limit = self.limits.host
-        self._resident: OrderedDict[int, weakref.ref[Tile]] = OrderedDict()  # least recently used first
-        self._deaths: deque[int] = deque()
-        self._loading: set[int] = set()  # tiles whose upload the queue has not been told to wait for
-        self._saving: list[weakref.ref[Tile]] = []
+        self._resident: OrderedDict[Key, None] = OrderedDict()  # least recently used first
+        self._deaths: deque[Key] = deque()
+        self._loading: set[Key] = set()  # tiles whose upload the queue has not been told to wait for
+        self._saving: list[Key] = []
         self._high_water = 0
         self.is_refused = False  # by the driver, and not yet answered by `shrink`
 
@@ -130,12 +129,12 @@ class Residency:
         return Tile(nbytes, dtype, self._deaths)
 
     def tile_in(self, block: Block, nbytes: int, dtype: DType) -> Tile:
-        tile = Tile(nbytes, dtype, self._deaths)
-        self._resident[tile.key], tile.block = weakref.ref(tile), block
+        tile = Tile(nbytes, dtype, self._deaths, block)
+        self._resident[tile.key] = None
         return tile
 
     def place(self, tile: Tile, block: Block) -> None:
-        self._resident[tile.key] = weakref.ref(tile)
+        self._resident[tile.key] = None
         tile.block = block
 
     def fill(self, tile: Tile, array: Source) -> None:
@@ -202,7 +201,7 @@ class Residency:
         """A source that fails one tile fails the next ones too, and that is no error of whatever evicts those."""
         self.transfers.finish_uploads()
         for key in list(self._loading):
-            tile = self._resident[key]()
+            tile = key()
             if tile is not None and tile.loading is not None and tile.loading.exception() is not None:
                 tile.block = tile.loading = None
                 self._loading.discard(key)
@@ -236,7 +235,7 @@ class Residency:
         if self.host.in_use + on_their_way + tile.nbytes <= self.host.limit:
             raw = self.host.spare_bytes(tile.nbytes)
             tile.saving = (self.transfers.start_download(tile.block, raw), raw)
-            self._saving.append(weakref.ref(tile))
+            self._saving.append(tile.key)
 
     def _finish_saving(self, tile: Tile) -> None:
         if tile.saving is not None:
@@ -250,7 +249,7 @@ class Residency:
 
     def _evict_one(self, wanted: int = 0) -> bool:
         """Evict the tile that the plan needs last. Among equals, the one that was used longest ago."""
-        tiles = (reference() for reference in self._resident.values())
+        tiles = (key() for key in self._resident)
         usable = (tile for tile in tiles if tile and tile.block and not _is_pinned(tile))
         candidates = list(itertools.islice(usable, _CANDIDATES))
         # Writing a small tile back waits for all kernels, and makes next to no room.
