@@ -24,3 +24,17 @@ def test_only_a_sparse_mask_becomes_positions(rng, share, gathers):
     with ca.profile() as profile:
         ca.evaluate(values[mask])
     assert ("gather" in profile.kernel_seconds) == gathers
+
+
+def test_a_vector_that_keeps_shrinking(families, rng):
+    """From some turn on, its launches are bound to the lengths and not lowered again."""
+    masks = [rng.random(40000) < 0.9 for _ in range(24)]
+
+    def body(xp, a):
+        kept = []
+        for mask in masks:
+            a = a[xp.asarray(mask[: len(a)])]
+            kept.append(int(a[-1]))
+        return a, xp.asarray(kept)
+
+    check(body, rng.integers(1 << 40, size=40000))

@@ -146,6 +146,27 @@ def test_a_counted_selection_is_still_not_compacted(interpreted):
     assert "compact" in str(ca.explain(x[mask]))
 
 
+@pytest.mark.parametrize("negate", [np.invert, np.logical_not])
+def test_the_negation_of_a_counted_mask_needs_no_wait(negate):
+    host = sample(50)
+    x = ca.asarray(host)
+    mask = x > 0.5
+    assert len(x[mask]) == np.count_nonzero(host > 0.5)
+    with ca.profile() as profile:
+        rest = x[negate(mask)]
+        assert len(rest) == np.count_nonzero(host <= 0.5)
+    assert (profile.launches, profile.bytes_to_host) == (0, 0)
+    assert_same(rest, host[host <= 0.5])
+
+
+def test_jit_counts_the_negation_of_each_mask():
+    host, rest = sample(50), ca.jit(lambda x, mask: x[~mask])
+    x = ca.asarray(host)
+    for limit in (0.5, 0.5, -0.5):
+        len(x[mask := x > limit])
+        assert_same(rest(x, mask), host[host <= limit])
+
+
 def test_a_selection_is_an_array_before_it_is_counted(interpreted):
     def body(xp, x, counts):
         m = x > 0
