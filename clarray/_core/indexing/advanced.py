@@ -43,12 +43,11 @@ def _converted(item: Any) -> Any:
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
     array = item if isinstance(item, Handle) else np.asarray(item)
-    if array.dtype.kind == "b":
+    if (kind := array.dtype.kind) == "b":
         return mask_node(array)
-    if not array.shape and array.dtype.kind in "iuO" and hasattr(item, "__index__"):
+    if not array.shape and kind in "iuO" and hasattr(item, "__index__"):
         return operator.index(item)
-    is_array = isinstance(item, Handle | np.ndarray)
-    if array.dtype.kind not in "iu" and (is_array or array.size):
+    if kind not in "iu" and ((is_array := isinstance(item, Handle | np.ndarray)) or array.size):
         raise IndexError("arrays used as indices must be of integer (or boolean) type" if is_array else INVALID)
     return index_node(array)
 
@@ -64,6 +63,7 @@ class Key:
 
     view: Handle
     indices: list[_Index]
+    masking: Masking | None = None  # its mask, if that is its only array, and the selected axis takes its place
 
     def __init__(self, array: Handle, key: tuple[Any, ...]) -> None:
         items = list(map(_converted, key))
@@ -73,7 +73,7 @@ class Key:
             self._split(array, items)
         for each in self.indices:
             if each.node.dtype.kind == "b":
-                self._check_mask(each)
+                self._take_mask(each)
 
     def _split(self, array: Handle, items: list[Any]) -> None:
         """Part the key into a view and the arrays that index it."""
@@ -97,11 +97,14 @@ class Key:
         self.view = array._view(array._where().indexed(tuple(basic)))
         self._stays_in_place = not advanced or advanced[-1] - advanced[0] < len(advanced)
 
-    def _check_mask(self, mask: _Index) -> None:
-        shape = self.view.shape[mask.axis : mask.axis + len(mask.node.shape)]
-        if mask.node.shape == shape:
+    def _take_mask(self, mask: _Index) -> None:
+        node, axis, _ = mask
+        shape = (whole := self.view.shape)[axis : axis + len(node.shape)]
+        if node.shape == shape:
+            if len(self.indices) == 1 and 0 not in shape and (self._stays_in_place or not axis):
+                self.masking = Masking(node, whole, axis)
             return
-        for number, (given, wanted) in enumerate(zip(mask.node.shape, shape, strict=False)):
+        for number, (given, wanted) in enumerate(zip(node.shape, shape, strict=False)):
             if given not in (wanted, 0):
                 raise IndexError(
                     f"boolean index did not match indexed array along axis {mask.given_axis + number}; "
@@ -158,15 +161,6 @@ class Key:
             conflicts = not (masking or depends_only_on_place(values, table.shape, walks, indices))
             values = gather.placed(values, len(shape) - len(values.shape), len(shape))
             self.view._write(graph.reshape(analysis.scatter(table, walks, indices, values, conflicts), self.view.shape))
-
-    @property
-    def masking(self) -> Masking | None:
-        """The key's mask, if that is its only array, and the selected axis takes its place."""
-        if len(self.indices) != 1:
-            return None
-        node, axis, _ = self.indices[0]
-        is_plain = node.dtype.kind == "b" and node.size and (self._stays_in_place or not axis)
-        return Masking(node, self.view.shape, axis) if is_plain else None
 
     def _fitted(self, values: Node, shape: Shape) -> Node:
         try:
