@@ -1,6 +1,5 @@
 """`python -m clarray.accel`, `clarray run` and the IPython extension, beside plain Python."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -8,7 +7,7 @@ import threading
 
 import pytest
 from accel_support import check
-from support import ROOT
+from support import environment_with
 
 from clarray.accel import attempts, offloading, sites
 from clarray.backends import profiling
@@ -22,8 +21,7 @@ def python(tmp_path):
     def run(*arguments, typed="", **files):
         for name, text in files.items():
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(text), encoding="utf-8")
-        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-        options = {"cwd": tmp_path, "env": environment, "input": typed, "capture_output": True, "timeout": 300}
+        options = {"cwd": tmp_path, "env": environment_with(), "input": typed, "capture_output": True, "timeout": 300}
         done = subprocess.run([sys.executable, *arguments], text=True, **options)
         return done.returncode, done.stdout, done.stderr
 

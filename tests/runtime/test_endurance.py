@@ -145,6 +145,7 @@ def test_a_forked_child_frees_nothing_of_the_driver():
             def __del__(self, write=os.write):
                 write(1, b"freed ")
         events = [Event(selection.current_backend().device.context)]
+        events[0].set_status(cl.command_execution_status.COMPLETE)  # or a driver may wait for it at exit
         if os.fork():
             os.wait()
     """
