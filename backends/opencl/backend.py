@@ -1,10 +1,10 @@
 """The OpenCL backend as the runtime sees it."""
 
 import atexit
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from operator import setitem
+from operator import attrgetter
 from typing import Any
 
 import pyopencl as cl
@@ -15,7 +15,8 @@ from clarray.backends.host import fallback, interpreter, tracing
 from clarray.backends.host.planning import schedule_of
 from clarray.backends.opencl import loans, rehearsal
 from clarray.backends.opencl.driver.traits import Traits
-from clarray.backends.opencl.executor.run import Run, ran_again
+from clarray.backends.opencl.executor.executable import Traced
+from clarray.backends.opencl.executor.run import Deliver, Run, ran_again
 from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.retry import retrying, with_pauses, with_plainer_kernels, with_retries
@@ -35,9 +36,8 @@ from clarray.ops.schedule import precision
 from clarray.ops.schedule.steps import Schedule
 from clarray.ops.tracing.trace import Structure, trace
 
-Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
-
 _placements: dict[int, Placement] = {}  # by `Traits.identity`
+_slot_of, _value_of = attrgetter("slot"), attrgetter("value")
 
 
 class OpenCLBackend(Backend):
@@ -116,7 +116,10 @@ class OpenCLBackend(Backend):
 
     def compute(self, nodes: list[Node], structure: Structure) -> None:
         schedule = schedule_of(structure)
-        if schedule.bindings and self._compute_again(schedule, nodes):
+        if schedule.bindings and self._ran_again(schedule, [*map(_value_of, nodes)], lambda k, x: nodes[k].resolve(x)):
+            for index in schedule.left_lazy:
+                nodes[index].recomputed = True
+            nodes.clear()
             return
         is_beyond_it = schedule.needs_double and not self.has_double
         inputs, scalars, waiting = [], {}, {}
@@ -143,15 +146,14 @@ class OpenCLBackend(Backend):
 
         self._execute(schedule, inputs, scalars, deliver)
 
-    def _compute_again(self, schedule: Schedule, nodes: list[Node]) -> bool:
+    def _ran_again(self, schedule: Schedule, values: Traced, deliver: Deliver) -> bool:
         device = self.device
         if options.current() is not device.memory.options or self.has_loans or tracing.tracer.get() is not None:
             return False
-        if device.backend is not self or not ran_again(device, schedule, nodes):  # a team's device is a member's
+        if device.backend is not self:  # a team's device is a member's
             return False
-        for index in schedule.left_lazy:
-            nodes[index].recomputed = True
-        nodes.clear()
+        if not ran_again(device, schedule, values, deliver):
+            return False
         if schedule.flops:
             profiling.count("flops", schedule.flops)
         self._flush()
@@ -176,8 +178,14 @@ class OpenCLBackend(Backend):
         places: Mapping[int, int],
         values: list[Any],
     ) -> None:
-        own = [storage if storage.backend is self else self.take(storage) for storage in inputs]
-        self._execute(schedule, own, scalars, lambda index, storage: setitem(values, places[index], storage))
+        def deliver(index: int, storage: Storage | None) -> None:
+            values[places[index]] = storage
+
+        traced = dict(scalars)
+        traced.update(zip(map(_slot_of, schedule.inputs), inputs, strict=True))
+        if not self._ran_again(schedule, traced, deliver):
+            traced.clear()
+            self._execute(schedule, [*map(self.take, inputs)], scalars, deliver)
 
     def _execute(self, schedule: Schedule, inputs: list[Storage], scalars: Mapping[int, Any], deliver: Deliver) -> None:
         """Empties `inputs`, so that spent values can be freed."""

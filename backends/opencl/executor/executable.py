@@ -22,6 +22,8 @@ from clarray.backends.opencl.memory.limits import Limits
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.schedule.steps import Alias, Kernel, Numbers, Schedule, Stage, Step
 
+Traced = Mapping[int, Any] | Sequence[Any]  # the storage or the number of traced nodes, by position
+
 # What shows that a merged kernel will repay its compiling: a long graph, in which some kernels come again and again.
 _LONG_GRAPH, _OFTEN = 96, 3
 _FEWEST_MERGED = 3  # launches
@@ -69,7 +71,7 @@ class Executable:
             and (len(self.launches) == 1 or not self._overwrites_early)
         )
 
-    def scalars_among(self, scalars: Mapping[int, Any]) -> list[Any]:
+    def scalars_among(self, scalars: Traced) -> list[Any]:
         own = [*map(scalars.__getitem__, self._scalars)]
         return own if self._has_plain_scalars else arguments.components(own)
 

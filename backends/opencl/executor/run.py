@@ -6,6 +6,7 @@ from typing import Any
 from clarray.backends.base import Storage
 from clarray.backends.opencl.compiler.programs import Compiling, KernelRefused
 from clarray.backends.opencl.executor import executable, in_blocks
+from clarray.backends.opencl.executor.executable import Traced
 from clarray.backends.opencl.executor.lowering import can_lower
 from clarray.backends.opencl.executor.ownership import is_sole_owner
 from clarray.backends.opencl.launch.device import Device
@@ -16,13 +17,15 @@ from clarray.backends.opencl.tiled.operand import Operand
 from clarray.backends.opencl.tiled.registry import implementation_of
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.backends.support import interrupts
-from clarray.ops.ir.node import NEVER, Node
+from clarray.ops.ir.node import NEVER
 from clarray.ops.schedule.steps import Access, Alias, Call, Kernel, Schedule, Stage
+
+Deliver = Callable[[int, Storage | None], None]  # takes each traced node's value, or None if nothing needs it
 
 _MOST_STAGES = 256  # of one executable
 
 
-def ran_again(device: Device, schedule: Schedule, nodes: list[Node]) -> bool:
+def ran_again(device: Device, schedule: Schedule, values: Traced, deliver: Deliver) -> bool:
     """The short way for a schedule that has run before as one executable, and so needs none of a `Run`'s books.
 
     If anything is not as it was, this does nothing and gives False.
@@ -31,19 +34,21 @@ def ran_again(device: Device, schedule: Schedule, nodes: list[Node]) -> bool:
     if binding is None or not binding.executable.is_self_contained:
         return False
     with interrupts.held:
-        return retrying(device, binding.executable.label, _launch_again, device, schedule, binding, nodes)
+        return retrying(device, binding.executable.label, _launch_again, device, schedule, binding, values, deliver)
 
 
-def _launch_again(device: Device, schedule: Schedule, binding: executable.Binding, nodes: list[Node]) -> bool:
+def _launch_again(
+    device: Device, schedule: Schedule, binding: executable.Binding, values: Traced, deliver: Deliver
+) -> bool:
     program, geometries, arguments, sizes, results, limits, donors, owned = binding
     memory, backend = device.memory, device.backend
     if limits is not memory.limits or memory.pool.in_use + schedule.total_bytes > limits.device // 2:
         return False
-    if donors and owned != tuple([nodes[k].value.backend is backend and is_sole_owner(nodes[k].value) for k in donors]):
+    if donors and owned != tuple([values[k].backend is backend and is_sole_owner(values[k]) for k in donors]):
         return False
     tiles: list[Any] = []
     for slot in program.reads:
-        storage = nodes[slot].value
+        storage = values[slot]
         if storage.backend is not backend or storage.tile_shape != storage.shape:
             return False
         tiles += storage.tiles.values()
@@ -56,15 +61,15 @@ def _launch_again(device: Device, schedule: Schedule, binding: executable.Bindin
     except MemoryError:
         return False
     for place in program.overwritten:
-        memory.for_writing(tiles[place], nodes[program.reads[place]].shape)
+        memory.for_writing(tiles[place], values[program.reads[place]].shape)
     if schedule.scalars:
-        arguments = arguments + program.scalars_among({index: nodes[index].value for index in schedule.scalars})
+        arguments = arguments + program.scalars_among(values)
     for launch, _ in program.launches:
         launch.run(device, blocks, geometries, arguments)
     for slot, place, dtype, shape, size in results:
         if tiles[place] is None:
             tiles[place] = memory.tile_in(blocks[place], size, dtype)
-        nodes[program.node_of[slot]].resolve(TiledStorage.of_tile(device, tiles[place], shape))
+        deliver(program.node_of[slot], TiledStorage.of_tile(device, tiles[place], shape))
     return True
 
 
@@ -92,7 +97,7 @@ class Run:
         schedule: Schedule,
         inputs: Sequence[Storage],
         scalars: Mapping[int, Any],
-        deliver: Callable[[int, TiledStorage | None], None],
+        deliver: Deliver,
     ) -> None:
         self._device, self._schedule, self._scalars, self._deliver = device, schedule, scalars, deliver
         memory = device.memory
