@@ -14,7 +14,7 @@ from clarray.ops.loops.errors import DeclinedError
 from clarray.ops.loops.operands import Operand, Var
 from clarray.ops.loops.program import Program
 from clarray.ops.loops.prover import is_met
-from clarray.ops.loops.sizes import Sizes, is_bounded, parameters_behind
+from clarray.ops.loops.sizes import Sizes, first_values, is_bounded, parameters_behind
 from clarray.ops.loops.tree import (
     Allocate,
     Check,
@@ -70,7 +70,9 @@ class Variant:
         self.failures = tuple(kinds | {MemoryError} if grows else kinds)  # that can end it midway
         self.last_way: Way | DeclinedError | None = None
         self.is_on_gpu = is_gpu(backend)
-        behind = parameters_behind(_steering(program, self.is_on_gpu))
+        behind = parameters_behind(
+            _steering(program, self.is_on_gpu), first_values(program.body) if self.is_on_gpu else None
+        )
         places = [k for k, var in enumerate(program.parameters) if var in behind]
         self._steering = [program.parameters[k] for k in places]
         self.steering_of: Callable[[list[Any]], Any] = itemgetter(*places, places[0]) if places else lambda _: ()

@@ -25,14 +25,14 @@ def _is_bounded_above(var: Var) -> bool:
     return var.high <= _SMALL or (var.ceiling is not None and is_bounded(var.ceiling))
 
 
-def parameters_behind(operands: Iterable[Operand]) -> set[Var]:
-    """The parameters on which all that `Sizes` says of these depends."""
+def parameters_behind(operands: Iterable[Operand], first: Mapping[Var, Affine] | None = None) -> set[Var]:
+    """The parameters on which all that `Sizes` says of these depends, if it is given these `first_values`."""
     seen: set[Var] = set()
     pending = list(variables_in(operands))
     while pending:
         if (var := pending.pop()) not in seen:
             seen.add(var)
-            pending += variables_in([*var.args, *filter(None, [var.ceiling])])
+            pending += variables_in([*var.args, *filter(None, [var.ceiling, first.get(var) if first else None])])
     return {var for var in seen if var.is_given and not var.args}
 
 

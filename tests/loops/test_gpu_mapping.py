@@ -176,6 +176,18 @@ def test_a_large_card_shares_the_work_in_few_steps(function):
     assert len(way.plan.kernel.outline.steps) <= PROGRAMS[function]
 
 
+def test_an_array_that_shrinks_is_judged_by_its_first_length():
+    def thinned(x, turns):
+        for _ in range(turns):
+            x = x[x < 9] * 1.1
+        return len(x)
+
+    card = described_as(compute_units=132, max_group=1024, compute_capability=(9, 0), memory=2**36, max_buffer=2**34)
+    region = ca.njit(thinned).compiled.prepared().whole
+    ways = [region.way_for(region.arguments_for([np.empty(size), 80]), card)[1] for size in (100, 10**6)]
+    assert [way.is_serial for way in ways] == [True, False]
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("function", [shortest_paths_by_rows, totals_by_row])
 def test_groups_that_stay_for_the_whole_launch(function, monkeypatch):
