@@ -1,16 +1,20 @@
-"""The rule that saves the copies which joining would make."""
+"""Rules that save the copies which joining would make."""
 
+from functools import partial, reduce
+
+from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import Node
-from clarray.ops.ir.primitives import Assign, View
+from clarray.ops.ir.primitives import Assign, Reduce, View
 from clarray.ops.library.assembly import Assemble, Concatenate, Corner
 from clarray.ops.tracing.draft import Draft, rule
 
 # Beyond the budget, each piece that is written in place may cost a pass over the whole result.
 _MOST_IN_PLACE = 4
+_MOST_LAYERS, _LARGE_LAYER = 16, 1 << 14  # smaller ones would not repay a kernel for each number of layers
 
 
 def _window(corner: Corner, shape: Shape) -> IndexMap:
@@ -37,3 +41,19 @@ def pieces_in_place(node: Node, draft: Draft) -> Node | None:
     for corner, piece in written.items():
         result = Node(Assign(_window(corner, piece.shape)), (result, piece), node.shape, node.dtype)
     return result
+
+
+@rule("reduce layers unstacked", Reduce)
+def layers_unstacked(node: Node, draft: Draft) -> Node | None:
+    """`stack([a, b, c]).max(0)` is `maximum(maximum(a, b), c)`, which fuses with what makes the layers."""
+    assert isinstance(node.op, Reduce)
+    (joined,), axes = node.inputs, node.op.axes
+    if isinstance(joined.op, Map) and len(joined.inputs) == 1 and draft.is_private(joined):  # as a mean's cast is
+        each, joined = partial(graph.apply, joined.op), joined.inputs[0]
+    else:
+        each = partial(graph.cast, dtype=node.dtype)
+    if not isinstance(joined.op, Concatenate) or axes != (joined.op.axis,) or not draft.is_private(joined):
+        return None
+    if len(layers := joined.inputs) > _MOST_LAYERS or joined.shape[axes[0]] != len(layers) or node.size < _LARGE_LAYER:
+        return None
+    return reduce(partial(graph.apply, node.op.combine), (each(graph.reshape(layer, node.shape)) for layer in layers))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from clarray.ops.ir import graph
+from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.indexmap import IndexMap, identity
 from clarray.ops.ir.node import Node
@@ -16,6 +17,7 @@ from clarray.ops.tracing.trace_scalars import scaled_array
 # Below these, mirroring and the further launches cost more than the half that is saved.
 _SHORTEST_SUM = 256
 _FEWEST_MULTIPLICATIONS = 1 << 26
+_LARGE_FACTOR, _DEEPEST = 1 << 16, 4
 
 
 def is_thin(product: Node) -> bool:
@@ -77,6 +79,32 @@ def _enlarges(scaling: Node, array: Node, draft: Draft) -> bool | None:
         return None  # it joins the kernel that makes the array. So none moves twice, and they cannot pile up
     is_one_or_more = next((draft.modest[each] for each in scaling.inputs if each in draft.modest), None)
     return None if is_one_or_more is None else is_one_or_more == (scaling.op.ufunc is np.multiply)
+
+
+@rule("factor in its operands' order", Matmul)
+def factor_in_order(node: Node, draft: Draft) -> Node | None:
+    """In `(X.T * w) @ X`, the factor is better stored as X lies. The product reads either order equally fast."""
+    for side, factor in enumerate(() if is_thin(node) else node.inputs):
+        if isinstance(factor.op, Map) and factor.size >= _LARGE_FACTOR and _lies_across(factor, draft):
+            factors = list(node.inputs)
+            factors[side] = transposed(_turned(factor, factor.shape))
+            return graph.matmul(*factors)
+    return None
+
+
+def _lies_across(node: Node, draft: Draft, depth: int = _DEEPEST) -> bool:
+    """Whether all that a map reads in full is transposed."""
+    if not isinstance(node.op, Map):
+        return is_transpose(node)
+    whole = [each for each in node.inputs if each.shape == node.shape]
+    return bool(depth and whole) and draft.is_private(node) and all(_lies_across(n, draft, depth - 1) for n in whole)
+
+
+def _turned(node: Node, shape: Shape) -> Node:
+    """The transpose of a value that is broadcast to `shape`, with maps of that shape applied last."""
+    if isinstance(node.op, Map) and node.shape == shape:
+        return graph.apply(node.op, *(_turned(each, shape) for each in node.inputs))
+    return transposed(graph.broadcast(node, shape)) if node.shape else node
 
 
 def _origin(node: Node) -> tuple[Node, IndexMap, bool]:

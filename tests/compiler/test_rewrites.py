@@ -319,3 +319,60 @@ def test_no_rule_matches_a_function_by_its_name(interpreted):
     assert not applied(ca.vectorize(negative)(a) @ b)
     assert not applied(ca.vectorize(conjugate)(wide).T @ wide)
     assert not applied(ca.linalg.solve(ca.vectorize(negative)(ca.tril(a)), b))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "body"),
+    [
+        ("float32", lambda xp, x: xp.max([x[1:], x[:-1], -x[1:]], axis=0)),
+        ("int8", lambda xp, x: xp.stack([x, x, x[::-1]], 1).sum(1, keepdims=True)),
+        ("bool", lambda xp, x: xp.dstack([x, ~x[::-1], x, x, x]).all(2)),
+    ],
+)
+def test_a_reduction_across_a_stack_reads_its_layers(dtype, body):
+    x = sample((130, 128), dtype)
+    with ca.profile() as profile:
+        assert_same(body(ca, ca.asarray(x)), body(np, x))
+    assert profile.launches == 1
+
+
+def test_a_stack_that_is_held_or_has_thick_pieces_is_stored():
+    x = ca.asarray(sample((130, 128)))
+    held = ca.stack([x, -x])
+    for total in (held.sum(0), ca.concatenate([held, held]).sum(0), ca.stack([x, -x]).sum(1)):
+        assert "reduce layers unstacked" not in applied(total)
+
+
+@pytest.mark.parametrize("body", [lambda x, w: (abs(x.T) * w - 1) @ x, lambda x, w: x[:8] @ (x.T * x[0, :, None])])
+def test_a_factor_is_stored_as_its_operands_lie(body):
+    x, w = sample((1100, 60)), sample(1100, seed=1)
+    got = body(ca.asarray(x), ca.asarray(w))
+    assert "factor in its operands' order" in applied(got)
+    assert_same(got, body(x, w), ulps=64, scale=1100)
+
+
+def test_updates_of_one_part_take_one_launch():
+    def body(xp, u, v):
+        for k in range(3):
+            u[1:-1, ::2] += v[k : k + 98, ::2]
+            u[1:-1, ::2] *= 3
+        return u
+
+    host = sample((100, 100), "i8"), sample((100, 100), "i8", 1)
+    with ca.profile() as profile:
+        assert_same(body(ca, *map(ca.asarray, host)), body(np, host[0].copy(), host[1]))
+    assert profile.launches == 1
+
+
+@pytest.mark.parametrize("last", [slice(1, -1), slice(2, None), slice(1, -2), slice(-2, 0, -1)])
+def test_a_write_that_is_read_again(budgets, last):
+    def body(xp, u):
+        u[1:-1] = u[2:] - u[:-2]
+        u[1:-1] = u[1:-1][::-1] + xp.roll(u[1:-1], 1)
+        u[1:-1] *= u[1:-1]
+        between = u.copy()
+        u[1:-1] += 1
+        u[last] -= u[last].sum()
+        return u, between
+
+    check(body, sample(5000, "i8"))

@@ -140,3 +140,14 @@ def test_split_reductions_are_joined_and_concluded_in_one_launch(device, describ
     assert launches_of(*results) == 1
     assert_same(results, expected)
     assert_one_order(shape, axis)
+
+
+@pytest.mark.thorough
+def test_a_row_that_comes_from_many_loads_is_held(portable_gpu):
+    def body(xp, x):
+        return softmax(xp, xp.where(xp.tri(*x.shape, 500, bool), x / 8 + x[0], -np.inf))
+
+    host = sample((75, 1001), "f4")
+    results = body(ca, ca.asarray(host))
+    assert launches_of(*results) == 1
+    assert_same(results, body(np, host), ulps=32, scale=1)

@@ -143,8 +143,7 @@ def _build(device: Device, signature: Signature, joins: bool) -> BuiltKernel:
         arguments = "my, at, row, held, any_room"
     text += kernels.text(f"share_{kind}")
     for number, sweep in enumerate(body.sweeps):
-        # A row that will be held is fetched whole, so that all its loads are under way together.
-        at_once = held if held and number == 0 else each
+        at_once = suiting.fetched_at_once(traits, body, held) if held and number == 0 else each
         values = {"REDUCES": bool(sweep.reductions), "IS_LAST": number == last, "EACH": at_once}
         text += types.defines(**{f"{name}_{number}": value for name, value in values.items()})
         text += sweeps.for_sweep(kernels.text(f"sweep_{kind}"), body, number)

@@ -1,11 +1,11 @@
 """Whether a formula with reductions had better be one kernel or several, and what that kernel keeps between sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from clarray.backends.opencl.compiler import sweeps
 from clarray.backends.opencl.compiler.arguments import Strides
 from clarray.backends.opencl.driver.traits import Traits
-from clarray.backends.opencl.kernels.reduce.division import Division, divide
+from clarray.backends.opencl.kernels.reduce.division import Division, divide, power_of_two
 from clarray.backends.opencl.launch.spaces import size_of
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.schedule import unfusing
@@ -13,7 +13,7 @@ from clarray.ops.schedule.formula import Formula
 
 _LARGE = 1 << 16  # elements. Fewer stay in a cache, and take less time than a launch
 _MOST_SERIAL_WORK = 1024  # additions of one work-item, where a GPU has too few of them to be busy
-_MOST_UNROLLED = 1024  # likewise, of the code for held terms
+_MOST_UNROLLED = 2048  # likewise, of the code for held terms
 _FEWEST_NEIGHBOURS = 4  # work-items, whose stores then fill half a sector of memory
 _FARTHEST_ON_CPU = 12  # stride, up to which a map would take the same lanes
 _HELD_ON_GPU, _HELD_ON_CPU = (8, 16, 32), (1 << 10, 1 << 12, 1 << 14)
@@ -77,19 +77,28 @@ def elements_held(traits: Traits, body: Formula, division: Division) -> int:
     if traits.is_cpu:
         choices, most = _HELD_ON_CPU, _HELD_BYTES_ON_CPU // sum(max(body.terms[k].dtype.itemsize, 4) for k in terms)
     elif _is_large(division):
-        registers = 64 if traits.compute_capability else 32  # for these terms, beside all else
         work = body.cost_of([k for sweep in body.sweeps for k in sweep.needs], body.per_row)
-        choices, most = _HELD_ON_GPU, min(registers // _registers_per_element(body, terms), _MOST_UNROLLED // work)
+        choices, most = _HELD_ON_GPU, min(_room_for(traits, body, _carried(body, terms)), _MOST_UNROLLED // work)
     else:
         return 0
     return next((count for count in choices if count <= most and division.share <= count), 0)
 
 
-def _registers_per_element(body: Formula, held: list[int]) -> int:
-    """The most that are in use at once: for the first sweep's loads, or from one sweep to the next."""
+def fetched_at_once(traits: Traits, body: Formula, held: int) -> int:
+    """Of a GPU's held elements, in the first sweep: all, so that their loads are under way together, if they fit."""
+    loads = {k for k in body.behind(body.sweeps[0].needs, ()) if k in body.loads}
+    return min(held, power_of_two(_room_for(traits, body, [loads]) // 2 + 1))
+
+
+def _carried(body: Formula, held: list[int]) -> Iterator[set[int]]:
+    """The terms that an element takes from each sweep to the next."""
     parts = [element for element, _ in sweeps.parts_of(body, held)]
-    alive = [{k for k in parts[0].computed if k in body.loads}]
     for number in range(1, len(parts)):
         saved = {k for part in parts[:number] for k in part.saved}
-        alive.append(saved.intersection(k for part in parts[number:] for k in part.given))
-    return max(sum(max(body.terms[k].dtype.itemsize // 4, 1) for k in terms) for terms in alive)
+        yield saved.intersection(k for part in parts[number:] for k in part.given)
+
+
+def _room_for(traits: Traits, body: Formula, alive: Iterable[set[int]]) -> int:
+    """For how many elements a work-item has registers, beside all else, if each needs these terms in turn."""
+    each = max(sum(max(body.terms[k].dtype.itemsize // 4, 1) for k in terms) for terms in alive)
+    return (64 if traits.compute_capability else 32) // max(each, 1)
