@@ -203,9 +203,9 @@ class Elementwise:
         raise OverflowError(f"{self._scalar.function.__name__} was given an integer beyond 64 bits: pass it as a float")
 
     def results(self, values: Sequence[Any], names: tuple[str, ...], mask: Node | None) -> Node | tuple[Node, ...]:
-        """The values are those that the user gave."""
-        is_in_place = mask is None and _can_be_read_in_place(values)
-        values = [x if type(x) in WEAK or (is_in_place and type(x) is np.ndarray) else node_of(x) for x in values]
+        """Each value is a node, or what the user gave."""
+        kept = (Node, np.ndarray) if mask is None and _can_be_read_in_place(values) else (Node,)
+        values = [x if type(x) in WEAK or type(x) in kept else node_of(x) for x in values]
         kinds = list(map(self._kind_of, values))
         if UINT64 in kinds and not self._scalar.signatures:  # beside which a Python integer counts as unsigned
             kinds = [INT64 if kind is int and each < 0 else kind for kind, each in zip(kinds, values, strict=True)]
