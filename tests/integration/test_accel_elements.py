@@ -10,7 +10,7 @@ import accel_support
 import numpy as np
 import pytest
 from accel_support import check
-from support import ROOT
+from support import environment_with
 
 from clarray.accel import costs, offloading, probes, sites
 from clarray.accel.elements import compiling
@@ -179,11 +179,8 @@ def test_the_report_says_why_a_loop_stayed(monkeypatch, turns, line, reason):
 
 def words_printed(tmp_path, script, *options):
     (path := tmp_path / "script.py").write_text(textwrap.dedent(script), encoding="utf-8")
-    command, environment = (
-        [sys.executable, "-m", "clarray.accel", *options, path],
-        os.environ | {"PYTHONPATH": str(ROOT)},
-    )
-    return subprocess.check_output(command, env=environment, text=True, timeout=120).split()
+    command = [sys.executable, "-m", "clarray.accel", *options, path]
+    return subprocess.check_output(command, env=environment_with(), text=True, timeout=120).split()
 
 
 @pytest.mark.thorough
