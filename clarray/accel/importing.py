@@ -27,9 +27,10 @@ class _Finder:
             definitions.show_plain_code_to_readers()
         spec = PathFinder.find_spec(name, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and self._is_users(name, spec.origin):
-            if quiet.is_accels_work() and name in sys.stdlib_module_names:  # importing it would run the user's code
+            if not quiet.is_accels_work():  # what clarray imports is a library, wherever it lies
+                spec.loader = _Loader(name, spec.origin)
+            elif name in sys.stdlib_module_names:  # importing it would run the user's code
                 raise ImportError(f"{spec.origin} hides Python's own module {name}")
-            spec.loader = _Loader(name, spec.origin)
         return spec
 
     def _is_users(self, name: str, path: str) -> bool:

@@ -322,9 +322,10 @@ def _attempts() -> Any:
         return importlib.import_module("clarray.accel.attempts")
 
 
-def _patience(on_host: float) -> float:
-    """For how long the script may wait for the compiler."""
-    return math.inf if settings.is_forced else _COMPILING_SHARE * on_host + ledger.balance
+def _patience(site: Site, on_host: float) -> float:
+    """For how long the script may wait for the compiler. An estimate that no clock has checked is often too high."""
+    share = _COMPILING_SHARE if site.timings else _COMPILING_SHARE / 3
+    return math.inf if settings.is_forced else share * on_host + ledger.balance
 
 
 def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
@@ -342,7 +343,7 @@ def _attempt(plan: _Plan, began: float) -> dict[Any, Any] | None:
             ledger.balance = max(ledger.balance - _STARTUP_SECONDS, 0)
         attempt = attempts.Attempt(plan.start, count, plan.work(plan.count), plan.pays)
         # A loop can go to the device at any later iteration, so only this one is at stake.
-        has_ended = attempt.wait(_patience(on_host / plan.count if isinstance(site, sites.Loop) else on_host))
+        has_ended = attempt.wait(_patience(site, on_host / plan.count if isinstance(site, sites.Loop) else on_host))
     except Exception as error:
         _raise_if_users(error)
         site.on_host.reason, settings.is_on = f"clarray could not start: {error}", False

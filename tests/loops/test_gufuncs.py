@@ -372,7 +372,8 @@ def test_ctrl_c_stops_a_vectorized_loop_that_never_ends(families):
 
 
 @pytest.mark.thorough
-def test_a_long_vectorized_loop_beyond_the_budget(tiny_budget):
+def test_a_long_vectorized_loop_beyond_the_budget(tiny_budget, monkeypatch):
+    monkeypatch.setattr("clarray._loops.regions.cpu_beside", lambda _: None)
     n = np.arange(300_000).reshape(600, 500) % 27 + 1
     assert_same(ca.vectorize(collatz)(n), plain(collatz, np.arange(1, 28))[n - 1])
 

@@ -42,7 +42,9 @@ class Kernel:
         self.outline = outline = Outline(program, body, is_long)
         self.layout = Layout(outline)
         self.partial_bytes = 16 * max([len(each.loop.verdict.reductions) for each in outline.steps.values()] + [1])
+        self.saved_bytes = max((16 * (len(x.kept) + 1) for x in outline.steps.values() if x.is_resumable), default=0)
         room = (device.traits.local_memory - self.layout.size) // self.partial_bytes
+        room = min(room, device.memory.limits.scratch // 2 // max(self.saved_bytes, 1))
         self.group_size = min(_gpu_of(device).group, 1 << max(room, 1).bit_length() - 1)
         if len(outline.arguments) + len(outline.separate) > _MOST_BUFFERS:
             raise ValueError(f"{program.name} takes and returns over {_MOST_BUFFERS} arrays, which no kernel can")
@@ -188,12 +190,12 @@ def _groups_on_gpu(kernel: Kernel, wide: list[Step], sizes: Sizes, one_for_each_
     return max(spread, min(ceil_div(longest, group), most))
 
 
-def _arena(kernel: Kernel, groups: int, saved_bytes: int, rooms: dict[Buffer, int]) -> tuple[int, dict[Hashable, int]]:
+def _arena(kernel: Kernel, groups: int, rooms: dict[Buffer, int]) -> tuple[int, dict[Hashable, int]]:
     """Its size, and where its parts lie: two sets of the groups' totals, what work-items save, and local arrays."""
     outline, items = kernel.outline, groups * kernel.group_size
     used = round_up(2 * groups * kernel.partial_bytes, _ALIGNMENT)
     places: dict[Hashable, int] = {("saved", step): used for step in outline.steps.values()}
-    used += round_up(items * saved_bytes, _ALIGNMENT)
+    used += round_up(items * kernel.saved_bytes, _ALIGNMENT)
     for buffer in outline.in_arena:
         places["at", buffer] = used
         copies = items if buffer in outline.private else 1
@@ -217,15 +219,14 @@ def _planned(kernel: Kernel, sizes: Sizes, nanoseconds: float) -> Plan:
         groups = traits.compute_units * _WORKERS_PER_CORE if traits.compute_units > 1 else 1
     else:
         groups = _groups_on_gpu(kernel, wide, sizes, one_for_each_unit=stays or not likely)
-    saved_bytes = max((16 * (len(step.kept) + 1) for step in least if step.is_resumable), default=0)
-    item_bytes = saved_bytes + sum(rooms[each] * each.dtype.itemsize for each in outline.private)
+    item_bytes = kernel.saved_bytes + sum(rooms[each] * each.dtype.itemsize for each in outline.private)
     groups = max(min(groups, device.memory.limits.scratch // 2 // max(item_bytes * group, 1)), 1)
     items, stays = groups * group, stays and groups > 1
 
     most = cost_of(outline.body).most(sizes)
     is_brief = most < _BRIEF_ON_CPU if traits.is_cpu else _is_brief_on_gpu(device, most, nanoseconds)
     fuel = min(_FUEL, watchdog.range_operations(traits) // items) if traits.has_watchdog else _FUEL
-    arena_bytes, settings = _arena(kernel, groups, saved_bytes, rooms)
+    arena_bytes, settings = _arena(kernel, groups, rooms)
     settings |= {"groups": groups, "fuel": NEVER if is_brief else max(fuel, 2 * _LONG_LOOP)}
     for step in least:
         turns = ceil_div(sizes.count(step.loop.count), items if step in likely else group)
