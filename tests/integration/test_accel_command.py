@@ -160,7 +160,7 @@ def test_a_slow_compiler_does_not_block_the_script(interpreted, monkeypatch):
     monkeypatch.setattr(sites.settings, "is_forced", True)
     monkeypatch.setattr(sites.settings, "is_on", True)
     monkeypatch.setattr(offloading, "_are_others_running", lambda: False)
-    monkeypatch.setattr(offloading, "_patience", lambda _: 0.01)
+    monkeypatch.setattr(offloading, "_patience", lambda *_: 0.01)
     monkeypatch.setattr(attempts.device.Device, "verify", compile_slowly)
     try:
         outcome = check("a += b\nprint(a.shape)\nkept = a.copy()")
@@ -182,7 +182,7 @@ def test_a_region_is_not_abandoned_once_its_kernels_are_compiled(interpreted, mo
     monkeypatch.setattr(sites.settings, "is_forced", True)
     monkeypatch.setattr(sites.settings, "is_on", True)
     monkeypatch.setattr(offloading, "_are_others_running", lambda: False)
-    monkeypatch.setattr(offloading, "_patience", lambda _: 10)
+    monkeypatch.setattr(offloading, "_patience", lambda *_: 10)
     monkeypatch.setattr(attempts, "perf_counter", lambda: clock[-1])
     monkeypatch.setattr(attempts.device.Device, "verify", compile_and_run)
     assert check("a += b").regions[-1] == (1, 1)
