@@ -33,7 +33,7 @@ _FREE_LOOKS, _HIGH_STAKE = 3, 0.05  # at a site whose region takes so many secon
 _PAUSE_FOR_EACH_LOOK, _SHORTEST_PAUSE, _LONGEST_PAUSE = 100, 0.25, 2.0
 _FREE_STEPS, _STEPS_FOR_EACH_SECOND = 30, 3000  # iterations and calls that a rehearsal follows, by NumPy's time so far
 _SMALL_ARRAYS = "its arrays are small"
-_TOO_BRIEF = "it is too brief to pay for starting the device"
+_TOO_BRIEF = "at its start it looked too brief to pay for starting the device"
 
 
 class _Device:
