@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 import pyopencl as cl
 
 from clarray.backends import profiling
 from clarray.backends.opencl.driver.queues import Queues
-from clarray.backends.opencl.memory.pool import Allocation, Block
+from clarray.backends.opencl.memory.pool import Allocation, Block, unpooled
 from clarray.backends.opencl.memory.staging import Staging, shaped
 from clarray.backends.support.file_arrays import Source, copy_into
 from clarray.backends.support.workers import Workers
@@ -28,18 +28,14 @@ class Transfers:
         self._prefetching = Workers(5, "clarray-prefetch")
         self._started: list[Future[None]] = []  # uploads
         self._in_flight: deque[cl.Event] = deque()  # dropping a transfer's event waits for it
+        self._passing: Block | None = None
 
     def upload(self, block: Block, array: Source, dtype: DType) -> None:
         """Write `array` as `dtype` in C order. The array is free to change when this returns."""
         size = array.size * dtype.itemsize
         timed = profiling.transfer("to device", size)
         if size < LARGE_BYTES:
-            if len(self._in_flight) == _SMALL_UPLOADS_IN_FLIGHT:
-                self._await_oldest_upload()
-            with timed:
-                copy = np.array(array, dtype, order="C")
-                block.last_use = cl.enqueue_copy(self._queues.current, block.buffer, copy, is_blocking=False)
-            self._in_flight.append(block.last_use)
+            self._send(block, np.array(array, dtype, order="C"), timed)
             return
         self._queues.current.flush()  # so that kernels run during the copy
         if block.allocation.memory is None:
@@ -51,13 +47,27 @@ class Transfers:
         with timed, _mapped(self._staging.up, block.allocation, cl.map_flags.WRITE_INVALIDATE_REGION) as raw:
             self.copy_on_host(raw, array, dtype)
 
-    def _await_oldest_upload(self) -> None:
-        oldest = self._in_flight.popleft()
-        try:
-            self._queues.wait_for(oldest)
-        except KeyboardInterrupt:
-            self._in_flight.appendleft(oldest)
-            raise
+    def for_next_launch(self, raw: HostArray) -> Block:
+        """A buffer outside the budget with these bytes, which must not change.
+
+        Commands run in order, so one serves all launches. NVIDIA's driver would wait for the kernel to free a new one.
+        """
+        if self._passing is None or self._passing.allocation.size < raw.size:
+            self._passing = unpooled(self._queues.context, np.zeros(2 * raw.size, np.uint8))
+        self._send(self._passing, raw, nullcontext())
+        return self._passing
+
+    def _send(self, block: Block, values: HostArray, timed: AbstractContextManager[None]) -> None:
+        if len(self._in_flight) == _SMALL_UPLOADS_IN_FLIGHT:
+            oldest = self._in_flight.popleft()
+            try:
+                self._queues.wait_for(oldest)
+            except KeyboardInterrupt:
+                self._in_flight.appendleft(oldest)
+                raise
+        with timed:
+            block.last_use = cl.enqueue_copy(self._queues.current, block.buffer, values, is_blocking=False)
+        self._in_flight.append(block.last_use)
 
     def start_upload(self, block: Block, array: Source, dtype: DType) -> Future[None]:
         """Upload an array that never changes, while the caller goes on. Call `await_upload` before using it."""

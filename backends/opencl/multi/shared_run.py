@@ -9,7 +9,8 @@ from math import prod
 from typing import Any
 
 from clarray.backends.base import Storage
-from clarray.backends.opencl.backend import Deliver, OpenCLBackend
+from clarray.backends.opencl.backend import OpenCLBackend
+from clarray.backends.opencl.executor.run import Deliver
 from clarray.backends.opencl.tiled.sharded import Shard, Sharded
 from clarray.backends.support import interrupts
 from clarray.backends.support.workers import Workers

@@ -12,7 +12,8 @@ from typing import Any
 from clarray.backends import profiling
 from clarray.backends.base import Backend, DeviceInfo, Storage
 from clarray.backends.host.planning import schedule_of
-from clarray.backends.opencl.backend import Deliver, OpenCLBackend
+from clarray.backends.opencl.backend import OpenCLBackend
+from clarray.backends.opencl.executor.run import Deliver
 from clarray.backends.opencl.memory.limits import Limits
 from clarray.backends.opencl.multi import speeds
 from clarray.backends.opencl.multi.shared_run import Part, SharedRun

@@ -50,6 +50,7 @@ class _Pending(NamedTuple):
 
 
 Terms = Node | _Pending  # what `reduce` reduces
+_ValueOf = Callable[[_Pending], Node]  # an inner function builds its annotations at each call
 
 
 def _once(make: Callable[[], Node]) -> Callable[[], Node]:
@@ -81,7 +82,7 @@ def _operator(name: str) -> Callable[..., Any]:
         if own.depth > _LONGEST_CHAIN:
             return plain(self, *others)
 
-        def apply(value_of: Callable[[_Pending], Node]) -> Node:
+        def apply(value_of: _ValueOf) -> Node:
             arrays = [Array(value_of(each)) if type(each) is _Pending else each for each in operands]
             result: Array = plain(*arrays)
             return result._read()

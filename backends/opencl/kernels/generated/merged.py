@@ -24,7 +24,7 @@ from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Geomet
 from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import integers, round_up
-from clarray.backends.opencl.memory.pool import Block, unpooled
+from clarray.backends.opencl.memory.pool import Block
 from clarray.ops.functions.compiled import Compiled
 from clarray.ops.ir import dtypes
 
@@ -92,7 +92,7 @@ class Merged:
 
     def run(self, device: Device, blocks: Sequence[Block], geometries: list[Geometry], arguments: list[Any]) -> None:
         fields = self._fields([*self._heads, *chain.from_iterable(geometries[self._span]), *arguments])
-        table = unpooled(device.context, np.frombuffer(self._pack(*fields), np.uint8))
+        table = device.memory.transfers.for_next_launch(np.frombuffer(self._pack(*fields), np.uint8))
         buffers = [*self._buffers(blocks), table]
         device.launch(self._program, "small steps", 1, buffers, self._count, at_once=self._at_once)
 
