@@ -57,6 +57,9 @@ def clip(
         limits = np.iinfo(result.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
+    if result.dtype.kind == "f" and not options and all(isinstance(each, int | float) for each in (low, high)):
+        # Between two numbers, NumPy keeps the sign of a zero. A tie goes to the second operand.
+        return deliver(ufuncs.minimum(high, ufuncs.maximum(low, result))._read(), out, "clip")
     result = result if low is None else ufuncs.maximum(result, low)
     if options:  # the minimum with itself serves only to apply them
         return ufuncs.minimum(result, result if high is None else high, out=out, **options)

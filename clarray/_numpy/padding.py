@@ -1,8 +1,8 @@
-"""Padding. Borders are views or small expressions, and are joined to the array in one pass."""
+"""Padding. Kernels look up a narrow border. Others are views or small expressions, joined to the array in one pass."""
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from clarray._numpy.rearranging import tile
 from clarray._numpy.views import broadcast_to, flip, moveaxis, ndim
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.library import assembly
+from clarray.ops.library.assembly import Pad
 
 __all__ = ["pad"]
 
@@ -34,6 +35,7 @@ _KEYWORD = {
     **dict.fromkeys(_STATISTICS, "stat_length"),
     **dict.fromkeys(("edge", "wrap", "empty"), ""),
 }
+_LOOKED_UP: dict[str, assembly.Border] = {"empty": "constant"} | {mode: mode for mode in get_args(assembly.Border)}
 
 _CHEAPER_TO_FILL = 1 << 20  # elements, below which a launch for each side costs more than filling everything
 
@@ -172,6 +174,9 @@ def pad(array: ArrayLike, pad_width: Any, mode: str | Callable[..., Any] = "cons
             raise ValueError(f"can't extend empty axis {empty_axes[0]} using modes other than 'constant' or 'empty'")
         return pad(a, widths)
     option = kwargs.get(_KEYWORD[mode], None if mode in _STATISTICS else 0)
+    is_plain = kwargs.get("reflect_type") == "even" or (type(option) in (int, float) and repr(option) in ("0", "0.0"))
+    if is_plain and mode in _LOOKED_UP and (node := assembly.padded(a._read(), Pad(tuple(widths), _LOOKED_UP[mode]))):
+        return Array(node)._as_true_array()
     options = _pairs(option, a.ndim)
     shape = tuple(extent + sum(pair) for extent, pair in zip(a.shape, widths, strict=True))
     if mode not in ("constant", "empty"):

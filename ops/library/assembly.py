@@ -1,26 +1,28 @@
-"""A value put together from pieces: what joining and padding come to. And rolls."""
+"""A value put together from pieces: what joining and padding come to. And rolls, and narrow borders."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, compress
 from math import prod
 from operator import mod
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from clarray.ops.ir import elementwise, graph, tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
-from clarray.ops.ir.indexmap import IndexMap, unit_steps
+from clarray.ops.ir.indexmap import IndexMap, identity, unit_steps
 from clarray.ops.ir.node import Node, from_one
-from clarray.ops.ir.primitives import CustomCall, Roll
+from clarray.ops.ir.primitives import CustomCall, Roll, View
 from clarray.ops.ir.tiling import Box
 
 Corner: TypeAlias = tuple[int, ...]
+Border: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 
 _MOST_SELECTED = 4
 _MOST_ROLLED, _HIGH_RANK = 3, 8  # axes of one node, for each of which a kernel needs arguments
 _FEW_ELEMENTS = 1 << 8
+_WIDEST_BORDER, _SHORTEST_ROW = 8, 16  # a CPU reads a border element by element, and the rest of each row in vectors
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,45 @@ class Concatenate(CustomCall):
         return 0
 
 
+@dataclass(frozen=True, slots=True)
+class Pad(CustomCall):
+    """The input with a narrow border, whose constant is zero. Kernels look its elements up, as they do a roll's."""
+
+    name = "pad"
+    widths: tuple[tuple[int, int], ...]
+    mode: Border
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple([axis for axis, pair in enumerate(self.widths) if any(pair)])
+
+    @property
+    def start(self) -> tuple[int, ...]:
+        """Where the input lies along `axes`."""
+        return tuple([pair[0] for pair in self.widths if any(pair)])
+
+    @property
+    def walks(self) -> tuple[int | None, ...]:
+        return tuple([None if any(pair) else axis for axis, pair in enumerate(self.widths)])
+
+    def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
+        return (np.pad(inputs[0], self.widths, self.mode),)
+
+    def flops(self, node: Node) -> int:
+        return 0
+
+
+def padded(node: Node, op: Pad) -> Node | None:
+    """None if the border had better be put together from pieces. No border may need a second reflection."""
+    shape, axes = node.shape, op.axes
+    if not 0 < len(axes) <= _MOST_ROLLED or len(shape) > _HIGH_RANK or 0 in shape or shape[-1] < _SHORTEST_ROW:
+        return None
+    if any(max(op.widths[axis]) > min(_WIDEST_BORDER, shape[axis] - 1) for axis in axes):
+        return None
+    graph.check_size(shape := tuple([n + sum(pair) for n, pair in zip(shape, op.widths, strict=True)]), node.dtype)
+    return from_one(op, node, shape, node.dtype)
+
+
 def box_at(corner: Corner, shape: Shape) -> Box:
     return tuple(range(start, start + extent) for start, extent in zip(corner, shape, strict=True))
 
@@ -90,7 +131,38 @@ def concatenate(pieces: Sequence[Node], axis: int, dtype: DType) -> Node:
     graph.check_size(shape, dtype)
     if len(filled := [graph.cast(piece, dtype) for piece in pieces if piece.size]) <= 1:
         return filled[0] if filled else graph.full(shape, 0, dtype)
-    return Node(Concatenate(axis, dtype), tuple(filled), shape, dtype)
+    return _with_ghost_cells(filled, axis) or Node(Concatenate(axis, dtype), tuple(filled), shape, dtype)
+
+
+def _with_ghost_cells(pieces: list[Node], axis: int) -> Node | None:
+    """`concatenate([u[-2:], u, u[:2]])` is a pad, and so are its like with mirrored ends."""
+    if len(pieces) > 3:
+        return None
+    body = pieces[1] if len(pieces) == 3 else max(pieces, key=lambda piece: piece.shape[axis])
+    ends = [None if piece is body else piece for piece in (pieces[0], pieces[-1])]
+    if not all(type(end.op) is View for end in ends if end) or ends.count(None) != 3 - len(pieces):
+        return None
+    n, (before, after) = body.shape[axis], (end.shape[axis] if end else 0 for end in ends)
+    firsts: dict[Border, Shape] = {
+        "wrap": (n - before, 0),
+        "symmetric": (before - 1, n - 1),
+        "reflect": (before, n - 2),
+    }
+    for mode, starts in firsts.items():
+        step = 1 if mode == "wrap" else -1
+        if all(_is_slice(end, body, axis, start, step) for end, start in zip(ends, starts, strict=True) if end):
+            widths = tuple([(before, after) if each == axis else (0, 0) for each in range(len(body.shape))])
+            return padded(body, Pad(widths, mode))
+    return None
+
+
+def _is_slice(part: Node, whole: Node, axis: int, first: int, step: int) -> bool:
+    """Whether `part` is a pending view of `whole` that goes along `axis` from `first` on."""
+    start, steps = identity(part.shape)
+    along = tuple([step * distance for distance in steps[axis]])
+    index_map = IndexMap((*start[:axis], first, *start[axis + 1 :]), (*steps[:axis], along, *steps[axis + 1 :]))
+    expected = graph.view(whole, index_map, part.shape)
+    return bool(expected.inputs) and (expected.op, expected.inputs) == (part.op, part.inputs)
 
 
 def selected(layers: Sequence[Node], axis: int, dtype: DType) -> Node:

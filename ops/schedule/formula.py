@@ -7,7 +7,7 @@ may use a reduction's result, so a kernel may have to go over each row several t
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from clarray.ops.ir import elementwise
 from clarray.ops.ir.dtypes import DType
@@ -16,8 +16,9 @@ from clarray.ops.ir.elementwise import Map
 CHEAP = 10  # work per element, in additions, that costs less than a trip through memory
 LOAD_COST = 2
 
-Lookup: TypeAlias = Literal["gather", "roll"]
-LOOKUPS = ("gather", "roll")
+Lookup: TypeAlias = Literal["gather", "roll", "pad_constant", "pad_edge", "pad_reflect", "pad_symmetric", "pad_wrap"]
+LOOKUPS = get_args(Lookup)
+SHIFTS = LOOKUPS[1:]  # those whose indices are positions
 LOADS = ("load", "position", *LOOKUPS)  # the terms that have an operand
 
 
@@ -37,6 +38,7 @@ class Term(NamedTuple):
 
     A *lookup* is a load from a *table*, which has one more axis for each of the term's arguments. Those are the indices
     along them, and count from the end if they are negative. A gather's are any terms, and a roll's are positions.
+    So are a pad's, but those may lie beyond either end, where its name says what it gives.
     """
 
     op: Map | Reduction | Lookup | Literal["load", "position", "scalar"]

@@ -10,6 +10,7 @@ from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import IndexMap, identity, moves, picking
 from clarray.ops.ir.node import DATA, NEVER, Node
 from clarray.ops.ir.primitives import Assign, CustomCall, Matmul, Reduce, Roll, View
+from clarray.ops.library.assembly import Pad
 from clarray.ops.library.gather import Gather
 from clarray.ops.schedule.formula import CHEAP, LOAD_COST
 from clarray.ops.schedule.groups import Group, fits
@@ -103,7 +104,7 @@ class _Partition:
         return LOAD_COST if is_loaded else cost
 
     def _place(self, node: Node) -> None:
-        if isinstance(node.op, View) or (isinstance(node.op, Map | Gather | Roll) and self._should_inline(node)):
+        if isinstance(node.op, View) or (isinstance(node.op, Map | Gather | Roll | Pad) and self._should_inline(node)):
             for group, use in self._readers[node]:
                 del group.operands[use]
                 self._inline(group, use)
@@ -135,10 +136,10 @@ class _Partition:
         node = use.node
         if self._position[group.roots[0]] > self._overwritten_at.get(_unviewed(node.inputs[0]), NEVER):
             return False  # the write would have to copy the table
-        # Beyond the budget a table is read box by box. A roll's may have gaps, as any operand's may.
+        # Beyond the budget a table is read box by box. A roll's or a pad's may have gaps.
         own = moves(use.index_map.steps)
         is_box = len({axis for axis, _, _ in own}) == len({axis for _, axis, _ in own}) == len(own)
-        return is_box and (isinstance(node.op, Roll) or all(abs(distance) == 1 for _, _, distance in own))
+        return is_box and (isinstance(node.op, Roll | Pad) or all(abs(distance) == 1 for _, _, distance in own))
 
     def _is_worth_a_kernel(self, gather: Node) -> bool:
         """Whether it could compute its indices, or share them with other gathers. If not, one program serves all."""
@@ -152,7 +153,7 @@ class _Partition:
 
     def _inline(self, group: Group, use: Use) -> None:
         group.inlined[use] = None
-        if isinstance(use.node.op, Gather | Roll):
+        if isinstance(use.node.op, Gather | Roll | Pad):
             group.tables[use] = self._stored_view(use.node.inputs[0], strided=True)
         for each in self._uses.inputs_of(use):
             self._read(group, each)
@@ -166,7 +167,7 @@ class _Partition:
         """Store `node`, or the value of which it is a view."""
         source, index_map = node, identity(node.shape)
         if strided and isinstance(node.op, View) and not is_generated(base := node.inputs[0]):
-            stored_anyway = base in self._stored or not isinstance(base.op, Map | Gather | Roll)
+            stored_anyway = base in self._stored or not isinstance(base.op, Map | Gather | Roll | Pad)
             if stored_anyway or 2 * node.size >= base.size:
                 source, index_map = base, node.op.index_map
         self._stored.add(source)
@@ -179,7 +180,8 @@ class _Partition:
 
     def _start_group(self, node: Node) -> Group:
         op = node.op
-        is_call = isinstance(op, CustomCall) and not (isinstance(op, Gather) and self._is_worth_a_kernel(node))
+        is_call = isinstance(op, CustomCall) and not isinstance(op, Pad)
+        is_call = is_call and not (isinstance(op, Gather) and self._is_worth_a_kernel(node))
         if is_call or (graph.only_reshapes(node) and not (isinstance(op, View) and is_generated(node.inputs[0]))):
             group = Group(node.shape, [node], fused=False)
             sources = node.inputs[: len(node.inputs) - getattr(op, "numbers", 0)]
@@ -189,7 +191,7 @@ class _Partition:
         group = Group(result.node.shape, [node], fused=True, results={node: result})
         if isinstance(op, Matmul):
             self._read_whole(group, node.inputs, strided=True)
-        elif isinstance(op, Map | View | Gather | Roll):
+        elif isinstance(op, Map | View | Gather | Roll | Pad):
             self._inline(group, result)
         elif isinstance(op, Assign):
             self._read(group, result)

@@ -7,6 +7,7 @@ from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.ir.primitives import Roll
+from clarray.ops.library.assembly import Pad
 from clarray.ops.library.gather import Gather
 from clarray.ops.schedule.uses import Use, Uses
 
@@ -102,9 +103,9 @@ def fits(shape: Shape, operands: set[Use], terms: int, stores: int) -> bool:
     """Whether one kernel can have all this. The operands include its lookups."""
     rank = 1 + sum(extent > 1 for extent in shape)
     size = 12 * rank + stores * (16 + 4 * rank)
-    lookups = [use for use in operands if use.inputs and isinstance(use.node.op, Gather | Roll)]
+    lookups = [use for use in operands if use.inputs and isinstance(use.node.op, Gather | Roll | Pad)]
     size += sum(8 * (len(use.inputs or ()) - 1) for use in lookups)
-    counters = (index for use in lookups if isinstance(use.node.op, Roll) for index in use.inputs or ())
+    counters = (index for use in lookups if isinstance(use.node.op, Roll | Pad) for index in use.inputs or ())
     for node in (use.node for use in operands.union(counters)):
         size += max(node.dtype.itemsize, 4) if node.op is SCALAR else 16 + (8 if is_generated(node) else 4) * rank
     return size <= _ARGUMENT_BYTES and terms <= _MOST_TERMS

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import le, ne, or_
+from typing import cast
 
 from clarray.ops.ir import elementwise, symbols
 from clarray.ops.ir.dtypes import Shape
@@ -11,6 +12,7 @@ from clarray.ops.ir.graph import is_generated, reduced_shape
 from clarray.ops.ir.indexmap import IndexMap, identity, picking
 from clarray.ops.ir.node import SCALAR, Node
 from clarray.ops.ir.primitives import CustomCall, Matmul, Reduce, Roll
+from clarray.ops.library.assembly import Pad
 from clarray.ops.library.gather import Gather, indexed_axes
 from clarray.ops.schedule.formula import Formula, Lookup, Reduction, Term, formula
 from clarray.ops.schedule.groups import Group
@@ -64,7 +66,7 @@ def _access(group: Group, use: Use, slots: Mapping[Node, int]) -> Access:
     if use not in group.tables:
         slot = None if is_generated(node) else slots[group.stored_as(node)]
         return Access(slot, node.shape, use.index_map, group.shape, node.dtype)
-    assert isinstance(node.op, Gather | Roll)
+    assert isinstance(node.op, Gather | Roll | Pad)
     (stored, view), table, walks = group.tables[use], node.inputs[0].shape, node.op.walks
     indexed = tuple(indexed_axes(walks, len(table)))
     start, steps = use.index_map.then(picking(table, walks))
@@ -154,7 +156,7 @@ def _definition(group: Group, use: Use) -> tuple[list[Use], Map | Reduction | Lo
     """What a value is computed from, and how. With no operation it is its one argument, or else a leaf."""
     op = use.node.op
     if use.inputs and use in group.tables:
-        return use.inputs, "roll" if isinstance(op, Roll) else "gather"
+        return use.inputs, cast(Lookup, f"pad_{op.mode}" if isinstance(op, Pad) else op.name)
     if use.inputs and use in group.inlined:
         return use.inputs, op if isinstance(op, Map) else None
     if (made := group.results.get(use.node)) is None or is_generated(use.node):

@@ -16,6 +16,7 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
 from clarray.ops.ir.node import DATA, NEVER, SCALAR, Node
 from clarray.ops.ir.primitives import Reshape, Roll, View
+from clarray.ops.library.assembly import Pad
 from clarray.ops.library.gather import Gather
 from clarray.ops.rewrite import rules
 from clarray.ops.schedule import precision
@@ -130,7 +131,7 @@ def _worth_keeping(order: list[Node], draft: Draft, entries: list[Entry]) -> set
         if is_generated(node):
             anchors[node], work[node] = set(), 0
             continue
-        if isinstance(node.op, Roll):  # what it reads gets stored, and then it costs no more than a view
+        if isinstance(node.op, Roll | Pad):  # what it reads gets stored, and then it costs no more than a view
             source = node.inputs[0].inputs[0] if isinstance(node.inputs[0].op, View) else node.inputs[0]
             anchors[node], work[node] = {node if node in interest else source}, 0
             continue

@@ -9,6 +9,7 @@ from clarray.ops.ir.indexmap import IndexMap, Steps, broadcasting, identity
 from clarray.ops.ir.node import Node
 from clarray.ops.ir.primitives import Roll, View
 from clarray.ops.ir.symbols import Twins
+from clarray.ops.library.assembly import Pad
 from clarray.ops.library.gather import Gather
 
 
@@ -29,7 +30,7 @@ class Uses:
     def __init__(self) -> None:
         self._known: dict[tuple[Node, Steps, tuple[Node, ...]], Use] = {}
         self._twins: Twins[Use] = Twins()
-        self._counters: defaultdict[int, Node] = defaultdict(lambda: graph.iota(1))  # for rolls, by axis
+        self._counters: defaultdict[int, Node] = defaultdict(lambda: graph.iota(1))  # for rolls and pads, by axis
 
     def __enter__(self) -> Self:
         return self
@@ -45,12 +46,12 @@ class Uses:
         return self._use(use.node, space.then(use.index_map), use.views, use.is_small_part)
 
     def inputs_of(self, use: Use) -> list[Use]:
-        """How a map or a view reads its inputs, and a gather or a roll its indices."""
+        """How a map or a view reads its inputs, and a lookup its indices."""
         if use.inputs is None:
             node, outer, views, is_small = use.node, use.index_map, use.views, use.is_small_part
             sources = node.inputs[isinstance(node.op, Gather) :]
-            if isinstance(node.op, Roll):
-                views, is_small = (*views, node), is_small | graph.is_far_roll(node)
+            if isinstance(node.op, Roll | Pad):
+                views, is_small = (*views, node), is_small | (isinstance(node.op, Roll) and graph.is_far_roll(node))
                 sources = tuple([self._counters[axis] for axis in node.op.axes])
                 maps = [
                     IndexMap((outer.start[axis] - shift,), tuple([(step[axis],) for step in outer.steps]))

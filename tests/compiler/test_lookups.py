@@ -1,4 +1,4 @@
-"""Rolls and gathers inside the kernels that read them."""
+"""Rolls, pads and gathers inside the kernels that read them."""
 
 import itertools
 import os
@@ -165,3 +165,55 @@ def test_random_schedules_are_right_and_can_stop_anywhere(monkeypatch, any_slabs
     for seed in range(with_symbols, 4 * SEEDS, 2):
         follower.stops_after = seed % 5
         assert_same(program(ca, seed, 10), program(np, seed, 10), note=f"seed {seed}")
+
+
+MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
+
+
+@pytest.mark.parametrize("mode", quick(MODES, "constant", "symmetric"))
+def test_a_stencil_on_a_padded_array_is_one_launch(families, mode):
+    def blur(xp, x):
+        padded = xp.pad(x, 1, mode)
+        return sum(padded[i : i + 13, j : j + 600] for i in range(3) for j in range(3))
+
+    host = sample((13, 600), "i4")
+    result = blur(ca, ca.asarray(host))
+    assert launches(result) == 1
+    assert_same(result, blur(np, host))
+
+
+@pytest.mark.parametrize("mode", quick(MODES, "constant", "reflect"))
+def test_views_of_a_padded_array(budgets, mode):
+    def body(xp, x):
+        padded = xp.pad(x.T, ((2, 0), (3, 8)), mode)
+        parts = padded[::-2, ::-3] * 2, padded.T[1:] * 2, padded[0] + padded[:, -1:], padded[1:].sum(1)
+        x[...] = xp.pad(x, ((0, 0), (4, 1)), mode)[:, 1:-4] - x
+        return *parts, x, xp.pad(xp.pad(xp.broadcast_to(x[0], (3, 90)), 2, mode), 1, mode)
+
+    check(body, sample((70, 90), "i8"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["bool", "float16", "complex64"])
+def test_pads_of_other_types_and_constants(families, dtype):
+    def body(xp, x):
+        return [xp.pad(x, 1, constant_values=value) for value in (0, -0.0, 1)], xp.pad(x, (0, 1), "edge")
+
+    check(body, sample((2, 3, 17), dtype))
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize("axis", [0, 1])
+def test_ghost_cells_are_a_pad(axis):
+    host, s = sample((40, 40), "i4"), np.s_
+    pads = [(s[-2:], s[:3]), (s[:1], s[-1:]), (s[2:0:-1], s[-2:-4:-1]), (s[-1:], s[:0]), (s[:0], s[:-3:-1])]
+    others = [(s[:2], s[-2:]), (s[-1:], s[-1:]), (s[:1], s[-2:-1]), (s[-4::2], s[:1]), (s[:], s[:1]), (s[:], s[:0])]
+
+    def joined(xp, x, ends):
+        before, after = (x[(s[:],) * axis + (end,)] for end in ends)
+        return xp.concatenate([before, x, after], axis)
+
+    for ends, view in itertools.product(pads + others, (s[:], s[::-2, 3:])):
+        result = joined(ca, ca.asarray(host)[view] + 0 if view == s[:] else ca.asarray(host)[view].copy(), ends)
+        assert ("pad" in str(ca.explain(result))) == (ends in pads), ends
+        assert_same(result, joined(np, host[view], ends))

@@ -290,6 +290,11 @@ def test_out_where_and_dtype():
     check(body, sample((40, 50)), sample((40, 50), seed=1))
 
 
+def test_clipping_keeps_the_sign_of_a_zero():
+    x = ca.asarray(np.array([-0.0, 0.0], "f4"))
+    assert_same([ca.signbit(x.clip(0, 1)), ca.signbit(x.clip(-1, 0))], [np.array([True, False])] * 2)
+
+
 def test_round_and_complex_parts():
     check(
         lambda xp, x, z: [x.round(), x.round(2), (x * 99).round(-1), z.real, z.imag],

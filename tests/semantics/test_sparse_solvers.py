@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import scipy.sparse.linalg
-from support import assert_same, sample
+from support import assert_same, is_since, sample
 
 import clarray as ca
 import clarray.scipy.sparse as sp
@@ -63,12 +63,14 @@ def test_iterates_and_callbacks_are_scipys(name):
 @pytest.mark.filterwarnings("ignore:Casting complex values")  # in SciPy's minres
 @pytest.mark.parametrize("name", [*SOLVERS, "lsqr"])
 def test_results_have_scipys_types(name):
+    is_widened = name == "minres" and not is_since(scipy, "1.18.0")  # by its rotations, which were doubles
+    ours, theirs = getattr(linalg, name), getattr(scipy.sparse.linalg, "cg" if is_widened else name)
     a, b = np.diag([4, 5, 6]) + 1, np.arange(3)
     for left, right in ["ff", "fd", "fF", "Ff", "if", "fb"]:
         for given, options in [(b, {}), (0 * b, {}), (b, {"x0": np.ones(3, "f")})]:
-            modules, operands = (linalg, scipy.sparse.linalg), (a.astype(left), given.astype(right))
-            ours, theirs = (getattr(module, name)(*operands, **options)[0] for module in modules)
-            assert ours.dtype == theirs.dtype, (left, right, given, options)
+            operands = a.astype(left), given.astype(right)
+            got, expected = ours(*operands, **options)[0], theirs(*operands, **options)[0]
+            assert got.dtype == expected.dtype, (left, right, given, options)
 
 
 @on_interpreter

@@ -80,8 +80,14 @@ def _results(step, slots, scalars):
     for op, arguments, dtype in step.formula.terms:
         if isinstance(op, str):
             value = scalars[next(numbers)] if op == "scalar" else next(leaves)
+            indices = [terms[k] for k in arguments]
+            if op.startswith("pad_"):  # NumPy makes the border, around the positions that the indices may read
+                places = (np.arange(1, n + 1) for n in value.shape[len(step.shape) :])
+                indices = [np.pad(own, 8, op[4:])[at + 8] - 1 for own, at in zip(places, indices, strict=True)]
             if arguments:
-                value = value[(*np.indices(step.shape, sparse=True), *(terms[k] for k in arguments))]
+                value = value[(*np.indices(step.shape, sparse=True), *indices)]
+            for index in indices if op == "pad_constant" else ():
+                value = np.where(index < 0, 0, value)
         elif isinstance(op, Reduction):
             elements = np.broadcast_to(terms[arguments[0]], step.shape)
             value = op.combine.function.reduce(elements, step.axes, dtype, keepdims=True)

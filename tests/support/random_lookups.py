@@ -1,4 +1,4 @@
-"""Random statements with rolls and gathers in them, among views, writes and reductions. Integers keep them exact."""
+"""Random statements with rolls, pads and gathers, among views, writes and reductions. Integers keep them exact."""
 
 import random
 
@@ -33,6 +33,11 @@ def value(rng, xp, arrays, shape, depth):
         key = tuple(random_slice(rng, *each) for each in zip(wider, shape, strict=True))
         return xp.roll(inner(wider), rng.randint(-9, 9), axis)[key]
 
+    def part_of_pad():
+        widths = [(rng.randint(0, 3), rng.randint(0, 3)) for _ in shape]
+        padded = xp.pad(inner(), widths, rng.choice(["constant", "edge", "reflect", "symmetric", "wrap"]))
+        return padded[tuple(random_slice(rng, *each) for each in zip(padded.shape, shape, strict=True))]
+
     if depth <= 0 or not shape:
         return xp.broadcast_to(window(rng, rng.choice(arrays), shape), shape)
     axis, n = rng.randrange(len(shape)), rng.choice([1, 7, 30])
@@ -40,6 +45,8 @@ def value(rng, xp, arrays, shape, depth):
         rolled,
         rolled,
         part_of_roll,
+        part_of_pad,
+        part_of_pad,
         lambda: inner() + 3 * inner(),
         lambda: (lambda t: xp.roll(t, 1, axis) - t + xp.roll(t, -1, -1))(inner()),
         lambda: inner(shape[::-1]).T,

@@ -8,6 +8,7 @@ from clarray.backends.opencl.compiler.expressions import is_vector_call, lanes_o
 from clarray.backends.opencl.compiler.writer import Writer, function, structure
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.elementwise import Map
+from clarray.ops.schedule.formula import SHIFTS
 
 RUN = 512
 ROWS_SIDE_BY_SIDE, ROWS_IN_TURN = 4 * RUN, 4  # that a task of a reduction has, if its lanes cross rows and if not
@@ -118,13 +119,13 @@ def _loops(
 
 
 def _over_lanes(writer: Writer, computed: Sequence[int], body: list[str]) -> list[str]:
-    """A run is cut where a roll wraps, so that each part reads neighbouring elements."""
+    """A run is cut where a roll wraps and at the border of a pad, so that each part reads neighbouring elements."""
     lines = [f"  {line}" for line in body]
-    if not any(writer.terms[k].op == "roll" for k in computed):
+    if not any(writer.terms[k].op in SHIFTS for k in computed):
         return ["EACH_OF_RUN {", *lines, "}"]
     return [
         "ROLLED for (int from = 0, stop = count; from < count; from = stop, stop = count) {",
-        *(f"  stop = next_wrap(from, stop, {index});" for index in writer.wraps_along_lane(computed)),
+        *(f"  stop = {cut};" for cut in writer.cuts_along_lane(computed)),
         "  INDEPENDENT for (ptrdiff_t i = from; i < stop; i++) {",
         *(f"  {line}" for line in lines),
         "  }",

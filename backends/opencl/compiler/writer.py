@@ -1,6 +1,6 @@
 """Statements of C for the terms of a formula."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.arguments import ANY_STRIDE, Arguments
@@ -8,6 +8,7 @@ from clarray.backends.opencl.compiler.expressions import expression
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.elementwise import Map
+from clarray.ops.schedule.formula import SHIFTS
 
 
 class Writer:
@@ -18,7 +19,7 @@ class Writer:
         self.operands = arguments.operands
         leaves = self.signature.formula.loads
         self._operand_of = {term: k for k, term in enumerate(leaves[self.signature.has_product :])}
-        self._rolls = {k for term, k in self._operand_of.items() if self.terms[term].op == "roll"}
+        self._shifts = {k for term, k in self._operand_of.items() if self.terms[term].op in SHIFTS}
         self._scalar_of = {t: k for k, t in enumerate(k for k, term in enumerate(self.terms) if term.op == "scalar")}
 
     def addresses_of(self, terms: Iterable[int], results: Iterable[int] = ()) -> list[str]:
@@ -32,8 +33,8 @@ class Writer:
             name, lane = self.operands[k].name, self.signature.lane
             parts = [f"at[{axis}] * g.{name}[{axis}]" for axis in range(self.signature.rank) if axis != lane]
             parts += self._along_lane(k, f"at[{lane}]")
-            # Until `rolled` has added its part, a roll's address may lie a whole table beyond the end.
-            kind, cast = ("long", "(long)") if k in self._rolls else (self.operands[k].index_type, "")
+            # Until its indices have added their part, a shifted address may lie a whole table beyond the end.
+            kind, cast = ("long", "(long)") if k in self._shifts else (self.operands[k].index_type, "")
             lines.append(f"const {kind} {name}_at = {cast}{' + '.join([f'v.{name}', *parts])};")
         return lines
 
@@ -52,7 +53,22 @@ class Writer:
         return [types.cast(f"t{a}", self.terms[a].dtype, to) for a, to in zip(arguments, op.operands, strict=True)]
 
     def define(self, number: int, lane: str = "", value: str = "") -> str:
-        return f"const {types.value_type(self.terms[number].dtype)} t{number} = {value or self._value(number, lane)};"
+        kind, op = self.type_of(number), self.terms[number].op
+        if value or op != "pad_constant":
+            return f"const {kind} t{number} = {value or self._value(number, lane)};"
+        inside = " & ".join(f"((uint)({at}) < {extent})" for _, at, extent, _ in self._shifted(number, lane))
+        nearest = f"const {kind} nearest{number} = {self._value(number, lane)};"  # a load under a condition is slow
+        return f"{nearest} const {kind} t{number} = {inside} ? nearest{number} : ({kind})0;"
+
+    def _indexed(self, lookup: int, axis: int) -> tuple[str, str]:
+        """The extent and the stride of an axis of its table."""
+        fields = f"g.in{self._operand_of[lookup]}_indexed"
+        return f"{fields}[{2 * axis}]", f"{fields}[{2 * axis + 1}]"
+
+    def _shifted(self, lookup: int, lane: str) -> Iterator[tuple[int, str, str, str]]:
+        """For each index of a roll or a pad: its operand, its value, and its axis. Lanes taken together move alike."""
+        for axis, position in enumerate(map(self._operand_of.__getitem__, self.terms[lookup].arguments)):
+            yield position, self._index(position, lane and "from"), *self._indexed(lookup, axis)
 
     def _value(self, number: int, lane: str) -> str:
         op, arguments, dtype = self.terms[number]
@@ -65,24 +81,24 @@ class Writer:
             return f"product[{lane}]" if lane else "product"
         k = self._operand_of[number]
         index = self._index(k, lane)
-        for axis, argument in enumerate(arguments):
-            table = f"g.in{k}_indexed[{2 * axis}], g.in{k}_indexed[{2 * axis + 1}]"
-            if op == "gather":
-                index += f" + gathered(t{argument}, {table})"
-            else:  # the lanes of a run that are taken together all wrap alike
-                position = self._operand_of[argument]
-                index += f" + rolled(v.in{position}, {self._index(position, lane and 'from')}, {table})"
-        if op == "roll" and not lane:
-            index = f"(int)({index})"  # which lets a GPU's compiler drop the upper halves
+        if op in SHIFTS:
+            for position, at, extent, stride in self._shifted(number, lane):
+                index += f" + (v.in{position} + {op}_by({at}, {extent})) * {stride}"
+            index = index if lane else f"(int)({index})"  # which lets a GPU's compiler drop the upper halves
+        for axis, argument in enumerate(arguments if op == "gather" else ()):
+            index += f" + gathered(t{argument}, {', '.join(self._indexed(number, axis))})"
         if lane and dtype.kind == "c":
             return f"({self.type_of(number)})({', '.join(_parts(f'in{k} + ({index})', dtype, 'global const'))})"
         return index if op == "position" else types.load(f"in{k}", index, dtype)
 
-    def wraps_along_lane(self, terms: Iterable[int]) -> list[str]:
-        """The indices of these terms' rolls that change from lane to lane: each at lane `from`, and its step."""
-        positions = {self._operand_of[a] for k in terms if self.terms[k].op == "roll" for a in self.terms[k].arguments}
-        steps = {k: step for k in sorted(positions) for step in self._along_lane(k, "1")}
-        return [f"{self._index(k, 'from')}, {step}" for k, step in steps.items()]
+    def cuts_along_lane(self, terms: Iterable[int]) -> list[str]:
+        """For each index of these terms' rolls and pads that changes from lane to lane: where it must stop."""
+        cuts = []
+        for term in (term for term in terms if self.terms[term].op in SHIFTS):
+            for position, at, extent, _ in self._shifted(term, "i"):
+                call = "next_wrap({})" if self.terms[term].op == "roll" else f"next_border({{}}, {extent})"
+                cuts += [call.format(f"from, stop, {at}, {step}") for step in self._along_lane(position, "1")]
+        return list(dict.fromkeys(cuts))
 
     def store(self, result: int, value: str, lane: str = "", offset: str = "") -> str:
         k = len(self._operand_of) + result

@@ -82,8 +82,8 @@ def _looked_up(
 
     for k in body.lookups:
         table, (op, indices, _) = made[k], body.terms[k]
-        if op == "roll":
-            made[k] = Rolled(table, tuple(made[each].index_map for each in indices), step.shape)
+        if op in formula.SHIFTS:
+            made[k] = Rolled(table, tuple(made[each].index_map for each in indices), step.shape, str(op))
             continue
         axes = [axis for axis, moves in enumerate(moving[k]) if moves or axis >= rank]
         index_map = IndexMap(table.index_map.start, tuple(table.index_map.steps[axis] for axis in axes))

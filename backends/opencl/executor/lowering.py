@@ -351,7 +351,7 @@ def _with_tables(kernel: Kernel, arrays: list[Any]) -> Iterable[Load]:
     for k in body.lookups:
         (block, _, offset, shape, strides), (op, indices, _) = loads[k], body.terms[k]
         walked, indexed = strides[:rank], tuple(chain.from_iterable(zip(shape[rank:], strides[rank:], strict=True)))
-        for index, stride in zip(indices, strides[rank:], strict=True) if op == "roll" else ():
+        for index, stride in zip(indices, strides[rank:], strict=True) if op in formula.SHIFTS else ():
             walked = tuple(own + step * stride for own, step in zip(walked, loads[index].strides, strict=True))
         loads[k] = Table(block, offset, kernel.shape, walked, indexed)
     return loads.values()

@@ -13,7 +13,6 @@ import numpy as np
 from clarray._core.array import Array
 from clarray._core.control import evaluate
 from clarray._core.support.namespace import unguarded as xp
-from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import HostArray
 from clarray.scipy.sparse._arguments import LeftToSciPy
 from clarray.scipy.sparse.linalg._iterating import (
@@ -21,7 +20,6 @@ from clarray.scipy.sparse.linalg._iterating import (
     System,
     divided,
     dot,
-    inexact_type,
     length,
     report,
     run_ahead,
@@ -72,12 +70,11 @@ def minres(
         _check_symmetry(system.multiply, y, eps, "matrix")
         _check_symmetry(system.preconditioned, r, eps, "preconditioner")
     limit, most_ahead = 5 * len(x) if maxiter is None else maxiter, system.most_ahead(callback, r)
-    wide = inexact_type(x.dtype, dtypes.checked(float))  # SciPy's rotations are doubles, and so are its iterates
     lanczos = run_ahead(_lanczos_steps(system, shift, r, y), limit, most_ahead)
     for done, (iterate, (x_norm,)) in enumerate(run_ahead(_iterates(lanczos, x, first, eps), limit, most_ahead), 1):
         if iterate.next_square < 0:
             raise ValueError("non-symmetric matrix")
-        report(callback, x := iterate.x.astype(wide, copy=False))
+        report(callback, x := iterate.x)
         scale = iterate.a_norm * float(x_norm)
         error = min(
             iterate.residual_norm / scale if scale else inf,
