@@ -1,13 +1,13 @@
 """Sums of products over labelled axes, as matrix products where those pay and as fused sums elsewhere."""
 
 from collections.abc import Collection, Hashable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from math import prod
 from typing import NamedTuple
 
 from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import Shape
-from clarray.ops.ir.indexmap import IndexMap, picking
+from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.layout import dense
 from clarray.ops.ir.node import Node
 
@@ -30,22 +30,28 @@ class Tensor(NamedTuple):
 
     def spread(self, labels: Labels, shape: Shape) -> Node:
         """The value with its axes in this order, and repeated along those that it lacks."""
-        axes = tuple(self.labels.index(label) if label in self.labels else None for label in labels)
-        return graph.view(self.node, picking(self.node.shape, axes), shape)
+        return graph.view(self.node, _relabelling(self.labels, labels), shape)
 
 
 def tensor(node: Node, labels: Labels) -> Tensor:
     """Axes that share a label give their diagonal. Those of extent 1 go, which is all that broadcasting needs."""
     extents = {label: extent for label, extent in zip(labels, node.shape, strict=True) if extent != 1}
-    steps = tuple(tuple(int(label == kept) for label in labels) for kept in extents)
-    return Tensor(graph.view(node, IndexMap((0,) * len(labels), steps), tuple(extents.values())), tuple(extents))
+    if len(extents) < len(labels):
+        node = graph.view(node, _relabelling(labels, tuple(extents)), tuple(extents.values()))
+    return Tensor(node, tuple(extents))
+
+
+@lru_cache(maxsize=1024)
+def _relabelling(old: Labels, new: Labels) -> IndexMap:
+    """Each new axis walks the old ones that have its label."""
+    return IndexMap((0,) * len(old), tuple(tuple(int(label == own) for label in old) for own in new))
 
 
 def contract(tensors: Sequence[Tensor], kept: Labels) -> Tensor:
     """The product of tensors of one type, summed over all labels but `kept`. The last of those best comes last."""
     if len(tensors) != 2:
         return _fused_sum(tensors, kept)
-    a, b = (_fused_sum([one], {*kept, *other.labels}) for one, other in (tensors, tensors[::-1]))
+    a, b = _summed_alone(tensors[0], kept + tensors[1].labels), _summed_alone(tensors[1], kept + tensors[0].labels)
     smaller, larger = sorted((a, b), key=lambda each: each.node.size)
     shared = [label for label in larger.labels if label in smaller.labels]  # if one must be copied, the smaller
     stack, inner = (tuple(label for label in shared if (label in kept) == wanted) for wanted in (True, False))
@@ -67,6 +73,10 @@ def contract(tensors: Sequence[Tensor], kept: Labels) -> Tensor:
     (a, a_stack, rows), (b, b_stack, columns) = sides
     product = graph.matmul(_matrices(a, a_stack, rows, inner), _matrices(b, b_stack, inner, columns))
     return Tensor(graph.reshape(product, tuple(extents[label] for label in labels)), labels)
+
+
+def _summed_alone(one: Tensor, kept: Labels) -> Tensor:
+    return one if set(kept).issuperset(one.labels) else _fused_sum([one], kept)
 
 
 def _outer_labels(operand: Tensor, shared: Sequence[Hashable]) -> Labels:
