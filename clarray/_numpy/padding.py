@@ -35,7 +35,7 @@ _KEYWORD = {
     **dict.fromkeys(_STATISTICS, "stat_length"),
     **dict.fromkeys(("edge", "wrap", "empty"), ""),
 }
-_LOOKED_UP: dict[str, assembly.Border] = {"empty": "constant"} | {mode: mode for mode in get_args(assembly.Border)}
+_LOOKED_UP: dict[str, assembly.Border] = {"empty": "constant", **{mode: mode for mode in get_args(assembly.Border)}}
 
 _CHEAPER_TO_FILL = 1 << 20  # elements, below which a launch for each side costs more than filling everything
 
