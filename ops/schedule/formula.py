@@ -38,7 +38,8 @@ class Term(NamedTuple):
 
     A *lookup* is a load from a *table*, which has one more axis for each of the term's arguments. Those are the indices
     along them, and count from the end if they are negative. A gather's are any terms, and a roll's are positions.
-    So are a pad's, but those may lie beyond either end, where its name says what it gives.
+    So are a pad's, but those may lie beyond either end, where its name says what it gives. Pads that share a
+    position have one table.
     """
 
     op: Map | Reduction | Lookup | Literal["load", "position", "scalar"]

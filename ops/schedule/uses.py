@@ -30,7 +30,8 @@ class Uses:
     def __init__(self) -> None:
         self._known: dict[tuple[Node, Steps, tuple[Node, ...]], Use] = {}
         self._twins: Twins[Use] = Twins()
-        self._counters: defaultdict[int, Node] = defaultdict(lambda: graph.iota(1))  # for rolls and pads, by axis
+        # By axis. All rolls share theirs, and each pad has its own.
+        self._counters: defaultdict[tuple[int, Node | None], Node] = defaultdict(lambda: graph.iota(1))
 
     def __enter__(self) -> Self:
         return self
@@ -52,7 +53,8 @@ class Uses:
             sources = node.inputs[isinstance(node.op, Gather) :]
             if isinstance(node.op, Roll | Pad):
                 views, is_small = (*views, node), is_small | (isinstance(node.op, Roll) and graph.is_far_roll(node))
-                sources = tuple([self._counters[axis] for axis in node.op.axes])
+                owner = node if isinstance(node.op, Pad) else None
+                sources = tuple([self._counters[axis, owner] for axis in node.op.axes])
                 maps = [
                     IndexMap((outer.start[axis] - shift,), tuple([(step[axis],) for step in outer.steps]))
                     for axis, shift in zip(node.op.axes, node.op.start, strict=True)

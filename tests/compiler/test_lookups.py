@@ -217,3 +217,10 @@ def test_ghost_cells_are_a_pad(axis):
         result = joined(ca, ca.asarray(host)[view] + 0 if view == s[:] else ca.asarray(host)[view].copy(), ends)
         assert ("pad" in str(ca.explain(result))) == (ends in pads), ends
         assert_same(result, joined(np, host[view], ends))
+
+
+def test_pads_of_different_arrays_in_one_kernel(families):
+    def body(xp, x):
+        return xp.pad(x, 1)[:20, :30] + xp.pad(x.T[:19, :28], 1, "edge")[:20] + xp.pad(x[:18, ::2], 1)[:, :30]
+
+    check(body, sample((40, 60), "i4"))

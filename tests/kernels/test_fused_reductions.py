@@ -142,6 +142,20 @@ def test_split_reductions_are_joined_and_concluded_in_one_launch(device, describ
     assert_one_order(shape, axis)
 
 
+@pytest.mark.parametrize("columns", quick([10, 6, 768, 769, 1023, 1024], 10))
+def test_held_rows_that_fill_their_workers_or_do_not(portable_gpu, columns):
+    host = sample((70_000 // columns, columns), "f4")
+    results = softmax(ca, ca.asarray(host))
+    assert launches_of(*results) == 1
+    assert_same(results, softmax(np, host), ulps=32, scale=1)
+
+
+@pytest.mark.parametrize("dtype", quick(["float32", "complex64", "int16"], "float32"))
+def test_a_long_product_with_few_results(families, dtype):
+    a, b = ((sample(shape, "i1", seed) % 3).astype(dtype) for seed, shape in enumerate([(2, 20_001, 5), (20_001, 7)]))
+    check(lambda xp, a, b: (a.mT @ b - b[0], a[0].T.copy() @ b[::-1, 1:]), a, b)
+
+
 @pytest.mark.thorough
 def test_a_row_that_comes_from_many_loads_is_held(portable_gpu):
     def body(xp, x):

@@ -67,8 +67,12 @@ class Writer:
 
     def _shifted(self, lookup: int, lane: str) -> Iterator[tuple[int, str, str, str]]:
         """For each index of a roll or a pad: its operand, its value, and its axis. Lanes taken together move alike."""
-        for axis, position in enumerate(map(self._operand_of.__getitem__, self.terms[lookup].arguments)):
-            yield position, self._index(position, lane and "from"), *self._indexed(lookup, axis)
+        op, indices, _ = self.terms[lookup]
+        for axis, index in enumerate(indices):
+            # Pads that share an index name the same extent and stride, so that the compiler shares their arithmetic.
+            first = lookup if op == "roll" else next(k for k, term in enumerate(self.terms) if index in term.arguments)
+            position = self._operand_of[index]
+            yield position, self._index(position, lane and "from"), *self._indexed(first, axis)
 
     def _value(self, number: int, lane: str) -> str:
         op, arguments, dtype = self.terms[number]

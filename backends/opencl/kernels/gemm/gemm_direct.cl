@@ -9,7 +9,8 @@ KERNEL void gemm(global const S *a_base, global const S *b_base, PARAMETERS, con
   unravel(g, get_global_id(0), 0, RANK, NO_AXIS, at);
   const int a_start = factor_start(p.a, at) + at[ROW] * p.a.outer, b_start = factor_start(p.b, at) + at[COLUMN] * p.b.outer;
   S sum = (S)(0);
-  _Pragma("unroll 4") for (int k = 0; k < p.k; k++) {
+  const int terms = summed_extent(p, at);
+  _Pragma("unroll 4") for (int k = 0; k < terms; k++) {
     const S left = a_base[a_start + k * p.a.inner], right = b_base[b_start + k * p.b.inner];
     sum = MULTIPLY_ADD(left, right, sum);
   }

@@ -1,4 +1,4 @@
-"""Product kernels for few columns and for stacks of small matrices, which would not fill the usual ones' blocks."""
+"""Product kernels for few columns, few results and small matrices, which would not fill the usual ones' blocks."""
 
 from math import prod
 
@@ -14,6 +14,8 @@ _ROWS, _MOST_VECTORS = 64, 8  # of a CPU's task
 _NEAR = 64  # elements. A CPU reads A in place if its terms are no further apart
 _FEWEST_ELEMENTS = 1 << 14  # that repay another program
 _TILE, _SLICE, _MOST_PADDING = 64, 16, 16  # the small tile of the portable kernel
+_FEW_RESULTS, _DEEP = 128, 1 << 14  # of a long sum, which is cut into parts for all work-items
+_ITEMS_PER_UNIT, _SHORTEST_PART, _LONGEST_PART = 2048, 32, 256  # longer parts would gather more rounding error
 
 
 def family_for(traits: Traits, a: Strided, b: Strided) -> Family | None:
@@ -21,6 +23,8 @@ def family_for(traits: Traits, a: Strided, b: Strided) -> Family | None:
     if traits.is_cpu:
         is_narrow = _vectors(traits, a.dtype, n) <= _MOST_VECTORS and abs(a.strides[-1]) <= _NEAR
         return _NARROW if is_narrow and a.size >= _FEWEST_ELEMENTS else None
+    if m * n <= _FEW_RESULTS and k >= _DEEP:
+        return _DIRECT
     if k > 2 * _SLICE or prod(stack) * m * n < _FEWEST_ELEMENTS:
         return None
     is_padded = round_up(m, _TILE) * round_up(n, _TILE) * round_up(k, _SLICE) >= _MOST_PADDING * m * n * k
@@ -47,6 +51,12 @@ def _direct(traits: Traits, problem: Problem, parameters: Parameters) -> Variant
     return Variant(text, traits.group_size, ceil_div(elements, traits.group_size), (elements,))
 
 
+def _direct_parts(traits: Traits, problem: Problem) -> int:
+    elements = problem.matrices * problem.m * problem.n
+    busy = min(ceil_div(_ITEMS_PER_UNIT * traits.compute_units, elements), problem.k // _SHORTEST_PART)
+    return max(busy, problem.k // _LONGEST_PART)
+
+
 # They have no parameters to tune.
 _NARROW = Family("narrow_cpu", lambda *_: "", (), lambda *_: [()], _narrow)
-_DIRECT = _NARROW._replace(name="direct", variant=_direct)
+_DIRECT = _NARROW._replace(name="direct", variant=_direct, parts=_direct_parts)

@@ -5,13 +5,13 @@ KERNEL void reduce(global int *workspace, PARAMETERS, const Sizes s) {
 ENTRY(reduce) {
 #endif
   LOCAL_ARRAY(ROOM, totals_room);
-  const int id = get_local_id(0), width = 1 << s.log_width;
+  const int id = get_local_id(0), width = GROUP_SIZE >> LOG_WORKERS;
   const uint group = GROUP_NUMBER;
   const int split = group / s.groups_per_split, rectangle = group - split * s.groups_per_split;
   // Neighbouring work-items run along the lane axis, whichever side it is on.
-  const int number = (rectangle << s.log_width) + (LANE < KEPT ? id & (width - 1) : id >> s.log_workers);
+  const int number = rectangle * width + (LANE < KEPT ? id & (width - 1) : id >> LOG_WORKERS);
   Share my;
-  my.workers = 1 << s.log_workers;
+  my.workers = 1 << LOG_WORKERS;
   my.worker = LANE < KEPT ? id >> s.log_width : id & (my.workers - 1);
   my.next_worker = LANE < KEPT ? width : 1;
   my.has_row = number < s.rows;

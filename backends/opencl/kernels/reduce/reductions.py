@@ -1,5 +1,6 @@
 """Kernels with reductions. The order of additions depends only on shapes, layouts and the device, so results repeat."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -122,14 +123,18 @@ def _prepare(
         body, steps = first.formula, [steps_of[k] for k in first.reads + first.makes]
     lane, kept = division.lane, len(division.kept)
     signature = Signature(body, len(extents), lane, lane_strides(steps, lane), kept_axes=kept, held=held)
-    kernel = _build(device, signature, division.joins)
+    if held and not traits.is_cpu:
+        kernel = _build(device, signature, False, operator.index(division.workers), suiting.elements_certain(division))
+    else:
+        kernel = _build(device, signature, division.joins)
     structs = kernel.pack_geometry(extents, steps), pack_sizes(*division.sizes, spaces.size_of(division.kept))
     workspace = (joining.workspace,) if division.joins else ()
     return _Prepared(Launch(kernel, (division.groups, division.at_once, *structs), workspace), division.parts)
 
 
 @lru_cache(maxsize=2048)
-def _build(device: Device, signature: Signature, joins: bool) -> BuiltKernel:
+def _build(device: Device, signature: Signature, joins: bool, workers: int = 0, certain: int = 0) -> BuiltKernel:
+    """A GPU's kernel that holds terms is compiled for its number of `workers`. Their addresses then cost nothing."""
     body, traits, held = signature.formula, device.traits, signature.held
     kind, last, each = "cpu" if traits.is_cpu else "gpu", len(body.sweeps) - 1, spaces.elements_per_item(body)
     text = types.defines(KEPT=signature.kept_axes, HELD=held)
@@ -138,7 +143,8 @@ def _build(device: Device, signature: Signature, joins: bool) -> BuiltKernel:
         parameters, arguments = "const Sizes s, const Share my, Rows *rows, Held *held", "s, my, rows, held"
     else:
         room = _ROOM_TYPES[max(total_bytes(body, sweep.reductions) for sweep in body.sweeps if sweep.reductions)]
-        text += types.defines(JOINS=joins, ROOM=room, CONCLUDE=f"conclude_{last}")
+        text += types.defines(JOINS=joins, ROOM=room, CONCLUDE=f"conclude_{last}", CERTAIN=certain)
+        text += types.defines(LOG_WORKERS=workers.bit_length() - 1 if workers else "s.log_workers")
         parameters = "const Share my, int *at, Row *row, Element *held, local ROOM *any_room"
         arguments = "my, at, row, held, any_room"
     text += kernels.text(f"share_{kind}")

@@ -1,11 +1,12 @@
 """Whether a formula with reductions had better be one kernel or several, and what that kernel keeps between sweeps."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 
 from clarray.backends.opencl.compiler import sweeps
 from clarray.backends.opencl.compiler.arguments import Strides
 from clarray.backends.opencl.driver.traits import Traits
-from clarray.backends.opencl.kernels.reduce.division import Division, divide, power_of_two
+from clarray.backends.opencl.kernels.reduce.division import Division, divide
 from clarray.backends.opencl.launch.spaces import size_of
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.schedule import unfusing
@@ -14,9 +15,9 @@ from clarray.ops.schedule.formula import Formula
 _LARGE = 1 << 16  # elements. Fewer stay in a cache, and take less time than a launch
 _MOST_SERIAL_WORK = 1024  # additions of one work-item, where a GPU has too few of them to be busy
 _MOST_UNROLLED = 2048  # likewise, of the code for held terms
-_FEWEST_NEIGHBOURS = 4  # work-items, whose stores then fill half a sector of memory
 _FARTHEST_ON_CPU = 12  # stride, up to which a map would take the same lanes
-_HELD_ON_GPU, _HELD_ON_CPU = (8, 16, 32), (1 << 10, 1 << 12, 1 << 14)
+_HELD_STEP = 4  # a GPU compiles a kernel for each multiple of it
+_HELD_ON_GPU, _HELD_ON_CPU = tuple(range(8, 33, _HELD_STEP)), (1 << 10, 1 << 12, 1 << 14)
 _HELD_BYTES_ON_CPU = 128 << 10  # of a worker's stack and cache
 
 
@@ -65,9 +66,7 @@ def _stores_well(traits: Traits, body: Formula, division: Division) -> bool:
     _, strides = (division.kept + division.reduced)[division.lane]
     touched = {*body.behind(body.sweeps[-1].needs, body.per_row), *body.element_results}
     farthest = max(abs(stride) for k, stride in zip(body.loads + body.results, strides, strict=False) if k in touched)
-    if traits.is_cpu:
-        return farthest < _FARTHEST_ON_CPU
-    return farthest <= 1 and (division.crosses_rows or division.workers >= _FEWEST_NEIGHBOURS)
+    return farthest < _FARTHEST_ON_CPU if traits.is_cpu else farthest <= 1
 
 
 def elements_held(traits: Traits, body: Formula, division: Division) -> int:
@@ -87,7 +86,13 @@ def elements_held(traits: Traits, body: Formula, division: Division) -> int:
 def fetched_at_once(traits: Traits, body: Formula, held: int) -> int:
     """Of a GPU's held elements, in the first sweep: all, so that their loads are under way together, if they fit."""
     loads = {k for k in body.behind(body.sweeps[0].needs, ()) if k in body.loads}
-    return min(held, power_of_two(_room_for(traits, body, [loads]) // 2 + 1))
+    room = max(_room_for(traits, body, [loads]), 1)
+    return next(count for count in range(min(held, room), 0, -1) if held % count == 0)
+
+
+def elements_certain(division: Division) -> int:
+    """So many of a GPU's held elements lie within the row for every worker, and need no test."""
+    return operator.index(size_of(division.reduced) // (division.workers * _HELD_STEP)) * _HELD_STEP
 
 
 def _carried(body: Formula, held: list[int]) -> Iterator[set[int]]:

@@ -47,18 +47,19 @@ INLINE Totals_S take_S(PARAMETERS, int *at, const int term, const Row *row, Elem
 }
 
 #if HELD
-// A worker has at most HELD terms, which stay in registers. Past the end, it reads its first again rather than branch.
+// A worker has from CERTAIN to HELD terms, which stay in registers.
+// Past the end, it reads its first again rather than branch.
 INLINE Totals_S walk_S(PARAMETERS, const Share my, int *at, const Row *row, Element *held) {
   Totals_S part = neutral_S();
   if (my.first < my.last) {
     UNROLL for (int done = 0; done < HELD; done += EACH_S) {
       UNROLL for (int e = 0; e < EACH_S; e++) {
         const int term = my.first + (done + e) * my.workers;
-        load_S(ARGUMENTS, at, term < my.last ? term : my.first, held + done + e);
+        load_S(ARGUMENTS, at, done + e < CERTAIN || term < my.last ? term : my.first, held + done + e);
       }
       UNROLL for (int e = 0; e < EACH_S; e++) {
         const int term = my.first + (done + e) * my.workers;
-        if (term < my.last) part = take_S(ARGUMENTS, at, term, row, held + done + e, part);
+        if (done + e < CERTAIN || term < my.last) part = take_S(ARGUMENTS, at, term, row, held + done + e, part);
       }
     }
   }
