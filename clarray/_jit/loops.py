@@ -25,7 +25,7 @@ _FEW_STEPS = 2048  # and so many steps on the host take Python as long as to sta
 _OFFERED_TURNS = frozenset((0, 1, _FEW_TURNS, _FEW_STEPS))  # of a `while` loop. Its types may settle in the first
 # Simple operations for each step. From here on the graph's kernels hide their launches, and they fuse better.
 _LARGE_STEP = {"gpu": 2**23, "cpu": 2**20}
-_WIDE_STEP = 2**16  # such a step takes all of a device, in a compiled loop too
+_WIDE_STEP = {"gpu": 2**22, "cpu": 2**16}  # such a step takes all of a device, in a compiled loop too
 _BYTES_PER_STEP = 2000  # that NumPy copies while Python takes one step
 _MANY_TURNS, _MANY_ON_THE_HOST = 1000, 100_000
 
@@ -49,7 +49,7 @@ def _reason_to_leave(estimate: "Estimate", turns_so_far: int | None) -> str | No
         return None
     if turns < _FEWEST_TURNS or (turns < _FEW_TURNS and steps < _SHORT_TRACE):
         return _FEW
-    is_served = work > steps * _WIDE_STEP and steps <= _FEW_STEPS and not estimate.is_parallel
+    is_served = work > steps * _WIDE_STEP[estimate.device] and steps <= _FEW_STEPS and not estimate.is_parallel
     return _LARGE if is_served else None
 
 
