@@ -11,6 +11,7 @@ from support import assert_same, check, quick, sample
 
 import clarray as ca
 from clarray.backends.runtime import selection
+from clarray.ops.rewrite import forwarding
 from clarray.ops.schedule import planner, writes
 
 SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
@@ -18,9 +19,10 @@ SEEDS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
 
 @pytest.fixture
 def any_slabs(monkeypatch):
-    """Let small writes share kernels too."""
-    monkeypatch.setattr(writes, "_FEWEST_ELEMENTS", 1)
-    monkeypatch.setattr(writes, "_MOST_PARTS", 64)
+    """Let small writes share kernels, and be forwarded, too."""
+    for module in (writes, forwarding):
+        monkeypatch.setattr(module, "_FEWEST_ELEMENTS", 1)
+        monkeypatch.setattr(module, "_MOST_PARTS", 64)
     planner._plans.cache_clear()
     yield
     planner._plans.cache_clear()

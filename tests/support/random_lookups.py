@@ -101,7 +101,8 @@ def program(xp, seed, statements):
         elif action == "write":
             part[...] = value(rng, xp, arrays, part.shape, 2).copy()
         elif action == "update":
-            part += value(rng, xp, [x], part.shape, 2).copy()
+            for _ in range(rng.randint(1, 3)):
+                part += value(rng, xp, [rng.choice([x, part, *arrays])], part.shape, rng.randint(0, 2)).copy()
         elif action == "stream":
             part[...] = xp.roll(part, rng.randint(-2, 2), rng.randrange(x.ndim))
         elif action == "slabs":
