@@ -165,3 +165,11 @@ def test_a_row_that_comes_from_many_loads_is_held(portable_gpu):
     results = body(ca, ca.asarray(host))
     assert launches_of(*results) == 1
     assert_same(results, body(np, host), ulps=32, scale=1)
+
+
+def test_sums_of_chosen_rows(families):
+    def body(xp, x, labels):
+        chosen = xp.where((labels < 0)[:, None], x, 7)
+        return x[labels % 5 == 0].sum(0), chosen - chosen.max(1, keepdims=True)
+
+    check(body, sample((2100, 33), "i8"), sample(2100, "i1"))

@@ -4,8 +4,12 @@
 Loads cannot move past a branch, such as a division has, so kernels fetch for several indices first.
 """
 
+from collections import Counter
+
 from clarray.backends.opencl.compiler import sweeps
 from clarray.backends.opencl.compiler.writer import Writer, function, structure
+from clarray.ops.ir import elementwise
+from clarray.ops.ir.dtypes import BOOL
 
 
 def per_index(writer: Writer) -> str:
@@ -44,8 +48,11 @@ def sweeps_per_index(writer: Writer) -> str:
     source += structure("Row", (f"{writer.type_of(k)} t_{k};" for k in sweeps.row_terms(body, parts)))
     for number, (sweep, (element, row)) in enumerate(zip(body.sweeps, parts, strict=True)):
         loads = [k for k in element.computed if k in body.loads]
-        early = body.behind(loads, ())  # with the indices of lookups
-        fetch = [*writer.addresses_of(early), *map(writer.define, early), *(f"e->t_{k} = t{k};" for k in loads)]
+        masks = {k: mask for k, mask in _masks(writer).items() if k in loads}
+        early = body.behind([*loads, *masks.values()], ())  # with the indices of lookups
+        fetch = writer.addresses_of(early)
+        fetch += [writer.define(k, value=writer.masked(k, masks[k]) if k in masks else "") for k in early]
+        fetch += [f"e->t_{k} = t{k};" for k in loads]
         computed = [k for k in element.computed if k not in loads]
         evaluate = _lines(writer, element._replace(given=element.given + loads, computed=computed), "")
         evaluate += [f"e->t_{k} = t{body.terms[k].arguments[0]};" for k in sweep.reductions]
@@ -54,6 +61,23 @@ def sweeps_per_index(writer: Writer) -> str:
         conclude = f"void conclude_{number}(PARAMETERS, const int *at, Row *row, const int offset)"
         source += function(conclude, _lines(writer, row, "offset"))
     return source
+
+
+def _masks(writer: Writer) -> dict[int, int]:
+    """The loads that only a `where` reads, as in `X[labels == j].sum(0)`, each with its condition.
+
+    That must be the same for all lanes, so that whole lines of memory can be left unread.
+    """
+    body, strides = writer.signature.formula, writer.signature.lane_strides
+    varying = {k for k, stride in zip(body.loads, strides, strict=False) if stride}.union(body.reductions)
+    readers = Counter([*body.results, *(k for term in body.terms for k in term.arguments)])
+    choices = (arguments[:2] for op, arguments, dtype in body.terms if op is elementwise.where(dtype))
+    return {
+        load: mask
+        for mask, load in choices
+        if mask < load and body.terms[load].op == "load" and readers[load] == 1 and load in varying
+        if varying.isdisjoint(body.behind([mask], ())) and body.terms[mask].dtype == BOOL
+    }
 
 
 def _lines(writer: Writer, part: sweeps.Part, offset: str) -> list[str]:

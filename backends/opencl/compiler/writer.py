@@ -60,6 +60,9 @@ class Writer:
         nearest = f"const {kind} nearest{number} = {self._value(number, lane)};"  # a load under a condition is slow
         return f"{nearest} const {kind} t{number} = {inside} ? nearest{number} : ({kind})0;"
 
+    def masked(self, load: int, mask: int) -> str:
+        return f"t{mask} ? {self._value(load, '')} : ({self.type_of(load)})0"
+
     def _indexed(self, lookup: int, axis: int) -> tuple[str, str]:
         """The extent and the stride of an axis of its table."""
         fields = f"g.in{self._operand_of[lookup]}_indexed"

@@ -15,6 +15,7 @@ _NEAR = 64  # elements. A CPU reads A in place if its terms are no further apart
 _FEWEST_ELEMENTS = 1 << 14  # that repay another program
 _TILE, _SLICE, _MOST_PADDING = 64, 16, 16  # the small tile of the portable kernel
 _FEW_RESULTS, _DEEP = 128, 1 << 14  # of a long sum, which is cut into parts for all work-items
+_FEW_SCATTERED = 16  # likewise, where neighbouring work-items read far apart
 _ITEMS_PER_UNIT, _SHORTEST_PART, _LONGEST_PART = 2048, 32, 256  # longer parts would gather more rounding error
 
 
@@ -23,7 +24,7 @@ def family_for(traits: Traits, a: Strided, b: Strided) -> Family | None:
     if traits.is_cpu:
         is_narrow = _vectors(traits, a.dtype, n) <= _MOST_VECTORS and abs(a.strides[-1]) <= _NEAR
         return _NARROW if is_narrow and a.size >= _FEWEST_ELEMENTS else None
-    if m * n <= _FEW_RESULTS and k >= _DEEP:
+    if k >= _DEEP and m * n <= (_FEW_RESULTS if b.strides[-1] == 1 else _FEW_SCATTERED):
         return _DIRECT
     if k > 2 * _SLICE or prod(stack) * m * n < _FEWEST_ELEMENTS:
         return None
