@@ -17,7 +17,8 @@ _MOST_SERIAL_WORK = 1024  # additions of one work-item, where a GPU has too few 
 _MOST_UNROLLED = 2048  # likewise, of the code for held terms
 _FARTHEST_ON_CPU = 12  # stride, up to which a map would take the same lanes
 _HELD_STEP = 4  # a GPU compiles a kernel for each multiple of it
-_HELD_ON_GPU, _HELD_ON_CPU = tuple(range(8, 33, _HELD_STEP)), (1 << 10, 1 << 12, 1 << 14)
+_HELD_ON_GPU: Sequence[int] = range(8, 33, _HELD_STEP)
+_HELD_ON_CPU: Sequence[int] = (1 << 10, 1 << 12, 1 << 14)
 _HELD_BYTES_ON_CPU = 128 << 10  # of a worker's stack and cache
 
 
