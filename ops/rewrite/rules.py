@@ -2,6 +2,7 @@
 
 from clarray.ops.library.compact import select_without_positions
 from clarray.ops.library.sparse import map_as_epilogue
+from clarray.ops.linalg.halves import half_product
 from clarray.ops.rewrite.chains import cheaper_chain
 from clarray.ops.rewrite.forwarding import forwarded_write, overwritten_write
 from clarray.ops.rewrite.fusion import (
@@ -35,6 +36,7 @@ PHASES: tuple[tuple[Rule, ...], ...] = (
 LOWERING: tuple[Rule, ...] = (
     stack_as_one_product,
     thin_product_as_sum,
+    half_product,
     dot_as_sum,
     short_reduction_as_map,
     product_in_range,

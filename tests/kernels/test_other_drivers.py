@@ -30,9 +30,15 @@ FOR_CPUS = ("_cpu", "_serial")
 NVIDIA_ONLY = {
     "gemm_hopper",
     "gemm_nvidia",
+    "halves_pack",
     "lu_collect",
     "lu_panel_grid",
     "lu_relay",
+    "ozaki_join",
+    "ozaki_measure",
+    "ozaki_split",
+    "packed_hopper",
+    "packed_warps",
     "substitute_relay",
     "tridiagonal_grid",
 }

@@ -313,7 +313,7 @@ def test_matrix_units_are_chosen_by_card_and_type(device):
         return [family.name for family in gemm_nvidia.families_for(traits, np.dtype(dtype))]
 
     assert names((9, 0), "float32") == ["hopper", "nvidia"]
-    assert names((9, 0), "float64") == names((10, 0), "float32") == ["nvidia"]
+    assert names((9, 0), "float64") == names((10, 0), "float32") == names((8, 0), "float64") == ["nvidia"]
     assert names((9, 0), "int32") == names((8, 6), "float32") == names(None, "float32") == []
 
 

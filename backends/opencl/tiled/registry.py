@@ -23,6 +23,7 @@ _MODULES = {
     "fft": "fft.tiled",
     "gather": "indexing.tiled_gather",
     "guarded": "gemm.guarded",
+    "halves": "packed.halves",
     "hessenberg": "hessenberg.tiled",
     "lu": "lu.tiled",
     "qr": "qr.tiled",

@@ -6,7 +6,14 @@ from math import prod
 from typing import Any
 
 from clarray.backends.opencl.kernels.elementwise.maps import map_launch
-from clarray.backends.opencl.kernels.gemm import gemm_complex, gemm_cpu, gemm_narrow, gemm_nvidia, gemm_portable
+from clarray.backends.opencl.kernels.gemm import (
+    gemm_complex,
+    gemm_cpu,
+    gemm_emulated,
+    gemm_narrow,
+    gemm_nvidia,
+    gemm_portable,
+)
 from clarray.backends.opencl.kernels.gemm.gemm_choice import family_for, has_matrix_units
 from clarray.backends.opencl.kernels.gemm.gemm_family import Family, Parameters
 from clarray.backends.opencl.kernels.gemm.gemm_launch import prepared
@@ -56,8 +63,15 @@ def launches(
     results: Sequence[Strided],
     label: str,
 ) -> Iterator[Launch]:
-    """The launches of `run_product`. All but the last write only to scratch from `empty`."""
-    shape, dtype = results[0].shape, a.dtype
+    """The launches of `run_product`. Only the last overwrites anything that they read."""
+    shape, dtype, is_plain = results[0].shape, a.dtype, len(body.terms) == 1
+    is_direct = is_plain and results[0].strides[-1] == 1
+    if scheme := gemm_emulated.scheme_for(device, a, b, results[0], is_direct):
+        product = results[0] if is_direct else empty(shape, dtype)
+        yield from gemm_emulated.launches(device, scheme, empty, a, b, product)
+        if not is_direct:
+            yield map_launch(device, body, (product, *loads), results, label)
+        return
     if 1 in shape[-2:] and _suits_a_sum(device, shape, a.shape[-1]):
         terms, factors, axis = _multiply(dtype), _spread(a, b), len(shape)
     else:
@@ -78,7 +92,6 @@ def launches(
             return
         terms, factors, axis = formula.leaf("load", dtype), [empty((launch.parts, *shape), dtype)], 0
         yield launch.on(empty, a, b, factors, label)
-    is_plain = len(body.terms) == 1
     product = results[0] if is_plain else empty(shape, dtype)
     sum_label, total = label if axis else "reduce partial results", _with_axis(product, axis)
     yield from reductions.launches(device, empty, terms, _add(dtype), factors[0].shape, factors, total, sum_label)

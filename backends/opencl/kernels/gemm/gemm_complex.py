@@ -16,8 +16,13 @@ from clarray.ops.schedule.formula import Formula, Term
 def has_room(device: Device, a: Strided, b: Strided) -> bool:
     """For the copies that `as_real` makes, in memory and in 32-bit indices."""
     copied = (2 * b.size + a.size * (a.strides[-1] != 1)) * a.dtype.itemsize
-    reach = a.offset + sum((extent - 1) * abs(stride) for extent, stride in zip(a.shape, a.strides, strict=True))
-    return copied <= device.memory.limits.scratch and 4 * max(reach, a.size, b.size) < 2**31
+    return copied <= device.memory.limits.scratch and is_in_reach(a) and 4 * b.size < 2**31
+
+
+def is_in_reach(z: Strided) -> bool:
+    """Of 32-bit indices, when it or a dense copy is read as real numbers."""
+    reach = z.offset + sum((extent - 1) * abs(stride) for extent, stride in zip(z.shape, z.strides, strict=True))
+    return 4 * max(reach, z.size) < 2**31
 
 
 def as_real(device: Device, empty: Empty, a: Strided, b: Strided) -> Generator[Launch, None, tuple[Strided, Strided]]:
@@ -29,10 +34,10 @@ def as_real(device: Device, empty: Empty, a: Strided, b: Strided) -> Generator[L
     pairs = empty((*stack, k, 2, n), b.dtype)
     rows = [pairs.at(..., row, slice(None)) for row in (0, 1)]
     yield map_launch(device, _with_quarter_turn(b.dtype), [b], rows, "map")
-    return _scalars(a), _scalars(pairs._replace(shape=(*stack, 2 * k, n), strides=(*pairs.strides[:-3], n, 1)))
+    return scalars(a), scalars(pairs._replace(shape=(*stack, 2 * k, n), strides=(*pairs.strides[:-3], n, 1)))
 
 
-def _scalars(z: Strided) -> Strided:
+def scalars(z: Strided) -> Strided:
     """Contiguous rows, read as twice as many real numbers."""
     shape, strides = (*z.shape[:-1], 2 * z.shape[-1]), (*(2 * stride for stride in z.strides[:-1]), 1)
     return Strided(z.block, dtypes.real_part(z.dtype), 2 * z.offset, shape, strides)

@@ -12,7 +12,6 @@ from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import FLOAT32, FLOAT64, DType
 
-_LOCAL_BYTES = 200 << 10  # that a kernel can declare, though the driver reports 48 KB
 _SHORTEST_PART = 128
 _ADDING_NANOSECONDS, _ADDED_BYTES_PER_NANOSECOND = 20_000, 1500  # for the parts of a sum
 
@@ -59,11 +58,17 @@ _GROUP_SHAPES = [(128, 128, 16, 128), (128, 64, 16, 64), (64, 128, 16, 128), (64
 
 
 def families_for(traits: Traits, dtype: DType) -> list[Family]:
-    """The best first. On other cards than data-centre ones from Hopper on, plain arithmetic is as fast."""
+    """The best first. Only data-centre cards gain: the others' matrix units are no faster than plain ones in float64,
+    and at most twice as fast in TF32, of which float32 takes three products.
+    """
     capability = traits.compute_capability or (0, 0)
-    if dtype not in (FLOAT32, FLOAT64) or capability[0] not in (9, 10):
+    if dtype not in (FLOAT32, FLOAT64) or not (capability == (8, 0) or capability[0] in (9, 10)):
         return []
     return [HOPPER, WARPS] if capability == (9, 0) and dtype == FLOAT32 else [WARPS]
+
+
+def _is_ampere(traits: Traits) -> bool:
+    return traits.compute_capability == (8, 0)
 
 
 def _tiles(problem: Problem, tiling: Tiling) -> int:
@@ -118,11 +123,13 @@ def _group_candidates(traits: Traits, dtype: DType, size: str) -> list[Tiling]:
 
 
 def _that_fit(traits: Traits, tilings: list[Tiling], scalar_bytes: int, halves_of_b: int) -> list[Tiling]:
+    local_bytes = (163 if _is_ampere(traits) else 200) << 10  # that a kernel can declare. The driver reports 48 KB
+
     def fits(tiling: Tiling) -> bool:
         rows, columns = tiling[:2]
         slices = (tiling.stages * (rows + columns) + halves_of_b * columns) * tiling.depth
         scalars = max(slices, rows * (columns + 8))
-        return tiling.group_size <= traits.max_group and scalars * scalar_bytes <= _LOCAL_BYTES
+        return tiling.group_size <= traits.max_group and scalars * scalar_bytes <= local_bytes
 
     return list(dict.fromkeys([tilings[0], *filter(fits, tilings)]))
 
@@ -131,9 +138,8 @@ def _variant(files: tuple[str, ...], traits: Traits, problem: Problem, tiling: T
     """A complex problem's summed extent and strides count real scalars."""
     dtype, a, b = problem.dtype, problem.a, problem.b
     layouts = a.along_k, _copy_width(a, dtype), b.along_k, _copy_width(b, dtype)
-    return Variant(
-        _text(files, dtype, tiling, problem.elements_per_item, layouts), tiling.group_size, _tiles(problem, tiling)
-    )
+    text = _text(files, dtype, tiling, problem.elements_per_item, layouts, _is_ampere(traits))
+    return Variant(text, tiling.group_size, _tiles(problem, tiling))
 
 
 def _copy_width(factor: Factor, dtype: DType) -> int:
@@ -142,7 +148,9 @@ def _copy_width(factor: Factor, dtype: DType) -> int:
 
 
 @lru_cache(maxsize=256)
-def _text(files: tuple[str, ...], dtype: DType, tiling: Tiling, each: int, layouts: tuple[int, ...]) -> str:
+def _text(
+    files: tuple[str, ...], dtype: DType, tiling: Tiling, each: int, layouts: tuple[int, ...], is_ampere: bool
+) -> str:
     scalar = dtypes.real_part(dtype)
     is_split = scalar == FLOAT32
     names = types.defines(
@@ -151,6 +159,7 @@ def _text(files: tuple[str, ...], dtype: DType, tiling: Tiling, each: int, layou
         S2=f"{types.value_type(scalar)}2",
         IS_COMPLEX=dtype.kind == "c",
         IS_SPLIT=is_split,
+        HAS_ONLY_8_ROWS=is_ampere,
         EACH=each,
         **dict(zip(("A_ALONG_K", "A_WIDTH", "B_ALONG_K", "B_WIDTH"), layouts, strict=True)),
         **{name.upper(): value for name, value in tiling._asdict().items()},

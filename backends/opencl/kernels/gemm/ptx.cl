@@ -19,6 +19,10 @@
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};" \
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+#elif HAS_ONLY_8_ROWS
+#define MMA_8_ROWS(c0, c1, a, b) \
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1},{%2},{%3},{%0,%1};" : "+d"(c0), "+d"(c1) : "d"(a), "d"(b))
+#define MMA(c, a, b) UNROLL for (int e = 0; e < STEP / 2; e++) MMA_8_ROWS(c[e % 2 * 2], c[e % 2 * 2 + 1], a[e], b[e / 2])
 #elif STEP == 8
 #define MMA(c, a, b)                                                                                         \
   asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};"  \

@@ -1,0 +1,1 @@
+"""Products on matrix units whose factors are first packed into the order in which the units read them."""
