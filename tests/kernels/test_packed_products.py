@@ -12,6 +12,7 @@ import clarray as ca
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.kernels.gemm import gemm_emulated
 from clarray.backends.opencl.kernels.packed import halves, ozaki, products
+from clarray.ops.ir.dtypes import FLOAT32, FLOAT64
 from clarray.ops.linalg import halves as half_rule
 
 pytestmark = pytest.mark.thorough
@@ -56,7 +57,8 @@ def units(device, describe_device, monkeypatch):
         text, capability = kernels.text, None
         monkeypatch.setattr(kernels, "text", lambda name: PLAIN_TEXT if name == "plain" else text(name))
         monkeypatch.setattr(products, "engines_for", lambda traits: [PLAIN])
-    monkeypatch.setitem(gemm_emulated._RATES, capability, gemm_emulated.Rates(1e-9, 1, 1, 15))
+    for dtype, moduli in [(FLOAT32, 8), (FLOAT64, 15)]:
+        monkeypatch.setitem(gemm_emulated._RATES, (capability, dtype), gemm_emulated.Rates(1e-9, 1, 1, moduli))
     monkeypatch.setattr(half_rule, "_FEWEST_MULTIPLICATIONS", 0)
     return describe_device(kind="gpu", max_group=256, compute_units=2, compute_capability=capability, vendor="units")
 
@@ -90,8 +92,8 @@ def normal(shape, seed=0):
 
 @pytest.mark.parametrize("moduli", [15, 16])
 def test_integers_give_the_correctly_rounded_product(units, describe_device, monkeypatch, moduli):
-    traits = units.device.traits
-    monkeypatch.setitem(gemm_emulated._RATES, traits.compute_capability, gemm_emulated.Rates(1e-9, 1, 1, moduli))
+    key = units.device.traits.compute_capability, FLOAT64
+    monkeypatch.setitem(gemm_emulated._RATES, key, gemm_emulated.Rates(1e-9, 1, 1, moduli))
     a, b = np.rint(normal((70, 115 + moduli)) * 2**48), np.rint(normal((115 + moduli, 67), 1) * 2**48)
     a[5], b[:, 9], a[6], b[:, 10], b[:, 11] = 0, 0, 2**48 - 1, 2**48 - 1, 1 - 2**48  # the least sums, and the largest
     assert np.array_equal(emulated(ca.matmul, a, b), exact(a, b))
@@ -132,6 +134,18 @@ def test_non_finite_and_extreme_factors_give_ieee_results(units):
             assert np.array_equal(emulated(ca.matmul, a, b), a @ b, equal_nan=True)
 
 
+def test_float32(units):
+    a, b = np.rint(normal((200, 140)) * 2**20), np.rint(normal((140, 67), 1) * 2**20)
+    a[5], a[6], b[:, 10], b[:, 11] = 0, 2**20 - 1, 2**20 - 1, 1 - 2**20
+    a[:9] *= 2.0**-60
+    assert np.array_equal(emulated(ca.matmul, a.astype("f4"), b.astype("f4")), (a @ b).astype("f4"))
+    for row, column in [(np.inf, 0), (np.nan, 1), (2.0**64, 2.0**64), (2.0**-120, 2.0**100)]:
+        a, b = np.ones((200, 64), "f4"), np.ones((64, 70), "f4")
+        a[150], b[:, 3] = row, column
+        with np.errstate(all="ignore"):
+            assert np.array_equal(emulated(ca.matmul, a, b), a @ b, equal_nan=True)
+
+
 def test_views_stacks_formulas_and_updates(units):
     a, b, c = (np.rint(99 * normal(shape)) for shape in [(2, 131, 140), (2, 70, 131), (2, 70, 70)])
 
@@ -143,8 +157,9 @@ def test_views_stacks_formulas_and_updates(units):
     assert np.array_equal(emulated(program, a, b, c), program(a, b, c))
 
 
-def test_complex_products(units):
-    a, b = (np.rint(99 * sample(shape, "complex128")) for shape in [(65, 70), (70, 66)])
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_products(units, dtype):
+    a, b = (np.rint(20 * sample(shape, dtype)) for shape in [(65, 70), (70, 66)])
     assert np.array_equal(emulated(ca.matmul, a, b), a @ b)
 
 
@@ -153,6 +168,14 @@ def test_blocks_keep_to_the_budget_and_change_no_bit(units):
     whole = emulated(ca.matmul, a, b)
     with ca.config(memory_limit=16 << 20):
         assert np.array_equal(emulated(ca.matmul, a, b), whole)
+
+
+def test_products_and_factorisations_beyond_the_budget(units):
+    a, b = np.rint(9 * normal((800, 800))), np.rint(9 * normal((800, 70), 1))
+    with ca.config(memory_limit=6 << 20):
+        assert np.array_equal(emulated(lambda a, b: a @ b.T, a, a + 1), a @ (a + 1).T)
+        x = emulated(ca.linalg.solve, a, b)
+    assert abs(a @ x - b).max() < 800 * U * abs(a).max() * abs(x).max()
 
 
 def test_a_workspace_never_exceeds_its_room():
@@ -177,9 +200,9 @@ def test_an_engine_that_miscounts_is_not_used(units, describe_device, monkeypatc
 )
 def test_emulation_is_chosen_by_card_and_size(describe_device, monkeypatch, capability, units, emulates):
     device = describe_device(kind="gpu", max_group=1024, compute_units=units, compute_capability=capability).device
-    monkeypatch.setattr(ozaki, "engine_for", lambda device, moduli: products.engines_for(device.traits)[0])
-    sizes = [128, 1024, 4096, 16384] if capability in gemm_emulated._RATES else []
-    assert [n for n in sizes if gemm_emulated._scheme.__wrapped__(device, n, n, n, 8 << 30)] == emulates
+    monkeypatch.setattr(ozaki, "engine_for", lambda device, *_: products.engines_for(device.traits)[0])
+    sizes = [128, 1024, 4096, 16384] if (capability, FLOAT64) in gemm_emulated._RATES else []
+    assert [n for n in sizes if gemm_emulated._scheme.__wrapped__(device, FLOAT64, n, n, n, 8 << 30)] == emulates
 
 
 @pytest.mark.parametrize("shapes", [[(70, 130), (130, 67)], [(2, 3, 64, 65), (3, 65, 66)]])

@@ -1,4 +1,4 @@
-"""When a float64 product is emulated on integer matrix units, and the native kernel for the tiles left in doubt."""
+"""When a product is emulated on integer matrix units, and the native kernel for the tiles left in doubt."""
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -19,7 +19,7 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir import dtypes
-from clarray.ops.ir.dtypes import FLOAT64
+from clarray.ops.ir.dtypes import FLOAT32, FLOAT64, DType
 from clarray.ops.schedule import formula
 
 _SHORTEST_SIDE = 64
@@ -31,7 +31,7 @@ _ENTRY = "PARAMETERS, const Product p) {\n"  # of every family's kernel
 class Rates(NamedTuple):
     """What a compute unit does in a nanosecond."""
 
-    native: float  # operations of a float64 product
+    native: float  # operations of the native kernel
     integer: float  # of an int8 product
     memory: float  # bytes
     moduli: int
@@ -39,15 +39,17 @@ class Rates(NamedTuple):
 
 # Timing a card would let noise choose the method, and with it the bits. So rates go by compute capability. Those of
 # 9.0 are measured, and the others are NVIDIA's figures, less a margin.
-_SLOW_FLOAT64 = Rates(9, 2000, 5, 16)
-_RATES: dict[object, Rates] = {(9, 0): Rates(420, 9800, 16, 15)} | dict.fromkeys(
-    [(8, 6), (8, 7), (8, 9), (12, 0), (12, 1)], _SLOW_FLOAT64
-)
+_RATES: dict[tuple[object, DType], Rates] = {
+    ((9, 0), FLOAT64): Rates(420, 9800, 16, 15),
+    ((9, 0), FLOAT32): Rates(710, 9800, 16, 8),
+    **{(card, FLOAT64): Rates(9, 2000, 5, 16) for card in [(8, 6), (8, 7), (8, 9), (12, 0), (12, 1)]},
+}
 
 
 def scheme_for(device: Device, a: Strided, b: Strided, c: Strided, is_direct: bool) -> Scheme | None:
     """None where the native kernel is as fast. Unless the product `is_direct`, it needs scratch of its own."""
-    if device.traits.compute_capability not in _RATES or not dtypes.is_double(a.dtype):
+    scalar = dtypes.real_part(a.dtype)
+    if (device.traits.compute_capability, scalar) not in _RATES:
         return None
     (*stack, m, k), n, room = a.shape, b.shape[-1], device.memory.limits.scratch
     if min(m, n, k) < _SHORTEST_SIDE:
@@ -58,42 +60,43 @@ def scheme_for(device: Device, a: Strided, b: Strided, c: Strided, is_direct: bo
         if not gemm_complex.has_room(device, a, b) or not gemm_complex.is_in_reach(c):
             return None
         n, k, room = 2 * n, 2 * k, room - (a.size + 2 * b.size) * a.dtype.itemsize
-    return _scheme(device, m, n, k, room) if k <= products.LONGEST_SUM else None
+    return _scheme(device, scalar, m, n, k, room) if k <= products.LONGEST_SUM else None
 
 
 @lru_cache(maxsize=1024)
-def _scheme(device: Device, m: int, n: int, k: int, room: int) -> Scheme | None:
+def _scheme(device: Device, dtype: DType, m: int, n: int, k: int, room: int) -> Scheme | None:
     traits = device.traits
-    rates = _RATES[traits.compute_capability]
+    rates = _RATES[traits.compute_capability, dtype]
 
     def if_faster(engine: products.Engine | None) -> Scheme | None:
         scheme = engine and ozaki.blocked(engine, rates.moduli, m, n, k, room)
         native = 2 * m * n * k / (rates.native * traits.compute_units)
-        return scheme if scheme and _LEAST_GAIN * _nanoseconds(traits, rates, scheme, m, n, k) < native else None
+        return scheme if scheme and _LEAST_GAIN * _nanoseconds(traits, dtype, scheme, m, n, k) < native else None
 
     best = next(iter(products.engines_for(traits)), None)
     if not if_faster(best):  # and no self-test is needed
         return None
-    engine = ozaki.engine_for(device, rates.moduli)
-    return if_faster(engine) if engine == best or rates is _SLOW_FLOAT64 else None
+    engine = ozaki.engine_for(device, dtype, rates.moduli)
+    return if_faster(engine) if engine == best or best != products.HOPPER else None  # Hopper's rate needs `wgmma`
 
 
-def _nanoseconds(traits: Traits, rates: Rates, scheme: Scheme, m: int, n: int, k: int) -> float:
+def _nanoseconds(traits: Traits, dtype: DType, scheme: Scheme, m: int, n: int, k: int) -> float:
+    rates, passed = _RATES[traits.compute_capability, dtype], scheme.moduli + 1 + 2 * dtype.itemsize  # bytes an element
     (a, b), units = scheme.packings(scheme.rows, scheme.columns, k), traits.compute_units
     down, across = ceil_div(m, scheme.rows), ceil_div(n, scheme.columns)
     turns = sum(ceil_div(planes * a.panels * b.panels, units) for planes in (1, scheme.moduli))
     tile = 2 * a.panel_lines * b.panel_lines * (a.slices + 4) * products.SLICE_BYTES / rates.integer
-    traffic = 32 * k * (n + m * (across if down > 1 else 1)) + 48 * m * n
+    traffic = passed * (k * (n + m * (across if down > 1 else 1)) + 1.5 * m * n)
     return down * across * (turns * tile + _BLOCK_NANOSECONDS) + traffic / (rates.memory * units)
 
 
 def launches(device: Device, scheme: Scheme, empty: Empty, a: Strided, b: Strided, c: Strided) -> Iterator[Launch]:
     """c = a @ b."""
-    family = _where_in_doubt(family_for(device, FLOAT64), scheme.engine.tile_rows, scheme.engine.tile_columns)
+    family = _where_in_doubt(family_for(device, c.dtype), scheme.engine.tile_rows, scheme.engine.tile_columns)
 
     def mend(a: Strided, b: Strided, c: Strided, doubts: Strided) -> Iterator[Launch]:
         a, b, c = (each._replace(shape=(1, *each.shape), strides=(0, *each.strides)) for each in (a, b, c))
-        native = prepared(device, family, a, b, formula.leaf("load", FLOAT64), [c])
+        native = prepared(device, family, a, b, formula.leaf("load", c.dtype), [c])
         launch = native.on(empty, a, b, [c], "matmul, tiles in doubt")
         yield launch._replace(buffers=(a.block, b.block, doubts.block, c.block))
 

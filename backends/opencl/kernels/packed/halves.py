@@ -53,8 +53,7 @@ def launches(device: Device, engine: Engine, empty: Empty, a: Strided, b: Stride
 @cache
 def engine_for(device: Device) -> Engine | None:
     a, b = np.random.default_rng(0).integers(-9, 9, (2, 72, 400))
-    left, right, product = (each.astype(FLOAT16, order="C") for each in (a, b.T, a @ b.T))
-    return products.first_that_works(device, partial(launches, device), left, right, product)
+    return products.first_that_works(device, partial(launches, device), FLOAT16, a, b.T)
 
 
 def _packings(engine: Engine, a: Shape, b: Shape) -> tuple[Packing, Packing]:

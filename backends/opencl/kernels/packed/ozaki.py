@@ -1,12 +1,13 @@
-"""float64 products on integer matrix units, by the second scheme of Ozaki, Uchino and Imamura (arXiv 2504.08009).
+"""Products of floats on integer matrix units, by the second scheme of Ozaki, Uchino and Imamura (arXiv 2504.08009).
 
 Each row of A and column of B is scaled by a power of two to a length of at most L, and rounded to integers. Their
 product is found exactly, from int8 products modulo coprime numbers whose own product exceeds 2 L^2.
 
 So only the factors' rounding adds to the result's own. In scaled units it changes a sum of k terms by at most
 sqrt(k) L, and typically by 0.4 L. One more int8 product, of magnitudes, bounds S = |A| |B| from below. A tile is kept
-only if u S >= 2 L for all its elements, with u = 2^-53. Its error is then at most sqrt(k) u S / 2 and typically
-0.2 u S, where float64 arithmetic has k u S and 0.5 u S or more. Other tiles are *in doubt*, and left to the caller.
+only if u S >= 2 L for all its elements, where u is 2^-53 or 2^-24. Its error is then at most sqrt(k) u S / 2 and
+typically 0.2 u S or less, where a chain of multiply-adds has k u S and 0.5 u S. Other tiles are *in doubt*, and are
+left to the caller.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +26,7 @@ from clarray.backends.opencl.kernels.packed.products import GROUP_SIZE, Engine, 
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, round_up
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.ops.ir.dtypes import FLOAT64, INT32
+from clarray.ops.ir.dtypes import FLOAT64, INT32, DType
 
 _MODULI = (256, 255, 253, 251, 247, 241, 239, 233, 229, 227, 223, 217, 211, 199, 197, 193)
 _FRACTION_BITS = 19
@@ -37,7 +38,7 @@ Mend = Callable[[Strided, Strided, Strided, Strided], Iterable[Launch]]
 
 class Scheme(NamedTuple):
     engine: Engine
-    moduli: int  # 15 or 16. The sixteenth lets S be 14 times smaller
+    moduli: int  # 8 for float32, and 15 or 16 for float64. The sixteenth lets S be 14 times smaller
     rows: int  # of a block of the result
     columns: int
 
@@ -64,11 +65,11 @@ def launches(
 ) -> Iterator[Launch]:
     """c = a @ b, block by block. All blocks use the same scratch."""
     (*stack, m, n), k = c.shape, a.shape[-1]
-    built, traits, moduli = _build(device, scheme.engine, scheme.moduli), device.traits, scheme.moduli
+    built, traits, moduli = _build(device, scheme.engine, c.dtype, scheme.moduli), device.traits, scheme.moduli
     packed_a, packed_b, residues = (empty((size,), _BYTE).block for size in scheme.workspace(k))
     a_exponents, b_exponents = (empty((lines,), INT32).block for lines in (scheme.rows, scheme.columns))
     doubts = empty(tuple(each.panels for each in scheme.packings(scheme.rows, scheme.columns, k)), INT32)
-    coarseness, least = _magnitudes(moduli, k)
+    coarseness, least = _magnitudes(c.dtype, moduli, k)
 
     def pack(lines: Strided, packing: Packing, *scratch: object) -> Iterator[Launch]:
         source, buffers = products.lines_of(lines), (lines.block, *scratch)
@@ -105,14 +106,15 @@ def launches(
 
 
 @cache
-def engine_for(device: Device, moduli: int) -> Engine | None:
-    """The self-test's sums are beyond 2^53, and must be rounded correctly."""
+def engine_for(device: Device, dtype: DType, moduli: int) -> Engine | None:
+    """The self-test's sums have too many bits for the type, and must be rounded correctly."""
 
     def multiply(engine: Engine, empty: Empty, a: Strided, b: Strided, c: Strided) -> Iterator[Launch]:
         return launches(device, Scheme(engine, moduli, *c.shape), empty, a, b, c, lambda *_: ())
 
-    a, b = np.random.default_rng(0).integers(-(2**26), 2**26, (2, 72, 700))
-    return products.first_that_works(device, multiply, a * 1.0, b.T.copy() * 1.0, (a @ b.T) * 1.0)
+    largest = 1 << np.finfo(dtype).nmant // 2
+    a, b = np.random.default_rng(0).integers(-largest, largest, (2, 72, 700))
+    return products.first_that_works(device, multiply, dtype, a, b.T)
 
 
 def blocked(engine: Engine, moduli: int, m: int, n: int, k: int, room: int) -> Scheme | None:
@@ -141,16 +143,16 @@ def _squared_length(moduli: int) -> float:
     return prod(_MODULI[:moduli]) * 31 / 64
 
 
-def _magnitudes(moduli: int, k: int) -> tuple[int, int]:
+def _magnitudes(dtype: DType, moduli: int, k: int) -> tuple[int, int]:
     """The exponent of their unit, which makes a typical one about 20, and the least sum of their products to trust."""
     length = sqrt(_squared_length(moduli))
     coarseness = round(log2(length / sqrt(k))) - 5
-    return coarseness, ceil(2 * length * 2.0 ** (53 - 2 * coarseness))
+    return coarseness, ceil(2 * length * 2.0 ** (np.finfo(dtype).nmant + 1 - 2 * coarseness))
 
 
 @lru_cache(maxsize=16)
-def _build(device: Device, engine: Engine, moduli: int) -> _Kernels:
-    common = _constants(moduli) + kernels.text("ozaki")
+def _build(device: Device, engine: Engine, dtype: DType, moduli: int) -> _Kernels:
+    common = _constants(dtype, moduli) + kernels.text("ozaki")
     head = types.prelude(FLOAT64) + kernels.text("packed") + common
 
     def step(name: str, names: str = "") -> BuiltKernel:
@@ -163,17 +165,20 @@ def _build(device: Device, engine: Engine, moduli: int) -> _Kernels:
     return _Kernels(step("measure"), step("split"), product("doubts"), product("residues"), step("join", tile))
 
 
-def _constants(count: int) -> str:
+def _constants(dtype: DType, count: int) -> str:
     def listed(numbers: Iterable[int]) -> str:
         return ", ".join(f"{number}u" for number in numbers)
 
     def words(number: int) -> str:
-        return listed(number >> shift & 0xFFFFFFFF for shift in range(0, 128, 32))
+        return listed(number >> shift & 0xFFFFFFFF for shift in range(0, 16 * dtype.itemsize, 32))
 
     moduli = _MODULI[:count]
     product = prod(moduli)
     weights = [product // each * pow(product // each, -1, each) for each in moduli]  # 1 modulo its own, else 0
     return types.defines(
+        T=types.value_type(dtype),
+        WORDS=dtype.itemsize // 2,
+        LONGEST_SQUARED="0x1p900" if dtype == FLOAT64 else "0x1p100",
         MODULI=count,
         SQUARED_LENGTH=_squared_length(count).hex(),
         FRACTION_BITS=_FRACTION_BITS,

@@ -1,8 +1,8 @@
 // From residues to the product, by the Chinese remainder theorem: the sum of each residue times its weight, less
-// the nearest multiple of the moduli's product. That is exact in 128 bits, and is then rounded once.
-constant uint WEIGHT[MODULI][4] = {LISTED_WEIGHTS};  // in words, the lowest first
+// the nearest multiple of the moduli's product. That is exact in WORDS words, and is then rounded once.
+constant uint WEIGHT[MODULI][WORDS] = {LISTED_WEIGHTS};  // the lowest word first
 constant uint FRACTION[MODULI] = {LISTED_FRACTIONS};  // a weight over the moduli's product, times 2^FRACTION_BITS
-constant uint MINUS_PRODUCT[4] = {LISTED_MINUS_PRODUCT};
+constant uint MINUS_PRODUCT[WORDS] = {LISTED_MINUS_PRODUCT};
 
 typedef struct { int offset, down, across, rows, columns, tiles_down, tiles_across; } Result;
 
@@ -16,20 +16,21 @@ INLINE double rounded(ulong high, ulong low, const int exponent) {
   return is_negative ? -size : size;
 }
 
-INLINE double joined(const uint *words, const int byte, const int exponent) {
+INLINE T joined(const uint *words, const int byte, const int exponent) {
   ulong sums[4] = {0, 0, 0, 0};
   uint multiple = 1 << (FRACTION_BITS - 1);
   UNROLL for (int i = 0; i < MODULI; i++) {
     const uint residue = words[i] >> 8 * byte & 255;
     multiple += residue * FRACTION[i];
-    UNROLL for (int w = 0; w < 4; w++) sums[w] += (ulong)residue * WEIGHT[i][w];
+    UNROLL for (int w = 0; w < WORDS; w++) sums[w] += (ulong)residue * WEIGHT[i][w];
   }
-  UNROLL for (int w = 0; w < 4; w++) sums[w] += (ulong)(multiple >> FRACTION_BITS) * MINUS_PRODUCT[w] + (w ? sums[w - 1] >> 32 : 0);
-  return rounded(sums[3] << 32 | (uint)sums[2], sums[1] << 32 | (uint)sums[0], exponent);
+  UNROLL for (int w = 0; w < WORDS; w++) sums[w] += (ulong)(multiple >> FRACTION_BITS) * MINUS_PRODUCT[w] + (w ? sums[w - 1] >> 32 : 0);
+  const ulong low = sums[1] << 32 | (uint)sums[0];
+  return WORDS > 2 ? rounded(sums[3] << 32 | (uint)sums[2], low, exponent) : ldexp(convert_float_rte((long)low), exponent);
 }
 
 KERNEL void join(global const uint *residues, global const int *doubts, global const int *row_exponents,
-                 global const int *column_exponents, global double *result, const Result r) {
+                 global const int *column_exponents, global T *result, const Result r) {
   const uint lane = get_local_id(0) % 32, block = GROUP * (GROUP_SIZE / 32) + get_local_id(0) / 32;
   const uint blocks_across = r.tiles_across * (TILE_COLUMNS / 8), blocks = r.tiles_down * (TILE_ROWS / 16) * blocks_across;
   const int top = block / blocks_across * 16 + lane / 4, left = block % blocks_across * 8 + lane % 4 * 2;

@@ -2,7 +2,7 @@
 #define TEAM 32  // work-items for a line
 #define LINES (GROUP_SIZE / TEAM)
 
-KERNEL void measure(global const double *factor, global int *exponents, const Lines f) {
+KERNEL void measure(global const T *factor, global int *exponents, const Lines f) {
   local double parts[LINES][TEAM + 1];
   const int id = get_local_id(0), along_k = abs(f.inner) < abs(f.outer);
   const int own = along_k ? id / TEAM : id % LINES, member = along_k ? id % TEAM : id / LINES, line = GROUP * LINES + own;
@@ -19,6 +19,6 @@ KERNEL void measure(global const double *factor, global int *exponents, const Li
   if (member || line >= f.count) return;
   sum = 0;
   for (int each = 0; each < TEAM; each++) sum += parts[own][each];
-  const int is_in_range = sum > 0x1p-900 && sum < 0x1p900;
+  const int is_in_range = sum > 1 / LONGEST_SQUARED && sum < LONGEST_SQUARED;
   exponents[line] = is_in_range ? -((ilogb(sum / SQUARED_LENGTH) + 2) >> 1) : sum == 0 ? ALL_ZERO : OUT_OF_RANGE;
 }

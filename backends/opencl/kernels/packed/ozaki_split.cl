@@ -11,18 +11,19 @@ INLINE uint4 as_piece(const uint *bytes) {
 
 // Between -modulus / 2 and modulus / 2. All is done in 32 bits.
 INLINE uint residue(const long x, const uint modulus) {
-  const uint low = x & (1 << LIMB) - 1, middle = x >> LIMB & (1 << LIMB) - 1, high = (x >> 2 * LIMB);
+  const uint low = x & (1 << LIMB) - 1, rest = x >> LIMB;
+  const uint middle = WORDS > 2 ? rest & (1 << LIMB) - 1 : rest, high = WORDS > 2 ? x >> 2 * LIMB : 0;  // the last is signed
   const uint congruent = low + middle * ((1u << LIMB) % modulus) + high * (uint)((1ul << 2 * LIMB) % modulus);
   return (congruent + (modulus << LIMB) + modulus / 2) % modulus - modulus / 2;
 }
 
-KERNEL void split(global const double *factor, global const int *exponents, global uint4 *packed, const Lines f,
+KERNEL void split(global const T *factor, global const int *exponents, global uint4 *packed, const Lines f,
                   const Packing p, const int coarseness) {
   const Share share = own_share(p);
   const int exponent = share.line < f.count ? exponents[share.line] : ALL_ZERO;
   const int is_scaled = exponent != ALL_ZERO && exponent != OUT_OF_RANGE;
-  const double scale = as_double((long)(1023 + (is_scaled ? exponent : 0)) << 52);
-  double terms[16];
+  const T scale = ldexp((T)1, is_scaled ? exponent : 0);
+  T terms[16];
   EACH_TERM {
     const int k = (share.slice * 16 + e) * PIECES + share.piece;
     terms[e] = is_scaled && k < f.k ? factor[f.offset + share.line * f.outer + k * f.inner] : 0;

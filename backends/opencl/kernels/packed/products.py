@@ -46,9 +46,7 @@ class Engine(NamedTuple):
 
 
 HOPPER = Engine(("ptx_hopper", "packed_hopper"), 128, 256, 16, 256, 4)
-WARPS = Engine(
-    ("ptx", "packed_warps"), 128, 128, 64, 32, 3
-)  # within 99 KB of local memory, which all have
+WARPS = Engine(("ptx", "packed_warps"), 128, 128, 64, 32, 3)  # within 99 KB of local memory, which all have
 MODEST_WARPS = Engine(WARPS.files, 128, 64, 64, 32, 2)  # within the 48 KB that the driver promises
 
 
@@ -116,10 +114,8 @@ def _run_length(traits: Traits, tiles: int, planes: int, slices: int) -> int:
 Multiply = Callable[[Engine, Empty, Strided, Strided, Strided], Iterable[Launch]]  # into the last
 
 
-def first_that_works(
-    device: Device, multiply: Multiply, a: HostArray, b: HostArray, expected: HostArray
-) -> Engine | None:
-    """Inline PTX and large local arrays are beyond what the driver promises, so an engine must first get this right."""
+def first_that_works(device: Device, multiply: Multiply, dtype: DType, a: HostArray, b: HostArray) -> Engine | None:
+    """Inline PTX and large local arrays are beyond what the driver promises, so try them on these integers first."""
 
     def stored(values: HostArray) -> Strided:
         return Strided(unpooled(device.context, values), values.dtype, 0, values.shape, c_strides(values.shape))
@@ -128,10 +124,10 @@ def first_that_works(
         return stored(np.zeros(shape, dtype))
 
     def works(engine: Engine) -> bool:
-        found = np.zeros_like(expected)
+        found = np.zeros((len(a), b.shape[1]), dtype)
         try:
-            result = stored(found)
-            launches = list(multiply(engine, empty, stored(a), stored(b), result))
+            left, right, result = (stored(each.astype(dtype, order="C")) for each in (a, b, found))
+            launches = list(multiply(engine, empty, left, right, result))
             for each in launches:
                 each.run(device)
             device.memory.transfers.download(result.block, found)
@@ -141,6 +137,6 @@ def first_that_works(
             if faults.is_out_of_memory(error) and not faults.may_be_the_kernel(error):
                 raise
             return False
-        return np.array_equal(found, expected)
+        return np.array_equal(found, (a @ b).astype(dtype))
 
     return next((engine for engine in engines_for(device.traits) if device.is_rehearsal or works(engine)), None)
