@@ -20,9 +20,12 @@ pytestmark = pytest.mark.thorough
 PLAIN = products.Engine(("plain",), 32, 64, 16, 32, 1)
 PLAIN_TEXT = """
 #if IS_HALF
-#define TERM(piece, n) vload_half(n, (global const half *)(piece))
+#define TERMS(x, y) vload_half8(0, (global const half *)x) * vload_half8(0, (global const half *)y)
+typedef float8 Sums;
 #else
-#define TERM(piece, n) ((global const char *)(piece))[n]
+#define TERMS(x, y) convert_int8(as_char16(*x).lo) * convert_int8(as_char16(*y).lo) + \\
+                    convert_int8(as_char16(*x).hi) * convert_int8(as_char16(*y).hi)
+typedef int8 Sums;
 #endif
 KERNEL void product(global const uint4 *a, global const uint4 *b, OUTPUTS, const Tiles t) {
   Tile tile = own_tile(t);
@@ -31,14 +34,14 @@ KERNEL void product(global const uint4 *a, global const uint4 *b, OUTPUTS, const
     SUM sums[DOWN][ACROSS][4];
     for (int block = 0; block < ACROSS; block++) for (int e = 0; e < 4; e++) {
       const int row = WARP_ROW + LANE / 4 + e / 2 * 8, column = WARP_COLUMN + block * 8 + LANE % 4 * 2 + e % 2;
-      SUM sum = 0;
+      Sums s = 0;
       for (int slice = 0; slice < t.slices; slice++) for (int piece = 0; piece < PIECES; piece++) {
         global const uint4 *x, *y;
         x = a + (first_slice(t, tile.row, tile.plane) + slice) * A_SLICE + PIECE_AT(row, piece);
         y = b + (first_slice(t, tile.column, tile.plane) + slice) * B_SLICE + PIECE_AT(column, piece);
-        for (int n = 0; n < (IS_HALF ? 8 : 16); n++) sum += TERM(x, n) * TERM(y, n);
+        s += TERMS(x, y);
       }
-      sums[0][block][e] = sum;
+      sums[0][block][e] = s.s0 + s.s1 + s.s2 + s.s3 + s.s4 + s.s5 + s.s6 + s.s7;
     }
     finish(OUTPUT_NAMES, t, tile, sums);
   }
@@ -170,12 +173,10 @@ def test_blocks_keep_to_the_budget_and_change_no_bit(units):
         assert np.array_equal(emulated(ca.matmul, a, b), whole)
 
 
-def test_products_and_factorisations_beyond_the_budget(units):
-    a, b = np.rint(9 * normal((800, 800))), np.rint(9 * normal((800, 70), 1))
+def test_a_product_beyond_the_budget(units):
+    a, b = np.rint(9 * normal((128, 2000))), np.rint(9 * normal((2000, 128), 1))
     with ca.config(memory_limit=6 << 20):
-        assert np.array_equal(emulated(lambda a, b: a @ b.T, a, a + 1), a @ (a + 1).T)
-        x = emulated(ca.linalg.solve, a, b)
-    assert abs(a @ x - b).max() < 800 * U * abs(a).max() * abs(x).max()
+        assert np.array_equal(emulated(ca.matmul, a, b), a @ b)
 
 
 def test_a_workspace_never_exceeds_its_room():

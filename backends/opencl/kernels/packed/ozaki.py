@@ -147,7 +147,8 @@ def _magnitudes(dtype: DType, moduli: int, k: int) -> tuple[int, int]:
     """The exponent of their unit, which makes a typical one about 20, and the least sum of their products to trust."""
     length = sqrt(_squared_length(moduli))
     coarseness = round(log2(length / sqrt(k))) - 5
-    return coarseness, ceil(2 * length * 2.0 ** (np.finfo(dtype).nmant + 1 - 2 * coarseness))
+    margin = 2 if dtype == FLOAT64 else 8  # the native float32 kernels add in blocks, and err less than a chain does
+    return coarseness, ceil(margin * length * 2.0 ** (np.finfo(dtype).nmant + 1 - 2 * coarseness))
 
 
 @lru_cache(maxsize=16)
