@@ -197,12 +197,12 @@ def test_an_engine_that_miscounts_is_not_used(units, describe_device, monkeypatc
 
 @pytest.mark.parametrize(
     ("capability", "units", "emulates"),
-    [((8, 6), 82, [1024, 4096, 16384]), ((12, 0), 170, [1024, 4096, 16384]), ((9, 0), 132, [16384]), ((7, 5), 40, [])],
+    [((8, 6), 82, [1024, 8192]), ((12, 0), 170, [1024, 8192]), ((9, 0), 132, [8192]), ((7, 5), 40, [])],
 )
 def test_emulation_is_chosen_by_card_and_size(describe_device, monkeypatch, capability, units, emulates):
     device = describe_device(kind="gpu", max_group=1024, compute_units=units, compute_capability=capability).device
     monkeypatch.setattr(ozaki, "engine_for", lambda device, *_: products.engines_for(device.traits)[0])
-    sizes = [128, 1024, 4096, 16384] if (capability, FLOAT64) in gemm_emulated._RATES else []
+    sizes = [128, 1024, 8192] if (capability, FLOAT64) in gemm_emulated._RATES else []
     assert [n for n in sizes if gemm_emulated._scheme.__wrapped__(device, FLOAT64, n, n, n, 8 << 30)] == emulates
 
 

@@ -23,8 +23,9 @@ from clarray.ops.ir.dtypes import FLOAT32, FLOAT64, DType
 from clarray.ops.schedule import formula
 
 _SHORTEST_SIDE = 64
-_BLOCK_NANOSECONDS = 100_000  # for its launches
-_LEAST_GAIN = 1.1  # since a product that is all in doubt loses about as much
+_BLOCK_NANOSECONDS = 80_000  # for its launches
+_LEAST_GAIN = 1.1  # since a product that is all in doubt loses
+_UNALIGNED_COST = 1.3  # to the native float32 kernel, of lines that are no whole number of 16 bytes
 _ENTRY = "PARAMETERS, const Product p) {\n"  # of every family's kernel
 
 
@@ -40,8 +41,8 @@ class Rates(NamedTuple):
 # Timing a card would let noise choose the method, and with it the bits. So rates go by compute capability. Those of
 # 9.0 are measured, and the others are NVIDIA's figures, less a margin.
 _RATES: dict[tuple[object, DType], Rates] = {
-    ((9, 0), FLOAT64): Rates(420, 9800, 16, 15),
-    ((9, 0), FLOAT32): Rates(710, 9800, 16, 8),
+    ((9, 0), FLOAT64): Rates(415, 12500, 22, 15),
+    ((9, 0), FLOAT32): Rates(790, 12500, 22, 8),
     **{(card, FLOAT64): Rates(9, 2000, 5, 16) for card in [(8, 6), (8, 7), (8, 9), (12, 0), (12, 1)]},
 }
 
@@ -67,10 +68,12 @@ def scheme_for(device: Device, a: Strided, b: Strided, c: Strided, is_direct: bo
 def _scheme(device: Device, dtype: DType, m: int, n: int, k: int, room: int) -> Scheme | None:
     traits = device.traits
     rates = _RATES[traits.compute_capability, dtype]
+    native = 2 * m * n * k / (rates.native * traits.compute_units)
+    if dtype == FLOAT32 and (k % 4 or n % 4):
+        native *= _UNALIGNED_COST
 
     def if_faster(engine: products.Engine | None) -> Scheme | None:
         scheme = engine and ozaki.blocked(engine, rates.moduli, m, n, k, room)
-        native = 2 * m * n * k / (rates.native * traits.compute_units)
         return scheme if scheme and _LEAST_GAIN * _nanoseconds(traits, dtype, scheme, m, n, k) < native else None
 
     best = next(iter(products.engines_for(traits)), None)

@@ -46,14 +46,13 @@ class Engine(NamedTuple):
 
 
 HOPPER = Engine(("ptx_hopper", "packed_hopper"), 128, 256, 16, 256, 4)
-WARPS = Engine(("ptx", "packed_warps"), 128, 128, 64, 32, 3)  # within 99 KB of local memory, which all have
-MODEST_WARPS = Engine(WARPS.files, 128, 64, 64, 32, 2)  # within the 48 KB that the driver promises
+WARPS = Engine(("ptx", "packed_warps"), 128, 64, 64, 32, 2)  # within the 48 KB of local memory that the driver promises
 
 
 def engines_for(traits: Traits) -> list[Engine]:
     """The best first."""
     capability = traits.compute_capability or (0, 0)
-    engines = [HOPPER] * (capability == (9, 0)) + [WARPS, MODEST_WARPS] * (capability >= (8, 0))
+    engines = [HOPPER] * (capability == (9, 0)) + [WARPS] * (capability >= (8, 0))
     return engines if traits.max_group >= GROUP_SIZE else []
 
 
