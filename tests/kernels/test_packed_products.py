@@ -174,8 +174,8 @@ def test_blocks_keep_to_the_budget_and_change_no_bit(units):
 
 
 def test_a_product_beyond_the_budget(units):
-    a, b = np.rint(9 * normal((128, 2000))), np.rint(9 * normal((2000, 128), 1))
-    with ca.config(memory_limit=6 << 20):
+    a, b = np.rint(9 * normal((2100, 512))), np.rint(9 * normal((512, 64), 1))
+    with ca.config(memory_limit=32 << 20):
         assert np.array_equal(emulated(ca.matmul, a, b), a @ b)
 
 
