@@ -22,7 +22,8 @@ typedef struct {
   int offset;
 } Sizes;
 
-// `roots` has the roots of unity of order `length`, and then the place at which the stages leave each term.
+// `roots` has the roots of unity of order `length`, the place at which the stages leave each term, and the stages'
+// twiddle factors, in the order in which neighbouring work-items read them.
 // `turns` has the smallest roots of order `total`, less one, and then every 2**fine_bits-th root.
 #define POINTERS(how) global const T *how roots, global const T *how turns, global const T *how in, global T *how out
 #define PARAMETERS POINTERS(), const Sizes s
@@ -151,13 +152,15 @@ INLINE void odd_butterfly(Term *z, const int radix, global const T *roots, const
   }
 }
 
-// A transform of `radix` terms, of which result r is then twiddled by the root r * power.
-INLINE void butterfly(Term *z, const int radix, global const T *roots, const int length, const int power) {
+// A transform of `radix` terms that lie `span` apart from `within` on, and the twiddling of its results.
+INLINE void butterfly(Term *z, const int radix, global const T *roots, const int length, const int span,
+                      const int within) {
   if (radix == 2) butterfly2(z);
   else if (radix == 4) butterfly4(z);
   else if (radix == 8) butterfly8(z);
   else odd_butterfly(z, radix, roots, length / radix);
-  if (power) UNROLL for (int r = 1; r < radix; r++) z[r] = times(z[r], roots[r * power]);
+  global const T *twiddles = roots + (3 * length - radix * span + within);
+  if (within) UNROLL for (int r = 1; r < radix; r++) z[r] = times(z[r], twiddles[(r - 1) * span]);
 }
 
 // Run STAGE with the radix as a constant. Large radices need many registers, so only some programs have them.

@@ -182,10 +182,15 @@ def _table(device: Device, dtype: DType, *parts: HostArray) -> Block:
     return device.memory.allocate(table.nbytes) if device.is_rehearsal else unpooled(device.context, table)
 
 
-@lru_cache(maxsize=32)  # of up to 64 KiB
+@lru_cache(maxsize=32)  # of up to 96 KiB
 def _roots(length: int, dtype: DType, device: Device) -> Block:
     places = np.arange(length).reshape(_radices(length)).T.ravel()
-    return _table(device, dtype, roots_of_unity(np.arange(length), length), places)
+    twiddles, extent = [], length
+    for radix in _radices(length):
+        powers = np.outer(np.arange(1, radix), np.arange(extent // radix)).ravel()
+        twiddles.append(roots_of_unity(powers * (length // extent), length))
+        extent //= radix
+    return _table(device, dtype, roots_of_unity(np.arange(length), length), places, *twiddles)
 
 
 def _fine_bits(length: int) -> int:

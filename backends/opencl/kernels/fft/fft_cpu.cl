@@ -10,7 +10,7 @@ INLINE void stage(Slot *work, global const T *roots, const int radix, const int 
       Slot *first = work + block * extent + within;
       Term z[MOST_RADIX];
       UNROLL for (int r = 0; r < radix; r++) z[r] = first[r * span].term;
-      butterfly(z, radix, roots, blocks * extent, within * blocks);
+      butterfly(z, radix, roots, blocks * extent, span, within);
       UNROLL for (int r = 0; r < radix; r++) first[r * span].term = z[r];
     }
   }

@@ -56,7 +56,7 @@ INLINE void stage(PARAMETERS, local T *work, const int group, const int id, cons
     else EACH_TERM values[r] = load(ARGUMENTS, line, j + r * span);
     Term z[MOST_RADIX];
     EACH_TERM z[r] = term_of(values[r].x, values[r].y);
-    butterfly(z, radix, roots, s.length, within * blocks);
+    butterfly(z, radix, roots, s.length, span, within);
     EACH_TERM values[r] = (T)(z[r].x, z[r].y);
     if (!is_last) EACH_TERM SLOT = values[r];
     else if (writes_plainly(s)) EACH_TERM store_plain(ARGUMENTS, line, j + r * count, values[r]);
