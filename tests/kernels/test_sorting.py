@@ -67,19 +67,40 @@ def _uneven(rng, shape):
 
 
 @pytest.mark.parametrize("shape", [(700, 17), (21, 1024), (21, 1025), (2, 70_001), (300_000,)])
-def test_unevenly_spread_keys(rng, shape):
+def test_unevenly_spread_keys(families, rng, shape):
     for values in _uneven(rng, shape):
         assert_sorts(values)
 
 
-def test_small_keys_take_one_pass(portable_gpu, rng):
-    def launches(high):
-        keys = ca.asarray(rng.integers(high, size=9000))
-        with ca.profile() as profile:
-            ca.evaluate(ca.sort(keys))
-        return profile.launches
+def _launches_to_sort(values):
+    keys = ca.asarray(values)
+    with ca.profile() as profile:
+        ca.evaluate(ca.sort(keys))
+    return profile.launches
 
-    assert (launches(200), launches(2**62)) == (3, 24)
+
+def test_only_bytes_that_tell_keys_apart_take_passes(portable_gpu, rng):
+    assert _launches_to_sort(rng.integers(200, size=9000)) == 3
+    assert _launches_to_sort(rng.integers(2**62, size=9000)) == 9
+    assert _launches_to_sort(rng.integers(2**62, size=9000) >> rng.integers(62, size=9000)) == 24
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("crowd", [2, 121, 128, 129, 200, 300])
+def test_keys_that_tie_in_their_leading_bytes(families, rng, crowd):
+    """Only the first row is sampled. The others have crowds at their ends, and across the edge of a tile."""
+    values = np.sort(rng.integers(-(2**63), 2**63, size=(4, 9000)))
+    for row, start in enumerate([0, 2000, 9000 - crowd], 1):
+        values[row, start : start + crowd] = (values[row, start] & -256) + rng.integers(100, size=crowd)
+    assert_sorts(rng.permuted(values, axis=1))
+
+
+@pytest.mark.thorough
+def test_ties_among_the_least_and_greatest_keys(families, rng):
+    values = rng.integers(2**64, size=(2, 9000), dtype="uint64")
+    values[1, :50] = rng.integers(40, size=50)
+    values[1, 50:100] = ~values[1, :50]
+    assert_sorts(values)
 
 
 @pytest.mark.thorough

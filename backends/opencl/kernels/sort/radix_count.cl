@@ -1,8 +1,16 @@
-// Counts each chunk's digits, and notes the bits in which its keys differ from the first of the row.
-KERNEL void radix_count(global const K *source, global int *counts, global ulong *varying, const Pass s, const Order o) {
+INLINE uint scrambled(uint x) {
+  UNROLL for (int round = 0; round < 3; round++) x = (x ^ x >> 15) * 0x9e3779b9u;
+  return x;
+}
+
+// Counts each chunk's digits. The survey gets some random keys of the first row, and then for each chunk the bits in
+// which its keys differ from the first of their row.
+KERNEL void radix_count(global const K *source, global int *counts, global ulong *survey, const Pass s, const Order o) {
   local int seen[DIGITS];
   local uint halves[2];
   const int id = get_local_id(0), stop = CHUNK_STOP;
+  for (int k = get_global_id(0); k < s.samples; k += get_global_size(0))
+    survey[k] = key_of(source[s.offset + mul_hi(scrambled(k), (uint)s.length)], o);
   source += s.offset + ROW_START;
   EACH_DIGIT(d) seen[d] = 0;
   if (id == 0) halves[0] = halves[1] = 0;
@@ -23,5 +31,5 @@ KERNEL void radix_count(global const K *source, global int *counts, global ulong
   SYNC;
 
   EACH_DIGIT(d) counts[get_group_id(0) * DIGITS + d] = seen[d];
-  if (id == 0) varying[get_group_id(0)] = (ulong)halves[1] << 32 | halves[0];
+  if (id == 0) survey[s.samples + get_group_id(0)] = (ulong)halves[1] << 32 | halves[0];
 }

@@ -12,7 +12,7 @@ import numpy as np
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.compiler.programs import Program
-from clarray.backends.opencl.kernels.elementwise.maps import dense_copy
+from clarray.backends.opencl.kernels.elementwise.maps import dense_copy, fill
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Strided
@@ -23,6 +23,10 @@ _TILE = 2048  # values that a work-group holds in local memory
 _DIGITS = 256
 _EACH = 8
 _CHUNKS_PER_UNIT = 4
+_RADIX_CHUNKS_PER_UNIT = 12  # whole rounds, whether a unit holds two, three, four or six work-groups
+_WARP_EACH = 16
+_SCANNED_DIGITS = 16  # by one work-group
+_SAMPLE_TIES = 24  # a key then ties with a dozen others in its row, on average
 _WAYS = 4
 _WOVEN_PER_UNIT = 4096  # more values than this repay the launches of a radix sort
 _BIN_BITS, _FEW = 12, 16  # see sort_cpu.cl
@@ -111,36 +115,99 @@ def _woven(device: Device, runs: Sorted, ordering: bytes) -> Sorted:
 
 
 def _radix_sort(device: Device, source: Strided, ordering: bytes, keeps_order: bool) -> Sorted:
-    """From the lowest byte of the keys to the highest, leaving out those that are the same all along each row."""
-    length, width = source.shape[-1], source.dtype.itemsize
-    rows = source.size // length
-    wanted = ceil_div(_CHUNKS_PER_UNIT * device.traits.compute_units, rows)
-    chunk_length = round_up(ceil_div(length, wanted), _TILE)
-    chunks = ceil_div(length, chunk_length)
-    counts, varying = device.empty((rows, chunks, _DIGITS), INT32), device.empty((rows, chunks), _UINT64)
-    counter, mover = (build_with_keys(device, name, width, EACH=_EACH) for name in ("radix_count", "radix_move"))
+    """From the lowest byte of the keys to the highest, leaving out those that are the same all along each row.
 
-    def sizes(values: Strided, shift: int) -> bytes:
-        return integers(values.offset, length, chunks, chunk_length, shift, values is source, keeps_order)
+    If the leading bytes tell most keys apart, only those get passes, and one more settles their ties.
+    """
+    passes = _RadixPasses(device, source, ordering, keeps_order)
+    varying, sample = passes.survey()
+    shifts = [shift for shift in range(0, 8 * source.dtype.itemsize, 8) if (varying >> shift) % _DIGITS] or [0]
+    spare_bits = _spare_bits(sample)
+    leading = [shift for shift in shifts if shift + 8 > spare_bits]
+    if 0 < len(leading) < len(shifts) - 1:
+        passes.order_by(leading)
+        if passes.settle_ties(leading[0]):
+            return passes.rows
+    passes.order_by(shifts)
+    return passes.rows
 
-    def count(values: Strided, shift: int) -> None:
-        blocks = (values.block, counts.block, varying.block)
-        device.launch(counter, "sort: count digits", rows * chunks, blocks, sizes(values, shift), ordering)
 
-    count(source, 0)
-    bits = int(np.bitwise_or.reduce(_download(device, varying), axis=None))
-    shifts = [shift for shift in range(0, 8 * width, 8) if (bits >> shift) % _DIGITS] or [0]
-    rooms = [_room_for(device, source, keeps_order) for _ in shifts[:2]]
-    old = Sorted(source, None)
-    for index, shift in enumerate(shifts):
-        new, own_sizes = rooms[index % 2], sizes(old.values, shift)
-        if shift:
-            count(old.values, shift)
-        device.launch(build_with_keys(device, "radix_starts", 4), "sort: find places", rows, (counts.block,), own_sizes)
-        blocks = [each.block for each in (old.values, _order_of(old), counts, new.values, _order_of(new))]
-        device.launch(mover, "sort: move", rows * chunks, blocks, own_sizes, ordering)
-        old = new
-    return old
+def _spare_bits(sample: HostArray) -> int:
+    """How many low bits keys can lose, and still each tie with only a few that differ from it."""
+    keys = np.sort(sample)
+    pairs, triples = (bits[bits > 0] for bits in (keys[1:] ^ keys[:-1], keys[2:] ^ keys[:-2]))
+    if not triples.size:
+        return 0
+    # Three that tie in so small a sample are a crowd in the row.
+    closest = triples.min()
+    if pairs.size > _SAMPLE_TIES:
+        closest = min(closest, np.partition(pairs, _SAMPLE_TIES)[_SAMPLE_TIES])
+    return int(closest).bit_length() - 1
+
+
+class _RadixPasses:
+    """Each is stable, and moves `rows` to the other of two buffers."""
+
+    def __init__(self, device: Device, source: Strided, ordering: bytes, keeps_order: bool) -> None:
+        self._device, self._source, self._ordering, self._keeps_order = device, source, ordering, keeps_order
+        self.rows = Sorted(source, None)
+        self._spare: Sorted | None = None
+        length, rows = source.shape[-1], source.size // source.shape[-1]
+        wanted = ceil_div(_RADIX_CHUNKS_PER_UNIT * device.traits.compute_units, rows)
+        self._each = _WARP_EACH if device.traits.compute_capability else _EACH
+        self._chunk_length = round_up(ceil_div(length, wanted), self._each * device.traits.group_size)
+        self._chunks = ceil_div(length, self._chunk_length)
+        self._groups = rows * self._chunks
+        self._samples = 2 * isqrt(length)  # so it has twice as many pairs as a row has keys
+        self._counts = device.empty((self._groups, _DIGITS), INT32)
+        self._survey = device.empty((self._samples + self._groups,), _UINT64)
+
+    def survey(self) -> tuple[int, HostArray]:
+        """The bits that vary within some row, and a sample of keys. This also counts the lowest digits."""
+        self._count(0)
+        found = _download(self._device, self._survey)
+        return int(np.bitwise_or.reduce(found[self._samples :])), found[: self._samples]
+
+    def order_by(self, shifts: list[int]) -> None:
+        device = self._device
+        for shift in shifts:
+            if shift or self.rows.values is not self._source:
+                self._count(shift)
+            if self._chunks > 1:
+                groups = self._groups // self._chunks * _DIGITS // min(device.traits.group_size, _SCANNED_DIGITS)
+                program = build_with_keys(device, "radix_scan", 4, SCANNED_DIGITS=_SCANNED_DIGITS)
+                device.launch(program, "sort: find places", groups, (self._counts.block,), self._sizes(shift))
+            teams = "radix_warps" if device.traits.compute_capability else "radix_teams"
+            program = self._program("radix_move", teams, EACH=self._each, KEEPS_ORDER=self._keeps_order)
+            self._move(program, "sort: move", shift, self._counts)
+
+    def settle_ties(self, shift: int) -> bool:
+        """Try to sort rows that are in order but for the bits below `shift`. This fails if too many keys tie."""
+        failed, old = self._device.empty((1,), INT32), self.rows
+        fill(self._device, failed, 0)
+        self._move(self._program("radix_settle", EACH=_EACH), "sort: settle ties", shift, failed)
+        if has_failed := _download(self._device, failed)[0]:
+            self.rows, self._spare = old, self.rows
+        return not has_failed
+
+    def _count(self, shift: int) -> None:
+        program = self._program("radix_count", EACH=_EACH)
+        blocks = [each.block for each in (self.rows.values, self._counts, self._survey)]
+        self._device.launch(program, "sort: count digits", self._groups, blocks, self._sizes(shift), self._ordering)
+
+    def _move(self, program: Program, label: str, shift: int, other: Strided) -> None:
+        old, new = self.rows, self._spare or _room_for(self._device, self._source, self._keeps_order)
+        blocks = [each.block for each in (old.values, _order_of(old), other, new.values, _order_of(new))]
+        self._device.launch(program, label, self._groups, blocks, self._sizes(shift), self._ordering)
+        self.rows, self._spare = new, None if old.values is self._source else old
+
+    def _program(self, name: str, *helpers: str, **defines: object) -> Program:
+        return build_with_keys(self._device, name, self._source.dtype.itemsize, *helpers, **defines)
+
+    def _sizes(self, shift: int) -> bytes:
+        values = self.rows.values
+        chunks = values.shape[-1], self._chunks, self._chunk_length
+        return integers(values.offset, *chunks, shift, values is self._source, self._keeps_order, self._samples)
 
 
 def merge(device: Device, a: Sorted, b: Sorted, count: int, descending: bool) -> tuple[Sorted, int]:
@@ -204,9 +271,9 @@ def _key_type(width: int) -> str:
 
 
 @lru_cache(maxsize=128)
-def build_with_keys(device: Device, name: str, width: int, **defines: object) -> Program:
+def build_with_keys(device: Device, name: str, width: int, *helpers: str, **defines: object) -> Program:
     """A kernel for values of `width` bytes. Those named radix_ and ranks_ have a file in common."""
     family = name.partition("_")[0]
-    files = ["sort_keys", *[family] * (family in ("radix", "ranks")), name]
+    files = ["sort_keys", *[family] * (family in ("radix", "ranks")), *helpers, name]
     source = types.prelude() + types.defines(K=_key_type(width), **defines) + "".join(map(kernels.text, files))
     return device.build(name, source, device.traits.group_size)
