@@ -145,3 +145,10 @@ def test_a_scatter_whose_index_keeps_coming_takes_one_launch(portable_gpu, sorts
         counts.append(launches(lambda table=table: table))
         assert_same(table, expected)
     assert (counts[1:3], counts[4:], len(sorts)) == ([3, 3], [1, 1], 1)
+
+
+@pytest.mark.parametrize("bins", [3, 257, 1024, 2500])
+def test_weights_in_bins_that_share_an_owner(portable_gpu, rng, bins):
+    numbers, weights = rng.integers(bins, size=9001), rng.integers(-99, 99, 9001) / 4
+    numbers[1000:3000] = rng.choice(np.arange(1, bins, 256), 2000)
+    assert_same(ca.bincount(numbers, weights, bins), np.bincount(numbers, weights, bins))

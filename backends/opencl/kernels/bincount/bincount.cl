@@ -2,6 +2,7 @@
 #define EACH_BIN(b) for (int b = id; b < s.bins; b += GROUP_SIZE)
 #define TILE (GROUP_SIZE * EACH)
 #define WORDS ((TILE + 31) / 32)
+#define LOWEST_BIT(bits) (31 - clz((bits) & -(bits)))
 
 KERNEL void bincount(global const I *numbers, global const T *weights, global T *all_totals, const Sizes all) {
   const int readings = (all.bins + BINS - 1) / BINS, chunk = get_group_id(0) / readings;
@@ -32,34 +33,54 @@ KERNEL void bincount(global const I *numbers, global const T *weights, global T 
   EACH_BIN(b) totals[b] = counts[b];
 
 #else
-  // Atomic additions of floats would round differently on every run. So each element of a tile only sets
-  // its own bit in its bin's words, and one work-item for each bin adds the weights in the order of the bits.
+  // Atomic additions of floats would round differently on every run. So each bin has one work-item as its owner.
+  // An element of a tile only sets its own bit in the owner's words, who adds the weights in the order of the bits.
+  // Few bins have several copies, so that all work-items have some to add.
+  const int copies = GREATER(GROUP_SIZE / s.bins, 1), copy = id % copies * s.bins;
   local T staged[TILE], sums[BINS];
-  local uint members[WORDS * BINS];
-  EACH_BIN(b) sums[b] = EMPTY_SUM;
-  for (int k = id; k < WORDS * BINS; k += GROUP_SIZE) members[k] = 0;
+  local ushort staged_bins[TILE];
+  local uint members[WORDS * GROUP_SIZE];
+  for (int b = id; b < BINS; b += GROUP_SIZE) sums[b] = EMPTY_SUM;
+  UNROLL for (int w = 0; w < WORDS; w++) members[w * GROUP_SIZE + id] = 0;
+  I given[EACH];
+  T terms[EACH];
+#define LOAD(skipped) \
+  UNROLL for (int e = 0; e < EACH; e++) { \
+    const int i = tile + LESSER(skipped + e * GROUP_SIZE + id, stop - 1 - tile); \
+    given[e] = numbers[i], terms[e] = WEIGHT(i); \
+  }
+  int tile = start;
+  LOAD(0)
   LOCAL_BARRIER;
-  for (int tile = start; tile < stop; tile += TILE) {
-    int own[EACH];
+  for (; tile < stop; tile += TILE) {
     UNROLL for (int e = 0; e < EACH; e++) {
-      const int k = e * GROUP_SIZE + id, i = LESSER(tile + k, stop - 1);
-      own[e] = bin_of(numbers[i], s), staged[k] = WEIGHT(i);
+      const uint k = e * GROUP_SIZE + id, bin = bin_of(given[e], s);
+      staged[k] = terms[e], staged_bins[k] = copy + bin;
+      if (bin < s.bins && k < stop - tile)
+        atomic_or(&members[k / 32 * GROUP_SIZE + (copy + bin) % GROUP_SIZE], 1u << k % 32);
     }
-    UNROLL for (int e = 0; e < EACH; e++) {
-      const int k = e * GROUP_SIZE + id;
-      if (own[e] < s.bins && tile + k < stop) atomic_or(&members[k / 32 * BINS + own[e]], 1u << k % 32);
-    }
+    LOAD(TILE)
     LOCAL_BARRIER;
-    EACH_BIN(b) {
-      T sum = EMPTY_SUM;
-      for (int w = 0; w < WORDS; w++) {
-        for (uint bits = members[w * BINS + b]; bits; bits &= bits - 1) sum += staged[32 * w + 31 - clz(bits & -bits)];
-        members[w * BINS + b] = 0;
+    uint words = 0, bits = 0;
+    UNROLL for (int w = 0; w < WORDS; w++) words |= (uint)(members[w * GROUP_SIZE + id] != 0) << w;
+    T sum = EMPTY_SUM;  // of the latest terms, which are all for one bin
+    int bin = id;
+    for (int w = 0; words | bits; bits &= bits - 1) {
+      if (!bits) {
+        w = LOWEST_BIT(words), words &= words - 1;
+        bits = members[w * GROUP_SIZE + id], members[w * GROUP_SIZE + id] = 0;
       }
-      sums[b] += sum;
+      const int k = 32 * w + LOWEST_BIT(bits);
+      if (staged_bins[k] != bin) sums[bin] += sum, sum = EMPTY_SUM, bin = staged_bins[k];
+      sum += staged[k];
     }
+    sums[bin] += sum;
     LOCAL_BARRIER;
   }
-  EACH_BIN(b) totals[b] = sums[b];
+  EACH_BIN(b) {
+    T sum = sums[b];
+    for (int k = 1; k < copies; k++) sum += sums[k * s.bins + b];
+    totals[b] = sum;
+  }
 #endif
 }

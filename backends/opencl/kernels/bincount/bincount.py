@@ -24,8 +24,8 @@ from clarray.ops.schedule import formula
 _CHUNK_UNIT = 2048
 _CHUNKS_PER_UNIT = 8
 _LOCAL_BINS = 4096
-_WEIGHTED_GPU_BINS = 256  # each has a bit in local memory for every element of a tile
-_MOST_READINGS = 8  # of the input, each for as many bins as local memory holds
+_WEIGHTED_GPU_BINS = 1024  # which leave room in 32 KB of local memory for a tile and its bits
+_MOST_READINGS = 4  # of the input, each for as many bins as local memory holds
 _SIZES = struct.Struct("2q8i")
 _PREPARE, _ADD, _ADD_STRAYS, _FINISH = range(4)
 _LABELS = ("bincount: prepare", "bincount", "bincount: strays", "bincount: finish")
@@ -74,7 +74,7 @@ def launches(
     at_once = _local_bins(device, job)
     if totals.dtype == FLOAT32:  # a running sum would lose too much
         yield from _adding_floats(device, empty, job)
-    elif len(job.bins) <= (_MOST_READINGS * at_once if at_once == _WEIGHTED_GPU_BINS else at_once):
+    elif len(job.bins) <= (_MOST_READINGS * at_once if _has_owners(device, job) else at_once):
         yield from _in_chunks(device, empty, job, at_once)
     elif device.traits.group_size == 1:
         yield job.launch(job.kernel(device, "bincount_serial"), 1, job.numbers.size)
@@ -85,6 +85,11 @@ def launches(
         yield from (job.launch(kernel, *_chunks(device, job), step) for step in (_PREPARE, _ADD))
 
 
+def _has_owners(device: Device, job: _Job) -> bool:
+    """Whether each bin's weights are added by one work-item of a group: see bincount.cl."""
+    return job.weights is not None and device.traits.group_size > 1
+
+
 def _local_bins(device: Device, job: _Job) -> int:
     if device.traits.group_size == 1:
         return min(_LOCAL_BINS, device.traits.local_memory // (2 * job.totals.dtype.itemsize))
@@ -93,7 +98,7 @@ def _local_bins(device: Device, job: _Job) -> int:
 
 def _in_chunks(device: Device, empty: Empty, job: _Job, at_once: int) -> Iterator[Launch]:
     count, bins, dtype = job.numbers.size, len(job.bins), job.totals.dtype
-    kernel = job.kernel(device, "bincount", bins=at_once, each=2 if at_once == _WEIGHTED_GPU_BINS else 8)
+    kernel = job.kernel(device, "bincount", bins=at_once, each=2 if _has_owners(device, job) else 8)
     readings, affordable = ceil_div(bins, at_once), device.memory.limits.scratch // (bins * dtype.itemsize)
     wanted = max(1, min(_CHUNKS_PER_UNIT * device.traits.compute_units // readings, affordable))
     chunk_length = round_up(ceil_div(count, wanted), _CHUNK_UNIT)
