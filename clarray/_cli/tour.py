@@ -87,7 +87,7 @@ def products(real: str) -> None:
 
 
 def solves(real: str) -> None:
-    for dtype, n in ((real, 37), (np.result_type(real, 1j), 9)):
+    for dtype, n in ((real, 37), (real, 130), (np.result_type(real, 1j), 9)):
         a, b = sample((n, n), dtype), sample((n, 3), dtype, 1)
         check_solve(a, b)
     check(

@@ -24,17 +24,23 @@ def diagonal_of(matrix: Node) -> Array:
     return diagonal
 
 
+def all_true(flags: Node) -> bool:
+    """Reading a lone flag takes no launch."""
+    return bool(Array(flags).all() if flags.shape else runtime.fetch(flags))
+
+
 @dataclass
 class Factors:
     """LU factors with their pivots or, without pivots, a matrix that is triangular as it is."""
 
     matrix: Node
     pivots: Node | None = None
+    is_regular: Node | None = None  # for each matrix, if it has pivots
     is_reused: bool = False
 
     @cached_property
     def is_singular(self) -> bool:
-        return self.pivots is not None and not diagonal_of(self.matrix).all().item()
+        return self.is_regular is not None and not all_true(self.is_regular)
 
     @runtime.exclusive
     def solve(self, b: Node) -> Node:
@@ -105,8 +111,8 @@ def _is_regular_triangle(matrix: Node) -> bool:
 
 
 def _factored(matrix: Node, dtype: DType) -> Factors:
-    lu, pivots = runtime.call(LuFactor(), graph.cast(matrix, dtype))
-    return Factors(lu, pivots)
+    lu, pivots, is_regular = runtime.call(LuFactor(), graph.cast(matrix, dtype))
+    return Factors(lu, pivots, is_regular)
 
 
 @runtime.exclusive

@@ -83,10 +83,10 @@ def packed_factors(matrix: Node) -> tuple[Node, ...]:
     if 0 in matrix.shape:
         return matrix, graph.full((*stack, min(m, n)), 0, INT32)
     if m >= n:
-        return runtime.call(LuFactor(), matrix)
+        return runtime.call(LuFactor(), matrix)[:2]
     # Factor the leading square. The rest of U is then L⁻¹ P times the rest.
     packed = Array(matrix)
-    lu, pivots = runtime.call(LuFactor(), node_of(packed[..., :m]))
+    lu, pivots, _ = runtime.call(LuFactor(), node_of(packed[..., :m]))
     rest = exchanged(node_of(packed[..., m:]), pivots)
     packed[..., m:] = Array(solve_node(TriangularSolve(lower=True, unit=True), rest, lu))
     packed[..., :m] = Array(lu)

@@ -11,7 +11,7 @@ from clarray._numpy.creation import asarray
 from clarray._numpy.views import moveaxis
 from clarray.backends import runtime
 from clarray.backends.runtime import placements
-from clarray.linalg._factors import factors_of, room_for_factors
+from clarray.linalg._factors import all_true, factors_of, room_for_factors
 from clarray.linalg._inputs import as_columns, check_square, shaped_like, working_type
 from clarray.linalg._precision import widest_type
 from clarray.ops.ir import graph, structure
@@ -21,17 +21,24 @@ from clarray.ops.linalg.lu import Eliminate
 
 __all__ = ["inv", "solve", "tensorinv", "tensorsolve"]
 
+_FEW_UNKNOWNS = 128
+
 
 def _solved(matrix: Node, columns: Node, dtype: DType) -> Node:
     stack = graph.broadcast_shapes(matrix.shape[:-2], columns.shape[:-2])
     if 0 in matrix.shape:
         return graph.full((*stack, *columns.shape[-2:]), 0, dtype)
     if _suits_elimination(matrix, columns, dtype):
-        x, diagonal = runtime.call(Eliminate(), graph.cast(matrix, dtype), graph.cast(columns, dtype))
-        if Array(diagonal).all():
+        x, is_regular = runtime.call(Eliminate(), graph.cast(matrix, dtype), graph.cast(columns, dtype))
+        if all_true(is_regular):
             return x
-    elif not (factors := factors_of(matrix, dtype)).is_singular:
-        return factors.solve(columns)
+    else:
+        factors = factors_of(matrix, dtype)
+        x = factors.solve(columns)
+        if factors.pivots is not None and not factors.is_reused and x.shape[-1] == 1 and x.size <= _FEW_UNKNOWNS:
+            runtime.evaluate([x])  # the host would only wait for the verdict meanwhile
+        if not factors.is_singular:
+            return x
     if (wide := widest_type(dtype, matrix)) != dtype:  # the zero pivot may be single precision's own
         return graph.cast(_solved(matrix, columns, wide), dtype)
     raise LinAlgError("Singular matrix")
@@ -48,8 +55,9 @@ def _suits_elimination(matrix: Node, columns: Node, dtype: DType) -> bool:
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """The x for which `a @ x == b`, over stacks that broadcast.
 
-    `a` is factored now, so a singular matrix raises `LinAlgError` here. The rest stays lazy, unless the factors are too
-    large to keep. Single precision is worked in single precision, where NumPy converts it to double.
+    `a` is factored now, so a singular matrix raises `LinAlgError` here. The rest stays lazy, unless the unknowns are
+    few or the factors too large to keep. Single precision is worked in single precision, where NumPy converts it to
+    double.
     """
     matrix, right = node_of(a), node_of(b)
     check_square(matrix)

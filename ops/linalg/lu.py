@@ -12,10 +12,10 @@ from clarray.ops.linalg import singularity
 
 @dataclass(frozen=True, slots=True)
 class LuFactor(CustomCall):
-    """A (..., m, n) with m >= n gives L and U packed in one matrix, and int32 pivots (..., n).
+    """A (..., m, n) with m >= n gives L and U packed in one matrix, int32 pivots (..., n), and `is_regular` (...).
 
     Step j exchanged rows j and pivots[j]. A singular matrix leaves a zero on the diagonal if rounding allows,
-    or if `ops/linalg/singularity.py` finds it.
+    or if `ops/linalg/singularity.py` finds it. The others are regular.
     """
 
     name = "lu_factor"
@@ -28,7 +28,7 @@ class LuFactor(CustomCall):
         _factor_columns(stack, pivots, 0, n)
         if singularity.is_tested(lu.shape):
             singularity.zero_false_pivots(inputs[0].reshape(stack.shape), stack)
-        return lu, pivots.reshape(*lu.shape[:-2], n)
+        return lu, pivots.reshape(*lu.shape[:-2], n), np.asarray(lu.diagonal(0, -2, -1).all(axis=-1))
 
     def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:
         *stack, m, n = shapes[0]
@@ -37,7 +37,7 @@ class LuFactor(CustomCall):
 
 @dataclass(frozen=True, slots=True)
 class LuSolve(CustomCall):
-    """The results of `LuFactor` and B (..., n, k), with equal leading axes, give the X of A X = B."""
+    """The factors and pivots of `LuFactor` and B (..., n, k), with equal leading axes, give the X of A X = B."""
 
     name = "lu_solve"
 
@@ -68,13 +68,13 @@ class ExchangeRows(CustomCall):
 
 @dataclass(frozen=True, slots=True)
 class Eliminate(CustomCall):
-    """A (n, n) and B (n, k) give the X of A X = B and U's diagonal. Not keeping the factors spares moving them."""
+    """A (n, n) and B (n, k) give the X of A X = B and whether A is regular. The factors are not kept."""
 
     name = "solve"
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
-        lu, pivots = LuFactor().on_host(inputs[0])
-        return *LuSolve().on_host(lu, pivots, inputs[1]), lu.diagonal().copy()
+        lu, pivots, is_regular = LuFactor().on_host(inputs[0])
+        return *LuSolve().on_host(lu, pivots, inputs[1]), is_regular
 
     def count_flops(self, shapes: tuple[Shape, ...], dtype: DType) -> int:
         a, b = shapes

@@ -34,6 +34,7 @@ NVIDIA_ONLY = {
     "lu_collect",
     "lu_panel_grid",
     "lu_relay",
+    "lu_whole_warps",
     "ozaki_join",
     "ozaki_measure",
     "ozaki_split",

@@ -48,12 +48,12 @@ def test_long_stacks_mix_singular_and_regular_matrices(families, dtype):
     assert_same(ca.linalg.slogdet(ca.asarray(stack).mT).sign == 0, np.arange(70) % 10 == 0)
 
 
-def assert_low_rank_is_found(dtype):
-    i, rng = np.arange(1, 41), np.random.default_rng(0)
-    product = rng.integers(-3, 4, (40, 31)) @ rng.integers(-3, 4, (31, 40))
+def assert_low_rank_is_found(dtype, n=40):
+    i, rng = np.arange(1, n + 1), np.random.default_rng(0)
+    product = rng.integers(-3, 4, (n, 31)) @ rng.integers(-3, 4, (31, n))
     assert_all_singular(np.array([np.add.outer(i, i), np.subtract.outer(i, i) ** 2, product], dtype))
     # Only a small entry of the last row tells the first two columns apart.
-    regular = np.eye(40, k=1, dtype=dtype)
+    regular = np.eye(n, k=1, dtype=dtype)
     regular[0, 0], regular[-1, 1] = 1, 2.0**-60
     assert ca.linalg.slogdet(regular).sign != 0
 
@@ -61,6 +61,7 @@ def assert_low_rank_is_found(dtype):
 @pytest.mark.parametrize("dtype", quick(INEXACT, "float64"))
 def test_larger_matrices_of_low_rank_are_found(families, dtype):
     assert_low_rank_is_found(dtype)
+    assert_low_rank_is_found(dtype, 130)
 
 
 def test_the_interpreter_finds_low_rank(interpreted):

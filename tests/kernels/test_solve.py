@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from factorisations import assert_as_stable_as_lapack, assert_within_condition
+import scipy.linalg
+from factorisations import assert_as_stable_as_lapack, assert_within_condition, settings
 from support import INEXACT, assert_same, check, quick, sample, scaled_residual
 
 import clarray as ca
@@ -23,8 +24,37 @@ def test_larger_systems(n):
     assert_solves(sample((n, n)), sample((n, 300), seed=1))
 
 
-def test_pivoting_is_essential(families, budgets):
-    n = 100
+@settings
+def test_factors_are_lapacks(families, budgets, dtype):
+    """A solve can be stable with the wrong pivots. The sizes lie at the edges of the kernels."""
+    for n in (1, 2, 7, 16, 17, 32, 33, 64, 65, 127, 128, 129):
+        a = sample((n, n), dtype)
+        a[-1, 0] = 9
+        lu, pivots = ca.linalg.lu_factor(a)
+        expected = scipy.linalg.lu_factor(a)
+        assert_same(pivots, expected[1])
+        assert_within_condition(lu, expected[0], np.linalg.cond(a))
+
+
+@pytest.mark.parametrize("n", [16, 128, 256])
+def test_the_first_of_equal_rows_is_the_pivot(families, n):
+    a = np.roll(scipy.linalg.hadamard(n, "float64"), 5, axis=0)  # whose elimination is exact
+    assert_same(ca.linalg.lu_factor(a)[1], scipy.linalg.lu_factor(a)[1])
+
+
+def test_a_slightly_larger_row_is_the_pivot(families):
+    assert_same(ca.linalg.lu_factor([[1 + 2.0**-40, 2], [-1 - 2.0**-39, 3]])[1], np.array([1, 1], "int32"))
+
+
+def test_a_small_system_takes_two_launches_and_reads_one_flag(families):
+    a, b = ca.asarray(sample((100, 100))), ca.asarray(sample(100, seed=1))
+    with ca.profile() as p:
+        ca.evaluate(ca.linalg.solve(a, b))
+    assert (p.launches, p.bytes_to_host) == (2, 1)
+
+
+@pytest.mark.parametrize("n", [100, 140])
+def test_pivoting_is_essential(families, budgets, n):
     tiny_diagonal = sample((n, n))
     np.fill_diagonal(tiny_diagonal, 1e-20)
     far_pivots = np.eye(n)[::-1] + np.triu(sample((n, n)), 1)[::-1] / n
@@ -42,6 +72,7 @@ def test_pivoting_is_essential(families, budgets):
     [
         ((200, 4, 4), (200, 4, 2)),
         ((3, 40, 40), (40,)),
+        ((2, 130, 130), (130,)),
         ((20, 20), (2, 3, 20, 5)),
         ((2, 1, 9, 9), (3, 9, 2)),
         ((1, 1), (1,)),
@@ -76,17 +107,17 @@ def test_empty_systems():
 
 
 def test_a_singular_matrix_raises_at_the_call(families, budgets):
-    large = sample((70, 70))
-    large[:, 50] = 0
-    for a in (np.array([[1.0, 2], [2, 4]]), large, np.stack([np.eye(3), np.zeros((3, 3))])):
+    large = [sample((n, n)) * (np.arange(n) != zero) for n, zero in ((70, 50), (128, 127), (140, 0), (140, 139))]
+    for a in (np.array([[1.0, 2], [2, 4]]), *large, np.stack([np.eye(3), np.zeros((3, 3))])):
         with pytest.raises(np.linalg.LinAlgError, match="Singular"):
             ca.linalg.solve(a, np.ones(a.shape[-1]))
 
 
-def test_nan_spreads_without_an_error(families):
-    a = sample((40, 40))
+@pytest.mark.parametrize("n", [40, 140])
+def test_nan_spreads_without_an_error(families, n):
+    a = sample((n, n))
     a[7, 3] = np.nan
-    assert np.isnan(ca.asnumpy(ca.linalg.solve(a, np.ones(40)))).all()
+    assert np.isnan(ca.asnumpy(ca.linalg.solve(a, np.ones(n)))).all()
 
 
 def test_bad_shapes():
@@ -124,7 +155,7 @@ def test_elimination_with_views_and_columns_in_several_buffers(n):
 @pytest.mark.parametrize("dtype", INEXACT)
 def test_each_height_of_panel(dtype):
     """NVIDIA cards have a kernel for each, and one for few right-hand sides."""
-    for shape in ((33, 33), (3, 130, 130), (515, 515), (2051, 70), (4100, 70)):
+    for shape in ((33, 33), (3, 130, 130), (515, 515), (2051, 70), (4300, 300), (8500, 140), (17000, 70), (34000, 40)):
         a = sample(shape, dtype)
         lu, pivots = map(ca.asnumpy, ca.linalg.lu_factor(a))
         rows, n = shape[-2:]

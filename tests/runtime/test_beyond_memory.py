@@ -9,6 +9,7 @@ import weakref
 import numpy as np
 import pyopencl as cl
 import pytest
+from factorisations import assert_within_condition
 from support import assert_same, output_of, sample, scaled_residual
 
 import clarray as ca
@@ -64,8 +65,11 @@ def test_matmul_moves_little_more_than_it_must(limited):
 
 
 def test_solve(limited):
-    a, b = sample((3000, 3000)), sample(3000, seed=1)
-    assert scaled_residual(a, ca.asnumpy(ca.linalg.solve(a, b)), b) < 1
+    """The singular values lie within 2√n of 3√n, so the condition is at most 5. A sum of n terms loses √n roundings."""
+    n = 3000
+    a, b = sample((n, n)), sample(n, seed=1)
+    a[np.random.default_rng(0).permutation(n), np.arange(n)] += 3 * n**0.5  # so the pivots lie anywhere
+    assert_within_condition(ca.linalg.solve(a, b), np.linalg.solve(a, b), 5 * n**0.5)
 
 
 def test_a_chain_runs_tile_by_tile(limited):

@@ -161,7 +161,7 @@ def _solved_in_panels(lower: int, upper: int, diagonals: Array, b: Array) -> tup
         if carried is not None:
             _, height, length = carried.shape
             window[:, :height, : length - k], window[:, :height, -k:] = carried[..., :-k], carried[..., -k:]
-        lu, pivots = runtime.call(LuFactor(), node_of(window[..., : len(own)]))
+        lu, pivots, _ = runtime.call(LuFactor(), node_of(window[..., : len(own)]))
         square, below = node_of(Array(lu)[:, : len(own)]), Array(lu)[:, len(own) :]
         rest = Array(exchanged(node_of(window[..., len(own) :]), pivots))
         beside = Array(solve_node(TriangularSolve(lower=True, unit=True), node_of(rest[:, : len(own)]), square))

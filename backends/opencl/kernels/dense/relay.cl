@@ -14,6 +14,13 @@ INLINE int take_ticket(global int *board, local int *ticket) {
   return *ticket;
 }
 
+INLINE T from_lane(const T value, const int lane) {
+  Bits bits = {value};
+  UNROLL for (int k = 0; k < sizeof(T) / 4; k++)
+    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(bits.words[k]) : "r"(lane));
+  return bits.value;
+}
+
 // This changes only a NaN, into another.
 INLINE void publish(volatile global T *slot, const T value) {
   Bits bits = {value};

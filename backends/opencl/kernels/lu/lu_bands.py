@@ -19,7 +19,7 @@ from clarray.backends.opencl.tiled.operand import Operand, Stream
 from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.backends.support import progress
 from clarray.ops.ir import tiling
-from clarray.ops.ir.dtypes import INT32
+from clarray.ops.ir.dtypes import BOOL, INT32
 from clarray.ops.ir.tiling import Box, spans
 from clarray.ops.linalg.lu import LuFactor
 
@@ -37,20 +37,20 @@ class BandedLu:
         first = min(round_up((n - 1) % width + 1, step), n)
         self.bands = [range(first), *spans(range(first, n), width)]
         self.pivots = device.empty((*tiling.extents(stack), n), INT32)
+        self.is_regular = device.empty(tiling.extents(stack), BOOL)
         self._steps = as_stack(device, self.pivots, core_rank=1)
         self._room = device.empty((*tiling.extents(stack), m, width), a.dtype)
         self._streams = blocked.is_streaming(device, a.storage, packed)
         self._leaving: deque[tuple[Box, Strided]] = deque()  # from the top down
         self._start_loading(a, range(m), self.bands[0])
 
-    def factor(self) -> Strided:
-        """Leave `packed` as `LuFactor` defines it, and return the pivots."""
+    def factor(self) -> None:
+        """Leave `packed`, `pivots` and `is_regular` as `LuFactor` defines them."""
         for _ in self.each_band(saves_last=True):
             pass
         self._reorder_lower()
         while self._leaving:
             self._save_next()
-        return self.pivots
 
     def each_band(self, saves_last: bool) -> Iterator[tuple[range, Strided]]:
         """Yield each band's columns and its factors, as a stack. L keeps the row order of its own band's time."""
@@ -66,7 +66,7 @@ class BandedLu:
                     if self._leaving[0][0][-2].stop <= own.start:
                         self._save_next()
                 self._start_loading(self._a, rows, self.bands[index + 1])
-            factor_columns(self._device, x, self._steps, own.start)
+            factor_columns(self._device, x, self._steps, self.is_regular, own.start)
             yield own, x
 
     def _update(self, x: Strided, own: range) -> None:

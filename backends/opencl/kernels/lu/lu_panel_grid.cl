@@ -1,61 +1,62 @@
-// LU with partial pivoting of one panel by many work-groups, each work-item keeping a row in registers.
+// LU with partial pivoting of one panel by many work-groups, each keeping some rows in registers.
 // For each column, every group offers its best row, and all then read the best of those.
 // No row moves: each only tracks the place that it would have. `exchange_rows` follows, for all columns.
 typedef struct { int offset, row, column, rows, width, pivots_offset, first_row; } Sizes;
 
+#define WIDTH (SECTIONS * EACH)
+#define UPDATE_REST(j) { if (place > (j)) EACH_UNFINISHED(s.width) if (e > 0) x[e] -= TIMES(factor, upper[section][e]); }
+
+// An offer is a rank, and a word with the row's place and then its group. The highest rank wins, then the first place.
+INLINE uint2 warp_best(const uint2 offer) {
+  const uint rank = warp_max(offer.x);
+  return (uint2)(rank, warp_min(offer.x == rank ? offer.y : NOWHERE));
+}
+
+INLINE uint2 group_best(const uint2 offer, local uint2 *bests) {
+  const uint2 best = warp_best(offer);
+  if (get_local_id(0) % 32 == 0) bests[get_local_id(0) / 32] = best;
+  LOCAL_BARRIER;
+  return warp_best(bests[get_local_id(0) % WARPS]);
+}
+
 KERNEL void lu_panel_grid(global T *matrix, global int *pivots, global Slot *mailbox, const Sizes s) {
-  local uint2 warp_best[WARPS], chosen;
-  local T pivot_row[WIDTH];
-  const int id = get_local_id(0), lane = id % 32, group = get_group_id(0), groups = get_num_groups(0);
-  uint place = get_global_id(0) < s.rows ? get_global_id(0) : NOWHERE;
-  global T *mine = matrix + (s.offset + (place == NOWHERE ? 0 : (int)place * s.row));
+  local uint2 bests[2][WARPS];
+  local T upper[SECTIONS][EACH + 2] ALIGNED(16);
+  const int id = get_local_id(0), group = get_group_id(0), i = get_global_id(0) / SECTIONS, section = id % SECTIONS;
+  const uint2 none = (uint2)(0, NOWHERE);
+  global T *row = matrix + (s.offset + LESSER(i, s.rows - 1) * s.row);
+  int place = i < s.rows ? i : -1;
+  T x[EACH], factor = ZERO;
+  EACH_COLUMN x[e] = row[LESSER(e * SECTIONS + section, s.width - 1) * s.column];
 
-  // The row shifts left at each step, so that x[0] is always the current column.
-  T x[WIDTH];
-  UNROLL for (int c = 0; c < WIDTH; c++) x[c] = place != NOWHERE && c < s.width ? mine[c * s.column] : ZERO;
+  ROLLED for (int first = 0; first < s.width; first += SECTIONS) {
+    ROLLED for (int turn = 0; turn < LESSER(SECTIONS, s.width - first); turn++) {
+      const int j = first + turn;
+      const uint tag = s.first_row + j + 1;
+      global Slot *offers = mailbox + tag % 2 * MOST_GROUPS * (1 + WIDTH * SLOTS_PER_VALUE), *rows = offers + MOST_GROUPS;
 
-  ROLLED for (int j = 0; j < s.width; j++) {
-    const uint tag = s.first_row + j + 1;
-    global Slot *offers = mailbox + tag % 2 * MOST_GROUPS * (1 + WIDTH * SLOTS_PER_VALUE), *rows = offers + MOST_GROUPS;
+      const T leading = from_lane(x[0], id % 32 - section + turn);
+      const uint2 own = place >= j ? (uint2)(rank_of(leading), place * 256 + group) : none, offer = group_best(own, bests[0]);
+      if (id == 0) post(offers + group, tag, offer);
+      if (turn > 0) UPDATE_REST(j - 1)  // while the offers travel
+      if (place >= j && own.y == offer.y)
+        EACH_UNFINISHED(s.width) post_value(rows + (group * WIDTH + e * SECTIONS + section) * SLOTS_PER_VALUE, tag, x[e]);
+      asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
 
-    const uint rank = place == NOWHERE ? 0 : rank_of(x[0]);
-    uint2 best;
-    best.x = warp_max(rank), best.y = warp_min(rank == best.x ? place : NOWHERE);
-    if (lane == 0) warp_best[id / 32] = best;
-    LOCAL_BARRIER;
-    const uint2 other = warp_best[lane % WARPS];
-    best.x = warp_max(other.x), best.y = warp_min(other.x == best.x ? other.y : NOWHERE);
-    if (id == 0) post(offers + group, tag, best);
-    if (place == best.y && place != NOWHERE) {
-      UNROLL for (int c = 0; c < WIDTH; c++) post_value(rows + (group * WIDTH + c) * SLOTS_PER_VALUE, tag, x[c]);
-    }
-    asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
-
-    if (id < 32) {
-      uint2 seen = (uint2)(0, NOWHERE);
-      uint from = 0;
-      for (int g = lane; g < groups; g += 32) {
-        const uint2 offer = await(offers + g, tag);
-        if (offer.x > seen.x || (offer.x == seen.x && offer.y < seen.y)) seen = offer, from = g;
+      const uint2 best = group_best(id < get_num_groups(0) ? await(offers + id, tag) : none, bests[1]);
+      const int pivot = best.y / 256;
+      if (first + id < s.width) upper[section][id / SECTIONS] = await_value(rows + (best.y % 256 * WIDTH + id) * SLOTS_PER_VALUE, tag);
+      if (get_global_id(0) == 0) pivots[s.pivots_offset + j] = s.first_row + pivot;
+      place = place == pivot ? j : place == j ? pivot : place;
+      LOCAL_BARRIER;
+      if (place > j) {
+        factor = best.x > 0 ? OVER(leading, upper[turn][0]) : leading;  // a column of zeros stays as it is
+        if (section > turn) x[0] -= TIMES(factor, upper[section][0]);
+        if (section == turn) x[0] = factor;
       }
-      best.x = warp_max(seen.x), best.y = warp_min(seen.x == best.x ? seen.y : NOWHERE);
-      from = warp_max(seen.y == best.y ? from : 0);
-      if (lane < WIDTH) pivot_row[lane] = await_value(rows + (from * WIDTH + lane) * SLOTS_PER_VALUE, tag);
-      if (lane == 0) chosen = best;
     }
-    LOCAL_BARRIER;
-
-    best = chosen;
-    if (place == best.y) {
-      pivots[s.pivots_offset + j] = s.first_row + place;
-      UNROLL for (int c = 0; c < WIDTH; c++)
-        if (j + c < s.width) mine[(j + c) * s.column] = x[c];
-      place = NOWHERE;
-    } else if (place != NOWHERE) {
-      place = place == j ? best.y : place;
-      const T factor = best.x > 0 ? OVER(x[0], pivot_row[0]) : x[0];  // a column of zeros stays as it is
-      mine[j * s.column] = factor;
-      UNROLL for (int c = 1; c < WIDTH; c++) x[c - 1] = x[c] - TIMES(factor, pivot_row[c]);
-    }
+    UPDATE_REST(first + SECTIONS - 1)
+    if (i < s.rows && first + section < s.width) row[(first + section) * s.column] = x[0];
+    EACH_UNFINISHED(s.width) if (e > 0) x[e - 1] = x[e];
   }
 }

@@ -1,7 +1,7 @@
 """The kernels that factor a panel of LU.
 
-Each class takes panels of up to `widest` columns. One whose `moves_rows` is false leaves the panel's own rows
-to be exchanged along with those beside it.
+Each class takes panels of up to `widest(rows)` columns, which is 0 if it does not suit. One whose `moves_rows` is false
+leaves the panel's own rows to be exchanged along with those beside it.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, integers, round_up
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.ops.ir.dtypes import is_double
+from clarray.ops.ir.dtypes import FLOAT64, is_double
 
 _NARROW = 32
 
@@ -39,21 +39,28 @@ _SHARES = {
 
 
 class RelayPanels:
-    """A work-group for every few whole columns, on NVIDIA cards. Too tall a column leaves `widest` at 0."""
+    """A work-group for every few whole columns, on NVIDIA cards."""
 
     moves_rows = True
 
-    def __init__(self, device: Device, a: Strided, rows: int) -> None:
-        self._device, self.widest = device, 0
-        shares = [share for share in _SHARES[a.dtype.itemsize] if _NARROW < rows <= share.height]
-        if shares and (room := relay.capacity(device, a.dtype)):
-            self._share = share = shares[0]
-            # A group that starts late must catch up with all earlier columns, so two rounds of groups are enough.
-            widest = min(2 * device.traits.compute_units * share.columns, room // (a.shape[0] * share.height) - 2)
-            self.widest = 1 << (widest.bit_length() - 1) if widest >= _NARROW else 0
+    def __init__(self, device: Device, a: Strided) -> None:
+        self._device, self._shares = device, _SHARES[a.dtype.itemsize]
+        self._room = relay.capacity(device, a.dtype) // a.shape[0]
+
+    def _share(self, rows: int) -> _Share:
+        return next(share for share in self._shares if rows <= share.height)
+
+    def widest(self, rows: int) -> int:
+        if not _NARROW < rows <= self._shares[-1].height:
+            return 0
+        share = self._share(rows)
+        # A group that starts late must catch up with all earlier columns, so two rounds of groups are enough.
+        widest = min(2 * self._device.traits.compute_units * share.columns, self._room // share.height - 2)
+        return 1 << (widest.bit_length() - 1) if widest >= _NARROW else 0
 
     def factor(self, panel: Strided, pivots: Strided, top: int) -> None:
-        device, share, dtype, (matrices, rows, width) = self._device, self._share, panel.dtype, panel.shape
+        device, dtype, (matrices, rows, width) = self._device, panel.dtype, panel.shape
+        share = self._share(rows)
         board = relay.blank_board(device, matrices * (width + 2) * share.height, dtype)
         texts = (*relay.TEXTS, "pivot_rank", "lu_relay")
         program = build(
@@ -71,26 +78,35 @@ class RelayPanels:
 
 
 class GridPanels:
-    """One tall matrix with a work-item for each row, on NVIDIA cards. Otherwise `widest` is 0."""
+    """One tall matrix with a few work-items for each row, on NVIDIA cards."""
 
     moves_rows = False
+    _GROUP_SIZE, _WIDEST = 512, 128
 
     def __init__(self, device: Device, a: Strided) -> None:
-        matrices, rows, _ = a.shape
-        self._device, self._units = device, device.traits.compute_units
-        self._slots = 2 * self._units * (1 + _NARROW)
+        self._device, self._units = device, min(device.traits.compute_units, 256)
+        self._most_each = min(_NARROW, 256 // a.dtype.itemsize)
+        self._most_sections = 8 if a.dtype == FLOAT64 else 4
+        self._slots = 2 * self._units * (1 + self._WIDEST)
         self._mailbox: Strided | None = None
-        suits = matrices == 1 and _NARROW < rows <= 512 * self._units and grid.is_available(device, self._slots)
-        self.widest = min(_NARROW, 256 // a.dtype.itemsize) if suits else 0
+        self._suits = a.shape[0] == 1 and a.shape[1] > _NARROW and grid.is_available(device, self._slots)
+
+    def _sections(self, rows: int) -> int:
+        """How many work-items share a row: a power of two, or 0 if there are too few."""
+        return 1 << min(self._units * self._GROUP_SIZE // rows, self._most_sections).bit_length() >> 1
+
+    def widest(self, rows: int) -> int:
+        return min(self._sections(rows) * self._most_each, self._WIDEST) if self._suits else 0
 
     def factor(self, panel: Strided, pivots: Strided, top: int) -> None:
-        device, (_, rows, width) = self._device, panel.shape
+        device, (_, rows, width), size = self._device, panel.shape, self._GROUP_SIZE
         self._mailbox = self._mailbox or grid.mailbox(device, self._slots)
-        texts, size = ("grid_sync", "pivot_rank", "lu_panel_grid"), 256 if rows <= 256 * self._units else 512
-        program = build(device, "lu_panel_grid", texts, panel.dtype, size, WIDTH=self.widest, MOST_GROUPS=self._units)
+        texts, sections = (*relay.TEXTS, "pivot_rank", "row_sections", "lu_panel_grid"), self._sections(rows)
+        constants = {"SECTIONS": sections, "EACH": self.widest(rows) // sections, "MOST_GROUPS": self._units}
+        program = build(device, "lu_panel_grid", texts, panel.dtype, size, **constants)
         sizes = integers(panel.offset, *panel.strides[1:], rows, width, pivots.offset + top, top)
         blocks = (panel.block, pivots.block, self._mailbox.block)
-        device.launch(program, "tall LU panel", ceil_div(rows, size), blocks, sizes)
+        device.launch(program, "tall LU panel", ceil_div(rows * sections, size), blocks, sizes)
 
 
 class GroupPanels:
@@ -103,8 +119,10 @@ class GroupPanels:
     def __init__(self, device: Device, a: Strided) -> None:
         self._device = device
         column_bytes = a.shape[0] * self._pitch(a.shape[1]) * a.dtype.itemsize
-        affordable = max(device.memory.limits.scratch // column_bytes, 1)
-        self.widest = min(self._WIDEST, 1 << (affordable.bit_length() - 1))
+        self._affordable = max(device.memory.limits.scratch // column_bytes, 1)
+
+    def widest(self, rows: int) -> int:
+        return min(self._WIDEST, 1 << (self._affordable.bit_length() - 1))
 
     def _pitch(self, rows: int) -> int:
         return round_up(rows, 8) + self._CPU_ROWS_AT_ONCE if self._device.traits.is_cpu else rows
@@ -119,3 +137,11 @@ class GroupPanels:
         program = build(device, "lu_panel", ("lu_rounding", "lu_panel"), panel.dtype, size, **constants)
         at_once = watchdog.groups_at_once(device.traits, matrices, panel.size * width)
         device.launch(program, "LU panel", matrices, (panel.block, pivots.block, work.block), sizes, at_once=at_once)
+
+
+Panels = RelayPanels | GridPanels | GroupPanels
+
+
+def kinds_of_panel(device: Device, a: Strided) -> tuple[Panels, ...]:
+    """For the stack `a`, the best first. The last suits any panel."""
+    return RelayPanels(device, a), GridPanels(device, a), GroupPanels(device, a)

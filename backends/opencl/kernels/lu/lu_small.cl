@@ -9,7 +9,7 @@ typedef struct { Stack lu, b; int pivots_offset, pivots_stack, pivots_step, matr
 
 #if FACTORS
 // b is the matrix, and is left as it is. The results are dense.
-KERNEL void lu_small(global const T *source, global T *lu, global int *pivots, const Sizes s) {
+KERNEL void lu_small(global const T *source, global T *lu, global int *pivots, global uchar *is_regular, const Sizes s) {
   const int matrix = get_global_id(0);
   if (matrix >= s.matrices) return;
   T a[N][N];
@@ -27,12 +27,14 @@ KERNEL void lu_small(global const T *source, global T *lu, global int *pivots, c
   }
   EACH(i, 0, N) EACH(j, 0, N) lu[(matrix * N + i) * N + j] = a[i][j];
 
-  uint doubtful = 0, rest[N][N];
+  uint doubtful = 0, cleared = 0, rest[N][N];
   EACH(j, 1, N) EACH(i, 0, j) doubtful |= (uint)IS_DOUBTFUL(a[j][j], a[i][j]) << j;
   if (doubtful) {
-    const uint cleared = doubtful & dependent_columns(&AT(source, s.b, 0, 0), s.b.row, s.b.column, N, N, 0, rest);
+    cleared = doubtful & dependent_columns(&AT(source, s.b, 0, 0), s.b.row, s.b.column, N, N, 0, rest);
     EACH(j, 1, N) if (cleared >> j & 1) lu[(matrix * N + j) * N + j] = ZERO;
   }
+  EACH(j, 0, N) cleared |= MAGNITUDE(a[j][j]) == 0;
+  is_regular[matrix] = !cleared;
 }
 #else
 // A work-item solves for one column of b. The result is dense.

@@ -18,13 +18,13 @@ def suits(shape: Shape) -> bool:
     return shape[-2] == shape[-1] <= _LARGEST_ORDER and prod(shape[:-2]) >= _FEWEST_MATRICES
 
 
-def factor(device: Device, a: Strided, lu: Strided, pivots: Strided) -> None:
-    """Factor the stack `a` into dense `lu` and `pivots`."""
+def factor(device: Device, a: Strided, lu: Strided, pivots: Strided, is_regular: Strided) -> None:
+    """Factor the stack `a` into the dense results of `LuFactor`."""
     matrices, n, _ = a.shape
     program = _build(device, a.dtype, n, True)
     sizes = integers(0, 0, 0, 0, a.offset, *a.strides, 0, 0, 0, matrices, n)
     groups = ceil_div(matrices, program.group_size)
-    device.launch(program, "LU of small matrices", groups, (a.block, lu.block, pivots.block), sizes)
+    device.launch(program, "LU of small matrices", groups, (a.block, lu.block, pivots.block, is_regular.block), sizes)
 
 
 def solve(device: Device, lu: Strided, pivots: Strided, b: Strided, x: Strided) -> None:

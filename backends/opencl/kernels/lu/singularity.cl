@@ -1,8 +1,8 @@
-// The exact test of ops/linalg/singularity.py, for up to ORDER columns. Sets of columns are bits of a word.
+// The exact test of ops/linalg/singularity.py, for up to TESTED columns. Sets of columns are bits of a word.
 // SHARERS work-items take a matrix together, each with its own columns.
 #if SHARERS > 1
 #define SHARED local
-#define SHARERS_MEET LOCAL_BARRIER
+#define SHARERS_MEET BARRIER
 #else
 #define SHARED private
 #define SHARERS_MEET
@@ -33,7 +33,7 @@ INLINE uint residue_of(const T x) {
 
 // The columns that are combinations of earlier ones. None is, from a column that is not finite onwards.
 INLINE uint dependent_columns(global const T *a, const int row, const int column, const int rows, const int n,
-                              const int id, SHARED uint (*rest)[ORDER]) {
+                              const int id, SHARED uint (*rest)[TESTED]) {
   ROLLED for (int c = id; c < n; c += SHARERS) {
     ROLLED for (int i = 0; i < n; i++) rest[i][c] = residue_of(a[i * row + c * column]);
     // Further rows are mixed into those, with weights that have no pattern. That keeps the columns' relations.

@@ -1,4 +1,4 @@
-"""The exact test for singular matrices, which `ops/linalg/singularity.py` explains."""
+"""Which matrices are singular, by their pivots and by the exact test that `ops/linalg/singularity.py` explains."""
 
 from clarray.backends.opencl.kernels.dense.algebra_programs import build
 from clarray.backends.opencl.launch.device import Device
@@ -7,17 +7,23 @@ from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.linalg.singularity import COLUMNS, IMAGINARY_UNIT, PRIME, doubtful_bits
 
+TEXTS = ("singularity", "pivot_check")
 
-def constants(dtype: DType, order: int, sharers: int) -> dict[str, int]:
+
+def constants(dtype: DType, columns: int, sharers: int) -> dict[str, int]:
     """What `singularity.cl` needs defined."""
     modulus = {"PRIME": PRIME, "IMAGINARY_UNIT": IMAGINARY_UNIT}
-    return {**modulus, "DOUBTFUL_BITS": doubtful_bits(dtype), "ORDER": order, "SHARERS": sharers}
+    return {**modulus, "DOUBTFUL_BITS": doubtful_bits(dtype), "TESTED": columns, "SHARERS": sharers}
 
 
-def zero_false_pivots(device: Device, a: Strided, lu: Strided) -> None:
-    """In the factors `lu` of the stack `a`, clear the pivots that are nothing but rounding errors."""
-    matrices, n, _ = a.shape
-    size, texts = min(device.traits.group_size, COLUMNS), ("singularity", "lu_false_pivots")
-    program = build(device, "lu_false_pivots", texts, a.dtype, size, **constants(a.dtype, COLUMNS, size))
-    sizes = integers(a.offset, *a.strides, lu.offset, *lu.strides, n, min(n, COLUMNS))
-    device.launch(program, "test of small pivots", matrices, (a.block, lu.block), sizes)
+def check_pivots(device: Device, lu: Strided, diagonal: int, is_regular: Strided, original: Strided | None) -> None:
+    """Set dense `is_regular`, or for a later band of columns clear it, by the pivots that start in row `diagonal`.
+
+    Given the `original` stack, first clear the pivots that are nothing but rounding errors.
+    """
+    matrices, rows, n = lu.shape
+    size, a, u = device.traits.group_size, original or lu, lu.submatrix(diagonal, rows, 0, n)
+    program = build(device, "lu_check", (*TEXTS, "lu_check"), a.dtype, size, **constants(a.dtype, COLUMNS, size))
+    tested = min(n, COLUMNS) if original else 0
+    sizes = integers(a.offset, *a.strides, u.offset, *u.strides, rows, n, tested, diagonal == 0)
+    device.launch(program, "check of pivots", matrices, (a.block, lu.block, is_regular.block), sizes)

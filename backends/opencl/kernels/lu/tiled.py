@@ -3,7 +3,7 @@
 from clarray.backends.opencl.kernels.dense.stacks import as_stack
 from clarray.backends.opencl.kernels.elementwise.maps import dense_copy
 from clarray.backends.opencl.kernels.gemm.gemm import subtract_product
-from clarray.backends.opencl.kernels.lu import lu_small
+from clarray.backends.opencl.kernels.lu import lu_small, lu_whole
 from clarray.backends.opencl.kernels.lu.lu import exchange_rows, factor_columns
 from clarray.backends.opencl.kernels.lu.lu_bands import BandedLu
 from clarray.backends.opencl.kernels.triangular.tiled import (
@@ -21,7 +21,7 @@ from clarray.backends.opencl.tiled import blocked
 from clarray.backends.opencl.tiled.operand import Operand, fits_whole
 from clarray.backends.opencl.tiled.registry import implements
 from clarray.backends.opencl.tiled.storage import TiledStorage
-from clarray.ops.ir.dtypes import INT32
+from clarray.ops.ir.dtypes import BOOL, INT32
 from clarray.ops.ir.tiling import Box
 from clarray.ops.linalg.lu import Eliminate, ExchangeRows, LuFactor, LuSolve
 
@@ -30,24 +30,31 @@ from clarray.ops.linalg.lu import Eliminate, ExchangeRows, LuFactor, LuSolve
 def run_lu_factor(device: Device, op: LuFactor, a: Operand) -> list[TiledStorage]:
     # A stack of narrow matrices is all panel, and the panel kernel works on a copy.
     if fits_whole(device, [a.storage], [(a.shape, a.dtype)] * 2):
-        pivots = device.empty((*a.shape[:-2], a.shape[-1]), INT32)
+        pivots, is_regular = device.empty((*a.shape[:-2], a.shape[-1]), INT32), device.empty(a.shape[:-2], BOOL)
+        given = a.read()
         if lu_small.suits(a.shape):
-            lu = device.empty(a.shape, a.dtype)
-            lu_small.factor(device, as_stack(device, a.read()), lu, pivots)
+            lu_small.factor(device, as_stack(device, given), lu := device.empty(a.shape, a.dtype), pivots, is_regular)
+        elif lu_whole.can_factor(device, a.shape, a.dtype):
+            lu_whole.factor(device, as_stack(device, given), lu := device.empty(a.shape, a.dtype), pivots, is_regular)
         else:
-            given = a.read()
             # More leading axes might need a copy of the whole stack to become one.
             lu, source = dense_copy(device, given), as_stack(device, given) if len(a.shape) <= 3 else None
-            factor_columns(device, as_stack(device, lu), as_stack(device, pivots, core_rank=1), source=source)
-        return [TiledStorage.adopt(device, lu), TiledStorage.adopt(device, pivots)]
+            steps = as_stack(device, pivots, core_rank=1)
+            factor_columns(device, as_stack(device, lu), steps, is_regular, source=source)
+        return [TiledStorage.adopt(device, each) for each in (lu, pivots, is_regular)]
     a = blocked.boxed(device, a)
     band = band_shape(device, a.shape, a.dtype)
     packed = band_storage(device, a.shape, a.dtype, band)
     all_pivots = band_storage(device, (*a.shape[:-2], a.shape[-1]), INT32, (*band[:-2], a.shape[-1]))
+    verdicts = TiledStorage(device, a.shape[:-2], BOOL, all_pivots.tile_shape[:-1])
     for stack in blocked.each_block(a.shape[:-2], band[:-2], op.name):
-        steps = BandedLu(device, a, packed, stack, band[-1]).factor()
-        all_pivots.write((*stack, range(a.shape[-1])), steps)
-    return [packed, all_pivots]
+        banded = BandedLu(device, a, packed, stack, band[-1])
+        banded.factor()
+        pivots, is_regular = banded.pivots, banded.is_regular
+        del banded  # and its room
+        all_pivots.write((*stack, range(a.shape[-1])), pivots)
+        verdicts.write(stack, is_regular)
+    return [packed, all_pivots, verdicts]
 
 
 @implements(LuSolve)
@@ -60,6 +67,9 @@ def run_lu_solve(device: Device, op: LuSolve, lu: Operand, pivots: Operand, b: O
         if lu_small.suits(lu.shape):
             result = device.empty(b.shape, b.dtype)
             lu_small.solve(device, t, steps, as_stack(device, b.read()), result)
+        elif lu_whole.can_solve(device, lu.shape):
+            result = device.empty(b.shape, b.dtype)
+            lu_whole.solve(device, t, steps, as_stack(device, b.read()), result)
         else:
             result = dense_copy(device, b.read())
             x = as_stack(device, result)
@@ -97,24 +107,26 @@ def run_eliminate(device: Device, op: Eliminate, a: Operand, b: Operand) -> list
     """B meets each band of L while that is on the device. So L is not read again or reordered."""
     a, b, (n, k) = blocked.boxed(device, a), blocked.boxed(device, b), b.shape
     band, each = band_shape(device, a.shape, a.dtype), max(device.memory.limits.tile_elements(a.dtype) // n, 1)
-    packed, diagonal = band_storage(device, a.shape, a.dtype, band), TiledStorage(device, (n,), a.dtype)
+    packed = band_storage(device, a.shape, a.dtype, band)
     y = TiledStorage(device, b.shape, b.dtype, (n, min(each, k)))
     for _, box in y.cells():
         load_band(device, b, box, y.open(box))
-    unsolved = _eliminate(device, BandedLu(device, a, packed, (), band[-1]), y, diagonal)
+    unsolved, is_regular = _eliminate(device, BandedLu(device, a, packed, (), band[-1]), y)
 
     def finish(stack: Box, x: Strided) -> None:
         sweep(device, Operand.of(packed), stack, x, unsolved, lower=False, unit=False)
 
-    return [solve_in_bands(device, Operand.of(y), finish, op.name), diagonal]
+    return [solve_in_bands(device, Operand.of(y), finish, op.name), TiledStorage.adopt(device, is_regular)]
 
 
-def _eliminate(device: Device, banded: BandedLu, y: TiledStorage, diagonal: TiledStorage) -> range:
-    """Solve with all of L and with U's last band, which is never saved. Returns the other columns of U."""
+def _eliminate(device: Device, banded: BandedLu, y: TiledStorage) -> tuple[range, Strided]:
+    """Solve with all of L and with U's last band, which is never saved.
+
+    Returns the other columns of U, and whether the matrix is regular.
+    """
     n, steps = y.shape[0], as_stack(device, banded.pivots, core_rank=1)
     for own, factors in banded.each_band(saves_last=False):
         square = factors.submatrix(own.start, own.stop, 0, len(own))
-        diagonal.write((own,), Strided(square.block, y.dtype, square.offset, (len(own),), (sum(square.strides[1:]),)))
         for _, box in y.cells():
             x = as_stack(device, y.open(box))
             exchange_rows(device, x, steps, own)
@@ -126,4 +138,4 @@ def _eliminate(device: Device, banded: BandedLu, y: TiledStorage, diagonal: Tile
             if len(own) < n:
                 subtract_product(device, x.at(*rest), factors.at(*rest), solved)
             del x, solved
-    return range(banded.bands[-1].start)
+    return range(banded.bands[-1].start), banded.is_regular

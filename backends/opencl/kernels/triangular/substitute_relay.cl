@@ -15,13 +15,6 @@ typedef struct {
     }                                                            \
   }
 
-INLINE T from_lane(const T value, const int lane) {
-  Bits bits = {value};
-  UNROLL for (int k = 0; k < sizeof(T) / 4; k++)
-    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(bits.words[k]) : "r"(lane));
-  return bits.value;
-}
-
 KERNEL void substitute_relay(global const T *triangles, global T *solutions, global int *board, const Sizes s) {
   local T square[32][32], sums[WARPS][32];
   local int shared_ticket;

@@ -51,16 +51,20 @@ def _substitute_in_relay(device: Device, t: Strided, x: Strided, unit: bool) -> 
     device.launch(program, "triangular solve, few columns", matrices * columns * ceil_div(n, 32), blocks, sizes)
 
 
+def substitution_shape(device: Device, x: Strided, largest: int) -> tuple[int, int, int]:
+    """For `substitution.cl` and triangles up to `largest`: a work-group's size, its columns and its most rows."""
+    (_, n, columns), size = x.shape, device.traits.group_size
+    if device.traits.is_cpu:
+        return size, 4 * device.traits.vector_bytes // x.dtype.itemsize if columns > 2 else 1, largest
+    size, largest = (min(32, size), min(32, largest)) if n <= 32 else (size, largest)
+    return size, size * _STEP // largest, largest
+
+
 def _substitute(device: Device, t: Strided, x: Strided, unit: bool) -> None:
     matrices, n, columns = x.shape
-    size, largest = device.traits.group_size, _largest_triangle(device)
-    if device.traits.is_cpu:
-        each = 4 * device.traits.vector_bytes // x.dtype.itemsize if columns > 2 else 1
-    else:
-        size, largest = (min(32, size), min(32, largest)) if n <= 32 else (size, largest)
-        each = size * _STEP // largest
+    size, each, largest = substitution_shape(device, x, _largest_triangle(device))
     groups = ceil_div(columns, each)
     sizes = integers(t.offset, *t.strides, x.offset, *x.strides, n, columns, groups, unit)
-    program = build(device, "substitute", ("substitute",), x.dtype, size, EACH=each, LARGEST=largest)
+    program = build(device, "substitute", ("substitution", "substitute"), x.dtype, size, EACH=each, LARGEST=largest)
     at_once = watchdog.groups_at_once(device.traits, matrices * groups, x.size * n)
     device.launch(program, "triangular solve", matrices * groups, (t.block, x.block), sizes, at_once=at_once)
