@@ -10,6 +10,8 @@ import clarray as ca
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.kernels.loops import source
 from clarray.backends.runtime import selection
+from clarray.ops.loops.mapping import nests
+from clarray.ops.loops.tree import Store, walk
 
 
 def shortest_paths(d):
@@ -174,6 +176,27 @@ def test_a_large_card_shares_the_work_in_few_steps(function):
     assert not way.is_serial
     assert way.plan.groups >= 132
     assert len(way.plan.kernel.outline.steps) <= PROGRAMS[function]
+
+
+def test_the_parts_of_a_nested_array_reduction_never_share_an_array(monkeypatch):
+    def pooled(a):
+        out = np.zeros((len(a), len(a)))
+        for i in range(len(a)):
+            for j in range(len(a)):
+                out[i // 2, j // 2] += a[i, j]
+        return out
+
+    def with_private_copies(loop, *args, split=nests.with_private_copies, **options):
+        body = split(loop, *args, **options)
+        old, new = ({each.base for each in walk(part) if isinstance(each, Store)} for part in ([loop], body[-2:-1]))
+        shared.append(old & new)
+        return body
+
+    shared = []
+    monkeypatch.setattr(nests, "with_private_copies", with_private_copies)
+    with interpreting("gpu"):
+        check(pooled, square, size=4)
+    assert shared and not any(shared)
 
 
 def test_an_array_that_shrinks_is_judged_by_its_first_length():

@@ -52,7 +52,7 @@ class _Mapper:
             verdict = statement.verdict
             if statement.is_parallel and _is_worth_a_step(statement, depth):
                 return [replace(statement, is_step=True)]
-            if verdict.array_reductions and statement.kind == "prange":
+            if statement.kind == "prange" and nests.has_array_reductions(statement):
                 return self.mapped(nests.with_private_copies(statement, self._workers, _PRIVATE_ELEMENTS), depth)
             if verdict.skew is not None and depth <= 1 and not contains(statement.body, Check, CheckIndex):
                 return self.mapped(nests.wavefront(statement, _TILE), depth)

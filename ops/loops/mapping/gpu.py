@@ -94,10 +94,10 @@ class _Mapper:
         yield from self._best_of(reordering.with_parallel_loops_outside(loop, self._sizes))
         for tile in _TILES if verdict.skew is not None else ():
             yield self.best(nests.wavefront(loop, tile))
-        if verdict.array_reductions:
+        if nests.has_array_reductions(loop):
             yield from self._best_of(irregular.with_atomic_sums(loop))
             yield self.best(nests.with_private_copies(loop, gpu.items // 4, gpu.scratch_bytes // 32, interleaves=True))
-        elif self._sizes.count(loop.count) > 1:
+        elif not verdict.array_reductions and self._sizes.count(loop.count) > 1:
             yield from self._best_of(irregular.with_last_writers(loop))
             yield from self._best_of(irregular.with_running_count(loop))
 

@@ -151,6 +151,12 @@ def _redirected(statement: Statement, copies: dict[Base, Base], part: Affine) ->
     return with_bodies(statement, [[_redirected(each, copies, part) for each in body] for body in bodies_of(statement)])
 
 
+def has_array_reductions(loop: For) -> bool:
+    """Not once a rewrite has replaced one of those arrays: it would get no copies, and the parts would race for it."""
+    bases = loop.verdict.array_reductions.keys()
+    return bool(bases) and bases <= {each.base for each in accesses_in(loop.body)}
+
+
 def with_private_copies(loop: For, most_parts: int, most_elements: int, interleaves: bool = False) -> Body:
     """Each part of the loop combines values into its own copy of the arrays, and the copies are joined in order.
 
