@@ -225,6 +225,11 @@ class TestOnTheInterpreter:
         chain = np.array([[-2, 1, 1], [1, -2, 1], [0, 0, 0]], dtype)
         assert_same(linalg.expm(chain * rate), np.array([[0, 0, 1]] * 3, dtype), ulps=16, scale=1)
 
+    @pytest.mark.parametrize(("dtype", "fast", "slow"), [("f4", 1e8, 1e3), ("f8", 1e20, 1e6)])
+    def test_a_slow_decay_beside_a_huge_one_keeps_its_few_digits(self, dtype, fast, slow):
+        x = linalg.expm(np.array([[-fast, fast, 0], [slow, -2 * slow, slow], [0, 0, 0]], dtype))
+        assert abs(x - np.array([0, 0, 1], dtype)).max() < 8 * np.finfo(dtype).eps * fast / slow
+
     def test_a_stiff_chain_of_decays(self):
         rates = np.array([1e9, 1e-3, 0])
         x = linalg.expm(np.diag(-rates) + np.diag(rates[:2], -1))

@@ -253,6 +253,7 @@ def test_duplicates_that_overflow_add_up_in_scipys_types(kind, dtype):
         return {"sp": module, "a": a, "b": module.csr_array([[1.5, 0], [1, 2]]), "d": np.ones((2, 2))}
 
     texts = "a.sum(); a.sum(0); a.sum(1); a + a; a + b; b - a; a * b; a @ b; a + d; a * d; a @ d; a.maximum(b)"
+    texts += "; d + a; a - d; d - a; a + d.astype('f2'); a - d.astype('f2')"
     for text in f"{texts}; sp.kron(a, b); sp.kron(b, a); sp.kron(a, b, 'csr')".split("; "):
         assert_like(eval(text, names(sp)), eval(text, names(scipy.sparse)), text)
 

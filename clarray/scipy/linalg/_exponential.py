@@ -26,7 +26,8 @@ __all__ = ["expm"]
 _REACH = {3: 1.495585217958292e-2, 5: 2.539398330063230e-1, 7: 9.504178996162932e-1, 9: 2.097847961257068, 13: 4.25}
 _HIGHEST = 13
 _LOPSIDED = 2.0**24  # a norm that is too large by this factor costs two or three bits
-_LAST_DIGITS = 6  # bits that are still right when a matrix that needs too many squarings is judged
+_LAST_DIGITS = 2  # bits that are still right when a matrix that needs too many squarings is judged
+_AT_REST = 2.0**-12  # the most by which a squaring changes a matrix that has reached its limit
 
 
 def expm(A: ArrayLike) -> Array:
@@ -66,7 +67,7 @@ def _exponential(a: Array, fewest: int | None = None) -> Array:
         square = x @ x
         if step == digits - _LAST_DIGITS:
             # Each squaring doubles the error. What has not yet come to rest would end as noise, or as zeros.
-            is_moving = _norm(square - x) > 2.0 ** (-2 * _LAST_DIGITS)
+            is_moving = _norm(square - x) > _AT_REST
             square = where(is_moving & (halvings > digits) & ~triangles.which, np.nan, square)
         x = triangles.mended(where(halvings > step, square, x), a * ufuncs.exp2(ufuncs.minimum(step + 1 - halvings, 0)))
     return x

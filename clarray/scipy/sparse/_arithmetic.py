@@ -78,7 +78,7 @@ class Arithmetic(Sparse):
     def _widened_for(self, other: Any) -> Self:
         """In the type of a result with `other`. SciPy adds up duplicates in that, where they may not overflow."""
         dtype = xp.result_type(self.dtype, other.dtype)
-        return self if dtype == self.dtype else self._with_data(self.data.astype(dtype))
+        return self if dtype == self.dtype else self._with_data(_storable(self.data.astype(dtype)))
 
     def _combined(self, function: Callable[[Array, Array], Array], other: Any) -> Any:
         require_matrices(self, other)
@@ -126,7 +126,8 @@ class Arithmetic(Sparse):
         if not isinstance(other, Array | np.ndarray):
             return NotImplemented
         dense = xp.broadcast_to(xp.asarray(other), self._shape)
-        return self._dense_result(function(self._widened_for(dense).toarray(), dense))
+        own = self._widened_for(dense) if function is operator.add else self  # SciPy subtracts from `toarray()`
+        return self._dense_result(function(own.toarray(), dense))
 
     @or_in_scipy
     def __add__(self, other: Any) -> Any:
