@@ -284,6 +284,14 @@ def test_threads_that_loop_at_once():
             assert_same(result, accumulate(np))
 
 
+def test_queued_launches_keep_their_tables_when_a_profile_changes_the_queue():
+    results = []
+    for first in range(6):
+        with ca.profile() if first % 3 == 2 else nullcontext():
+            results.append(march(ca, range(first, 400)))
+    assert_same(results, [march(np, range(first, 400)) for first in range(6)])
+
+
 def test_equal_views_in_a_stencil_of_a_stencil_are_read_once():
     for n in (50, 60, 70):
         x = ca.asarray(sample(n))
