@@ -260,6 +260,12 @@ def whole_power(dtype: DType) -> Map:
 
 
 @cache
+def plus_zero(dtype: DType) -> Map:
+    """`x + 0` with no scalar, for rewrite rules. It turns -0.0 into 0.0."""
+    return Map("plus_zero", lambda x: x + 0, (dtype,), dtype, "{0} + ({T})(0)")
+
+
+@cache
 def where(dtype: DType) -> Map:
     return Map("where", np.where, (BOOL, dtype, dtype), dtype, "{0} ? {1} : {2}")
 

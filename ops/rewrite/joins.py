@@ -2,7 +2,9 @@
 
 from functools import partial, reduce
 
-from clarray.ops.ir import graph
+import numpy as np
+
+from clarray.ops.ir import elementwise, graph
 from clarray.ops.ir.dtypes import Shape
 from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.graph import is_generated
@@ -56,4 +58,7 @@ def layers_unstacked(node: Node, draft: Draft) -> Node | None:
         return None
     if len(layers := joined.inputs) > _MOST_LAYERS or joined.shape[axes[0]] != len(layers) or node.size < _LARGE_LAYER:
         return None
-    return reduce(partial(graph.apply, node.op.combine), (each(graph.reshape(layer, node.shape)) for layer in layers))
+    combine = node.op.combine
+    total = reduce(partial(graph.apply, combine), (each(graph.reshape(layer, node.shape)) for layer in layers))
+    is_float_sum = combine.ufunc is np.add and node.dtype.kind in "fc"  # it starts from 0.0, so is never -0.0
+    return graph.apply(elementwise.plus_zero(node.dtype), total) if is_float_sum else total

@@ -336,6 +336,14 @@ def test_a_reduction_across_a_stack_reads_its_layers(dtype, body):
     assert profile.launches == 1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_a_sum_across_a_stack_is_never_a_negative_zero(dtype):
+    x = -np.zeros(1 << 14, dtype)
+    total = ca.stack([ca.asarray(x)] * 2).sum(0)
+    assert "reduce layers unstacked" in applied(total)
+    assert ca.asnumpy(total).tobytes() == np.stack([x] * 2).sum(0).tobytes()
+
+
 def test_a_stack_that_is_held_or_has_thick_pieces_is_stored():
     x = ca.asarray(sample((130, 128)))
     held = ca.stack([x, -x])
