@@ -279,6 +279,7 @@ SHARED = {
     "product": lambda xp, a, b: a @ b,
     "views": lambda xp, a, b: a[::-1, 3:] * b.T[:, :-3] + xp.arange(67.0) * a[:, :1],
     "rolls": lambda xp, a, b: xp.roll(a[::-1], (1, -3), (0, 1))[::-1] * xp.roll(b, 40, 0).T,
+    "pads": lambda xp, a, b: xp.pad(a[::-1], 1)[2:, :-2] * xp.pad(b, 2, "reflect").T[:-4, 4:],
     "gathers": lambda xp, a, b: a[xp.arange(70) * 3 % 70] + b[5][xp.arange(4900).reshape(70, 70) % 61],
     "product with a formula": lambda xp, a, b: xp.tanh(a @ b.T + b[0]) - a,
     "stack of products": lambda xp, a, b: a.reshape(35, 14, 10) @ b[:10, :9],
