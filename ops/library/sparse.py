@@ -7,33 +7,21 @@ no row starts lies inside a long row, and can sum a piece of it.
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from clarray.ops.ir import graph
 from clarray.ops.ir.dtypes import DType, HostArray
 from clarray.ops.ir.elementwise import Map
-from clarray.ops.ir.node import SCALAR, Node
-from clarray.ops.ir.primitives import CustomCall, View, flops_per_multiply_add
+from clarray.ops.ir.node import Node
+from clarray.ops.ir.primitives import flops_per_multiply_add
+from clarray.ops.library.inlined import CallWithMaps, Inliner, Term, Terms
 from clarray.ops.tracing.draft import Draft, rule
 
 WINDOW = 512
 FACTORS = 5  # inputs that come before those of the epilogue
 
-_MOST_TERMS, _MOST_OPERANDS = 48, 12  # of an epilogue, so that its arguments fit on every device
-
-
-class Term(NamedTuple):
-    """A value of an epilogue: an operation on earlier ones, or its next array or scalar."""
-
-    op: Map | Literal["load", "scalar"]
-    arguments: tuple[int, ...]
-    dtype: DType
-
 
 @dataclass(frozen=True, slots=True)
-class SparseProduct(CustomCall):
+class SparseProduct(CallWithMaps):
     """`windows_of(indptr)`, `indptr`, `indices`, the entries' values and x, of shape (n,) or (n, k), give A @ x.
 
     The indices are well formed, and there is at least one. The product has the type of x. It is the first term of
@@ -43,16 +31,11 @@ class SparseProduct(CustomCall):
 
     name = "sparse product"
     row_bound: int  # on the lengths of rows. It chooses among ways to sum, all of which are right
-    epilogue: tuple[Term, ...]
+    epilogue: Terms
 
     @property
-    def numbers(self) -> int:
-        return sum(term.op == "scalar" for term in self.epilogue)
-
-    @property
-    def inner_types(self) -> tuple[DType, ...]:
-        operands = (dtype for term in self.epilogue if isinstance(term.op, Map) for dtype in term.op.operands)
-        return (*operands, *(term.dtype for term in self.epilogue))
+    def terms(self) -> Terms:
+        return self.epilogue
 
     def flops(self, node: Node) -> int:
         values, x = node.inputs[FACTORS - 2 : FACTORS]
@@ -63,19 +46,7 @@ class SparseProduct(CustomCall):
 
         _, indptr, indices, values, x, *others = inputs
         matrix = csr_array((values.astype(x.dtype, copy=False), indices, indptr), (len(indptr) - 1, len(x)))
-        given = {"load": iter([matrix @ x, *others]), "scalar": iter(others[len(others) - self.numbers :])}
-        results: list[HostArray] = []
-        for op, arguments, dtype in self.epilogue:
-            if isinstance(op, Map):
-                operands = map(_converted, (results[k] for k in arguments), op.operands)
-                results.append(np.asarray(op.function(*operands), dtype))
-            else:
-                results.append(np.asarray(next(given[op]), dtype))
-        return (results[-1],)
-
-
-def _converted(array: HostArray, dtype: DType) -> HostArray:
-    return (array if dtype.kind in "cb" else array.real).astype(dtype, copy=False)
+        return (self.maps_on_host([matrix @ x, *others]),)
 
 
 def windows_of(xp: Any, indptr: Any, entries: int) -> Any:
@@ -91,37 +62,14 @@ def plain_product(longest_row: int, dtype: DType) -> SparseProduct:
     return SparseProduct(1 << (longest_row - 1).bit_length(), (Term("load", (), dtype),))
 
 
-class _Epilogue:
-    """That of a product, as it grows."""
-
-    def __init__(self, product: Node, draft: Draft) -> None:
-        assert isinstance(product.op, SparseProduct)
-        cut = len(product.inputs) - product.op.numbers
-        self.terms = list(product.op.epilogue)
-        self.loads, self.scalars = list(product.inputs[FACTORS:cut]), list(product.inputs[cut:])
-        self._places = {product: len(self.terms) - 1}
-        self._shape, self._draft = product.shape, draft
-
-    def compute(self, node: Node, depth: int = 0) -> None:
-        assert isinstance(node.op, Map)
-        self.terms.append(Term(node.op, tuple([self._place_of(each, depth) for each in node.inputs]), node.dtype))
-
-    def _place_of(self, node: Node, depth: int) -> int:
-        if isinstance(node.op, View) and node.inputs[0].op is SCALAR:
-            node = node.inputs[0]
-        if node in self._places:
-            return self._places[node]
-        is_part = type(node.op) is Map and self._draft.is_private(node) and node.shape in (self._shape, ())
-        if is_part and depth + len(self.terms) < _MOST_TERMS:
-            self.compute(node, depth + 1)
-        elif node.op is SCALAR:
-            self.scalars.append(node)
-            self.terms.append(Term("scalar", (), node.dtype))
-        else:
-            self.loads.append(graph.broadcast(node, self._shape))
-            self.terms.append(Term("load", (), node.dtype))
-        self._places[node] = len(self.terms) - 1
-        return self._places[node]
+def _epilogue_of(product: Node, draft: Draft) -> Inliner:
+    assert isinstance(product.op, SparseProduct)
+    epilogue, cut = Inliner(product.shape, draft), len(product.inputs) - product.op.numbers
+    epilogue.terms += product.op.epilogue
+    epilogue.loads += product.inputs[FACTORS:cut]
+    epilogue.scalars += product.inputs[cut:]
+    epilogue.places[product] = len(epilogue.terms) - 1
+    return epilogue
 
 
 @rule("", Map)
@@ -131,10 +79,9 @@ def map_as_epilogue(node: Node, draft: Draft) -> Node | None:
         if type(source.op) is not SparseProduct or type(node.op) is not Map:
             continue
         if draft.is_private(source) and source.shape == node.shape:
-            epilogue = _Epilogue(source, draft)
+            epilogue = _epilogue_of(source, draft)
             epilogue.compute(node)
-            operands = (*epilogue.loads, *epilogue.scalars)
-            if len(epilogue.terms) <= _MOST_TERMS and len(operands) <= _MOST_OPERANDS:
+            if epilogue.fits:
                 op = replace(source.op, epilogue=tuple(epilogue.terms))
-                return Node(op, (*source.inputs[:FACTORS], *operands), node.shape, node.dtype)
+                return Node(op, (*source.inputs[:FACTORS], *epilogue.loads, *epilogue.scalars), node.shape, node.dtype)
     return None

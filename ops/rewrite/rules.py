@@ -1,5 +1,6 @@
 """The rules that replace a node by a cheaper equivalent, in the order in which they apply."""
 
+from clarray.ops.library.bincount import map_as_prologue
 from clarray.ops.library.compact import select_without_positions
 from clarray.ops.library.sparse import map_as_epilogue
 from clarray.ops.linalg.halves import half_product
@@ -42,4 +43,5 @@ LOWERING: tuple[Rule, ...] = (
     product_in_range,
     select_without_positions,
     map_as_epilogue,
+    map_as_prologue,
 )

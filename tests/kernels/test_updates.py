@@ -10,6 +10,7 @@ from support import assert_same, check, quick, sample
 
 import clarray as ca
 from clarray._core.indexing import analysis
+from clarray.ops.library import bincount
 
 BINS = 5000  # more than local memory holds
 
@@ -152,3 +153,33 @@ def test_weights_in_bins_that_share_an_owner(portable_gpu, rng, bins):
     numbers, weights = rng.integers(bins, size=9001), rng.integers(-99, 99, 9001) / 4
     numbers[1000:3000] = rng.choice(np.arange(1, bins, 256), 2000)
     assert_same(ca.bincount(numbers, weights, bins), np.bincount(numbers, weights, bins))
+
+
+@pytest.fixture
+def prologues(monkeypatch):
+    """Lets small sums have them. No other test has these sizes, so none shares their plans."""
+    monkeypatch.setattr(bincount, "_WORTH_A_PROLOGUE", 3001)
+
+
+@pytest.mark.parametrize("bins", [50, BINS])
+@pytest.mark.parametrize("dtype", quick(["float64", "float32", "int32"], "float32"))
+def test_cheap_terms_are_not_stored(families, prologues, rng, bins, dtype):
+    places, terms = rng.integers(bins, size=3001), rng.integers(-99, 99, (2, 6002)).astype(dtype)
+    table, index, (u, v) = ca.asarray(np.zeros(bins, dtype)), ca.asarray(places), ca.asarray(terms)
+    stored = ca.asarray(terms[0, :3001].astype(np.promote_types(dtype, "int64")))
+    plain = [launches(lambda: updated(ca.subtract, table, index, stored)) for _ in range(2)][1]
+    for factor in (2, 3):
+        expected = updated(np.subtract, np.array(table), places, factor * terms[0, ::-2] + terms[1, 3001:])
+        assert launches(lambda: updated(ca.subtract, table, index, factor * u[::-2] + v[3001:])) == plain  # noqa: B023
+        assert_same(table, expected)
+
+
+@pytest.mark.thorough
+def test_cheap_terms_of_any_kind(budgets, prologues, rng):
+    def body(xp, places, x):
+        held = x * 4
+        terms = [lambda: x > 0, lambda: xp.where(x > 0, x, 0.5), lambda: held, lambda: held - 1, lambda: x[:1] * x]
+        sums = [xp.bincount(places, each(), 60) for each in terms]
+        return [*sums, held, updated(xp.add, xp.zeros(BINS), places, 1.5), updated(xp.add, x, places, x[::-1] * 2)]
+
+    check(body, rng.integers(50, size=3003), rng.integers(-99, 99, 3003).astype("float32"))

@@ -4,19 +4,19 @@
 #define WORDS ((TILE + 31) / 32)
 #define LOWEST_BIT(bits) (31 - clz((bits) & -(bits)))
 
-KERNEL void bincount(global const I *numbers, global const T *weights, global T *all_totals, const Sizes all) {
+KERNEL void bincount(global const I *numbers, PARAMETERS, const Sizes all) {
   const int readings = (all.bins + BINS - 1) / BINS, chunk = get_group_id(0) / readings;
   const int id = get_local_id(0), skipped = get_group_id(0) % readings * BINS;
   Sizes s = all;
   s.first_bin += skipped, s.bins = LESSER(all.bins - skipped, BINS);
   const int start = chunk * s.chunk_length, stop = start + LESSER(s.chunk_length, s.count - start);
-  numbers += s.numbers, weights += s.weights;
-  global T *totals = all_totals + chunk * all.bins + skipped;
+  numbers += s.numbers;
+  global T *totals = TOTALS + chunk * all.bins + skipped;
 
 #if GROUP_SIZE == 1
   local T sums[BINS + 1];
   for (int b = 0; b <= s.bins; b++) sums[b] = EMPTY_SUM;
-  for (int i = start; i < stop; i++) sums[bin_of(numbers[i], s)] += IS_WEIGHTED ? WEIGHT(i) : 1;
+  for (int i = start; i < stop; i++) sums[bin_of(numbers[i], s)] += WEIGHT(i);
   EACH_BIN(b) totals[b] = sums[b];
 
 #elif !IS_WEIGHTED

@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
+from clarray.backends.opencl.compiler.arguments import Arguments, Signature, Strides, lane_strides
+from clarray.backends.opencl.compiler.per_index import per_index
+from clarray.backends.opencl.compiler.source import formula_definitions
+from clarray.backends.opencl.compiler.writer import Writer
 from clarray.backends.opencl.kernels.elementwise.maps import copy_launch
 from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Empty, Launch
 from clarray.backends.opencl.kernels.reduce import reductions
@@ -20,13 +24,14 @@ from clarray.ops.ir.elementwise import Map
 from clarray.ops.ir.tiling import spans
 from clarray.ops.library.bincount import Bincount
 from clarray.ops.schedule import formula
+from clarray.ops.schedule.inlined import formula_of
 
 _CHUNK_UNIT = 2048
 _CHUNKS_PER_UNIT = 8
 _LOCAL_BINS = 4096
 _WEIGHTED_GPU_BINS = 1024  # which leave room in 32 KB of local memory for a tile and its bits
 _MOST_READINGS = 4  # of the input, each for as many bins as local memory holds
-_SIZES = struct.Struct("2q8i")
+_SIZES = struct.Struct("2q6i")
 _PREPARE, _ADD, _ADD_STRAYS, _FINISH = range(4)
 _LABELS = ("bincount: prepare", "bincount", "bincount: strays", "bincount: finish")
 _LOADS_PER_ITEM = 8
@@ -36,27 +41,39 @@ _MOST_FLOAT_BINS = 1 << 29  # so that an int can number their limbs
 
 
 class _Job(NamedTuple):
-    """All arrays are contiguous."""
-
-    numbers: Strided
-    weights: Strided | None
+    numbers: Strided  # contiguous, like the totals
+    loads: tuple[Strided, ...]  # of the weights' formula. Counts have none
     totals: Strided
     bins: range  # those that the totals are for
     op: Bincount
 
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.loads or self.op.prologue)
+
+    @property
+    def operands(self) -> tuple[Strided, ...]:
+        """A kernel needs some buffer even for weights that it will not read."""
+        return *(self.loads if self.is_weighted else [self.numbers]), self.totals
+
+    @property
+    def strides(self) -> list[Strides]:
+        return [*(each.strides for each in self.operands[:-1]), (1,)]
+
     def kernel(self, device: Device, *files: str, bins: int = 0, each: int = _LOADS_PER_ITEM) -> BuiltKernel:
-        dtypes = self.numbers.dtype, self.totals.dtype
-        return _build(device, files, *dtypes, self.weights is not None, self.op.sign, bins, each)
+        weights = formula_of(self.op.terms) if self.op.terms else formula.leaf("load", self.totals.dtype)
+        signature = Signature(weights, 1, 0, lane_strides(self.strides, 0))
+        return _build(device, files, signature, self.numbers.dtype, self.is_weighted, self.op.sign, bins, each)
 
     def launch(
         self, kernel: BuiltKernel, groups: int, chunk_length: int, step: int = _ADD, *scratch: Strided
     ) -> Launch:
-        # A kernel needs some buffer even for weights that it will not read.
-        arrays, count = (self.numbers, self.weights or self.numbers, self.totals), self.numbers.size
-        head = self.op.bins, self.bins.start, len(self.bins), *[array.offset for array in arrays]
+        count, operands = self.numbers.size, self.operands
+        head = self.op.bins, self.bins.start, len(self.bins), self.numbers.offset
         sizes = symbols.apply(_SIZES.pack, *head, count, chunk_length, step, symbols.apply(_limb_bits, count))
-        buffers = tuple([array.block for array in (*arrays, *scratch)])
-        return Launch(kernel, (groups, 0, sizes), (), buffers, (), _LABELS[step])
+        geometry = groups, 0, kernel.pack_geometry((1,), self.strides), sizes
+        buffers = tuple([array.block for array in (self.numbers, *scratch, *operands)])
+        return Launch(kernel, geometry, (), buffers, tuple([each.offset for each in operands]), _LABELS[step])
 
 
 def _limb_bits(count: int) -> int:
@@ -65,12 +82,19 @@ def _limb_bits(count: int) -> int:
 
 
 def launches(
-    device: Device, empty: Empty, op: Bincount, totals: Strided, *inputs: Strided, bins: range | None = None
+    device: Device,
+    empty: Empty,
+    op: Bincount,
+    totals: Strided,
+    numbers: Strided,
+    *loads: Strided,
+    bins: range | None = None,
 ) -> Iterator[Launch]:
     """For the call's arrays. `totals` are contiguous, and may be for some of the `bins` only."""
-    dense = [each if each.strides[0] == 1 else empty(each.shape, each.dtype) for each in inputs]
-    yield from (copy_launch(device, own, given) for own, given in zip(dense, inputs, strict=True) if own is not given)
-    job = _Job(dense[0], dense[1] if len(dense) > 1 else None, totals, bins or range(op.bins), op)
+    if numbers.strides[0] != 1:
+        given, numbers = numbers, empty(numbers.shape, numbers.dtype)
+        yield copy_launch(device, numbers, given)
+    job = _Job(numbers, loads, totals, bins or range(op.bins), op)
     at_once = _local_bins(device, job)
     if totals.dtype == FLOAT32:  # a running sum would lose too much
         yield from _adding_floats(device, empty, job)
@@ -87,13 +111,13 @@ def launches(
 
 def _has_owners(device: Device, job: _Job) -> bool:
     """Whether each bin's weights are added by one work-item of a group: see bincount.cl."""
-    return job.weights is not None and device.traits.group_size > 1
+    return job.is_weighted and device.traits.group_size > 1
 
 
 def _local_bins(device: Device, job: _Job) -> int:
     if device.traits.group_size == 1:
         return min(_LOCAL_BINS, device.traits.local_memory // (2 * job.totals.dtype.itemsize))
-    return _WEIGHTED_GPU_BINS if job.weights else _LOCAL_BINS
+    return _WEIGHTED_GPU_BINS if job.is_weighted else _LOCAL_BINS
 
 
 def _in_chunks(device: Device, empty: Empty, job: _Job, at_once: int) -> Iterator[Launch]:
@@ -144,13 +168,14 @@ def _adding_floats(device: Device, empty: Empty, job: _Job) -> Iterator[Launch]:
 def _build(
     device: Device,
     files: tuple[str, ...],
+    signature: Signature,
     number_type: DType,
-    dtype: DType,
     is_weighted: bool,
     sign: int,
     bins: int,
     each: int,
 ) -> BuiltKernel:
+    arguments, dtype = Arguments(signature), signature.formula.terms[-1].dtype
     names = types.defines(
         I=types.value_type(number_type),
         T=types.value_type(dtype) if dtype.kind == "f" else "ulong",  # unsigned, so that sums wrap
@@ -161,5 +186,6 @@ def _build(
         BINS=bins,
         EACH=each,
     )
-    source = types.prelude(dtype) + names + "".join(map(kernels.text, ("bins", *files)))
-    return BuiltKernel(device.build("bincount", source, device.traits.group_size))
+    weights = formula_definitions([arguments]) + arguments.declarations() + per_index(Writer(arguments))
+    source = weights + names + "".join(map(kernels.text, ("bins", *files)))
+    return BuiltKernel(device.build("bincount", source, device.traits.group_size), arguments)

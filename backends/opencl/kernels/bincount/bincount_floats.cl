@@ -79,11 +79,11 @@ INLINE Exponents widened(const Exponents a, const Exponents b) {
   return (Exponents){LESSER(a.least, b.least), GREATER(a.greatest, b.greatest)};
 }
 
-INLINE Exponents exponents_of(global const T *weights, const int length) {
+INLINE Exponents exponents_of(PARAMETERS, const int start, const int length) {
   Exponents found = {NOT_FINITE, 0};
   for (int first = get_local_id(0); first < length; first += GROUP_SIZE * EACH) {
     T terms[EACH];
-    UNROLL for (int e = 0; e < EACH; e++) terms[e] = weights[LESSER(first + e * GROUP_SIZE, length - 1)];
+    UNROLL for (int e = 0; e < EACH; e++) terms[e] = WEIGHT(start + LESSER(first + e * GROUP_SIZE, length - 1));
     UNROLL for (int e = 0; e < EACH; e++) {
       const uint own = exponent_of(terms[e]) == NOT_FINITE ? 0 : exponent_of(terms[e]);
       if (digits_of(terms[e])) found = widened(found, (Exponents){own, own});
@@ -94,7 +94,7 @@ INLINE Exponents exponents_of(global const T *weights, const int length) {
 
 // Two neighbouring work-items take a term, each for one limb, so that both additions travel to memory as one request.
 // Of strays, only the largest exponent is noted.
-INLINE void add_terms(global const I *numbers, global const T *weights, const int length, global ulong *limbs,
+INLINE void add_terms(global const I *numbers, PARAMETERS, const int start, const int length, global ulong *limbs,
                       global Strays *strays, const uint bottom, const Sizes s) {
   Run run = {0, 0};
   int noted_bin = 0;
@@ -104,7 +104,7 @@ INLINE void add_terms(global const I *numbers, global const T *weights, const in
     T terms[EACH];
     UNROLL for (int e = 0; e < EACH; e++) {
       const int i = LESSER((first + e * GROUP_SIZE) >> 1, length - 1);
-      given[e] = numbers[i], terms[e] = WEIGHT(i);
+      given[e] = numbers[i], terms[e] = WEIGHT(start + i);
     }
     UNROLL for (int e = 0; e < EACH; e++) {
       const int item = first + e * GROUP_SIZE, is_high = item & 1, bin = bin_of(given[e], s);
@@ -120,12 +120,12 @@ INLINE void add_terms(global const I *numbers, global const T *weights, const in
   flush(limbs, run);
 }
 
-INLINE void add_strays(global const I *numbers, global const T *weights, const int length, global Strays *strays,
+INLINE void add_strays(global const I *numbers, PARAMETERS, const int start, const int length, global Strays *strays,
                        const uint bottom, const Sizes s) {
   Wide sum = {0, 0};
   int last_bin = 0;
   for (int i = get_local_id(0); i < length; i += GROUP_SIZE) {
-    const T term = WEIGHT(i);
+    const T term = WEIGHT(start + i);
     const int bin = bin_of(numbers[i], s);
     if (bin == s.bins || !is_stray(term, bottom)) continue;
     const Wide own = as_wide(term, strays[bin].exponent);
@@ -136,14 +136,14 @@ INLINE void add_strays(global const I *numbers, global const T *weights, const i
 }
 
 // Every step has the same work-groups. PREPARE finds the exponents of each chunk, and ADD puts those of all behind them.
-KERNEL void bincount(global const I *numbers, global const T *weights, global T *totals, global ulong *limbs,
-                     global Strays *strays, global Exponents *chunks, const Sizes s) {
+KERNEL void bincount(global const I *numbers, global ulong *limbs, global Strays *strays, global Exponents *chunks,
+                     PARAMETERS, const Sizes s) {
   local uint least, greatest;
   const int id = get_local_id(0), groups = get_num_groups(0), length = CHUNK_LENGTH, start = LESSER(CHUNK_START, s.count);
-  numbers += s.numbers + start, weights += s.weights + start, totals += s.totals;
+  numbers += s.numbers + start;
   if (id == 0) least = NOT_FINITE, greatest = 0;
   Exponents own = {NOT_FINITE, 0};
-  if (s.step == PREPARE) own = exponents_of(weights, length);
+  if (s.step == PREPARE) own = exponents_of(ARGUMENTS, start, length);
   else if (s.step == ADD) for (int k = id; k < groups; k += GROUP_SIZE) own = widened(own, chunks[k]);
   else if (id == 0) own = chunks[groups];
   LOCAL_BARRIER;
@@ -156,14 +156,14 @@ KERNEL void bincount(global const I *numbers, global const T *weights, global T 
     EACH_BIN(b) ((global uint4 *)strays)[b] = 0, ((global ulong2 *)limbs)[b] = 0;
   } else if (s.step == ADD) {
     if (get_global_id(0) == 0) chunks[groups] = (Exponents){least, greatest};
-    add_terms(numbers, weights, length, limbs, strays, bottom, s);
+    add_terms(numbers, ARGUMENTS, start, length, limbs, strays, bottom, s);
   } else if (s.step == ADD_STRAYS) {
-    if (chunks[get_group_id(0)].least < bottom) add_strays(numbers, weights, length, strays, bottom, s);
+    if (chunks[get_group_id(0)].least < bottom) add_strays(numbers, ARGUMENTS, start, length, strays, bottom, s);
   } else {
     EACH_BIN(b) {
       const long2 sum = ((global const long2 *)limbs)[b];
       const T total = SIGN && !sum.x ? EMPTY_SUM : total_of_limbs(sum.x, sum.y, bottom, s.limb_bits);
-      totals[b] = least < bottom && strays[b].exponent ? with_strays(total, strays[b]) : total;
+      TOTALS[b] = least < bottom && strays[b].exponent ? with_strays(total, strays[b]) : total;
     }
   }
 }

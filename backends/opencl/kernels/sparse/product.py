@@ -20,8 +20,7 @@ from clarray.backends.opencl.memory.strided import Strided
 from clarray.ops.ir import elementwise, symbols
 from clarray.ops.ir.dtypes import DType, Shape
 from clarray.ops.library.sparse import FACTORS, WINDOW, SparseProduct
-from clarray.ops.schedule import formula
-from clarray.ops.schedule.formula import Formula, Term
+from clarray.ops.schedule.inlined import formula_of
 
 _GROUP, _EACH = 128, 5  # on a GPU. Together they stage a window and a row of up to 128 entries in one batch
 _CPU_WINDOWS, _CPU_SUMS = 32, 128  # for each work-item
@@ -61,10 +60,6 @@ def launches(
     return made
 
 
-def formula_of(op: SparseProduct) -> Formula:
-    return formula.formula(tuple(Term(*term) for term in op.epilogue), (len(op.epilogue) - 1,))
-
-
 @lru_cache(maxsize=1024)
 def _prepare(
     device: Device,
@@ -75,7 +70,7 @@ def _prepare(
     strides: tuple[Strides, ...],
     windows: int,
 ) -> _Prepared:
-    body, row_bound = formula_of(op), op.row_bound
+    body, row_bound = formula_of(op.terms), op.row_bound
     traits, rank, width = device.traits, len(shape), prod(shape[1:])
     signature = Signature(body, rank, rank - 1, lane_strides(strides, rank - 1), has_product=True)
     kernel, per_item = _build(device, signature, *kinds), ceil_div(_CPU_WINDOWS, width)

@@ -12,7 +12,7 @@ import numpy as np
 
 from clarray.backends.host.interpreter import through
 from clarray.backends.opencl.kernels.elementwise.maps import fill
-from clarray.backends.opencl.kernels.sparse.product import formula_of, launches
+from clarray.backends.opencl.kernels.sparse.product import launches
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.strided import Strided
 from clarray.backends.opencl.tiled import blocked
@@ -22,7 +22,9 @@ from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir import elementwise, tiling
 from clarray.ops.ir.dtypes import DType, HostArray
 from clarray.ops.ir.tiling import Box
-from clarray.ops.library.sparse import SparseProduct, Term, plain_product, windows_of
+from clarray.ops.library.inlined import Term
+from clarray.ops.library.sparse import SparseProduct, plain_product, windows_of
+from clarray.ops.schedule.inlined import formula_of
 
 _MOST_COLUMNS = 64  # of a block
 
@@ -30,8 +32,7 @@ _MOST_COLUMNS = 64  # of a block
 @implements(SparseProduct)
 def run_sparse_product(device: Device, op: SparseProduct, *inputs: Any) -> list[TiledStorage]:
     cut = len(inputs) - op.numbers
-    arrays, kinds = inputs[:cut], (term.dtype for term in op.epilogue if term.op == "scalar")
-    scalars = [dtype.type(number) for dtype, number in zip(kinds, inputs[cut:], strict=True)]
+    arrays, scalars = inputs[:cut], op.typed(inputs[cut:])
     _, indptr, indices, values, x, *loads = arrays
     shape, dtype = (indptr.shape[0] - 1, *x.shape[1:]), op.epilogue[-1].dtype
     if fits_whole(device, {each.storage for each in arrays}, [(shape, dtype), (x.shape, x.dtype)]):
@@ -39,7 +40,7 @@ def run_sparse_product(device: Device, op: SparseProduct, *inputs: Any) -> list[
         for launch in launches(device, device.empty, op, result, *loaded):
             launch.run(device, scalars)
         return [TiledStorage.adopt(device, result)]
-    product, body = _in_blocks(device, indptr, indices, values, x), formula_of(op)
+    product, body = _in_blocks(device, indptr, indices, values, x), formula_of(op.terms)
     if len(op.epilogue) == 1:
         return [product]
     return blocked.map_blocks(device, shape, body, [Operand.of(product), *loads], scalars, str(body))
