@@ -86,8 +86,7 @@ _wiring = lru_cache(maxsize=4096)(Wiring)
 
 
 def can_lower(step: Step) -> bool:
-    """A call's launches take no scalars. A compaction needs none, since its count is its result's extent."""
-    return type(step) is not Call or type(step.op) is Compact or (type(step.op) in _CALLS and not step.scalars)
+    return type(step) is not Call or type(step.op) in _CALLS
 
 
 class Lowering:
