@@ -25,7 +25,8 @@ from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import INT64, DType, HostArray, Shape
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.primitives import CustomCall
-from clarray.ops.schedule.steps import Kernel, Output, Schedule, Stage
+from clarray.ops.schedule.inlined import formula_in
+from clarray.ops.schedule.steps import Output, Schedule, Stage
 
 _MOST_LAUNCHES = 200  # later blocks of a step repeat the kernels of the first
 _MOST_TILES = 4096
@@ -177,9 +178,10 @@ def _rehearsed(real: Device, options: Options, step: Callable[..., None], *argum
 
 
 def _run(device: _Understudy, schedule: Schedule, stage: Stage, inputs: tuple[Output, ...]) -> None:
-    scalars: dict[int, Any] = dict.fromkeys(getattr(stage.step, "scalars", ()), INT64.type(0))
-    if isinstance(stage.step, Kernel):
-        zeros = (term.dtype.type(0) for term in stage.step.formula.terms if term.op == "scalar")
-        scalars = dict(zip(stage.step.scalars, zeros, strict=True))
+    places = getattr(stage.step, "scalars", ())
+    scalars: dict[int, Any] = dict.fromkeys(places, INT64.type(0))
+    if body := formula_in(stage.step):
+        zeros = (term.dtype.type(0) for term in body.terms if term.op == "scalar")
+        scalars = dict(zip(places, zeros, strict=True))
     alone = dataclasses.replace(schedule, stages=(stage,), inputs=inputs, first_uses=(), known=())
     Run(device, alone, [device.value(each.shape, each.dtype) for each in inputs], scalars, lambda *_: None).finish()

@@ -108,3 +108,13 @@ def test_a_transpose_is_sorted_once():
     assert profile.launches == 1
     ours.data *= 2
     assert_same(our_x @ ours, 2 * x @ matrix)
+
+
+@pytest.mark.parametrize("factor", [2, 1 + 2j])
+def test_an_epilogues_scalars_change_between_runs(factor):
+    matrix, x = with_rows(LENGTHS["short"], dtype="float32"), small(300, "complex64")
+    ours, given = sp.csr_array(matrix), ca.asarray(x)
+    for k in range(1, 4):
+        product = (ours @ (given + k)) * (k * factor) - 5
+        assert "sparse product" in ca.explain(product)._repr_html_()
+        assert_same(product, (matrix @ (x + k)) * (k * factor) - 5)

@@ -20,10 +20,8 @@ from clarray.backends.opencl.kernels.generated.launch import BuiltKernel, Geomet
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.limits import Limits
 from clarray.ops.ir.dtypes import DType, Shape
-from clarray.ops.library.inlined import CallWithMaps
-from clarray.ops.schedule.formula import Formula
-from clarray.ops.schedule.inlined import formula_of
-from clarray.ops.schedule.steps import Alias, Call, Kernel, Numbers, Schedule, Stage, Step
+from clarray.ops.schedule.inlined import formula_in
+from clarray.ops.schedule.steps import Alias, Numbers, Schedule, Stage, Step
 
 Traced = Mapping[int, Any] | Sequence[Any]  # the storage or the number of traced nodes, by position
 
@@ -58,7 +56,7 @@ class Executable:
         self.overwritten: set[int] = set()  # places
         self._overwrites_early = False  # before its last step
         places, self.buffers = self._plan_buffers(steps, wirings)
-        formulas = [(step, body) for step in steps if not isinstance(step, Alias) and (body := _formula_of(step))]
+        formulas = [(step, body) for step in steps if not isinstance(step, Alias) and (body := formula_in(step))]
         self._scalars = [index for step, _ in formulas for index in step.scalars]  # traced nodes
         self._has_plain_scalars = all(arguments.has_plain_scalars(body) for _, body in formulas)
         # Each launch comes with the number of stages that are complete after it.
@@ -150,18 +148,12 @@ def _inputs_of(steps: Sequence[Step]) -> list[int]:
     return list(dict.fromkeys(slot for step in steps for slot in step.reads if slot not in made))
 
 
-def _formula_of(step: Step) -> Formula | None:
-    if isinstance(step, Call) and isinstance(step.op, CallWithMaps) and step.op.terms:
-        return formula_of(step.op.terms)
-    return step.formula if isinstance(step, Kernel) else None
-
-
 def _records(steps: Sequence[Step], lowered: Sequence[Lowered], places: list[list[int]]) -> Iterator[list[Record]]:
     """Each step's records, with places in the executable's lists. Its arguments are 0, offsets, then scalars."""
     counts = [len(each.offsets or step.numbers[1]) for step, each in zip(steps, lowered, strict=True)]
     offset, scalar = 0, 1 + sum(counts)
     for step, each, own, count in zip(steps, lowered, places, counts, strict=True):
-        scalars = range(scalar, scalar + (arguments.count_components(body) if (body := _formula_of(step)) else 0))
+        scalars = range(scalar, scalar + (arguments.count_components(body) if (body := formula_in(step)) else 0))
         yield [record.among(own, offset, scalars) for record in each.wiring.records]
         offset, scalar = offset + count, scalars.stop
 
