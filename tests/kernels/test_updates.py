@@ -183,3 +183,12 @@ def test_cheap_terms_of_any_kind(budgets, prologues, rng):
         return [*sums, held, updated(xp.add, xp.zeros(BINS), places, 1.5), updated(xp.add, x, places, x[::-1] * 2)]
 
     check(body, rng.integers(50, size=3003), rng.integers(-99, 99, 3003).astype("float32"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("bins", [7, BINS])
+def test_sums_have_the_same_bits_whether_terms_are_stored_or_not(families, prologues, rng, bins):
+    places, (x, y) = ca.asarray(rng.integers(bins, size=9007)), ca.asarray(rng.normal(size=(2, 9007)))
+    held = x * y * 0.3
+    ca.evaluate(held)
+    assert np.array_equal(ca.asnumpy(ca.bincount(places, x * y * 0.3)), ca.asnumpy(ca.bincount(places, held)))
