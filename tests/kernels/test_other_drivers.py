@@ -34,7 +34,6 @@ NVIDIA_ONLY = {
     "lu_collect",
     "lu_panel_grid",
     "lu_relay",
-    "lu_whole_warps",
     "ozaki_join",
     "ozaki_measure",
     "ozaki_split",

@@ -64,6 +64,15 @@ def test_larger_matrices_of_low_rank_are_found(families, dtype):
     assert_low_rank_is_found(dtype, 130)
 
 
+@pytest.mark.parametrize("n", [257, 300])
+def test_low_rank_is_found_beyond_the_budget(n):
+    """The matrix is factored in bands of columns."""
+    with ca.config(max_buffer="128KiB"):
+        assert_low_rank_is_found("float32", n)
+    with ca.config(memory_limit="512KiB"), pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        ca.linalg.solve(np.add.outer(np.arange(1.0, n + 1), np.arange(1.0, n + 1)), np.ones(n))
+
+
 def test_the_interpreter_finds_low_rank(interpreted):
     assert_low_rank_is_found("float32")
 

@@ -117,7 +117,18 @@ def test_a_singular_matrix_raises_at_the_call(families, budgets):
 def test_nan_spreads_without_an_error(families, n):
     a = sample((n, n))
     a[7, 3] = np.nan
-    assert np.isnan(ca.asnumpy(ca.linalg.solve(a, np.ones(n)))).all()
+    among_zeros = np.diag(np.where(np.arange(n) == 7, np.nan, 1))
+    for each in (a, among_zeros):
+        assert np.isnan(ca.asnumpy(ca.linalg.solve(each, np.ones(n)))).all()
+
+
+@pytest.mark.thorough
+def test_a_long_stack_of_middling_order():
+    """NVIDIA cards factor it in panels."""
+    a = sample((300, 70, 70))
+    a[299] = np.add.outer(np.arange(70), np.arange(70))
+    assert_same(ca.linalg.slogdet(a).sign, np.append(np.linalg.slogdet(a[:299]).sign, 0))
+    assert_solves(a[:299], sample((299, 70, 1), seed=1))
 
 
 def test_bad_shapes():

@@ -14,26 +14,26 @@ from clarray.backends.opencl.kernels.triangular.triangular import solve_triangul
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.ops.linalg.singularity import COLUMNS, is_tested
 
 _SHORTEST_FULL_RATE_SUM = 512  # in a product
 
 
 def factor_columns(
-    device: Device, a: Strided, pivots: Strided, is_regular: Strided, diagonal: int = 0, source: Strided | None = None
+    device: Device, a: Strided, pivots: Strided, is_regular: Strided, original: Strided | None, diagonal: int = 0
 ) -> None:
     """Factor a stack of tall blocks in place.
 
     The blocks are columns of larger matrices, whose diagonal they meet in row `diagonal`. Rows above
     that are left alone. `pivots` has an entry for each row, of which those from `diagonal` on are set.
     Dense `is_regular` says for each matrix that no pivot so far is zero.
-    The first columns of square matrices are read again afterwards, so a `source` that equals `a` spares a copy.
+    `original` is a copy of the matrices' first columns, if these are to have the exact test for singularity.
     """
-    original = None
-    if is_tested(a.shape):
-        original = source or dense_copy(device, a.submatrix(0, a.shape[1], 0, min(a.shape[2], COLUMNS)))
     _factor(device, kinds_of_panel(device, a), a, pivots, diagonal, range(a.shape[-1]))
     check_pivots(device, a, diagonal, is_regular, original)
+
+
+def first_columns(device: Device, a: Strided, most: int) -> Strided:
+    return dense_copy(device, a.submatrix(0, a.shape[1], 0, min(a.shape[2], most)))
 
 
 def _factor(device: Device, kinds: tuple[Panels, ...], a: Strided, pivots: Strided, top: int, own: range) -> None:

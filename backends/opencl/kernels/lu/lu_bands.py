@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from clarray.backends.opencl.kernels.dense.stacks import as_stack
 from clarray.backends.opencl.kernels.elementwise.maps import copy
-from clarray.backends.opencl.kernels.lu.lu import exchange_rows, factor_columns
+from clarray.backends.opencl.kernels.lu.lu import exchange_rows, factor_columns, first_columns
 from clarray.backends.opencl.kernels.triangular.tiled import band_parts, substitute, triangle_parts
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import round_up
@@ -22,6 +22,7 @@ from clarray.ops.ir import tiling
 from clarray.ops.ir.dtypes import BOOL, INT32
 from clarray.ops.ir.tiling import Box, spans
 from clarray.ops.linalg.lu import LuFactor
+from clarray.ops.linalg.singularity import COLUMNS, is_tested
 
 _EACH_WAY = 3  # of the tiles beside the room, how many are loaded ahead, and how many are on their way out
 
@@ -66,8 +67,15 @@ class BandedLu:
                     if self._leaving[0][0][-2].stop <= own.start:
                         self._save_next()
                 self._start_loading(self._a, rows, self.bands[index + 1])
-            factor_columns(self._device, x, self._steps, self.is_regular, own.start)
+            factor_columns(self._device, x, self._steps, self.is_regular, self._original(x, own), own.start)
             yield own, x
+
+    def _original(self, x: Strided, own: range) -> Strided | None:
+        """A copy of the columns that get the exact test for singularity."""
+        if own.start > 0 or not is_tested(self._a.shape):
+            return None
+        in_a_tile = self._device.memory.limits.tile_elements(x.dtype) // x.shape[1]  # no more fits beside a band
+        return first_columns(self._device, x, COLUMNS if len(self.bands) == 1 else min(max(in_a_tile, 1), COLUMNS))
 
     def _update(self, x: Strided, own: range) -> None:
         """Apply all earlier bands."""

@@ -35,7 +35,7 @@ KERNEL void lu_panel(global T *matrices, global int *all_pivots, global T *copie
       UNROLL for (int e = 0; e < EACH; e++)
         if (GROUP_SIZE == 1 || IS_MINE(e)) column[ROW_OF(e)] = x[e];
       UNROLL for (int e = 0; e < EACH; e++)
-        if (MAGNITUDE(x[e]) > best && IS_MINE(e)) best = MAGNITUDE(x[e]), place = ROW_OF(e);
+        if (pivot_size(x[e]) > best && IS_MINE(e)) best = pivot_size(x[e]), place = ROW_OF(e);
     }
 
 #if GROUP_SIZE > 1

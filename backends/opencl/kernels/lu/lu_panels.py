@@ -134,7 +134,7 @@ class GroupPanels:
         work = device.empty((matrices, width, pitch), panel.dtype)
         sizes = integers(panel.offset, *panel.strides, rows, width, pitch, pivots.offset + top, pivots.strides[0], top)
         constants = {"EACH": each, "WIDTH": self._WIDEST, "IS_DOUBLE": is_double(panel.dtype)}
-        program = build(device, "lu_panel", ("lu_rounding", "lu_panel"), panel.dtype, size, **constants)
+        program = build(device, "lu_panel", ("lu_rounding", "pivot_rank", "lu_panel"), panel.dtype, size, **constants)
         at_once = watchdog.groups_at_once(device.traits, matrices, panel.size * width)
         device.launch(program, "LU panel", matrices, (panel.block, pivots.block, work.block), sizes, at_once=at_once)
 

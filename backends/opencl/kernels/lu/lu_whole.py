@@ -1,18 +1,18 @@
 """LU and its solves for matrices that one work-group can hold: one launch each."""
 
 from functools import lru_cache
+from math import prod
 
 from clarray.backends.opencl.compiler.programs import Program
 from clarray.backends.opencl.kernels.dense import relay
 from clarray.backends.opencl.kernels.dense.algebra_programs import build
-from clarray.backends.opencl.kernels.gemm import gemm
 from clarray.backends.opencl.kernels.lu import singularity
 from clarray.backends.opencl.kernels.triangular.triangular import substitution_shape
 from clarray.backends.opencl.launch import watchdog
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div, integers
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.ops.ir.dtypes import FLOAT32, DType, Shape, is_double
+from clarray.ops.ir.dtypes import DType, Shape, is_double
 from clarray.ops.linalg.singularity import COLUMNS
 
 _LARGEST = 128
@@ -33,6 +33,9 @@ def can_factor(device: Device, shape: Shape, dtype: DType) -> bool:
     if not shape[-2] == shape[-1] <= _LARGEST:
         return False
     order, size = _order_and_size(device, shape[-1])
+    # The largest group fills a compute unit, so a long stack takes many rounds. The relay's panels are then faster.
+    if order == _LARGEST and prod(shape[:-2]) > 2 * device.traits.compute_units and relay.capacity(device, dtype):
+        return False
     room = min(size * _ITEM_BYTES, _GROUP_BYTES)
     return device.traits.is_cpu or (order <= size and order * order * dtype.itemsize <= room)
 
@@ -49,15 +52,12 @@ def factor(device: Device, a: Strided, lu: Strided, pivots: Strided, is_regular:
 
 @lru_cache(maxsize=64)
 def _factoring(device: Device, dtype: DType, order: int, size: int) -> Program:
-    texts: tuple[str, ...] = ("lu_rounding", *singularity.TEXTS)
+    texts: tuple[str, ...] = ("lu_rounding", "pivot_rank", *singularity.TEXTS)
     constants = singularity.constants(dtype, min(order, COLUMNS), size)
     if device.traits.is_cpu:
         texts += ("lu_whole_serial",)
-    elif order >= 32 and gemm.has_matrix_units(device, FLOAT32):  # so it runs inline PTX
-        texts = (*relay.TEXTS, *texts, "pivot_rank", "row_sections", "lu_whole_warps")
-        constants |= {"SECTIONS": size // 32, "EACH": order * 32 // size}
     else:
-        texts += ("pivot_rank", "row_sections", "lu_whole_group")
+        texts += ("row_sections", "lu_whole_group")
         constants |= {"SECTIONS": size // order, "EACH": order * order // size}
     return build(device, "lu_whole", texts, dtype, size, ORDER=order, IS_DOUBLE=is_double(dtype), **constants)
 

@@ -2,8 +2,11 @@
 // Until the end no row moves: each only tracks the place that it would have.
 typedef struct { Stack a, lu; int n, tested; } Sizes;
 
-// Its last few bits favour the first of equal rows.
-INLINE uint tiebreak_of(const T x, const int place) { return trailing_bits(x) / ORDER * ORDER + (ORDER - 1 - place); }
+// The bits of a magnitude that `rank_of` leaves out, but for the last few, which favour the first of equal rows.
+INLINE uint tiebreak_of(const T x, const int place) {
+  const union { R size; uint words[2]; } bits = {MAGNITUDE(x)};
+  return (sizeof(R) == 4 ? 0 : bits.words[0] / ORDER * ORDER) + (ORDER - 1 - place);
+}
 
 KERNEL void lu_whole(global const T *matrices, global T *factors, global int *pivots, global uchar *is_regular, const Sizes s) {
   local T column[ORDER], upper[SECTIONS][EACH + 2] ALIGNED(16);

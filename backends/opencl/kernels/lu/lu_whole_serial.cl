@@ -5,7 +5,7 @@ typedef struct { Stack a, lu; int n, tested; } Sizes;
 #define STEP 4
 #define EACH_OF_STEP(k) UNROLL for (int k = 0; k < STEP; k++)
 
-INLINE void subtract_rows(global T *restrict row, global const T *restrict above, const int first, const int n) {
+INLINE void subtract_rows(global T *row, global const T *above, const int first, const int n) {
   T lower[STEP];
   EACH_OF_STEP(k) lower[k] = row[first + k];
   for (int c = first + STEP; c < n; c++) {
@@ -27,7 +27,7 @@ KERNEL void lu_whole(global const T *matrices, global T *factors, global int *pi
       R best = -1;
       int place = j;
       for (int i = j; i < n; i++)
-        if (MAGNITUDE(lu[i * n + j]) > best) best = MAGNITUDE(lu[i * n + j]), place = i;
+        if (pivot_size(lu[i * n + j]) > best) best = pivot_size(lu[i * n + j]), place = i;
       pivots[matrix * n + j] = place;
       global T *own = lu + j * n, *other = lu + place * n;
       for (int c = 0; c < n; c++) {

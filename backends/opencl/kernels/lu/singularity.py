@@ -19,11 +19,11 @@ def constants(dtype: DType, columns: int, sharers: int) -> dict[str, int]:
 def check_pivots(device: Device, lu: Strided, diagonal: int, is_regular: Strided, original: Strided | None) -> None:
     """Set dense `is_regular`, or for a later band of columns clear it, by the pivots that start in row `diagonal`.
 
-    Given the `original` stack, first clear the pivots that are nothing but rounding errors.
+    Given the `original` first columns, first clear the pivots that are nothing but rounding errors.
     """
     matrices, rows, n = lu.shape
     size, a, u = device.traits.group_size, original or lu, lu.submatrix(diagonal, rows, 0, n)
     program = build(device, "lu_check", (*TEXTS, "lu_check"), a.dtype, size, **constants(a.dtype, COLUMNS, size))
-    tested = min(n, COLUMNS) if original else 0
+    tested = min(original.shape[-1], COLUMNS) if original else 0
     sizes = integers(a.offset, *a.strides, u.offset, *u.strides, rows, n, tested, diagonal == 0)
     device.launch(program, "check of pivots", matrices, (a.block, lu.block, is_regular.block), sizes)

@@ -4,7 +4,7 @@ from clarray.backends.opencl.kernels.dense.stacks import as_stack
 from clarray.backends.opencl.kernels.elementwise.maps import dense_copy
 from clarray.backends.opencl.kernels.gemm.gemm import subtract_product
 from clarray.backends.opencl.kernels.lu import lu_small, lu_whole
-from clarray.backends.opencl.kernels.lu.lu import exchange_rows, factor_columns
+from clarray.backends.opencl.kernels.lu.lu import exchange_rows, factor_columns, first_columns
 from clarray.backends.opencl.kernels.lu.lu_bands import BandedLu
 from clarray.backends.opencl.kernels.triangular.tiled import (
     band_shape,
@@ -24,6 +24,7 @@ from clarray.backends.opencl.tiled.storage import TiledStorage
 from clarray.ops.ir.dtypes import BOOL, INT32
 from clarray.ops.ir.tiling import Box
 from clarray.ops.linalg.lu import Eliminate, ExchangeRows, LuFactor, LuSolve
+from clarray.ops.linalg.singularity import COLUMNS, is_tested
 
 
 @implements(LuFactor)
@@ -37,10 +38,10 @@ def run_lu_factor(device: Device, op: LuFactor, a: Operand) -> list[TiledStorage
         elif lu_whole.can_factor(device, a.shape, a.dtype):
             lu_whole.factor(device, as_stack(device, given), lu := device.empty(a.shape, a.dtype), pivots, is_regular)
         else:
-            # More leading axes might need a copy of the whole stack to become one.
-            lu, source = dense_copy(device, given), as_stack(device, given) if len(a.shape) <= 3 else None
-            steps = as_stack(device, pivots, core_rank=1)
-            factor_columns(device, as_stack(device, lu), steps, is_regular, source=source)
+            x, original = as_stack(device, lu := dense_copy(device, given)), None
+            if is_tested(a.shape):  # more leading axes might need a copy of the whole stack to become one
+                original = as_stack(device, given) if len(a.shape) <= 3 else first_columns(device, x, COLUMNS)
+            factor_columns(device, x, as_stack(device, pivots, core_rank=1), is_regular, original)
         return [TiledStorage.adopt(device, each) for each in (lu, pivots, is_regular)]
     a = blocked.boxed(device, a)
     band = band_shape(device, a.shape, a.dtype)
