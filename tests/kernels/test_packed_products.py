@@ -2,9 +2,12 @@
 
 import dataclasses
 import itertools
+import signal
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from support import sample
 
@@ -17,7 +20,7 @@ from clarray.ops.linalg import halves as half_rule
 
 pytestmark = pytest.mark.thorough
 
-PLAIN = products.Engine(("plain",), 32, 64, 16, 32, 1)
+PLAIN = products.Engine(("plain",), 32, 128, 16, 32, 1)
 PLAIN_TEXT = """
 #if IS_HALF
 #define TERMS(x, y) vload_half8(0, (global const half *)x) * vload_half8(0, (global const half *)y)
@@ -129,6 +132,16 @@ def test_only_the_tiles_in_doubt_are_computed_natively(units):
     assert np.array_equal(product[299], native(a, b)[299])
 
 
+@pytest.mark.parametrize(("n", "apart"), [(200, 190), (400, 390)])
+def test_a_gram_matrix_is_exactly_symmetric_though_some_tiles_are_in_doubt(units, n, apart):
+    a = normal((n, 100))
+    a[3, :50] = a[apart, 50:] = 0
+    product = emulated(lambda a: a @ a.T, a)
+    assert np.array_equal(product, product.T)
+    assert product[3, apart] == 0
+    assert (abs(product - a @ a.T) <= 100 * U * (abs(a) @ abs(a.T))).all()
+
+
 def test_non_finite_and_extreme_factors_give_ieee_results(units):
     for row, column in [(np.inf, 0), (np.nan, 1), (-np.inf, 1), (2.0**600, 2.0**600), (5e-324, 2.0**900), (1, 5e-324)]:
         a, b = np.ones((200, 64)), np.ones((64, 70))
@@ -160,6 +173,30 @@ def test_views_stacks_formulas_and_updates(units):
     assert np.array_equal(emulated(program, a, b, c), program(a, b, c))
 
 
+@pytest.mark.parametrize("fault", ["Ctrl-C", "refusal"])
+def test_a_fault_at_any_launch_applies_an_update_once(units, monkeypatch, fault):
+    monkeypatch.setattr("clarray.backends.opencl.executor.lowering._WORTH_OVERWRITING", 0)
+    a, launch = np.rint(9 * normal((64, 64))), cl.enqueue_nd_range_kernel
+
+    def launch_or_fail(*arguments):
+        if next(numbers) == 0:
+            if fault == "refusal":
+                raise cl.MemoryError("out of memory")
+            signal.raise_signal(signal.SIGINT)
+        return launch(*arguments)
+
+    emulated(ca.matmul, a, a)  # the self-test comes first
+    for moment in range(9):
+        b, c = ca.asarray(a), ca.asarray(a + 1)
+        c -= b @ b
+        numbers = itertools.count(-moment)
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(cl, "enqueue_nd_range_kernel", launch_or_fail)
+            ca.evaluate(c)
+        assert next(numbers) > 0
+        assert np.array_equal(c, a + 1 - a @ a)
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_complex_products(units, dtype):
     a, b = (np.rint(20 * sample(shape, dtype)) for shape in [(65, 70), (70, 66)])
@@ -184,7 +221,7 @@ def test_a_workspace_never_exceeds_its_room():
         if scheme := ozaki.blocked(products.HOPPER, 15, m, n, k, room):
             assert sum(scheme.workspace(k)) <= room
         else:
-            assert sum(ozaki.Scheme(products.HOPPER, 15, 1, 1).workspace(k)) > room
+            assert sum(ozaki.Scheme(products.HOPPER, 15, min(m, 256), min(n, 256)).workspace(k)) > room
 
 
 def test_an_engine_that_miscounts_is_not_used(units, describe_device, monkeypatch):

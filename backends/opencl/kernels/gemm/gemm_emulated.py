@@ -6,7 +6,6 @@ from math import prod
 from typing import NamedTuple
 
 from clarray.backends.opencl import kernels
-from clarray.backends.opencl.compiler import types
 from clarray.backends.opencl.driver.traits import Traits
 from clarray.backends.opencl.kernels.gemm import gemm_complex
 from clarray.backends.opencl.kernels.gemm.gemm_choice import family_for
@@ -85,8 +84,8 @@ def _scheme(device: Device, dtype: DType, m: int, n: int, k: int, room: int) -> 
 
 def _nanoseconds(traits: Traits, dtype: DType, scheme: Scheme, m: int, n: int, k: int) -> float:
     rates, passed = _RATES[traits.compute_capability, dtype], scheme.moduli + 1 + 2 * dtype.itemsize  # bytes an element
-    (a, b), units = scheme.packings(scheme.rows, scheme.columns, k), traits.compute_units
     down, across = ceil_div(m, scheme.rows), ceil_div(n, scheme.columns)
+    (a, b), units = scheme.packings(ceil_div(m, down), ceil_div(n, across), k), traits.compute_units
     turns = sum(ceil_div(planes * a.panels * b.panels, units) for planes in (1, scheme.moduli))
     tile = 2 * a.panel_lines * b.panel_lines * (a.slices + 4) * products.SLICE_BYTES / rates.integer
     traffic = passed * (k * (n + m * (across if down > 1 else 1)) + 1.5 * m * n)
@@ -95,7 +94,7 @@ def _nanoseconds(traits: Traits, dtype: DType, scheme: Scheme, m: int, n: int, k
 
 def launches(device: Device, scheme: Scheme, empty: Empty, a: Strided, b: Strided, c: Strided) -> Iterator[Launch]:
     """c = a @ b."""
-    family = _where_in_doubt(family_for(device, c.dtype), scheme.engine.tile_rows, scheme.engine.tile_columns)
+    family = _where_in_doubt(family_for(device, c.dtype), scheme.engine)
 
     def mend(a: Strided, b: Strided, c: Strided, doubts: Strided) -> Iterator[Launch]:
         a, b, c = (each._replace(shape=(1, *each.shape), strides=(0, *each.strides)) for each in (a, b, c))
@@ -110,9 +109,9 @@ def launches(device: Device, scheme: Scheme, empty: Empty, a: Strided, b: Stride
 
 
 @cache
-def _where_in_doubt(family: Family, rows: int, columns: int) -> Family:
+def _where_in_doubt(family: Family, engine: products.Engine) -> Family:
     """A GPU's family, whose work-groups return at once unless their tile is in doubt. So the host need not look."""
-    head = types.defines(DOUBT_ROWS=rows, DOUBT_COLUMNS=columns) + kernels.text("gemm_doubts")
+    head = ozaki.squares_text(engine) + kernels.text("gemm_doubts")
     entry = f"global const int *doubts, {_ENTRY}  if (!is_in_doubt(doubts, g, TILE_ROWS, TILE_COLUMNS)) return;\n"
 
     def variant(traits: Traits, problem: Problem, parameters: Parameters) -> Variant:

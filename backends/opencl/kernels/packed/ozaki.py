@@ -119,11 +119,13 @@ def engine_for(device: Device, dtype: DType, moduli: int) -> Engine | None:
 
 def blocked(engine: Engine, moduli: int, m: int, n: int, k: int, room: int) -> Scheme | None:
     """Even blocks whose workspace fits. A is packed again for each block of columns, so those are few."""
+
+    def edge(extent: int, about: int) -> int:
+        return min(round_up(ceil_div(extent, ceil_div(extent, about)), _square(engine)), extent)
+
     rows, columns = min(m, 4096), n
     while True:
-        down, across = ceil_div(m, rows), ceil_div(n, columns)
-        edges = round_up(ceil_div(m, down), engine.tile_rows), round_up(ceil_div(n, across), engine.tile_columns)
-        if sum((scheme := Scheme(engine, moduli, *edges)).workspace(k)) <= room:
+        if sum((scheme := Scheme(engine, moduli, edge(m, rows), edge(n, columns))).workspace(k)) <= room:
             return scheme
         if columns > max(4 * rows, engine.tile_columns) or rows <= engine.tile_rows < columns // 2:
             columns = ceil_div(columns, 2)
@@ -131,6 +133,16 @@ def blocked(engine: Engine, moduli: int, m: int, n: int, k: int, room: int) -> S
             rows = ceil_div(rows, 2)
         else:
             return None
+
+
+def squares_text(engine: Engine) -> str:
+    """For the kernels that ask which parts of the result are in doubt."""
+    sizes = types.defines(DOUBT_ROWS=engine.tile_rows, DOUBT_COLUMNS=engine.tile_columns, SQUARE=_square(engine))
+    return sizes + kernels.text("ozaki_squares")
+
+
+def _square(engine: Engine) -> int:
+    return max(engine.tile_rows, engine.tile_columns)
 
 
 def _matrix(stack: Strided, index: tuple[int, ...]) -> Strided:
@@ -156,14 +168,14 @@ def _build(device: Device, engine: Engine, dtype: DType, moduli: int) -> _Kernel
     common = _constants(dtype, moduli) + kernels.text("ozaki")
     head = types.prelude(FLOAT64) + kernels.text("packed") + common
 
-    def step(name: str, names: str = "") -> BuiltKernel:
-        return BuiltKernel(device.build(name, head + names + kernels.text(f"ozaki_{name}"), GROUP_SIZE))
+    def step(name: str, helpers: str = "") -> BuiltKernel:
+        return BuiltKernel(device.build(name, head + helpers + kernels.text(f"ozaki_{name}"), GROUP_SIZE))
 
     def product(name: str) -> BuiltKernel:
         return products.build(device, engine, _BYTE, common + kernels.text(f"ozaki_{name}"))
 
-    tile = types.defines(TILE_ROWS=engine.tile_rows, TILE_COLUMNS=engine.tile_columns)
-    return _Kernels(step("measure"), step("split"), product("doubts"), product("residues"), step("join", tile))
+    join = step("join", squares_text(engine))
+    return _Kernels(step("measure"), step("split"), product("doubts"), product("residues"), join)
 
 
 def _constants(dtype: DType, count: int) -> str:

@@ -32,9 +32,9 @@ INLINE T joined(const uint *words, const int byte, const int exponent) {
 KERNEL void join(global const uint *residues, global const int *doubts, global const int *row_exponents,
                  global const int *column_exponents, global T *result, const Result r) {
   const uint lane = get_local_id(0) % 32, block = GROUP * (GROUP_SIZE / 32) + get_local_id(0) / 32;
-  const uint blocks_across = r.tiles_across * (TILE_COLUMNS / 8), blocks = r.tiles_down * (TILE_ROWS / 16) * blocks_across;
+  const uint blocks_across = r.tiles_across * (DOUBT_COLUMNS / 8), blocks = r.tiles_down * (DOUBT_ROWS / 16) * blocks_across;
   const int top = block / blocks_across * 16 + lane / 4, left = block % blocks_across * 8 + lane % 4 * 2;
-  if (doubts[top / TILE_ROWS * r.tiles_across + left / TILE_COLUMNS]) return;
+  if (square_is_in_doubt(doubts, top, left, r.rows, r.columns)) return;
   uint words[MODULI];
   UNROLL for (int i = 0; i < MODULI; i++) words[i] = residues[((long)i * blocks + block) * 32 + lane];
   UNROLL for (int e = 0; e < 4; e++) {
