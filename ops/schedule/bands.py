@@ -9,6 +9,7 @@ from clarray.ops.ir import tiling
 from clarray.ops.ir.indexmap import IndexMap
 from clarray.ops.ir.tiling import Box
 from clarray.ops.library.fft import Fft
+from clarray.ops.linalg.halves import HalfProduct
 from clarray.ops.schedule.steps import Access, Call, Kernel, Output, Step
 
 _FINEST_CUT = 512  # bands are cut at multiples of about this fraction of the axis
@@ -18,11 +19,20 @@ _LARGEST_TABLE = 4  # times the result. Each band may need all of a lookup's tab
 def free_axes(step: Step) -> list[int]:
     """The axes of the results along which parts can be computed apart."""
     axes = range(len(step.outputs[0].shape))
+    if isinstance(step, Call) and _factors(step):
+        return list(axes)
     if isinstance(step, Call):
         return [axis for axis in axes if axis != step.op.axis] if isinstance(step.op, Fft) else []
     if isinstance(step, Kernel) and not (step.axes or step.write or _has_large_table(step)):
         return list(axes) if all(output.shape == step.shape for output in step.outputs) else []
     return []
+
+
+def _factors(step: Step) -> Sequence[Access]:
+    """Of the step's product, if it has one."""
+    if isinstance(step, Call):
+        return step.inputs if isinstance(step.op, HalfProduct) else ()
+    return (isinstance(step, Kernel) and step.product) or ()
 
 
 def _has_large_table(step: Kernel) -> bool:
@@ -34,9 +44,11 @@ def _has_large_table(step: Kernel) -> bool:
 def flops(step: Step) -> float:
     """Nominal. A map counts as none, since it takes as long as its bytes do."""
     elements = prod(step.outputs[0].shape)
+    if factors := _factors(step):
+        return 2 * elements * factors[0].shape[-1]
     if isinstance(step, Call):
         return 5 * elements * log2(max(elements // prod(step.outputs[0].shape[a] for a in free_axes(step)), 1))
-    return 2 * elements * step.product[0].shape[-1] if isinstance(step, Kernel) and step.product else 0
+    return 0
 
 
 def cut(step: Step, shares: Sequence[float]) -> list[Box]:
@@ -51,13 +63,13 @@ def cut(step: Step, shares: Sequence[float]) -> list[Box]:
 
 def _accesses(step: Step, band: Box) -> list[tuple[Access, Box]]:
     """Each operand, with the part of it that the band needs."""
-    if isinstance(step, Call):
+    if isinstance(step, Call) and isinstance(step.op, Fft):
         (lines,), free = step.inputs, free_axes(step)
         return [(lines, tuple(band[axis] if axis in free else range(n) for axis, n in enumerate(lines.shape)))]
-    assert isinstance(step, Kernel)
-    found = [(load, (*band, *tiling.whole(load.shape[len(band) :]))) for load in step.loads]
-    if step.product:
-        (a, b), (*stack, rows, columns) = step.product, band
+    loads = step.loads if isinstance(step, Kernel) else ()
+    found = [(load, (*band, *tiling.whole(load.shape[len(band) :]))) for load in loads]
+    if factors := _factors(step):
+        (a, b), (*stack, rows, columns) = factors, band
         inner = range(a.shape[-1])
         found += [(a, (*stack, rows, inner)), (b, (*stack, inner, columns))]
     return found

@@ -463,3 +463,14 @@ def test_two_equal_devices_chosen_in_the_environment(monkeypatch, real_backend):
     """
     choice = "0,1" if ca.devices()[0].kind == "cpu" else "0=1,1=1"
     assert output_of(code, POCL_DEVICES="pthread pthread", CLARRAY_DEVICE=choice) == "[0, 1] 0 1"
+
+
+@pytest.mark.parametrize("shapes", [[(130, 70), (70, 66)], [(2, 64, 65), (2, 65, 200)]])
+def test_float16_products_are_shared(both, monkeypatch, shapes):
+    monkeypatch.setattr("clarray.ops.linalg.halves._FEWEST_MULTIPLICATIONS", 0)
+    a, b = (np.rint(9 * sample(shape)).astype("f2") for shape in shapes)
+    product = ca.asarray(a)[..., ::-1, :] @ ca.asarray(b)
+    assert "float16 product" in ca.explain(product).rewrites
+    with ca.profile() as profile:
+        assert np.array_equal(product, a[..., ::-1, :] @ b)
+    assert profile.launches_by_device.keys() == both
