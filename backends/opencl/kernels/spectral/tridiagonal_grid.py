@@ -48,7 +48,9 @@ def _slots(a: Strided) -> int:
 
 @cache
 def _builds(device: Device, dtype: DType) -> bool:
-    """So much local memory is beyond what the driver promises."""
+    """So much local memory is beyond what the driver promises, and beyond what cards before Hopper have."""
+    if (device.traits.compute_capability or (0, 0)) < (9, 0):
+        return False
     try:
         _program(device, dtype, 1)
     except DeviceError:
