@@ -194,7 +194,7 @@ def _array_reductions(loop: For, bases: list[Base], uses: Uses, is_trusted: bool
         if is_trusted and all(map(Origins(loop).has_own_elements, own)):
             continue
         is_alone = all(each.base is base for each in own) and _are_comparable(own[0], own[0], loop)
-        if is_alone and (op := uses.array_reduction_of(own)):
+        if is_alone and newest_in(base.shape) < loop.serial and (op := uses.array_reduction_of(own)):
             found[base] = op
     return found
 

@@ -10,8 +10,6 @@ import clarray as ca
 from clarray.backends.opencl.backend import OpenCLBackend
 from clarray.backends.opencl.kernels.loops import source
 from clarray.backends.runtime import selection
-from clarray.ops.loops.mapping import nests
-from clarray.ops.loops.tree import Store, walk
 
 
 def shortest_paths(d):
@@ -135,6 +133,27 @@ def one_layer(a):
                 a[k, j] = 2 * layers[k, j]
 
 
+def sheared(a):
+    for i in range(len(a) // 2):
+        for j in range(len(a) // 2):
+            a[i, i + j] = a[j, 1 + j] + 1
+
+
+def sums_into_a_growing_view(a):
+    sums = np.zeros(2 * len(a))
+    for i in range(len(a)):
+        sums[: 2 * i + 2].reshape(-1, 2)[i // 2, 1] += a[i, 0]
+    return sums
+
+
+def pooled(a):
+    out = np.zeros((len(a), len(a)))
+    for i in range(len(a)):
+        for j in range(len(a)):
+            out[i // 2, j // 2] += a[i, j]
+    return out
+
+
 # With the most steps that each may have on a large card.
 PROGRAMS = {
     shortest_paths: 1,
@@ -178,25 +197,33 @@ def test_a_large_card_shares_the_work_in_few_steps(function):
     assert len(way.plan.kernel.outline.steps) <= PROGRAMS[function]
 
 
-def test_the_parts_of_a_nested_array_reduction_never_share_an_array(monkeypatch):
-    def pooled(a):
-        out = np.zeros((len(a), len(a)))
-        for i in range(len(a)):
-            for j in range(len(a)):
-                out[i // 2, j // 2] += a[i, j]
-        return out
+@pytest.mark.parametrize("function", [sheared, sums_into_a_growing_view, pooled])
+def test_no_way_lets_iterations_race(function):
+    for seed in range(4):
+        with interpreting("gpu", seed):
+            check(function, square, size=8)
 
-    def with_private_copies(loop, *args, split=nests.with_private_copies, **options):
-        body = split(loop, *args, **options)
-        old, new = ({each.base for each in walk(part) if isinstance(each, Store)} for part in ([loop], body[-2:-1]))
-        shared.append(old & new)
-        return body
 
-    shared = []
-    monkeypatch.setattr(nests, "with_private_copies", with_private_copies)
-    with interpreting("gpu"):
-        check(pooled, square, size=4)
-    assert shared and not any(shared)
+def binned(a):
+    counts, sums, peaks, last = np.zeros(8, np.int64), np.zeros((len(a), 8)), np.zeros(8), np.zeros(8)
+    for i in range(len(a)):
+        for j in range(len(a)):
+            counts[int(a[i, j])] += 1
+    for i in range(len(a)):
+        for j in range(len(a)):
+            sums[i // 64, int(a[i, j])] += j
+            peaks[j % 8] = max(peaks[j % 8], a[i, j] * i)
+    for i in range(len(a)):
+        last[int(a[i, 0])] = i
+    return counts, sums, peaks, last
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("function", [pooled, binned])
+def test_no_update_is_lost_on_the_device(function, monkeypatch):
+    """The sums are of whole numbers, and so exact in any order."""
+    monkeypatch.setattr("clarray._loops.regions.cpu_beside", lambda _: None)
+    check(function, lambda rng, n: (rng.integers(0, 8, (n, n)).astype(float),), size=600)
 
 
 def test_an_array_that_shrinks_is_judged_by_its_first_length():

@@ -27,6 +27,13 @@ def check_generated(seed):
         assert got == expected, text
 
 
+def check_colliding(seed, n=5):
+    function, text = loop_programs.program(seed, collides=True)
+    runs = (ca.njit(function), function)
+    got, expected = (loop_programs.outcome(each, loop_programs.colliding_arguments(seed, n)) for each in runs)
+    assert got == expected, text
+
+
 @pytest.mark.parametrize("mapping", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", numba_programs.CASES)
 def test_the_loop_trees_mean_what_the_programs_do(name, mapping):
@@ -39,6 +46,12 @@ def test_the_loop_trees_mean_what_the_programs_do(name, mapping):
 def test_generated_loops_may_run_in_the_order_that_a_device_gets(seed, mapping):
     with interpreting(mapping):
         check_generated(seed)
+
+
+@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(k, marks=pytest.mark.thorough) for k in range(8, 40))])
+def test_generated_loops_whose_writes_collide_do_not_race(seed):
+    with interpreting("gpu", seed):
+        check_colliding(seed)
 
 
 @pytest.mark.parametrize("seed", range(100, 108))
@@ -126,9 +139,12 @@ def simulate(kind, jobs):
     builtins = re.compile(r"__builtin_(sqrt|fabs|copysign|floor|ceil|trunc|rint)f?\(")
     backend.device.build = lambda name, source, size: build(name, builtins.sub(r"\1(", source), size)
     with sharing_everything(), np.errstate(all="ignore"):
-        for job in jobs or [*QUICK, "bodies", "edit_distance", *map(str, range(4))]:
+        for job in jobs or [*QUICK, "bodies", "edit_distance", *map(str, range(4)), "colliding1"]:
             print(job, file=sys.stderr, flush=True)
-            check_generated(int(job)) if job.isdecimal() else check(*numba_programs.CASES[job], size=5, parallel=True)
+            if job in numba_programs.CASES:
+                check(*numba_programs.CASES[job], size=5, parallel=True)
+            else:
+                (check_generated if job.isdecimal() else check_colliding)(int(job.removeprefix("colliding")))
 
 
 if __name__ == "__main__":

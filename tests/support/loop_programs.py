@@ -10,6 +10,20 @@ def program(a, b, v, w, n, m):
     s = 0
     t = 1
 """
+_STYLES = (
+    *["{x} += {y}"] * 5,
+    "{x} -= {y}",
+    "{x} = max({x}, {y})",
+    "{x} = {y}",
+    "a[{i}, :] += b[{j}, :]",
+    "v[:{i}] += {y}",
+    "a[{i}, {j}] = (a[{j}, {i}] + {y}) % 7",
+)
+_BODIES = {  # by depth
+    1: ("nest", "nest", "update nest", "nest update", "nest nest"),
+    2: ("update", "update", "update", "nest", "nest update"),
+    3: ("update",),
+}
 
 
 class _Writer:
@@ -75,13 +89,57 @@ class _Writer:
             add(self.pick(*stores * 5, *scalars, scalars[0], *arrays))
 
 
-def program(seed):
+class _CollidingWriter(_Writer):
+    """Nests whose iterations write the same elements of `a` and `v`. They mostly read only `b` and `w`."""
+
+    def index(self):
+        i, j = self.pick(*self.counters), self.counters[-1]
+        return self.pick(i, j, j, f"{i} // 2", f"{j} // 2", f"{j} % 3", f"({i} + {j}) // 2", f"w[{j}] % 5", "0")
+
+    def value(self):
+        return self.pick(*[f"b[{self.index()}, {self.index()}]"] * 4, f"w[{self.index()}]", self.counters[-1], "1")
+
+    def update(self):
+        if self.random.random() < 0.15:
+            self.style = self.pick(*_STYLES)
+        x = self.pick(*[f"a[{self.index()}, {self.index()}]"] * 3, f"v[{self.index()}]", self.own.format(self.index()))
+        return self.style.format(x=x, y=self.value(), i=self.index(), j=self.index())
+
+    def nest(self, depth):
+        def add(text, more=0):
+            self.lines.append("    " * (depth + more) + text)
+
+        outer = self.counters[-1] if self.counters else "1"
+        add(f"for {'ijk'[depth - 1]} in range({self.pick('n', 'n', 'n', 'n', outer + ', n', '3')}):")
+        self.counters.append("ijk"[depth - 1])
+        has_own = depth == 1 and self.random.random() < 0.25
+        if has_own:
+            add("own = np.zeros(n, a.dtype)", 1)
+            self.own = "own[{}]"
+        for part in self.pick(*_BODIES[depth]).split() + ["update"] * (self.random.random() < 0.2):
+            if part == "nest":
+                self.nest(depth + 1)
+            elif self.random.random() < 0.2:
+                add(f"if {self.value()} > 3:", 1)
+                add(self.update(), 2)
+            else:
+                add(self.update(), 1)
+        if has_own:
+            add("v[i] += own[1] + own.max()", 1)
+        self.counters.pop()
+
+    def block(self, depth):
+        self.style, self.own = self.pick(*_STYLES), "s"
+        self.nest(depth)
+
+
+def program(seed, collides=False):
     """The function, whose source Python can find, and that source."""
-    writer = _Writer(seed)
+    writer = (_CollidingWriter if collides else _Writer)(seed)
     writer.block(1)
-    text, name = _HEAD + "\n".join(writer.lines) + "\n    return s, t\n", f"<loop program {seed}>"
+    text, name = _HEAD + "\n".join(writer.lines) + "\n    return s, t\n", f"<loop program {seed} {collides}>"
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    scope = {}
+    scope = {"np": np}
     exec(compile(text, name, "exec"), scope)
     return scope["program"], text
 
@@ -93,6 +151,13 @@ def arguments(seed, n=8):
     v, w = rng.integers(0, 9, (2, n + 1))
     b, w = [(b, w), (b, w), (b, w), (b.T, w[::-1]), (a, w), (b, a[2])][seed % 6]
     return [a, b, v, w, n, int(rng.integers(0, n + 3))]
+
+
+def colliding_arguments(seed, n):
+    """Sums of integers are atomic, and those of floats go into copies."""
+    rng = np.random.default_rng(seed)
+    (a, b), (v, w) = rng.integers(0, 9, (2, n, n)), rng.integers(0, 9, (2, n))
+    return [a.astype("ddl"[seed % 3]), b, v.astype("dll"[seed % 3]), w, n, 0]
 
 
 def outcome(function, values):

@@ -11,7 +11,7 @@ from clarray.backends.opencl.kernels.loops import plans
 from clarray.ops.loops import on_host, operations
 from clarray.ops.loops.mapping import cpu, gpu, irregular, timing
 from clarray.ops.loops.sizes import Sizes, given_extents
-from clarray.ops.loops.tree import walk
+from clarray.ops.loops.tree import For, Store, allocated_in, walk
 
 
 def assert_same(got, expected):
@@ -63,10 +63,27 @@ def sharing_everything(seed=0):
     return stack
 
 
+class _Step:
+    """Notes which iterations of a step touch each element. On a CPU a race seldom changes a result."""
+
+    def __init__(self, loop):
+        self.loop, self.private, self.touches = loop, allocated_in(loop.body), {}
+
+    def touch(self, access, element, iteration, value):
+        """Iterations may share an element if all load it, all update it atomically, or all store one value."""
+        if self.private.isdisjoint(access.base.memory.buffers):
+            touches = self.touches.setdefault(element, (set(), set()))
+            touches[0].add(iteration)
+            touches[1].add((type(access), repr(value) if type(access) is Store else None))
+            assert min(map(len, touches)) == 1, f"iterations race in the loop at {self.loop.place}"
+
+
 def interpreting(mapping, seed=0):
-    """Have the interpreter run the tree that a class of device gets, and each parallel loop backwards."""
+    """Have the interpreter run the tree that a class of device gets, each parallel loop backwards, and seek races."""
 
     class Backwards(on_host.Interpreter):
+        step = None
+
         def __init__(self, program, numbers, *rest):
             super().__init__(program, numbers, *rest)
             pairs = zip(program.parameters, numbers, strict=False)
@@ -81,9 +98,20 @@ def interpreting(mapping, seed=0):
         def counts(self, loop):
             return super().counts(loop)[:: -1 if loop.is_parallel else 1]
 
+        def _element(self, access):
+            array, at = super()._element(access)
+            if self.step:
+                value = self._value(access.value) if isinstance(access, Store) else None
+                self.step.touch(access, (id(array), at), self._values[self.step.loop.counter], value)
+            return array, at
+
         def _run(self, body):
             for statement in body:
-                if isinstance(statement, irregular.AtomicUpdate):
+                if isinstance(statement, For) and statement.is_step:
+                    self.step = _Step(statement)
+                    super()._run([statement])
+                    self.step = None
+                elif isinstance(statement, irregular.AtomicUpdate):
                     array, at = self._element(statement)
                     array[at] = operations.evaluate(statement.op, [array[at], self._value(statement.value)])
                 elif leaving := super()._run([statement]):

@@ -98,11 +98,11 @@ def _pivot_of(loop: For) -> Affine | None:
         if not isinstance(a, Store) or effects.is_within_iteration(a, b, loop.counter, varying):
             continue
         gaps = [
-            theirs - ours.replaced(loop.counter, ZERO)
+            theirs - rest
             for ours, theirs in effects.paired_subscripts(a, b, varying)
             if ours.factor_of(loop.counter) == 1
+            and is_invariant([rest := ours.replaced(loop.counter, ZERO), theirs], varying)
         ]
-        gaps = [gap for gap in gaps if is_invariant([gap], varying)]
         if not gaps or isinstance(b, Store):
             return None
         pivots.add(gaps[0])
