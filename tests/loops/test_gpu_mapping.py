@@ -1,6 +1,7 @@
 """The rewrites that suit loops to a GPU: that each keeps a program's meaning, and that a large card is given it."""
 
 import dataclasses
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -154,6 +155,14 @@ def pooled(a):
     return out
 
 
+def splatted(a):
+    out = np.zeros_like(a)
+    for i in range(a.shape[0] - 2):
+        for j in range(a.shape[1] - 2):
+            out[i : i + 3, j : j + 3] += a[i, j]
+    return out
+
+
 # With the most steps that each may have on a large card.
 PROGRAMS = {
     shortest_paths: 1,
@@ -197,7 +206,7 @@ def test_a_large_card_shares_the_work_in_few_steps(function):
     assert len(way.plan.kernel.outline.steps) <= PROGRAMS[function]
 
 
-@pytest.mark.parametrize("function", [sheared, sums_into_a_growing_view, pooled])
+@pytest.mark.parametrize("function", [sheared, sums_into_a_growing_view, pooled, splatted])
 def test_no_way_lets_iterations_race(function):
     for seed in range(4):
         with interpreting("gpu", seed):
@@ -219,11 +228,15 @@ def binned(a):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("function", [pooled, binned])
-def test_no_update_is_lost_on_the_device(function, monkeypatch):
-    """The sums are of whole numbers, and so exact in any order."""
+@pytest.mark.parametrize(
+    ("function", "shape", "way"),
+    [(pooled, (13, 13), 1), (pooled, (400, 400), None), (splatted, (6, 600), None), (binned, (400, 400), None)],
+)
+def test_no_update_is_lost_on_the_device(function, shape, way, monkeypatch):
+    """By a seeded way, or the quickest. The sums are of whole numbers, and so exact in any order."""
     monkeypatch.setattr("clarray._loops.regions.cpu_beside", lambda _: None)
-    check(function, lambda rng, n: (rng.integers(0, 8, (n, n)).astype(float),), size=600)
+    with nullcontext() if way is None else sharing_everything(way):
+        check(function, lambda rng, _: (rng.integers(0, 8, shape).astype(float),))
 
 
 def test_an_array_that_shrinks_is_judged_by_its_first_length():
