@@ -1,5 +1,8 @@
 """Driver errors in words."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import pyopencl as cl
 
 from clarray.backends.support.errors import DeviceError
@@ -40,3 +43,15 @@ def in_words(error: cl.Error, device: str, doing: str) -> DeviceError:
         "If this repeats, restart Python, then update the driver or choose another device: "
         "`clarray info` lists them."
     )
+
+
+@contextmanager
+def tolerating_refusal() -> Iterator[None]:
+    """For a self-test, which a driver may fail by refusing its kernel. A lack of memory says nothing of that kernel."""
+    try:
+        yield
+    except DeviceError:
+        pass
+    except cl.Error as error:
+        if is_out_of_memory(error) and not may_be_the_kernel(error):
+            raise

@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-import pyopencl as cl
 
 from clarray.backends.opencl.driver import faults
 from clarray.backends.opencl.kernels.gemm import gemm_cpu, gemm_nvidia, gemm_portable
@@ -12,7 +11,6 @@ from clarray.backends.opencl.kernels.gemm.gemm_launch import prepared
 from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.memory.pool import unpooled
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.support.errors import DeviceError
 from clarray.ops.ir import dtypes
 from clarray.ops.ir.dtypes import DType
 from clarray.ops.ir.indexmap import c_strides
@@ -44,7 +42,7 @@ def _works(device: Device, family: Family, dtype: DType) -> bool:
         return True
     a, b = np.random.default_rng(0).standard_normal((2, 40, 40)).astype(dtype)
     result = np.zeros_like(a)
-    try:
+    with faults.tolerating_refusal():
         left, right, product = (
             Strided(unpooled(device.context, each), dtype, 0, a.shape, c_strides(a.shape)) for each in (a, b, result)
         )
@@ -52,10 +50,5 @@ def _works(device: Device, family: Family, dtype: DType) -> bool:
         launch = prepared(device, family, left, right, formula.leaf("load", dtype), [product], tiling)
         launch.on(device.empty, left, right, [product], "self-test").run(device)
         device.memory.transfers.download(product.block, result)
-    except DeviceError:
-        return False
-    except cl.Error as error:
-        if faults.is_out_of_memory(error) and not faults.may_be_the_kernel(error):
-            raise
-        return False
-    return bool(abs(result - a.astype(float) @ b).max() < 1000 * np.finfo(dtype).eps)
+        return bool(abs(result - a.astype(float) @ b).max() < 1000 * np.finfo(dtype).eps)
+    return False

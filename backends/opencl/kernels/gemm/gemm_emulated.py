@@ -1,7 +1,7 @@
 """When a product is emulated on integer matrix units, and the native kernel for the tiles left in doubt."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -108,7 +108,7 @@ def launches(device: Device, scheme: Scheme, empty: Empty, a: Strided, b: Stride
     yield from ozaki.launches(device, scheme, empty, a, b, c, mend)
 
 
-@cache
+@lru_cache(maxsize=16)
 def _where_in_doubt(family: Family, engine: products.Engine) -> Family:
     """A GPU's family, whose work-groups return at once unless their tile is in doubt. So the host need not look."""
     head = ozaki.squares_text(engine) + kernels.text("gemm_doubts")

@@ -11,7 +11,7 @@ left to the caller.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from math import ceil, log2, prod, sqrt
 from typing import NamedTuple
 
@@ -105,7 +105,7 @@ def launches(
                 yield from mend(rows, columns, result, doubts)
 
 
-@cache
+@lru_cache(maxsize=64)
 def engine_for(device: Device, dtype: DType, moduli: int) -> Engine | None:
     """The self-test's sums have too many bits for the type, and must be rounded correctly."""
 

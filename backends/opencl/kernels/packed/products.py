@@ -6,7 +6,6 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
 from clarray.backends.opencl import kernels
 from clarray.backends.opencl.compiler import types
@@ -19,7 +18,6 @@ from clarray.backends.opencl.launch.device import Device
 from clarray.backends.opencl.launch.spaces import ceil_div
 from clarray.backends.opencl.memory.pool import unpooled
 from clarray.backends.opencl.memory.strided import Strided
-from clarray.backends.support.errors import DeviceError
 from clarray.ops.ir.dtypes import FLOAT16, DType, HostArray, Shape
 from clarray.ops.ir.indexmap import c_strides
 
@@ -124,18 +122,13 @@ def first_that_works(device: Device, multiply: Multiply, dtype: DType, a: HostAr
 
     def works(engine: Engine) -> bool:
         found = np.zeros((len(a), b.shape[1]), dtype)
-        try:
+        with faults.tolerating_refusal():
             left, right, result = (stored(each.astype(dtype, order="C")) for each in (a, b, found))
             launches = list(multiply(engine, empty, left, right, result))
             for each in launches:
                 each.run(device)
             device.memory.transfers.download(result.block, found)
-        except DeviceError:
-            return False
-        except cl.Error as error:
-            if faults.is_out_of_memory(error) and not faults.may_be_the_kernel(error):
-                raise
-            return False
-        return np.array_equal(found, (a @ b).astype(dtype))
+            return np.array_equal(found, (a @ b).astype(dtype))
+        return False
 
     return next((engine for engine in engines_for(device.traits) if device.is_rehearsal or works(engine)), None)
