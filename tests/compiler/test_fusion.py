@@ -127,6 +127,7 @@ def test_a_loop_that_never_reads_does_constant_work_in_constant_memory():
         return profile
 
     advance(5000)
+    gc.collect()  # or what earlier tests left in cycles counts in the first peak
     early, middle, late = advance(20_000), advance(155_000), advance(20_000)
     assert early.plans == middle.plans == late.plans == 0
     assert late.compiles == 0

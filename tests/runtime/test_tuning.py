@@ -174,9 +174,11 @@ def test_the_default_gives_way_only_to_a_clear_gain(monkeypatch, device, candida
 
 
 def test_candidates_that_give_the_same_launch_are_left_out(describe_device):
+    device = describe_device(kind="cpu", vector_bytes=32, shares_host_memory=True).device
+
     def largest_blocks(cores):
-        device = describe_device(kind="cpu", compute_units=cores, vector_bytes=32, shares_host_memory=True).device
-        return {each.largest_block for each in tuner.Search(device, FLOAT32, "large").candidates}
+        traits = dataclasses.replace(device.traits, compute_units=cores)
+        return {each.largest_block for each in tuner.Search(device.described_by(traits), FLOAT32, "large").candidates}
 
     assert [largest_blocks(cores) for cores in (2, 4, 16)] == [{528, 1056, 2112}, {528, 1056}, {1056}]
 
