@@ -44,9 +44,6 @@ class Assemble(CustomCall):
             result[tiling.slices(box_at(corner, piece.shape))] = piece
         return (result,)
 
-    def flops(self, node: Node) -> int:
-        return 0
-
 
 @dataclass(frozen=True, slots=True)
 class Concatenate(CustomCall):
@@ -63,9 +60,6 @@ class Concatenate(CustomCall):
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         return (np.concatenate(inputs, self.axis),)
-
-    def flops(self, node: Node) -> int:
-        return 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,9 +85,6 @@ class Pad(CustomCall):
 
     def on_host(self, *inputs: HostArray) -> tuple[HostArray, ...]:
         return (np.pad(inputs[0], self.widths, self.mode),)
-
-    def flops(self, node: Node) -> int:
-        return 0
 
 
 def padded(node: Node, op: Pad) -> Node | None:

@@ -27,6 +27,7 @@ from clarray.ops.library.scan import is_associative, is_inexact_product, scan
 from clarray.ops.library.segments import reduce_segments
 
 _SPARSEST_BINCOUNT = 16  # elements of the table for each update
+_AT_TAKES_WEAK_SCALARS = np.lib.NumpyVersion(np.__version__) >= "2.6.0"
 
 
 def _terms(name: str, method: str, array: ArrayLike, axis: Any, dtype: DTypeLike | None, out: Any) -> tuple[Node, int]:
@@ -80,7 +81,7 @@ def at(name: str, a: Array, indices: Any, b: ArrayLike = None) -> None:
         raise ValueError(
             "second operand needed for ufunc" if b is None else "second operand provided when ufunc is unary"
         )
-    is_weak = type(b) in WEAK and (a.dtype.kind in "fc" or np.lib.NumpyVersion(np.__version__) >= "2.6.0")
+    is_weak = type(b) in WEAK and (a.dtype.kind in "fc" or _AT_TAKES_WEAK_SCALARS)
     operands = [] if b is None else [promoted(a, b)[1] if is_weak else node_of(b)]
     loop = row.resolve((a.dtype, *(operand.dtype for operand in operands)))
     key = Key(a, indices if isinstance(indices, tuple) else (indices,))

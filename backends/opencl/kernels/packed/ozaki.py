@@ -96,8 +96,7 @@ def launches(
                 rows, columns = whole_a.submatrix(top, bottom, 0, k), whole_b.submatrix(0, k, first, last)
                 left, right = scheme.packings(bottom - top, last - first, k)
                 if top == 0:
-                    lines = columns._replace(shape=columns.shape[::-1], strides=columns.strides[::-1])
-                    yield from pack(lines, right, b_exponents, packed_b)
+                    yield from pack(columns.transposed(), right, b_exponents, packed_b)
                 if first == 0 or m > scheme.rows:
                     yield from pack(rows, left, a_exponents, packed_a)
                 result = whole_c.submatrix(top, bottom, first, last)
